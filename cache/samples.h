@@ -1,0 +1,85 @@
+/* Decoded samples, in memory and on disk. A sample is opaque bytes named by a recipe (the steps that made
+ * it), a shard's contents and a record's number. Every fault is a miss. */
+#ifndef FEEDFS_CACHE_SAMPLES_H
+#define FEEDFS_CACHE_SAMPLES_H
+
+#include "cache/budget.h"
+#include "cache/store.h"
+#include "codec/arena.h"
+
+struct samples; /* the whole cache of one engine; thread-safe */
+
+struct samples_options {
+    struct store *store;
+    struct budget *memory; /* for samples, their tables and mapped segments */
+    uint64_t disk_limit;   /* of all samples in the store; 0 keeps none on disk */
+    bool disk_only;        /* for warming: keep no sample in memory */
+    const char *label;     /* the source, for `cache list` */
+};
+
+feedfs_status samples_open(struct samples **out, const struct samples_options *options, feedfs_error *err);
+
+/* Publishes what is not yet published. Accepts NULL. Every sample_worker must have been freed. */
+void samples_close(struct samples *samples);
+
+/* Publishes what was written so far, and picks up what other processes have published. Cheap if little has
+ * changed. The engine calls it when it goes idle, and at most every few seconds while it has misses. */
+void samples_sync(struct samples *samples);
+
+struct sample_shard; /* the samples of one shard under one recipe */
+
+struct sample_shard_id {
+    struct digest contents; /* of each record's length and stored checksum */
+    struct digest stamp;    /* of the file's size and times */
+    uint64_t records;
+};
+
+/* Fills out[i] for shard i, with what the disk holds already. Equal recipes and contents give the same
+ * object, which lives until samples_close. */
+feedfs_status samples_attach(struct samples *samples, struct digest recipe, const struct sample_shard_id *ids,
+                             size_t count, struct sample_shard **out, feedfs_error *err);
+
+struct sample_worker; /* one thread's buffers */
+
+struct sample_worker *sample_worker_new(struct samples *samples);
+void sample_worker_free(struct sample_worker *worker);
+
+/* Two stages of CPU prefetch: the first some rows before the second, and that some rows before sample_find.
+ * The second says whether the sample seems to be cached. */
+void sample_prefetch_entry(const struct sample_shard *shard, uint64_t record);
+bool sample_prefetch(const struct sample_shard *shard, uint64_t record);
+
+enum sample_result {
+    SAMPLE_HIT,
+    /* A hit that was made from a file with another stamp. The file may have been damaged since without any
+     * change to its stored checksums, so the caller checks the record before it uses the sample. */
+    SAMPLE_HIT_UNCONFIRMED,
+    SAMPLE_WANTED,  /* a miss that this worker now holds: it must call sample_reserve or sample_abandon */
+    SAMPLE_NO_ROOM, /* a miss, and the cache is full */
+};
+
+/* A hit lasts until `scratch` is reset and is followed by READ_SLACK readable bytes. Waits while another
+ * worker holds the miss, so that a record is decoded once. */
+enum sample_result sample_find(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
+                               struct arena *scratch, struct slice *sample);
+
+/* Room for the sample that this worker holds, to be filled and then committed. NULL abandons it. */
+void *sample_reserve(struct sample_worker *worker, size_t size);
+void sample_commit(struct sample_worker *worker);
+void sample_abandon(struct sample_worker *worker);
+
+/* Writes the worker's committed samples to disk. Called after each run of rows. */
+void sample_flush(struct sample_worker *worker);
+
+struct samples_usage {
+    uint64_t memory_bytes, disk_bytes;
+    uint64_t faults; /* damaged samples and failed writes */
+    bool memory_full, disk_full;
+};
+
+struct samples_usage samples_usage(struct samples *samples);
+
+/* Whether the sample is on disk, without reading it. */
+bool sample_on_disk(const struct sample_shard *shard, uint64_t record);
+
+#endif

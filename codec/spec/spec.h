@@ -1,0 +1,194 @@
+/* The spec as parsed: checked for form, with defaults and inheritance applied. Whether it fits the data is
+ * for plan_compile to say. Everything is immutable and lives until spec_free. */
+#ifndef FEEDFS_CODEC_SPEC_H
+#define FEEDFS_CODEC_SPEC_H
+
+#include "codec/arena.h"
+#include "codec/bounds.h"
+#include "codec/dtype.h"
+#include "codec/error.h"
+#include "codec/text.h"
+
+#define DIM_RAGGED (-1)
+
+struct spec_number {
+    bool is_integer; /* written as one, and `integer` holds it */
+    int64_t integer;
+    double real; /* always set */
+};
+
+/* One number, or a list that runs along the last axis. */
+struct spec_numbers {
+    const struct spec_number *items;
+    size_t count;
+    bool is_list;
+};
+
+struct spec_shape {
+    int rank;
+    int64_t dims[MAX_RANK]; /* at least 1; only the first may be DIM_RAGGED */
+};
+
+enum step_kind {
+    STEP_DECODE_RAW,
+    STEP_DECODE_TENSOR,
+    STEP_DECODE_WAV,
+    STEP_INFLATE,
+    STEP_DECODE_IMAGE,
+    STEP_RESIZE,
+    STEP_CENTER_CROP,
+    STEP_RANDOM_CROP,
+    STEP_RANDOM_RESIZED_CROP,
+    STEP_RANDOM_FLIP,
+    STEP_SCALE,
+    STEP_NORMALIZE,
+    STEP_LOG1P,
+    STEP_ADD,
+    STEP_MOD,
+    STEP_CLIP,
+    STEP_BUCKETIZE,
+    STEP_ONE_HOT,
+    STEP_MULTI_HOT,
+    STEP_HASH,
+    STEP_LOOKUP,
+    STEP_KIND_COUNT,
+};
+
+enum resize_method { RESIZE_BILINEAR, RESIZE_BICUBIC, RESIZE_NEAREST };
+
+struct vocabulary;
+
+/* Each step uses the fields that name it. */
+struct spec_step {
+    enum step_kind kind;
+    int line;
+
+    bool has_dtype, has_shape; /* decode_raw (uint8, [-1]), decode_tensor (both from the data) */
+    feedfs_dtype dtype;
+    struct spec_shape shape;
+
+    int64_t channels;  /* decode_image (1, 3 or 4), decode_wav; 0 is "as stored" */
+    bool fast_dct;     /* decode_image {dct: fast} */
+    bool keep_indices; /* decode_image {palette: indices}, against the default, colors */
+
+    int64_t size[2];           /* resize and the crops: height, width; 0 if `shorter` is given */
+    int64_t shorter;           /* resize */
+    int64_t padding;           /* random_crop */
+    enum resize_method method; /* resize, random_resized_crop */
+    bool antialias;
+    double area[2], ratio[2]; /* random_resized_crop's `scale` and `ratio` */
+
+    /* scale, add, mod (not 0), hash (whole, above 0), clip (low, high), bucketize (rising), normalize's mean
+     */
+    struct spec_numbers numbers;
+    struct spec_numbers std; /* normalize; none is 0 */
+    int64_t classes;         /* one_hot, multi_hot */
+
+    const char *vocabulary_file; /* lookup, as written */
+    const struct vocabulary *vocabulary;
+    int64_t oov_buckets; /* (1); with 0, an unknown value is a bad record */
+};
+
+/* Nested lists are flattened. A quoted scalar, !!binary, or a plain one that is no number, is a string;
+ * true and false are the numbers 1 and 0. */
+struct spec_default {
+    bool given, is_list;
+    size_t count;
+    const struct spec_number *numbers; /* NULL unless all are numbers */
+    const struct slice *strings;       /* always set: numbers as they were written */
+};
+
+struct spec_pad {
+    bool given, truncate;
+    int64_t to;       /* 0 is longest */
+    int64_t multiple; /* (1) */
+    struct spec_number value;
+};
+
+struct spec_tensor {
+    const char *name; /* valid UTF-8 */
+    int line;
+    bool from_record;         /* "@record": `from` is then empty */
+    bool stacked;             /* `from` was a list, even of one */
+    const struct slice *from; /* each is followed by a NUL, but may hold one too */
+    size_t from_count;
+    bool feature_list, optional, present;
+    struct spec_shape shape;
+    struct spec_default fallback; /* `default` */
+    const struct spec_step *steps;
+    size_t step_count;
+    bool has_dtype;
+    feedfs_dtype dtype;
+    struct spec_pad pad;
+    bool channels_first; /* layout: chw */
+};
+
+enum last_batch { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_PAD };
+
+struct spec_filter {
+    size_t tensor;                   /* an index into the view's tensors */
+    uint64_t min_length, max_length; /* both included; (0, UINT64_MAX) */
+    int line;
+};
+
+struct spec_view {
+    const char *name;   /* usable as a folder name: no '/' or '@', and none of the mount's own files */
+    const char *origin; /* the spec's file name, for messages that start "ORIGIN:LINE: " */
+    int line;
+    const char *const *files; /* none is "every shard" */
+    size_t file_count;
+    uint64_t batch_size, seed, epochs;
+    bool shuffle;
+    uint64_t shuffle_window; /* in records; 0 is all of them */
+    enum last_batch last_batch;
+    bool skip_errors;
+    double max_skipped;
+    struct {
+        bool given;
+        double range[2];
+        struct slice by; /* `data` is NULL for the record's bytes */
+        int line;
+    } split;
+    const struct spec_filter *filters;
+    size_t filter_count;
+    struct {
+        uint64_t window; /* in batches; 0 is no bucketing */
+        size_t tensor;
+        int line;
+    } bucket;
+    struct {
+        uint64_t length; /* 0 is no packing; never given with `bucket` */
+        int line;
+    } pack;
+    const struct spec_tensor *tensors; /* at least one, in bytewise order of name */
+    size_t tensor_count;
+};
+
+struct spec {
+    const struct spec_view *views; /* in the order written */
+    size_t view_count;
+    struct arena memory;
+};
+
+/* Flags that override every view. */
+struct spec_overrides {
+    uint64_t batch_size; /* 0 leaves it */
+    bool has_seed;
+    uint64_t seed;
+};
+
+/* `origin` names the text in messages. Vocabulary files are read relative to `folder`. */
+feedfs_status spec_parse(struct spec **out, struct slice text, const char *origin, const char *folder,
+                         const struct spec_overrides *overrides, feedfs_error *err);
+feedfs_status spec_load(struct spec **out, const char *path, const struct spec_overrides *overrides,
+                        feedfs_error *err);
+
+/* Accepts NULL. */
+void spec_free(struct spec *spec);
+
+/* YAML with every default written out, which parses to the same spec from any folder. */
+void spec_print(const struct spec *spec, struct text *out);
+
+const char *step_name(enum step_kind kind);
+
+#endif

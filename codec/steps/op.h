@@ -1,0 +1,71 @@
+/* Steps compile to ops, which run one after another on a value. */
+#ifndef FEEDFS_CODEC_STEPS_OP_H
+#define FEEDFS_CODEC_STEPS_OP_H
+
+#include "codec/kernels/kernels.h"
+#include "codec/random.h"
+#include "codec/steps/value.h"
+
+/* Where a worker's time goes. */
+enum stage {
+    STAGE_READ,
+    STAGE_INFLATE,
+    STAGE_PARSE,
+    STAGE_DECODE,
+    STAGE_TRANSFORM,
+    STAGE_CACHE,
+    STAGE_DELIVER,
+    STAGE_COUNT,
+};
+
+struct picture_decoder;
+
+/* One worker's state while it runs ops. */
+struct run {
+    const struct kernels *kernels;
+    struct arena scratch;             /* reset before each record */
+    struct picture_decoder *pictures; /* made by the first op that needs it */
+    uint64_t draw_key;                /* of this seed, epoch and record */
+    bool shapes_only;                 /* only counts, lengths and picture sizes are wanted, not contents */
+    void *destination;                /* if set, where op_output puts the result: the row in its slot */
+    size_t destination_size;
+    feedfs_error *err;
+};
+
+enum op_flag {
+    OP_RANDOM = 1,     /* draws, so nothing from here on is cached */
+    OP_COSTLY = 2,     /* worth caching the result even where that is larger than the input */
+    OP_SAME_SHAPE = 4, /* changes only the items' contents, so it is left out under `shapes_only` */
+};
+
+struct op;
+
+/* Replaces `value` by the result. A bad record is FEEDFS_ERR_DATA, whose message gives only the cause. */
+typedef feedfs_status op_function(const struct op *op, struct value *value, struct run *run);
+
+struct op {
+    op_function *run;
+    /* If set, does the work of this op and the next in one go, with the same result and errors. It is used
+     * whenever the cache does not want the value between them. */
+    op_function *run_with_next;
+    const void *args;
+    const struct spec_step *step; /* NULL for an op that no step asked for */
+    struct type in, out;
+    unsigned flags;
+    enum stage stage;
+    uint64_t draw_part; /* of the tensor's name, and which of its random steps this is */
+};
+
+/* The same draws at every call for one record, so that all frames of a clip share them. */
+static inline struct rng op_rng(const struct op *op, const struct run *run)
+{
+    return (struct rng){random_derive(run->draw_key, op->draw_part)};
+}
+
+/* Scratch memory for `count` items, or a failure: out of memory, or past MAX_VALUE_BYTES. */
+feedfs_status op_allocate(struct run *run, uint64_t count, size_t item_size, void *pointer_out);
+
+/* The same for an op's result of FORM_NUMBERS, which goes straight to the slot when the op is the last. */
+feedfs_status op_output(struct run *run, uint64_t count, size_t item_size, void *pointer_out);
+
+#endif

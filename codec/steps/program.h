@@ -1,0 +1,65 @@
+/* Builds one tensor's ops from its steps. */
+#ifndef FEEDFS_CODEC_STEPS_PROGRAM_H
+#define FEEDFS_CODEC_STEPS_PROGRAM_H
+
+#include "codec/steps/op.h"
+
+#define MAX_OPS (3 * MAX_STEPS + 4)
+
+struct program {
+    const struct spec_tensor *tensor;
+    struct arena *memory; /* for the ops' arguments; lives as long as they do */
+    struct type type;     /* after the ops so far */
+    struct op ops[MAX_OPS];
+    size_t op_count;
+
+    /* While the type is FORM_STRINGS: a few of the view's first strings as they are at this point, from which
+     * a step learns what its spec leaves open. There may be none, and any of them may be damaged. */
+    const struct slice *examples;
+    size_t example_count;
+
+    /* Set by a step whose shape rests on the examples. Indexing then runs every record under `shapes_only`,
+     * where FEEDFS_ERR_SPEC from an op fails the mount. */
+    bool learned_shape;
+
+    const char *decoding; /* what STAGE_DECODE does here, for stats: "JPEG" */
+    bool is_picture;      /* the result's last axes are a picture's */
+};
+
+/* Appends an op whose `in` is the current type and whose `out`, now the current type, is `out`. */
+struct op *program_add(struct program *program, const struct spec_step *step, op_function *run,
+                       const void *args, const struct type *out, unsigned flags, enum stage stage);
+
+/* Appends `shape` to the axes of `type`. A spec error past MAX_RANK. */
+feedfs_status type_append(struct type *type, const struct spec_shape *shape, feedfs_error *err);
+
+/* The arguments of a scale or normalize step, for a last axis of `last_dim` (1 if there is none). */
+feedfs_status rescale_from_step(struct rescale *out, const struct spec_step *step, int64_t last_dim,
+                                struct arena *memory, feedfs_error *err);
+
+/* Adds the ops for one step. A spec error gives only the cause and the fix: the caller adds the place.
+ * The caller has checked the form: strings for the decoders, and numbers or pictures for geometry. */
+typedef feedfs_status step_compiler(struct program *program, const struct spec_step *step, feedfs_error *err);
+
+step_compiler compile_decode_raw, compile_decode_tensor, compile_decode_wav, compile_inflate;
+step_compiler compile_decode_image, compile_geometry;
+step_compiler compile_rescale, compile_log1p, compile_arithmetic;
+step_compiler compile_bucketize, compile_one_hot, compile_multi_hot, compile_hash, compile_lookup;
+
+/* What is done to pictures in the one pass that makes numbers of them. */
+struct picture_finish {
+    const struct spec_step *rescales; /* scale and normalize steps */
+    size_t rescale_count;
+    bool channels_first;
+    feedfs_dtype dtype;
+};
+
+/* Adds the op from FORM_PICTURES to FORM_NUMBERS. Pictures that nothing has given one size must all have the
+ * examples' size. Given numbers, it first takes their last axes as pictures. */
+feedfs_status compile_picture_finish(struct program *program, const struct picture_finish *finish,
+                                     feedfs_error *err);
+
+/* Accepts NULL. */
+void picture_decoder_free(struct picture_decoder *decoder);
+
+#endif

@@ -1,0 +1,58 @@
+/* One tensor of one record on its way through the steps: its type, known at mount, and its value. */
+#ifndef FEEDFS_CODEC_STEPS_VALUE_H
+#define FEEDFS_CODEC_STEPS_VALUE_H
+
+#include "codec/spec/spec.h"
+
+/* Steps of a feature list, values in a step, and the inside of a string. */
+#define MAX_RAGGED 3
+
+/* What the items of a value are. */
+enum form {
+    FORM_NUMBERS,  /* elements of `dtype`, row-major, at any alignment */
+    FORM_STRINGS,  /* struct slice */
+    FORM_PICTURES, /* struct picture */
+};
+
+/* A window on pixels of interleaved channels, at any alignment. Crops and flips only move the window. */
+struct picture {
+    const uint8_t *pixels; /* the window's top left corner as stored; NULL under `shapes_only` */
+    size_t stride;         /* bytes from one row to the next */
+    uint32_t height, width;
+    bool flipped; /* to be read from right to left */
+};
+
+struct type {
+    enum form form;
+    feedfs_dtype dtype; /* of the numbers or the pixels */
+    int rank;           /* axes around the items; a picture's own are not among them */
+    int64_t dims[MAX_RANK];
+    int item_rank; /* FORM_NUMBERS: how many last axes came out of one string; -1 if none was decoded */
+    struct {
+        int64_t height, width; /* 0 where it differs from one picture to the next */
+        int64_t channels;
+        bool channel_axis; /* false for [height, width] arrays */
+    } picture;
+};
+
+/* The lengths along one DIM_RAGGED axis, one for each item of the axes before it. */
+struct ragged {
+    const uint32_t *lengths;
+    size_t count;
+};
+
+struct value {
+    const void *items; /* never written through: it may be the record, or the cache */
+    size_t count;
+    struct ragged ragged[MAX_RAGGED]; /* one for each DIM_RAGGED axis of the type, outermost first */
+};
+
+static inline int type_ragged_axes(const struct type *type)
+{
+    int count = 0;
+    for (int axis = 0; axis < type->rank; axis++)
+        count += type->dims[axis] == DIM_RAGGED;
+    return count;
+}
+
+#endif

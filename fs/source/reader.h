@@ -1,0 +1,38 @@
+/* Reads records, each copied to private memory and checked there against its checksum and the index. */
+#ifndef FEEDFS_FS_SOURCE_READER_H
+#define FEEDFS_FS_SOURCE_READER_H
+
+#include "fs/source/source.h"
+
+struct reader; /* one thread's buffers */
+
+struct reader *reader_new(struct source *source);
+
+/* Accepts NULL. */
+void reader_free(struct reader *reader);
+
+/* `following` says how many of the next records of this shard the caller will read next, so that they can
+ * share one large read. The payload lasts until the next call and is followed by READ_SLACK readable bytes.
+ * A wrong checksum is FEEDFS_ERR_DATA. A failed read, or a shard that no longer matches its index, is
+ * FEEDFS_ERR_IO. No failure is remembered. The message gives only the cause: see shard_blame. */
+feedfs_status reader_read(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following,
+                          struct slice *payload, feedfs_error *err);
+
+/* Puts "NAME: record N at byte B: " in front of the message. */
+void shard_blame(const struct shard *shard, uint64_t record, feedfs_error *err);
+
+/* Where the record's frame starts; in a compressed shard, after inflating. */
+uint64_t shard_record_offset(const struct shard *shard, uint64_t record);
+
+/* Two stages of CPU prefetch: the first some rows before the second, and that some rows before the read. */
+void shard_prefetch_place(const struct shard *shard, uint64_t record);
+void shard_prefetch_record(const struct shard *shard, uint64_t record);
+
+/* Whether reads have lately had to wait for the storage, so that announcing them would pay. */
+bool source_is_slow(const struct source *source);
+
+/* Announces that these neighbouring records will each be read soon, in any order. Never waits for the
+ * storage: many announcements are in flight at once, each in reads as large as it allows. Thread-safe. */
+void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count);
+
+#endif

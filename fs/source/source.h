@@ -1,0 +1,63 @@
+/* SOURCE: its files, which of them are shards, and their record indexes. */
+#ifndef FEEDFS_FS_SOURCE_SOURCE_H
+#define FEEDFS_FS_SOURCE_SOURCE_H
+
+#include "cache/budget.h"
+#include "cache/store.h"
+#include "fs/source/parallel.h"
+
+struct source;
+
+struct source_options {
+    const char *path; /* a folder or one file */
+    struct store *store;
+    struct budget *memory; /* for mapped shards and indexes, and for reading ahead */
+    uint64_t map_limit;    /* how much of it mapped shards may take; the others are read with pread */
+    unsigned threads;
+    const struct reporter *reporter; /* may be NULL */
+};
+
+/* Lists the files, once: the set is fixed from here on. Reads none of them. */
+feedfs_status source_open(struct source **out, const struct source_options *options, feedfs_error *err);
+
+/* Accepts NULL. No read may be in progress. */
+void source_close(struct source *source);
+
+/* Absolute: SOURCE, or the folder of a SOURCE that is one file. */
+const char *source_folder(const struct source *source);
+
+/* An indexed shard. These fields never change, and it lives as long as its source. */
+struct shard {
+    const char *name; /* relative to source_folder */
+    uint64_t records;
+    uint64_t bytes;         /* of those records with their framing, after inflating */
+    struct digest contents; /* of each record's length and stored checksum */
+    struct digest stamp;    /* of the file's size, mtime and ctime */
+    bool compressed;
+    const feedfs_error *damage; /* why the records end early (a broken length, a cut), or NULL */
+    uint64_t lost_bytes;        /* about how many follow the damage */
+    struct shard_state *state;
+};
+
+struct shard_list {
+    struct shard **shards; /* in bytewise order of name; the caller frees the array */
+    size_t count;
+};
+
+/* Finds the shards that `patterns` name, or all of them if there is no pattern, and indexes in parallel those
+ * that have no index yet. A pattern that names nothing is a spec error. A file that is named, or looks named
+ * like a shard, and is no TFRecord is a data error. Damaged framing is left to the caller. Not thread-safe.
+ */
+feedfs_status source_select(struct source *source, const char *const *patterns, size_t pattern_count,
+                            struct shard_list *out, feedfs_error *err);
+
+struct source_usage {
+    uint64_t shards_indexed; /* by this process, not found in the store */
+    uint64_t repairs;        /* of an index or an inflated copy that was damaged while in use */
+    uint64_t inflate_ns;
+    uint64_t mapped_bytes;
+};
+
+struct source_usage source_usage(const struct source *source);
+
+#endif
