@@ -1,4 +1,4 @@
-"""What the tests share: `tfrecord` writes and reads records, `batch` reads batches, `cli` runs the command."""
+"""What tests share: `tfrecord` writes and reads records, `batch` reads batches, `cli` runs the command."""
 
 from pathlib import Path
 

@@ -25,7 +25,7 @@ class Batch(dict[str, NDArray[Any]]):
     def rows(self, name: str) -> list[Any]:
         """A tensor row by row as Python lists, nested where it is ragged."""
         values: list[Any] = self[name].tolist()
-        levels = []
+        levels: list[list[int]] = []
         while (key := f"{name}.offsets{len(levels) + 1 if levels else ''}") in self:
             levels.append(self[key].tolist())
         for offsets in reversed(levels):

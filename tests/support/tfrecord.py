@@ -67,7 +67,7 @@ def feature(values: Any) -> Encoded:
     """
     if isinstance(values, Encoded):
         return values
-    items = [values] if isinstance(values, str | bytes | numbers.Real) else list(values)
+    items: list[Any] = [values] if isinstance(values, str | bytes | numbers.Real) else list(values)
     if not items:
         return Encoded()
     if isinstance(items[0], str | bytes):
