@@ -33,7 +33,8 @@ struct kernels {
     bool (*decode_varints)(int64_t *dst, size_t count, const uint8_t *bytes, size_t size);
 
     /* Returns `count`, or the index of the first value that does not fit an integer `to`. Floats round to
-     * nearest even, once, also to integers. To bool is "not zero"; from bool, any byte but 0 is 1. */
+     * nearest even, once, also to integers. To bool is "not zero"; from bool, any byte but 0 is 1.
+     * `dst` and `src` do not overlap. */
     size_t (*cast)(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count);
 
     /* Casts to float32, then rescales. `dst` may be `src` when that is float32. */

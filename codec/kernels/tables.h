@@ -1,0 +1,19 @@
+/* What the tables are made of. Each plain function is also the fallback of its faster twins. */
+#ifndef FEEDFS_CODEC_TABLES_H
+#define FEEDFS_CODEC_TABLES_H
+
+#include "codec/kernels/kernels.h"
+
+/* For a loop that is written once and compiled for each constant dtype. */
+#define SPECIALIZED static inline __attribute__((always_inline))
+
+#define VARINT_MAX_BYTES 10
+
+uint32_t plain_crc32c(const void *bytes, size_t size);
+size_t plain_count_varints(const uint8_t *bytes, size_t size);
+bool plain_decode_varints(int64_t *dst, size_t count, const uint8_t *bytes, size_t size);
+size_t plain_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count);
+void plain_rescale(void *dst, const void *src, feedfs_dtype from, size_t count, const struct rescale *how);
+void plain_log1p(void *dst, const void *src, size_t count);
+
+#endif
