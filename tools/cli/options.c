@@ -1,0 +1,298 @@
+#include "tools/cli/options.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <strings.h>
+
+#include "tools/cli/progress.h"
+
+#define MAX_THREADS 4096
+
+static const struct cli_option source_options[] = {
+    {"spec", "FILE", "the spec (default: SOURCE/feedfs.yaml, or else an inferred one)", 0},
+    {"batch-size", "N", "rows in a batch, whatever the spec says", 0},
+    {"seed", "N", "seed of order and augmentation, whatever the spec says", 0},
+    {"threads", "N", "worker threads (default: one for each usable core)", 0},
+    {"memory", "SIZE", "memory for prefetch and cache, such as 512M or 8G", 0},
+    {"cache-dir", "DIR", "folder for indexes and samples (default: $XDG_CACHE_HOME/feedfs)", 0},
+    {"cache-size", "SIZE", "disk space for cached samples", 0},
+    {"no-cache", NULL, "keep no decoded samples", 0},
+    {0},
+};
+
+static const struct cli_option help_options[] = {{"help", NULL, "print this help", 'h'}, {0}};
+
+/* A command's options, by number: its own, then the shared ones. NULL past the last. */
+static const struct cli_option *option_at(const struct command *command, size_t index)
+{
+    const struct cli_option *lists[] = {command->options, command->reads_source ? source_options : NULL,
+                                        help_options};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (const struct cli_option *option = lists[i]; option && option->name; option++)
+            if (index-- == 0)
+                return option;
+    return NULL;
+}
+
+static bool is_named(const struct cli_option *option, struct slice name)
+{
+    if (strlen(option->name) != name.size)
+        return false;
+    for (size_t i = 0; i < name.size; i++)
+        if (option->name[i] != (name.data[i] == '_' ? '-' : (char)name.data[i]))
+            return false;
+    return true;
+}
+
+const struct cli_option *cli_find_option(const struct command *command, struct slice name)
+{
+    const struct cli_option *option;
+    for (size_t i = 0; (option = option_at(command, i)); i++)
+        if (is_named(option, name))
+            break;
+    return option;
+}
+
+static const struct cli_option *find_letter(const struct command *command, char letter)
+{
+    const struct cli_option *option;
+    for (size_t i = 0; (option = option_at(command, i)); i++)
+        if (option->letter == letter)
+            break;
+    return option;
+}
+
+void suggestion_offer(struct suggestion *suggestion, const char *name)
+{
+    struct slice typed = suggestion->typed;
+    bool is_prefix = typed.size >= 3 && strncmp(name, (const char *)typed.data, typed.size) == 0;
+    size_t distance = is_prefix ? 1 : edit_distance(typed, slice_of(name));
+    if (distance <= 1 + typed.size / 4 && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = name;
+        suggestion->distance = distance;
+    }
+}
+
+static feedfs_status refuse_option(const struct command *command, const char *word, feedfs_error *err)
+{
+    const char *name = word + strspn(word, "-");
+    struct suggestion near = {.typed = {(const uint8_t *)name, strcspn(name, "=")}};
+    const struct cli_option *option;
+    for (size_t i = 0; (option = option_at(command, i)); i++)
+        suggestion_offer(&near, option->name);
+    if (near.best)
+        return error_set(err, FEEDFS_ERR_USAGE, "unknown option %s; did you mean --%s?", word, near.best);
+    return error_set(err, FEEDFS_ERR_USAGE, "unknown option %s; see `feedfs %s --help`", word, command->name);
+}
+
+feedfs_status cli_set(struct invocation *call, const struct cli_option *option, const char *value,
+                      feedfs_error *err)
+{
+    if (option->value && (!value || !*value))
+        return error_set(err, FEEDFS_ERR_USAGE, "--%s needs a value: --%s %s", option->name, option->name,
+                         option->value);
+    if (!option->value && value)
+        return error_set(err, FEEDFS_ERR_USAGE, "--%s takes no value", option->name);
+    if (call->setting_count == CLI_MAX_SETTINGS)
+        return error_set(err, FEEDFS_ERR_USAGE, "more than %d options", CLI_MAX_SETTINGS);
+    call->settings[call->setting_count].option = option;
+    call->settings[call->setting_count++].value = value ? value : "";
+    return FEEDFS_OK;
+}
+
+/* Takes --name, --name=VALUE, --name VALUE, -x, -xVALUE or -x VALUE, and leaves *at on its last word. */
+static feedfs_status parse_option(struct invocation *call, char ***at, feedfs_error *err)
+{
+    const char *word = **at, *value;
+    const struct cli_option *option;
+    if (word[1] == '-') {
+        size_t size = strcspn(word + 2, "=");
+        option = cli_find_option(call->command, (struct slice){(const uint8_t *)word + 2, size});
+        value = word[2 + size] ? word + 3 + size : NULL;
+    } else {
+        option = find_letter(call->command, word[1]);
+        value = word[2] ? word + 2 : NULL;
+        if (option && value && !option->value)
+            option = NULL;
+    }
+    if (!option)
+        return refuse_option(call->command, word, err);
+    if (option->value && !value && (*at)[1] && strncmp((*at)[1], "--", 2) != 0)
+        value = *++*at;
+    return cli_set(call, option, value, err);
+}
+
+static void count_arguments(const char *usage, size_t *least, size_t *most)
+{
+    *least = *most = 0;
+    for (const char *at = usage; *at; at += strspn(at, " ")) {
+        *least += *at != '[';
+        *most += *most < CLI_MAX_ARGUMENTS;
+        at += strcspn(at, " ");
+    }
+}
+
+static bool asks_for_help(char **words)
+{
+    for (; *words && strcmp(*words, "--") != 0; words++)
+        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
+            return true;
+    return false;
+}
+
+feedfs_status cli_parse(struct invocation *call, const struct command *command, char **words,
+                        feedfs_error *err)
+{
+    *call = (struct invocation){.command = command};
+    if (asks_for_help(words))
+        return cli_set(call, help_options, NULL, err);
+    size_t count = 0, least, most;
+    count_arguments(command->usage, &least, &most);
+    for (bool options_ended = false; *words; words++) {
+        const char *word = *words;
+        if (!options_ended && strcmp(word, "--") == 0)
+            options_ended = true;
+        else if (!options_ended && word[0] == '-' && word[1])
+            TRY(parse_option(call, &words, err));
+        else if (count < most)
+            call->arguments[count++] = word;
+        else
+            return error_set(err, FEEDFS_ERR_USAGE, "unexpected argument \"%s\"; usage: feedfs %s %s", word,
+                             command->name, command->usage);
+    }
+    if (count < least)
+        return error_set(err, FEEDFS_ERR_USAGE, "missing argument; usage: feedfs %s %s", command->name,
+                         command->usage);
+    return command->reads_source ? cli_read_source_options(call, err) : FEEDFS_OK;
+}
+
+const char *cli_value(const struct invocation *call, const char *name)
+{
+    for (size_t i = call->setting_count; i-- > 0;)
+        if (strcmp(call->settings[i].option->name, name) == 0)
+            return call->settings[i].value;
+    return NULL;
+}
+
+bool cli_given(const struct invocation *call, const char *name)
+{
+    return cli_value(call, name) != NULL;
+}
+
+bool cli_parse_number(struct slice digits, uint64_t *value)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < digits.size; i++)
+        if (!isdigit(digits.data[i]) || __builtin_mul_overflow(sum, 10, &sum) ||
+            __builtin_add_overflow(sum, digits.data[i] - '0', &sum))
+            return false;
+    *value = sum;
+    return digits.size > 0;
+}
+
+feedfs_status cli_number(const struct invocation *call, const char *name, uint64_t least, uint64_t most,
+                         uint64_t *value, feedfs_error *err)
+{
+    const char *given = cli_value(call, name);
+    uint64_t number;
+    if (!given)
+        return FEEDFS_OK;
+    if (!cli_parse_number(slice_of(given), &number) || number < least || number > most)
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "--%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", name, least,
+                         most, given);
+    *value = number;
+    return FEEDFS_OK;
+}
+
+/* K, M, G and T are powers of 1024, however they are spelled: 8g, 8GB, 8Gi, 8GiB. */
+static bool parse_unit(const char *suffix, uint64_t *unit)
+{
+    static const char letters[] = "KMGT";
+    const char *letter = *suffix ? strchr(letters, toupper((unsigned char)*suffix)) : NULL;
+    *unit = letter ? UINT64_C(1) << 10 * (letter - letters + 1) : 1;
+    if (letter)
+        suffix += 1 + (suffix[1] == 'i');
+    return !*suffix || strcasecmp(suffix, "B") == 0;
+}
+
+static bool parse_size(const char *given, uint64_t *bytes)
+{
+    size_t digits = strspn(given, "0123456789");
+    uint64_t whole, unit;
+    if (!cli_parse_number((struct slice){(const uint8_t *)given, digits}, &whole))
+        return false;
+    const char *at = given + digits;
+    double fraction = 0, place = 1;
+    if (*at == '.')
+        for (at++; isdigit((unsigned char)*at); at++)
+            fraction += (*at - '0') * (place /= 10);
+    if (!parse_unit(at, &unit) || saturating_product(whole, unit) > INT64_MAX || (unit == 1 && fraction > 0))
+        return false;
+    *bytes = whole * unit + (uint64_t)(fraction * (double)unit);
+    return true;
+}
+
+feedfs_status cli_size(const struct invocation *call, const char *name, uint64_t *value, feedfs_error *err)
+{
+    const char *given = cli_value(call, name);
+    if (given && !parse_size(given, value))
+        return error_set(err, FEEDFS_ERR_USAGE, "--%s needs a size such as 512M or 8G, not \"%s\"", name,
+                         given);
+    return FEEDFS_OK;
+}
+
+feedfs_status cli_read_source_options(struct invocation *call, feedfs_error *err)
+{
+    struct engine_options *options = &call->engine;
+    *options = (struct engine_options){
+        .source = call->arguments[0],
+        .spec_path = cli_value(call, "spec"),
+        .overrides.has_seed = cli_given(call, "seed"),
+        .cache_dir = cli_value(call, "cache-dir"),
+        .has_cache_size = cli_given(call, "cache-size"),
+        .no_cache = cli_given(call, "no-cache"),
+        .reporter = cli_reporter(),
+    };
+    uint64_t threads = 0;
+    TRY(cli_number(call, "batch-size", 1, MAX_BATCH_SIZE, &options->overrides.batch_size, err));
+    TRY(cli_number(call, "seed", 0, UINT64_MAX, &options->overrides.seed, err));
+    TRY(cli_number(call, "threads", 1, MAX_THREADS, &threads, err));
+    TRY(cli_size(call, "memory", &options->memory, err));
+    TRY(cli_size(call, "cache-size", &options->cache_size, err));
+    options->threads = (unsigned)threads;
+    /* The engine would read 0 as "choose for me". */
+    if (cli_given(call, "memory") && options->memory == 0)
+        return error_set(err, FEEDFS_ERR_USAGE, "--memory cannot be 0; leave it out for the default");
+    return FEEDFS_OK;
+}
+
+static void describe_option(const struct cli_option *option, struct text *out)
+{
+    const int help_column = 24;
+    size_t start = out->size;
+    text_add(out, "  ");
+    if (option->letter)
+        text_printf(out, "-%c, ", option->letter);
+    text_printf(out, "--%s %s", option->name, option->value ? option->value : "");
+    int used = (int)(out->size - start);
+    text_printf(out, "%*s%s\n", used < help_column ? help_column - used : 1, "", option->help);
+}
+
+void cli_describe_command(const struct command *command, struct text *out)
+{
+    text_printf(out, "Usage: feedfs %s %s [OPTIONS]\n\n%c%s.\n", command->name, command->usage,
+                toupper((unsigned char)command->summary[0]), command->summary + 1);
+    if (command->details)
+        text_printf(out, "\n%s\n", command->details);
+    text_add(out, "\nOptions:\n");
+    const struct cli_option *option;
+    for (size_t i = 0; (option = option_at(command, i)); i++)
+        describe_option(option, out);
+    text_add(out, "\nExample:\n");
+    for (const char *line = command->example; *line;) {
+        size_t size = strcspn(line, "\n");
+        text_printf(out, "  %.*s\n", (int)size, line);
+        line += size + (line[size] == '\n');
+    }
+}
