@@ -29,4 +29,8 @@ void store_save_table(struct store *store, struct digest key, const void *bytes,
 int store_lock(struct store *store, struct digest key);
 void store_unlock(struct store *store, int lock);
 
+/* As store_lock, but returns STORE_LOCK_BUSY instead of waiting. */
+#define STORE_LOCK_BUSY (-2)
+int store_try_lock(struct store *store, struct digest key);
+
 #endif

@@ -1,0 +1,250 @@
+#include "cache/folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cache/io.h"
+#include "cache/store_state.h"
+#include "codec/text.h"
+
+/* Where there are no locks, a file this old is taken to be abandoned. */
+#define ABANDONED_SECONDS (7L * 24 * 3600)
+
+static const char *const kind_folders[] = {
+    [STORE_INDEX] = "index",     [STORE_INFLATED] = "inflated", [STORE_TABLE] = "tables",
+    [STORE_SAMPLES] = "samples", [STORE_DRAFT] = "tmp",         [STORE_USER] = "users",
+};
+
+const char *store_folder(const struct store *store)
+{
+    return store->folder;
+}
+
+void store_path(const struct store *store, enum store_kind kind, const char *name, char path[PATH_MAX])
+{
+    if (!store->folder[0] || snprintf(path, PATH_MAX, "%s/" STORE_VERSION "/%s/%s", store->folder,
+                                      kind_folders[kind], name) >= PATH_MAX)
+        path[0] = '\0';
+}
+
+void store_key_path(const struct store *store, enum store_kind kind, struct digest key, char path[PATH_MAX])
+{
+    char hex[DIGEST_HEX_SIZE];
+    digest_hex(key, hex);
+    store_path(store, kind, hex, path);
+}
+
+static bool make_parents(const struct store *store, const char *path)
+{
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s", path);
+    int failure = 0;
+    for (char *slash = strchr(parent, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (parent[0] && mkdir(parent, 0700) == 0) {
+            failure = 0;
+            if (store->shared)
+                chmod(parent, 02770);
+        } else if (parent[0] && (errno != ENOENT || !failure)) {
+            failure = errno == EEXIST ? 0 : errno;
+        }
+        *slash = '/';
+    }
+    errno = failure;
+    return !failure;
+}
+
+int store_create(const struct store *store, const char *path, int flags)
+{
+    flags |= O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    int fd = open(path, flags, 0600);
+    if (fd < 0 && errno == ENOENT && path[0] && make_parents(store, path))
+        fd = open(path, flags, 0600);
+    if (fd >= 0 && store->shared)
+        fchmod(fd, 0660);
+    return fd;
+}
+
+static struct digest unique_name(void)
+{
+    struct digest name = {0};
+    struct timespec now;
+    if (getrandom(&name, sizeof name, GRND_NONBLOCK) == sizeof name)
+        return name;
+    clock_gettime(CLOCK_REALTIME, &now);
+    digest_add(&name, &now, sizeof now);
+    digest_add_number(&name, (uint64_t)gettid());
+    return name;
+}
+
+int store_draft_begin(struct store *store, struct store_draft *draft)
+{
+    for (int tries = 0; tries < 8; tries++) {
+        char path[PATH_MAX];
+        draft->name = unique_name();
+        store_key_path(store, STORE_DRAFT, draft->name, path);
+        draft->fd = store_create(store, path, O_EXCL);
+        if (draft->fd < 0)
+            return errno;
+        /* Another process may have swept the file away before it was locked. */
+        struct stat status;
+        bool swept = flock(draft->fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+        if (!swept && stat(path, &status) == 0)
+            return 0;
+        store_draft_end(store, draft);
+    }
+    return EAGAIN;
+}
+
+int store_draft_publish(struct store *store, struct store_draft *draft, const char *path)
+{
+    char from[PATH_MAX];
+    store_key_path(store, STORE_DRAFT, draft->name, from);
+    if (rename(from, path) == 0 || (errno == ENOENT && make_parents(store, path) && rename(from, path) == 0))
+        return 0;
+    return errno;
+}
+
+void store_draft_end(struct store *store, struct store_draft *draft)
+{
+    char path[PATH_MAX];
+    if (draft->fd < 0)
+        return;
+    store_key_path(store, STORE_DRAFT, draft->name, path);
+    unlink(path);
+    close(draft->fd);
+    draft->fd = -1;
+}
+
+static void begin_marks(struct store *store)
+{
+    char path[PATH_MAX];
+    if (store_problem(store) || store_draft_begin(store, &store->marks) != 0)
+        return;
+    store_key_path(store, STORE_USER, store->marks.name, path);
+    if (store_draft_publish(store, &store->marks, path) != 0)
+        store_draft_end(store, &store->marks);
+}
+
+void store_mark_used(struct store *store, struct digest key)
+{
+    pthread_mutex_lock(&store->marks_lock);
+    if (store->marks.fd < 0)
+        begin_marks(store);
+    if (store->marks.fd >= 0) {
+        ssize_t written = write(store->marks.fd, &key, sizeof key);
+        (void)written; /* a file that is pruned for lack of its mark is rebuilt */
+    }
+    pthread_mutex_unlock(&store->marks_lock);
+}
+
+static bool parse_key(const char *name, struct digest *key)
+{
+    if (strlen(name) != DIGEST_HEX_SIZE - 1 || strspn(name, "0123456789abcdef") != DIGEST_HEX_SIZE - 1)
+        return false;
+    char high[17] = {0};
+    memcpy(high, name, 16);
+    *key = (struct digest){.low = strtoull(name + 16, NULL, 16), .high = strtoull(high, NULL, 16)};
+    return true;
+}
+
+typedef void visitor(void *context, const struct store_entry *entry);
+
+/* Returns an errno. Leaves `in_use` false. */
+static int walk(struct store *store, enum store_kind kind, visitor *visit, void *context)
+{
+    char path[PATH_MAX];
+    store_path(store, kind, "", path);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return errno == ENOENT ? 0 : errno;
+    for (const struct dirent *found; (found = readdir(folder));) {
+        struct store_entry entry = {.kind = kind, .path = path};
+        struct stat status;
+        store_path(store, kind, found->d_name, path);
+        if (!parse_key(found->d_name, &entry.key) || lstat(path, &status) != 0)
+            continue;
+        entry.bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+        entry.modified = status.st_mtime;
+        if (S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && kind == STORE_SAMPLES))
+            visit(context, &entry);
+    }
+    closedir(folder);
+    return 0;
+}
+
+static void remove_if_abandoned(void *context, const struct store_entry *entry)
+{
+    (void)context;
+    int fd = open(entry->path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 ||
+        (errno != EWOULDBLOCK && time(NULL) - entry->modified > ABANDONED_SECONDS))
+        unlink(entry->path);
+    close(fd);
+}
+
+void store_sweep(struct store *store)
+{
+    walk(store, STORE_DRAFT, remove_if_abandoned, NULL);
+    walk(store, STORE_USER, remove_if_abandoned, NULL);
+}
+
+struct listing {
+    struct text marks; /* digests, sorted once they are all in */
+    visitor *visit;
+    void *context;
+};
+
+static void collect_marks(void *context, const struct store_entry *user)
+{
+    struct listing *listing = context;
+    struct digest keys[256];
+    struct stat status;
+    int fd = open_regular(user->path, &status);
+    if (fd < 0)
+        return;
+    ssize_t got;
+    for (uint64_t at = 0; (got = read_fully(fd, keys, sizeof keys, at)) > 0; at += sizeof keys)
+        text_append(&listing->marks, keys, (size_t)got / sizeof *keys * sizeof *keys);
+    close(fd);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct digest));
+}
+
+static void visit_with_mark(void *context, const struct store_entry *entry)
+{
+    const struct listing *listing = context;
+    struct store_entry marked = *entry;
+    size_t count = listing->marks.size / sizeof entry->key;
+    marked.in_use =
+        count && bsearch(&entry->key, listing->marks.data, count, sizeof entry->key, compare_keys);
+    listing->visit(listing->context, &marked);
+}
+
+feedfs_status store_list(struct store *store, enum store_kind kind, visitor *visit, void *context,
+                         feedfs_error *err)
+{
+    struct listing listing = {.visit = visit, .context = context};
+    store_sweep(store);
+    int failure = walk(store, STORE_USER, collect_marks, &listing);
+    if (listing.marks.failed)
+        failure = ENOMEM;
+    if (!failure && listing.marks.size)
+        qsort(listing.marks.data, listing.marks.size / sizeof(struct digest), sizeof(struct digest),
+              compare_keys);
+    if (!failure)
+        failure = walk(store, kind, visit_with_mark, &listing);
+    text_free(&listing.marks);
+    return failure ? error_sys(err, failure, "cannot list the cache folder %s", store->folder) : FEEDFS_OK;
+}

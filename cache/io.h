@@ -1,0 +1,22 @@
+/* System calls, carried through interruptions and short counts. */
+#ifndef FEEDFS_CACHE_IO_H
+#define FEEDFS_CACHE_IO_H
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "codec/base.h"
+
+/* The bytes read, fewer than `size` only at the end of the file; or -1 with errno. */
+ssize_t read_fully(int fd, void *bytes, size_t size, uint64_t offset);
+
+/* Returns an errno. */
+int write_fully(int fd, const void *bytes, size_t size, uint64_t offset);
+
+/* Opens a regular file for reading, never waiting on a FIFO. Anything else is -1 with errno. */
+int open_regular(const char *path, struct stat *status);
+
+/* Whether `path` is `folder` or lies under it. Both are resolved already. */
+bool path_within(const char *path, const char *folder);
+
+#endif

@@ -1,0 +1,83 @@
+/* A table's file is this header and then its bytes. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cache/folder.h"
+#include "cache/io.h"
+#include "codec/bounds.h"
+
+#define TABLE_MAGIC "feedtab1"
+
+struct table_header {
+    char magic[8];
+    uint64_t size;
+    struct digest checksum; /* the key with the bytes added */
+};
+
+static void *read_table(int fd, uint64_t file_size, struct digest key, size_t *size)
+{
+    struct table_header header;
+    if (read_fully(fd, &header, sizeof header, 0) != sizeof header ||
+        memcmp(header.magic, TABLE_MAGIC, sizeof header.magic) != 0 ||
+        header.size != file_size - sizeof header)
+        return NULL;
+    uint8_t *bytes = malloc(header.size + READ_SLACK);
+    if (bytes && read_fully(fd, bytes, header.size, sizeof header) == (ssize_t)header.size) {
+        digest_add(&key, bytes, header.size);
+        if (digest_equal(key, header.checksum)) {
+            memset(bytes + header.size, 0, READ_SLACK);
+            *size = header.size;
+            return bytes;
+        }
+    }
+    free(bytes);
+    return NULL;
+}
+
+static void *load(struct store *store, struct digest key, size_t *size)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    store_key_path(store, STORE_TABLE, key, path);
+    int fd = open_regular(path, &status);
+    if (fd < 0)
+        return NULL;
+    void *bytes = read_table(fd, (uint64_t)status.st_size, key, size);
+    close(fd);
+    return bytes;
+}
+
+bool store_load_table(struct store *store, struct digest key, void **bytes, size_t *size)
+{
+    *size = 0;
+    *bytes = load(store, key, size);
+    if (*bytes)
+        store_mark_used(store, key);
+    return *bytes;
+}
+
+bool store_table_intact(struct store *store, struct digest key)
+{
+    size_t size;
+    void *bytes = load(store, key, &size);
+    bool intact = bytes;
+    free(bytes);
+    return intact;
+}
+
+void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size)
+{
+    struct table_header header = {.size = size, .checksum = key};
+    struct store_draft draft;
+    char path[PATH_MAX];
+    if (store_draft_begin(store, &draft) != 0)
+        return;
+    memcpy(header.magic, TABLE_MAGIC, sizeof header.magic);
+    digest_add(&header.checksum, bytes, size);
+    store_key_path(store, STORE_TABLE, key, path);
+    if (write_fully(draft.fd, &header, sizeof header, 0) == 0 &&
+        write_fully(draft.fd, bytes, size, sizeof header) == 0 &&
+        store_draft_publish(store, &draft, path) == 0)
+        store_mark_used(store, key);
+    store_draft_end(store, &draft);
+}
