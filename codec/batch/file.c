@@ -1,0 +1,448 @@
+/* A reader parses a header for every batch, so this is by hand: one pass, and no allocation once warm. */
+#include "codec/batch/file.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "codec/error.h"
+#include "codec/text.h"
+
+#define LENGTH_BYTES 8
+#define FEW_TENSORS 16 /* up to here, comparing every pair of names beats sorting */
+
+struct parser {
+    const uint8_t *start, *at, *end;
+    char *strings; /* where the next one goes; none is longer than its source with the quotes */
+    const char *format, *epoch, *batch, *rows, *traits;
+    feedfs_error *err;
+};
+
+static feedfs_status expected(const struct parser *parser, const char *what)
+{
+    return error_set(parser->err, FEEDFS_ERR_DATA, "damaged batch header: expected %s at byte %td", what,
+                     parser->at - parser->start + LENGTH_BYTES);
+}
+
+static void skip_spaces(struct parser *parser)
+{
+    while (parser->at < parser->end &&
+           (*parser->at == ' ' || *parser->at == '\n' || *parser->at == '\r' || *parser->at == '\t'))
+        parser->at++;
+}
+
+static bool take(struct parser *parser, char mark)
+{
+    skip_spaces(parser);
+    if (parser->at == parser->end || *parser->at != (uint8_t)mark)
+        return false;
+    parser->at++;
+    return true;
+}
+
+static feedfs_status need(struct parser *parser, char mark)
+{
+    return take(parser, mark) ? FEEDFS_OK : expected(parser, (char[]){'\'', mark, '\'', 0});
+}
+
+/* Reads "uXXXX". */
+static bool read_code_unit(struct parser *parser, uint32_t *unit)
+{
+    if (parser->end - parser->at < 5 || *parser->at++ != 'u')
+        return false;
+    *unit = 0;
+    for (int i = 0; i < 4; i++) {
+        unsigned digit = *parser->at - (unsigned)'0', letter = (*parser->at | 0x20U) - 'a';
+        if (digit > 9 && letter > 5)
+            return false;
+        *unit = *unit << 4 | (digit <= 9 ? digit : letter + 10);
+        parser->at++;
+    }
+    return true;
+}
+
+static bool read_unicode_escape(struct parser *parser)
+{
+    uint32_t code, low;
+    if (!read_code_unit(parser, &code) || code == 0 || (code & 0xfc00) == 0xdc00)
+        return false;
+    if ((code & 0xfc00) == 0xd800) {
+        if (parser->at == parser->end || *parser->at++ != '\\' || !read_code_unit(parser, &low) ||
+            (low & 0xfc00) != 0xdc00)
+            return false;
+        code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+    }
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *parser->strings++ = (char)(leads[extra] | code >> (6 * extra));
+    while (extra-- > 0)
+        *parser->strings++ = (char)(0x80 | (code >> (6 * extra) & 0x3f));
+    return true;
+}
+
+/* Reads what follows a backslash. */
+static bool read_escape(struct parser *parser)
+{
+    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    for (size_t i = 0; letters[i] && parser->at < parser->end; i++) {
+        if (*parser->at == (uint8_t)letters[i]) {
+            *parser->strings++ = meanings[i];
+            parser->at++;
+            return true;
+        }
+    }
+    return read_unicode_escape(parser);
+}
+
+static bool read_wide_character(struct parser *parser)
+{
+    uint32_t code;
+    size_t size = utf8_decode((struct slice){parser->at, (size_t)(parser->end - parser->at)}, &code);
+    memcpy(parser->strings, parser->at, size);
+    parser->strings += size;
+    parser->at += size;
+    return size > 0;
+}
+
+static void read_plain_characters(struct parser *parser)
+{
+    const uint8_t *at = parser->at, *end = parser->end;
+    char *out = parser->strings;
+    while (at < end && *at >= 0x20 && *at < 0x80 && *at != '"' && *at != '\\')
+        *out++ = (char)*at++;
+    parser->at = at;
+    parser->strings = out;
+}
+
+static feedfs_status read_string(struct parser *parser, const char **out)
+{
+    TRY(need(parser, '"'));
+    *out = parser->strings;
+    for (;;) {
+        read_plain_characters(parser);
+        if (parser->at == parser->end || *parser->at < 0x20)
+            return expected(parser, "the end of a string");
+        if (*parser->at == '"')
+            break;
+        if (*parser->at == '\\') {
+            parser->at++;
+            if (!read_escape(parser))
+                return expected(parser, "a valid escape");
+        } else if (!read_wide_character(parser)) {
+            return expected(parser, "UTF-8");
+        }
+    }
+    parser->at++;
+    *parser->strings++ = 0;
+    return FEEDFS_OK;
+}
+
+/* Digits as JSON has them, up to INT64_MAX. Returns their end, or NULL. */
+static const uint8_t *scan_number(const uint8_t *at, const uint8_t *end, uint64_t *value)
+{
+    const uint8_t *first = at;
+    for (*value = 0; at < end && *at >= '0' && *at <= '9'; at++)
+        *value = *value * 10 + (*at - '0');
+    bool valid = at > first && at - first <= 19 && *value <= INT64_MAX && (*first != '0' || at == first + 1);
+    return valid ? at : NULL;
+}
+
+static feedfs_status read_numbers(struct parser *parser, uint64_t *values, unsigned most, unsigned *count)
+{
+    *count = 0;
+    TRY(need(parser, '['));
+    if (take(parser, ']'))
+        return FEEDFS_OK;
+    do {
+        skip_spaces(parser);
+        const uint8_t *end = scan_number(parser->at, parser->end, &values[(*count)++]);
+        if (!end)
+            return expected(parser, "a size");
+        parser->at = end;
+    } while (*count < most && take(parser, ','));
+    return need(parser, ']');
+}
+
+static feedfs_status read_key(struct parser *parser, const char **key)
+{
+    TRY(read_string(parser, key));
+    return need(parser, ':');
+}
+
+static const char **metadata_field(struct parser *parser, const char *key)
+{
+    return strcmp(key, "format") == 0    ? &parser->format
+           : strcmp(key, "epoch") == 0   ? &parser->epoch
+           : strcmp(key, "batch") == 0   ? &parser->batch
+           : strcmp(key, "rows") == 0    ? &parser->rows
+           : strcmp(key, "tensors") == 0 ? &parser->traits
+                                         : NULL;
+}
+
+static feedfs_status read_metadata(struct parser *parser)
+{
+    TRY(need(parser, '{'));
+    if (take(parser, '}'))
+        return FEEDFS_OK;
+    do {
+        const char *key, *unknown;
+        TRY(read_key(parser, &key));
+        const char **field = metadata_field(parser, key);
+        if (field && *field)
+            return expected(parser, "each key only once");
+        TRY(read_string(parser, field ? field : &unknown));
+    } while (take(parser, ','));
+    return need(parser, '}');
+}
+
+static feedfs_status read_tensor(struct parser *parser, struct file_tensor *tensor)
+{
+    const char *code = NULL;
+    bool has_shape = false;
+    uint64_t span[2] = {0};
+    unsigned ends = 0;
+    TRY(need(parser, '{'));
+    do {
+        const char *key;
+        TRY(read_key(parser, &key));
+        if (!code && strcmp(key, "dtype") == 0) {
+            TRY(read_string(parser, &code));
+        } else if (!has_shape && strcmp(key, "shape") == 0) {
+            TRY(read_numbers(parser, tensor->shape, MAX_FILE_RANK, &tensor->rank));
+            has_shape = true;
+        } else if (!ends && strcmp(key, "data_offsets") == 0) {
+            TRY(read_numbers(parser, span, 2, &ends));
+        } else {
+            return expected(parser, "only dtype, shape and data_offsets");
+        }
+    } while (take(parser, ','));
+    if (!code || !has_shape || ends != 2 || span[1] < span[0])
+        return expected(parser, "a dtype, a shape and two rising data_offsets");
+    if (!dtype_from_code(code, &tensor->dtype))
+        return error_set(parser->err, FEEDFS_ERR_DATA, "tensor '%s' has the unknown dtype '%s'", tensor->name,
+                         code);
+    tensor->offset = LENGTH_BYTES + (uint64_t)(parser->end - parser->start) + span[0];
+    tensor->size = span[1] - span[0];
+    return need(parser, '}');
+}
+
+static struct file_tensor *add_tensor(struct batch_file *file)
+{
+    if (file->tensor_count == file->tensors_capacity) {
+        size_t capacity = max_u64(8, 2 * file->tensors_capacity);
+        struct file_tensor *grown = reallocarray(file->tensors, capacity, sizeof *grown);
+        if (!grown)
+            return NULL;
+        file->tensors = grown;
+        file->tensors_capacity = capacity;
+    }
+    return &file->tensors[file->tensor_count++];
+}
+
+static feedfs_status read_members(struct parser *parser, struct batch_file *file)
+{
+    TRY(need(parser, '{'));
+    do {
+        const char *name;
+        TRY(read_key(parser, &name));
+        if (strcmp(name, "__metadata__") == 0) {
+            TRY(read_metadata(parser));
+            continue;
+        }
+        struct file_tensor *tensor = add_tensor(file);
+        if (!tensor)
+            return error_nomem(parser->err);
+        *tensor = (struct file_tensor){.name = name};
+        TRY(read_tensor(parser, tensor));
+    } while (take(parser, ','));
+    TRY(need(parser, '}'));
+    skip_spaces(parser);
+    return parser->at == parser->end ? FEEDFS_OK : expected(parser, "only spaces");
+}
+
+static bool whole_number(const char *text, uint64_t *value)
+{
+    if (!text)
+        return false;
+    struct slice digits = slice_of(text);
+    return scan_number(digits.data, digits.data + digits.size, value) == digits.data + digits.size;
+}
+
+static feedfs_status keep_metadata(const struct parser *parser, struct batch_file *file)
+{
+    if (!parser->format)
+        return error_set(parser->err, FEEDFS_ERR_DATA, "a safetensors file, but not a feedfs batch");
+    if (strcmp(parser->format, BATCH_FORMAT) != 0)
+        return error_set(parser->err, FEEDFS_ERR_DATA,
+                         "the file's format is '%s', and this version of feedfs reads '" BATCH_FORMAT "'",
+                         parser->format);
+    if (!whole_number(parser->epoch, &file->epoch) || !whole_number(parser->batch, &file->batch) ||
+        !whole_number(parser->rows, &file->rows) || !parser->traits)
+        return error_set(parser->err, FEEDFS_ERR_DATA,
+                         "damaged batch header: its metadata lacks a valid epoch, batch, rows or tensors");
+    file->traits = parser->traits;
+    return FEEDFS_OK;
+}
+
+static feedfs_status check_shape(const struct file_tensor *tensor, feedfs_error *err)
+{
+    uint64_t element = dtype_size(tensor->dtype), size = element;
+    for (unsigned axis = 0; axis < tensor->rank; axis++)
+        size = saturating_product(size, tensor->shape[axis]);
+    if (size != tensor->size || tensor->offset % element != 0)
+        return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: tensor '%s' %s", tensor->name,
+                         size != tensor->size ? "has a shape that does not match its size" : "is misaligned");
+    return FEEDFS_OK;
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct file_tensor *a = left, *b = right;
+    if (a->offset != b->offset)
+        return a->offset < b->offset ? -1 : 1;
+    return (a->size > b->size) - (a->size < b->size);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct file_tensor *)left)->name, ((const struct file_tensor *)right)->name);
+}
+
+/* Where the data ends if each tensor starts where the one before it ends, and otherwise 0. */
+static uint64_t end_of_run(const struct file_tensor *tensors, size_t count, uint64_t at)
+{
+    for (size_t i = 0; i < count; at += tensors[i++].size) {
+        if (tensors[i].offset != at)
+            return 0;
+    }
+    return at;
+}
+
+/* A name that two tensors at most `reach` apart share, or NULL. */
+static const char *repeated_name(const struct file_tensor *tensors, size_t count, size_t reach)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = i + 1; j < count && j <= i + reach; j++) {
+            if (strcmp(tensors[i].name, tensors[j].name) == 0)
+                return tensors[i].name;
+        }
+    }
+    return NULL;
+}
+
+static feedfs_status check_tensors(const struct batch_file *file, uint64_t size, feedfs_error *err)
+{
+    size_t count = file->tensor_count;
+    for (size_t i = 0; i < count; i++)
+        TRY(check_shape(&file->tensors[i], err));
+    uint64_t end = end_of_run(file->tensors, count, file->data_offset);
+    const char *twice = count <= FEW_TENSORS ? repeated_name(file->tensors, count, count) : NULL;
+    if (count > FEW_TENSORS || (count > 0 && !end)) {
+        struct file_tensor *sorted = malloc(count * sizeof *sorted);
+        if (!sorted)
+            return error_nomem(err);
+        memcpy(sorted, file->tensors, count * sizeof *sorted);
+        qsort(sorted, count, sizeof *sorted, by_place);
+        end = end_of_run(sorted, count, file->data_offset);
+        qsort(sorted, count, sizeof *sorted, by_name);
+        twice = repeated_name(sorted, count, 1);
+        free(sorted);
+    }
+    if (twice)
+        return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: two tensors are named '%s'", twice);
+    if (!end)
+        return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: its tensors overlap or leave gaps");
+    if (end != size)
+        return error_set(err, FEEDFS_ERR_DATA,
+                         "the file %s: it has %" PRIu64 " bytes and should have %" PRIu64,
+                         size < end ? "is cut short" : "is too long", size, end);
+    return FEEDFS_OK;
+}
+
+/* `head` is the first `available` bytes of a file of `size`. */
+static feedfs_status measure_header(const uint8_t *head, size_t available, uint64_t size, uint64_t *length,
+                                    feedfs_error *err)
+{
+    if (available <= LENGTH_BYTES || head[LENGTH_BYTES] != '{' || load_u64(head) > MAX_HEADER_BYTES)
+        return error_set(err, FEEDFS_ERR_DATA, "not a batch file: it has no safetensors header");
+    *length = load_u64(head);
+    if (*length > size - LENGTH_BYTES)
+        return error_set(err, FEEDFS_ERR_DATA, "the file is cut short: it ends inside its header");
+    return FEEDFS_OK;
+}
+
+static feedfs_status parse_header(struct batch_file *file, struct slice json, uint64_t size,
+                                  feedfs_error *err)
+{
+    if (file->strings_capacity <= json.size) {
+        char *grown = realloc(file->strings, json.size + 1);
+        if (!grown)
+            return error_nomem(err);
+        file->strings = grown;
+        file->strings_capacity = json.size + 1;
+    }
+    struct parser parser = {.start = json.data,
+                            .at = json.data,
+                            .end = json.data + json.size,
+                            .strings = file->strings,
+                            .err = err};
+    file->tensor_count = 0;
+    file->data_offset = LENGTH_BYTES + json.size;
+    TRY(read_members(&parser, file));
+    TRY(keep_metadata(&parser, file));
+    return check_tensors(file, size, err);
+}
+
+feedfs_status batch_file_parse(struct batch_file *file, struct slice bytes, feedfs_error *err)
+{
+    uint64_t length;
+    TRY(measure_header(bytes.data, bytes.size, bytes.size, &length, err));
+    return parse_header(file, (struct slice){bytes.data + LENGTH_BYTES, length}, bytes.size, err);
+}
+
+static feedfs_status read_start(int fd, uint8_t *buffer, size_t size, feedfs_error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, buffer + done, size - done, (off_t)done);
+        if (got == 0)
+            return error_set(err, FEEDFS_ERR_DATA, "the file was cut short while it was being read");
+        if (got < 0 && errno != EINTR)
+            return error_sys(err, errno, "cannot read the header");
+        done += got < 0 ? 0 : (size_t)got;
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status batch_file_read(struct batch_file *file, int fd, uint64_t size, feedfs_error *err)
+{
+    uint8_t head[4096];
+    uint64_t available = min_u64(size, sizeof head), length;
+    TRY(read_start(fd, head, available, err));
+    TRY(measure_header(head, available, size, &length, err));
+    if (LENGTH_BYTES + length <= available)
+        return parse_header(file, (struct slice){head + LENGTH_BYTES, length}, size, err);
+    uint8_t *whole = malloc(LENGTH_BYTES + length);
+    if (!whole)
+        return error_nomem(err);
+    feedfs_status status = read_start(fd, whole, LENGTH_BYTES + length, err);
+    if (status == FEEDFS_OK)
+        status = parse_header(file, (struct slice){whole + LENGTH_BYTES, length}, size, err);
+    free(whole);
+    return status;
+}
+
+void batch_file_free(struct batch_file *file)
+{
+    free(file->tensors);
+    free(file->strings);
+    *file = (struct batch_file){0};
+}
+
+const struct file_tensor *batch_file_find(const struct batch_file *file, const char *name)
+{
+    for (size_t i = 0; i < file->tensor_count; i++) {
+        if (strcmp(file->tensors[i].name, name) == 0)
+            return &file->tensors[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,73 @@
+/* Reading a batch file's header. Nothing in the file is trusted. Messages do not name it: the caller does. */
+#ifndef FEEDFS_CODEC_BATCH_FILE_H
+#define FEEDFS_CODEC_BATCH_FILE_H
+
+#include "codec/arena.h"
+#include "codec/bounds.h"
+#include "codec/dtype.h"
+
+#define BATCH_FORMAT "feedfs-1"
+#define MAX_HEADER_BYTES 100000000 /* safetensors' own limit */
+#define MAX_FILE_RANK (MAX_RANK + 1)
+
+struct file_tensor {
+    const char *name; /* UTF-8 */
+    feedfs_dtype dtype;
+    unsigned rank;
+    uint64_t shape[MAX_FILE_RANK]; /* each at most INT64_MAX */
+    uint64_t offset, size;         /* in bytes, from the start of the file; aligned for the dtype */
+};
+
+/* Starts as {0}. It borrows nothing from the file, and parsing into it again reuses its memory. */
+struct batch_file {
+    struct file_tensor *tensors; /* in the header's order; together they cover the data exactly */
+    size_t tensor_count;
+    uint64_t epoch, batch, rows;
+    uint64_t data_offset;
+    const char *traits; /* the JSON text of the metadata's `tensors`; batch_file_traits reads it */
+
+    char *strings;
+    size_t strings_capacity, tensors_capacity;
+};
+
+/* `bytes` is the whole file, of which only the header is touched. */
+feedfs_status batch_file_parse(struct batch_file *file, struct slice bytes, feedfs_error *err);
+
+/* The same for the first `size` bytes of `fd`, with pread. */
+feedfs_status batch_file_read(struct batch_file *file, int fd, uint64_t size, feedfs_error *err);
+
+/* Leaves it {0}. */
+void batch_file_free(struct batch_file *file);
+
+/* NULL if there is none. */
+const struct file_tensor *batch_file_find(const struct batch_file *file, const char *name);
+
+enum trait_kind { TRAIT_GENERATED, TRAIT_NUMBERS, TRAIT_STRING, TRAIT_PICTURE };
+enum trait_layout { TRAIT_NO_LAYOUT, TRAIT_HW, TRAIT_HWC, TRAIT_CHW };
+
+/* None, one for all channels, or one for each. */
+struct trait_list {
+    const double *values;
+    size_t count;
+};
+
+/* (x * scale - mean) / std, in this layout. */
+struct trait_form {
+    enum trait_layout layout;
+    struct trait_list scale, mean, std;
+};
+
+struct tensor_traits {
+    enum trait_kind kind;     /* TRAIT_GENERATED where the metadata is silent: x.offsets, valid and such */
+    struct trait_form stored; /* what has been done to the values */
+    bool is_deferred;
+    struct trait_form deferred; /* what is left to the GPU, before the cast to `deferred_dtype` */
+    feedfs_dtype deferred_dtype;
+};
+
+/* One entry for each of the file's tensors, in `arena`. Too slow for every batch: the result holds for all
+ * files with the same `traits` text and tensor names. Lists are not checked against shapes. */
+feedfs_status batch_file_traits(const struct batch_file *file, struct arena *arena,
+                                const struct tensor_traits **out, feedfs_error *err);
+
+#endif
