@@ -14,6 +14,12 @@
 #define MAX_WORLD_SIZE (UINT64_C(1) << 24)
 #define MAX_PICTURE_PIXELS (UINT64_C(1) << 28)
 #define MAX_SPEC_BYTES (UINT64_C(1) << 24)
+#define MAX_SPEC_NODES (UINT64_C(1) << 21)   /* keys and values, with aliases expanded */
+#define MAX_SPEC_TENSORS (UINT64_C(1) << 19) /* summed over the views */
+#define MAX_SPEC_DEPTH 32
+#define MAX_VIEWS 4096
+#define MAX_VIEW_NAME 200
+#define MAX_VOCABULARY_BYTES (UINT64_C(1) << 31)
 #define MAX_FEATURES 65535 /* that one view reads; also its tensors */
 #define MAX_STEPS 32
 #define MAX_RANK 8 /* axes of one row */

@@ -85,6 +85,7 @@ struct spec_step {
     int64_t classes;         /* one_hot, multi_hot */
 
     const char *vocabulary_file; /* lookup, as written */
+    const char *vocabulary_path; /* absolute */
     const struct vocabulary *vocabulary;
     int64_t oov_buckets; /* (1); with 0, an unknown value is a bad record */
 };
