@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "codec/kernels/tables.h"
+#include "codec/kernels/avx2.h"
 
 static const struct kernels plain = {
     .level = SIMD_NONE,
@@ -13,8 +13,43 @@ static const struct kernels plain = {
     .log1p = plain_log1p,
 };
 
+#ifdef __x86_64__
+#include <cpuid.h>
+
+static const struct kernels avx2 = {
+    .level = SIMD_AVX2,
+    .name = "avx2",
+    .crc32c = avx2_crc32c,
+    .count_varints = avx2_count_varints,
+    .decode_varints = avx2_decode_varints,
+    .cast = avx2_cast,
+    .rescale = avx2_rescale,
+    .log1p = avx2_log1p,
+};
+
+static bool has_f16c(void)
+{
+#if defined(__clang__) || __GNUC__ < 11
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+#else
+    return __builtin_cpu_supports("f16c");
+#endif
+}
+
+static bool runs_avx2(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+           __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt") && has_f16c();
+}
+#endif
+
 const struct kernels *kernels_at(enum simd_level level)
 {
+#ifdef __x86_64__
+    if (level == SIMD_AVX2 && runs_avx2())
+        return &avx2;
+#endif
     return level == SIMD_NONE ? &plain : NULL;
 }
 

@@ -6,9 +6,10 @@
 
 #define EACH_DTYPE(X)                                                                                        \
     X(FEEDFS_BOOL)                                                                                           \
-    X(FEEDFS_UINT8) X(FEEDFS_INT8) X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_UINT32) X(FEEDFS_INT32)         \
-        X(FEEDFS_UINT64) X(FEEDFS_INT64) X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32)              \
-            X(FEEDFS_FLOAT64)
+    X(FEEDFS_UINT8)                                                                                          \
+    X(FEEDFS_INT8)                                                                                           \
+    X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_UINT32) X(FEEDFS_INT32) X(FEEDFS_UINT64) X(FEEDFS_INT64)       \
+        X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
 
 SPECIALIZED bool is_signed(feedfs_dtype dtype)
 {
