@@ -50,7 +50,7 @@ struct permutation {
     uint64_t size;
     uint32_t left, right; /* the two digits' ranges: left * right >= size */
     int rounds;
-    uint32_t keys[PERMUTATION_MAX_ROUNDS];
+    uint64_t keys[PERMUTATION_MAX_ROUNDS];
 };
 
 void permutation_init(struct permutation *permutation, uint64_t size, uint64_t key);

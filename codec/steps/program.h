@@ -33,6 +33,9 @@ struct op *program_add(struct program *program, const struct spec_step *step, op
 /* Appends `shape` to the axes of `type`. A spec error past MAX_RANK. */
 feedfs_status type_append(struct type *type, const struct spec_shape *shape, feedfs_error *err);
 
+/* A spec error unless there is one number, or one for each place along the axis. */
+feedfs_status check_last_axis(const struct spec_numbers *numbers, int64_t last_dim, feedfs_error *err);
+
 /* The arguments of a scale or normalize step, for a last axis of `last_dim` (1 if there is none). */
 feedfs_status rescale_from_step(struct rescale *out, const struct spec_step *step, int64_t last_dim,
                                 struct arena *memory, feedfs_error *err);
@@ -45,6 +48,12 @@ step_compiler compile_decode_raw, compile_decode_tensor, compile_decode_wav, com
 step_compiler compile_decode_image, compile_geometry;
 step_compiler compile_rescale, compile_log1p, compile_arithmetic;
 step_compiler compile_bucketize, compile_one_hot, compile_multi_hot, compile_hash, compile_lookup;
+
+/* Adds the op that makes a ragged level of uint8 of strings that no step decoded. */
+feedfs_status compile_string_bytes(struct program *program, feedfs_error *err);
+
+/* Adds the op to another dtype of numbers. */
+void compile_cast(struct program *program, const struct spec_step *step, feedfs_dtype dtype);
 
 /* What is done to pictures in the one pass that makes numbers of them. */
 struct picture_finish {

@@ -55,4 +55,18 @@ static inline int type_ragged_axes(const struct type *type)
     return count;
 }
 
+static inline int64_t type_last_dim(const struct type *type)
+{
+    return type->rank ? type->dims[type->rank - 1] : 1;
+}
+
+/* The product of the fixed axes from `axis` on. */
+static inline uint64_t type_items_from(const struct type *type, int axis)
+{
+    uint64_t items = 1;
+    for (; axis < type->rank; axis++)
+        items = type->dims[axis] == DIM_RAGGED ? items : saturating_product(items, type->dims[axis]);
+    return items;
+}
+
 #endif
