@@ -1,0 +1,240 @@
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "fs/handoff/server.h"
+
+/* One batch that a client has asked for. */
+struct order {
+    struct request request; /* first, so that a request is its order */
+    struct handoff *server;
+    struct connection *connection; /* NULL once nobody wants the reply */
+    struct order *next;
+    uint64_t id;
+    bool with_anchor, is_done;
+    struct batch *batch;
+    feedfs_error error; /* if done with no batch */
+};
+
+/* Needs the lock. */
+static void free_order(struct order *order)
+{
+    struct handoff *server = order->server;
+    batch_release(order->batch);
+    free(order);
+    if (--server->orders == 0)
+        pthread_cond_signal(&server->idle);
+}
+
+static void free_connection(struct connection *connection)
+{
+    unforked_close(&connection->socket);
+    free(connection);
+}
+
+int replies_send(const struct connection *connection, struct handoff_reply *reply, const int *fds,
+                 size_t fd_count, const feedfs_error *error)
+{
+    struct iovec body = {reply, HANDOFF_REPLY_HEAD};
+    struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
+    union handoff_descriptors control;
+    if (error) {
+        size_t size = strlen(error->message);
+        reply->status = error->status;
+        reply->sys_errno = error->sys_errno;
+        memcpy(reply->message, error->message, size);
+        body.iov_len += size;
+    } else {
+        memset(&control, 0, sizeof control);
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type = SCM_RIGHTS;
+        control.header.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
+        memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof(int));
+    }
+    return sendmsg(connection->socket.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? errno : 0;
+}
+
+static int send_order(const struct connection *connection, struct order *order)
+{
+    struct handoff_reply reply = {.id = order->id};
+    int ticket;
+    if (order->batch && batch_ticket(order->batch, &ticket, &order->error) == FEEDFS_OK) {
+        struct batch_slot slot = batch_slot(order->batch);
+        reply.size = batch_bytes(order->batch).size;
+        reply.slot = slot.id;
+        reply.capacity = slot.capacity;
+        /* Counted first, so that a reader that has its batch finds it in the stats. */
+        order->server->sent++;
+        int failure =
+            replies_send(connection, &reply, (int[]){ticket, slot.anchor}, 1 + order->with_anchor, NULL);
+        close(ticket);
+        if (failure)
+            order->server->sent--;
+        if (failure != ETOOMANYREFS)
+            return failure;
+        error_format(
+            &order->error, FEEDFS_ERR_IO, failure,
+            "too many batches are on their way to readers; raise the limit on open files (ulimit -n)");
+    }
+    return replies_send(connection, &reply, NULL, 0, &order->error);
+}
+
+static void watch(struct connection *connection, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.ptr = connection};
+    epoll_ctl(connection->server->poller.fd, EPOLL_CTL_MOD, connection->socket.fd, &event);
+}
+
+static struct order *pop(struct connection *connection)
+{
+    struct order *order = connection->first;
+    connection->first = order->next;
+    connection->pending--;
+    return order;
+}
+
+static void put_back(struct connection *connection, struct order *order)
+{
+    order->next = connection->first;
+    if (!connection->first)
+        connection->last = order;
+    connection->first = order;
+    connection->pending++;
+}
+
+/* Sends the replies that are ready, in order. Needs the lock, and lets go of it meanwhile. */
+static void flush(struct connection *connection)
+{
+    pthread_mutex_t *lock = &connection->server->lock;
+    if (connection->is_sending)
+        return;
+    connection->is_sending = true;
+    while (connection->first && connection->first->is_done) {
+        struct order *order = pop(connection);
+        pthread_mutex_unlock(lock);
+        int failure = send_order(connection, order);
+        pthread_mutex_lock(lock);
+        if (failure == EAGAIN && !connection->is_closed) {
+            put_back(connection, order);
+            watch(connection, EPOLLIN | EPOLLOUT);
+            break;
+        }
+        free_order(order);
+        if (failure)
+            shutdown(connection->socket.fd, SHUT_RDWR); /* which the server's thread then sees */
+    }
+    connection->is_sending = false;
+    if (connection->is_closed)
+        free_connection(connection);
+}
+
+static void finish_order(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    struct order *order = (struct order *)request;
+    pthread_mutex_t *lock = &order->server->lock;
+    pthread_mutex_lock(lock);
+    order->batch = batch;
+    if (!batch)
+        order->error = *err;
+    order->is_done = true;
+    if (order->connection)
+        flush(order->connection);
+    else
+        free_order(order);
+    pthread_mutex_unlock(lock);
+}
+
+/* Needs the lock. */
+static void cancel_orders(struct connection *connection)
+{
+    while (connection->first) {
+        struct order *order = pop(connection);
+        order->connection = NULL;
+        if (order->is_done || engine_cancel(order->server->engine, &order->request))
+            free_order(order);
+    }
+}
+
+static bool enqueue(struct connection *connection, struct order *order)
+{
+    pthread_mutex_lock(&connection->server->lock);
+    /* The one more is an order from before a restart, which its sender may have put back. */
+    bool has_room = connection->pending < HANDOFF_MAX_PENDING + 1;
+    if (has_room) {
+        *(connection->first ? &connection->last->next : &connection->first) = order;
+        connection->last = order;
+        connection->pending++;
+        connection->server->orders++;
+    }
+    pthread_mutex_unlock(&connection->server->lock);
+    return has_room;
+}
+
+static bool order_one(struct connection *connection, const struct handoff_ask *ask, uint32_t index)
+{
+    uint64_t batch;
+    if (__builtin_add_overflow(ask->batch, saturating_product(ask->stride, index), &batch))
+        return false;
+    struct order *order = malloc(sizeof *order);
+    if (!order)
+        return false;
+    *order = (struct order){
+        .request = {.name = {connection->view, ask->epoch, batch},
+                    .reader = connection->reader,
+                    .stride = ask->stride,
+                    .no_prefetch = ask->stride == 0,
+                    .early = index > 0 || !(ask->flags & HANDOFF_WAITING),
+                    .done = finish_order},
+        .server = connection->server,
+        .connection = connection,
+        .id = ask->id + index,
+        .with_anchor = ask->flags & HANDOFF_ANCHORS,
+    };
+    if (!enqueue(connection, order)) {
+        free(order);
+        return false;
+    }
+    engine_request(connection->server->engine, &order->request);
+    return true;
+}
+
+bool replies_order(struct connection *connection, const struct handoff_ask *ask)
+{
+    struct handoff *server = connection->server;
+    if (ask->count > HANDOFF_MAX_PENDING)
+        return false;
+    if (ask->waited_ns)
+        engine_count_wait(server->engine, ask->waited_ns);
+    if (ask->flags & HANDOFF_RESTART) {
+        pthread_mutex_lock(&server->lock);
+        cancel_orders(connection);
+        pthread_mutex_unlock(&server->lock);
+    }
+    for (uint32_t i = 0; i < ask->count; i++) {
+        if (!order_one(connection, ask, i))
+            return false;
+    }
+    return true;
+}
+
+void replies_resume(struct connection *connection)
+{
+    pthread_mutex_t *lock = &connection->server->lock;
+    pthread_mutex_lock(lock);
+    watch(connection, EPOLLIN);
+    flush(connection);
+    pthread_mutex_unlock(lock);
+}
+
+void replies_close(struct connection *connection)
+{
+    pthread_mutex_t *lock = &connection->server->lock;
+    pthread_mutex_lock(lock);
+    cancel_orders(connection);
+    connection->is_closed = true;
+    if (!connection->is_sending)
+        free_connection(connection);
+    pthread_mutex_unlock(lock);
+}
