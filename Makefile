@@ -1,7 +1,18 @@
-# `make` builds into $(BUILD). Each file under tools/make/ adds one group of targets.
+# `make` builds into $(BUILD), and `make help` lists the other targets. Each file under tools/make/ adds a group.
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
+JOBS ?= $(shell nproc)
+
+# Commands are shown with V=1. Otherwise a step says one short line, or nothing under `make -s`.
+ifndef V
+.SILENT:
+say = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,echo '$(1)')
+endif
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+
+# For the second half of a target that installs packages first, which pkg-config must then be asked about anew.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 PACKAGES := libisal libzstd libxxhash yaml-0.1 jansson libjpeg libpng libwebp
 
@@ -21,21 +32,28 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 CORE := $(BUILD)/libcore.a
 CORE_SOURCES := $(filter-out fs/mount/%,$(call sources,codec cache fs))
 
-.PHONY: all clean
+.PHONY: all clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
-all: $(CORE)
+all: $(CORE) ## build the programs and libraries; installs nothing
 
-$(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
+$(BUILD)/%.o: %.c | $(BUILD)/packages-found
+	$(call say,compile $<)
+	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
 $(CORE): $(call objects,$(CORE_SOURCES))
 	$(RM) $@
 	$(AR) rcsT $@ $^
 
-clean:
+clean: ## remove what was built
 	$(RM) -r $(BUILD)
 
-include $(sort $(wildcard tools/make/*.mk))
+help:
+	grep -hE '^[a-z-]+:.* ## ' Makefile tools/make/*.mk | sed 's/:.* ## /:/' | \
+		awk -F: '{printf "make %-17s%s\n", $$1, $$2}'
+
+# These use what the other files define.
+LAST_FILES := $(wildcard $(addprefix tools/make/,setup.mk test.mk lint.mk install.mk))
+include $(filter-out $(LAST_FILES),$(sort $(wildcard tools/make/*.mk))) $(LAST_FILES)
 -include $(shell find $(addprefix $(BUILD)/,codec cache fs tools tests) -name '*.d' 2>/dev/null)

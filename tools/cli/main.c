@@ -15,6 +15,7 @@
     /* preparing a spec */ \
     /* the cache */ \
     /* records */ \
+    X(write) \
     /* looking inside */
 /* clang-format on */
 

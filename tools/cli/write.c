@@ -1,0 +1,169 @@
+/* feedfs write: JSON lines to a TFRecord file, which appears whole or not at all. */
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/cli/command.h"
+#include "tools/cli/output.h"
+#include "tools/cli/progress.h"
+#include "tools/records/encode.h"
+#include "tools/records/input.h"
+#include "tools/records/sink.h"
+
+struct job {
+    const char *name;      /* OUT as typed */
+    char target[PATH_MAX]; /* with a link followed */
+    mode_t mode;
+    FILE *spool; /* the input, kept for the second pass */
+    struct encoder encoder;
+    uint64_t records;
+};
+
+static feedfs_status cannot_write(const struct job *job, feedfs_error *err)
+{
+    return error_sys(err, errno, "cannot write %s", job->name);
+}
+
+static feedfs_status choose_target(struct job *job, bool force, feedfs_error *err)
+{
+    struct stat existing;
+    if (strcmp(job->name, "-") == 0)
+        return error_set(err, FEEDFS_ERR_USAGE, "OUT is the file to write; the JSON comes on standard input");
+    if (stat(job->name, &existing) != 0) {
+        if (errno != ENOENT)
+            return cannot_write(job, err);
+        mode_t mask = umask(0);
+        umask(mask);
+        job->mode = 0666 & ~mask;
+        snprintf(job->target, sizeof job->target, "%s", job->name);
+        return FEEDFS_OK;
+    }
+    if (!S_ISREG(existing.st_mode))
+        return error_set(err, FEEDFS_ERR_USAGE, "%s is not a plain file; name one, such as train.tfrecord",
+                         job->name);
+    if (existing.st_size > 0 && !force)
+        return error_set(err, FEEDFS_ERR_IO, "%s exists already; --force replaces it", job->name);
+    job->mode = existing.st_mode & 0777;
+    return realpath(job->name, job->target) ? FEEDFS_OK : cannot_write(job, err);
+}
+
+/* A hidden file beside the target: /tmp may be small, and a rename cannot cross file systems. */
+static feedfs_status open_temporary(const struct job *job, char path[PATH_MAX], FILE **file,
+                                    feedfs_error *err)
+{
+    char folder[PATH_MAX];
+    memcpy(folder, job->target, sizeof folder);
+    snprintf(path, PATH_MAX, "%s/.feedfs-write-XXXXXX", dirname(folder));
+    int fd = mkstemp(path);
+    if (fd < 0)
+        return cannot_write(job, err);
+    *file = fdopen(fd, "w+");
+    if (*file)
+        return FEEDFS_OK;
+    close(fd);
+    unlink(path);
+    return error_nomem(err);
+}
+
+/* Without a sink this is the first pass. `out` is the file that the pass writes. */
+static feedfs_status encode_all(struct job *job, struct input *input, struct sink *sink, FILE *out,
+                                feedfs_error *err)
+{
+    for (job->records = 0; !cli_interrupted() && !ferror(out); job->records++) {
+        json_t *object;
+        TRY(input_next(input, &object, err));
+        if (!object)
+            return FEEDFS_OK;
+        struct slice record;
+        feedfs_status status = encoder_encode(&job->encoder, object, &record, err);
+        json_decref(object);
+        if (status != FEEDFS_OK) {
+            error_prefix(err, "line %" PRIu64, input->first_line);
+            return status;
+        }
+        if (sink)
+            sink_add(sink, record);
+    }
+    return ferror(out) ? cannot_write(job, err) : error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
+}
+
+static feedfs_status take_input(struct job *job, feedfs_error *err)
+{
+    char path[PATH_MAX];
+    TRY(open_temporary(job, path, &job->spool, err));
+    unlink(path);
+    if (isatty(STDIN_FILENO))
+        cli_say("type one record a line, such as {\"label\": 3}, and end with Ctrl-D");
+    TRY(encode_all(job, &(struct input){.file = stdin, .copy = job->spool}, NULL, job->spool, err));
+    if (ferror(job->spool) || fseek(job->spool, 0, SEEK_SET) != 0)
+        return cannot_write(job, err);
+    return FEEDFS_OK;
+}
+
+static feedfs_status fill(struct job *job, FILE *file, feedfs_error *err)
+{
+    const char *suffix = strrchr(job->name, '.');
+    struct sink *sink = sink_new(file, suffix && strcasecmp(suffix, ".gz") == 0);
+    if (!sink)
+        return error_nomem(err);
+    feedfs_status status = encode_all(job, &(struct input){.file = job->spool}, sink, file, err);
+    sink_finish(sink);
+    TRY(status);
+    fchmod(fileno(file), job->mode); /* some file systems have no modes */
+    return fflush(file) || ferror(file) || fsync(fileno(file)) ? cannot_write(job, err) : FEEDFS_OK;
+}
+
+static feedfs_status write_target(struct job *job, feedfs_error *err)
+{
+    char path[PATH_MAX];
+    FILE *file;
+    cli_catch_interrupts();
+    TRY(open_temporary(job, path, &file, err));
+    feedfs_status status = fill(job, file, err);
+    bool closed = fclose(file) == 0;
+    if (status == FEEDFS_OK && (!closed || rename(path, job->target) != 0))
+        status = cannot_write(job, err);
+    if (status != FEEDFS_OK)
+        unlink(path);
+    return status;
+}
+
+static feedfs_status write_all(struct job *job, bool force, feedfs_error *err)
+{
+    TRY(choose_target(job, force, err));
+    TRY(take_input(job, err));
+    /* An empty pipe is how the failure of the command before it looks. */
+    if (job->records == 0)
+        return error_set(err, FEEDFS_ERR_DATA, "no records on standard input, so %s was not written",
+                         job->name);
+    return write_target(job, err);
+}
+
+static feedfs_status run(struct invocation *call, feedfs_error *err)
+{
+    struct job job = {.name = call->arguments[0]};
+    signal(SIGXFSZ, SIG_IGN);
+    feedfs_status status = write_all(&job, cli_given(call, "force"), err);
+    if (job.spool)
+        fclose(job.spool);
+    encoder_free(&job.encoder);
+    return status;
+}
+
+const struct command command_write = {
+    .name = "write",
+    .usage = "OUT",
+    .summary = "write JSON lines from standard input to a TFRecord file",
+    .details = "Each line is one record: an object whose members are numbers, strings or lists of\n"
+               "them, as `feedfs records` prints. A feature is float if any of its numbers has a\n"
+               "decimal point. {\"base64\": \"...\"} is a binary string, and a list of lists is a\n"
+               "SequenceExample's feature list. An OUT that ends in .gz is compressed.",
+    .example = "echo '{\"label\": 3, \"x\": [0.5, 1.5], \"name\": \"cat\"}' | feedfs write train.tfrecord",
+    .options = (const struct cli_option[]){{"force", NULL, "replace OUT if it exists", 0}, {0}},
+    .run = run,
+};

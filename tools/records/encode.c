@@ -1,0 +1,280 @@
+#include "tools/records/encode.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "codec/bounds.h"
+#include "tools/records/base64.h"
+#include "tools/records/example.pb-c.h"
+
+/* A Feature together with the list that it points to. */
+struct built_feature {
+    Pb__Feature feature;
+    union {
+        Pb__Strings strings;
+        Pb__Floats floats;
+        Pb__Integers integers;
+    };
+};
+
+/* The value of an object whose one key is `key`, or NULL. */
+static json_t *tagged(json_t *value, const char *key)
+{
+    return json_object_size(value) == 1 ? json_object_get(value, key) : NULL;
+}
+
+/* One value stands for a list of one. */
+static size_t value_count(json_t *values)
+{
+    return json_is_array(values) ? json_array_size(values) : 1;
+}
+
+static json_t *value_at(json_t *values, size_t index)
+{
+    return json_is_array(values) ? json_array_get(values, index) : values;
+}
+
+static struct slice string_bytes(json_t *string)
+{
+    return (struct slice){(const uint8_t *)json_string_value(string), json_string_length(string)};
+}
+
+static feedfs_status value_kind(json_t *value, enum feature_kind *kind, feedfs_error *err)
+{
+    if (json_is_integer(value) || json_is_boolean(value))
+        *kind = FEATURE_INT64;
+    else if (json_is_real(value) || json_is_string(tagged(value, "float")))
+        *kind = FEATURE_FLOAT;
+    else if (json_is_string(value) || json_is_string(tagged(value, "base64")))
+        *kind = FEATURE_BYTES;
+    else if (json_is_null(value))
+        return error_set(err, FEEDFS_ERR_DATA, "a list cannot hold null; write NaN or another value there");
+    else if (json_is_array(value))
+        return error_set(err, FEEDFS_ERR_DATA, "lists nest two deep at most; flatten the inner ones");
+    else
+        return error_set(err, FEEDFS_ERR_DATA,
+                         "features do not nest: give each member a name of its own, such as \"image/width\". "
+                         "An object is {\"base64\": TEXT}, {\"steps\": LIST}, or a LIST under \"int64\", "
+                         "\"float\" or \"bytes\"");
+    return FEEDFS_OK;
+}
+
+/* Widens `kind` to hold every value; false in `fits` if text meets numbers. */
+static feedfs_status widen(enum feature_kind *kind, json_t *values, bool *fits, feedfs_error *err)
+{
+    *fits = true;
+    for (size_t i = 0; i < value_count(values) && *fits; i++) {
+        enum feature_kind next;
+        TRY(value_kind(value_at(values, i), &next, err));
+        *fits = *kind == FEATURE_ABSENT || (*kind == FEATURE_BYTES) == (next == FEATURE_BYTES);
+        if (*kind != FEATURE_FLOAT)
+            *kind = next;
+    }
+    return FEEDFS_OK;
+}
+
+static int64_t integer_value(json_t *value)
+{
+    return json_is_boolean(value) ? json_is_true(value) : json_integer_value(value);
+}
+
+static feedfs_status special_float(const char *word, float *out, feedfs_error *err)
+{
+    size_t prefix = strlen(FORM_OTHER_NAN);
+    uint32_t bits = 0;
+    if (strcmp(word, "nan") == 0)
+        bits = FORM_USUAL_NAN;
+    else if (strncmp(word, FORM_OTHER_NAN, prefix) == 0 && strlen(word) == prefix + 8)
+        bits = strtoul(word + prefix, NULL, 16);
+    store_u32(out, bits);
+    if (strcmp(word + (*word == '-'), "inf") == 0)
+        *out = *word == '-' ? -INFINITY : INFINITY;
+    if (isfinite(*out))
+        return error_set(err, FEEDFS_ERR_DATA, "\"%.40s\" is not \"nan\", \"inf\" or \"-inf\"", word);
+    return FEEDFS_OK;
+}
+
+static feedfs_status float_value(json_t *value, float *out, feedfs_error *err)
+{
+    if (json_is_object(value))
+        return special_float(json_string_value(tagged(value, "float")), out, err);
+    *out = json_is_real(value) ? (float)json_real_value(value) : (float)integer_value(value);
+    if (isinf(*out))
+        return error_set(err, FEEDFS_ERR_DATA, "%g does not fit a record's float, which has 32 bits",
+                         json_real_value(value));
+    return FEEDFS_OK;
+}
+
+static ProtobufCBinaryData binary(struct slice bytes)
+{
+    return (ProtobufCBinaryData){.len = bytes.size, .data = (uint8_t *)bytes.data};
+}
+
+static feedfs_status string_value(json_t *value, ProtobufCBinaryData *out, struct arena *arena,
+                                  feedfs_error *err)
+{
+    struct slice bytes = string_bytes(value);
+    if (json_is_object(value))
+        TRY(base64_decode(string_bytes(tagged(value, "base64")), &bytes, arena, err));
+    *out = binary(bytes);
+    return FEEDFS_OK;
+}
+
+static feedfs_status fill_list(struct built_feature *built, enum feature_kind kind, json_t *values,
+                               struct arena *arena, feedfs_error *err)
+{
+    size_t count = value_count(values);
+    void *items = arena_zeroed(arena, count, kind == FEATURE_BYTES ? sizeof(ProtobufCBinaryData) : 8);
+    if (!items)
+        return error_nomem(err);
+    if (kind == FEATURE_BYTES) {
+        pb__strings__init(built->feature.strings = &built->strings);
+        built->feature.kind_case = PB__FEATURE__KIND_STRINGS;
+        built->strings.values = items;
+        built->strings.n_values = count;
+        for (size_t i = 0; i < count; i++)
+            TRY(string_value(value_at(values, i), &built->strings.values[i], arena, err));
+    } else if (kind == FEATURE_FLOAT) {
+        pb__floats__init(built->feature.floats = &built->floats);
+        built->feature.kind_case = PB__FEATURE__KIND_FLOATS;
+        built->floats.values = items;
+        built->floats.n_values = count;
+        for (size_t i = 0; i < count; i++)
+            TRY(float_value(value_at(values, i), &built->floats.values[i], err));
+    } else if (kind == FEATURE_INT64) {
+        pb__integers__init(built->feature.integers = &built->integers);
+        built->feature.kind_case = PB__FEATURE__KIND_INTEGERS;
+        built->integers.values = items;
+        built->integers.n_values = count;
+        for (size_t i = 0; i < count; i++)
+            built->integers.values[i] = integer_value(value_at(values, i));
+    }
+    return FEEDFS_OK;
+}
+
+/* The kind of {"int64": LIST} and its like, with `values` moved to the list; else FEATURE_ABSENT. */
+static enum feature_kind stated_kind(json_t **values)
+{
+    for (enum feature_kind kind = FEATURE_BYTES; kind <= FEATURE_INT64; kind++) {
+        json_t *list = tagged(*values, feature_kind_name(kind));
+        if (json_is_array(list)) {
+            *values = list;
+            return kind;
+        }
+    }
+    return FEATURE_ABSENT;
+}
+
+static feedfs_status build_feature(struct encoder *encoder, const char *key, bool in_lists, json_t *values,
+                                   Pb__Feature **out, feedfs_error *err)
+{
+    struct built_feature *built = arena_alloc(&encoder->scratch, sizeof *built);
+    if (!built)
+        return error_nomem(err);
+    pb__feature__init(*out = &built->feature);
+    if (json_is_null(values))
+        return FEEDFS_OK;
+    enum feature_kind stated = stated_kind(&values);
+    enum feature_kind before = stated ? stated : kinds_get(&encoder->kinds, key, in_lists), kind = before;
+    bool fits;
+    TRY(widen(&kind, values, &fits, err));
+    if (stated && (!fits || kind != stated))
+        return error_set(err, FEEDFS_ERR_DATA, "a value is not %s", feature_kind_name(stated));
+    if (!fits)
+        return error_set(err, FEEDFS_ERR_DATA, "%s; quote all of its values or none",
+                         before == FEATURE_ABSENT  ? "it holds both text and numbers"
+                         : before == FEATURE_BYTES ? "it is a number here, but was text before"
+                                                   : "it is text here, but was a number before");
+    if (kind != before)
+        TRY(kinds_set(&encoder->kinds, key, in_lists, kind, err));
+    return fill_list(built, kind, values, &encoder->scratch, err);
+}
+
+static feedfs_status add_feature(struct encoder *encoder, Pb__Features *features, const char *key,
+                                 struct slice name, json_t *values, feedfs_error *err)
+{
+    Pb__FeatureEntry *entry = arena_alloc(&encoder->scratch, sizeof *entry);
+    if (!entry)
+        return error_nomem(err);
+    pb__feature_entry__init(entry);
+    entry->has_key = true;
+    entry->key = binary(name);
+    features->entries[features->n_entries++] = entry;
+    return build_feature(encoder, key, false, values, &entry->value, err);
+}
+
+static feedfs_status add_list(struct encoder *encoder, Pb__Lists *lists, const char *key, struct slice name,
+                              json_t *steps, feedfs_error *err)
+{
+    Pb__ListEntry *entry = arena_alloc(&encoder->scratch, sizeof *entry);
+    Pb__List *list = arena_alloc(&encoder->scratch, sizeof *list);
+    Pb__Feature **built = arena_zeroed(&encoder->scratch, json_array_size(steps), sizeof *built);
+    if (!entry || !list || !built)
+        return error_nomem(err);
+    pb__list_entry__init(entry);
+    pb__list__init(entry->value = list);
+    entry->has_key = true;
+    entry->key = binary(name);
+    list->steps = built;
+    list->n_steps = json_array_size(steps);
+    lists->entries[lists->n_entries++] = entry;
+    for (size_t i = 0; i < list->n_steps; i++)
+        TRY(build_feature(encoder, key, true, json_array_get(steps, i), &built[i], err));
+    return FEEDFS_OK;
+}
+
+static feedfs_status add_member(struct encoder *encoder, Pb__Record *message, const char *key, json_t *value,
+                                feedfs_error *err)
+{
+    struct slice name = slice_of(key);
+    if (strncmp(key, FORM_NAME_ESCAPE, strlen(FORM_NAME_ESCAPE)) == 0)
+        TRY(base64_decode(slice_of(key + strlen(FORM_NAME_ESCAPE)), &name, &encoder->scratch, err));
+    if (json_is_array(json_array_get(value, 0)))
+        return add_list(encoder, message->lists, key, name, value, err);
+    json_t *steps = json_object_get(value, "steps"), *context = json_object_get(value, "context");
+    if (!json_is_array(steps) || json_object_size(value) != (context ? 2 : 1))
+        return add_feature(encoder, message->features, key, name, value, err);
+    if (context)
+        TRY(add_feature(encoder, message->features, key, name, context, err));
+    return add_list(encoder, message->lists, key, name, steps, err);
+}
+
+feedfs_status encoder_encode(struct encoder *encoder, json_t *object, struct slice *record, feedfs_error *err)
+{
+    arena_reset(&encoder->scratch);
+    Pb__Features features = PB__FEATURES__INIT;
+    Pb__Lists lists = PB__LISTS__INIT;
+    Pb__Record message = PB__RECORD__INIT;
+    message.features = &features;
+    message.lists = &lists;
+    features.entries = arena_zeroed(&encoder->scratch, json_object_size(object), sizeof *features.entries);
+    lists.entries = arena_zeroed(&encoder->scratch, json_object_size(object), sizeof *lists.entries);
+    if (!features.entries || !lists.entries)
+        return error_nomem(err);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const char *key = json_object_iter_key(at);
+        feedfs_status status = add_member(encoder, &message, key, json_object_iter_value(at), err);
+        if (status != FEEDFS_OK) {
+            error_prefix(err, "feature '%.200s'", key);
+            return status;
+        }
+    }
+    if (lists.n_entries == 0)
+        message.lists = NULL;
+    size_t size = pb__record__get_packed_size(&message);
+    if (size > MAX_RECORD_BYTES)
+        return error_set(err, FEEDFS_ERR_DATA, "the record is over the limit of %" PRIu64 " bytes",
+                         MAX_RECORD_BYTES);
+    uint8_t *bytes = arena_alloc(&encoder->scratch, size);
+    if (!bytes)
+        return error_nomem(err);
+    *record = (struct slice){bytes, pb__record__pack(&message, bytes)};
+    return FEEDFS_OK;
+}
+
+void encoder_free(struct encoder *encoder)
+{
+    kinds_free(&encoder->kinds);
+    arena_free(&encoder->scratch);
+}

@@ -1,0 +1,29 @@
+/* A stream of JSON objects as people and programs save them: one a line, spread over lines or inside one
+ * array; in UTF-8, or UTF-16 with a byte order mark; with Python's bare NaN and Infinity. */
+#ifndef FEEDFS_TOOLS_RECORDS_INPUT_H
+#define FEEDFS_TOOLS_RECORDS_INPUT_H
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "codec/error.h"
+
+/* Starts as {.file = FILE}. */
+struct input {
+    FILE *file;
+    FILE *copy;          /* if set, gets the text in UTF-8 as it is read */
+    uint64_t first_line; /* of the last object, from 1 */
+
+    enum { INPUT_UNREAD, INPUT_UTF8, INPUT_UTF16_LITTLE, INPUT_UTF16_BIG } encoding;
+    uint8_t waiting[4]; /* the rest of a character, last byte first */
+    size_t waiting_count;
+    const char *inserted; /* what jansson gets next */
+    uint64_t line_breaks, object_bytes;
+    int previous;
+    bool in_array, in_string, escaped;
+};
+
+/* The caller owns *object, which is NULL at the end. An error names its line. */
+feedfs_status input_next(struct input *input, json_t **object, feedfs_error *err);
+
+#endif
