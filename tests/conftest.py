@@ -1,6 +1,7 @@
 """Fixtures for tests/python and tests/frameworks. $FEEDFS names the program under test (build/feedfs)."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from support.cli import PROGRAM, Cli
 
 def pytest_configure() -> None:
     """Child processes find the same program and the same Python modules as the tests."""
+    sys.path.insert(0, f"{PROGRAM.parent}/python")
     os.environ["FEEDFS"] = str(PROGRAM)
     os.environ["PATH"] = f"{PROGRAM.parent}:{os.environ['PATH']}"
-    os.environ["PYTHONPATH"] = f"{CHECKOUT}/tools/python:{CHECKOUT}/tests"
+    os.environ["PYTHONPATH"] = f"{PROGRAM.parent}/python:{CHECKOUT}/tests"
 
 
 @pytest.fixture(autouse=True)

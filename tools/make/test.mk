@@ -1,0 +1,30 @@
+# TESTS picks suites (unit, cli, python, conformance) or single files: make test TESTS="unit tests/cli/mount.bats"
+TESTS ?= unit cli python conformance
+RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
+
+.PHONY: test test-frameworks test-programs demo bench
+# Whatever else a test runs is added to this target by the file that builds it.
+test-programs: all
+
+test: $(call python_needs,test) ## set up, build and run the tests
+	$(PACKAGES_SH) install build run python test
+	$(MAKE) $(PARALLEL) test-programs $(if $(filter unit tests/unit/%,$(TESTS)),$(UNIT_TESTS))
+	$(RUN_TESTS) $(TESTS)
+
+test-frameworks: $(call python_needs,test) $(call python_needs,frameworks) ## test with TensorFlow, PyTorch, JAX and Ray (several GB)
+	$(PACKAGES_SH) install build run python test fashion photos
+	$(MAKE) $(PARALLEL) test-programs
+	$(RUN_TESTS) --jobs 1 frameworks
+
+demo: ## set up, build, mount a small data set and read its batches
+	$(PACKAGES_SH) install build run
+	$(MAKE) $(PARALLEL) $(CLI)
+	tools/demo/demo.sh $(CLI)
+
+BENCH_DATA ?= build/bench-data
+bench: $(call python_needs,bench) ## compare with tuned tf.data (25 minutes, 3 GB); see tests/bench/compare.py
+	$(PACKAGES_SH) install build run python fashion photos
+	$(MAKE) $(PARALLEL) test-programs
+	$(VENV_BIN)/python -B tests/bench/make_data.py $(BENCH_DATA) $(WORKLOADS)
+	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python \
+		$(VENV_BIN)/python -B tests/bench/compare.py $(BENCH_DATA) $(BENCH_FLAGS) $(WORKLOADS)
