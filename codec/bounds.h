@@ -13,6 +13,7 @@
 #define MAX_EPOCH UINT64_C(0xffffffff)
 #define MAX_WORLD_SIZE (UINT64_C(1) << 24)
 #define MAX_PICTURE_PIXELS (UINT64_C(1) << 28)
+#define MAX_JPEG_SCANS 500 /* each may cost a pass over the whole picture */
 #define MAX_SPEC_BYTES (UINT64_C(1) << 24)
 #define MAX_SPEC_NODES (UINT64_C(1) << 21)   /* keys and values, with aliases expanded */
 #define MAX_SPEC_TENSORS (UINT64_C(1) << 19) /* summed over the views */

@@ -22,6 +22,9 @@ struct program {
      * where FEEDFS_ERR_SPEC from an op fails the mount. */
     bool learned_shape;
 
+    /* While the type is FORM_PICTURES: the height and width that most examples have by now, or zeros. */
+    int64_t usual_size[2];
+
     const char *decoding; /* what STAGE_DECODE does here, for stats: "JPEG" */
     bool is_picture;      /* the result's last axes are a picture's */
 };

@@ -1,0 +1,38 @@
+/* Which inputs make each output along one axis of a resize, and with what weights. */
+#ifndef FEEDFS_CODEC_IMAGE_FILTER_H
+#define FEEDFS_CODEC_IMAGE_FILTER_H
+
+#include "codec/image/resize.h"
+
+struct filter {
+    size_t size;     /* outputs */
+    size_t taps;     /* the most inputs of any output */
+    uint32_t *first; /* each output's first input */
+    uint32_t *count; /* and how many follow from there, at least 1 */
+    double *weights; /* `taps` for each output, of which the first `count` are set and add up to 1 */
+};
+
+/* For bilinear and bicubic, in the job's temporary memory. */
+feedfs_status filter_build(struct filter *filter, const struct resize_job *job, size_t from, size_t to,
+                           feedfs_error *err);
+
+/* For nearest: each output's one input. */
+void filter_nearest(uint32_t *inputs, size_t from, size_t to, bool antialias);
+
+/* Zeroed memory from the job's temporary, or a bad record past MAX_VALUE_BYTES. */
+feedfs_status resize_allocate(const struct resize_job *job, uint64_t count, size_t item_size,
+                              void *pointer_out, feedfs_error *err);
+
+/* Pillow, the reference with antialiasing, goes across first and clips bicubic's overshoot before it goes
+ * down. Nothing else can tell the order of the two passes. */
+static inline bool resize_clips_between(const struct resize_job *job)
+{
+    return job->method == RESIZE_BICUBIC && job->antialias;
+}
+
+/* In fixed point, for uint8 of up to four channels and filters of up to FIXED_MAX_TAPS. */
+#define FIXED_MAX_TAPS 128
+feedfs_status resize_bytes(const struct resize_job *job, const struct filter *across,
+                           const struct filter *down, feedfs_error *err);
+
+#endif

@@ -1,0 +1,216 @@
+/* The one pass from pictures to numbers: flip, transpose, rescale and cast, a strip of rows at a time. */
+#include <inttypes.h>
+
+#include "codec/image/pictures.h"
+#include "codec/image/rows.h"
+#include "codec/steps/cast.h"
+
+#define STRIP_VALUES 3072 /* so that a strip stays in the first-level cache, also as float32 */
+
+struct finish_args {
+    struct extent size;
+    size_t planes; /* the channels if they go first, otherwise 1 */
+    size_t rescale_count;
+    const struct rescale *rescales;       /* for interleaved channels */
+    const struct rescale *plane_rescales; /* [planes][rescale_count] */
+    size_t strip_rows;
+};
+
+struct finisher {
+    const struct op *op;
+    const struct finish_args *args;
+    struct run *run;
+    const struct row_kernels *kernels;
+    uint8_t *strip; /* pixels in the result's order */
+    float *floats;
+};
+
+static feedfs_status convert(const struct finisher *finisher, void *dst, const void *src, size_t count,
+                             const struct rescale *rescales)
+{
+    feedfs_dtype from = finisher->op->in.dtype, to = finisher->op->out.dtype;
+    size_t steps = finisher->args->rescale_count;
+    for (size_t i = 0; i < steps; i++) {
+        void *result = i + 1 == steps && to == FEEDFS_FLOAT32 ? dst : finisher->floats;
+        finisher->run->kernels->rescale(result, src, from, count, &rescales[i]);
+        src = result;
+        from = FEEDFS_FLOAT32;
+    }
+    return src == dst ? FEEDFS_OK : cast_checked(dst, to, src, from, count, finisher->run);
+}
+
+static bool only_moves(const struct finisher *finisher)
+{
+    return !finisher->args->rescale_count && finisher->op->in.dtype == finisher->op->out.dtype;
+}
+
+static feedfs_status write_interleaved(const struct finisher *finisher, uint8_t *dst,
+                                       const struct picture *picture)
+{
+    size_t pixel_size = type_pixel_size(&finisher->op->in), row_size = picture->width * pixel_size;
+    size_t row_values = picture->width * finisher->op->in.picture.channels;
+    bool in_order = !picture->flipped && picture->stride == row_size, moves = only_moves(finisher);
+    if (in_order && moves) {
+        memcpy(dst, picture->pixels, picture->height * row_size);
+        return FEEDFS_OK;
+    }
+    for (size_t top = 0; top < picture->height; top += finisher->args->strip_rows) {
+        size_t rows = min_u64(finisher->args->strip_rows, picture->height - top);
+        const uint8_t *src = picture->pixels + top * picture->stride;
+        uint8_t *strip = moves ? dst : finisher->strip;
+        for (size_t y = 0; y < rows && !in_order; y++) {
+            if (picture->flipped)
+                finisher->kernels->mirror(strip + y * row_size, src + y * picture->stride, picture->width,
+                                          pixel_size);
+            else
+                memcpy(strip + y * row_size, src + y * picture->stride, row_size);
+        }
+        TRY(convert(finisher, dst, in_order ? src : strip, rows * row_values, finisher->args->rescales));
+        dst += rows * row_values * dtype_size(finisher->op->out.dtype);
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status write_planes(const struct finisher *finisher, uint8_t *dst,
+                                  const struct picture *picture)
+{
+    const struct finish_args *args = finisher->args;
+    size_t in_size = dtype_size(finisher->op->in.dtype), out_size = dtype_size(finisher->op->out.dtype);
+    size_t width = picture->width, plane_size = picture->height * width * out_size;
+    bool moves = only_moves(finisher);
+    for (size_t top = 0; top < picture->height; top += args->strip_rows) {
+        size_t rows = min_u64(args->strip_rows, picture->height - top);
+        uint8_t *first_plane = dst + top * width * out_size, *strip = moves ? first_plane : finisher->strip;
+        size_t plane_stride = moves ? plane_size : rows * width * in_size;
+        for (size_t y = 0; y < rows; y++)
+            finisher->kernels->split(strip + y * width * in_size, plane_stride,
+                                     picture->pixels + (top + y) * picture->stride, width, args->planes,
+                                     in_size, picture->flipped);
+        for (size_t c = 0; c < args->planes && !moves; c++) {
+            /* The value to blame is the first before transposing, which the other pass finds. */
+            if (convert(finisher, first_plane + c * plane_size, strip + c * plane_stride, rows * width,
+                        args->plane_rescales + c * args->rescale_count) != FEEDFS_OK)
+                return write_interleaved(finisher, dst, picture);
+        }
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status finish_pictures(const struct op *op, struct value *value, struct run *run)
+{
+    const struct finish_args *args = op->args;
+    const struct picture *pictures = value->items;
+    size_t count = value->count, channels = op->in.picture.channels;
+    for (size_t i = 0; i < count; i++)
+        if (!extent_equal(picture_extent(&pictures[i]), args->size))
+            return error_set(
+                run->err, FEEDFS_ERR_SPEC,
+                "this picture is [%u, %u], but the first ones are [%" PRId64 ", %" PRId64
+                "]; give them one size with a step such as resize: {size: [224, 224]} or center_crop",
+                pictures[i].height, pictures[i].width, args->size.height, args->size.width);
+    size_t values = args->size.height * args->size.width * channels, out_size = dtype_size(op->out.dtype);
+    uint8_t *dst;
+    TRY(op_output(run, saturating_product(count, values), out_size, &dst));
+    value->items = dst;
+    value->count = count * values;
+    if (run->shapes_only)
+        return FEEDFS_OK;
+
+    struct finisher finisher = {op, args, run, row_kernels_at(run->kernels->level), NULL, NULL};
+    size_t strip_values = args->strip_rows * args->size.width * channels;
+    TRY(op_allocate(run, strip_values, dtype_size(op->in.dtype), &finisher.strip));
+    if (args->rescale_count)
+        TRY(op_allocate(run, strip_values, sizeof *finisher.floats, &finisher.floats));
+    for (size_t i = 0; i < count; i++, dst += values * out_size)
+        TRY(args->planes > 1 ? write_planes(&finisher, dst, &pictures[i])
+                             : write_interleaved(&finisher, dst, &pictures[i]));
+    return FEEDFS_OK;
+}
+
+static const float *repeated(float value, struct arena *memory)
+{
+    float *cycle = arena_alloc(memory, (1 + RESCALE_REPEAT) * sizeof *cycle);
+    for (size_t i = 0; cycle && i < 1 + RESCALE_REPEAT; i++)
+        cycle[i] = value;
+    return cycle;
+}
+
+static feedfs_status rescale_for_plane(struct rescale *out, const struct rescale *all, size_t plane,
+                                       struct arena *memory, feedfs_error *err)
+{
+    *out = *all;
+    if (all->period == 1)
+        return FEEDFS_OK;
+    out->period = 1;
+    out->operand = repeated(all->operand[plane], memory);
+    out->divisor = all->normalize ? repeated(all->divisor[plane], memory) : NULL;
+    return !out->operand || (all->normalize && !out->divisor) ? error_nomem(err) : FEEDFS_OK;
+}
+
+static feedfs_status compile_rescales(struct finish_args *args, const struct picture_finish *finish,
+                                      int64_t last_dim, struct arena *memory, feedfs_error *err)
+{
+    size_t count = args->rescale_count = finish->rescale_count;
+    struct rescale *all = arena_zeroed(memory, (1 + args->planes) * count, sizeof *all);
+    if (!all)
+        return error_nomem(err);
+    args->rescales = all;
+    args->plane_rescales = all + count;
+    for (size_t i = 0; i < count; i++) {
+        TRY(rescale_from_step(&all[i], &finish->rescales[i], last_dim, memory, err));
+        for (size_t plane = 0; plane < args->planes && args->planes > 1; plane++)
+            TRY(rescale_for_plane(&all[(1 + plane) * count + i], &all[i], plane, memory, err));
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status settle_size(struct extent *size, struct program *program, feedfs_error *err)
+{
+    *size = (struct extent){program->type.picture.height, program->type.picture.width};
+    if (size->height)
+        return FEEDFS_OK;
+    *size = (struct extent){program->usual_size[0], program->usual_size[1]};
+    program->learned_shape = true;
+    if (!size->height)
+        return error_set(
+            err, FEEDFS_ERR_SPEC,
+            "the first records do not tell the pictures' size; check that the feature holds pictures, "
+            "and give them one size with a step such as resize: {size: [224, 224]}");
+    return FEEDFS_OK;
+}
+
+feedfs_status compile_picture_finish(struct program *program, const struct picture_finish *finish,
+                                     feedfs_error *err)
+{
+    TRY(program_take_pictures(program, NULL, err));
+    struct finish_args *args = arena_zeroed(program->memory, 1, sizeof *args);
+    if (!args)
+        return error_nomem(err);
+    struct type out = program->type;
+    TRY(settle_size(&args->size, program, err));
+    int64_t height = args->size.height, width = args->size.width, channels = out.picture.channels;
+    if (saturating_product(saturating_product(height, width),
+                           saturating_product(channels, dtype_size(finish->dtype))) >= MAX_VALUE_BYTES)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "a picture is past the limit of %" PRIu64 " GiB for one record",
+                         MAX_VALUE_BYTES >> 30);
+    if (finish->channels_first && !out.picture.channel_axis)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "layout: chw needs an axis of channels; give the shape [%" PRId64 ", %" PRId64
+                         ", 1]",
+                         height, width);
+    args->planes = finish->channels_first ? channels : 1;
+    args->strip_rows = min_u64(max_u64(STRIP_VALUES / (width * channels), 1), height);
+    TRY(compile_rescales(args, finish, out.picture.channel_axis ? channels : width, program->memory, err));
+
+    struct spec_shape shape = {out.picture.channel_axis ? 3 : 2, {height, width, channels}};
+    if (finish->channels_first)
+        shape = (struct spec_shape){3, {channels, height, width}};
+    out.form = FORM_NUMBERS;
+    out.dtype = finish->dtype;
+    out.item_rank = shape.rank;
+    TRY(type_append(&out, &shape, err));
+    program_add(program, NULL, finish_pictures, args, &out, 0, STAGE_TRANSFORM);
+    program->is_picture = true;
+    return FEEDFS_OK;
+}

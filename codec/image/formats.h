@@ -1,0 +1,30 @@
+/* The decoders, one for each picture format. A bad file is FEEDFS_ERR_DATA. */
+#ifndef FEEDFS_CODEC_IMAGE_FORMATS_H
+#define FEEDFS_CODEC_IMAGE_FORMATS_H
+
+#include "codec/image/pictures.h"
+#include "codec/image/probe.h"
+
+struct decode_job {
+    struct slice file;
+    struct picture_info info; /* as probed */
+    int channels;             /* wanted */
+    bool fast_dct, keep_indices;
+    struct region needed;    /* inside the picture. It never affects whether the job fails */
+    uint8_t *pixels;         /* room for the whole picture, without gaps; at least `needed` gets written */
+    struct arena *temporary; /* for this job alone */
+};
+
+feedfs_status jpeg_file_probe(struct picture_info *info, struct slice file, feedfs_error *err);
+feedfs_status png_file_probe(struct picture_info *info, struct slice file, feedfs_error *err);
+feedfs_status webp_file_probe(struct picture_info *info, struct slice file, feedfs_error *err);
+
+feedfs_status jpeg_file_decode(const struct decode_job *job, feedfs_error *err);
+feedfs_status png_file_decode(const struct decode_job *job, feedfs_error *err);
+feedfs_status webp_file_decode(const struct decode_job *job, feedfs_error *err);
+
+/* Converts `count` pixels of `depth` bits between the channel counts of picture_info. Grey is repeated or
+ * weighed as by Pillow; alpha is dropped without blending, or added as opaque. */
+void channels_convert(void *dst, int to, const void *src, int from, size_t count, int depth);
+
+#endif

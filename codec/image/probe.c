@@ -1,0 +1,37 @@
+#include "codec/image/formats.h"
+
+static bool has_mark(struct slice file, size_t at, const char *mark)
+{
+    size_t size = strlen(mark);
+    return file.size >= at + size && memcmp(file.data + at, mark, size) == 0;
+}
+
+static feedfs_status refuse_format(struct slice file, feedfs_error *err)
+{
+    static const struct {
+        size_t at;
+        const char *mark, *name;
+    } known[] = {{0, "GIF8", "GIF"},       {0, "BM", "BMP"},        {0, "II*", "TIFF"},
+                 {4, "jP  ", "JPEG 2000"}, {4, "ftypavif", "AVIF"}, {4, "ftyphei", "HEIC"}};
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (has_mark(file, known[i].at, known[i].mark))
+            return error_set(err, FEEDFS_ERR_DATA, "the picture is %s; only JPEG, PNG and WebP are decoded",
+                             known[i].name);
+    return error_set(err, FEEDFS_ERR_DATA, "the string of %zu bytes is no JPEG, PNG or WebP picture",
+                     file.size);
+}
+
+feedfs_status picture_probe(struct picture_info *info, struct slice file, feedfs_error *err)
+{
+    if (has_mark(file, 0, "\xff\xd8\xff"))
+        TRY(jpeg_file_probe(info, file, err));
+    else if (has_mark(file, 0, "\x89PNG\r\n\x1a\n"))
+        TRY(png_file_probe(info, file, err));
+    else if (has_mark(file, 0, "RIFF") && has_mark(file, 8, "WEBP"))
+        TRY(webp_file_probe(info, file, err));
+    else
+        return refuse_format(file, err);
+    if (!info->height || !info->width)
+        return error_set(err, FEEDFS_ERR_DATA, "the picture's header gives it no pixels");
+    return extent_check((struct extent){info->height, info->width}, err);
+}

@@ -1,0 +1,122 @@
+/* Nearest-neighbour resizing, and blending in float64 for what the fixed-point way does not cover. */
+#include <math.h>
+
+#include "codec/image/filter.h"
+
+static inline __attribute__((always_inline)) void
+pick(uint8_t *dst, const uint8_t *row, const uint32_t *columns, size_t width, size_t pixel_size)
+{
+    for (size_t x = 0; x < width; x++)
+        memcpy(dst + x * pixel_size, row + columns[x] * pixel_size, pixel_size);
+}
+
+static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *err)
+{
+    size_t height = job->size.height, width = job->size.width;
+    size_t pixel_size = job->channels * dtype_size(job->dtype);
+    uint32_t *rows, *as_read, *columns;
+    TRY(resize_allocate(job, height, sizeof *rows, &rows, err));
+    TRY(resize_allocate(job, width, sizeof *as_read, &as_read, err));
+    TRY(resize_allocate(job, width, sizeof *columns, &columns, err));
+    filter_nearest(rows, job->source.height, height, job->antialias);
+    filter_nearest(as_read, job->source.width, width, job->antialias);
+    /* Unlike the blending filters, this one is not symmetric. */
+    for (size_t x = 0; x < width; x++)
+        columns[x] = job->source.flipped ? job->source.width - 1 - as_read[width - 1 - x] : as_read[x];
+    for (size_t y = 0; y < height; y++) {
+        uint8_t *dst = job->pixels + y * width * pixel_size;
+        const uint8_t *row = job->source.pixels + rows[y] * job->source.stride;
+        if (pixel_size == 1)
+            pick(dst, row, columns, width, 1);
+        else if (pixel_size == 3)
+            pick(dst, row, columns, width, 3);
+        else
+            pick(dst, row, columns, width, pixel_size);
+    }
+    return FEEDFS_OK;
+}
+
+/* To the whole numbers of an integer type. The 64-bit tops are the last doubles that fit. */
+static void saturate(double *values, size_t count, feedfs_dtype dtype, bool round)
+{
+    static const double ranges[FEEDFS_FLOAT16][2] = {
+        [FEEDFS_BOOL] = {0, 1},
+        [FEEDFS_UINT8] = {0, UINT8_MAX},
+        [FEEDFS_INT8] = {INT8_MIN, INT8_MAX},
+        [FEEDFS_UINT16] = {0, UINT16_MAX},
+        [FEEDFS_INT16] = {INT16_MIN, INT16_MAX},
+        [FEEDFS_UINT32] = {0, UINT32_MAX},
+        [FEEDFS_INT32] = {INT32_MIN, INT32_MAX},
+        [FEEDFS_UINT64] = {0, 0x1.fffffffffffffp63},
+        [FEEDFS_INT64] = {-0x1p63, 0x1.fffffffffffffp62},
+    };
+    if (dtype_is_float(dtype))
+        return;
+    double low = ranges[dtype][0], high = ranges[dtype][1];
+    for (size_t i = 0; i < count; i++) {
+        double value = values[i] < low ? low : values[i] > high ? high : values[i];
+        values[i] = round ? rint(value) : value;
+    }
+}
+
+/* Weights of 0 are passed over, so that a NaN or an infinity spreads no further than it must. */
+static void filter_across(double *dst, const double *src, const struct filter *across, size_t channels)
+{
+    for (size_t x = 0; x < across->size; x++) {
+        const double *weights = across->weights + x * across->taps,
+                     *inputs = src + across->first[x] * channels;
+        for (size_t c = 0; c < channels; c++) {
+            double sum = 0;
+            for (size_t tap = 0; tap < across->count[x]; tap++)
+                if (weights[tap] != 0)
+                    sum += weights[tap] * inputs[tap * channels + c];
+            *dst++ = sum;
+        }
+    }
+}
+
+static feedfs_status resize_numbers(const struct resize_job *job, const struct filter *across,
+                                    const struct filter *down, feedfs_error *err)
+{
+    size_t source_count = job->source.width * job->channels, count = across->size * job->channels;
+    double *source_row, *ring, *sums; /* the ring holds the last rows that were filtered across */
+    TRY(resize_allocate(job, source_count, sizeof *source_row, &source_row, err));
+    TRY(resize_allocate(job, saturating_product(down->taps, count), sizeof *ring, &ring, err));
+    TRY(resize_allocate(job, count, sizeof *sums, &sums, err));
+    size_t next_row = 0;
+    for (size_t y = 0; y < down->size; y++) {
+        size_t first = down->first[y];
+        for (next_row = max_u64(next_row, first); next_row < first + down->count[y]; next_row++) {
+            double *row = ring + next_row % down->taps * count;
+            job->kernels->cast(source_row, FEEDFS_FLOAT64, job->source.pixels + next_row * job->source.stride,
+                               job->dtype, source_count);
+            filter_across(row, source_row, across, job->channels);
+            if (resize_clips_between(job))
+                saturate(row, count, job->dtype, false);
+        }
+        memset(sums, 0, count * sizeof *sums);
+        for (size_t tap = 0; tap < down->count[y]; tap++) {
+            const double *row = ring + (first + tap) % down->taps * count;
+            double weight = down->weights[y * down->taps + tap];
+            if (weight != 0)
+                for (size_t i = 0; i < count; i++)
+                    sums[i] += weight * row[i];
+        }
+        saturate(sums, count, job->dtype, true);
+        job->kernels->cast(job->pixels + y * count * dtype_size(job->dtype), job->dtype, sums, FEEDFS_FLOAT64,
+                           count);
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err)
+{
+    if (job->method == RESIZE_NEAREST)
+        return resize_nearest(job, err);
+    struct filter across, down;
+    TRY(filter_build(&across, job, job->source.width, job->size.width, err));
+    TRY(filter_build(&down, job, job->source.height, job->size.height, err));
+    if (job->dtype == FEEDFS_UINT8 && job->channels <= 4 && max_u64(across.taps, down.taps) <= FIXED_MAX_TAPS)
+        return resize_bytes(job, &across, &down, err);
+    return resize_numbers(job, &across, &down, err);
+}

@@ -1,0 +1,21 @@
+/* Resizing one picture. */
+#ifndef FEEDFS_CODEC_IMAGE_RESIZE_H
+#define FEEDFS_CODEC_IMAGE_RESIZE_H
+
+#include "codec/image/pictures.h"
+
+struct resize_job {
+    struct picture source; /* followed by READ_SLACK readable bytes */
+    feedfs_dtype dtype;
+    size_t channels;
+    enum resize_method method;
+    bool antialias;
+    struct extent size;
+    uint8_t *pixels; /* the result, without gaps; to be read in the same direction as the source */
+    const struct kernels *kernels;
+    struct arena *temporary; /* for this job alone */
+};
+
+feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err);
+
+#endif

@@ -1,0 +1,66 @@
+/* The inner loops over rows of pixels, in plain C and per instruction set. Every table gives the same bytes.
+ * A "level" is an int16 that holds a uint8 value with LEVEL_BITS of fraction and room to overshoot. */
+#ifndef FEEDFS_CODEC_IMAGE_ROWS_H
+#define FEEDFS_CODEC_IMAGE_ROWS_H
+
+#include "codec/kernels/kernels.h"
+
+#define LEVEL_BITS 6
+#define LEVEL_MAX (UINT8_MAX << LEVEL_BITS)
+#define WEIGHT_BITS 14
+#define WEIGHT_ONE (1 << WEIGHT_BITS)
+
+#define ROW_OVERSHOOT 32 /* values that a kernel may read past a row, and write past a row of levels */
+#define ROW_FILTER_GROUP 8
+
+/* A weighted sum of 2 * pairs rows. The weights add up to WEIGHT_ONE, and their sizes to under twice that. */
+struct row_blend {
+    const void *const *rows;
+    const int16_t *weights;
+    size_t pairs;
+};
+
+/* Each output pixel is such a sum of 2 * pairs neighbouring pixels. */
+struct row_filter {
+    size_t width; /* outputs, a multiple of ROW_FILTER_GROUP */
+    size_t channels, pairs;
+    const uint32_t *starts; /* of each output's inputs, in values */
+    const int16_t *weights; /* [pairs][width][2] */
+};
+
+struct row_kernels {
+    /* From rows of uint8, or of levels from 0 to LEVEL_MAX. */
+    void (*blend_bytes)(int16_t *dst, const struct row_blend *blend, size_t count);
+    void (*blend_levels)(int16_t *dst, const struct row_blend *blend, size_t count);
+
+    /* For one to four channels. Clips to [0, LEVEL_MAX]. */
+    void (*filter)(int16_t *dst, const int16_t *src, const struct row_filter *filter);
+
+    /* Rounds and clips. */
+    void (*narrow)(uint8_t *dst, const int16_t *src, size_t count);
+
+    /* Copies pixels from right to left. */
+    void (*mirror)(uint8_t *dst, const uint8_t *src, size_t width, size_t pixel_size);
+
+    /* Copies channel c to dst + c * plane_stride, from right to left if `flipped`. */
+    void (*split)(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width, size_t channels,
+                  size_t value_size, bool flipped);
+};
+
+extern const struct row_kernels row_kernels_plain;
+#ifdef __x86_64__
+extern const struct row_kernels row_kernels_avx2;
+#endif
+
+/* `level` is one that this CPU runs. */
+static inline const struct row_kernels *row_kernels_at(enum simd_level level)
+{
+#ifdef __x86_64__
+    if (level >= SIMD_AVX2)
+        return &row_kernels_avx2;
+#endif
+    (void)level;
+    return &row_kernels_plain;
+}
+
+#endif

@@ -1,0 +1,220 @@
+#include "codec/image/rows.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define AVX2 __attribute__((target("avx2")))
+#define INLINE static inline __attribute__((always_inline)) AVX2
+#define NONE (-1) /* in a shuffle: a zero byte */
+
+INLINE __m256i load(const void *at)
+{
+    return _mm256_loadu_si256(at);
+}
+
+INLINE __m256i load_halves(const void *low, const void *high)
+{
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128(low)), _mm_loadu_si128(high), 1);
+}
+
+INLINE __m256i add_products(__m256i sums, __m256i pairs, __m256i weights)
+{
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, weights));
+}
+
+INLINE __m256i pack_shifted(__m256i a, __m256i b, int shift)
+{
+    return _mm256_packs_epi32(_mm256_srai_epi32(a, shift), _mm256_srai_epi32(b, shift));
+}
+
+INLINE __m256i load_values(const void *row, size_t at, bool bytes)
+{
+    return bytes ? _mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)((const uint8_t *)row + at)))
+                 : load((const int16_t *)row + at);
+}
+
+INLINE void blend_pairs(int16_t *dst, const void *const *restrict rows, const int16_t *restrict weights,
+                        size_t pairs, size_t count, bool bytes)
+{
+    int shift = bytes ? WEIGHT_BITS - LEVEL_BITS : WEIGHT_BITS;
+    for (size_t at = 0; at < count; at += 16) {
+        __m256i low = _mm256_set1_epi32(1 << (shift - 1)), high = low;
+#pragma GCC unroll 2
+        for (size_t pair = 0; pair < pairs; pair++) {
+            __m256i both = _mm256_set1_epi32((int)load_u32(weights + 2 * pair));
+            __m256i a = load_values(rows[2 * pair], at, bytes),
+                    b = load_values(rows[2 * pair + 1], at, bytes);
+            low = add_products(low, _mm256_unpacklo_epi16(a, b), both);
+            high = add_products(high, _mm256_unpackhi_epi16(a, b), both);
+        }
+        _mm256_storeu_si256((void *)(dst + at), pack_shifted(low, high, shift));
+    }
+}
+
+static AVX2 void blend_bytes(int16_t *dst, const struct row_blend *blend, size_t count)
+{
+    if (blend->pairs == 1)
+        blend_pairs(dst, blend->rows, blend->weights, 1, count, true);
+    else if (blend->pairs == 2)
+        blend_pairs(dst, blend->rows, blend->weights, 2, count, true);
+    else
+        blend_pairs(dst, blend->rows, blend->weights, blend->pairs, count, true);
+}
+
+static AVX2 void blend_levels(int16_t *dst, const struct row_blend *blend, size_t count)
+{
+    blend_pairs(dst, blend->rows, blend->weights, blend->pairs, count, false);
+}
+
+INLINE __m256i clip_levels(__m256i a, __m256i b)
+{
+    __m256i packed =
+        _mm256_packus_epi32(_mm256_srai_epi32(a, WEIGHT_BITS), _mm256_srai_epi32(b, WEIGHT_BITS));
+    return _mm256_min_epu16(packed, _mm256_set1_epi16(LEVEL_MAX));
+}
+
+static AVX2 void filter_grey(int16_t *dst, const int16_t *src, struct row_filter filter)
+{
+    for (size_t x = 0; x < filter.width; x += 8) {
+        const uint32_t *starts = filter.starts + x;
+        __m256i sums = _mm256_set1_epi32(WEIGHT_ONE / 2);
+        for (size_t pair = 0; pair < filter.pairs; pair++) {
+#define PAIR(i) (int)load_u32(src + 2 * pair + starts[i])
+            __m256i pairs =
+                _mm256_setr_epi32(PAIR(0), PAIR(1), PAIR(2), PAIR(3), PAIR(4), PAIR(5), PAIR(6), PAIR(7));
+#undef PAIR
+            sums = add_products(sums, pairs, load(filter.weights + 2 * (pair * filter.width + x)));
+        }
+        __m256i levels = _mm256_permute4x64_epi64(clip_levels(sums, sums), 0x08);
+        _mm_storeu_si128((void *)(dst + x), _mm256_castsi256_si128(levels));
+    }
+}
+
+/* A shuffle that takes these eight int16s from each half. */
+INLINE __m256i word_order(const int words[8])
+{
+    uint16_t bytes[8];
+    for (int i = 0; i < 8; i++)
+        bytes[i] = 0x0100 + 0x0202 * words[i];
+    return load_halves(bytes, bytes);
+}
+
+/* Sum k holds the channels of pixel k in its low half, and those of pixel k + 4 in its high half. */
+INLINE void filter_color(int16_t *dst, const int16_t *src, struct row_filter filter, size_t pairs)
+{
+    int n = (int)filter.channels;
+    __m256i interleave = word_order((const int[]){0, n, 1, n + 1, 2, n + 2, 3, n + 3});
+    int kept[8];
+    for (int i = 0; i < 8; i++)
+        kept[i] = (i < n ? i : i - n + 4) % 8;
+    __m256i close_gaps = word_order(kept);
+    size_t two_pixels = 2 * filter.channels;
+    for (size_t x = 0; x < filter.width; x += 8, dst += 4 * two_pixels) {
+        const uint32_t *starts = filter.starts + x;
+        __m256i sum0 = _mm256_set1_epi32(WEIGHT_ONE / 2), sum1 = sum0, sum2 = sum0, sum3 = sum0;
+#pragma GCC unroll 2
+        for (size_t pair = 0; pair < pairs; pair++) {
+            const int16_t *inputs = src + pair * two_pixels;
+            __m256i weights = load(filter.weights + 2 * (pair * filter.width + x));
+#define ADD_PAIR(sum, k)                                                                                     \
+    sum = add_products(                                                                                      \
+        sum, _mm256_shuffle_epi8(load_halves(inputs + starts[k], inputs + starts[(k) + 4]), interleave),     \
+        _mm256_shuffle_epi32(weights, 0x55 * (k)))
+            ADD_PAIR(sum0, 0);
+            ADD_PAIR(sum1, 1);
+            ADD_PAIR(sum2, 2);
+            ADD_PAIR(sum3, 3);
+#undef ADD_PAIR
+        }
+        __m256i front = _mm256_shuffle_epi8(clip_levels(sum0, sum1), close_gaps);
+        __m256i back = _mm256_shuffle_epi8(clip_levels(sum2, sum3), close_gaps);
+        _mm_storeu_si128((void *)dst, _mm256_castsi256_si128(front));
+        _mm_storeu_si128((void *)(dst + two_pixels), _mm256_castsi256_si128(back));
+        _mm_storeu_si128((void *)(dst + 2 * two_pixels), _mm256_extracti128_si256(front, 1));
+        _mm_storeu_si128((void *)(dst + 3 * two_pixels), _mm256_extracti128_si256(back, 1));
+    }
+}
+
+static AVX2 void filter_row(int16_t *dst, const int16_t *src, const struct row_filter *filter)
+{
+    if (filter->channels == 1)
+        filter_grey(dst, src, *filter);
+    else if (filter->pairs == 1)
+        filter_color(dst, src, *filter, 1);
+    else if (filter->pairs == 2)
+        filter_color(dst, src, *filter, 2);
+    else
+        filter_color(dst, src, *filter, filter->pairs);
+}
+
+static AVX2 void narrow(uint8_t *dst, const int16_t *src, size_t count)
+{
+    __m256i factor = _mm256_set1_epi16(1 << (15 - LEVEL_BITS)); /* a rounding shift */
+    size_t at = 0;
+    for (; at + 32 <= count; at += 32) {
+        __m256i bytes = _mm256_packus_epi16(_mm256_mulhrs_epi16(load(src + at), factor),
+                                            _mm256_mulhrs_epi16(load(src + at + 16), factor));
+        _mm256_storeu_si256((void *)(dst + at), _mm256_permute4x64_epi64(bytes, 0xd8));
+    }
+    if (at < count)
+        row_kernels_plain.narrow(dst + at, src + at, count - at);
+}
+
+/* Each round moves `pixels` pixels, and writes 16 bytes. Returns how many were moved. */
+INLINE size_t mirror_blocks(uint8_t *dst, const uint8_t *src, size_t width, size_t pixel_size, __m128i order)
+{
+    size_t pixels = 16 / pixel_size, done = 0;
+    for (; (width - done) * pixel_size >= 16; done += pixels) {
+        __m128i block = _mm_loadu_si128((const void *)(src + (width - done - pixels) * pixel_size));
+        _mm_storeu_si128((void *)(dst + done * pixel_size), _mm_shuffle_epi8(block, order));
+    }
+    return done;
+}
+
+static AVX2 void mirror(uint8_t *dst, const uint8_t *src, size_t width, size_t pixel_size)
+{
+    size_t done = 0;
+    if (pixel_size == 1)
+        done = mirror_blocks(dst, src, width, 1,
+                             _mm_setr_epi8(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0));
+    else if (pixel_size == 3)
+        done = mirror_blocks(dst, src, width, 3,
+                             _mm_setr_epi8(12, 13, 14, 9, 10, 11, 6, 7, 8, 3, 4, 5, 0, 1, 2, NONE));
+    else if (pixel_size == 4)
+        done = mirror_blocks(dst, src, width, 4,
+                             _mm_setr_epi8(12, 13, 14, 15, 8, 9, 10, 11, 4, 5, 6, 7, 0, 1, 2, 3));
+    row_kernels_plain.mirror(dst + done * pixel_size, src, width - done, pixel_size);
+}
+
+/* Eight pixels a round: each half sorts four by channel, and then the halves are zipped. */
+static AVX2 size_t split_rgb(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width,
+                             bool flipped)
+{
+    __m256i by_channel = _mm256_broadcastsi128_si256(
+        flipped ? _mm_setr_epi8(9, 6, 3, 0, 10, 7, 4, 1, 11, 8, 5, 2, NONE, NONE, NONE, NONE)
+                : _mm_setr_epi8(0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11, NONE, NONE, NONE, NONE));
+    size_t x = 0;
+    for (; x + 8 <= width; x += 8) {
+        const uint8_t *first = src + 3 * (flipped ? width - x - 4 : x),
+                      *second = flipped ? first - 12 : first + 12;
+        __m256i sorted = _mm256_shuffle_epi8(load_halves(first, second), by_channel);
+        __m128i low = _mm256_castsi256_si128(sorted), high = _mm256_extracti128_si256(sorted, 1);
+        __m128i red_green = _mm_unpacklo_epi32(low, high);
+        _mm_storel_epi64((void *)(dst + x), red_green);
+        _mm_storel_epi64((void *)(dst + plane_stride + x), _mm_unpackhi_epi64(red_green, red_green));
+        _mm_storel_epi64((void *)(dst + 2 * plane_stride + x), _mm_unpackhi_epi32(low, high));
+    }
+    return x;
+}
+
+static AVX2 void split(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width, size_t channels,
+                       size_t value_size, bool flipped)
+{
+    size_t done = channels == 3 && value_size == 1 ? split_rgb(dst, plane_stride, src, width, flipped) : 0;
+    if (done < width)
+        row_kernels_plain.split(dst + done, plane_stride, flipped ? src : src + 3 * done, width - done,
+                                channels, value_size, flipped);
+}
+
+const struct row_kernels row_kernels_avx2 = {blend_bytes, blend_levels, filter_row, narrow, mirror, split};
+#endif

@@ -1,0 +1,48 @@
+#include <webp/decode.h>
+
+#include "codec/image/formats.h"
+
+static feedfs_status translate(VP8StatusCode code, feedfs_error *err)
+{
+    if (code == VP8_STATUS_OK)
+        return FEEDFS_OK;
+    if (code == VP8_STATUS_OUT_OF_MEMORY)
+        return error_nomem(err);
+    bool cut = code == VP8_STATUS_NOT_ENOUGH_DATA || code == VP8_STATUS_SUSPENDED;
+    return error_set(err, FEEDFS_ERR_DATA, "the WebP is %s", cut ? "truncated" : "damaged");
+}
+
+feedfs_status webp_file_probe(struct picture_info *info, struct slice file, feedfs_error *err)
+{
+    WebPBitstreamFeatures features;
+    TRY(translate(WebPGetFeatures(file.data, file.size, &features), err));
+    if (features.has_animation)
+        return error_set(err, FEEDFS_ERR_DATA,
+                         "the WebP is an animation; store its frames as a list of pictures");
+    *info = (struct picture_info){.format = PICTURE_WEBP,
+                                  .height = features.height,
+                                  .width = features.width,
+                                  .channels = features.has_alpha ? 4 : 3,
+                                  .depth = 8};
+    return FEEDFS_OK;
+}
+
+feedfs_status webp_file_decode(const struct decode_job *job, feedfs_error *err)
+{
+    int channels = job->channels % 2 ? 3 : 4;
+    size_t count = (size_t)job->info.height * job->info.width;
+    uint8_t *pixels = channels == job->channels ? job->pixels : arena_alloc(job->temporary, count * channels);
+    if (!pixels)
+        return error_nomem(err);
+    WebPDecoderConfig config;
+    if (!WebPInitDecoderConfig(&config))
+        return error_set(err, FEEDFS_ERR_IO, "the installed libwebp does not match this build of feedfs");
+    config.output.colorspace = channels == 3 ? MODE_RGB : MODE_RGBA;
+    config.output.is_external_memory = 1;
+    config.output.u.RGBA =
+        (WebPRGBABuffer){.rgba = pixels, .stride = (int)job->info.width * channels, .size = count * channels};
+    TRY(translate(WebPDecode(job->file.data, job->file.size, &config), err));
+    if (pixels != job->pixels)
+        channels_convert(job->pixels, job->channels, pixels, channels, count, 8);
+    return FEEDFS_OK;
+}
