@@ -49,7 +49,4 @@ feedfs_status cli_number(const struct invocation *call, const char *name, uint64
                          uint64_t *value, feedfs_error *err);
 feedfs_status cli_size(const struct invocation *call, const char *name, uint64_t *value, feedfs_error *err);
 
-/* Decimal digits and nothing else. */
-bool cli_parse_number(struct slice digits, uint64_t *value);
-
 #endif

@@ -2,11 +2,9 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <strings.h>
 
+#include "codec/quantity.h"
 #include "tools/cli/progress.h"
-
-#define MAX_THREADS 4096
 
 static const struct cli_option source_options[] = {
     {"spec", "FILE", "the spec (default: SOURCE/feedfs.yaml, or else an inferred one)", 0},
@@ -179,17 +177,6 @@ bool cli_given(const struct invocation *call, const char *name)
     return cli_value(call, name) != NULL;
 }
 
-bool cli_parse_number(struct slice digits, uint64_t *value)
-{
-    uint64_t sum = 0;
-    for (size_t i = 0; i < digits.size; i++)
-        if (!isdigit(digits.data[i]) || __builtin_mul_overflow(sum, 10, &sum) ||
-            __builtin_add_overflow(sum, digits.data[i] - '0', &sum))
-            return false;
-    *value = sum;
-    return digits.size > 0;
-}
-
 feedfs_status cli_number(const struct invocation *call, const char *name, uint64_t least, uint64_t most,
                          uint64_t *value, feedfs_error *err)
 {
@@ -197,7 +184,7 @@ feedfs_status cli_number(const struct invocation *call, const char *name, uint64
     uint64_t number;
     if (!given)
         return FEEDFS_OK;
-    if (!cli_parse_number(slice_of(given), &number) || number < least || number > most)
+    if (!quantity_parse_count(slice_of(given), &number) || number < least || number > most)
         return error_set(err, FEEDFS_ERR_USAGE,
                          "--%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", name, least,
                          most, given);
@@ -205,38 +192,10 @@ feedfs_status cli_number(const struct invocation *call, const char *name, uint64
     return FEEDFS_OK;
 }
 
-/* K, M, G and T are powers of 1024, however they are spelled: 8g, 8GB, 8Gi, 8GiB. */
-static bool parse_unit(const char *suffix, uint64_t *unit)
-{
-    static const char letters[] = "KMGT";
-    const char *letter = *suffix ? strchr(letters, toupper((unsigned char)*suffix)) : NULL;
-    *unit = letter ? UINT64_C(1) << 10 * (letter - letters + 1) : 1;
-    if (letter)
-        suffix += 1 + (suffix[1] == 'i');
-    return !*suffix || strcasecmp(suffix, "B") == 0;
-}
-
-static bool parse_size(const char *given, uint64_t *bytes)
-{
-    size_t digits = strspn(given, "0123456789");
-    uint64_t whole, unit;
-    if (!cli_parse_number((struct slice){(const uint8_t *)given, digits}, &whole))
-        return false;
-    const char *at = given + digits;
-    double fraction = 0, place = 1;
-    if (*at == '.')
-        for (at++; isdigit((unsigned char)*at); at++)
-            fraction += (*at - '0') * (place /= 10);
-    if (!parse_unit(at, &unit) || saturating_product(whole, unit) > INT64_MAX || (unit == 1 && fraction > 0))
-        return false;
-    *bytes = whole * unit + (uint64_t)(fraction * (double)unit);
-    return true;
-}
-
 feedfs_status cli_size(const struct invocation *call, const char *name, uint64_t *value, feedfs_error *err)
 {
     const char *given = cli_value(call, name);
-    if (given && !parse_size(given, value))
+    if (given && !quantity_parse_size(given, value))
         return error_set(err, FEEDFS_ERR_USAGE, "--%s needs a size such as 512M or 8G, not \"%s\"", name,
                          given);
     return FEEDFS_OK;

@@ -16,7 +16,7 @@ endif
 all: $(CLI)
 
 $(CLI): $(CLI_OBJECTS) $(CORE)
-	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(CLI_LIBS) $(FUSE_LIBS) -o $@
+	$(CC) $(ALL_LDFLAGS) -Wl,--gc-sections $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(CLI_LIBS) $(FUSE_LIBS) -o $@
 
 $(call objects,$(wildcard fs/mount/*.c)): ALL_CFLAGS += $(FUSE_CFLAGS)
 $(call objects,$(wildcard fs/mount/*.c)): $(BUILD)/fuse-in-use

@@ -1,0 +1,346 @@
+#include "fs/mount/delivery.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define READ_AHEAD_KIB 4096
+
+/* The kernel's interface for passthrough, which older headers lack. libfuse's wrappers need a request that is
+ * still unanswered, and print when they fail. */
+struct backing_map {
+    int32_t fd;
+    uint32_t flags;
+    uint64_t padding;
+};
+#define BACKING_OPEN _IOW(229, 1, struct backing_map)
+#define BACKING_CLOSE _IOW(229, 2, uint32_t)
+
+/* The kernel wants all opens of an inode to share one route and one backing file. */
+struct open_file {
+    fuse_ino_t node;
+    struct batch *batch; /* holds the bytes for reads that come to us */
+    int backing;         /* the kernel's number for a ticket, or 0 on the copy route */
+    uint64_t opens;
+};
+
+enum wait_state { WAIT_STARTING, WAIT_REQUESTED, WAIT_INTERRUPTED };
+
+/* An open that the engine has yet to answer. */
+struct waiter {
+    struct request request; /* first, so that a request leads back here */
+    struct delivery *delivery;
+    fuse_req_t req;
+    fuse_ino_t node;
+    _Atomic enum wait_state state;
+    _Atomic int holders; /* the thread that starts it, and the one that answers */
+    LIST_ENTRY(waiter) link;
+};
+
+struct delivery {
+    struct mount *mount;
+    _Atomic bool passthrough, settled;
+    _Atomic uint64_t opens, copied_opens;
+
+    pthread_mutex_t lock;
+    pthread_cond_t waiter_left;
+    LIST_HEAD(, waiter) waiters;
+    void *files; /* a search tree, by node */
+    uint64_t file_count;
+};
+
+struct delivery *delivery_new(struct mount *mount)
+{
+    struct delivery *delivery = malloc(sizeof *delivery);
+    if (delivery)
+        *delivery = (struct delivery){
+            .mount = mount, .lock = PTHREAD_MUTEX_INITIALIZER, .waiter_left = PTHREAD_COND_INITIALIZER};
+    return delivery;
+}
+
+void delivery_negotiate(struct delivery *delivery, struct fuse_conn_info *connection)
+{
+#ifdef FUSE_CAP_PASSTHROUGH
+    if (!delivery->mount->options.copy_only && (connection->capable & FUSE_CAP_PASSTHROUGH)) {
+        connection->want |= FUSE_CAP_PASSTHROUGH;
+        delivery->passthrough = true;
+    }
+#else
+    (void)delivery;
+    (void)connection;
+#endif
+}
+
+/* The kernel keeps the file open, so `fd` is closed here. Returns 0 on failure. */
+static int open_backing(struct delivery *delivery, int fd)
+{
+    struct backing_map map = {.fd = fd};
+    int backing = ioctl(fuse_session_fd(delivery->mount->session), BACKING_OPEN, &map);
+    close(fd);
+    return backing > 0 ? backing : 0;
+}
+
+static void close_backing(struct delivery *delivery, int backing)
+{
+    if (backing)
+        ioctl(fuse_session_fd(delivery->mount->session), BACKING_CLOSE, &backing);
+}
+
+/* Page faults otherwise fetch 128 KiB at a time. Only root may change that. */
+static void widen_read_ahead(dev_t device)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", major(device), minor(device));
+    int fd = device ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+    if (fd >= 0) {
+        dprintf(fd, "%d\n", READ_AHEAD_KIB);
+        close(fd);
+    }
+}
+
+/* What can only be done once the kernel has our answer to INIT. Passthrough takes a privilege, and only
+ * trying it tells whether we have that. */
+static void settle(struct delivery *delivery)
+{
+    if (delivery->settled)
+        return;
+    pthread_mutex_lock(&delivery->lock);
+    if (!delivery->settled) {
+        int probe = delivery->passthrough ? memfd_create("feedfs-probe", MFD_CLOEXEC) : -1;
+        int backing = probe >= 0 ? open_backing(delivery, probe) : 0;
+        close_backing(delivery, backing);
+        delivery->passthrough = backing != 0;
+        widen_read_ahead(delivery->mount->device);
+        delivery->settled = true;
+    }
+    pthread_mutex_unlock(&delivery->lock);
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    fuse_ino_t left = ((const struct open_file *)a)->node, right = ((const struct open_file *)b)->node;
+    return (left > right) - (left < right);
+}
+
+static void free_file(void *item)
+{
+    struct open_file *file = item;
+    batch_release(file->batch);
+    free(file);
+}
+
+/* Counts one more open of the node, and takes over the batch. NULL without memory. */
+static struct open_file *hold_file(struct delivery *delivery, fuse_ino_t node, struct batch *batch)
+{
+    struct open_file *fresh = malloc(sizeof *fresh);
+    if (!fresh) {
+        batch_release(batch);
+        return NULL;
+    }
+    *fresh = (struct open_file){.node = node, .batch = batch};
+    int ticket;
+    if (delivery->passthrough && batch_ticket(batch, &ticket, NULL) == FEEDFS_OK)
+        fresh->backing = open_backing(delivery, ticket);
+
+    pthread_mutex_lock(&delivery->lock);
+    struct open_file **found = tsearch(fresh, &delivery->files, compare_nodes);
+    struct open_file *file = found ? *found : NULL;
+    if (file)
+        file->opens++;
+    delivery->file_count += file == fresh;
+    pthread_mutex_unlock(&delivery->lock);
+
+    if (file != fresh) {
+        close_backing(delivery, fresh->backing);
+        free_file(fresh);
+    }
+    return file;
+}
+
+/* True if that was the last open. */
+static bool drop_file(struct delivery *delivery, struct open_file *file)
+{
+    pthread_mutex_lock(&delivery->lock);
+    bool was_last = --file->opens == 0;
+    if (was_last) {
+        tdelete(file, &delivery->files, compare_nodes);
+        delivery->file_count--;
+    }
+    pthread_mutex_unlock(&delivery->lock);
+    if (was_last) {
+        close_backing(delivery, file->backing);
+        free_file(file);
+    }
+    return was_last;
+}
+
+static void reply_opened(struct delivery *delivery, fuse_req_t req, struct open_file *file)
+{
+    struct fuse_file_info info = {.fh = (uintptr_t)file, .keep_cache = !file->backing};
+#ifdef FUSE_CAP_PASSTHROUGH
+    info.backing_id = file->backing;
+    /* A read() passed through would run on to the end of a larger slot. This way only mappings pass. */
+    info.direct_io = file->backing && batch_slot(file->batch).capacity != batch_bytes(file->batch).size;
+#endif
+    delivery->opens++;
+    delivery->copied_opens += !file->backing;
+    if (fuse_reply_open(req, &info) != 0)
+        drop_file(delivery, file); /* no release will follow */
+}
+
+static void let_go(struct waiter *waiter)
+{
+    if (--waiter->holders == 0)
+        free(waiter);
+}
+
+static void retire(struct waiter *waiter)
+{
+    struct delivery *delivery = waiter->delivery;
+    pthread_mutex_lock(&delivery->lock);
+    LIST_REMOVE(waiter, link);
+    pthread_cond_signal(&delivery->waiter_left);
+    pthread_mutex_unlock(&delivery->lock);
+    let_go(waiter);
+}
+
+/* libfuse holds the request's lock while it runs on_interrupt, so this also waits for that to end. */
+static void stop_interrupts(struct waiter *waiter)
+{
+    fuse_req_interrupt_func(waiter->req, NULL, NULL);
+}
+
+static void on_done(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    struct waiter *waiter = (struct waiter *)request;
+    stop_interrupts(waiter);
+    struct open_file *file = batch ? hold_file(waiter->delivery, waiter->node, batch) : NULL;
+    if (file)
+        reply_opened(waiter->delivery, waiter->req, file);
+    else
+        fuse_reply_err(waiter->req, batch ? ENOMEM : status_errno(err->status));
+    retire(waiter);
+}
+
+static bool cancel(struct waiter *waiter)
+{
+    return engine_cancel(waiter->delivery->mount->engine, &waiter->request);
+}
+
+/* An interrupt that comes before the engine has the request is left to delivery_open. */
+static void on_interrupt(fuse_req_t req, void *data)
+{
+    struct waiter *waiter = data;
+    if (atomic_exchange(&waiter->state, WAIT_INTERRUPTED) == WAIT_REQUESTED && cancel(waiter)) {
+        fuse_reply_err(req, EINTR);
+        retire(waiter);
+    }
+}
+
+/* One thread may read several views or ranks, each at its own pace. */
+static uint64_t reader_of(fuse_req_t req, struct place place)
+{
+    place.epoch = 0;
+    place.step = (uint64_t)fuse_req_ctx(req)->pid;
+    return place_serial(place);
+}
+
+void delivery_open(struct delivery *delivery, fuse_req_t req, fuse_ino_t node, struct place place)
+{
+    settle(delivery);
+    struct waiter *waiter = malloc(sizeof *waiter);
+    if (!waiter) {
+        fuse_reply_err(req, ENOMEM);
+        return;
+    }
+    *waiter = (struct waiter){
+        .request = {.name = place_batch(place),
+                    .reader = reader_of(req, place),
+                    .stride = place.world_size > 1 ? place.world_size : 0,
+                    .done = on_done},
+        .delivery = delivery,
+        .req = req,
+        .node = node,
+        .holders = 2,
+    };
+    pthread_mutex_lock(&delivery->lock);
+    LIST_INSERT_HEAD(&delivery->waiters, waiter, link);
+    pthread_mutex_unlock(&delivery->lock);
+
+    fuse_req_interrupt_func(req, on_interrupt, waiter);
+    engine_request(delivery->mount->engine, &waiter->request);
+    enum wait_state expected = WAIT_STARTING;
+    if (!atomic_compare_exchange_strong(&waiter->state, &expected, WAIT_REQUESTED) && cancel(waiter)) {
+        stop_interrupts(waiter);
+        fuse_reply_err(req, EINTR);
+        retire(waiter);
+    }
+    let_go(waiter); /* NOLINT(clang-analyzer-unix.Malloc): this thread is still a holder */
+}
+
+static struct open_file *file_of(const struct fuse_file_info *info)
+{
+    return (struct open_file *)(uintptr_t)info->fh;
+}
+
+/* The kernel has copied the bytes by the time the reply returns, but the release that follows may overtake
+ * that return: so nothing of the file is touched after it. */
+void delivery_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
+{
+    struct delivery *delivery = mount_of(req)->delivery;
+    pthread_mutex_lock(&delivery->lock);
+    struct slice bytes = batch_bytes(file_of(info)->batch);
+    pthread_mutex_unlock(&delivery->lock);
+    reply_part(req, bytes, size, offset);
+}
+
+void delivery_release(struct delivery *delivery, fuse_req_t req, const struct fuse_file_info *info)
+{
+    pthread_mutex_lock(&delivery->lock);
+    struct open_file file = *file_of(info);
+    pthread_mutex_unlock(&delivery->lock);
+    bool was_last = drop_file(delivery, file_of(info));
+    fuse_reply_err(req, 0);
+    /* A batch is seldom read twice, and its pages would crowd the shards out of the page cache. */
+    if (was_last && !file.backing)
+        fuse_lowlevel_notify_inval_inode(delivery->mount->session, file.node, 0, 0);
+}
+
+void delivery_describe(struct delivery *delivery, struct text *out)
+{
+    settle(delivery);
+    pthread_mutex_lock(&delivery->lock);
+    uint64_t file_count = delivery->file_count;
+    pthread_mutex_unlock(&delivery->lock);
+    text_printf(out,
+                ",\n  \"delivery\": \"%s\",\n  \"opens\": %" PRIu64 ",\n  \"copied_opens\": %" PRIu64
+                ",\n  \"open_batches\": %" PRIu64,
+                delivery->passthrough ? "passthrough" : "copy", delivery->opens, delivery->copied_opens,
+                file_count);
+}
+
+void delivery_free(struct delivery *delivery)
+{
+    if (!delivery)
+        return;
+    pthread_mutex_lock(&delivery->lock);
+    for (struct waiter *waiter = LIST_FIRST(&delivery->waiters), *next; waiter; waiter = next) {
+        next = LIST_NEXT(waiter, link);
+        if (cancel(waiter)) {
+            fuse_reply_err(waiter->req, ENOTCONN);
+            LIST_REMOVE(waiter, link);
+            let_go(waiter);
+        }
+    }
+    while (!LIST_EMPTY(&delivery->waiters))
+        pthread_cond_wait(&delivery->waiter_left, &delivery->lock);
+    pthread_mutex_unlock(&delivery->lock);
+    tdestroy(delivery->files, free_file);
+    free(delivery);
+}

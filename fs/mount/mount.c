@@ -1,0 +1,145 @@
+#include "fs/mount/mount.h"
+
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "fs/mount/delivery.h"
+#include "fs/mount/documents.h"
+#include "fs/mount/point.h"
+
+/* Threads start as they are needed. No open occupies one, but a stat may, while an epoch's order is worked
+ * out.
+ */
+#define MAX_REQUEST_THREADS 256
+#define MAX_IDLE_THREADS 16
+
+/* Later options win: users may rename the source, but the rest is not theirs to change. */
+static void list_fuse_options(const struct mount_options *options, struct text *out)
+{
+    text_add(out, "-ofsname=");
+    for (const char *at = options->label; *at; at++)
+        text_printf(out, "%s%c", strchr(",\\", *at) ? "\\" : "", *at);
+    if (*options->fuse_options)
+        text_printf(out, ",%s", options->fuse_options);
+    text_add(out, ",ro,subtype=" MOUNT_SUBTYPE);
+}
+
+static feedfs_status start_session(struct mount *mount, feedfs_error *err)
+{
+    struct text list = {0};
+    list_fuse_options(&mount->options, &list);
+    if (list.failed) {
+        text_free(&list);
+        return error_nomem(err);
+    }
+    char *words[] = {"feedfs", list.data, NULL};
+    struct fuse_args args = FUSE_ARGS_INIT(2, words);
+    mount->session = fuse_session_new(&args, &mount_operations, sizeof mount_operations, mount);
+    fuse_opt_free_args(&args);
+    text_free(&list);
+    if (!mount->session)
+        return error_set(
+            err, FEEDFS_ERR_USAGE,
+            "-o %s: it takes FUSE's options (see `man mount.fuse3`) and the flags of `feedfs mount "
+            "--help` without their dashes",
+            mount->options.fuse_options);
+    return FEEDFS_OK;
+}
+
+feedfs_status mount_new(struct mount **out, const struct mount_options *options, feedfs_error *err)
+{
+    struct mount *mount = calloc(1, sizeof *mount);
+    *out = NULL;
+    if (!mount)
+        return error_nomem(err);
+    mount->options = *options;
+    mount->nodes = nodes_new();
+    mount->delivery = delivery_new(mount);
+    mount->documents = documents_new(mount);
+    feedfs_status status =
+        mount->nodes && mount->delivery && mount->documents ? start_session(mount, err) : error_nomem(err);
+    if (status == FEEDFS_OK)
+        *out = mount;
+    else
+        mount_free(mount);
+    return status;
+}
+
+/* Nobody answers requests yet, so the kernel must not send one. */
+static dev_t device_of(const char *point)
+{
+    struct statx facts;
+    if (point_descriptor(point) >= 0 || statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &facts) != 0)
+        return 0;
+    return makedev(facts.stx_dev_major, facts.stx_dev_minor);
+}
+
+feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_error *err)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    mount->attributes =
+        (struct stat){.st_uid = getuid(), .st_gid = getgid(), .st_atim = now, .st_mtim = now, .st_ctim = now};
+    mount->engine = engine;
+    feedfs_error failure;
+    if (handoff_start(&mount->handoff, engine, &failure) != FEEDFS_OK)
+        reporter_notice(mount->options.reporter, "clients will read through the mount, which is slower: %s",
+                        failure.message);
+    if (fuse_set_signal_handlers(mount->session) != 0)
+        return error_sys(err, errno, "cannot catch signals");
+    mount->catches_signals = true;
+    if (fuse_session_mount(mount->session, mount->options.point) != 0)
+        return error_set(
+            err, FEEDFS_ERR_IO,
+            "cannot mount on %s: that needs the fuse3 package and write access to the folder, and in "
+            "a container `--cap-add SYS_ADMIN`. " WITHOUT_FUSE_ADVICE,
+            mount->options.point);
+    mount->attached = true;
+    mount->device = device_of(mount->options.point);
+    return FEEDFS_OK;
+}
+
+/* Returns 0, the number of the signal that ended it, or a negated errno. */
+static int run_loop(struct fuse_session *session)
+{
+#if FUSE_MINOR_VERSION >= 12
+    struct fuse_loop_config *config = fuse_loop_cfg_create();
+    if (!config)
+        return -ENOMEM;
+    fuse_loop_cfg_set_max_threads(config, MAX_REQUEST_THREADS);
+    fuse_loop_cfg_set_idle_threads(config, MAX_IDLE_THREADS);
+    int result = fuse_session_loop_mt(session, config);
+    fuse_loop_cfg_destroy(config);
+    return result;
+#else
+    return fuse_session_loop_mt(session, &(struct fuse_loop_config){.max_idle_threads = MAX_IDLE_THREADS});
+#endif
+}
+
+feedfs_status mount_serve(struct mount *mount, feedfs_error *err)
+{
+    int result = run_loop(mount->session);
+    prctl(PR_SET_NAME, CLOSING_NAME);
+    return result < 0
+               ? error_sys(err, -result, "%s: the connection to the kernel failed", mount->options.point)
+               : FEEDFS_OK;
+}
+
+void mount_free(struct mount *mount)
+{
+    if (!mount)
+        return;
+    handoff_stop(mount->handoff);
+    delivery_free(mount->delivery);
+    if (mount->attached)
+        fuse_session_unmount(mount->session);
+    if (mount->catches_signals)
+        fuse_remove_signal_handlers(mount->session);
+    if (mount->session)
+        fuse_session_destroy(mount->session);
+    documents_free(mount->documents);
+    nodes_free(mount->nodes);
+    free(mount);
+}

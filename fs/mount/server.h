@@ -1,0 +1,52 @@
+/* What the files that speak FUSE share. */
+#ifndef FEEDFS_FS_MOUNT_SERVER_H
+#define FEEDFS_FS_MOUNT_SERVER_H
+
+#define FUSE_USE_VERSION 312
+#include <fuse_lowlevel.h>
+
+#include "fs/handoff/handoff.h"
+#include "fs/mount/mount.h"
+#include "fs/mount/nodes.h"
+
+struct mount {
+    struct mount_options options;
+    struct fuse_session *session;
+    struct engine *engine;
+    struct handoff *handoff; /* NULL if it could not start: clients then open the files */
+    struct nodes *nodes;
+    struct delivery *delivery;
+    struct documents *documents;
+    struct stat attributes; /* the owner and times of every entry */
+    dev_t device;           /* 0 if unknown */
+    bool catches_signals, attached;
+};
+
+extern const struct fuse_lowlevel_ops mount_operations;
+
+static inline struct mount *mount_of(fuse_req_t req)
+{
+    return fuse_req_userdata(req);
+}
+
+/* What a reader is told of a failure. */
+static inline int status_errno(feedfs_status status)
+{
+    switch (status) {
+    case FEEDFS_ERR_RANGE:
+        return ENOENT;
+    case FEEDFS_ERR_NOMEM:
+        return ENOMEM;
+    default:
+        return EIO;
+    }
+}
+
+/* Answers a read of a file that holds `bytes`. */
+static inline void reply_part(fuse_req_t req, struct slice bytes, size_t size, off_t offset)
+{
+    size_t start = min_u64((uint64_t)offset, bytes.size);
+    fuse_reply_buf(req, (const char *)bytes.data + start, min_u64(size, bytes.size - start));
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* Going into the background. The fork comes first, since threads do not survive one; the foreground process
+ * stays until the daemon is ready, and stands in for it. */
+#ifndef FEEDFS_TOOLS_CLI_DAEMON_H
+#define FEEDFS_TOOLS_CLI_DAEMON_H
+
+#include "codec/error.h"
+#include "codec/text.h"
+
+struct daemon {
+    int ready_fd;
+    struct text inherited; /* the caller's descriptors past the standard three, as ints */
+};
+
+/* Succeeds only in the new process, which still has the caller's descriptors and folder. The first process
+ * passes signals on, and exits with 0 at daemon_detach or else as the new one does. */
+feedfs_status daemon_fork(struct daemon *daemon, feedfs_error *err);
+
+/* Lets go of everything of the caller's but the descriptor `keep`, which may be -1, and lets it return. */
+feedfs_status daemon_detach(struct daemon *daemon, int keep, feedfs_error *err);
+
+void daemon_free(struct daemon *daemon);
+
+#endif

@@ -1,0 +1,10 @@
+/* Writing a file so that nobody ever sees a part of it. */
+#ifndef FEEDFS_TOOLS_CLI_SAVE_H
+#define FEEDFS_TOOLS_CLI_SAVE_H
+
+#include "codec/error.h"
+
+/* Writes beside `path` under a hidden name, then renames. A failure leaves what was there. */
+feedfs_status cli_save(const char *path, struct slice bytes, feedfs_error *err);
+
+#endif
