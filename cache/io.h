@@ -19,4 +19,7 @@ int open_regular(const char *path, struct stat *status);
 /* Whether `path` is `folder` or lies under it. Both are resolved already. */
 bool path_within(const char *path, const char *folder);
 
+/* Monotonic. */
+uint64_t clock_ns(void);
+
 #endif

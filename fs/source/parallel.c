@@ -33,13 +33,6 @@ void reporter_notice(const struct reporter *reporter, const char *format, ...)
     text_free(&raw);
 }
 
-uint64_t clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 int thread_start(pthread_t *thread, const char *name, void *(*function)(void *), void *argument)
 {
     static const int faults[] = {SIGBUS, SIGSEGV, SIGFPE, SIGILL, SIGABRT, SIGPROF};

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "cache/io.h"
 #include "codec/error.h"
 
 /* How library code talks to the person waiting. Both functions may be NULL, and are called only on the thread
@@ -51,8 +52,5 @@ feedfs_status parallel_run(const struct parallel_work *work, feedfs_error *err);
 
 /* Starts a thread that leaves every asynchronous signal to the program's own threads. Returns an errno. */
 int thread_start(pthread_t *thread, const char *name, void *(*function)(void *), void *argument);
-
-/* CLOCK_MONOTONIC. */
-uint64_t clock_ns(void);
 
 #endif
