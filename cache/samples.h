@@ -11,11 +11,14 @@ struct samples; /* the whole cache of one engine; thread-safe */
 
 struct samples_options {
     struct store *store;
-    struct budget *memory; /* for samples, their tables and mapped segments */
+    struct budget *memory; /* for samples and their tables */
     uint64_t disk_limit;   /* of all samples in the store; 0 keeps none on disk */
     bool disk_only;        /* for warming: keep no sample in memory */
     const char *label;     /* the source, for `cache list` */
 };
+
+/* A quarter of the free space, counting that which samples take already as free. */
+uint64_t samples_default_disk_limit(const struct store *store);
 
 feedfs_status samples_open(struct samples **out, const struct samples_options *options, feedfs_error *err);
 
@@ -34,7 +37,7 @@ struct sample_shard_id {
     uint64_t records;
 };
 
-/* Fills out[i] for shard i, with what the disk holds already. Equal recipes and contents give the same
+/* Fills out[i] for shard i, with what the disk holds already. Equal recipes and ids give the same
  * object, which lives until samples_close. */
 feedfs_status samples_attach(struct samples *samples, struct digest recipe, const struct sample_shard_id *ids,
                              size_t count, struct sample_shard **out, feedfs_error *err);
@@ -45,30 +48,38 @@ struct sample_worker *sample_worker_new(struct samples *samples);
 void sample_worker_free(struct sample_worker *worker);
 
 /* Two stages of CPU prefetch: the first some rows before the second, and that some rows before sample_find.
- * The second says whether the sample seems to be cached. */
+ * The second says whether sample_find seems set to give SAMPLE_HIT. */
 void sample_prefetch_entry(const struct sample_shard *shard, uint64_t record);
 bool sample_prefetch(const struct sample_shard *shard, uint64_t record);
 
 enum sample_result {
     SAMPLE_HIT,
     /* A hit that was made from a file with another stamp. The file may have been damaged since without any
-     * change to its stored checksums, so the caller checks the record before it uses the sample. */
+     * change to its stored checksums, so the caller checks the record before it uses the sample,
+     * and may then call sample_confirm. */
     SAMPLE_HIT_UNCONFIRMED,
     SAMPLE_WANTED,  /* a miss that this worker now holds: it must call sample_reserve or sample_abandon */
     SAMPLE_NO_ROOM, /* a miss, and the cache is full */
 };
 
-/* A hit lasts until `scratch` is reset and is followed by READ_SLACK readable bytes. Waits while another
- * worker holds the miss, so that a record is decoded once. */
+/* A hit lasts until `scratch` is reset, starts on a multiple of 8 and is followed by READ_SLACK readable
+ * bytes. Waits while another worker holds the miss, so that a record is decoded once. */
 enum sample_result sample_find(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                                struct arena *scratch, struct slice *sample);
 
-/* Room for the sample that this worker holds, to be filled and then committed. NULL abandons it. */
+/* Makes later hits on the record plain ones. */
+void sample_confirm(struct sample_shard *shard, uint64_t record);
+
+/* Room for the sample that this worker holds, to be filled and then committed. NULL abandons it. The room is
+ * aligned and followed by slack as a hit is. Once committed, it can be read until the worker's next call. */
 void *sample_reserve(struct sample_worker *worker, size_t size);
 void sample_commit(struct sample_worker *worker);
+
+/* Does nothing if no miss is held. */
 void sample_abandon(struct sample_worker *worker);
 
-/* Writes the worker's committed samples to disk. Called after each run of rows. */
+/* Writes the worker's committed samples to disk. Other workers may be waiting for them, so it is
+ * called after each run of rows, also one that failed. */
 void sample_flush(struct sample_worker *worker);
 
 struct samples_usage {

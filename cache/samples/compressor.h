@@ -1,0 +1,30 @@
+/* Compresses samples where that pays: where it halves them, in little more time than it saves. One thread's.
+ */
+#ifndef FEEDFS_CACHE_SAMPLES_COMPRESSOR_H
+#define FEEDFS_CACHE_SAMPLES_COMPRESSOR_H
+
+#include <zstd.h>
+
+#include "codec/base.h"
+
+/* Starts as {0}. */
+struct compressor {
+    ZSTD_CCtx *packer;
+    ZSTD_DCtx *unpacker;
+    uint8_t *buffer;
+    size_t capacity;
+    bool paying;
+    unsigned pause, paused; /* samples between two probes, and those passed over since the last */
+};
+
+void compressor_free(struct compressor *compressor);
+
+/* Empty if the sample is better left as it is. `made_ns` is what making it took. The result lasts until the
+ * next call. */
+struct slice compressor_pack(struct compressor *compressor, struct slice sample, uint64_t made_ns);
+
+/* 0 if `packed` is not what compressor_pack gives. */
+size_t compressor_unpacked_size(struct slice packed);
+bool compressor_unpack(struct compressor *compressor, struct slice packed, void *sample, size_t size);
+
+#endif

@@ -1,0 +1,64 @@
+/* The files of the disk cache. Under its root, each set of shards has one folder for each recipe:
+ *
+ *   RECIPE-ROSTER/roster     the shards, in the order in which segments number them
+ *                 lock       share-locked by each user; its mtime is the time of the last use
+ *                 ID.seg     a published segment, which never changes
+ *                 ID.tmp     one being written, locked by its writer
+ *
+ * Nothing with another name is ever read, counted or removed. */
+#ifndef FEEDFS_CACHE_SAMPLES_FILES_H
+#define FEEDFS_CACHE_SAMPLES_FILES_H
+
+#include <dirent.h>
+
+#include "cache/folder.h"
+#include "cache/samples.h"
+
+#define ROSTER_FILE "roster"
+#define FOLDER_NAME_SIZE (2 * DIGEST_HEX_SIZE)
+#define SEGMENT_NAME_SIZE (DIGEST_HEX_SIZE + 4)
+
+/* A name of "" is the root. -1 on failure. */
+int folder_open(const struct store *store, const char *name);
+
+int folder_open_file(const struct store *store, const char *name, const char *file);
+
+/* As store_create. */
+int folder_create_file(const struct store *store, const char *name, const char *file, int flags);
+
+enum name_kind { NAME_FOLDER, NAME_SEGMENT, NAME_TEMPORARY };
+
+struct names {
+    struct dirent **entries;
+    size_t count;
+};
+
+/* Last name first, which for segments is newest first. Empty on failure. */
+struct names names_list(int folder, enum name_kind kind);
+void names_free(struct names *names);
+
+/* The high half of an id is the time. */
+struct digest segment_new_id(void);
+struct digest segment_id_of(const char *name);
+void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_SIZE]);
+
+/* Makes the folder if need be, and keeps it until the result, a descriptor or -1, goes to folder_leave. */
+int folder_enter(const struct store *store, const char *name);
+void folder_leave(int lock);
+
+/* Keeps users out until the result is closed. -1 if the folder is in use. */
+int folder_seize(const struct store *store, const char *name);
+
+struct folder_size {
+    uint64_t bytes; /* with what writers have reserved */
+    int64_t last_use_ns;
+};
+
+/* With `sweep`, first removes the files of writers that died. That needs the quota's lock. */
+struct folder_size folder_measure(int folder, bool sweep);
+
+/* Removes segments of a seized folder, newest first, until at least `bytes` are gone, and the folder with the
+ * last of them. Returns how many bytes went. */
+uint64_t folder_shrink(int root, const char *name, int folder, uint64_t bytes);
+
+#endif

@@ -1,0 +1,126 @@
+#include "cache/samples/worker.h"
+#include "cache/samples/writer.h"
+
+/* A write that takes longer than this has waited for the disk. */
+#define WRITE_NS 100000
+#define WRITE_NS_PER_BYTE 4
+
+/* A worker stops writing while it has waited this long, beyond a quarter of its time. */
+#define MAX_STALL_NS 1000000000
+
+static void review(struct sample_worker *worker, uint64_t now)
+{
+    struct outbox *outbox = &worker->outbox;
+    outbox->stalled_ns -= min_u64(outbox->stalled_ns, (now - outbox->now_ns) / 4);
+    outbox->now_ns = now;
+    outbox->open =
+        worker->samples->writable && (worker->samples->disk_only || outbox->stalled_ns < MAX_STALL_NS);
+}
+
+static _Atomic uint64_t *entry_of(const struct sample_set *set, struct segment_row row)
+{
+    return &set->shards[row.shard].entries[row.record];
+}
+
+static void note_written(struct sample_set *set, const struct segment_row *rows, size_t count,
+                         struct place place)
+{
+    for (size_t i = 0; i < count; place.offset += frame_bytes(rows[i++]))
+        if (entry_kind(*entry_of(set, rows[i])) == ENTRY_HELD)
+            entry_release(entry_of(set, rows[i]),
+                          entry_on_disk(place.segment, place.offset, row_size(rows[i])));
+}
+
+static void note_unwritten(_Atomic uint64_t *entry)
+{
+    if (entry_kind(*entry) == ENTRY_HELD)
+        entry_release(entry, ENTRY_EMPTY);
+    else
+        *entry |= ENTRY_UNSAVED;
+}
+
+static void write_out(struct sample_worker *worker, struct sample_set *set, struct frames frames)
+{
+    uint64_t start = clock_ns();
+    review(worker, start);
+    uint64_t allowed = WRITE_NS + (frames.head.size + frames.body.size) * WRITE_NS_PER_BYTE;
+    struct place place;
+    size_t count;
+    while (frames.count && worker->samples->writable && (count = writer_append(set, &frames, &place))) {
+        note_written(set, frames.rows, count, place);
+        frames.count -= count;
+        for (size_t i = 0; i < count && frames.count; i++) {
+            frames.head.data += frame_bytes(frames.rows[i]);
+            frames.head.size -= frame_bytes(frames.rows[i]);
+        }
+        frames.rows += count;
+    }
+    for (size_t i = 0; i < frames.count; i++)
+        note_unwritten(entry_of(set, frames.rows[i]));
+
+    uint64_t now = clock_ns();
+    worker->outbox.stalled_ns += max_u64(now - start, allowed) - allowed;
+    review(worker, now);
+}
+
+void sample_flush(struct sample_worker *worker)
+{
+    struct outbox *outbox = &worker->outbox;
+    if (outbox->count)
+        write_out(worker, outbox->set,
+                  (struct frames){
+                      .rows = outbox->rows, .count = outbox->count, .head = {outbox->frames, outbox->size}});
+    else if (!outbox->open && worker->samples->writable)
+        review(worker, clock_ns());
+    outbox->size = outbox->count = 0;
+}
+
+uint8_t *outbox_room(struct sample_worker *worker, struct sample_set *set, size_t size)
+{
+    struct outbox *outbox = &worker->outbox;
+    if (outbox->set != set || outbox->count == OUTBOX_ROWS ||
+        outbox->size + sizeof(struct frame) + round_up(size, 8) > OUTBOX_BYTES)
+        sample_flush(worker);
+    outbox->set = set;
+    return outbox->frames + outbox->size + sizeof(struct frame);
+}
+
+static void send_small(struct sample_worker *worker, const struct sample_shard *shard, struct segment_row row,
+                       struct slice sample)
+{
+    struct outbox *outbox = &worker->outbox;
+    uint8_t *payload = outbox_room(worker, shard->set, sample.size);
+    if (payload != sample.data)
+        memcpy(payload, sample.data, sample.size);
+    store_u64(payload + sample.size, 0);
+    struct frame *frame = (struct frame *)(void *)payload - 1;
+    frame->row = row;
+    frame->checksum = frame_checksum(frame, payload, shard->seed);
+    outbox->rows[outbox->count++] = row;
+    outbox->size += frame_bytes(row);
+}
+
+static void send_large(struct sample_worker *worker, const struct sample_shard *shard, struct segment_row row,
+                       struct slice sample, uint64_t made_ns)
+{
+    struct slice packed = compressor_pack(&worker->compressor, sample, made_ns);
+    if (packed.size) {
+        sample = packed;
+        row.stored = (uint32_t)packed.size | FRAME_COMPRESSED;
+    }
+    struct frame frame = {.row = row};
+    frame.checksum = frame_checksum(&frame, sample.data, shard->seed);
+    write_out(worker, shard->set, (struct frames){&row, 1, {(const uint8_t *)&frame, sizeof frame}, sample});
+}
+
+void outbox_send(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
+                 struct slice sample, uint64_t made_ns)
+{
+    struct segment_row row = {shard->ordinal, (uint32_t)record, (uint32_t)sample.size};
+    if (sample.size <= SMALL_SAMPLE)
+        send_small(worker, shard, row, sample);
+    else if (sample.size <= MAX_SAMPLE_ON_DISK)
+        send_large(worker, shard, row, sample, made_ns);
+    else
+        note_unwritten(&shard->entries[record]);
+}

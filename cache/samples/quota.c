@@ -1,0 +1,165 @@
+#include "cache/samples/quota.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "cache/io.h"
+#include "cache/samples/files.h"
+#include "cache/samples/segment.h"
+
+#define USAGE_FILE "usage"
+#define PATIENCE_MICROSECONDS 2000000
+
+/* Of the room that is left, one writer takes this share at a time, so that many can fill it together. */
+#define SHARES 16
+
+static bool take_lock(int lock, bool patient)
+{
+    unsigned waited = 0;
+    while (flock(lock, patient ? LOCK_EX : LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK && errno != EINTR)
+            return true; /* a file system without locks: the limit is then kept only roughly */
+        if (waited > PATIENCE_MICROSECONDS)
+            return false;
+        unsigned pause = 50 + waited / 8;
+        usleep(pause);
+        waited += patient ? 0 : pause;
+    }
+    return true;
+}
+
+bool quota_lock(struct quota *quota, const struct store *store, bool patient)
+{
+    *quota = (struct quota){.store = store, .lock = folder_create_file(store, ".", USAGE_FILE, 0)};
+    if (quota->lock < 0)
+        return false;
+    if (!take_lock(quota->lock, patient) || (quota->root = folder_open(store, "")) < 0) {
+        close(quota->lock);
+        return false;
+    }
+    uint64_t stored[2];
+    quota->known =
+        read_fully(quota->lock, stored, sizeof stored, 0) == sizeof stored && stored[0] == ~stored[1];
+    quota->used = quota->known ? stored[0] : 0;
+    return true;
+}
+
+static void remember(struct quota *quota)
+{
+    uint64_t stored[] = {quota->used, ~quota->used};
+    if (quota->known && write_fully(quota->lock, stored, sizeof stored, 0) != 0)
+        unlinkat(quota->root, USAGE_FILE, 0); /* a stale sum would let others go past the limit */
+}
+
+void quota_unlock(struct quota *quota)
+{
+    remember(quota);
+    flock(quota->lock, LOCK_UN); /* a child forked meanwhile has the descriptor too */
+    close(quota->lock);
+    close(quota->root);
+}
+
+static struct folder_size measure_one(const struct store *store, const char *name, bool sweep)
+{
+    int folder = folder_open(store, name);
+    if (folder < 0)
+        return (struct folder_size){0};
+    struct folder_size size = folder_measure(folder, sweep);
+    close(folder);
+    return size;
+}
+
+static uint64_t measure_all(const struct store *store, int root, bool sweep)
+{
+    uint64_t bytes = 0;
+    struct names names = names_list(root, NAME_FOLDER);
+    for (size_t i = 0; i < names.count; i++)
+        bytes += measure_one(store, names.entries[i]->d_name, sweep).bytes;
+    names_free(&names);
+    return bytes;
+}
+
+uint64_t quota_measure(const struct store *store)
+{
+    int root = folder_open(store, "");
+    if (root < 0)
+        return 0;
+    uint64_t bytes = measure_all(store, root, false);
+    close(root);
+    return bytes;
+}
+
+void quota_count(struct quota *quota)
+{
+    quota->used = measure_all(quota->store, quota->root, true);
+    quota->known = quota->counted = true;
+}
+
+struct candidate {
+    const char *name;
+    int64_t last_use_ns;
+};
+
+static int oldest_first(const void *a, const void *b)
+{
+    int64_t x = ((const struct candidate *)a)->last_use_ns, y = ((const struct candidate *)b)->last_use_ns;
+    return (x > y) - (x < y);
+}
+
+static void shrink_if_unused(struct quota *quota, const char *name, uint64_t bytes)
+{
+    int folder = folder_open(quota->store, name);
+    if (folder < 0)
+        return;
+    int lock = folder_seize(quota->store, name);
+    if (lock >= 0) {
+        quota_refund(quota, folder_shrink(quota->root, name, folder, bytes));
+        close(lock);
+    }
+    close(folder);
+}
+
+void quota_evict(struct quota *quota, uint64_t limit)
+{
+    struct names names = names_list(quota->root, NAME_FOLDER);
+    struct candidate *candidates = calloc(names.count + 1, sizeof *candidates);
+    if (candidates) {
+        for (size_t i = 0; i < names.count; i++) {
+            const char *name = names.entries[i]->d_name;
+            candidates[i] = (struct candidate){name, measure_one(quota->store, name, false).last_use_ns};
+        }
+        qsort(candidates, names.count, sizeof *candidates, oldest_first);
+        for (size_t i = 0; i < names.count && (quota->used > limit || limit == 0); i++)
+            shrink_if_unused(quota, candidates[i].name, limit ? quota->used - limit : UINT64_MAX);
+    }
+    free(candidates);
+    names_free(&names);
+}
+
+static uint64_t room(const struct quota *quota, uint64_t limit)
+{
+    return limit - min_u64(quota->used, limit);
+}
+
+uint64_t quota_reserve(struct quota *quota, uint64_t limit, uint64_t need)
+{
+    if (need > limit)
+        return 0;
+    if (!quota->counted && (!quota->known || room(quota, limit) < need))
+        quota_count(quota);
+    if (room(quota, limit) < need)
+        quota_evict(quota, limit - max_u64(need, min_u64(limit / SHARES, SEGMENT_BYTES)));
+    if (room(quota, limit) < need)
+        return 0;
+    uint64_t granted = max_u64(need, min_u64(room(quota, limit) / SHARES, SEGMENT_BYTES / 4));
+    quota->used += granted;
+    remember(quota); /* before the file grows, in case this process dies in between */
+    return granted;
+}
+
+void quota_refund(struct quota *quota, uint64_t bytes)
+{
+    quota->used -= min_u64(bytes, quota->used);
+}

@@ -1,0 +1,36 @@
+/* The limit on the disk cache, kept across processes. A writer reserves room by lengthening its file while it
+ * holds the quota, so the truth is always the sum of the files' sizes. The lock file remembers that sum, or
+ * more, so that the files need counting only once in a process and when room runs out. */
+#ifndef FEEDFS_CACHE_SAMPLES_QUOTA_H
+#define FEEDFS_CACHE_SAMPLES_QUOTA_H
+
+#include "cache/store.h"
+
+/* Held by one thread of one process at a time. */
+struct quota {
+    const struct store *store;
+    int root, lock;
+    bool known;   /* `used` is good */
+    bool counted; /* and comes from the files themselves */
+    uint64_t used;
+};
+
+/* False if the root cannot be written or, unless `patient`, if another process keeps the quota for seconds.
+ */
+bool quota_lock(struct quota *quota, const struct store *store, bool patient);
+void quota_unlock(struct quota *quota);
+
+/* Sums the files, and removes those of writers that died. */
+void quota_count(struct quota *quota);
+
+/* Removes unused samples, the longest unused first, until at most `limit` bytes are left or none can go. */
+void quota_evict(struct quota *quota, uint64_t limit);
+
+/* Grants at least `need` bytes, and more where room is plentiful, or else 0. It may evict. */
+uint64_t quota_reserve(struct quota *quota, uint64_t limit, uint64_t need);
+void quota_refund(struct quota *quota, uint64_t bytes);
+
+/* The sum of the files, without the lock. */
+uint64_t quota_measure(const struct store *store);
+
+#endif

@@ -1,0 +1,214 @@
+#include "cache/samples.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+
+#include "cache/samples/catalog.h"
+#include "cache/samples/quota.h"
+#include "cache/samples/writer.h"
+
+#define MAX_KEPT_DESCRIPTORS 4096
+
+uint64_t samples_default_disk_limit(const struct store *store)
+{
+    struct statvfs disk;
+    if (store_problem(store) || statvfs(store_folder(store), &disk) != 0)
+        return 0;
+    return ((uint64_t)disk.f_bavail * disk.f_frsize + quota_measure(store)) / 4;
+}
+
+static int spare_descriptors(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? (int)min_u64(limit.rlim_cur / 8, MAX_KEPT_DESCRIPTORS) : 0;
+}
+
+feedfs_status samples_open(struct samples **out, const struct samples_options *options, feedfs_error *err)
+{
+    struct samples *samples = *out = calloc(1, sizeof *samples);
+    if (!samples)
+        return error_nomem(err);
+    pool_init(&samples->pool, options->memory);
+    pthread_mutex_init(&samples->catalog, NULL);
+    pthread_mutex_init(&samples->attaching, NULL);
+    samples->disk_limit = options->disk_limit;
+    samples->disk_only = options->disk_only;
+    samples->label = strdup(options->label ? options->label : "");
+    samples->store = options->disk_limit ? options->store : NULL;
+    if (samples->store) {
+        samples->segments = (struct segment **)calloc(ENTRY_SEGMENT_LIMIT, sizeof(struct segment *));
+        samples->spare_descriptors = spare_descriptors();
+        samples->disk_reserved = quota_measure(samples->store);
+        samples->writable = !store_problem(samples->store);
+    }
+    if (!samples->label || (samples->store && !samples->segments)) {
+        samples_close(samples);
+        *out = NULL;
+        return error_nomem(err);
+    }
+    return FEEDFS_OK;
+}
+
+static void set_free(struct sample_set *set)
+{
+    writer_end(set);
+    catalog_end(set);
+    free(set->shards);
+    free(set->roster.shards);
+    free(set);
+}
+
+void samples_close(struct samples *samples)
+{
+    if (!samples)
+        return;
+    for (struct sample_set *set = samples->sets, *next; set; set = next) {
+        next = set->next;
+        set_free(set);
+    }
+    pool_destroy(&samples->pool);
+    pthread_mutex_destroy(&samples->catalog);
+    pthread_mutex_destroy(&samples->attaching);
+    free((void *)samples->segments);
+    free(samples->label);
+    free(samples);
+}
+
+void samples_sync(struct samples *samples)
+{
+    if (!samples->store)
+        return;
+    for (struct sample_set *set = samples->sets; set; set = set->next) {
+        writer_publish(set);
+        catalog_scan(set);
+    }
+    writer_retry(samples);
+}
+
+struct samples_usage samples_usage(struct samples *samples)
+{
+    uint64_t reserved = samples->disk_reserved, unwritten = samples->disk_unwritten;
+    return (struct samples_usage){
+        .memory_bytes = samples->pool.charged,
+        .disk_bytes = reserved - min_u64(reserved, unwritten),
+        .faults = samples->faults,
+        .memory_full = samples->pool.refused,
+        .disk_full = samples->disk_full,
+    };
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct sample_shard_id));
+}
+
+static int compare_contents(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct digest));
+}
+
+static struct sample_shard *search(const struct sample_set *set, const struct sample_shard_id *id,
+                                   int (*compare)(const void *, const void *))
+{
+    const struct sample_shard_id *found =
+        bsearch(id, set->roster.shards, set->roster.count, sizeof *id, compare);
+    return found && found->records == id->records ? &set->shards[found - set->roster.shards] : NULL;
+}
+
+struct sample_shard *set_find(const struct sample_set *set, const struct sample_shard_id *id)
+{
+    struct sample_shard *shard = search(set, id, compare_ids);
+    return shard ? shard : search(set, id, compare_contents);
+}
+
+static struct sample_shard *find_attached(struct samples *samples, struct digest recipe,
+                                          const struct sample_shard_id *id)
+{
+    struct sample_shard *shard = NULL;
+    for (struct sample_set *set = samples->sets; set && !shard; set = set->next)
+        if (digest_equal(set->roster.recipe, recipe))
+            shard = search(set, id, compare_ids);
+    return shard;
+}
+
+/* Those of `ids` that are not attached yet, sorted, each once. */
+static void fill_roster(struct sample_set *set, const struct sample_shard_id *ids, size_t count)
+{
+    struct sample_shard_id *shards = set->roster.shards;
+    size_t fresh = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!find_attached(set->samples, set->roster.recipe, &ids[i]))
+            shards[fresh++] = ids[i];
+    qsort(shards, fresh, sizeof *shards, compare_ids);
+    for (size_t i = 0; i < fresh; i++)
+        if (i == 0 || compare_ids(&shards[i], &shards[set->roster.count - 1]) != 0)
+            shards[set->roster.count++] = shards[i];
+}
+
+/* Entries alone cache nothing in memory, so they leave half of it to samples. Shards that get none are not
+ * cached. */
+static void make_shards(struct sample_set *set)
+{
+    struct samples *samples = set->samples;
+    const struct budget *budget = samples->pool.budget;
+    uint64_t spare = budget->limit - min_u64(budget->used, budget->limit);
+    uint64_t room = (samples->disk_only ? spare / 8 * 7 : spare / 2) / sizeof(uint64_t), records = 0;
+    size_t fitting = 0;
+    while (fitting < set->roster.count && set->roster.shards[fitting].records <= room - records)
+        records += set->roster.shards[fitting++].records;
+    _Atomic uint64_t *entries = records ? pool_map(&samples->pool, records * sizeof *entries) : NULL;
+
+    for (size_t i = 0; i < set->roster.count; i++) {
+        const struct sample_shard_id *id = &set->roster.shards[i];
+        set->shards[i] = (struct sample_shard){
+            .set = set,
+            .records = id->records,
+            .ordinal = (uint32_t)i,
+            .seed = frame_seed(set->roster.recipe, id->contents),
+        };
+        if (entries && i < fitting) {
+            set->shards[i].entries = entries;
+            entries += id->records;
+        }
+    }
+}
+
+static feedfs_status add_set(struct samples *samples, struct digest recipe, const struct sample_shard_id *ids,
+                             size_t count, feedfs_error *err)
+{
+    struct sample_set *set = calloc(1, sizeof *set);
+    if (!set)
+        return error_nomem(err);
+    set->samples = samples;
+    set->roster =
+        (struct roster){.recipe = recipe, .shards = calloc(count + 1, sizeof *ids), .label = samples->label};
+    set->shards = calloc(count + 1, sizeof *set->shards);
+    writer_start(set);
+    bool ready = set->roster.shards && set->shards;
+    if (ready) {
+        fill_roster(set, ids, count);
+        make_shards(set);
+        ready = catalog_start(set);
+    }
+    if (!ready || !set->roster.count) {
+        set_free(set);
+        return ready ? FEEDFS_OK : error_nomem(err);
+    }
+    if (samples->store)
+        catalog_scan(set);
+    set->next = samples->sets;
+    samples->sets = set;
+    return FEEDFS_OK;
+}
+
+feedfs_status samples_attach(struct samples *samples, struct digest recipe, const struct sample_shard_id *ids,
+                             size_t count, struct sample_shard **out, feedfs_error *err)
+{
+    pthread_mutex_lock(&samples->attaching);
+    feedfs_status status = add_set(samples, recipe, ids, count, err);
+    pthread_mutex_unlock(&samples->attaching);
+    for (size_t i = 0; i < count && status == FEEDFS_OK; i++)
+        out[i] = find_attached(samples, recipe, &ids[i]);
+    return status;
+}

@@ -1,0 +1,89 @@
+/* What the parts of the sample cache share. Locks are taken in the order lane, quota, catalog. */
+#ifndef FEEDFS_CACHE_SAMPLES_SET_H
+#define FEEDFS_CACHE_SAMPLES_SET_H
+
+#include "cache/samples/entry.h"
+#include "cache/samples/pool.h"
+#include "cache/samples/roster.h"
+#include "cache/samples/segment.h"
+
+#define LANES 8
+
+struct sample_shard {
+    _Atomic uint64_t *entries; /* NULL if they did not fit */
+    struct sample_set *set;
+    uint64_t records;
+    uint32_t ordinal; /* in the set's roster */
+    uint32_t seed;
+};
+
+/* A segment being written. Writes to one file take turns in the kernel, so a set has several. */
+struct lane {
+    pthread_mutex_t lock;
+    int fd; /* -1 between segments */
+    uint32_t segment;
+    uint64_t written, reserved;
+    struct segment_row *rows;
+    uint32_t count, capacity;
+};
+
+/* A folder that has samples of a set: its own, or that of another set with the same recipe and some of the
+ * same shards. */
+struct shelf {
+    struct shelf *next;
+    struct sample_set *set;
+    char name[FOLDER_NAME_SIZE];
+    struct digest roster;
+    struct shelf_shard {
+        struct sample_shard *shard; /* NULL if the set has none with these contents */
+        uint64_t doubt;             /* ENTRY_UNCONFIRMED if its stamp differs */
+    } * shards;                     /* by place in the folder's roster; NULL if it has none of ours */
+    size_t count;
+    int lock;    /* guarded by the catalog's lock, like `known` */
+    void *known; /* a tsearch tree of the segments met so far */
+};
+
+/* The shards that one call of samples_attach added. */
+struct sample_set {
+    struct sample_set *next;
+    struct samples *samples;
+    struct roster roster; /* sorted by contents, then stamp */
+    struct sample_shard *shards;
+    struct shelf *own;
+    struct shelf *shelves; /* starts with `own`; guarded by the catalog's lock */
+    struct lane lanes[LANES];
+};
+
+struct segment {
+    struct digest id;
+    struct shelf *shelf;
+    _Atomic int fd; /* for reading; -1 unless one is kept open */
+};
+
+struct samples {
+    struct store *store; /* NULL if nothing is kept on disk */
+    char *label;
+    uint64_t disk_limit;
+    bool disk_only;
+    struct sample_set *_Atomic sets;
+    struct segment **segments; /* by the number in an entry */
+    atomic_bool writable;      /* until the disk refuses, and again when a retry is due */
+
+    struct pool pool;
+    pthread_mutex_t attaching;
+
+    pthread_mutex_t catalog;
+    uint32_t segment_count;
+    atomic_int spare_descriptors;
+
+    atomic_bool counted;   /* this process has summed the files itself */
+    atomic_bool disk_full; /* the last request for room was refused */
+    _Atomic uint64_t retry_ns;
+    _Atomic uint64_t disk_reserved, disk_unwritten; /* by all processes, as last seen; by this one */
+    _Atomic uint64_t faults;
+};
+
+/* A shard of the set with the same contents and, if there is one, the same stamp. NULL if none. */
+struct sample_shard *set_find(const struct sample_set *set, const struct sample_shard_id *id);
+
+#endif

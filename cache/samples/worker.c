@@ -1,0 +1,173 @@
+#include "cache/samples/worker.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#define CACHE_LINE 64
+#define PREFETCH_BYTES 1024 /* past this, the CPU has noticed the pattern */
+
+struct sample_worker *sample_worker_new(struct samples *samples)
+{
+    struct sample_worker *worker = calloc(1, sizeof *worker);
+    if (worker) {
+        worker->samples = samples;
+        worker->outbox.open = samples->writable;
+    }
+    return worker;
+}
+
+void sample_worker_free(struct sample_worker *worker)
+{
+    if (!worker)
+        return;
+    sample_abandon(worker);
+    sample_flush(worker);
+    compressor_free(&worker->compressor);
+    arena_free(&worker->spare);
+    free(worker);
+}
+
+void sample_prefetch_entry(const struct sample_shard *shard, uint64_t record)
+{
+    if (shard->entries)
+        __builtin_prefetch((const void *)&shard->entries[record]);
+}
+
+static uint64_t peek(const struct sample_shard *shard, uint64_t record)
+{
+    return shard->entries ? atomic_load_explicit(&shard->entries[record], memory_order_relaxed) : ENTRY_EMPTY;
+}
+
+bool sample_prefetch(const struct sample_shard *shard, uint64_t record)
+{
+    uint64_t entry = peek(shard, record);
+    if (entry_kind(entry) == ENTRY_MEMORY) {
+        const uint8_t *data = entry_address(entry),
+                      *end = data + min_u64(entry_size_bits(entry), PREFETCH_BYTES);
+        for (const uint8_t *line = data - (uintptr_t)data % CACHE_LINE; line < end; line += CACHE_LINE)
+            __builtin_prefetch(line);
+    }
+    return entry_kind(entry) != ENTRY_EMPTY && !(entry & ENTRY_UNCONFIRMED);
+}
+
+bool sample_on_disk(const struct sample_shard *shard, uint64_t record)
+{
+    uint64_t entry = peek(shard, record);
+    return entry_kind(entry) >= ENTRY_MEMORY && !(entry & ENTRY_UNSAVED);
+}
+
+void sample_confirm(struct sample_shard *shard, uint64_t record)
+{
+    uint64_t entry = peek(shard, record);
+    if (entry_kind(entry) >= ENTRY_MEMORY && (entry & ENTRY_UNCONFIRMED))
+        entry_replace(&shard->entries[record], entry, entry & ~ENTRY_UNCONFIRMED);
+}
+
+static enum sample_result hit(uint64_t entry)
+{
+    return entry & ENTRY_UNCONFIRMED ? SAMPLE_HIT_UNCONFIRMED : SAMPLE_HIT;
+}
+
+static void hold(struct sample_worker *worker, struct sample_shard *shard, uint64_t record)
+{
+    worker->shard = shard;
+    worker->record = record;
+    worker->data = NULL;
+    worker->missed_ns = worker->size > SMALL_SAMPLE ? clock_ns() : 0; /* the last size predicts this one */
+}
+
+static __attribute__((noinline)) enum sample_result find_slowly(struct sample_worker *worker,
+                                                                struct sample_shard *shard, uint64_t record,
+                                                                struct arena *scratch, struct slice *sample)
+{
+    assert(!worker->shard && record < shard->records);
+    _Atomic uint64_t *entry = &shard->entries[record];
+    for (;;) {
+        uint64_t seen = *entry;
+        switch (entry_kind(seen)) {
+        case ENTRY_EMPTY:
+            if (!worker->outbox.open && !worker_can_keep(worker, worker->size))
+                return SAMPLE_NO_ROOM;
+            if (!entry_replace(entry, seen, ENTRY_HELD))
+                break;
+            hold(worker, shard, record);
+            return SAMPLE_WANTED;
+        case ENTRY_HELD:
+            sample_flush(worker); /* whoever waits holds nothing, so no two wait for each other */
+            entry_await(entry);
+            break;
+        case ENTRY_MEMORY:
+            *sample = entry_sample(seen);
+            if ((seen & ENTRY_UNSAVED) && worker->outbox.open &&
+                entry_replace(entry, seen, seen & ~ENTRY_UNSAVED))
+                outbox_send(worker, shard, record, *sample, 0);
+            return hit(seen);
+        case ENTRY_DISK: {
+            enum fetch_result result = fetch_sample(worker, shard, record, seen, scratch, sample);
+            if (result != FETCH_AGAIN)
+                return result == FETCHED ? hit(seen) : SAMPLE_NO_ROOM;
+        }
+        }
+    }
+}
+
+enum sample_result sample_find(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
+                               struct arena *scratch, struct slice *sample)
+{
+    if (UNLIKELY(!shard->entries))
+        return SAMPLE_NO_ROOM;
+    uint64_t entry = atomic_load_explicit(&shard->entries[record], memory_order_acquire);
+    if (UNLIKELY(entry_kind(entry) != ENTRY_MEMORY || ((entry & ENTRY_UNSAVED) && worker->outbox.open)))
+        return find_slowly(worker, shard, record, scratch, sample);
+    *sample = entry_sample(entry);
+    return hit(entry);
+}
+
+static uint8_t *room_on_the_way_to_disk(struct sample_worker *worker, size_t size)
+{
+    if (!worker->outbox.open || size > MAX_SAMPLE_ON_DISK)
+        return NULL;
+    if (size <= SMALL_SAMPLE)
+        return outbox_room(worker, worker->shard->set, size);
+    arena_reset(&worker->spare);
+    return arena_alloc(&worker->spare, size);
+}
+
+void *sample_reserve(struct sample_worker *worker, size_t size)
+{
+    assert(worker->shard && !worker->data);
+    worker->size = size;
+    worker->data = worker->samples->disk_only ? NULL : worker_keep(worker, size);
+    worker->in_memory = worker->data != NULL;
+    if (!worker->data)
+        worker->data = room_on_the_way_to_disk(worker, size);
+    if (!worker->data)
+        sample_abandon(worker);
+    return worker->data;
+}
+
+void sample_commit(struct sample_worker *worker)
+{
+    struct sample_shard *shard = worker->shard;
+    assert(shard && worker->data);
+    worker->shard = NULL;
+    bool saved = worker->outbox.open || !worker->in_memory;
+    if (worker->in_memory)
+        entry_release(&shard->entries[worker->record],
+                      entry_in_memory(worker->data, worker->size) | (saved ? 0 : ENTRY_UNSAVED));
+    if (saved)
+        outbox_send(worker, shard, worker->record, (struct slice){worker->data, worker->size},
+                    worker->missed_ns ? clock_ns() - worker->missed_ns : 0);
+}
+
+void sample_abandon(struct sample_worker *worker)
+{
+    if (!worker->shard)
+        return;
+    if (worker->data && worker->in_memory) {
+        size_t bytes = kept_bytes(worker->size);
+        pool_untake(&worker->chunk, worker->data + round_up(worker->size, 8) - bytes, bytes);
+    }
+    entry_release(&worker->shard->entries[worker->record], ENTRY_EMPTY);
+    worker->shard = NULL;
+}

@@ -1,0 +1,82 @@
+/* One thread's part of the sample cache. worker.c finds and keeps samples, fetch.c reads them from disk, and
+ * outbox.c sends them there. */
+#ifndef FEEDFS_CACHE_SAMPLES_WORKER_H
+#define FEEDFS_CACHE_SAMPLES_WORKER_H
+
+#include "cache/io.h"
+#include "cache/samples/compressor.h"
+#include "cache/samples/set.h"
+#include "codec/bounds.h"
+
+/* Samples up to this size go to the disk and come from it in groups, and are never compressed. */
+#define SMALL_SAMPLE ((size_t)16 << 10)
+
+#define OUTBOX_BYTES ((size_t)128 << 10)
+#define OUTBOX_ROWS 1024
+
+/* Frames of small samples, all of one set, that wait for one write. The entry of a sample that is not also in
+ * memory stays held until then. */
+struct outbox {
+    struct sample_set *set;
+    size_t size, count;
+    struct segment_row rows[OUTBOX_ROWS];
+    _Alignas(8) uint8_t frames[OUTBOX_BYTES + READ_SLACK];
+
+    bool open;                   /* the disk has room and keeps up */
+    uint64_t stalled_ns, now_ns; /* time lost to the disk and not yet made up for, and when that was so */
+};
+
+struct sample_worker {
+    struct samples *samples;
+    struct pool_chunk chunk;
+
+    /* The miss that it holds, if `shard` is not NULL. */
+    struct sample_shard *shard;
+    uint64_t record;
+    uint64_t missed_ns; /* 0 if not taken */
+    uint8_t *data;
+    size_t size;
+    bool in_memory;
+
+    struct arena spare; /* for a large sample that goes to disk alone, or the neighbours of a small one */
+    struct compressor compressor;
+    struct outbox outbox;
+};
+
+static inline size_t kept_bytes(size_t size)
+{
+    return round_up(size, 8) + (size >= ENTRY_LONG ? 8 : 0);
+}
+
+/* Room in memory for a sample, or NULL. */
+static inline uint8_t *worker_keep(struct sample_worker *worker, size_t size)
+{
+    uint8_t *data = pool_take(&worker->samples->pool, &worker->chunk, kept_bytes(size));
+    if (!data || size < ENTRY_LONG)
+        return data;
+    store_u64(data, size);
+    return data + 8;
+}
+
+static inline bool worker_can_keep(struct sample_worker *worker, size_t size)
+{
+    return !worker->samples->disk_only && pool_has_room(&worker->samples->pool, &worker->chunk, size);
+}
+
+enum fetch_result {
+    FETCHED,
+    FETCH_AGAIN, /* the entry has changed: the sample is now in memory, or was damaged and dropped */
+    FETCH_NO_MEMORY,
+};
+
+enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
+                               uint64_t seen, struct arena *scratch, struct slice *sample);
+
+/* Where a small sample will lie in the outbox, if it is sent before anything else is. */
+uint8_t *outbox_room(struct sample_worker *worker, struct sample_set *set, size_t size);
+
+/* Takes over an entry that is held, or that is in memory and not marked as unsaved. */
+void outbox_send(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
+                 struct slice sample, uint64_t made_ns);
+
+#endif
