@@ -142,8 +142,12 @@ static void scan_shelf(struct shelf *shelf)
     int folder = shelf->shards ? folder_open(shelf->set->samples->store, shelf->name) : -1;
     if (folder < 0)
         return;
+    bool first = !shelf->known;
     enter(shelf);
     struct names names = names_list(folder, NAME_SEGMENT);
+    const struct sample_set *set = shelf->set;
+    if (first && names.count && shelf == set->own && !roster_is_stored(&set->roster, set->samples->store))
+        roster_write(&set->roster, set->samples->store);
     for (size_t i = 0; i < names.count; i++)
         load_segment(shelf, folder, names.entries[i]->d_name);
     names_free(&names);

@@ -22,7 +22,7 @@ int folder_open(const struct store *store, const char *name)
     return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-static void file_path(const struct store *store, const char *name, const char *file, char path[PATH_MAX])
+void folder_file_path(const struct store *store, const char *name, const char *file, char path[PATH_MAX])
 {
     char relative[FOLDER_NAME_SIZE + SEGMENT_NAME_SIZE];
     snprintf(relative, sizeof relative, "%s/%s", name, file);
@@ -32,14 +32,14 @@ static void file_path(const struct store *store, const char *name, const char *f
 int folder_create_file(const struct store *store, const char *name, const char *file, int flags)
 {
     char path[PATH_MAX];
-    file_path(store, name, file, path);
+    folder_file_path(store, name, file, path);
     return store_create(store, path, flags);
 }
 
 int folder_open_file(const struct store *store, const char *name, const char *file)
 {
     char path[PATH_MAX];
-    file_path(store, name, file, path);
+    folder_file_path(store, name, file, path);
     return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 

@@ -21,6 +21,7 @@
 /* A name of "" is the root. -1 on failure. */
 int folder_open(const struct store *store, const char *name);
 
+void folder_file_path(const struct store *store, const char *name, const char *file, char path[PATH_MAX]);
 int folder_open_file(const struct store *store, const char *name, const char *file);
 
 /* As store_create. */
@@ -46,7 +47,7 @@ void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_
 int folder_enter(const struct store *store, const char *name);
 void folder_leave(int lock);
 
-/* Keeps users out until the result is closed. -1 if the folder is in use. */
+/* Keeps users out until the result is closed. -1 with EWOULDBLOCK if the folder is in use. */
 int folder_seize(const struct store *store, const char *name);
 
 struct folder_size {

@@ -108,17 +108,20 @@ static int oldest_first(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static void shrink_if_unused(struct quota *quota, const char *name, uint64_t bytes)
+uint64_t quota_shrink(struct quota *quota, const char *name, uint64_t bytes)
 {
     int folder = folder_open(quota->store, name);
     if (folder < 0)
-        return;
+        return 0;
+    uint64_t freed = 0;
     int lock = folder_seize(quota->store, name);
     if (lock >= 0) {
-        quota_refund(quota, folder_shrink(quota->root, name, folder, bytes));
+        freed = folder_shrink(quota->root, name, folder, bytes);
         close(lock);
     }
     close(folder);
+    quota_refund(quota, freed);
+    return freed;
 }
 
 void quota_evict(struct quota *quota, uint64_t limit)
@@ -131,8 +134,8 @@ void quota_evict(struct quota *quota, uint64_t limit)
             candidates[i] = (struct candidate){name, measure_one(quota->store, name, false).last_use_ns};
         }
         qsort(candidates, names.count, sizeof *candidates, oldest_first);
-        for (size_t i = 0; i < names.count && (quota->used > limit || limit == 0); i++)
-            shrink_if_unused(quota, candidates[i].name, limit ? quota->used - limit : UINT64_MAX);
+        for (size_t i = 0; i < names.count && quota->used > limit; i++)
+            quota_shrink(quota, candidates[i].name, quota->used - limit);
     }
     free(candidates);
     names_free(&names);

@@ -109,3 +109,13 @@ void roster_free(struct roster *roster)
     free(roster->storage);
     *roster = (struct roster){0};
 }
+
+bool roster_is_stored(const struct roster *roster, const struct store *store)
+{
+    char name[FOLDER_NAME_SIZE];
+    roster_folder_name(roster, name);
+    struct roster stored;
+    bool whole = roster_read(&stored, store, name);
+    roster_free(&stored);
+    return whole;
+}

@@ -17,6 +17,9 @@ void roster_folder_name(const struct roster *roster, char name[FOLDER_NAME_SIZE]
 uint64_t roster_bytes(const struct roster *roster);
 bool roster_write(const struct roster *roster, const struct store *store);
 
+/* Whether its folder has it whole. */
+bool roster_is_stored(const struct roster *roster, const struct store *store);
+
 /* False if it is missing, damaged or not the one that the folder's name promises. */
 bool roster_read(struct roster *roster, const struct store *store, const char *folder_name);
 void roster_free(struct roster *roster);

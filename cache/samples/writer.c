@@ -102,10 +102,7 @@ static void publish(struct sample_set *set, struct lane *lane)
 /* Lets other sets with the same recipe use this one's samples. Any surplus of the grant is given back. */
 static bool ensure_roster(struct sample_set *set, struct quota *quota)
 {
-    struct roster stored;
-    bool present = roster_read(&stored, quota->store, set->own->name);
-    roster_free(&stored);
-    if (present)
+    if (roster_is_stored(&set->roster, quota->store))
         return true;
     uint64_t size = roster_bytes(&set->roster);
     uint64_t granted = quota_reserve(quota, set->samples->disk_limit, size);

@@ -1,0 +1,187 @@
+#include "cache/samples/inventory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cache/io.h"
+#include "cache/samples/quota.h"
+#include "cache/samples/roster.h"
+#include "cache/samples/segment.h"
+
+#define READ_BYTES ((size_t)1 << 20)
+
+static struct names list_segments(struct store *store, const char *name)
+{
+    int folder = folder_open(store, name);
+    struct names names = names_list(folder, NAME_SEGMENT);
+    if (folder >= 0)
+        close(folder);
+    return names;
+}
+
+static uint64_t count_samples(struct store *store, const char *name)
+{
+    uint64_t count = 0;
+    struct names names = list_segments(store, name);
+    for (size_t i = 0; i < names.count; i++) {
+        int fd = folder_open_file(store, name, names.entries[i]->d_name);
+        if (fd >= 0) {
+            count += segment_count_rows(fd);
+            close(fd);
+        }
+    }
+    names_free(&names);
+    return count;
+}
+
+static bool is_in_use(struct store *store, const char *name)
+{
+    int lock = folder_seize(store, name);
+    if (lock >= 0)
+        close(lock);
+    return lock < 0 && errno == EWOULDBLOCK;
+}
+
+void inventory_list(struct store *store, void (*visit)(void *context, const struct sample_folder *folder),
+                    void *context)
+{
+    int root = folder_open(store, "");
+    struct names names = names_list(root, NAME_FOLDER);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.entries[i]->d_name;
+        int fd = folder_open(store, name);
+        if (fd < 0)
+            continue;
+        struct folder_size size = folder_measure(fd, false);
+        close(fd);
+
+        char path[PATH_MAX];
+        store_path(store, STORE_SAMPLES, name, path);
+        struct sample_folder folder = {
+            .name = name,
+            .path = path,
+            .samples = count_samples(store, name),
+            .bytes = size.bytes,
+            .last_use = size.last_use_ns / 1000000000,
+            .in_use = is_in_use(store, name),
+        };
+        struct roster roster;
+        if (roster_read(&roster, store, name)) {
+            folder.label = roster.label;
+            folder.shards = roster.count;
+            for (size_t shard = 0; shard < roster.count; shard++)
+                folder.records += roster.shards[shard].records;
+            folder.samples = min_u64(folder.samples, folder.records); /* two writers may have made the same */
+        }
+        visit(context, &folder);
+        roster_free(&roster);
+    }
+    names_free(&names);
+    if (root >= 0)
+        close(root);
+}
+
+/* The frames of `rows`, which lie at the start of `bytes` unless the file was cut. */
+static uint32_t count_bad_frames(const struct roster *roster, const struct segment_row *rows, uint32_t count,
+                                 struct slice bytes)
+{
+    uint32_t bad = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        bad += rows[i].shard >= roster->count ||
+               !frame_is_sound(bytes, frame_seed(roster->recipe, roster->shards[rows[i].shard].contents)) ||
+               memcmp(bytes.data + offsetof(struct frame, row), &rows[i], sizeof *rows) != 0;
+        size_t step = min_u64(frame_bytes(rows[i]), bytes.size);
+        bytes = (struct slice){bytes.data + step, bytes.size - step};
+    }
+    return bad;
+}
+
+static uint32_t count_bad_samples(int fd, const struct roster *roster, const struct segment_row *rows,
+                                  uint32_t count)
+{
+    uint32_t bad = 0;
+    uint64_t offset = 0;
+    struct arena buffer = {0};
+    for (uint32_t first = 0, end = 0; first < count; first = end) {
+        size_t size = 0;
+        while (end < count && size < READ_BYTES)
+            size += frame_bytes(rows[end++]);
+        arena_reset(&buffer);
+        uint8_t *bytes = arena_alloc(&buffer, size);
+        ssize_t got = bytes ? read_fully(fd, bytes, size, offset) : -1;
+        bad += got < 0
+                   ? end - first
+                   : count_bad_frames(roster, rows + first, end - first, (struct slice){bytes, (size_t)got});
+        offset += size;
+    }
+    arena_free(&buffer);
+    return bad;
+}
+
+static bool verify_segment(const char *path, const struct roster *roster, struct digest digest,
+                           const struct inventory_check *check)
+{
+    struct stat file = {0};
+    int fd = open_regular(path, &file);
+    if (fd < 0 && errno == ENOENT)
+        return true;
+    struct segment_row *rows = NULL;
+    uint32_t count = 0, bad;
+    enum segment_state state = fd < 0 ? SEGMENT_UNREADABLE : segment_read_table(fd, digest, &rows, &count);
+    if (state != SEGMENT_SOUND) {
+        check->damaged(check->context, path,
+                       state == SEGMENT_DAMAGED ? "its table is cut or damaged" : "it cannot be read");
+    } else if ((bad = count_bad_samples(fd, roster, rows, count))) {
+        char cause[80];
+        snprintf(cause, sizeof cause, "wrong checksum in %" PRIu32 " of its %" PRIu32 " samples", bad, count);
+        check->damaged(check->context, path, cause);
+    }
+    free(rows);
+    if (fd >= 0)
+        close(fd);
+    return check->advance(check->context, (uint64_t)file.st_size);
+}
+
+void inventory_verify(struct store *store, const char *name, const struct inventory_check *check)
+{
+    char path[PATH_MAX];
+    struct names names = list_segments(store, name);
+    struct roster roster;
+    if (roster_read(&roster, store, name)) {
+        struct digest digest = roster_digest(&roster);
+        bool going = true;
+        for (size_t i = 0; i < names.count && going; i++) {
+            folder_file_path(store, name, names.entries[i]->d_name, path);
+            going = verify_segment(path, &roster, digest, check);
+        }
+    } else if (names.count) {
+        folder_file_path(store, name, ROSTER_FILE, path);
+        check->damaged(check->context, path, "it is missing or damaged");
+    }
+    roster_free(&roster);
+    names_free(&names);
+}
+
+uint64_t inventory_remove(struct store *store, const char *name)
+{
+    struct quota quota;
+    if (!quota_lock(&quota, store, true))
+        return 0;
+    uint64_t freed = quota_shrink(&quota, name, UINT64_MAX);
+    quota_unlock(&quota);
+    return freed;
+}
+
+uint64_t inventory_trim(struct store *store, uint64_t limit)
+{
+    struct quota quota;
+    uint64_t before = quota_measure(store);
+    if (!before || !quota_lock(&quota, store, true))
+        return 0;
+    quota_count(&quota);
+    quota_evict(&quota, limit);
+    quota_unlock(&quota);
+    return before - min_u64(before, quota.used);
+}
