@@ -2,6 +2,15 @@
 
 #include <inttypes.h>
 
+#include "codec/steps/program.h"
+
+void run_release(struct run *run)
+{
+    arena_free(&run->scratch);
+    picture_decoder_free(run->pictures);
+    run->pictures = NULL;
+}
+
 feedfs_status op_allocate(struct run *run, uint64_t count, size_t item_size, void *pointer_out)
 {
     uint64_t size = saturating_product(count, item_size);

@@ -18,6 +18,22 @@ enum stage {
     STAGE_COUNT,
 };
 
+/* Splits the time of one row among the stages. */
+struct stopwatch {
+    uint64_t (*now)(void);
+    uint64_t last, spent[STAGE_COUNT];
+};
+
+/* Charges the time since the last lap to `stage`. Most rows have no stopwatch. */
+static inline void stopwatch_lap(struct stopwatch *watch, enum stage stage)
+{
+    if (LIKELY(!watch))
+        return;
+    uint64_t now = watch->now();
+    watch->spent[stage] += now - watch->last;
+    watch->last = now;
+}
+
 struct picture_decoder;
 
 /* One worker's state while it runs ops. */
@@ -29,8 +45,12 @@ struct run {
     bool shapes_only;                 /* only counts, lengths and picture sizes are wanted, not contents */
     void *destination;                /* if set, where op_output puts the result: the row in its slot */
     size_t destination_size;
+    struct stopwatch *watch;
     feedfs_error *err;
 };
+
+/* Frees what the run holds and leaves it usable. */
+void run_release(struct run *run);
 
 enum op_flag {
     OP_RANDOM = 1,     /* draws, so nothing from here on is cached */

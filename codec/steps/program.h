@@ -52,6 +52,8 @@ step_compiler compile_decode_image, compile_geometry;
 step_compiler compile_rescale, compile_log1p, compile_arithmetic;
 step_compiler compile_bucketize, compile_one_hot, compile_multi_hot, compile_hash, compile_lookup;
 
+bool step_takes_strings(enum step_kind kind);
+
 /* Adds the op that makes a ragged level of uint8 of strings that no step decoded. */
 feedfs_status compile_string_bytes(struct program *program, feedfs_error *err);
 

@@ -1,0 +1,75 @@
+#include "codec/batch/layout.h"
+
+#include <inttypes.h>
+
+static uint64_t padded_length(const struct layout *layout, const struct plan_tensor *tensor)
+{
+    const struct spec_pad *pad = &tensor->spec->pad;
+    uint64_t length = pad->to;
+    for (uint64_t row = 0; !pad->to && row < layout->rows; row++)
+        length = max_u64(length, layout_extent(layout, row, tensor->extent));
+    return round_up(length, max_u64(pad->multiple, 1));
+}
+
+static void shape_outputs(struct layout *layout)
+{
+    const struct plan *plan = layout->plan;
+    for (size_t i = 0; i < plan->output_count; i++)
+        layout->outputs[i] = (struct placement){.leading = {layout->stored_rows, plan->view->pack.length}};
+    for (size_t i = 0; i < plan->tensor_count; i++) {
+        const struct plan_tensor *tensor = &plan->tensors[i];
+        struct placement *values = &layout->outputs[tensor->output];
+        if (tensor->storage == STORAGE_PADDED)
+            values->leading[1] = padded_length(layout, tensor);
+        if (tensor->storage != STORAGE_RAGGED)
+            continue;
+        uint64_t totals[MAX_RANK + 1];
+        layout_ragged_starts(layout, tensor, layout->rows, totals);
+        totals[0] = layout->stored_rows;
+        values->leading[0] = totals[tensor->levels];
+        for (int level = 0; level < tensor->levels; level++)
+            values[1 + level].leading[0] = min_u64(totals[level], MAX_BATCH_BYTES) + 1;
+    }
+}
+
+static uint64_t output_size(const struct plan_output *output, const struct placement *place)
+{
+    uint64_t size = output->role == OUTPUT_VALUES ? output->tensor->unit : dtype_size(output->dtype);
+    for (int axis = 0; axis < output->leading; axis++)
+        size = saturating_product(size, place->leading[axis]);
+    return size;
+}
+
+feedfs_status layout_place(struct layout *layout, struct arena *memory, feedfs_error *err)
+{
+    const struct plan *plan = layout->plan;
+    layout->outputs = arena_alloc(memory, plan->output_count * sizeof *layout->outputs);
+    if (!layout->outputs)
+        return error_nomem(err);
+    shape_outputs(layout);
+    for (size_t i = 0; i < plan->output_count; i++)
+        layout->outputs[i].size =
+            min_u64(output_size(&plan->outputs[i], &layout->outputs[i]), MAX_BATCH_BYTES);
+
+    /* Whole multiples of the alignment first, then falling element sizes: all are aligned, with no gaps. */
+    static const size_t groups[] = {BATCH_ALIGNMENT, 8, 4, 2, 1};
+    layout->bytes = plan->header_bytes;
+    for (size_t group = 0; group < COUNT_OF(groups); group++) {
+        for (size_t i = 0; i < plan->output_count; i++) {
+            const struct plan_output *output = plan->by_name[i];
+            struct placement *place = &layout->outputs[output - plan->outputs];
+            if ((place->size % BATCH_ALIGNMENT ? dtype_size(output->dtype) : BATCH_ALIGNMENT) ==
+                groups[group]) {
+                place->offset = layout->bytes;
+                layout->bytes += place->size;
+            }
+        }
+    }
+    if (layout->bytes > MAX_BATCH_BYTES)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "%s:%d: a batch of %" PRIu64 " rows of view \"%s\" is past the limit of %" PRIu64
+                         " GiB; lower batch_size",
+                         plan->view->origin, plan->view->line, layout->stored_rows, plan->view->name,
+                         MAX_BATCH_BYTES >> 30);
+    return FEEDFS_OK;
+}

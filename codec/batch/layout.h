@@ -1,0 +1,48 @@
+/* Where everything lies in one batch file. */
+#ifndef FEEDFS_CODEC_BATCH_LAYOUT_H
+#define FEEDFS_CODEC_BATCH_LAYOUT_H
+
+#include "codec/plan/plan.h"
+
+#define BATCH_ALIGNMENT 64
+
+struct placement {
+    uint64_t offset, size; /* in the file */
+    uint64_t leading[2];
+};
+
+struct layout {
+    const struct plan *plan;
+    uint64_t rows;        /* real ones */
+    uint64_t stored_rows; /* with those that pad the last batch */
+
+    /* For each row and one more, each extent summed over the rows before it. Unused under `pack`. */
+    const uint64_t *starts;
+
+    struct placement *outputs; /* as in the plan */
+    uint64_t bytes;
+};
+
+/* Fills in `outputs` and `bytes`. A spec error past MAX_BATCH_BYTES. */
+feedfs_status layout_place(struct layout *layout, struct arena *memory, feedfs_error *err);
+
+/* Where a row starts at each level of a ragged tensor: starts[0] is the row, starts[levels] its first value.
+ */
+static inline void layout_ragged_starts(const struct layout *layout, const struct plan_tensor *tensor,
+                                        uint64_t row, uint64_t starts[MAX_RANK + 1])
+{
+    const uint64_t *sums = layout->starts + row * layout->plan->extent_count + tensor->extent;
+    starts[0] = row;
+    for (int level = 0; level < tensor->levels; level++) {
+        int64_t dim = tensor->type.dims[level];
+        starts[level + 1] = dim == DIM_RAGGED ? *sums++ : saturating_product(starts[level], dim);
+    }
+}
+
+static inline uint64_t layout_extent(const struct layout *layout, uint64_t row, size_t extent)
+{
+    const uint64_t *sum = layout->starts + row * layout->plan->extent_count + extent;
+    return sum[layout->plan->extent_count] - *sum;
+}
+
+#endif

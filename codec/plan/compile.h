@@ -1,0 +1,23 @@
+/* The stages of plan_compile. */
+#ifndef FEEDFS_CODEC_PLAN_COMPILE_H
+#define FEEDFS_CODEC_PLAN_COMPILE_H
+
+#include "codec/plan/plan.h"
+#include "codec/steps/program.h"
+
+/* From its origin to its ops. A step's error also sets *line. */
+feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct testimony *testimony,
+                                   bool for_device, struct arena *memory, int *line, feedfs_error *err);
+
+/* The JSON that tells a reader what the tensor is. `tail` holds the rescales at its end, with the layout and
+ * dtype asked for. NULL when out of memory. */
+const char *tensor_metadata(const struct plan_tensor *tensor, bool is_picture, bool channel_axis,
+                            const struct picture_finish *tail, struct arena *memory);
+
+feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_error *err);
+void plan_take_digests(struct plan *plan);
+
+/* Moves the text into `memory`. Its data is NULL when out of memory. */
+struct slice text_keep(struct text *text, struct arena *memory);
+
+#endif

@@ -1,0 +1,62 @@
+/* Where a tensor's first value comes from, before any step. */
+#ifndef FEEDFS_CODEC_PLAN_ORIGIN_H
+#define FEEDFS_CODEC_PLAN_ORIGIN_H
+
+#include "codec/plan/wanted.h"
+#include "codec/steps/op.h"
+
+enum origin_source {
+    ORIGIN_FEATURES,
+    ORIGIN_SCALARS,  /* the same, where each feature is one number of the tensor's own kind */
+    ORIGIN_PRESENCE, /* whether each feature has values */
+    ORIGIN_RECORD,   /* the record's number */
+};
+
+/* One of the features in `from`. */
+struct column {
+    uint32_t key; /* among the wanted ones */
+    enum feature_kind kind;
+    const void *fallback; /* the default as items of the tensor's kind, or NULL */
+    size_t fallback_count;
+    struct slice name;
+};
+
+struct origin {
+    enum origin_source source;
+    enum feature_kind kind; /* of the items; an int64 column is converted to it */
+    const struct column *columns;
+    size_t column_count;
+    bool listed, variable;
+    uint64_t
+        cell; /* values of one feature in a record or step; if `variable`, at one place of its first axis */
+    struct type type;
+};
+
+/* What the witnesses hold: `count` rows of one feature for each wanted key. */
+struct testimony {
+    const struct wanted *wanted;
+    struct witnesses witnesses;
+    const struct feature *found;
+    size_t count;
+};
+
+/* FEATURE_NO_KIND if none shows one. A spec error if there are witnesses and none has a key that is required.
+ */
+feedfs_status testimony_kind(const struct testimony *testimony, size_t key, bool required,
+                             enum feature_kind *kind, struct arena *scratch, feedfs_error *err);
+
+feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *tensor,
+                             const struct testimony *testimony, struct arena *memory, feedfs_error *err);
+
+/* The origin of the `.present` tensor that goes with `values`. */
+struct origin origin_of_presence(const struct origin *values, const struct spec_tensor *tensor);
+
+feedfs_status origin_read(const struct origin *origin, const struct feature *found, uint64_t record,
+                          struct value *value, struct run *run);
+
+static inline size_t origin_item_size(const struct origin *origin)
+{
+    return origin->kind == FEATURE_BYTES ? sizeof(struct slice) : origin->kind == FEATURE_FLOAT ? 4 : 8;
+}
+
+#endif

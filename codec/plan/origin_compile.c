@@ -1,0 +1,194 @@
+/* Settles the kind, shape and defaults of a tensor's features. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "codec/plan/origin.h"
+#include "codec/steps/program.h"
+
+/* By majority, so that one damaged record does not make all the others bad. */
+feedfs_status testimony_kind(const struct testimony *testimony, size_t key, bool required,
+                             enum feature_kind *kind, struct arena *scratch, feedfs_error *err)
+{
+    size_t votes[FEATURE_STEPS + 1] = {0};
+    enum evidence best = EVIDENCE_NONE;
+    *kind = FEATURE_NO_KIND;
+    for (size_t i = 0; i < testimony->count; i++) {
+        enum feature_kind shown;
+        enum evidence evidence =
+            feature_evidence(testimony->found[i * testimony->wanted->count + key], &shown, scratch);
+        if (evidence > best)
+            memset(votes, 0, sizeof votes);
+        best = evidence > best ? evidence : best;
+        if (evidence == best && best >= EVIDENCE_KIND && ++votes[shown] > votes[*kind])
+            *kind = shown;
+    }
+    if (best == EVIDENCE_NONE && required && testimony->count > 0)
+        return wanted_missing(testimony->wanted->keys[key], testimony->witnesses, err);
+    return FEEDFS_OK;
+}
+
+static bool starts_with_category(const struct spec_tensor *tensor)
+{
+    return tensor->step_count > 0 &&
+           (tensor->steps[0].kind == STEP_HASH || tensor->steps[0].kind == STEP_LOOKUP);
+}
+
+static bool needs_integers(const struct spec_tensor *tensor)
+{
+    return tensor->step_count > 0 &&
+           (tensor->steps[0].kind == STEP_ONE_HOT || tensor->steps[0].kind == STEP_MULTI_HOT);
+}
+
+/* For features that no record gives a kind. */
+static enum feature_kind kind_from_spec(const struct spec_tensor *tensor)
+{
+    const struct spec_default *fallback = &tensor->fallback;
+    if (starts_with_category(tensor) || (tensor->step_count > 0 && step_takes_strings(tensor->steps[0].kind)))
+        return FEATURE_BYTES;
+    if (fallback->count > 0 && !fallback->numbers)
+        return FEATURE_BYTES;
+    bool whole = fallback->count > 0 || (tensor->has_dtype && !dtype_is_float(tensor->dtype));
+    for (size_t i = 0; i < fallback->count; i++)
+        whole &= fallback->numbers[i].is_integer;
+    return whole || needs_integers(tensor) ? FEATURE_INT64 : FEATURE_FLOAT;
+}
+
+static feedfs_status settle_kind(struct origin *origin, struct column *columns,
+                                 const struct spec_tensor *tensor, feedfs_error *err)
+{
+    const struct column *first[FEATURE_STEPS + 1] = {0};
+    for (size_t i = origin->column_count; i-- > 0;)
+        first[columns[i].kind] = &columns[i];
+    const struct column *strings = first[FEATURE_BYTES], *numbers = first[FEATURE_FLOAT];
+    if (!numbers && !starts_with_category(tensor))
+        numbers = first[FEATURE_INT64];
+    if (strings && numbers)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "\"%s\" holds bytes and \"%s\" holds %s, so they cannot be stacked",
+                         strings->name.data, numbers->name.data, feature_kind_name(numbers->kind));
+    origin->kind = strings                ? FEATURE_BYTES
+                   : first[FEATURE_FLOAT] ? FEATURE_FLOAT
+                   : first[FEATURE_INT64] ? FEATURE_INT64
+                                          : kind_from_spec(tensor);
+    for (size_t i = 0; i < origin->column_count; i++) {
+        if (columns[i].kind == FEATURE_NO_KIND)
+            columns[i].kind = origin->kind;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status store_default(void *item, enum feature_kind kind, const struct spec_default *fallback,
+                                   size_t index, feedfs_error *err)
+{
+    const struct slice *text = &fallback->strings[index];
+    const struct spec_number *number = fallback->numbers ? &fallback->numbers[index] : NULL;
+    if (kind == FEATURE_BYTES)
+        *(struct slice *)item = *text;
+    else if (number && kind == FEATURE_FLOAT)
+        *(float *)item = (float)number->real;
+    else if (number &&
+             (number->is_integer || (number->real == floor(number->real) && fabs(number->real) <= 0x1p53)))
+        *(int64_t *)item = number->is_integer ? number->integer : (int64_t)number->real;
+    else
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "the feature holds %s values, and the default \"%.*s\" is not one",
+                         feature_kind_name(kind), (int)min_u64(text->size, 100), text->data);
+    return FEEDFS_OK;
+}
+
+/* A default is one value, a run along the last axis, or all the values of a row. */
+static feedfs_status settle_defaults(struct origin *origin, struct column *columns,
+                                     const struct spec_tensor *tensor, struct arena *memory,
+                                     feedfs_error *err)
+{
+    struct spec_default fallback = tensor->fallback;
+    uint64_t whole = origin->cell * origin->column_count, count = origin->cell;
+    int64_t last_dim = tensor->stacked || tensor->shape.rank > 0 ? type_last_dim(&origin->type) : 1;
+    if (origin->variable && fallback.is_list && fallback.count % whole == 0)
+        count = fallback.count / origin->column_count;
+    else if (fallback.count != 1 && fallback.count != whole && (int64_t)fallback.count != last_dim)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "the default has %zu values, where the shape needs 1 or %s%" PRIu64, fallback.count,
+                         origin->variable ? "a multiple of " : "", whole);
+
+    /* Kernels may read past the end of a string, as they may with a record's. */
+    struct slice *strings = arena_zeroed(memory, fallback.count, sizeof *strings);
+    for (size_t i = 0; strings && i < fallback.count; i++) {
+        strings[i] = fallback.strings[i];
+        if (!(strings[i].data = arena_copy(memory, strings[i].data, strings[i].size)))
+            return error_nomem(err);
+    }
+    fallback.strings = strings;
+
+    size_t item_size = origin_item_size(origin);
+    for (size_t c = 0; c < origin->column_count; c++) {
+        uint8_t *items = arena_zeroed(memory, count, item_size);
+        if (!items || !strings)
+            return error_nomem(err);
+        for (size_t i = 0; i < count; i++)
+            TRY(store_default(items + i * item_size, origin->kind, &fallback,
+                              (i * origin->column_count + c) % fallback.count, err));
+        columns[c].fallback = items;
+        columns[c].fallback_count = count;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status settle_type(struct origin *origin, const struct spec_tensor *tensor, feedfs_error *err)
+{
+    struct type *type = &origin->type;
+    *type = (struct type){.form = origin->kind == FEATURE_BYTES ? FORM_STRINGS : FORM_NUMBERS,
+                          .dtype = origin->kind == FEATURE_FLOAT ? FEEDFS_FLOAT32 : FEEDFS_INT64,
+                          .item_rank = -1};
+    TRY(type_append(type, &(struct spec_shape){origin->listed, {DIM_RAGGED}}, err));
+    TRY(type_append(type, &tensor->shape, err));
+    origin->cell = type_items_from(type, 0);
+    TRY(type_append(type, &(struct spec_shape){tensor->stacked, {(int64_t)origin->column_count}}, err));
+    if (saturating_product(type_items_from(type, 0), origin_item_size(origin)) >= MAX_VALUE_BYTES)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "the shape is past the limit of %" PRIu64 " GiB for one record",
+                         MAX_VALUE_BYTES >> 30);
+    return FEEDFS_OK;
+}
+
+feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *tensor,
+                             const struct testimony *testimony, struct arena *memory, feedfs_error *err)
+{
+    if (tensor->from_record) {
+        *origin = (struct origin){.source = ORIGIN_RECORD, .type = {.dtype = FEEDFS_INT64, .item_rank = -1}};
+        return FEEDFS_OK;
+    }
+    struct column *columns = arena_zeroed(memory, tensor->from_count, sizeof *columns);
+    if (!columns)
+        return error_nomem(err);
+    *origin = (struct origin){.columns = columns,
+                              .column_count = tensor->from_count,
+                              .listed = tensor->feature_list,
+                              .variable = tensor->shape.rank > 0 && tensor->shape.dims[0] == DIM_RAGGED};
+    for (size_t i = 0; i < tensor->from_count; i++) {
+        columns[i].name = tensor->from[i];
+        columns[i].key = wanted_index(testimony->wanted, tensor->from[i], tensor->feature_list);
+        TRY(testimony_kind(testimony, columns[i].key, !tensor->optional, &columns[i].kind, memory, err));
+    }
+    TRY(settle_kind(origin, columns, tensor, err));
+    TRY(settle_type(origin, tensor, err));
+    if (tensor->fallback.given)
+        TRY(settle_defaults(origin, columns, tensor, memory, err));
+
+    bool scalars = !origin->listed && !origin->variable && origin->cell == 1 && origin->kind != FEATURE_BYTES;
+    for (size_t i = 0; i < tensor->from_count; i++)
+        scalars &= columns[i].kind == origin->kind;
+    origin->source = scalars ? ORIGIN_SCALARS : ORIGIN_FEATURES;
+    return FEEDFS_OK;
+}
+
+struct origin origin_of_presence(const struct origin *values, const struct spec_tensor *tensor)
+{
+    struct origin presence = *values;
+    presence.source = ORIGIN_PRESENCE;
+    presence.type = (struct type){.dtype = FEEDFS_BOOL,
+                                  .rank = tensor->stacked,
+                                  .dims = {(int64_t)values->column_count},
+                                  .item_rank = -1};
+    return presence;
+}

@@ -1,0 +1,199 @@
+#include "codec/plan/plan.h"
+
+#include <inttypes.h>
+
+#include "codec/batch/header.h"
+#include "codec/plan/compile.h"
+
+struct slice text_keep(struct text *text, struct arena *memory)
+{
+    struct slice kept = {text->failed ? NULL : arena_copy(memory, text->data, text->size), text->size};
+    text_free(text);
+    return kept;
+}
+
+static feedfs_status hear_witnesses(struct testimony *testimony, struct arena *scratch, feedfs_error *err)
+{
+    size_t keys = testimony->wanted->count;
+    struct feature *found = arena_zeroed(scratch, testimony->witnesses.count * keys, sizeof *found);
+    if (!found)
+        return error_nomem(err);
+    testimony->found = found;
+    for (size_t i = 0; i < testimony->witnesses.count; i++) {
+        feedfs_status status = example_find(testimony->wanted->finder, testimony->witnesses.records[i],
+                                            found + testimony->count * keys, scratch, NULL);
+        if (status == FEEDFS_ERR_NOMEM)
+            return error_nomem(err);
+        testimony->count += status == FEEDFS_OK;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status settle_pad_value(struct plan_tensor *tensor, feedfs_error *err)
+{
+    const struct spec_number *value = &tensor->spec->pad.value;
+    feedfs_dtype dtype = tensor->type.dtype;
+    bool whole = value->is_integer || dtype_is_float(dtype) || value->real == __builtin_floor(value->real);
+    if (!whole || !kernels_best()->cast(tensor->pad_value, dtype,
+                                        value->is_integer ? (const void *)&value->integer : &value->real,
+                                        value->is_integer ? FEEDFS_INT64 : FEEDFS_FLOAT64, 1))
+        return error_set(err, FEEDFS_ERR_SPEC, "the pad value does not fit %s", dtype_name(dtype));
+    return FEEDFS_OK;
+}
+
+static feedfs_status settle_storage(struct plan_tensor *tensor, bool packed, bool padded, feedfs_error *err)
+{
+    const struct type *type = &tensor->type;
+    for (int axis = 0; axis < type->rank; axis++)
+        tensor->levels = type->dims[axis] == DIM_RAGGED ? axis + 1 : tensor->levels;
+    if (packed &&
+        (type->rank == 0 || tensor->levels > 1 || padded || tensor->origin.source == ORIGIN_PRESENCE))
+        return error_set(
+            err, FEEDFS_ERR_SPEC,
+            "under `pack` every tensor is a sequence along its first axis, such as `shape: [-1]`, "
+            "without `pad`, `present` or another variable axis");
+    if (padded && tensor->levels == 0)
+        return error_set(err, FEEDFS_ERR_SPEC, "`pad` needs a variable shape, such as `shape: [-1]`");
+    if (padded && tensor->levels > 1)
+        return error_set(
+            err, FEEDFS_ERR_SPEC,
+            "`pad` needs the first axis to be the only variable one; fix the inner shape, or leave out "
+            "`pad` to get offsets");
+    if (padded)
+        TRY(settle_pad_value(tensor, err));
+    tensor->levels = packed ? 1 : tensor->levels;
+    tensor->storage = packed           ? STORAGE_PACKED
+                      : padded         ? STORAGE_PADDED
+                      : tensor->levels ? STORAGE_RAGGED
+                                       : STORAGE_FIXED;
+    tensor->unit = saturating_product(type_items_from(type, tensor->levels), dtype_size(type->dtype));
+    if (tensor->unit >= MAX_VALUE_BYTES)
+        return error_set(err, FEEDFS_ERR_SPEC, "one row is past the limit of %" PRIu64 " GiB",
+                         MAX_VALUE_BYTES >> 30);
+    return FEEDFS_OK;
+}
+
+static feedfs_status add_presence(struct plan *plan, const struct plan_tensor *values, struct arena *memory,
+                                  feedfs_error *err)
+{
+    struct text name = {0};
+    text_printf(&name, "%s.present", values->name);
+    struct plan_tensor *tensor = &plan->tensors[plan->tensor_count++];
+    *tensor = (struct plan_tensor){.spec = values->spec,
+                                   .name = (const char *)text_keep(&name, memory).data,
+                                   .origin = origin_of_presence(&values->origin, values->spec)};
+    tensor->type = tensor->origin.type;
+    return tensor->name ? settle_storage(tensor, plan->view->pack.length, false, err) : error_nomem(err);
+}
+
+static feedfs_status compile_tensor(struct plan *plan, struct plan_tensor *tensor,
+                                    const struct testimony *testimony, bool for_device, struct arena *memory,
+                                    int *line, feedfs_error *err)
+{
+    bool packed = plan->view->pack.length;
+    TRY(origin_compile(&tensor->origin, tensor->spec, testimony, memory, err));
+    TRY(tensor_compile_steps(tensor, testimony, for_device && !packed, memory, line, err));
+    TRY(settle_storage(tensor, packed, tensor->spec->pad.given, err));
+    if (tensor->spec->present && !tensor->spec->from_record)
+        TRY(add_presence(plan, tensor, memory, err));
+    plan->defers |= tensor->deferred;
+    plan->decoding = plan->decoding ? plan->decoding : tensor->decoding;
+    return FEEDFS_OK;
+}
+
+static void index_extents(struct plan *plan, struct plan_tensor *tensor)
+{
+    if (tensor->extent >= 0 || type_ragged_axes(&tensor->type) == 0)
+        return;
+    tensor->extent = (int)plan->extent_count;
+    plan->extent_count += type_ragged_axes(&tensor->type);
+}
+
+static feedfs_status index_length(struct plan *plan, size_t index, const char *key, int line,
+                                  feedfs_error *err)
+{
+    struct plan_tensor *tensor = &plan->tensors[index];
+    if (tensor->type.rank == 0 || tensor->type.dims[0] != DIM_RAGGED)
+        return error_set(
+            err, FEEDFS_ERR_SPEC,
+            "%s:%d: `%s` needs a tensor whose length varies, and \"%s\" has none; try `shape: [-1]`",
+            plan->view->origin, line, key, tensor->name);
+    index_extents(plan, tensor);
+    return FEEDFS_OK;
+}
+
+static feedfs_status settle_survey(struct plan *plan, feedfs_error *err)
+{
+    const struct spec_view *view = plan->view;
+    plan->fixed_size = true;
+    for (size_t i = 0; i < plan->tensor_count; i++) {
+        struct plan_tensor *tensor = &plan->tensors[i];
+        bool varies =
+            tensor->storage == STORAGE_RAGGED || (tensor->storage == STORAGE_PADDED && !tensor->spec->pad.to);
+        tensor->extent = -1;
+        if (varies || tensor->storage == STORAGE_PACKED)
+            index_extents(plan, tensor);
+        plan->fixed_size &= !varies;
+        plan->needs_survey |= tensor->learned_shape;
+    }
+    for (size_t i = 0; i < view->filter_count; i++)
+        TRY(index_length(plan, view->filters[i].tensor, "filter", view->filters[i].line, err));
+    if (view->bucket.window)
+        TRY(index_length(plan, view->bucket.tensor, "bucket", view->bucket.line, err));
+    plan->needs_survey |= plan->extent_count > 0 || view->skip_errors || view->split.given;
+    return FEEDFS_OK;
+}
+
+static feedfs_status compile_tensors(struct plan *plan, const struct testimony *testimony, bool for_device,
+                                     struct arena *memory, feedfs_error *err)
+{
+    const struct spec_view *view = plan->view;
+    plan->tensor_count = view->tensor_count;
+    for (size_t i = 0; i < view->tensor_count; i++) {
+        struct plan_tensor *tensor = &plan->tensors[i];
+        *tensor = (struct plan_tensor){.spec = &view->tensors[i], .name = view->tensors[i].name};
+        int line = tensor->spec->line;
+        feedfs_status status = compile_tensor(plan, tensor, testimony, for_device, memory, &line, err);
+        if (status != FEEDFS_OK) {
+            error_prefix(err, "%s:%d: tensor \"%s\" of view \"%s\"", view->origin, line, tensor->name,
+                         view->name);
+            return status;
+        }
+    }
+    if (!view->split.by.data)
+        return FEEDFS_OK;
+    enum feature_kind kind;
+    feedfs_status status = testimony_kind(testimony, wanted_index(&plan->wanted, view->split.by, false), true,
+                                          &kind, memory, err);
+    if (status != FEEDFS_OK)
+        error_prefix(err, "%s:%d: split", view->origin, view->split.line);
+    return status;
+}
+
+feedfs_status plan_compile(const struct plan **out, const struct spec_view *view, const struct wanted *wanted,
+                           struct witnesses witnesses, bool for_device, struct arena *memory,
+                           feedfs_error *err)
+{
+    size_t tensors = view->tensor_count;
+    for (size_t i = 0; i < view->tensor_count; i++)
+        tensors += view->tensors[i].present;
+    struct plan *plan = arena_zeroed(memory, 1, sizeof *plan);
+    if (!plan || !(plan->tensors = arena_zeroed(memory, tensors, sizeof *plan->tensors)))
+        return error_nomem(err);
+    plan->view = view;
+    plan->wanted = *wanted;
+
+    struct arena scratch = {0};
+    struct testimony testimony = {.wanted = wanted, .witnesses = witnesses};
+    feedfs_status status = hear_witnesses(&testimony, &scratch, err);
+    if (status == FEEDFS_OK)
+        status = compile_tensors(plan, &testimony, for_device, memory, err);
+    arena_free(&scratch);
+    TRY(status);
+    TRY(settle_survey(plan, err));
+    TRY(plan_list_outputs(plan, memory, err));
+    TRY(header_prepare(plan, memory, err));
+    plan_take_digests(plan);
+    *out = plan;
+    return FEEDFS_OK;
+}

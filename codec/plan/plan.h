@@ -1,0 +1,93 @@
+/* A view compiled against its data: what to do with each record, and which tensors a batch holds. Immutable.
+ */
+#ifndef FEEDFS_CODEC_PLAN_PLAN_H
+#define FEEDFS_CODEC_PLAN_PLAN_H
+
+#include "codec/digest.h"
+#include "codec/plan/origin.h"
+
+enum storage { STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED };
+
+struct plan_tensor {
+    const struct spec_tensor *spec;
+    const char *name;
+    struct origin origin;
+    const struct op *ops;
+    size_t op_count;
+    size_t cached_ops; /* the sample cache holds the value after this many */
+    size_t shape_ops;  /* after this many, the value's lengths and learned shapes are settled */
+    struct type type;  /* of the result, which is numbers */
+    const char *decoding;
+    const char *metadata; /* JSON for the batch header; NULL for `.present` */
+    bool is_string, learned_shape, deferred;
+
+    enum storage storage;
+    int levels;    /* axes up to the last ragged one; under `pack`, the first */
+    uint64_t unit; /* bytes of what lies within those */
+    int extent;    /* where its ragged axes start among a record's extents, or -1 if they are not indexed */
+    uint8_t pad_value[8];
+    size_t output; /* its values; the lengths or offsets follow */
+};
+
+enum output_role {
+    OUTPUT_VALUES,
+    OUTPUT_LENGTHS,
+    OUTPUT_OFFSETS,
+    OUTPUT_VALID,
+    OUTPUT_SEGMENTS,
+    OUTPUT_POSITIONS
+};
+
+/* A tensor of the batch file. Its shape is one or two leading axes that depend on the batch, then `inner`. */
+struct plan_output {
+    const char *name;
+    enum output_role role;
+    feedfs_dtype dtype;
+    const struct plan_tensor *tensor; /* NULL if it belongs to the view */
+    int leading, inner_rank;
+    const int64_t *inner;
+    struct slice header_head, header_middle; /* its header entry before the leading axes, and after them */
+};
+
+struct plan {
+    const struct spec_view *view;
+    struct wanted wanted;
+    struct plan_tensor *tensors; /* the view's, in its order, and then the `.present` ones */
+    size_t tensor_count;
+    struct plan_output *outputs;
+    size_t output_count;
+    const struct plan_output **by_name;
+    size_t view_output; /* segment_ids and positions under `pack`, then `valid` under `last_batch: pad` */
+
+    /* A record's extents are the total length along each indexed ragged axis. */
+    size_t extent_count;
+    bool needs_survey; /* every record must be looked at before the batches are known */
+    bool fixed_size;   /* full batches all have one size */
+    bool defers;       /* some steps are left to the GPU */
+    const char *decoding;
+
+    struct slice header_metadata;
+    uint64_t header_bytes; /* with the length in front: where the data starts */
+
+    struct digest identity; /* of all that shapes a batch, but for its size, the seed and the records */
+    struct digest survey;   /* of all that decides which records are kept, and their extents */
+    struct digest recipe;   /* of all that decides a cached sample */
+};
+
+/* The plan lives in `memory`, and borrows `view` and `wanted` but not the witnesses. */
+feedfs_status plan_compile(const struct plan **out, const struct spec_view *view, const struct wanted *wanted,
+                           struct witnesses witnesses, bool for_device, struct arena *memory,
+                           feedfs_error *err);
+
+static inline const struct type *tensor_type_after(const struct plan_tensor *tensor, size_t ops)
+{
+    return ops ? &tensor->ops[ops - 1].out : &tensor->origin.type;
+}
+
+/* The size of a record's first axis, before any truncation. */
+static inline uint64_t tensor_length(const struct plan_tensor *tensor, const uint32_t *extents)
+{
+    return tensor->type.dims[0] == DIM_RAGGED ? extents[tensor->extent] : (uint64_t)tensor->type.dims[0];
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* Takes one record through a plan. Errors name the feature and the cause; the caller adds the record. */
+#ifndef FEEDFS_CODEC_PLAN_RECORD_H
+#define FEEDFS_CODEC_PLAN_RECORD_H
+
+#include "codec/plan/plan.h"
+
+/* A record on its way: either parsed, or as the values that the sample cache holds. All of it lasts until the
+ * run's scratch memory is reset. */
+struct record {
+    uint64_t number; /* in the view's files */
+    const struct feature *found;
+    struct value *cached; /* one for each of the plan's tensors */
+};
+
+feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct record *record,
+                           struct run *run);
+
+/* Fills `cached` from `found`. */
+feedfs_status record_decode_cached(const struct plan *plan, struct record *record, struct run *run);
+
+/* The tensor's final value. It is made at `destination` if it fits there and an op makes it. */
+feedfs_status record_evaluate(const struct plan *plan, const struct plan_tensor *tensor,
+                              const struct record *record, void *destination, size_t destination_size,
+                              struct value *value, struct run *run);
+
+/* Names the tensor's feature in front of the message of a bad record. */
+feedfs_status tensor_blame(const struct plan_tensor *tensor, feedfs_status status, feedfs_error *err);
+
+/* A padded tensor's length as stored, or a bad record if it is too long. */
+feedfs_status tensor_padded_length(const struct plan_tensor *tensor, uint64_t length, uint64_t *stored,
+                                   feedfs_error *err);
+
+/* Writes the value's total length along each ragged axis. */
+void value_extents(const struct type *type, const struct value *value, uint32_t *extents);
+
+/* For indexing: whether `split` and `filter` keep the record, and its extents. With `thorough` it does all
+ * the work of a batch, and so meets every error that one would; otherwise as little as it can. */
+feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64_t number, bool thorough,
+                             bool *kept, uint32_t *extents, struct run *run);
+
+#endif

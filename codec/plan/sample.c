@@ -1,0 +1,129 @@
+#include "codec/plan/sample.h"
+
+#define PICTURE_HEADER 12
+
+static size_t pixel_size(const struct type *type)
+{
+    return type->picture.channels * dtype_size(type->dtype);
+}
+
+/* With no sample to write to, it only counts. */
+static size_t put(uint8_t *sample, size_t at, const void *bytes, size_t size)
+{
+    if (sample && size)
+        memcpy(sample + at, bytes, size);
+    return at + size;
+}
+
+static size_t put_picture(uint8_t *sample, size_t at, const struct type *type, const struct picture *picture)
+{
+    size_t row_size = picture->width * pixel_size(type);
+    at = put(sample, at, (const uint32_t[]){picture->height, picture->width, picture->flipped},
+             PICTURE_HEADER);
+    if (!sample || picture->stride == row_size)
+        return put(sample, at, picture->pixels, row_size * picture->height);
+    for (size_t y = 0; y < picture->height; y++)
+        at = put(sample, at, picture->pixels + y * picture->stride, row_size);
+    return at;
+}
+
+static inline size_t put_values(const struct plan *plan, const struct record *record, uint8_t *sample)
+{
+    size_t at = 0;
+    for (size_t t = 0; t < plan->tensor_count; t++) {
+        const struct plan_tensor *tensor = &plan->tensors[t];
+        const struct type *type = tensor_type_after(tensor, tensor->cached_ops);
+        const struct value *value = &record->cached[t];
+        if (tensor->origin.source == ORIGIN_RECORD)
+            continue;
+        for (int axis = 0, axes = type_ragged_axes(type); axis < axes; axis++)
+            at = put(sample, at, value->ragged[axis].lengths, value->ragged[axis].count * sizeof(uint32_t));
+        if (type->form == FORM_NUMBERS)
+            at = put(sample, at, value->items, value->count * dtype_size(type->dtype));
+        for (size_t i = 0; type->form == FORM_PICTURES && i < value->count; i++)
+            at = put_picture(sample, at, type, (const struct picture *)value->items + i);
+    }
+    return at;
+}
+
+size_t sample_size(const struct plan *plan, const struct record *record)
+{
+    return put_values(plan, record, NULL);
+}
+
+void sample_encode(const struct plan *plan, const struct record *record, uint8_t *sample)
+{
+    put_values(plan, record, sample);
+}
+
+/* NULL if there are not so many. */
+static const uint8_t *take(struct slice *rest, uint64_t count, size_t item_size)
+{
+    uint64_t size = saturating_product(count, item_size);
+    if (UNLIKELY(size > rest->size))
+        return NULL;
+    *rest = (struct slice){rest->data + size, rest->size - size};
+    return rest->data - size;
+}
+
+static bool take_lengths(struct slice *rest, struct value *value, struct ragged *ragged,
+                         struct arena *scratch)
+{
+    const uint8_t *stored = take(rest, value->count, sizeof(uint32_t));
+    uint32_t *lengths = stored ? arena_alloc(scratch, value->count * sizeof *lengths) : NULL;
+    if (!lengths)
+        return false;
+    *ragged = (struct ragged){lengths, value->count};
+    value->count = 0;
+    for (size_t i = 0; i < ragged->count; i++)
+        value->count += lengths[i] = load_u32(stored + i * sizeof *lengths);
+    return true;
+}
+
+static bool take_pictures(struct slice *rest, const struct type *type, struct value *value,
+                          struct arena *scratch)
+{
+    if (value->count > rest->size / PICTURE_HEADER)
+        return false;
+    struct picture *pictures = arena_alloc(scratch, value->count * sizeof *pictures);
+    value->items = pictures;
+    for (size_t i = 0; pictures && i < value->count; i++) {
+        const uint8_t *header = take(rest, 1, PICTURE_HEADER);
+        if (!header)
+            return false;
+        uint32_t height = load_u32(header), width = load_u32(header + 4);
+        size_t stride = width * pixel_size(type);
+        pictures[i] =
+            (struct picture){take(rest, height, stride), stride, height, width, load_u32(header + 8) != 0};
+        bool sized =
+            !type->picture.height || (height == type->picture.height && width == type->picture.width);
+        if (!pictures[i].pixels || !sized || height == 0 || width == 0)
+            return false;
+    }
+    return pictures != NULL;
+}
+
+bool sample_decode(const struct plan *plan, struct slice sample, struct record *record, struct arena *scratch)
+{
+    struct value *values = arena_alloc(scratch, plan->tensor_count * sizeof *values);
+    for (size_t t = 0; values && t < plan->tensor_count; t++) {
+        const struct plan_tensor *tensor = &plan->tensors[t];
+        const struct type *type = tensor_type_after(tensor, tensor->cached_ops);
+        struct value *value = &values[t];
+        if (tensor->origin.source == ORIGIN_RECORD)
+            continue;
+        value->count = 1;
+        for (int axis = 0, ragged = 0; axis < type->rank; axis++) {
+            if (type->dims[axis] != DIM_RAGGED)
+                value->count = saturating_product(value->count, type->dims[axis]);
+            else if (!take_lengths(&sample, value, &value->ragged[ragged++], scratch))
+                return false;
+        }
+        if (type->form == FORM_PICTURES
+                ? !take_pictures(&sample, type, value, scratch)
+                : !(value->items = take(&sample, value->count, dtype_size(type->dtype))))
+            return false;
+    }
+    record->cached = sample.size == 0 ? values : NULL;
+    return record->cached != NULL;
+}

@@ -1,0 +1,15 @@
+/* A record's cached values as bytes. For each tensor in turn: the lengths along each ragged axis as uint32,
+ * then the numbers, or for each picture its height, width and flip as uint32 and then its pixels. */
+#ifndef FEEDFS_CODEC_PLAN_SAMPLE_H
+#define FEEDFS_CODEC_PLAN_SAMPLE_H
+
+#include "codec/plan/record.h"
+
+size_t sample_size(const struct plan *plan, const struct record *record);
+void sample_encode(const struct plan *plan, const struct record *record, uint8_t *sample);
+
+/* Fills `cached` with values that point into the sample. False if it is malformed or memory runs out. */
+bool sample_decode(const struct plan *plan, struct slice sample, struct record *record,
+                   struct arena *scratch);
+
+#endif

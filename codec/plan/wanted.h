@@ -1,0 +1,36 @@
+/* The features that a view reads, and what the first records show of them. */
+#ifndef FEEDFS_CODEC_PLAN_WANTED_H
+#define FEEDFS_CODEC_PLAN_WANTED_H
+
+#include "codec/example.h"
+#include "codec/spec/spec.h"
+
+struct wanted {
+    const struct feature_key *keys; /* sorted and distinct */
+    size_t count;
+    const struct feature_finder *finder;
+};
+
+feedfs_status wanted_from_view(struct wanted *wanted, const struct spec_view *view, struct arena *memory,
+                               feedfs_error *err);
+
+/* The key must be one that the view reads. */
+size_t wanted_index(const struct wanted *wanted, struct slice name, bool in_lists);
+
+/* How much one record shows of a feature. */
+enum evidence { EVIDENCE_NONE, EVIDENCE_NAME, EVIDENCE_KIND, EVIDENCE_VALUES };
+
+/* Also gives the kind, which for a feature list is that of its first step with values. */
+enum evidence feature_evidence(struct feature feature, enum feature_kind *kind, struct arena *scratch);
+
+/* Whole records, in the view's order, that between them show the most that any record shows of each feature.
+ * A plan takes from them what its spec leaves open. Each is followed by READ_SLACK readable bytes. */
+struct witnesses {
+    const struct slice *records;
+    size_t count;
+};
+
+/* The spec error for a feature that no record has, with the likeliest fix. */
+feedfs_status wanted_missing(struct feature_key key, struct witnesses witnesses, feedfs_error *err);
+
+#endif
