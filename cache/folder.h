@@ -1,9 +1,12 @@
 /* The files of a store, for the code that keeps things in it:
  *
- *     FOLDER/v1/index/KEY      a shard's record index      FOLDER/v1/tmp/KEY     a draft, locked by its
- * writer FOLDER/v1/inflated/KEY   a compressed shard's copy   FOLDER/v1/users/KEY   the keys that a process
- * uses FOLDER/v1/tables/KEY     a table                     FOLDER/v1/locks       a byte for each store_lock
+ *     FOLDER/v1/index/KEY      a shard's record index
+ *     FOLDER/v1/inflated/KEY   a compressed shard's plain copy
+ *     FOLDER/v1/tables/KEY     a table
  *     FOLDER/v1/samples/...    decoded samples
+ *     FOLDER/v1/tmp/KEY        a draft, locked by its writer
+ *     FOLDER/v1/users/KEY      the keys that one process has in use, locked by it
+ *     FOLDER/v1/locks          an empty file with a lockable byte for each store_lock
  *
  * KEY is a digest in hex. Nothing with another name is ever listed or removed. Any of it may vanish at any
  * time, so files are reached by path, and folders are made again when they are needed. */

@@ -7,4 +7,8 @@
 unsigned machine_cores(void);
 uint64_t machine_memory(void);
 
+/* The limits of the cgroups alone, or UINT64_MAX. `process` is a folder like /proc/self. */
+uint64_t cgroup_cores(const char *process);
+uint64_t cgroup_memory(const char *process);
+
 #endif

@@ -34,7 +34,7 @@ struct shard {
     struct digest contents; /* of each record's length and stored checksum */
     struct digest stamp;    /* of the file's size, mtime and ctime */
     bool compressed;
-    const feedfs_error *damage; /* why the records end early (a broken length, a cut), or NULL */
+    const feedfs_error *damage; /* where and why the records end early (a broken length, a cut), or NULL */
     uint64_t lost_bytes;        /* about how many follow the damage */
     struct shard_state *state;
 };
@@ -44,12 +44,22 @@ struct shard_list {
     size_t count;
 };
 
-/* Finds the shards that `patterns` name, or all of them if there is no pattern, and indexes in parallel those
+/* A pattern is a file, a folder or a glob, in which ** stands for any number of folders.
+ * Finds the shards that `patterns` name, or all of them if there is no pattern, and indexes in parallel those
  * that have no index yet. A pattern that names nothing is a spec error. A file that is named, or looks named
  * like a shard, and is no TFRecord is a data error. Damaged framing is left to the caller. Not thread-safe.
  */
 feedfs_status source_select(struct source *source, const char *const *patterns, size_t pattern_count,
                             struct shard_list *out, feedfs_error *err);
+
+struct passed_over {
+    const char *name;   /* relative to source_folder */
+    const char *reason; /* "a side file", "a Git LFS pointer" */
+};
+
+/* The files that the last source_select came upon and left out, in order of name. *cursor starts at 0. The
+ * strings live as long as the source. */
+bool source_next_passed_over(const struct source *source, size_t *cursor, struct passed_over *out);
 
 struct source_usage {
     uint64_t shards_indexed; /* by this process, not found in the store */

@@ -1,0 +1,459 @@
+/* Locks: `lock` guards the lists and the threads. A shard's stripe guards its span set and the state of its
+ * spans, and is taken second. Whoever removes a span from its set frees it. */
+#include "fs/source/ahead.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "fs/source/shard.h"
+
+#define SPAN_BYTES ((uint64_t)1 << 20)
+#define OWN_MAPPING_BYTES ((uint64_t)128 << 10) /* malloc would keep freed blocks of this size resident */
+#define MOST_THREADS 64
+#define MOST_SPANS 65536
+#define STRIPES 64
+#define DEFERRED_RUNS 48 /* a little over two shuffle windows */
+#define PROBES 3
+
+/* How long a span may lie unread: when room is short and it was read from before, when room is short, ever.
+ */
+#define LEFT_BEHIND_NS UINT64_C(50000000)
+#define UNWANTED_NS UINT64_C(5000000000)
+#define FORGOTTEN_SECONDS 60
+
+struct run {
+    struct shard *shard;
+    uint64_t first, count;
+};
+
+enum span_state { SPAN_AWAITED, SPAN_READY, SPAN_REMOVED, SPAN_HINT };
+
+struct span {
+    struct run run;
+    enum span_state state;
+    uint8_t *bytes;
+    uint64_t offset, size, taken;
+    uint64_t charged; /* an estimate until the span is read */
+    uint64_t touched_ns;
+    TAILQ_ENTRY(span) by_age;
+    STAILQ_ENTRY(span) in_queue;
+};
+
+struct stripe {
+    _Alignas(64) pthread_mutex_t lock;
+    pthread_cond_t loaded;
+};
+
+struct ahead {
+    struct pace pace;
+    struct budget *memory;
+    struct stripe stripes[STRIPES];
+    pthread_mutex_t lock;
+    pthread_cond_t queued;
+    struct budget room;
+    TAILQ_HEAD(, span) spans;
+    STAILQ_HEAD(, span) queue;
+    size_t span_count, queue_length;
+    struct run deferred[DEFERRED_RUNS]; /* the last runs that were announced while the storage was quick */
+    size_t deferred_count;
+    pthread_t threads[MOST_THREADS];
+    unsigned thread_count, idle_threads;
+    bool stopping;
+};
+
+struct ahead *ahead_new(struct budget *memory)
+{
+    struct ahead *ahead = aligned_alloc(_Alignof(struct ahead), sizeof *ahead);
+    if (!ahead)
+        return NULL;
+    *ahead = (struct ahead){.memory = memory, .room.limit = memory->limit / 2};
+    for (size_t i = 0; i < STRIPES; i++) {
+        pthread_mutex_init(&ahead->stripes[i].lock, NULL);
+        pthread_cond_init(&ahead->stripes[i].loaded, NULL);
+    }
+    pthread_mutex_init(&ahead->lock, NULL);
+    pthread_cond_init(&ahead->queued, NULL);
+    TAILQ_INIT(&ahead->spans);
+    STAILQ_INIT(&ahead->queue);
+    return ahead;
+}
+
+const struct pace *ahead_pace(const struct ahead *ahead)
+{
+    return &ahead->pace;
+}
+
+static struct stripe *stripe_of(struct ahead *ahead, const struct shard *shard)
+{
+    return &ahead->stripes[shard->state->header.key.low % STRIPES];
+}
+
+/* The place of the first span that ends after `record`. */
+static size_t set_search(const struct span_set *set, uint64_t record)
+{
+    size_t low = 0, high = set->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (set->spans[middle]->run.first + set->spans[middle]->run.count <= record)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct span *set_find(const struct span_set *set, uint64_t record)
+{
+    size_t at = set_search(set, record);
+    return at < set->count && set->spans[at]->run.first <= record ? set->spans[at] : NULL;
+}
+
+static bool set_insert(struct span_set *set, struct span *span)
+{
+    if (set->count == set->capacity) {
+        size_t capacity = max_u64(4, 2 * set->capacity);
+        struct span **grown = reallocarray(set->spans, capacity, sizeof(struct span *));
+        if (!grown)
+            return false;
+        set->spans = grown;
+        set->capacity = capacity;
+    }
+    size_t at = set_search(set, span->run.first);
+    memmove(set->spans + at + 1, set->spans + at, (set->count++ - at) * sizeof(struct span *));
+    set->spans[at] = span;
+    return true;
+}
+
+static void set_remove(struct span *span)
+{
+    struct span_set *set = &span->run.shard->state->spans;
+    size_t at = set_search(set, span->run.first);
+    memmove(set->spans + at, set->spans + at + 1, (--set->count - at) * sizeof(struct span *));
+    span->state = SPAN_REMOVED;
+    if (set->count == 0) {
+        free(set->spans);
+        set->spans = NULL;
+        set->capacity = 0;
+    }
+}
+
+/* Narrows a run to its first stretch that no span holds; its count is then 0 if there is none. */
+static struct run first_gap(struct ahead *ahead, struct run run)
+{
+    const struct span_set *set = &run.shard->state->spans;
+    struct stripe *stripe = stripe_of(ahead, run.shard);
+    uint64_t end = run.first + run.count;
+    pthread_mutex_lock(&stripe->lock);
+    size_t at = set_search(set, run.first);
+    for (; at < set->count && set->spans[at]->run.first <= run.first; at++)
+        run.first = set->spans[at]->run.first + set->spans[at]->run.count;
+    if (at < set->count)
+        end = min_u64(end, set->spans[at]->run.first);
+    pthread_mutex_unlock(&stripe->lock);
+    run.count = end - min_u64(end, run.first);
+    return run;
+}
+
+static bool charge(struct ahead *ahead, uint64_t bytes)
+{
+    if (!budget_take(&ahead->room, bytes))
+        return false;
+    if (budget_take(ahead->memory, bytes))
+        return true;
+    budget_give(&ahead->room, bytes);
+    return false;
+}
+
+static void refund(struct ahead *ahead, uint64_t bytes)
+{
+    budget_give(ahead->memory, bytes);
+    budget_give(&ahead->room, bytes);
+}
+
+static uint8_t *allocate(uint64_t size)
+{
+    if (size < OWN_MAPPING_BYTES)
+        return malloc(size);
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    return bytes == MAP_FAILED ? NULL : bytes;
+}
+
+static void span_free(struct ahead *ahead, struct span *span)
+{
+    if (span->bytes && span->size >= OWN_MAPPING_BYTES)
+        munmap(span->bytes, span->size);
+    else
+        free(span->bytes);
+    refund(ahead, span->charged);
+    free(span);
+}
+
+static void unlist(struct ahead *ahead, struct span *span)
+{
+    TAILQ_REMOVE(&ahead->spans, span, by_age);
+    ahead->span_count--;
+}
+
+/* For a span that the caller has removed from its set, holding no lock. */
+static void retire(struct ahead *ahead, struct span *span)
+{
+    pthread_mutex_lock(&ahead->lock);
+    unlist(ahead, span);
+    pthread_mutex_unlock(&ahead->lock);
+    span_free(ahead, span);
+}
+
+/* Other ranks, or the sample cache, may serve some of a span's records, so not every span is used up. */
+static bool evict_oldest(struct ahead *ahead, uint64_t idle_if_begun_ns, uint64_t idle_ns)
+{
+    struct span *span = TAILQ_FIRST(&ahead->spans);
+    if (!span)
+        return false;
+    struct stripe *stripe = stripe_of(ahead, span->run.shard);
+    pthread_mutex_lock(&stripe->lock);
+    bool stale = span->state == SPAN_READY &&
+                 clock_ns() - span->touched_ns >= (span->taken ? idle_if_begun_ns : idle_ns);
+    if (stale)
+        set_remove(span);
+    pthread_mutex_unlock(&stripe->lock);
+    if (stale) {
+        unlist(ahead, span);
+        span_free(ahead, span);
+    }
+    return stale;
+}
+
+void ahead_observe(struct ahead *ahead, struct stopwatch *watch, uint64_t bytes)
+{
+    if (!stopwatch_stop(watch, &ahead->pace, bytes))
+        return;
+    struct run runs[DEFERRED_RUNS];
+    pthread_mutex_lock(&ahead->lock);
+    size_t end = ahead->deferred_count;
+    memcpy(runs, ahead->deferred, sizeof runs);
+    ahead->deferred_count = 0;
+    pthread_mutex_unlock(&ahead->lock);
+    for (size_t i = end - min_u64(end, DEFERRED_RUNS); i < end; i++)
+        ahead_announce(ahead, runs[i % DEFERRED_RUNS].shard, runs[i % DEFERRED_RUNS].first,
+                       runs[i % DEFERRED_RUNS].count);
+}
+
+static bool locate(struct span *span)
+{
+    struct shard_state *state = span->run.shard->state;
+    uint8_t start[8], end[8];
+    if (!shard_read_entries(state, span->run.first, start, sizeof start) ||
+        !shard_read_entries(state, span->run.first + span->run.count, end, sizeof end))
+        return false;
+    span->offset = load_u64(start);
+    span->size = load_u64(end) - span->offset;
+    return span->offset < load_u64(end) && load_u64(end) <= state->data.size;
+}
+
+static bool fill(struct ahead *ahead, struct span *span, struct stopwatch *watch)
+{
+    if (!locate(span))
+        return false;
+    uint64_t needed = span->size + sizeof *span;
+    if (needed > span->charged && !charge(ahead, needed - span->charged))
+        return false;
+    span->charged = max_u64(span->charged, needed);
+    if (!(span->bytes = allocate(span->size)))
+        return false;
+    stopwatch_start(watch, &ahead->pace);
+    ssize_t got = lazy_file_read(&span->run.shard->state->data, span->bytes, span->size, span->offset);
+    ahead_observe(ahead, watch, span->size);
+    return got == (ssize_t)span->size;
+}
+
+/* A failure is left for the reader to meet, who can explain it. */
+static void load(struct ahead *ahead, struct span *span, struct stopwatch *watch)
+{
+    if (span->state == SPAN_HINT) {
+        if (locate(span))
+            lazy_file_hint(&span->run.shard->state->data, span->offset, span->size);
+        free(span);
+        return;
+    }
+    bool filled = fill(ahead, span, watch);
+    struct stripe *stripe = stripe_of(ahead, span->run.shard);
+    pthread_mutex_lock(&stripe->lock);
+    span->state = SPAN_READY;
+    span->touched_ns = clock_ns();
+    if (!filled)
+        set_remove(span);
+    pthread_mutex_unlock(&stripe->lock);
+    pthread_cond_broadcast(&stripe->loaded);
+    if (!filled)
+        retire(ahead, span);
+}
+
+static void idle(struct ahead *ahead)
+{
+    const uint64_t forgotten_ns = FORGOTTEN_SECONDS * UINT64_C(1000000000);
+    struct timespec until = {.tv_sec = time(NULL) + FORGOTTEN_SECONDS};
+    ahead->idle_threads++;
+    if (TAILQ_EMPTY(&ahead->spans))
+        pthread_cond_wait(&ahead->queued, &ahead->lock);
+    else if (pthread_cond_timedwait(&ahead->queued, &ahead->lock, &until) == ETIMEDOUT)
+        while (evict_oldest(ahead, forgotten_ns, forgotten_ns))
+            continue;
+    ahead->idle_threads--;
+}
+
+static void *serve_queue(void *argument)
+{
+    struct ahead *ahead = argument;
+    struct stopwatch watch = {0};
+    pthread_mutex_lock(&ahead->lock);
+    while (!ahead->stopping) {
+        struct span *span = STAILQ_FIRST(&ahead->queue);
+        if (!span) {
+            idle(ahead);
+            continue;
+        }
+        STAILQ_REMOVE_HEAD(&ahead->queue, in_queue);
+        ahead->queue_length--;
+        pthread_mutex_unlock(&ahead->lock);
+        load(ahead, span, &watch);
+        pthread_mutex_lock(&ahead->lock);
+    }
+    pthread_mutex_unlock(&ahead->lock);
+    return NULL;
+}
+
+/* Whether there is a thread to serve one more span. */
+static bool staff(struct ahead *ahead)
+{
+    if (ahead->stopping)
+        return false;
+    if (ahead->queue_length >= ahead->idle_threads && ahead->thread_count < MOST_THREADS &&
+        thread_start(&ahead->threads[ahead->thread_count], "feedfs-read", serve_queue, ahead) == 0)
+        ahead->thread_count++;
+    return ahead->thread_count > 0;
+}
+
+/* Runs leave a quarter of the room to single records, which are needed sooner. */
+static bool admit(struct ahead *ahead, struct span *span)
+{
+    uint64_t bytes = span->run.count * shard_mean_frame(span->run.shard) + sizeof *span;
+    uint64_t most = span->run.count > 1 ? ahead->room.limit / 4 * 3 : ahead->room.limit;
+    while (ahead->span_count >= MOST_SPANS || ahead->room.used + bytes > most || !charge(ahead, bytes))
+        if (!evict_oldest(ahead, LEFT_BEHIND_NS, UNWANTED_NS))
+            return false;
+    struct stripe *stripe = stripe_of(ahead, span->run.shard);
+    pthread_mutex_lock(&stripe->lock);
+    bool inserted = set_insert(&span->run.shard->state->spans, span);
+    pthread_mutex_unlock(&stripe->lock);
+    if (!inserted) {
+        refund(ahead, bytes);
+        return false;
+    }
+    span->charged = bytes;
+    TAILQ_INSERT_TAIL(&ahead->spans, span, by_age);
+    ahead->span_count++;
+    return true;
+}
+
+/* What finds no room here is left to the kernel's page cache. */
+static bool enqueue(struct ahead *ahead, struct run run)
+{
+    struct span *span = ahead->queue_length < MOST_SPANS && staff(ahead) ? calloc(1, sizeof *span) : NULL;
+    if (!span)
+        return false;
+    span->run = run;
+    if (!admit(ahead, span))
+        span->state = SPAN_HINT;
+    STAILQ_INSERT_TAIL(&ahead->queue, span, in_queue);
+    ahead->queue_length++;
+    pthread_cond_signal(&ahead->queued);
+    return true;
+}
+
+void ahead_announce(struct ahead *ahead, struct shard *shard, uint64_t first, uint64_t count)
+{
+    uint64_t end = min_u64(first + count, shard->records);
+    struct run run = {shard, first, end - min_u64(end, first)};
+    bool slow = pace_is_slow(&ahead->pace);
+    if (shard->state->data.in_memory || (slow ? first_gap(ahead, run).count == 0 : run.count < 2))
+        return;
+    uint64_t most = max_u64(SPAN_BYTES / shard_mean_frame(shard), 1);
+    pthread_mutex_lock(&ahead->lock);
+    if (!slow)
+        ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
+    while (slow && (run = first_gap(ahead, run)).count > 0) {
+        run.count = min_u64(run.count, most);
+        if (!enqueue(ahead, run))
+            break;
+        run.first += run.count;
+        run.count = end - run.first;
+    }
+    pthread_mutex_unlock(&ahead->lock);
+}
+
+size_t ahead_take(struct ahead *ahead, struct shard *shard, uint64_t record, uint64_t offset, uint8_t *bytes,
+                  size_t size)
+{
+    struct stripe *stripe = stripe_of(ahead, shard);
+    struct span *span;
+    pthread_mutex_lock(&stripe->lock);
+    while ((span = set_find(&shard->state->spans, record)) && span->state == SPAN_AWAITED)
+        pthread_cond_wait(&stripe->loaded, &stripe->lock);
+    bool held = span && offset - span->offset < span->size, used_up = false;
+    size = held ? min_u64(size, span->size - (offset - span->offset)) : 0;
+    if (held) {
+        memcpy(bytes, span->bytes + (offset - span->offset), size);
+        span->taken += size;
+        span->touched_ns = clock_ns();
+        used_up = span->taken >= span->size;
+        if (used_up)
+            set_remove(span);
+    }
+    pthread_mutex_unlock(&stripe->lock);
+    if (used_up)
+        retire(ahead, span);
+    return size;
+}
+
+void ahead_probe(struct ahead *ahead, struct shard *const *shards, size_t count)
+{
+    for (size_t i = 0; i < PROBES && count > 0; i++) {
+        struct lazy_file *data = &shards[count * i / PROBES]->state->data;
+        struct stopwatch watch = {.suspicion = 1};
+        struct stat status;
+        uint8_t byte;
+        int fd = data->size == 0 || data->in_memory ? -1 : open_regular(data->path, &status);
+        if (fd < 0)
+            continue;
+        stopwatch_start(&watch, &ahead->pace);
+        read_fully(fd, &byte, 1, data->size / (PROBES + 1) * (i + 1));
+        ahead_observe(ahead, &watch, 1);
+        close(fd);
+    }
+}
+
+void ahead_free(struct ahead *ahead)
+{
+    if (!ahead)
+        return;
+    pthread_mutex_lock(&ahead->lock);
+    ahead->stopping = true;
+    pthread_cond_broadcast(&ahead->queued);
+    pthread_mutex_unlock(&ahead->lock);
+    for (unsigned i = 0; i < ahead->thread_count; i++)
+        pthread_join(ahead->threads[i], NULL);
+    for (struct span *span; (span = STAILQ_FIRST(&ahead->queue));) {
+        STAILQ_REMOVE_HEAD(&ahead->queue, in_queue);
+        if (span->state == SPAN_HINT)
+            free(span);
+    }
+    for (struct span *span = TAILQ_FIRST(&ahead->spans), *next; span; span = next) {
+        next = TAILQ_NEXT(span, by_age);
+        set_remove(span);
+        span_free(ahead, span);
+    }
+    free(ahead);
+}

@@ -1,0 +1,332 @@
+/* Deciding which files are shards. The answer depends on their names and contents, never on the store. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "codec/text.h"
+#include "fs/source/candidate.h"
+#include "fs/source/names.h"
+
+#define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
+#define NAMES_SHOWN 3
+
+struct selection {
+    struct source *source;
+    const char *const *patterns;
+    size_t pattern_count;
+    size_t *chosen; /* places in the listing, rising */
+    size_t count;
+    bool wait;
+};
+
+static bool full_path(const struct source *source, size_t index, char path[PATH_MAX])
+{
+    const char *folder = source->listing.folder;
+    return snprintf(path, PATH_MAX, "%s/%s", folder[1] ? folder : "", source->listing.files[index].name) <
+           PATH_MAX;
+}
+
+static void raise_claim(void *context, size_t index, enum claim claim)
+{
+    struct candidate *candidate = &((struct source *)context)->candidates[index];
+    if (claim > candidate->claim)
+        candidate->claim = claim;
+}
+
+static bool is_second_name(const struct source *source, const struct listed *file)
+{
+    if (!file->original)
+        return false;
+    size_t index = listing_lower_bound(&source->listing, file->original);
+    return index < source->listing.count && strcmp(source->listing.files[index].name, file->original) == 0 &&
+           source->candidates[index].claim != CLAIM_NONE;
+}
+
+static feedfs_status choose_by_name(struct selection *selection, feedfs_error *err)
+{
+    struct source *source = selection->source;
+    const struct listing *listing = &source->listing;
+    for (size_t i = 0; i < listing->count; i++) {
+        source->candidates[i].claim = selection->pattern_count ? CLAIM_NONE : CLAIM_IN_FOLDER;
+        source->candidates[i].passed_over = NULL;
+    }
+    for (size_t i = 0; i < selection->pattern_count; i++)
+        TRY(listing_match(listing, selection->patterns[i], raise_claim, source, err));
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct listed *file = &listing->files[i];
+        struct candidate *candidate = &source->candidates[i];
+        if (candidate->claim == CLAIM_NONE)
+            continue;
+        if (listing->single)
+            candidate->claim = CLAIM_NAMED;
+        if (file->unlistable)
+            return error_sys(err, file->unlistable, "%s: cannot list this folder, which may hold shards",
+                             file->name);
+        if (candidate->claim != CLAIM_NAMED)
+            candidate->passed_over = is_second_name(source, file) ? "the same file through a linked folder"
+                                                                  : name_excludes(file->name);
+        if (!candidate->passed_over)
+            selection->chosen[selection->count++] = i;
+    }
+    return FEEDFS_OK;
+}
+
+static int sniff_path(const char *path, bool thorough, struct sniffed *out)
+{
+    struct stat status;
+    int fd = open_regular(path, &status);
+    if (fd < 0)
+        return errno;
+    int failure = sniff_file(fd, thorough, out);
+    close(fd);
+    return failure;
+}
+
+/* Finds the file's index, or else what the file is. */
+static feedfs_status look_at(void *context, size_t task, unsigned thread, struct progress *progress,
+                             feedfs_error *err)
+{
+    (void)thread;
+    const struct selection *selection = context;
+    struct source *source = selection->source;
+    size_t index = selection->chosen[task];
+    struct candidate *candidate = &source->candidates[index];
+    const char *name = source->listing.files[index].name;
+    char path[PATH_MAX];
+    struct stat status = {0};
+    progress_add(progress, 1);
+    if (candidate->shard)
+        return FEEDFS_OK;
+    candidate->unreadable = !full_path(source, index, path) ? ENAMETOOLONG
+                            : stat(path, &status) != 0      ? errno
+                                                            : 0;
+    candidate->sniffed = (struct sniffed){.what = "not a regular file"};
+    if (candidate->unreadable || !S_ISREG(status.st_mode))
+        return FEEDFS_OK;
+    candidate->size = (uint64_t)status.st_size;
+    TRY(shard_load(&candidate->shard, source, name, path, &status, err));
+    if (candidate->shard && candidate->shard->records > 0)
+        candidate->sniffed = (struct sniffed){.likeness = SURELY_TFRECORD};
+    else
+        candidate->unreadable =
+            sniff_path(path, candidate->claim == CLAIM_NAMED || !name_is_foreign(name), &candidate->sniffed);
+    return FEEDFS_OK;
+}
+
+static int compare_digests(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct digest));
+}
+
+/* The name families of the files that surely are shards, sorted. */
+struct families {
+    struct digest *digests;
+    size_t count;
+};
+
+static bool must_be_shard(const struct candidate *candidate, const char *name,
+                          const struct families *families)
+{
+    struct digest family = name_family(name);
+    if (candidate->claim == CLAIM_NAMED ||
+        bsearch(&family, families->digests, families->count, sizeof family, compare_digests))
+        return true;
+    return !name_is_foreign(name) && (candidate->claim == CLAIM_MATCHED || name_is_like_shard(name));
+}
+
+static feedfs_status refuse(const char *name, const struct sniffed *sniffed, feedfs_error *err)
+{
+    const char *advice = sniffed->advice ? sniffed->advice : "replace it, or leave it out with `files`";
+    if (strcmp(sniffed->what, "not a TFRecord") == 0)
+        return error_set(err, FEEDFS_ERR_DATA,
+                         "%s: not a TFRecord file: it does not start with a record, plain "
+                         "or compressed; %s",
+                         name, advice);
+    return error_set(err, FEEDFS_ERR_DATA, "%s: not a TFRecord file: it is %s; %s", name, sniffed->what,
+                     advice);
+}
+
+/* Leaves `passed_over` NULL for a shard. */
+static feedfs_status judge(struct candidate *candidate, const char *name, const struct families *families,
+                           feedfs_error *err)
+{
+    const struct sniffed *sniffed = &candidate->sniffed;
+    if (!candidate->unreadable && sniffed->likeness == SURELY_TFRECORD)
+        return FEEDFS_OK;
+    bool required = must_be_shard(candidate, name, families);
+    if (candidate->unreadable) {
+        /* A file that exists and cannot be read may well be a shard. */
+        bool absent = candidate->unreadable == ENOENT || candidate->unreadable == ELOOP;
+        if (required || (!absent && !name_is_foreign(name)))
+            return error_sys(err, candidate->unreadable, "%s: cannot read this file%s", name,
+                             absent ? ", or the one it links to" : "");
+        candidate->passed_over = absent ? "a broken link" : "unreadable";
+    } else if (required && sniffed->likeness == NO_TFRECORD) {
+        return refuse(name, sniffed, err);
+    } else if (!required && !(sniffed->likeness == MAYBE_TFRECORD &&
+                              sniffed->compression == COMPRESSION_GZIP && !name_is_foreign(name))) {
+        candidate->passed_over = sniffed->what;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status choose_by_content(struct selection *selection, feedfs_error *err)
+{
+    struct source *source = selection->source;
+    const struct listed *files = source->listing.files;
+    TRY(parallel_run(&(struct parallel_work){.task = look_at,
+                                             .context = selection,
+                                             .tasks = selection->count,
+                                             .threads = LOOKS_PER_THREAD * source->options.threads,
+                                             .reporter = source->options.reporter,
+                                             .activity = "finding shards",
+                                             .total = selection->count},
+                     err));
+    struct families families = {.digests = calloc(selection->count + 1, sizeof *families.digests)};
+    if (!families.digests)
+        return error_nomem(err);
+    for (size_t i = 0; i < selection->count; i++)
+        if (source->candidates[selection->chosen[i]].sniffed.likeness == SURELY_TFRECORD)
+            families.digests[families.count++] = name_family(files[selection->chosen[i]].name);
+    qsort(families.digests, families.count, sizeof *families.digests, compare_digests);
+
+    feedfs_status status = FEEDFS_OK;
+    size_t kept = 0;
+    for (size_t i = 0; i < selection->count && status == FEEDFS_OK; i++) {
+        size_t index = selection->chosen[i];
+        status = judge(&source->candidates[index], files[index].name, &families, err);
+        if (!source->candidates[index].passed_over)
+            selection->chosen[kept++] = index;
+    }
+    selection->count = kept;
+    free(families.digests);
+    return status;
+}
+
+struct tally {
+    const struct source *source;
+    size_t shards, passed_over;
+    size_t examples[NAMES_SHOWN];
+};
+
+static void count_match(void *context, size_t index, enum claim claim)
+{
+    (void)claim;
+    struct tally *tally = context;
+    const struct source *source = tally->source;
+    if (!source->candidates[index].passed_over || is_second_name(source, &source->listing.files[index]))
+        tally->shards++;
+    else if (tally->passed_over++ < NAMES_SHOWN)
+        tally->examples[tally->passed_over - 1] = index;
+}
+
+static void describe_what_is_there(const struct tally *tally, struct text *out)
+{
+    const struct listing *listing = &tally->source->listing;
+    size_t count = tally->passed_over ? tally->passed_over : listing->count;
+    text_add(out, tally->passed_over ? "left out: " : count ? "it holds " : "it holds no files");
+    for (size_t i = 0; i < min_u64(count, NAMES_SHOWN); i++) {
+        size_t index = tally->passed_over ? tally->examples[i] : i;
+        text_printf(out, "%s%s", i ? ", " : "", listing->files[index].name);
+        if (tally->passed_over)
+            text_printf(out, " (%s)", tally->source->candidates[index].passed_over);
+    }
+    if (count > NAMES_SHOWN)
+        text_printf(out, " and %zu more", count - NAMES_SHOWN);
+}
+
+/* A NULL pattern stands for the whole source. */
+static feedfs_status require_shards(const struct source *source, const char *pattern, feedfs_error *err)
+{
+    struct tally tally = {.source = source};
+    TRY(listing_match(&source->listing, pattern ? pattern : "", count_match, &tally, err));
+    if (tally.shards)
+        return FEEDFS_OK;
+    struct text there = {0};
+    describe_what_is_there(&tally, &there);
+    const char *folder = source->listing.folder;
+    feedfs_status status =
+        pattern ? error_set(err, FEEDFS_ERR_SPEC, "files: \"%s\" matches no TFRecord file in %s; %s", pattern,
+                            folder, text_string(&there))
+                : error_set(err, FEEDFS_ERR_DATA, "there is no TFRecord file of training data in %s; %s",
+                            folder, text_string(&there));
+    text_free(&there);
+    return status;
+}
+
+static feedfs_status index_one(void *context, size_t task, unsigned thread, struct progress *progress,
+                               feedfs_error *err)
+{
+    (void)thread;
+    const struct selection *selection = context;
+    struct source *source = selection->source;
+    size_t index = selection->chosen[task];
+    struct candidate *candidate = &source->candidates[index];
+    char path[PATH_MAX];
+    if (candidate->shard)
+        return FEEDFS_OK;
+    full_path(source, index, path);
+    struct shard_order order = {source->listing.files[index].name, path, candidate->sniffed.compression,
+                                selection->wait};
+    return shard_index(&candidate->shard, source, &order, progress, err);
+}
+
+static feedfs_status index_missing(struct selection *selection, bool wait, feedfs_error *err)
+{
+    struct source *source = selection->source;
+    struct parallel_work work = {.task = index_one,
+                                 .context = selection,
+                                 .threads = source->options.threads,
+                                 .reporter = source->options.reporter,
+                                 .activity = "indexing"};
+    for (size_t i = 0; i < selection->count; i++) {
+        const struct candidate *candidate = &source->candidates[selection->chosen[i]];
+        if (!candidate->shard) {
+            work.tasks = i + 1;
+            work.total += candidate->size;
+        }
+    }
+    selection->wait = wait;
+    return parallel_run(&work, err);
+}
+
+static feedfs_status select_shards(struct selection *selection, feedfs_error *err)
+{
+    struct source *source = selection->source;
+    TRY(choose_by_name(selection, err));
+    TRY(choose_by_content(selection, err));
+    for (size_t i = 0; i < max_u64(selection->pattern_count, 1); i++)
+        TRY(require_shards(source, selection->pattern_count ? selection->patterns[i] : NULL, err));
+
+    /* Processes that start together share the work: each first takes the shards that no other has. */
+    int earlier_failure = source->store_failure;
+    TRY(index_missing(selection, false, err));
+    TRY(index_missing(selection, true, err));
+    if (source->store_failure && !earlier_failure && !store_problem(source->options.store))
+        reporter_notice(source->options.reporter,
+                        "cannot write to the cache folder %s (%s), so indexes stay in memory",
+                        store_folder(source->options.store), strerror(source->store_failure));
+    return FEEDFS_OK;
+}
+
+feedfs_status source_select(struct source *source, const char *const *patterns, size_t pattern_count,
+                            struct shard_list *out, feedfs_error *err)
+{
+    struct selection selection = {.source = source,
+                                  .patterns = patterns,
+                                  .pattern_count = pattern_count,
+                                  .chosen = calloc(source->listing.count + 1, sizeof(size_t))};
+    struct shard **shards = calloc(source->listing.count + 1, sizeof(struct shard *));
+    feedfs_status status = selection.chosen && shards ? select_shards(&selection, err) : error_nomem(err);
+    *out = (struct shard_list){0};
+    if (status == FEEDFS_OK) {
+        for (size_t i = 0; i < selection.count; i++)
+            shards[i] = source->candidates[selection.chosen[i]].shard;
+        *out = (struct shard_list){shards, selection.count};
+        ahead_probe(source->ahead, shards, selection.count);
+    } else {
+        free(shards);
+    }
+    free(selection.chosen);
+    return status;
+}

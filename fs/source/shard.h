@@ -1,0 +1,100 @@
+/* The inside of a source and its shards: opening, indexing and repairing one. */
+#ifndef FEEDFS_FS_SOURCE_SHARD_H
+#define FEEDFS_FS_SOURCE_SHARD_H
+
+#include "cache/index.h"
+#include "cache/io.h"
+#include "codec/frame.h"
+#include "fs/source/ahead.h"
+#include "fs/source/listing.h"
+#include "fs/source/source.h"
+
+#define SHARD_CHANGED                                                                                        \
+    "the shard has changed since it was indexed; restore it, or mount again to read it as it is now"
+
+struct source {
+    struct source_options options;
+    struct budget mapped_shards; /* their share of the memory */
+    struct listing listing;
+    struct candidate *candidates; /* one for each listed file */
+    struct ahead *ahead;
+    _Atomic uint64_t shards_indexed, repairs, inflate_ns;
+    _Atomic int store_failure; /* the errno that last sent an index to memory */
+};
+
+struct shard_state {
+    struct shard shard;
+    struct lazy_file data; /* the shard, or its inflated copy */
+    struct lazy_file index;
+    bool mappable; /* its records are small enough for a mapping to beat pread */
+    struct span_set spans;
+    struct index_header header;
+    struct source *source;
+    pthread_mutex_t repair_lock;
+    struct digest foreign_stamp; /* of a later file at this path, found to hold other records */
+    char path[];
+};
+
+struct digest stamp_of(const struct stat *status);
+
+/* The shard at `path`, if the store has an index that fits `status`. *out is NULL otherwise. */
+feedfs_status shard_load(struct shard **out, struct source *source, const char *name, const char *path,
+                         const struct stat *status, feedfs_error *err);
+
+struct shard_order {
+    const char *name, *path;
+    enum compression compression;
+    bool wait; /* for another process that is indexing the shard; otherwise *out is then NULL */
+};
+
+/* Indexes a shard, unless another process turns out to have done so. */
+feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_order *order,
+                          struct progress *progress, feedfs_error *err);
+
+/* Builds the index and any copy again and switches to them, unless the shard no longer holds the same
+ * records. Called with the repair lock held. Its messages leave out the shard's name. */
+feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, feedfs_error *err);
+
+/* Says how the file differs from the one that was indexed; FEEDFS_OK if its stamp does not. */
+feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err);
+
+/* Accepts NULL. */
+void shard_free(struct shard *shard);
+
+/* Where a record lies, according to an entry that may be damaged. */
+struct place {
+    uint64_t offset, size; /* of its frame */
+    uint32_t checksum;
+};
+
+static inline struct place place_of(const uint8_t *entry, uint64_t record)
+{
+    uint64_t offset = load_u64(entry);
+    return (struct place){offset, load_u64(entry + INDEX_ENTRY_BYTES) - offset,
+                          index_check_word(load_u32(entry + 8), record)};
+}
+
+/* Whether it is safe to read the place, and to allocate for it. */
+static inline bool place_possible(const struct shard_state *state, struct place place)
+{
+    return place.size >= FRAME_BYTES && place.size <= state->header.largest &&
+           place.offset <= state->data.size && place.size <= state->data.size - place.offset;
+}
+
+/* Copies `size` bytes of entries, from that of `record` on. */
+static inline bool shard_read_entries(struct shard_state *state, uint64_t record, uint8_t *entries,
+                                      size_t size)
+{
+    const uint8_t *index = lazy_file_map(&state->index);
+    if (UNLIKELY(!index))
+        return lazy_file_read(&state->index, entries, size, index_entry_at(record)) == (ssize_t)size;
+    memcpy(entries, index + index_entry_at(record), size);
+    return true;
+}
+
+static inline uint64_t shard_mean_frame(const struct shard *shard)
+{
+    return shard->records ? shard->bytes / shard->records : FRAME_BYTES;
+}
+
+#endif

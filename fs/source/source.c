@@ -1,0 +1,64 @@
+#include "fs/source/source.h"
+
+#include <stdlib.h>
+
+#include "fs/source/candidate.h"
+
+feedfs_status source_open(struct source **out, const struct source_options *options, feedfs_error *err)
+{
+    struct source *source = calloc(1, sizeof *source);
+    *out = NULL;
+    if (!source)
+        return error_nomem(err);
+    source->options = *options;
+    source->options.path = NULL; /* the caller's to free */
+    source->mapped_shards.limit = options->map_limit;
+    feedfs_status status = listing_read(&source->listing, options->path, err);
+    if (status == FEEDFS_OK) {
+        source->candidates = calloc(source->listing.count + 1, sizeof *source->candidates);
+        source->ahead = ahead_new(options->memory);
+        if (!source->candidates || !source->ahead)
+            status = error_nomem(err);
+    }
+    if (status == FEEDFS_OK)
+        *out = source;
+    else
+        source_close(source);
+    return status;
+}
+
+void source_close(struct source *source)
+{
+    if (!source)
+        return;
+    ahead_free(source->ahead);
+    for (size_t i = 0; source->candidates && i < source->listing.count; i++)
+        shard_free(source->candidates[i].shard);
+    free(source->candidates);
+    listing_free(&source->listing);
+    free(source);
+}
+
+const char *source_folder(const struct source *source)
+{
+    return source->listing.folder;
+}
+
+bool source_next_passed_over(const struct source *source, size_t *cursor, struct passed_over *out)
+{
+    while (*cursor < source->listing.count) {
+        size_t index = (*cursor)++;
+        *out = (struct passed_over){source->listing.files[index].name, source->candidates[index].passed_over};
+        if (out->reason)
+            return true;
+    }
+    return false;
+}
+
+struct source_usage source_usage(const struct source *source)
+{
+    return (struct source_usage){.shards_indexed = source->shards_indexed,
+                                 .repairs = source->repairs,
+                                 .inflate_ns = source->inflate_ns,
+                                 .mapped_bytes = source->mapped_shards.used};
+}
