@@ -10,7 +10,7 @@
 #include "cache/io.h"
 #include "cache/store_state.h"
 
-static bool default_folder(char path[PATH_MAX])
+bool store_default_folder(char path[PATH_MAX])
 {
     const char *base = getenv("XDG_CACHE_HOME");
     if (base && base[0] == '/')
@@ -96,7 +96,7 @@ feedfs_status store_open(struct store **out, const char *folder, const char *sou
     *out = NULL;
     if (folder && !folder[0])
         return error_set(err, FEEDFS_ERR_USAGE, "the name of the cache folder is empty");
-    if (!folder && default_folder(usual))
+    if (!folder && store_default_folder(usual))
         folder = usual;
     if (folder) {
         if (!resolve(folder, resolved) || strlen(resolved) >= sizeof(*out)->folder)

@@ -2,10 +2,15 @@
 #ifndef FEEDFS_CACHE_STORE_H
 #define FEEDFS_CACHE_STORE_H
 
+#include <limits.h>
+
 #include "codec/digest.h"
 #include "codec/error.h"
 
 struct store;
+
+/* False for a user without a home. */
+bool store_default_folder(char path[PATH_MAX]);
 
 /* A NULL `folder` is the default one. One that overlaps `source` (NULL if there is none) is a usage error.
  * A folder that cannot be written is no error: nothing is then kept, and store_problem says why. */

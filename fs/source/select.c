@@ -290,13 +290,36 @@ static feedfs_status index_missing(struct selection *selection, bool wait, feedf
     return parallel_run(&work, err);
 }
 
-static feedfs_status select_shards(struct selection *selection, feedfs_error *err)
+static feedfs_status choose(struct selection *selection, feedfs_error *err)
 {
-    struct source *source = selection->source;
+    const struct source *source = selection->source;
     TRY(choose_by_name(selection, err));
     TRY(choose_by_content(selection, err));
     for (size_t i = 0; i < max_u64(selection->pattern_count, 1); i++)
         TRY(require_shards(source, selection->pattern_count ? selection->patterns[i] : NULL, err));
+    return FEEDFS_OK;
+}
+
+feedfs_status source_find(struct source *source, const char ***names, size_t *count, feedfs_error *err)
+{
+    struct selection selection = {.source = source,
+                                  .chosen = calloc(source->listing.count + 1, sizeof(size_t))};
+    *names = calloc(source->listing.count + 1, sizeof **names);
+    feedfs_status status = selection.chosen && *names ? choose(&selection, err) : error_nomem(err);
+    for (*count = 0; status == FEEDFS_OK && *count < selection.count; ++*count)
+        (*names)[*count] = source->listing.files[selection.chosen[*count]].name;
+    if (status != FEEDFS_OK) {
+        free(*names);
+        *names = NULL;
+    }
+    free(selection.chosen);
+    return status;
+}
+
+static feedfs_status select_shards(struct selection *selection, feedfs_error *err)
+{
+    struct source *source = selection->source;
+    TRY(choose(selection, err));
 
     /* Processes that start together share the work: each first takes the shards that no other has. */
     int earlier_failure = source->store_failure;

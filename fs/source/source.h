@@ -52,6 +52,10 @@ struct shard_list {
 feedfs_status source_select(struct source *source, const char *const *patterns, size_t pattern_count,
                             struct shard_list *out, feedfs_error *err);
 
+/* The names of all shards, as source_select would find them, without indexing any. Each is a pattern that
+ * names that shard alone, and lives as long as the source. The caller frees the array. Not thread-safe. */
+feedfs_status source_find(struct source *source, const char ***names, size_t *count, feedfs_error *err);
+
 struct passed_over {
     const char *name;   /* relative to source_folder */
     const char *reason; /* "a side file", "a Git LFS pointer" */
