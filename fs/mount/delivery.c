@@ -46,7 +46,7 @@ struct waiter {
 struct delivery {
     struct mount *mount;
     _Atomic bool passthrough, settled;
-    _Atomic uint64_t opens, copied_opens;
+    _Atomic uint64_t opens, copied_opens, copy_ns;
 
     pthread_mutex_t lock;
     pthread_cond_t waiter_left;
@@ -297,7 +297,9 @@ void delivery_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_
     pthread_mutex_lock(&delivery->lock);
     struct slice bytes = batch_bytes(file_of(info)->batch);
     pthread_mutex_unlock(&delivery->lock);
+    uint64_t start = clock_ns();
     reply_part(req, bytes, size, offset);
+    delivery->copy_ns += clock_ns() - start;
 }
 
 void delivery_release(struct delivery *delivery, fuse_req_t req, const struct fuse_file_info *info)
@@ -323,6 +325,7 @@ void delivery_describe(struct delivery *delivery, struct text *out)
                 ",\n  \"open_batches\": %" PRIu64,
                 delivery->passthrough ? "passthrough" : "copy", delivery->opens, delivery->copied_opens,
                 file_count);
+    text_printf(out, ",\n  \"copy_seconds\": %.6f", (double)delivery->copy_ns / 1e9);
 }
 
 void delivery_free(struct delivery *delivery)

@@ -236,6 +236,11 @@ static feedfs_status unmount_live(const char *point, int daemon, bool lazy, cons
                                   feedfs_error *err)
 {
     feedfs_status status = detach(point, false, err);
+    /* A reader that is just ending, or `feedfs stats --watch`, has it for a moment only. */
+    for (int tries = 0; tries < 10 && status != FEEDFS_OK && err->sys_errno == EBUSY; tries++) {
+        usleep(20000);
+        status = detach(point, false, err);
+    }
     if (status != FEEDFS_OK && err->sys_errno == EBUSY)
         return lazy
                    ? detach(point, true, err)

@@ -16,7 +16,9 @@
     /* the cache */ \
     /* records */ \
     X(write) \
-    /* looking inside */
+    /* looking inside */ \
+    X(show) \
+    X(stats)
 /* clang-format on */
 
 #define DECLARE(name) extern const struct command command_##name;

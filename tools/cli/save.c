@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Closes `fd` too. Returns an errno. */
@@ -20,8 +21,19 @@ static int write_whole(int fd, struct slice bytes)
     return close(fd) != 0 && !number ? errno : number;
 }
 
+/* A link, a device or a pipe must not be replaced. */
+static feedfs_status write_through(const char *path, struct slice bytes, feedfs_error *err)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int number = fd < 0 ? errno : write_whole(fd, bytes);
+    return number ? error_sys(err, number, "cannot write %s", path) : FEEDFS_OK;
+}
+
 feedfs_status cli_save(const char *path, struct slice bytes, feedfs_error *err)
 {
+    struct stat facts;
+    if (lstat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
+        return write_through(path, bytes, err);
     char partial[PATH_MAX];
     const char *slash = strrchr(path, '/');
     unsigned long long tag;

@@ -4,7 +4,8 @@
 
 #include "codec/error.h"
 
-/* Writes beside `path` under a hidden name, then renames. A failure leaves what was there. */
+/* Writes beside `path` under a hidden name, then renames. A failure leaves what was there. A link, a device
+ * or a pipe is simply written to. */
 feedfs_status cli_save(const char *path, struct slice bytes, feedfs_error *err);
 
 #endif

@@ -1,0 +1,249 @@
+/* feedfs show. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "codec/quantity.h"
+#include "fs/mount/point.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output.h"
+#include "tools/cli/save.h"
+#include "tools/inspect/origins.h"
+#include "tools/inspect/sheet.h"
+#include "tools/inspect/summary.h"
+
+#define DEFAULT_PICTURES 64
+#define LINES_OF_A_ROW 3 /* on a terminal, where several rows are shown */
+
+/* A mount can only say EIO. Its errors.log, two or three folders up, has just been told why. */
+static feedfs_status explain_failed_open(const char *path, int number, feedfs_error *err)
+{
+    char folder[PATH_MAX], log_path[PATH_MAX + 16], *line = NULL, *slash;
+    if (number != EIO || path_resolve(path, folder, NULL) != FEEDFS_OK)
+        return point_explain(path, number, err);
+    FILE *log = NULL;
+    for (int level = 0; !log && level < 4 && (slash = strrchr(folder, '/')); level++) {
+        *slash = '\0';
+        snprintf(log_path, sizeof log_path, "%s/errors.log", folder);
+        log = fopen(log_path, "re");
+    }
+    error_format(err, FEEDFS_ERR_IO, number, "%s", path);
+    for (size_t capacity = 0; log && getline(&line, &capacity, log) > 0;)
+        error_format(err, FEEDFS_ERR_DATA, 0, "%s: %.*s", path, (int)strcspn(line, "\n"), line);
+    free(line);
+    if (log)
+        fclose(log);
+    return FEEDFS_ERR_DATA;
+}
+
+static feedfs_status map_file(const char *path, struct slice *bytes, feedfs_error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return explain_failed_open(path, errno, err);
+    struct stat facts;
+    void *mapping = NULL;
+    feedfs_status status = FEEDFS_OK;
+    if (fstat(fd, &facts) != 0 || !S_ISREG(facts.st_mode))
+        status = error_set(err, FEEDFS_ERR_USAGE,
+                           "%s is not a file; BATCH is one such as VIEW/epoch-0/00000000.safetensors", path);
+    else if (facts.st_size > 0 &&
+             (mapping = mmap(NULL, facts.st_size, PROT_READ, MAP_PRIVATE, fd, 0)) == MAP_FAILED)
+        status = error_sys(err, errno, "cannot map %s", path);
+    else
+        *bytes = mapping ? (struct slice){mapping, facts.st_size} : slice_of("");
+    close(fd);
+    return status;
+}
+
+static feedfs_status open_named(struct column *column, const struct contents *contents, const char *name,
+                                feedfs_error *err)
+{
+    const struct file_tensor *tensor = batch_file_find(&contents->file, name);
+    if (tensor)
+        return column_open(column, contents, tensor, err);
+    struct suggestion near = {.typed = slice_of(name)};
+    for (size_t i = 0; i < contents->file.tensor_count; i++)
+        suggestion_offer(&near, contents->file.tensors[i].name);
+    if (near.best)
+        return error_set(err, FEEDFS_ERR_USAGE, "no tensor \"%s\"; did you mean \"%s\"?", name, near.best);
+    return error_set(err, FEEDFS_ERR_USAGE, "no tensor \"%s\"; `feedfs show BATCH` lists them", name);
+}
+
+/* N, or A:B with either end left out, as in Python. Leaves *rows alone without --rows. */
+static feedfs_status choose_rows(const struct invocation *call, uint64_t count, struct span *rows,
+                                 feedfs_error *err)
+{
+    const char *given = cli_value(call, "rows");
+    if (!given)
+        return FEEDFS_OK;
+    const char *colon = strchrnul(given, ':');
+    struct slice first = {(const uint8_t *)given, colon - given};
+    *rows = (struct span){0, UINT64_MAX};
+    if ((first.size > 0 && !quantity_parse_count(first, &rows->begin)) ||
+        (*colon && colon[1] && !quantity_parse_count(slice_of(colon + 1), &rows->end)) ||
+        rows->begin >= rows->end)
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "--rows is one row, or a range such as 8:16 without its end, not \"%s\"", given);
+    if (rows->begin >= count)
+        return error_set(err, FEEDFS_ERR_USAGE, "--rows %s: there are only %" PRIu64 ", counted from 0",
+                         given, count);
+    rows->end = *colon ? min_u64(rows->end, count) : rows->begin + 1;
+    return FEEDFS_OK;
+}
+
+static feedfs_status show_rows(const struct invocation *call, const struct contents *contents,
+                               struct text *out, feedfs_error *err)
+{
+    struct column column;
+    TRY(open_named(&column, contents, call->arguments[1], err));
+    struct span rows = {0, column.rows};
+    TRY(choose_rows(call, column.rows, &rows, err));
+    bool abridged = isatty(STDOUT_FILENO) && rows.end - rows.begin > 1, as_json = cli_given(call, "json");
+    size_t limit = abridged ? LINES_OF_A_ROW * cli_columns(STDOUT_FILENO) * 7 / 8 : SIZE_MAX;
+    int digits = snprintf(NULL, 0, "%" PRIu64, rows.end - 1);
+    for (uint64_t row = rows.begin; row < rows.end; row++) {
+        if (as_json) {
+            column_describe_row_json(&column, row, out);
+        } else {
+            text_printf(out, "%s%*" PRIu64 ":%s ", cli_style(STYLE_DIM), digits, row, cli_style(STYLE_PLAIN));
+            column_describe_row(&column, row, limit, out);
+        }
+        text_add(out, "\n");
+        TRY(cli_print(out, err));
+    }
+    return FEEDFS_OK;
+}
+
+static int rate_as_pictures(const struct column *column)
+{
+    return !sheet_can_draw(column) ? 0 : column->traits->kind == TRAIT_PICTURE ? 2 : 1;
+}
+
+static int rate_as_labels(const struct column *column)
+{
+    const char *name = column->tensor->name;
+    if (column->traits->kind == TRAIT_GENERATED || sheet_can_draw(column))
+        return 0;
+    return strcmp(name, "label") == 0  ? 4
+           : strcasestr(name, "label") ? 3
+           : strcasestr(name, "class") ? 2
+                                       : column->depth == 0;
+}
+
+/* The tensor so named, or else the one rated highest. Its `tensor` is NULL if all are rated 0. */
+static feedfs_status choose_column(struct column *best, const struct contents *contents, const char *name,
+                                   int (*rate)(const struct column *), feedfs_error *err)
+{
+    if (name)
+        return open_named(best, contents, name, err);
+    *best = (struct column){0};
+    for (size_t i = 0; i < contents->file.tensor_count; i++) {
+        struct column column;
+        TRY(column_open(&column, contents, &contents->file.tensors[i], err));
+        if (rate(&column) > (best->tensor ? rate(best) : 0))
+            *best = column;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status show_sheet(const struct invocation *call, const struct contents *contents,
+                                struct text *png, feedfs_error *err)
+{
+    struct column pictures, labels;
+    TRY(choose_column(&pictures, contents, call->arguments[1], rate_as_pictures, err));
+    TRY(choose_column(&labels, contents, cli_value(call, "label"), rate_as_labels, err));
+    if (!pictures.tensor || !sheet_can_draw(&pictures))
+        return error_set(
+            err, FEEDFS_ERR_USAGE,
+            "no pictures to draw: they need a height and a width, which `decode_image` or a `shape` in "
+            "the spec gives them");
+    struct span rows = {0, min_u64(pictures.rows, DEFAULT_PICTURES)};
+    TRY(choose_rows(call, pictures.rows, &rows, err));
+    if (rows.end == 0)
+        return error_set(err, FEEDFS_ERR_USAGE, "no pictures to draw: the batch has no valid row");
+    if (rows.end - rows.begin > SHEET_MAX_PICTURES)
+        return error_set(err, FEEDFS_ERR_USAGE, "a sheet holds at most %d pictures; narrow --rows",
+                         SHEET_MAX_PICTURES);
+    TRY(sheet_draw(&pictures, labels.tensor ? &labels : NULL, rows, png, err));
+    const char *path = cli_value(call, "png");
+    if (strcmp(path, "-") == 0)
+        return isatty(STDOUT_FILENO) ? error_set(err, FEEDFS_ERR_USAGE, "--png - needs a pipe or a file")
+                                     : FEEDFS_OK;
+    TRY(cli_save(path, text_slice(png), err));
+    text_free(png);
+    return FEEDFS_OK;
+}
+
+static feedfs_status show(const struct invocation *call, const struct contents *contents, struct text *out,
+                          feedfs_error *err)
+{
+    if (cli_given(call, "png"))
+        return show_sheet(call, contents, out, err);
+    if (call->arguments[1])
+        return show_rows(call, contents, out, err);
+    if (!cli_given(call, "origins"))
+        return summary_describe(contents, cli_given(call, "json"), out, err);
+    struct span rows = {0, contents->file.rows};
+    TRY(choose_rows(call, contents->file.rows, &rows, err));
+    return origins_describe(call->arguments[0], rows, cli_given(call, "json"), out, err);
+}
+
+static feedfs_status check_flags(const struct invocation *call, feedfs_error *err)
+{
+    bool png = cli_given(call, "png"), origins = cli_given(call, "origins"), tensor = call->arguments[1];
+    if (origins && (png || tensor))
+        return error_set(err, FEEDFS_ERR_USAGE, "--origins goes with neither TENSOR nor --png");
+    if (png && cli_given(call, "json"))
+        return error_set(err, FEEDFS_ERR_USAGE, "--json does not go with --png");
+    if (!png && cli_given(call, "label"))
+        return error_set(err, FEEDFS_ERR_USAGE, "--label needs --png");
+    if (!png && !origins && !tensor && cli_given(call, "rows"))
+        return error_set(err, FEEDFS_ERR_USAGE, "--rows needs TENSOR, --png or --origins");
+    return FEEDFS_OK;
+}
+
+static feedfs_status run_show(struct invocation *call, feedfs_error *err)
+{
+    const char *path = call->arguments[0];
+    struct slice bytes = {0};
+    TRY(check_flags(call, err));
+    TRY(map_file(path, &bytes, err));
+    struct contents contents = {0};
+    struct text out = {0};
+    feedfs_status status = contents_parse(&contents, bytes, err);
+    if (status == FEEDFS_OK)
+        status = show(call, &contents, &out, err);
+    if (status == FEEDFS_OK)
+        status = cli_print(&out, err);
+    if (status == FEEDFS_ERR_DATA)
+        error_prefix(err, "%s", path);
+    text_free(&out);
+    contents_free(&contents);
+    if (bytes.size > 0)
+        munmap((void *)bytes.data, bytes.size);
+    return status;
+}
+
+const struct command command_show = {
+    .name = "show",
+    .usage = "BATCH [TENSOR]",
+    .summary = "look inside a batch file",
+    .details = "Prints a table of the batch's tensors, or the rows of TENSOR.",
+    .example = "feedfs show mnt/train/epoch-0/00000007.safetensors tokens --rows 0:4\n"
+               "feedfs show mnt/train/epoch-0/00000007.safetensors --png sheet.png",
+    .options =
+        (const struct cli_option[]){
+            {"rows", "A:B", "only rows A to B-1; also A, A: and :B", 0},
+            {"json", NULL, "print JSON; rows and origins come one on each line", 0},
+            {"origins", NULL, "name the shard, record and byte offset behind each row (on a mount)", 0},
+            {"png", "FILE", "draw a contact sheet of the pictures (default: the first 64)", 0},
+            {"label", "TENSOR", "what to write beneath each picture", 0},
+            {0},
+        },
+    .run = run_show,
+};

@@ -1,0 +1,265 @@
+#include "tools/inspect/column.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "codec/error.h"
+#include "tools/records/base64.h"
+
+feedfs_status contents_parse(struct contents *contents, struct slice bytes, feedfs_error *err)
+{
+    contents->bytes = bytes;
+    TRY(batch_file_parse(&contents->file, bytes, err));
+    return batch_file_traits(&contents->file, &contents->memory, &contents->traits, err);
+}
+
+void contents_free(struct contents *contents)
+{
+    batch_file_free(&contents->file);
+    arena_free(&contents->memory);
+}
+
+static float float_of_bits(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static float float_of_half(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                 : exponent     ? ldexpf((float)(1024 + fraction), exponent - 25)
+                                : ldexpf((float)fraction, -24);
+    return bits >> 15 ? -size : size;
+}
+
+long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index)
+{
+    const uint8_t *at = values + index * dtype_size(dtype);
+    double real;
+    switch (dtype) {
+    case FEEDFS_BOOL:
+        return *at != 0;
+    case FEEDFS_UINT8:
+        return *at;
+    case FEEDFS_INT8:
+        return (int8_t)*at;
+    case FEEDFS_UINT16:
+        return at[0] | at[1] << 8;
+    case FEEDFS_INT16:
+        return (int16_t)(at[0] | at[1] << 8);
+    case FEEDFS_UINT32:
+        return load_u32(at);
+    case FEEDFS_INT32:
+        return (int32_t)load_u32(at);
+    case FEEDFS_UINT64:
+        return load_u64(at);
+    case FEEDFS_INT64:
+        return (int64_t)load_u64(at);
+    case FEEDFS_FLOAT16:
+        return float_of_half(at[0] | at[1] << 8);
+    case FEEDFS_BFLOAT16:
+        return float_of_bits((uint32_t)(at[0] | at[1] << 8) << 16);
+    case FEEDFS_FLOAT32:
+        return float_of_bits(load_u32(at));
+    default:
+        memcpy(&real, at, sizeof real);
+        return real;
+    }
+}
+
+void value_describe(long double value, feedfs_dtype dtype, bool as_json, struct text *out)
+{
+    if (dtype_is_float(dtype)) {
+        const char *quote = as_json && !isfinite(value) ? "\"" : "";
+        text_add(out, quote);
+        text_real(out, (double)value, dtype != FEEDFS_FLOAT64);
+        text_add(out, quote);
+    } else if (dtype == FEEDFS_BOOL) {
+        text_add(out, value != 0 ? "true" : "false");
+    } else if (value < 0) {
+        text_printf(out, "%" PRId64, (int64_t)value);
+    } else {
+        text_printf(out, "%" PRIu64, (uint64_t)value);
+    }
+}
+
+/* The generated tensor NAME + suffix + level, where level 1 is not written. NULL if there is none. */
+static const struct file_tensor *find_companion(const struct contents *contents, const char *name,
+                                                const char *suffix, unsigned level)
+{
+    size_t name_size = strlen(name), suffix_size = strlen(suffix);
+    char digit[] = {level > 1 ? (char)('0' + level) : '\0', '\0'};
+    for (size_t i = 0; i < contents->file.tensor_count; i++) {
+        const char *other = contents->file.tensors[i].name;
+        if (contents->traits[i].kind == TRAIT_GENERATED && strncmp(other, name, name_size) == 0 &&
+            strncmp(other + name_size, suffix, suffix_size) == 0 &&
+            strcmp(other + name_size + suffix_size, digit) == 0)
+            return &contents->file.tensors[i];
+    }
+    return NULL;
+}
+
+static feedfs_status refuse(const struct file_tensor *tensor, const char *cause, feedfs_error *err)
+{
+    return error_set(err, FEEDFS_ERR_DATA, "tensor \"%s\" is damaged: %s", tensor->name, cause);
+}
+
+/* *items is the count one level down, and becomes this level's. */
+static feedfs_status check_offsets(const struct file_tensor *tensor, const uint8_t *offsets, uint64_t *items,
+                                   feedfs_error *err)
+{
+    if (tensor->dtype != FEEDFS_INT64 || tensor->rank != 1 || tensor->shape[0] == 0)
+        return refuse(tensor, "it is no list of int64 offsets", err);
+    uint64_t last = 0;
+    for (uint64_t i = 0; i < tensor->shape[0]; i++) {
+        if (load_u64(offsets + 8 * i) < last)
+            return refuse(tensor, "its offsets do not rise", err);
+        last = load_u64(offsets + 8 * i);
+    }
+    if (load_u64(offsets) != 0 || last != *items)
+        return refuse(tensor, "its offsets do not cover the values", err);
+    *items = tensor->shape[0] - 1;
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_levels(struct column *column, const struct contents *contents, feedfs_error *err)
+{
+    const struct file_tensor *levels[MAX_FILE_RANK];
+    unsigned count = 0;
+    while (count < MAX_FILE_RANK &&
+           (levels[count] = find_companion(contents, column->tensor->name, ".offsets", count + 1)))
+        count++;
+    column->ragged_levels = count;
+    column->depth += count;
+    while (count-- > 0) {
+        column->offsets[count] = contents->bytes.data + levels[count]->offset;
+        TRY(check_offsets(levels[count], column->offsets[count], &column->rows, err));
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_lengths(struct column *column, const struct contents *contents, feedfs_error *err)
+{
+    const struct file_tensor *lengths = find_companion(contents, column->tensor->name, ".lengths", 1);
+    if (!lengths)
+        return FEEDFS_OK;
+    if (lengths->dtype != FEEDFS_INT32 || lengths->rank != 1 || lengths->shape[0] != column->rows ||
+        column->ragged_levels > 0 || column->depth == 0)
+        return refuse(lengths, "it is not one int32 for each padded row", err);
+    column->lengths = contents->bytes.data + lengths->offset;
+    for (uint64_t row = 0; row < column->rows; row++)
+        if (load_u32(column->lengths + 4 * row) > column->tensor->shape[1])
+            return refuse(lengths, "a length exceeds the padded one", err);
+    return FEEDFS_OK;
+}
+
+feedfs_status column_open(struct column *column, const struct contents *contents,
+                          const struct file_tensor *tensor, feedfs_error *err)
+{
+    *column = (struct column){
+        .tensor = tensor,
+        .traits = &contents->traits[tensor - contents->file.tensors],
+        .values = contents->bytes.data + tensor->offset,
+        .depth = tensor->rank ? tensor->rank - 1 : 0,
+        .rows = tensor->rank ? tensor->shape[0] : 1,
+    };
+    /* Empty rows take no bytes, so the file's size does not bound how many of them it can claim. */
+    uint64_t items = 1;
+    for (unsigned axis = 0; axis < tensor->rank && tensor->shape[axis] > 0; axis++)
+        items = saturating_product(items, tensor->shape[axis]);
+    if (tensor->size == 0 && items > MAX_BATCH_SIZE)
+        return refuse(tensor, "it has more empty rows than a batch can", err);
+    if (column->traits->kind == TRAIT_GENERATED)
+        return FEEDFS_OK;
+    TRY(open_levels(column, contents, err));
+    TRY(open_lengths(column, contents, err));
+    if (column->traits->kind == TRAIT_STRING && (tensor->dtype != FEEDFS_UINT8 || column->depth == 0))
+        return refuse(tensor, "its strings are not lists of bytes", err);
+    column->rows = min_u64(column->rows, contents->file.rows);
+    return FEEDFS_OK;
+}
+
+struct span column_children(const struct column *column, unsigned depth, uint64_t index)
+{
+    if (depth < column->ragged_levels) {
+        const uint8_t *at = column->offsets[depth] + 8 * index;
+        return (struct span){load_u64(at), load_u64(at + 8)};
+    }
+    uint64_t size = column->tensor->shape[depth - column->ragged_levels + 1];
+    uint64_t used = depth == 0 && column->lengths ? load_u32(column->lengths + 4 * index) : size;
+    return (struct span){index * size, index * size + used};
+}
+
+struct writer {
+    const struct column *column;
+    struct text *out;
+    size_t end; /* the size of `out` at which to stop */
+    bool as_json;
+};
+
+static void write_text_string(const struct writer *writer, struct slice bytes)
+{
+    struct text *out = writer->out;
+    uint32_t code_point;
+    size_t at = 0;
+    text_add(out, "\"");
+    for (size_t size; at < bytes.size && out->size < writer->end; at += size) {
+        size = max_u64(1, utf8_decode((struct slice){bytes.data + at, bytes.size - at}, &code_point));
+        if (code_point == '"' || code_point == '\\')
+            text_add(out, "\\");
+        text_printable(out, (struct slice){bytes.data + at, size});
+    }
+    text_add(out, at < bytes.size ? "\"..." : "\"");
+}
+
+static void write_string(const struct writer *writer, struct slice bytes)
+{
+    if (!writer->as_json) {
+        write_text_string(writer, bytes);
+    } else if (utf8_valid(bytes)) {
+        text_json_string(writer->out, bytes);
+    } else {
+        text_add(writer->out, "{\"base64\": \"");
+        base64_encode(writer->out, bytes);
+        text_add(writer->out, "\"}");
+    }
+}
+
+static void write_item(const struct writer *writer, unsigned depth, uint64_t index)
+{
+    const struct column *column = writer->column;
+    feedfs_dtype dtype = column->tensor->dtype;
+    if (depth == column->depth) {
+        value_describe(value_at(column->values, dtype, index), dtype, writer->as_json, writer->out);
+        return;
+    }
+    struct span children = column_children(column, depth, index);
+    if (depth + 1 == column->depth && column->traits->kind == TRAIT_STRING) {
+        write_string(writer, (struct slice){column->values + children.begin, children.end - children.begin});
+        return;
+    }
+    text_add(writer->out, "[");
+    for (uint64_t child = children.begin; child < children.end; child++) {
+        text_add(writer->out, child > children.begin ? ", " : "");
+        if (writer->out->size >= writer->end) {
+            text_add(writer->out, "...");
+            break;
+        }
+        write_item(writer, depth + 1, child);
+    }
+    text_add(writer->out, "]");
+}
+
+void column_describe_row(const struct column *column, uint64_t row, size_t limit, struct text *out)
+{
+    write_item(&(struct writer){column, out, out->size + min_u64(limit, SIZE_MAX - out->size), false}, 0,
+               row);
+}
+
+void column_describe_row_json(const struct column *column, uint64_t row, struct text *out)
+{
+    write_item(&(struct writer){column, out, SIZE_MAX, true}, 0, row);
+}

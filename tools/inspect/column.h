@@ -1,0 +1,54 @@
+/* A batch file's tensors as nested lists, whether they are stored dense, padded or ragged. */
+#ifndef FEEDFS_TOOLS_INSPECT_COLUMN_H
+#define FEEDFS_TOOLS_INSPECT_COLUMN_H
+
+#include "codec/batch/file.h"
+#include "codec/text.h"
+
+/* Starts as {0}. It borrows the file's bytes. */
+struct contents {
+    struct slice bytes;
+    struct batch_file file;
+    const struct tensor_traits *traits; /* one for each tensor */
+    struct arena memory;
+};
+
+feedfs_status contents_parse(struct contents *contents, struct slice bytes, feedfs_error *err);
+void contents_free(struct contents *contents);
+
+/* Numbers from `begin` up to, but without, `end`. */
+struct span {
+    uint64_t begin, end;
+};
+
+/* Its items at depth 0 are the rows, and those at `depth` the values. */
+struct column {
+    const struct file_tensor *tensor;
+    const struct tensor_traits *traits;
+    const uint8_t *values;
+    const uint8_t *offsets[MAX_FILE_RANK];
+    const uint8_t *lengths; /* NULL unless padded */
+    unsigned ragged_levels, depth;
+    uint64_t rows; /* without those that only fill the batch */
+};
+
+/* Checks the tensor's offsets and lengths, so that no span leads outside the file. */
+feedfs_status column_open(struct column *column, const struct contents *contents,
+                          const struct file_tensor *tensor, feedfs_error *err);
+
+/* The items one level down from item `index` at `depth`, without padding. */
+struct span column_children(const struct column *column, unsigned depth, uint64_t index);
+
+/* A long double holds every value of every dtype. */
+long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index);
+
+/* Exactly, in few digits. In JSON, "nan", "inf" and "-inf" are strings. */
+void value_describe(long double value, feedfs_dtype dtype, bool as_json, struct text *out);
+
+/* One row as nested lists, with strings quoted. Text is cut with "..." after about `limit` bytes. */
+void column_describe_row(const struct column *column, uint64_t row, size_t limit, struct text *out);
+
+/* A string that is not UTF-8 becomes {"base64": "..."}. */
+void column_describe_row_json(const struct column *column, uint64_t row, struct text *out);
+
+#endif

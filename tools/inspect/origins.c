@@ -1,0 +1,66 @@
+#include "tools/inspect/origins.h"
+
+#include <jansson.h>
+
+#include "fs/mount/point.h"
+#include "fs/mount/tree.h"
+#include "tools/inspect/table.h"
+
+static feedfs_status load(const char *batch_path, json_t **list, feedfs_error *err)
+{
+    char path[PATH_MAX + sizeof ORIGINS_SUFFIX];
+    TRY(path_resolve(batch_path, path, err));
+    char *suffix = strrchr(path, '.');
+    FILE *file = NULL;
+    errno = ENOENT;
+    if (suffix && strcmp(suffix, BATCH_SUFFIX) == 0) {
+        memcpy(suffix, ORIGINS_SUFFIX, sizeof ORIGINS_SUFFIX);
+        file = fopen(path, "re");
+    }
+    if (!file && errno == ENOENT)
+        return error_set(err, FEEDFS_ERR_IO,
+                         "%s is not on a mount, and only a mount knows where rows came from", batch_path);
+    if (!file)
+        return point_explain(path, errno, err);
+    *list = json_loadf(file, 0, NULL);
+    fclose(file);
+    if (json_is_array(*list))
+        return FEEDFS_OK;
+    json_decref(*list);
+    return error_set(err, FEEDFS_ERR_DATA, "%s is not a list of origins", path);
+}
+
+static long long number_of(const json_t *origin, const char *key)
+{
+    return json_integer_value(json_object_get(origin, key));
+}
+
+static void describe_origin(const json_t *origin, bool as_json, struct text *out)
+{
+    const char *shard = json_string_value(json_object_get(origin, "shard"));
+    text_printf(out, as_json ? "{\"row\": %lld, \"record\": %lld, \"shard\": " : "%lld\t%lld\t",
+                number_of(origin, "row"), number_of(origin, "record"));
+    (as_json ? text_json_string : text_printable)(out, slice_of(shard ? shard : ""));
+    text_printf(out, as_json ? ", \"shard_record\": %lld, \"offset\": %lld}\n" : "\t%lld\t%lld\n",
+                number_of(origin, "shard_record"), number_of(origin, "offset"));
+}
+
+feedfs_status origins_describe(const char *batch_path, struct span rows, bool as_json, struct text *out,
+                               feedfs_error *err)
+{
+    json_t *list = NULL;
+    TRY(load(batch_path, &list, err));
+    struct text cells = {0};
+    text_add(&cells, "row\trecord\tshard\tshard record\tbyte offset\n");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *origin = json_array_get(list, i);
+        uint64_t row = (uint64_t)number_of(origin, "row");
+        if (row >= rows.begin && row < rows.end)
+            describe_origin(origin, as_json, as_json ? out : &cells);
+    }
+    if (!as_json)
+        table_lay_out(&cells, "rrlrr", out);
+    text_free(&cells);
+    json_decref(list);
+    return FEEDFS_OK;
+}

@@ -1,0 +1,16 @@
+/* A contact sheet: a batch's pictures side by side, each over its row number and label. */
+#ifndef FEEDFS_TOOLS_INSPECT_SHEET_H
+#define FEEDFS_TOOLS_INSPECT_SHEET_H
+
+#include "tools/inspect/column.h"
+
+#define SHEET_MAX_PICTURES 1024
+
+/* Whether its rows are pictures, or lists of them, by the metadata or else by their shape. */
+bool sheet_can_draw(const struct column *column);
+
+/* Appends a PNG file. `rows` is not empty, and lies within `pictures`. `labels` may be NULL. */
+feedfs_status sheet_draw(const struct column *pictures, const struct column *labels, struct span rows,
+                         struct text *png, feedfs_error *err);
+
+#endif
