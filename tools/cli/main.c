@@ -15,6 +15,7 @@
     /* preparing a spec */ \
     /* the cache */ \
     /* records */ \
+    X(records) \
     X(write) \
     /* looking inside */ \
     X(show) \
