@@ -38,7 +38,7 @@ FEEDFS_API uint64_t feedfs_batch_rows(const feedfs_batch *batch);
 
 FEEDFS_API size_t feedfs_batch_tensor_count(const feedfs_batch *batch);
 
-/* Both give NULL if there is no such tensor. */
+/* Tensors are in the order of their names. Both give NULL if there is no such tensor. */
 FEEDFS_API const feedfs_tensor *feedfs_batch_tensor_at(const feedfs_batch *batch, size_t index);
 FEEDFS_API const feedfs_tensor *feedfs_batch_find(const feedfs_batch *batch, const char *name);
 

@@ -1,0 +1,131 @@
+#include "tools/client/batch.h"
+
+#include <stdlib.h>
+
+#include "codec/error.h"
+#include "tools/client/folder.h"
+
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(feedfs_tensor_name(left), feedfs_tensor_name(right));
+}
+
+static feedfs_status fill(feedfs_batch *batch, struct shelf *shelf, const struct delivery *delivery,
+                          feedfs_error *err)
+{
+    if (delivery->size == 0)
+        return error_set(err, FEEDFS_ERR_DATA, "not a batch file: it is empty");
+    TRY(window_open(&batch->window, shelf, delivery, err));
+    struct batch_file *file = &batch->file;
+    TRY(batch_file_parse(file, (struct slice){batch->window.base, delivery->size}, err));
+    batch->tensors = malloc((file->tensor_count + 1) * sizeof *batch->tensors);
+    if (!batch->tensors)
+        return error_nomem(err);
+    for (size_t i = 0; i < file->tensor_count; i++)
+        batch->tensors[i] = (feedfs_tensor){&file->tensors[i], batch->window.base + file->tensors[i].offset};
+    qsort(batch->tensors, file->tensor_count, sizeof *batch->tensors, by_name);
+    return FEEDFS_OK;
+}
+
+feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, const struct delivery *delivery,
+                               feedfs_error *err)
+{
+    *out = NULL;
+    feedfs_batch *batch = calloc(1, sizeof *batch);
+    if (!batch)
+        return error_nomem(err);
+    feedfs_status status = fill(batch, shelf, delivery, err);
+    if (status == FEEDFS_OK)
+        *out = batch;
+    else
+        feedfs_batch_release(batch);
+    return status;
+}
+
+feedfs_status feedfs_batch_open(feedfs_batch **out, const char *path, feedfs_error *err)
+{
+    *out = NULL;
+    struct delivery delivery;
+    TRY(folder_open_file(path, &delivery, err));
+    feedfs_status status = client_batch_new(out, NULL, &delivery, err);
+    delivery_close(&delivery);
+    if (status != FEEDFS_OK)
+        error_prefix(err, "%s", path);
+    return status;
+}
+
+void feedfs_batch_release(feedfs_batch *batch)
+{
+    if (!batch)
+        return;
+    window_close(&batch->window);
+    batch_file_free(&batch->file);
+    free(batch->tensors);
+    free(batch);
+}
+
+uint64_t feedfs_batch_epoch(const feedfs_batch *batch)
+{
+    return batch->file.epoch;
+}
+
+uint64_t feedfs_batch_number(const feedfs_batch *batch)
+{
+    return batch->file.batch;
+}
+
+uint64_t feedfs_batch_rows(const feedfs_batch *batch)
+{
+    return batch->file.rows;
+}
+
+size_t feedfs_batch_tensor_count(const feedfs_batch *batch)
+{
+    return batch->file.tensor_count;
+}
+
+const feedfs_tensor *feedfs_batch_tensor_at(const feedfs_batch *batch, size_t index)
+{
+    return index < batch->file.tensor_count ? &batch->tensors[index] : NULL;
+}
+
+const feedfs_tensor *feedfs_batch_find(const feedfs_batch *batch, const char *name)
+{
+    feedfs_tensor key = {.header = &(struct file_tensor){.name = name}};
+    return bsearch(&key, batch->tensors, batch->file.tensor_count, sizeof key, by_name);
+}
+
+const char *feedfs_tensor_name(const feedfs_tensor *tensor)
+{
+    return tensor->header->name;
+}
+
+feedfs_dtype feedfs_tensor_dtype(const feedfs_tensor *tensor)
+{
+    return tensor->header->dtype;
+}
+
+size_t feedfs_tensor_ndim(const feedfs_tensor *tensor)
+{
+    return tensor->header->rank;
+}
+
+const uint64_t *feedfs_tensor_shape(const feedfs_tensor *tensor)
+{
+    return tensor->header->shape;
+}
+
+uint64_t feedfs_tensor_bytes(const feedfs_tensor *tensor)
+{
+    return tensor->header->size;
+}
+
+void *feedfs_tensor_data(const feedfs_tensor *tensor)
+{
+    return tensor->data;
+}
+
+const char *feedfs_dtype_name(feedfs_dtype dtype)
+{
+    return (unsigned)dtype < DTYPE_COUNT ? dtype_name(dtype) : NULL;
+}

@@ -1,0 +1,155 @@
+#include "tools/client/folder.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "codec/error.h"
+
+#define MAX_TEXT_BYTES (UINT64_C(1) << 27)
+#define DEAD_MOUNT "the mount's process has gone; run `feedfs unmount` on it and mount again"
+
+int folder_read_text(int fd, struct text *out)
+{
+    if (fd < 0)
+        return errno;
+    char buffer[16384];
+    int failure = 0;
+    for (off_t at = 0; !failure;) {
+        ssize_t got = pread(fd, buffer, sizeof buffer, at);
+        if (got == 0)
+            break;
+        if (got < 0) {
+            failure = errno == EINTR ? 0 : errno;
+            continue;
+        }
+        text_append(out, buffer, (size_t)got);
+        at += got;
+        failure = out->failed ? ENOMEM : out->size > MAX_TEXT_BYTES ? EFBIG : 0;
+    }
+    close(fd);
+    return failure;
+}
+
+static int read_named_text(const char *folder, const char *name, struct text *out)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
+        return ENAMETOOLONG;
+    int fd;
+    do
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+    while (fd < 0 && errno == EINTR);
+    return folder_read_text(fd, out);
+}
+
+feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_error *err)
+{
+    int failure = read_named_text(folder, "info.json", info);
+    if (failure == ENOTCONN || failure == ECONNABORTED)
+        return error_sys(err, failure, "%s: " DEAD_MOUNT, folder);
+    if (failure == ENOENT || failure == ENOTDIR)
+        return error_sys(
+            err, failure,
+            "%s: expected a view's folder of a feedfs mount or export, such as MOUNTPOINT/train, "
+            "but cannot read its info.json",
+            folder);
+    return failure ? error_sys(err, failure, "%s/info.json", folder) : FEEDFS_OK;
+}
+
+/* Cuts the last part off `path` and returns it. */
+static const char *split_off(char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (!slash)
+        return "";
+    *slash = 0;
+    return slash + 1;
+}
+
+/* Turns ROOT/VIEW/epoch-E/[rank-R-of-W/]STEP.safetensors into ROOT, and says how errors.log names the batch.
+ */
+static bool locate(char *path, struct text *label)
+{
+    uint64_t step = strtoull(split_off(path), NULL, 10), rank = 0, world = 1;
+    const char *part = split_off(path);
+    if (strncmp(part, "rank-", 5) == 0) {
+        char *end;
+        rank = strtoull(part + 5, &end, 10);
+        world = strncmp(end, "-of-", 4) == 0 ? strtoull(end + 4, NULL, 10) : 1;
+        part = split_off(path);
+    }
+    const char *view = split_off(path);
+    text_printf(label, "%s/%s/%08" PRIu64 ".safetensors: ", view, part, step * world + rank);
+    return strncmp(part, "epoch-", 6) == 0 && !label->failed;
+}
+
+/* A mount can answer an open only with an errno, and puts the reason in its errors.log. */
+static bool explain_refusal(const char *path, feedfs_error *err)
+{
+    struct text label = {0}, log = {0};
+    const char *reason = NULL;
+    char *root = realpath(path, NULL);
+    if (root && locate(root, &label) && read_named_text(root, "errors.log", &log) == 0) {
+        for (const char *at = text_string(&log); (at = strstr(at, label.data)); at += label.size) {
+            if (at == log.data || at[-1] == ' ' || at[-1] == '\n')
+                reason = at + label.size;
+        }
+    }
+    if (reason)
+        error_format(err, FEEDFS_ERR_DATA, 0, "%s: %.*s", path, (int)strcspn(reason, "\n"), reason);
+    free(root);
+    text_free(&label);
+    text_free(&log);
+    return reason != NULL;
+}
+
+static feedfs_status describe_failure(const char *path, int failure, feedfs_error *err)
+{
+    if (failure == EINTR)
+        return error_set(err, FEEDFS_ERR_STOPPED, "%s: interrupted", path);
+    if (failure == ENOTCONN || failure == ECONNABORTED)
+        return error_sys(err, failure, "%s: " DEAD_MOUNT, path);
+    if (failure == EIO && explain_refusal(path, err))
+        return FEEDFS_ERR_DATA;
+    return error_sys(err, failure, "%s", path);
+}
+
+feedfs_status folder_open_file(const char *path, struct delivery *out, feedfs_error *err)
+{
+    *out = (struct delivery){.ticket = open(path, O_RDONLY | O_CLOEXEC), .anchor = -1};
+    struct stat facts;
+    int failure = out->ticket < 0 || fstat(out->ticket, &facts) != 0 ? errno : 0;
+    if (!failure && S_ISREG(facts.st_mode)) {
+        out->size = out->capacity = (uint64_t)facts.st_size;
+        return FEEDFS_OK;
+    }
+    delivery_close(out);
+    return describe_failure(path, failure ? failure : S_ISDIR(facts.st_mode) ? EISDIR : ENODEV, err);
+}
+
+feedfs_status folder_open_batch(const char *folder, uint64_t epoch, uint64_t batch, struct delivery *out,
+                                feedfs_error *err)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/epoch-%" PRIu64 "/%08" PRIu64 ".safetensors", folder, epoch, batch) >=
+        (int)sizeof path)
+        return error_sys(err, ENAMETOOLONG, "%s", folder);
+    feedfs_error error;
+    feedfs_status status = folder_open_file(path, out, &error);
+    if (status == FEEDFS_ERR_IO && error.sys_errno == ENOENT) {
+        *strrchr(path, '/') = 0;
+        if (access(path, F_OK) != 0 && access(folder, F_OK) == 0)
+            return error_set(err, FEEDFS_ERR_RANGE,
+                             "%s: this epoch was not exported; add it with `feedfs export --epoch %" PRIu64
+                             "`",
+                             path, epoch);
+    }
+    if (status != FEEDFS_OK && err)
+        *err = error;
+    return status;
+}

@@ -1,0 +1,23 @@
+/* A view as plain files, on a mount or exported. Messages name the file. */
+#ifndef FEEDFS_TOOLS_CLIENT_FOLDER_H
+#define FEEDFS_TOOLS_CLIENT_FOLDER_H
+
+#include "codec/text.h"
+#include "tools/client/delivery.h"
+
+/* Where a mount refuses the batch, the message is the mount's own. FEEDFS_ERR_STOPPED after a signal. */
+feedfs_status folder_open_file(const char *path, struct delivery *out, feedfs_error *err);
+feedfs_status folder_open_batch(const char *folder, uint64_t epoch, uint64_t batch, struct delivery *out,
+                                feedfs_error *err);
+
+/* One of the batches with no valid row that even out the ranks under `last_batch: pad`. An exported folder
+ * has no files for them, so it is made from the view's `info` and the epoch's first batch. */
+feedfs_status folder_make_blank(const char *folder, const char *info, uint64_t epoch, uint64_t batch,
+                                struct delivery *out, feedfs_error *err);
+
+feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_error *err);
+
+/* Appends all of `fd`, and closes it. Returns 0 or an errno, which is errno itself if `fd` is -1. */
+int folder_read_text(int fd, struct text *out);
+
+#endif

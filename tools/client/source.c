@@ -1,0 +1,217 @@
+/* An engine in the caller's process. Its views reach it by hand-off like any other's, so worker processes,
+ * forked or not, share it. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "codec/quantity.h"
+#include "fs/handoff/handoff.h"
+#include "tools/client/feedfs.h"
+
+struct feedfs_options {
+    struct engine_options engine;
+    struct arena strings;
+    feedfs_progress_fn *progress;
+    feedfs_notice_fn *notice;
+    void *progress_context, *notice_context;
+};
+
+struct feedfs_source {
+    struct engine *engine;
+    struct handoff *server;
+    pid_t owner;
+};
+
+feedfs_status feedfs_options_new(feedfs_options **out, feedfs_error *err)
+{
+    *out = calloc(1, sizeof **out);
+    return *out ? FEEDFS_OK : error_nomem(err);
+}
+
+void feedfs_options_free(feedfs_options *options)
+{
+    if (options)
+        arena_free(&options->strings);
+    free(options);
+}
+
+struct setting {
+    const char *name, *value;
+    feedfs_error *err;
+};
+
+static bool is(struct setting setting, const char *name)
+{
+    return strcmp(setting.name, name) == 0;
+}
+
+static feedfs_status refuse(struct setting setting, const char *need)
+{
+    return error_set(setting.err, FEEDFS_ERR_USAGE, "%s needs %s, not \"%s\"", setting.name, need,
+                     setting.value);
+}
+
+static feedfs_status set_text(struct setting setting, struct arena *strings, const char **field)
+{
+    if (!*setting.value)
+        return refuse(setting, "a value");
+    const char *copy = arena_copy(strings, setting.value, strlen(setting.value));
+    if (!copy)
+        return error_nomem(setting.err);
+    *field = copy;
+    return FEEDFS_OK;
+}
+
+static feedfs_status set_count(struct setting setting, uint64_t least, uint64_t most, uint64_t *field)
+{
+    uint64_t value;
+    if (!quantity_parse_count(slice_of(setting.value), &value) || value < least || value > most)
+        return error_set(setting.err, FEEDFS_ERR_USAGE,
+                         "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", setting.name,
+                         least, most, setting.value);
+    *field = value;
+    return FEEDFS_OK;
+}
+
+static feedfs_status set_threads(struct setting setting, unsigned *field)
+{
+    uint64_t value;
+    TRY(set_count(setting, 1, MAX_THREADS, &value));
+    *field = (unsigned)value;
+    return FEEDFS_OK;
+}
+
+static feedfs_status set_size(struct setting setting, uint64_t least, uint64_t *field)
+{
+    uint64_t value;
+    if (!quantity_parse_size(setting.value, &value) || value < least)
+        return refuse(setting, "a size such as 512M or 8G");
+    *field = value;
+    return FEEDFS_OK;
+}
+
+static feedfs_status set_switch(struct setting setting, bool *field)
+{
+    bool is_on = strcmp(setting.value, "true") == 0;
+    if (!is_on && strcmp(setting.value, "false") != 0)
+        return refuse(setting, "true or false");
+    *field = is_on;
+    return FEEDFS_OK;
+}
+
+feedfs_status feedfs_options_set(feedfs_options *options, const char *name, const char *value,
+                                 feedfs_error *err)
+{
+    struct setting setting = {name, value ? value : "", err};
+    struct engine_options *engine = &options->engine;
+    if (is(setting, "spec"))
+        return set_text(setting, &options->strings, &engine->spec_path);
+    if (is(setting, "spec-text"))
+        return set_text(setting, &options->strings, &engine->spec_text);
+    if (is(setting, "view"))
+        return set_text(setting, &options->strings, &engine->only_view);
+    if (is(setting, "cache-dir"))
+        return set_text(setting, &options->strings, &engine->cache_dir);
+    if (is(setting, "batch-size"))
+        return set_count(setting, 1, MAX_BATCH_SIZE, &engine->overrides.batch_size);
+    if (is(setting, "threads"))
+        return set_threads(setting, &engine->threads);
+    if (is(setting, "sharers"))
+        return set_threads(setting, &engine->sharers);
+    if (is(setting, "memory"))
+        return set_size(setting, 1, &engine->memory);
+    if (is(setting, "no-cache"))
+        return set_switch(setting, &engine->no_cache);
+    if (is(setting, "seed")) {
+        TRY(set_count(setting, 0, UINT64_MAX, &engine->overrides.seed));
+        engine->overrides.has_seed = true;
+        return FEEDFS_OK;
+    }
+    if (is(setting, "cache-size")) {
+        TRY(set_size(setting, 0, &engine->cache_size));
+        engine->has_cache_size = true;
+        return FEEDFS_OK;
+    }
+    return error_set(err, FEEDFS_ERR_USAGE, "unknown option \"%s\"", name);
+}
+
+void feedfs_options_on_progress(feedfs_options *options, feedfs_progress_fn *call, void *context)
+{
+    options->progress = call;
+    options->progress_context = context;
+}
+
+void feedfs_options_on_notice(feedfs_options *options, feedfs_notice_fn *call, void *context)
+{
+    options->notice = call;
+    options->notice_context = context;
+}
+
+static bool pass_progress(void *context, const char *activity, uint64_t done, uint64_t total)
+{
+    const feedfs_options *options = context;
+    return !options->progress || options->progress(options->progress_context, activity, done, total) == 0;
+}
+
+static void pass_notice(void *context, const char *message)
+{
+    const feedfs_options *options = context;
+    if (options->notice)
+        options->notice(options->notice_context, message);
+}
+
+feedfs_status feedfs_source_open(feedfs_source **out, const char *path, const feedfs_options *options,
+                                 feedfs_error *err)
+{
+    *out = NULL;
+    feedfs_options given = options ? *options : (feedfs_options){0};
+    if (given.engine.spec_path && given.engine.spec_text)
+        return error_set(err, FEEDFS_ERR_USAGE, "give spec or spec-text, not both");
+    given.engine.source = path;
+    given.engine.reporter = (struct reporter){pass_progress, pass_notice, &given};
+
+    feedfs_source *source = calloc(1, sizeof *source);
+    if (!source)
+        return error_nomem(err);
+    source->owner = getpid();
+    feedfs_status status = engine_open(&source->engine, &given.engine, err);
+    if (status == FEEDFS_OK)
+        status = handoff_start(&source->server, source->engine, err);
+    if (status == FEEDFS_OK)
+        *out = source;
+    else
+        feedfs_source_close(source);
+    return status;
+}
+
+void feedfs_source_close(feedfs_source *source)
+{
+    /* A child has none of the threads, and the locks in whatever state they were, so it leaves all alone. */
+    if (!source || source->owner != getpid())
+        return;
+    handoff_stop(source->server);
+    engine_close(source->engine);
+    free(source);
+}
+
+const char *feedfs_source_address(const feedfs_source *source)
+{
+    return handoff_address(source->server);
+}
+
+feedfs_status feedfs_source_stats(feedfs_source *source, char **json, feedfs_error *err)
+{
+    *json = NULL;
+    if (source->owner != getpid())
+        return error_set(err, FEEDFS_ERR_USAGE, "only the process that opened a source can read its stats");
+    struct text stats = {0};
+    text_printf(&stats, "{\"handoffs\": %" PRIu64 ", ", handoff_count(source->server));
+    engine_describe_stats(source->engine, &stats);
+    text_add(&stats, "}");
+    if (stats.failed) {
+        text_free(&stats);
+        return error_nomem(err);
+    }
+    *json = stats.data;
+    return FEEDFS_OK;
+}

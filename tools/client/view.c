@@ -1,0 +1,329 @@
+/* A view, and the choice of the route by which its batches come. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "fs/handoff/handoff.h"
+#include "fs/handoff/protocol.h"
+#include "tools/client/batch.h"
+#include "tools/client/channel.h"
+#include "tools/client/folder.h"
+
+/* How long a server may take to answer a hello. A mount's files are there to fall back on. */
+#define MOUNT_PATIENCE_MS 10000
+#define SOURCE_PATIENCE_MS 60000
+
+struct view_facts {
+    char fingerprint[65];
+    uint64_t batches;
+    enum last_batch last_batch;
+};
+
+struct feedfs_view {
+    char *place; /* a folder's absolute path, or with `address` the name of a source's view */
+    char *address;
+    bool for_device;
+
+    struct text info;
+    struct view_facts facts;
+
+    struct channel channel;
+    struct shelf *shelf;
+
+    /* With no channel, files are read only while they were lately seen to be this view's. */
+    bool reads_files;
+    uint64_t files_epoch;
+};
+
+const char *feedfs_version(void)
+{
+    return FEEDFS_VERSION;
+}
+
+static bool parse_facts(const struct text *info, struct view_facts *facts)
+{
+    static const char *const policies[] = {
+        [LAST_BATCH_KEEP] = "keep", [LAST_BATCH_DROP] = "drop", [LAST_BATCH_PAD] = "pad"};
+    json_t *root = json_loads(text_string(info), JSON_DECODE_INT_AS_REAL, NULL); /* a seed may pass int64 */
+    const char *fingerprint, *policy;
+    double batches;
+    bool is_valid = false;
+    if (json_unpack(root, "{s:s,s:s,s:F}", "fingerprint", &fingerprint, "last_batch", &policy, "batches",
+                    &batches) == 0 &&
+        strlen(fingerprint) < sizeof facts->fingerprint && batches >= 0 && batches < 0x1p53) {
+        memcpy(facts->fingerprint, fingerprint, strlen(fingerprint) + 1);
+        facts->batches = (uint64_t)batches;
+        for (size_t i = 0; i < COUNT_OF(policies) && !is_valid; i++) {
+            facts->last_batch = (enum last_batch)i;
+            is_valid = strcmp(policy, policies[i]) == 0;
+        }
+    }
+    json_decref(root);
+    return is_valid;
+}
+
+/* The first info says what the view is, and any later one must agree. */
+static feedfs_status accept_info(feedfs_view *view, struct text *info, feedfs_error *err)
+{
+    struct view_facts facts;
+    if (!parse_facts(info, &facts))
+        return error_set(err, FEEDFS_ERR_DATA, "%s: its info.json is damaged, or not feedfs's", view->place);
+    if (view->info.data && strcmp(facts.fingerprint, view->facts.fingerprint) != 0)
+        return error_set(err, FEEDFS_ERR_IO, "%s: its data or spec has changed since it was opened",
+                         view->place);
+    if (!view->info.data) {
+        view->info = *info;
+        *info = (struct text){0};
+        view->facts = facts;
+        view->channel.batches = facts.batches;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_channel(feedfs_view *view, const char *address, const char *name,
+                                  unsigned patience_ms, feedfs_error *err)
+{
+    int fd;
+    TRY(channel_open(&view->channel, address, name, view->for_device, patience_ms, &fd, err));
+    struct text info = {0};
+    int failure = folder_read_text(fd, &info);
+    feedfs_status status = failure ? error_sys(err, failure, "cannot read the view's description")
+                                   : accept_info(view, &info, err);
+    text_free(&info);
+    if (status != FEEDFS_OK)
+        channel_close(&view->channel);
+    return status;
+}
+
+static bool follow_attribute(feedfs_view *view)
+{
+    char value[HANDOFF_ADDRESS_SIZE + 1 + HANDOFF_VIEW_CAPACITY];
+    ssize_t size = getxattr(view->place, HANDOFF_XATTR, value, sizeof value - 1);
+    if (size <= (ssize_t)HANDOFF_ADDRESS_SIZE)
+        return false;
+    value[size] = value[HANDOFF_ADDRESS_SIZE] = 0;
+    return open_channel(view, value, value + HANDOFF_ADDRESS_SIZE + 1, MOUNT_PATIENCE_MS, NULL) == FEEDFS_OK;
+}
+
+static feedfs_status check_folder(feedfs_view *view, feedfs_error *err)
+{
+    struct text info = {0};
+    feedfs_status status = folder_read_info(view->place, &info, err);
+    if (status == FEEDFS_OK)
+        status = accept_info(view, &info, err);
+    text_free(&info);
+    return status;
+}
+
+static feedfs_status find_route(feedfs_view *view, feedfs_error *err)
+{
+    view->reads_files = false;
+    if (view->address)
+        return open_channel(view, view->address, view->place, SOURCE_PATIENCE_MS, err);
+    TRY(check_folder(view, err));
+    view->reads_files = !follow_attribute(view);
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_view(feedfs_view **out, const char *address, const char *place, bool for_device,
+                               feedfs_error *err)
+{
+    *out = NULL;
+    feedfs_view *view = malloc(sizeof *view);
+    if (!view)
+        return error_nomem(err);
+    *view = (feedfs_view){
+        .place = strdup(place),
+        .address = address ? strdup(address) : NULL,
+        .for_device = for_device,
+        .channel = {.socket = UNFORKED_NONE, .stride = 1, .wants_anchors = true},
+        .shelf = shelf_new(),
+    };
+    bool is_whole = view->place && view->shelf && (view->address || !address);
+    feedfs_status status = is_whole ? find_route(view, err) : error_nomem(err);
+    if (status == FEEDFS_OK)
+        *out = view;
+    else
+        feedfs_view_close(view);
+    return status;
+}
+
+feedfs_status feedfs_view_open(feedfs_view **out, const char *folder, feedfs_error *err)
+{
+    char *absolute = realpath(folder, NULL); /* where this fails, so will the open, and it says more */
+    feedfs_status status = open_view(out, NULL, absolute ? absolute : folder, false, err);
+    free(absolute);
+    return status;
+}
+
+feedfs_status feedfs_view_connect(feedfs_view **out, const char *address, const char *name, feedfs_error *err)
+{
+    return open_view(out, address ? address : "", name ? name : "", false, err);
+}
+
+feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view, bool defer, feedfs_error *err)
+{
+    TRY(open_view(out, view->address, view->place, defer, err));
+    if (strcmp((*out)->facts.fingerprint, view->facts.fingerprint) == 0)
+        return FEEDFS_OK;
+    feedfs_view_close(*out);
+    *out = NULL;
+    return error_set(err, FEEDFS_ERR_IO, "%s: its data or spec has changed since it was opened", view->place);
+}
+
+void feedfs_view_close(feedfs_view *view)
+{
+    if (!view)
+        return;
+    channel_close(&view->channel);
+    shelf_close(view->shelf);
+    text_free(&view->info);
+    free(view->address);
+    free(view->place);
+    free(view);
+}
+
+const char *feedfs_view_info(const feedfs_view *view)
+{
+    return text_string(&view->info);
+}
+
+const char *feedfs_view_fingerprint(const feedfs_view *view)
+{
+    return view->facts.fingerprint;
+}
+
+uint64_t feedfs_view_batches(const feedfs_view *view)
+{
+    return view->facts.batches;
+}
+
+uint64_t feedfs_view_steps(const feedfs_view *view, uint64_t first, uint64_t rank, uint64_t world_size)
+{
+    if (first >= view->facts.batches || rank >= world_size)
+        return 0;
+    uint64_t left = view->facts.batches - first, tail = left % world_size;
+    enum last_batch policy = view->facts.last_batch;
+    return left / world_size +
+           (policy == LAST_BATCH_PAD ? tail > 0 : policy == LAST_BATCH_KEEP && rank < tail);
+}
+
+const char *feedfs_view_route(const feedfs_view *view)
+{
+    return view->address || channel_is_open(&view->channel) ? "handoff" : "files";
+}
+
+void feedfs_view_set_stride(feedfs_view *view, uint64_t stride)
+{
+    view->channel.stride = stride;
+}
+
+void feedfs_view_set_timeout(feedfs_view *view, unsigned milliseconds)
+{
+    channel_set_timeout(&view->channel, milliseconds);
+}
+
+static feedfs_status check_range(const feedfs_view *view, uint64_t epoch, uint64_t number, feedfs_error *err)
+{
+    uint64_t padding = view->facts.last_batch == LAST_BATCH_PAD ? MAX_WORLD_SIZE : 0;
+    if (epoch > MAX_EPOCH)
+        return error_set(err, FEEDFS_ERR_RANGE, "there is no epoch %" PRIu64 ": the last is %" PRIu64, epoch,
+                         MAX_EPOCH);
+    if (number >= view->facts.batches + padding)
+        return error_set(err, FEEDFS_ERR_RANGE, "there is no batch %" PRIu64 ": an epoch has %" PRIu64,
+                         number, view->facts.batches);
+    return FEEDFS_OK;
+}
+
+static feedfs_status take_file(feedfs_view *view, uint64_t epoch, uint64_t number, struct delivery *out,
+                               feedfs_error *err)
+{
+    feedfs_status status;
+    do
+        status = number < view->facts.batches
+                     ? folder_open_batch(view->place, epoch, number, out, err)
+                     : folder_make_blank(view->place, view->info.data, epoch, number, out, err);
+    while (status == FEEDFS_ERR_STOPPED && view->channel.timeout_ms == 0);
+    view->reads_files = status == FEEDFS_OK;
+    view->files_epoch = epoch;
+    return status;
+}
+
+/* Whether the hand-off failed rather than the batch, so that a mount's file may still open. */
+static bool is_fault_of_route(const feedfs_view *view, const feedfs_error *error)
+{
+    return !channel_is_open(&view->channel) || error->sys_errno == ETOOMANYREFS;
+}
+
+static feedfs_status deliver(feedfs_view *view, uint64_t epoch, uint64_t number, struct delivery *out,
+                             feedfs_error *err)
+{
+    TRY(check_range(view, epoch, number, err));
+    if (!channel_is_open(&view->channel) && !(view->reads_files && view->files_epoch == epoch))
+        TRY(find_route(view, err));
+    if (!channel_is_open(&view->channel))
+        return take_file(view, epoch, number, out, err);
+
+    feedfs_error error;
+    feedfs_status status = channel_take(&view->channel, epoch, number, out, &error);
+    if (status == FEEDFS_OK)
+        return status;
+    if (view->address || !is_fault_of_route(view, &error)) {
+        if (err)
+            *err = error;
+        return status;
+    }
+    channel_close(&view->channel);
+    TRY(check_folder(view, err));
+    return take_file(view, epoch, number, out, err);
+}
+
+/* Names the batch in a failure to read it, and catches a file that was renamed or copied from elsewhere. */
+static feedfs_status check_batch(const feedfs_view *view, uint64_t epoch, uint64_t number,
+                                 feedfs_status status, const struct batch_file *header, feedfs_error *err)
+{
+    if (status == FEEDFS_OK && (header->epoch != epoch || header->batch != number))
+        status = error_set(err, FEEDFS_ERR_DATA, "the file holds batch %" PRIu64 " of epoch %" PRIu64,
+                           header->batch, header->epoch);
+    if (status != FEEDFS_OK)
+        error_prefix(err, "%s/epoch-%" PRIu64 "/%08" PRIu64 ".safetensors", view->place, epoch, number);
+    return status;
+}
+
+feedfs_status feedfs_view_take(feedfs_view *view, uint64_t epoch, uint64_t number, feedfs_batch **out,
+                               feedfs_error *err)
+{
+    *out = NULL;
+    struct delivery delivery;
+    view->channel.wants_anchors = shelf_is_usable(view->shelf);
+    TRY(deliver(view, epoch, number, &delivery, err));
+    feedfs_batch *batch;
+    feedfs_status status = client_batch_new(&batch, view->shelf, &delivery, err);
+    delivery_close(&delivery);
+    status = check_batch(view, epoch, number, status, batch ? &batch->file : NULL, err);
+    if (status == FEEDFS_OK)
+        *out = batch;
+    else
+        feedfs_batch_release(batch);
+    return status;
+}
+
+feedfs_status client_receive(feedfs_view *view, uint64_t epoch, uint64_t number, struct delivery *out,
+                             struct batch_file *header, feedfs_error *err)
+{
+    *out = (struct delivery){.ticket = -1, .anchor = -1};
+    TRY(deliver(view, epoch, number, out, err));
+    feedfs_status status = batch_file_read(header, out->ticket, out->size, err);
+    status = check_batch(view, epoch, number, status, header, err);
+    if (status != FEEDFS_OK)
+        delivery_close(out);
+    return status;
+}
+
+bool client_is_ready(feedfs_view *view, uint64_t epoch, uint64_t number)
+{
+    return !channel_is_open(&view->channel) || check_range(view, epoch, number, NULL) != FEEDFS_OK ||
+           channel_is_ready(&view->channel, epoch, number);
+}

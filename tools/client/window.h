@@ -1,0 +1,43 @@
+/* Maps batches privately and writably, and keeps slots mapped from one batch to the next.
+ *
+ * Faulting a batch's pages in and unmapping them costs more than reading them. So a slot is mapped through
+ * its anchor, which does not hold the bytes, while one untouched page of the ticket does. When the batch is
+ * released only that page is unmapped, and the window goes on a shelf until its slot comes round again.
+ *
+ * A page that a reader wrote to is a private copy, and would hide the next batch's bytes. A window is reused
+ * only if /proc/self/pagemap shows none. Wherever that cannot be seen to work, each ticket is simply mapped.
+ */
+#ifndef FEEDFS_TOOLS_CLIENT_WINDOW_H
+#define FEEDFS_TOOLS_CLIENT_WINDOW_H
+
+#include "tools/client/delivery.h"
+
+struct shelf;
+
+struct window {
+    uint8_t *base;
+    uint64_t size; /* of the mapping */
+
+    /* Only for a mapping of an anchor. */
+    struct shelf *shelf;
+    uint64_t slot;
+    void *hold;
+};
+
+/* NULL if memory has run out. */
+struct shelf *shelf_new(void);
+
+/* Accepts NULL. Its open windows stay good. */
+void shelf_close(struct shelf *shelf);
+
+/* False once it is known that anchors are of no use. */
+bool shelf_is_usable(const struct shelf *shelf);
+
+/* One thread at a time for each shelf, which may be NULL. The delivery may be closed afterwards. */
+feedfs_status window_open(struct window *window, struct shelf *shelf, const struct delivery *delivery,
+                          feedfs_error *err);
+
+/* From any thread. Accepts {0}. */
+void window_close(struct window *window);
+
+#endif
