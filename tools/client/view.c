@@ -163,7 +163,8 @@ feedfs_status feedfs_view_connect(feedfs_view **out, const char *address, const 
     return open_view(out, address ? address : "", name ? name : "", false, err);
 }
 
-feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view, bool defer, feedfs_error *err)
+feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view, bool defer,
+                                     feedfs_error *err)
 {
     TRY(open_view(out, view->address, view->place, defer, err));
     if (strcmp((*out)->facts.fingerprint, view->facts.fingerprint) == 0)

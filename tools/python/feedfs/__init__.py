@@ -1,0 +1,26 @@
+"""Training batches from TFRecord files, without a copy.
+
+with feedfs.mount("data/") as root:
+    for batch in feedfs.Loader(root / "train", framework="torch"):
+        ...
+"""
+
+from feedfs._errors import DataError, DeviceError, Error, ReadError, SpecError, UsageError
+from feedfs._frameworks import Batch, load
+from feedfs._loader import Loader
+from feedfs._mount import mount
+from feedfs._native import VERSION
+
+__all__ = [
+    "Batch",
+    "DataError",
+    "DeviceError",
+    "Error",
+    "Loader",
+    "ReadError",
+    "SpecError",
+    "UsageError",
+    "load",
+    "mount",
+]
+__version__ = VERSION

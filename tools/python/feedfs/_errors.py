@@ -1,0 +1,56 @@
+"""The package's exceptions."""
+
+
+class Error(Exception):
+    """The base of every exception that feedfs raises itself."""
+
+    __module__ = "feedfs"
+
+
+class DataError(Error):
+    """A bad record, shard or batch file."""
+
+    __module__ = "feedfs"
+
+
+class SpecError(Error, ValueError):
+    """The spec is wrong, or does not fit the data."""
+
+    __module__ = "feedfs"
+
+
+class UsageError(Error, ValueError):
+    """A wrong argument, or no such view, epoch or batch."""
+
+    __module__ = "feedfs"
+
+
+class ReadError(Error, OSError):
+    """A system call failed, a shard changed while in use, or the mount has gone."""
+
+    __module__ = "feedfs"
+
+
+class DeviceError(Error):
+    """The GPU or its driver failed."""
+
+    __module__ = "feedfs"
+
+
+_BY_STATUS = {
+    1: DataError,
+    2: SpecError,
+    3: UsageError,
+    4: ReadError,
+    5: MemoryError,
+    6: UsageError,
+    8: DeviceError,
+}
+
+
+def from_status(status: int, errno: int, message: str) -> Exception:
+    """The exception for a feedfs_error."""
+    error: Exception = _BY_STATUS.get(status, Error)(message)
+    if isinstance(error, OSError) and errno:
+        error.errno = errno
+    return error

@@ -1,0 +1,106 @@
+"""Owns one mount for as long as any process uses it, and takes it down however they end.
+
+The mount's folder holds a FIFO that each user keeps open for writing. The kernel closes it when they exit or
+are killed, and the keeper then reads the end of the file. Users join and leave under a lock on the folder.
+
+This file is also the keeper's program, run in isolation, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+
+USERS, LOG, SPEC, MOUNTPOINT = "users", "log", "spec.json", "mnt"
+
+
+def _is_same(fd: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(fd), os.stat(path))
+    except FileNotFoundError:
+        return False
+
+
+@contextlib.contextmanager
+def locked(folder: str) -> Iterator[int]:
+    """Makes the folder if need be. Whoever held the lock before may have removed it."""
+    while True:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+        try:
+            fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        except FileNotFoundError:
+            continue
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            if _is_same(fd, folder):
+                yield fd
+                return
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # closing is not enough if another thread has forked
+            os.close(fd)
+
+
+def has_users(folder: str) -> bool:
+    try:
+        fd = os.open(os.path.join(folder, USERS), os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return False
+    try:
+        os.read(fd, 1)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(fd)
+    return False
+
+
+def clear(folder: str, program: str, mountpoint: str) -> None:
+    """Needs the lock. Unmounts what a keeper mounted from this folder, and empties the folder."""
+    if os.path.exists(os.path.join(folder, USERS)):
+        subprocess.run([program, "unmount", mountpoint], capture_output=True, check=False)
+    for name in (USERS, LOG, SPEC):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(os.path.join(folder, name))
+
+
+def remove(folder: str) -> None:
+    """Needs the lock. Never recursive: a mount may be left."""
+    for path in (os.path.join(folder, MOUNTPOINT), folder):
+        with contextlib.suppress(OSError):
+            os.rmdir(path)
+
+
+def _keep(folder: str, lock: int, mountpoint: str, command: list[str]) -> None:
+    """Prints the command's exit status. The lock is shared with whoever started it,
+    so that no other mount begins here while this one is on its way, even if they are killed."""
+    users_path = os.path.join(folder, USERS)
+    users = os.open(users_path, os.O_RDONLY | os.O_NONBLOCK)
+    with open(os.path.join(folder, LOG), "wb") as log:
+        status = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=log, check=False).returncode
+    with contextlib.suppress(BrokenPipeError):
+        os.write(1, b"%d\n" % status)
+    os.close(lock)
+    os.chdir("/")
+    os.set_blocking(users, True)
+    while True:
+        os.read(users, 1)
+        with locked(folder):
+            # A newcomer who finds no users clears the folder and makes a new FIFO, with a keeper of its own.
+            if _is_same(users, users_path):
+                if status == 0 and has_users(folder):
+                    continue
+                if status != 0:
+                    os.unlink(users_path)
+                clear(folder, command[0], mountpoint)
+            if not os.path.exists(users_path):
+                remove(folder)
+            return
+
+
+if __name__ == "__main__" and os.fork() == 0:  # an orphan, beyond the reach of launchers that kill children
+    _keep(sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4:])

@@ -1,0 +1,160 @@
+"""Mounting from Python, alone or together with the other ranks of a machine."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from feedfs import _flags, _keeper, _ranks
+from feedfs._errors import Error, ReadError, SpecError, UsageError
+from feedfs._frameworks import StrPath
+
+
+def find_program() -> str:
+    if named := os.environ.get("FEEDFS"):
+        if program := shutil.which(named):
+            return os.path.abspath(program)
+        raise UsageError(f"$FEEDFS is {named!r}, which is not a program")
+    if program := shutil.which(str(Path(__file__).parent / "bin/feedfs")) or shutil.which("feedfs"):
+        return os.path.abspath(program)
+    raise UsageError(
+        "cannot find the feedfs command: put it on PATH or in $FEEDFS, or use Loader.from_source"
+    )
+
+
+def _home() -> str:
+    """A folder that only this user can enter."""
+    home = os.path.join(os.path.realpath(tempfile.gettempdir()), f"feedfs-{os.getuid()}")
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(home, 0o700)
+    facts = os.lstat(home)
+    if not stat.S_ISDIR(facts.st_mode) or facts.st_uid != os.getuid() or facts.st_mode & 0o022:
+        raise ReadError(f"{home} is not a folder of yours alone; remove it, or set $TMPDIR")
+    return home
+
+
+def _sharing_key(program: str, source: str, mountpoint: str | None, settings: dict[str, str]) -> str:
+    """Equal for processes that would mount the same thing in the same namespace of the same machine."""
+    spec = b""
+    with contextlib.suppress(OSError):
+        spec = Path(settings.get("spec") or os.path.join(source, "feedfs.yaml")).read_bytes()
+    place = os.uname().nodename, os.stat("/proc/self/ns/mnt").st_ino
+    parts = place, program, source, mountpoint, sorted(settings.items()), spec
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+
+
+def _arguments(folder: str, settings: dict[str, str]) -> Iterator[str]:
+    for name, value in settings.items():
+        if name == "spec-text":
+            Path(folder, _keeper.SPEC).write_text(value, encoding="utf-8")
+            yield f"--spec={folder}/{_keeper.SPEC}"
+        else:
+            yield f"--{name}" if value == "true" else f"--{name}={value}"
+
+
+def _run_keeper(folder: str, lock: int, mountpoint: str, command: list[str]) -> int | None:
+    """The mount command's exit status."""
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", _keeper.__file__, folder, str(lock), mountpoint, *command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[lock],
+        start_new_session=True,
+    ) as keeper:
+        assert keeper.stdout
+        try:
+            line = keeper.stdout.readline()
+        except BaseException:
+            os.killpg(keeper.pid, signal.SIGTERM)
+            raise
+    return int(line) if line else None
+
+
+def _failure(status: int | None, log: str) -> Error:
+    message = log.strip().removeprefix("feedfs: ") or f"`feedfs mount` ended with status {status}"
+    return (SpecError if status == 2 else Error)(message)
+
+
+def _start(
+    folder: str, lock: int, program: str, source: str, mountpoint: str, settings: dict[str, str]
+) -> int:
+    """Needs the lock. Returns the first user's descriptor."""
+    _keeper.clear(folder, program, mountpoint)
+    users_path, log_path = Path(folder, _keeper.USERS), Path(folder, _keeper.LOG)
+    with contextlib.ExitStack() as undo:
+        undo.callback(_keeper.remove, folder)
+        undo.callback(_keeper.clear, folder, program, mountpoint)
+        os.makedirs(mountpoint, exist_ok=True)
+        if os.path.ismount(mountpoint):
+            raise UsageError(f"{mountpoint} is already a mount point")
+        os.mkfifo(users_path, 0o600)
+        users = os.open(users_path, os.O_RDWR)
+        undo.callback(os.close, users)
+        log_path.touch()
+        command = [program, "mount", source, mountpoint, *_arguments(folder, settings)]
+        status = _run_keeper(folder, lock, mountpoint, command)
+        log = log_path.read_text(encoding="utf-8", errors="replace")
+        if status != 0:
+            users_path.unlink()  # nothing of ours is mounted
+            raise _failure(status, log)
+        for line in log.splitlines():
+            logging.getLogger("feedfs").warning("%s", line)
+        undo.pop_all()
+    return users
+
+
+@contextlib.contextmanager
+def mount(
+    source: StrPath,
+    mountpoint: StrPath | None = None,
+    *,
+    spec: _flags.Spec = None,
+    shared: bool | None = None,
+    **flags: Any,
+) -> Iterator[Path]:
+    """Mounts a folder of TFRecords for the length of a `with` block, and gives the mount point.
+
+    Args:
+        mountpoint: An empty folder. By default a temporary one is made.
+        spec: A path or a dict.
+        shared: Whether this user's processes that pass the same arguments get one mount, which lasts until
+            the last of them leaves. By default they do under a launcher of several ranks.
+        flags: Those of `feedfs mount`, such as `batch_size=64`, `memory="8G"` or `no_cache=True`.
+
+    The mount also goes if its processes are killed.
+    """
+    program, path, settings = find_program(), os.path.realpath(source), _flags.settings(spec, flags)
+    given = None if mountpoint is None else os.path.realpath(mountpoint)
+    shared = _ranks.is_distributed() if shared is None else shared
+    folder = os.path.join(
+        _home(), _sharing_key(program, path, given, settings) if shared else os.urandom(8).hex()
+    )
+    root, owner = given or os.path.join(folder, _keeper.MOUNTPOINT), os.getpid()
+    with _keeper.locked(folder) as lock:
+        if _keeper.has_users(folder):
+            users = os.open(os.path.join(folder, _keeper.USERS), os.O_RDWR)
+        else:
+            users = _start(folder, lock, program, path, root, settings)
+    try:
+        yield Path(root)
+    finally:
+        if os.getpid() != owner:
+            os.close(users)
+        else:
+            with _keeper.locked(folder):
+                os.close(users)
+                if not (shared and _keeper.has_users(folder)):
+                    _keeper.clear(folder, program, root)
+                    _keeper.remove(folder)

@@ -1,0 +1,29 @@
+/* feedfs._native: libfeedfs for the Python package. It keeps to the stable ABI, so one build serves every
+ * Python from 3.9 on. Handles are capsules, closed when the last reference goes. */
+#ifndef FEEDFS_TOOLS_PYTHON_NATIVE_H
+#define FEEDFS_TOOLS_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x03090000
+#include <Python.h>
+
+#include <stdbool.h>
+
+#include "tools/client/feedfs.h"
+
+/* How often a wait looks for Ctrl-C, should the signal have gone to another thread. */
+#define NATIVE_WAKE_MS 100
+
+/* Raises the package's exception for the error, unless one is already raised. Returns NULL. */
+PyObject *native_raise(const feedfs_error *error);
+
+/* The view in a capsule, or NULL with an exception raised. */
+feedfs_view *native_view(PyObject *capsule);
+
+/* False with an exception raised. */
+bool arrays_load_numpy(void);
+
+/* A dict of NumPy arrays, which takes over the batch even if it fails. */
+PyObject *arrays_from_batch(feedfs_batch *batch);
+
+#endif
