@@ -15,6 +15,7 @@ struct samples_options {
     uint64_t disk_limit;   /* of all samples in the store; 0 keeps none on disk */
     bool disk_only;        /* for warming: keep no sample in memory */
     const char *label;     /* the source, for `cache list` */
+    unsigned threads;      /* that samples_attach may use */
 };
 
 /* A quarter of the free space, counting that which samples take already as free. */

@@ -7,7 +7,9 @@
 
 #include "cache/io.h"
 
-#define PREFETCH_ROWS 16
+#define PREFETCH_ROWS 48
+#define RECORDS_PER_LOADER (UINT64_C(1) << 21)
+#define MAX_LOADERS 16
 
 static struct shelf *shelf_new(struct sample_set *set, const struct roster *roster)
 {
@@ -91,39 +93,87 @@ bool catalog_add_own(struct sample_set *set, struct digest id, uint32_t *number)
     return added;
 }
 
+/* Before the set is attached no worker can see it, so plain stores will do. */
+static void point_entry(_Atomic uint64_t *entry, uint64_t value, bool attached)
+{
+    if (attached)
+        entry_replace(entry, ENTRY_EMPTY, value);
+    else if (atomic_load_explicit(entry, memory_order_relaxed) == ENTRY_EMPTY)
+        atomic_store_explicit(entry, value, memory_order_relaxed);
+}
+
 static void point_entries(const struct shelf *shelf, uint32_t number, const struct segment_row *rows,
                           uint32_t count)
 {
+    bool attached = shelf->set->attached;
     uint64_t offset = 0;
     for (uint32_t i = 0; i < count; offset += frame_bytes(rows[i++])) {
         const struct shelf_shard *found;
         if (i + PREFETCH_ROWS < count && (found = shelf_resolve(shelf, rows[i + PREFETCH_ROWS])))
             __builtin_prefetch((const void *)&found->shard->entries[rows[i + PREFETCH_ROWS].record], 1);
         if ((found = shelf_resolve(shelf, rows[i])))
-            entry_replace(&found->shard->entries[rows[i].record], ENTRY_EMPTY,
-                          entry_on_disk(number, offset, row_size(rows[i])) | found->doubt);
+            point_entry(&found->shard->entries[rows[i].record],
+                        entry_on_disk(number, offset, row_size(rows[i])) | found->doubt, attached);
     }
 }
 
-static void load_segment(struct shelf *shelf, int folder, const char *name)
+/* The segments of one shelf, loaded by one thread or several. */
+struct loading {
+    struct shelf *shelf;
+    int folder;
+    struct names names;
+    _Atomic size_t next;
+    pthread_mutex_t lock; /* shares out the catalog's lock, which the first thread holds */
+};
+
+static void load_segment(struct loading *loading, const char *name)
 {
+    struct shelf *shelf = loading->shelf;
     struct segment key = {.id = segment_id_of(name)};
-    if (tfind(&key, &shelf->known, compare_segments))
-        return;
-    int fd = folder_open_file(shelf->set->samples->store, shelf->name, name);
+    pthread_mutex_lock(&loading->lock);
+    bool known = tfind(&key, &shelf->known, compare_segments) != NULL;
+    pthread_mutex_unlock(&loading->lock);
+    int fd = known ? -1 : folder_open_file(shelf->set->samples->store, shelf->name, name);
     if (fd < 0)
         return;
     struct segment_row *rows = NULL;
     uint32_t count = 0, number;
     enum segment_state state = segment_read_table(fd, shelf->roster, &rows, &count);
     close(fd);
-    if (state != SEGMENT_UNREADABLE && add_segment(shelf, key.id, &number))
+
+    pthread_mutex_lock(&loading->lock);
+    bool added = state != SEGMENT_UNREADABLE && add_segment(shelf, key.id, &number);
+    pthread_mutex_unlock(&loading->lock);
+    if (added)
         point_entries(shelf, number, rows, count);
     if (state == SEGMENT_DAMAGED) {
         shelf->set->samples->faults++;
-        unlinkat(folder, name, 0);
+        unlinkat(loading->folder, name, 0);
     }
     free(rows);
+}
+
+static void *load_segments(void *argument)
+{
+    struct loading *loading = argument;
+    for (size_t i; (i = loading->next++) < loading->names.count;)
+        load_segment(loading, loading->names.entries[i]->d_name);
+    return NULL;
+}
+
+/* The first copy of a sample wins. Newest come first, since a damaged one has been written again later. */
+static void load_shelf(struct loading *loading)
+{
+    const struct sample_set *set = loading->shelf->set;
+    size_t wanted = set->attached ? 1 : min_u64(set->samples->threads, set->records / RECORDS_PER_LOADER);
+    pthread_t helpers[MAX_LOADERS];
+    size_t count = 0;
+    while (count + 1 < min_u64(wanted, MAX_LOADERS) &&
+           pthread_create(&helpers[count], NULL, load_segments, loading) == 0)
+        count++;
+    load_segments(loading);
+    while (count)
+        pthread_join(helpers[--count], NULL);
 }
 
 /* Also after the folder was removed and made again. */
@@ -136,21 +186,19 @@ static void enter(struct shelf *shelf)
     shelf->lock = folder_enter(shelf->set->samples->store, shelf->name);
 }
 
-/* The first copy of a sample wins. Newest first, since a damaged one has been written again later. */
 static void scan_shelf(struct shelf *shelf)
 {
-    int folder = shelf->shards ? folder_open(shelf->set->samples->store, shelf->name) : -1;
+    const struct sample_set *set = shelf->set;
+    int folder = shelf->shards ? folder_open(set->samples->store, shelf->name) : -1;
     if (folder < 0)
         return;
-    bool first = !shelf->known;
     enter(shelf);
-    struct names names = names_list(folder, NAME_SEGMENT);
-    const struct sample_set *set = shelf->set;
-    if (first && names.count && shelf == set->own && !roster_is_stored(&set->roster, set->samples->store))
+    struct loading loading = {shelf, folder, names_list(folder, NAME_SEGMENT), 0, PTHREAD_MUTEX_INITIALIZER};
+    if (!set->attached && shelf == set->own && loading.names.count &&
+        !roster_is_stored(&set->roster, set->samples->store))
         roster_write(&set->roster, set->samples->store);
-    for (size_t i = 0; i < names.count; i++)
-        load_segment(shelf, folder, names.entries[i]->d_name);
-    names_free(&names);
+    load_shelf(&loading);
+    names_free(&loading.names);
     close(folder);
 }
 

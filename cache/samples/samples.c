@@ -33,6 +33,7 @@ feedfs_status samples_open(struct samples **out, const struct samples_options *o
     pthread_mutex_init(&samples->catalog, NULL);
     pthread_mutex_init(&samples->attaching, NULL);
     samples->disk_limit = options->disk_limit;
+    samples->threads = options->threads;
     samples->disk_only = options->disk_only;
     samples->label = strdup(options->label ? options->label : "");
     samples->store = options->disk_limit ? options->store : NULL;
@@ -161,6 +162,7 @@ static void make_shards(struct sample_set *set)
 
     for (size_t i = 0; i < set->roster.count; i++) {
         const struct sample_shard_id *id = &set->roster.shards[i];
+        set->records += id->records;
         set->shards[i] = (struct sample_shard){
             .set = set,
             .records = id->records,
@@ -197,6 +199,7 @@ static feedfs_status add_set(struct samples *samples, struct digest recipe, cons
     }
     if (samples->store)
         catalog_scan(set);
+    set->attached = true;
     set->next = samples->sets;
     samples->sets = set;
     return FEEDFS_OK;

@@ -49,6 +49,8 @@ struct sample_set {
     struct samples *samples;
     struct roster roster; /* sorted by contents, then stamp */
     struct sample_shard *shards;
+    uint64_t records;
+    bool attached;
     struct shelf *own;
     struct shelf *shelves; /* starts with `own`; guarded by the catalog's lock */
     struct lane lanes[LANES];
@@ -65,6 +67,7 @@ struct samples {
     char *label;
     uint64_t disk_limit;
     bool disk_only;
+    unsigned threads;
     struct sample_set *_Atomic sets;
     struct segment **segments; /* by the number in an entry */
     atomic_bool writable;      /* until the disk refuses, and again when a retry is due */

@@ -29,10 +29,7 @@ static uint64_t table_charge(uint32_t capacity)
 static bool make_table(struct sample_set *set, struct lane *lane)
 {
     struct budget *budget = set->samples->pool.budget;
-    uint64_t records = 0;
-    for (size_t i = 0; i < set->roster.count; i++)
-        records += set->shards[i].records;
-    uint64_t wanted = min_u64(records, budget->limit / 256 / sizeof *lane->rows);
+    uint64_t wanted = min_u64(set->records, budget->limit / 256 / sizeof *lane->rows);
     uint32_t capacity = (uint32_t)max_u64(min_u64(wanted, SEGMENT_MAX_ROWS), MIN_ROWS);
     if (!budget_take(budget, table_charge(capacity)))
         capacity = MIN_ROWS;

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "cache/samples/entry.h"
+#include "cache/samples/worker.h"
 
 static const struct data ROWS = {.recipe = 1, .contents = 10, .records = 2000, .size = 268};
 static const struct data MIXED = {.recipe = 2, .contents = 10, .records = 40, .spread = 70000};
@@ -161,6 +161,37 @@ static void only_samples_that_shrink_are_compressed(void **state)
     assert_int_equal(run_once(*state, flat, 64 * MIB, 64 * MIB).hits, 30);
 }
 
+static void a_stalled_disk_is_passed_over_and_caught_up_with(void **state)
+{
+    struct user *user = user_open(*state, ROWS, 64 * MIB, 64 * MIB);
+    struct sample_worker *worker = sample_worker_new(user->samples);
+    worker->outbox.now_ns = clock_ns();
+    worker->outbox.stalled_ns = UINT64_C(1000) * 1000000000;
+    struct arena scratch = {0};
+    struct tally tally = {0};
+    for (uint64_t i = 0; i < 6000; i++)
+        user_visit(user, worker, &scratch, i, &tally);
+    sample_worker_free(worker);
+    arena_free(&scratch);
+    assert_int_equal(tally.made, 6000);
+    assert_false(sample_on_disk(user->shards[2], 1999));
+
+    assert_int_equal(user_epoch(user, 1).hits, 6000);
+    user_close(user);
+    assert_int_equal(run_once(*state, ROWS, 0, 64 * MIB).hits, 6000);
+}
+
+static void a_large_set_is_loaded_by_several_threads(void **state)
+{
+    struct data large = {.recipe = 5, .records = 1500000, .size = 8};
+    for (uint64_t round = 0; round < 9; round++) {
+        struct user *user = user_open(*state, large, 128 * MIB, 64 * MIB);
+        user->data.records = 100 * (round + 1);
+        assert_int_equal(user_epoch(user, round).hits, 300 * round);
+        user_close(user);
+    }
+}
+
 struct trial {
     pthread_t thread;
     struct user *user;
@@ -221,6 +252,8 @@ int main(void)
         SCRATCH_TEST(shards_without_room_for_entries_are_left_out),
         SCRATCH_TEST(abandoned_room_is_used_again),
         SCRATCH_TEST(only_samples_that_shrink_are_compressed),
+        SCRATCH_TEST(a_stalled_disk_is_passed_over_and_caught_up_with),
+        SCRATCH_TEST(a_large_set_is_loaded_by_several_threads),
         SCRATCH_TEST(threads_make_each_sample_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
