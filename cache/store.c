@@ -26,27 +26,6 @@ bool store_default_folder(char path[PATH_MAX])
     return snprintf(path, PATH_MAX, "%s/.cache/feedfs", home) < PATH_MAX;
 }
 
-/* realpath for a path whose last parts may not exist yet. */
-static bool resolve(const char *path, char resolved[PATH_MAX])
-{
-    char parts[PATH_MAX], next[PATH_MAX], *rest = NULL;
-    if (snprintf(parts, sizeof parts, "%s", path) >= PATH_MAX ||
-        !realpath(path[0] == '/' ? "/" : ".", resolved))
-        return false;
-    for (char *part = strtok_r(parts, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
-        if (strcmp(part, "..") == 0) {
-            char *slash = strrchr(resolved, '/');
-            slash[slash == resolved] = '\0';
-        } else if (strcmp(part, ".") != 0) {
-            if (snprintf(next, sizeof next, "%s/%s", resolved[1] ? resolved : "", part) >= PATH_MAX)
-                return false;
-            if (!realpath(next, resolved))
-                memcpy(resolved, next, strlen(next) + 1);
-        }
-    }
-    return true;
-}
-
 static feedfs_status refuse_overlap(const char *folder, const char *source, feedfs_error *err)
 {
     char resolved[PATH_MAX];
@@ -99,7 +78,7 @@ feedfs_status store_open(struct store **out, const char *folder, const char *sou
     if (!folder && store_default_folder(usual))
         folder = usual;
     if (folder) {
-        if (!resolve(folder, resolved) || strlen(resolved) >= sizeof(*out)->folder)
+        if (!path_make_real(folder, resolved) || strlen(resolved) >= sizeof(*out)->folder)
             return error_set(err, FEEDFS_ERR_USAGE,
                              "cannot use %s as the cache folder: its full path is too "
                              "long or cannot be found",

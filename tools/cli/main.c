@@ -14,6 +14,7 @@
     /* serving batches */ \
     /* preparing a spec */ \
     /* the cache */ \
+    X(cache) \
     /* records */ \
     X(records) \
     X(write) \

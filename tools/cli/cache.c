@@ -1,0 +1,314 @@
+/* feedfs cache list|verify|prune */
+#include "tools/cli/cache.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cache/index.h"
+#include "cache/samples/inventory.h"
+#include "tools/cli/output.h"
+#include "tools/cli/progress.h"
+
+struct survey {
+    struct store *store;
+    char only[PATH_MAX]; /* the source asked for, or "" */
+    struct text items;   /* of struct cached */
+    struct arena strings;
+};
+
+static void add_item(struct survey *survey, struct cached item)
+{
+    if (survey->only[0] && !(item.source[0] && path_within(item.source, survey->only)))
+        return;
+    item.path = arena_copy(&survey->strings, item.path, strlen(item.path));
+    item.source = arena_copy(&survey->strings, item.source, strlen(item.source));
+    survey->items.failed |= !item.path || !item.source;
+    text_append(&survey->items, &item, sizeof item);
+}
+
+static void add_file(void *context, const struct store_entry *entry)
+{
+    struct survey *survey = context;
+    char shard[PATH_MAX];
+    bool known = entry->kind != STORE_TABLE && index_shard_path(survey->store, entry->key, shard);
+    add_item(survey, (struct cached){.kind = entry->kind,
+                                     .key = entry->key,
+                                     .path = entry->path,
+                                     .source = known ? shard : "",
+                                     .bytes = entry->bytes,
+                                     .modified = entry->modified,
+                                     .in_use = entry->in_use});
+}
+
+static void add_samples(void *survey, const struct sample_folder *folder)
+{
+    add_item(survey, (struct cached){.kind = STORE_SAMPLES,
+                                     .path = folder->path,
+                                     .source = folder->label ? folder->label : "",
+                                     .bytes = folder->bytes,
+                                     .shards = folder->shards,
+                                     .records = folder->records,
+                                     .samples = folder->samples,
+                                     .modified = folder->last_use,
+                                     .in_use = folder->in_use});
+}
+
+/* The files of one folder come together, before those of the folders in it. */
+static int compare_items(const void *first, const void *second)
+{
+    const struct cached *a = first, *b = second;
+    if (a->kind != b->kind)
+        return (int)a->kind - (int)b->kind;
+    const char *a_slash = strrchr(a->source, '/'), *b_slash = strrchr(b->source, '/');
+    size_t a_size = a_slash ? (size_t)(a_slash - a->source) : 0,
+           b_size = b_slash ? (size_t)(b_slash - b->source) : 0;
+    int order = memcmp(a->source, b->source, min_u64(a_size, b_size));
+    if (!order)
+        order = a_size != b_size ? (a_size > b_size) - (a_size < b_size) : strcmp(a->source, b->source);
+    return order ? order : strcmp(a->path, b->path);
+}
+
+static feedfs_status take_stock(struct survey *survey, struct holdings *holdings, feedfs_error *err)
+{
+    static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_TABLE};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        TRY(store_list(survey->store, kinds[i], add_file, survey, err));
+    inventory_list(survey->store, add_samples, survey);
+    if (survey->items.failed)
+        return error_nomem(err);
+    *holdings = (struct holdings){survey->store, store_folder(survey->store), (void *)survey->items.data,
+                                  survey->items.size / sizeof(struct cached), 0};
+    if (holdings->count)
+        qsort(holdings->items, holdings->count, sizeof(struct cached), compare_items);
+    for (size_t i = 0; i < holdings->count; i++)
+        holdings->bytes += holdings->items[i].bytes;
+    return FEEDFS_OK;
+}
+
+static const char *samples_name(const struct cached *item)
+{
+    return strrchr(item->path, '/') + 1;
+}
+
+/* What `verify` has found, or `prune` has removed. */
+struct outcome {
+    const struct holdings *holdings;
+    const struct cached *item;
+    bool json, remove;
+    struct text found;
+    uint64_t checked_bytes, damaged, freed_bytes, kept_bytes;
+    int failure; /* of the first removal that failed */
+};
+
+static void remove_file(struct outcome *outcome, const char *path)
+{
+    struct stat file;
+    if (lstat(path, &file) == 0 && unlink(path) == 0)
+        outcome->freed_bytes += (uint64_t)file.st_size;
+    else if (errno != ENOENT && !outcome->failure)
+        outcome->failure = errno;
+}
+
+static void remove_item(struct outcome *outcome, const struct cached *item)
+{
+    if (item->in_use)
+        outcome->kept_bytes += item->bytes;
+    else if (item->kind == STORE_SAMPLES)
+        outcome->freed_bytes += inventory_remove(outcome->holdings->store, samples_name(item));
+    else
+        remove_file(outcome, item->path);
+}
+
+static void note_damage(void *context, const char *path, const char *cause)
+{
+    struct outcome *outcome = context;
+    struct text *out = &outcome->found;
+    if (outcome->remove) {
+        /* Whoever is using a damaged file copes with losing it. Without their roster, no samples are of use.
+         */
+        if (outcome->item->kind == STORE_SAMPLES && !outcome->item->shards)
+            remove_item(outcome, outcome->item);
+        else
+            remove_file(outcome, path);
+    } else if (outcome->json) {
+        text_add(out, outcome->damaged ? ", {\"path\": " : "{\"path\": ");
+        text_json_string(out, slice_of(path));
+        text_printf(out, ", \"cause\": \"%s\"}", cause);
+    } else {
+        text_printable(out, slice_of(path));
+        text_printf(out, ": %s\n", cause);
+    }
+    outcome->damaged++;
+}
+
+static bool advance(void *context, uint64_t bytes)
+{
+    struct outcome *outcome = context;
+    struct reporter reporter = cli_reporter();
+    outcome->checked_bytes += bytes;
+    return reporter.progress(reporter.context, "verifying", outcome->checked_bytes, outcome->holdings->bytes);
+}
+
+static bool is_intact(struct store *store, const struct cached *item)
+{
+    return item->kind == STORE_TABLE ? store_table_intact(store, item->key) : index_intact(store, item->key);
+}
+
+static void check_all(struct outcome *outcome)
+{
+    const struct holdings *holdings = outcome->holdings;
+    for (size_t i = 0; i < holdings->count && !cli_interrupted(); i++) {
+        const struct cached *item = outcome->item = &holdings->items[i];
+        if (item->kind == STORE_SAMPLES) {
+            inventory_verify(holdings->store, samples_name(item),
+                             &(struct inventory_check){note_damage, advance, outcome});
+            continue;
+        }
+        if (!is_intact(holdings->store, item))
+            note_damage(outcome, item->path,
+                        item->kind == STORE_TABLE
+                            ? "it is cut or damaged"
+                            : "the index or its inflated copy is missing, cut or damaged");
+        advance(outcome, item->bytes);
+    }
+    advance(outcome, holdings->bytes);
+}
+
+static feedfs_status verify(const struct holdings *holdings, bool json, feedfs_error *err)
+{
+    struct outcome outcome = {.holdings = holdings, .json = json};
+    struct text *out = &outcome.found;
+    if (json)
+        text_printf(out, "{\"bytes\": %" PRIu64 ", \"damaged\": [", holdings->bytes);
+    check_all(&outcome);
+    if (json) {
+        text_add(out, "]}\n");
+    } else if (!outcome.damaged && !cli_interrupted()) {
+        text_add(out, "no damage in ");
+        text_bytes(out, holdings->bytes);
+        text_add(out, "\n");
+    }
+    TRY(cli_print_and_free(out, err));
+    if (outcome.damaged)
+        return error_set(
+            err, FEEDFS_ERR_DATA,
+            "%" PRIu64
+            " damaged file%s; no batch is affected, and `feedfs cache prune --damaged` frees the space",
+            outcome.damaged, outcome.damaged == 1 ? "" : "s");
+    return FEEDFS_OK;
+}
+
+static feedfs_status report_pruning(const struct outcome *outcome, bool json, feedfs_error *err)
+{
+    struct text out = {0};
+    if (json) {
+        text_printf(&out, "{\"freed_bytes\": %" PRIu64 ", \"in_use_bytes\": %" PRIu64 "}",
+                    outcome->freed_bytes, outcome->kept_bytes);
+    } else {
+        text_add(&out, "freed ");
+        text_bytes(&out, outcome->freed_bytes);
+        if (outcome->kept_bytes) {
+            text_add(&out, "; ");
+            text_bytes(&out, outcome->kept_bytes);
+            text_add(&out, " is in use and was kept");
+        }
+    }
+    text_add(&out, "\n");
+    TRY(cli_print_and_free(&out, err));
+    if (outcome->failure)
+        return error_sys(err, outcome->failure, "cannot remove everything from %s",
+                         outcome->holdings->folder);
+    return FEEDFS_OK;
+}
+
+static feedfs_status prune(const struct invocation *call, const struct holdings *holdings, feedfs_error *err)
+{
+    struct outcome outcome = {.holdings = holdings, .remove = true};
+    uint64_t limit = 0;
+    TRY(cli_size(call, "cache-size", &limit, err));
+    if (holdings->count && store_problem(holdings->store))
+        outcome.failure = access(holdings->folder, W_OK) == 0 ? 0 : errno;
+    bool damaged = cli_given(call, "damaged"), trim = cli_given(call, "cache-size");
+    if (damaged)
+        check_all(&outcome);
+    if (trim && holdings->store)
+        outcome.freed_bytes += inventory_trim(holdings->store, limit);
+    for (size_t i = 0; i < holdings->count; i++) {
+        const struct cached *item = &holdings->items[i];
+        if (trim ? item->in_use && item->kind == STORE_SAMPLES : !damaged)
+            remove_item(&outcome, item);
+    }
+    return report_pruning(&outcome, cli_given(call, "json"), err);
+}
+
+static feedfs_status check_usage(const struct invocation *call, feedfs_error *err)
+{
+    static const struct {
+        const char *option, *action;
+    } own[] = {{"all", "list"}, {"cache-size", "prune"}, {"damaged", "prune"}};
+    const char *action = call->arguments[0];
+    if (strcmp(action, "list") != 0 && strcmp(action, "verify") != 0 && strcmp(action, "prune") != 0)
+        return error_set(err, FEEDFS_ERR_USAGE, "unknown action \"%s\"; use list, verify or prune", action);
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (cli_given(call, own[i].option) && strcmp(action, own[i].action) != 0)
+            return error_set(err, FEEDFS_ERR_USAGE, "--%s goes with `feedfs cache %s`", own[i].option,
+                             own[i].action);
+    if (call->arguments[1] && !call->arguments[1][0])
+        return error_set(err, FEEDFS_ERR_USAGE, "the name of SOURCE is empty");
+    if (call->arguments[1] && cli_given(call, "cache-size"))
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "--cache-size applies to the whole cache, so it takes no SOURCE");
+    return FEEDFS_OK;
+}
+
+static feedfs_status act(const struct invocation *call, struct survey *survey, feedfs_error *err)
+{
+    const char *folder = cli_value(call, "cache-dir"), *source = call->arguments[1];
+    if (source && !path_make_real(source, survey->only))
+        return error_set(err, FEEDFS_ERR_USAGE, "cannot work out the full path of %s", source);
+    struct holdings holdings = {.folder = folder};
+    if (!folder || access(folder, F_OK) == 0 || errno != ENOENT) { /* opening would make a mistyped folder */
+        TRY(store_open(&survey->store, folder, NULL, err));
+        TRY(take_stock(survey, &holdings, err));
+    }
+    if (strcmp(call->arguments[0], "list") == 0)
+        return cache_list(&holdings, cli_given(call, "all"), cli_given(call, "json"), err);
+    if (strcmp(call->arguments[0], "verify") == 0)
+        return verify(&holdings, cli_given(call, "json"), err);
+    return prune(call, &holdings, err);
+}
+
+static feedfs_status run(struct invocation *call, feedfs_error *err)
+{
+    TRY(check_usage(call, err));
+    struct survey survey = {0};
+    feedfs_status status = act(call, &survey, err);
+    store_close(survey.store);
+    text_free(&survey.items);
+    arena_free(&survey.strings);
+    return status;
+}
+
+static const struct cli_option options[] = {
+    {"cache-dir", "DIR", "the cache folder (default: $XDG_CACHE_HOME/feedfs)", 0},
+    {"json", NULL, "print JSON", 0},
+    {"all", NULL, "list: a line for each file", 0},
+    {"cache-size", "SIZE", "prune: only samples, the longest unused first, down to SIZE", 0},
+    {"damaged", NULL, "prune: only what verify would report", 0},
+    {0},
+};
+
+const struct command command_cache = {
+    .name = "cache",
+    .usage = "list|verify|prune [SOURCE]",
+    .summary = "show, check or empty the cache folder",
+    .details = "list shows the indexes, inflated shards, tables and samples that are kept.\n"
+               "verify reads all of them and names the damaged files.\n"
+               "prune removes whatever no running feedfs is using.\n"
+               "With SOURCE, only what was made from the data under it counts.",
+    .example = "feedfs cache list\nfeedfs cache prune old-data/\nfeedfs cache prune --cache-size 50G",
+    .options = options,
+    .run = run,
+};

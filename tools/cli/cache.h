@@ -1,0 +1,30 @@
+/* What the actions of `feedfs cache` share: a list of the things in a cache folder. */
+#ifndef FEEDFS_TOOLS_CLI_CACHE_H
+#define FEEDFS_TOOLS_CLI_CACHE_H
+
+#include "cache/folder.h"
+#include "tools/cli/command.h"
+
+/* An index, an inflated copy, a table, or a folder of samples. */
+struct cached {
+    enum store_kind kind;
+    struct digest key; /* but for samples */
+    const char *path;
+    const char *source; /* "" if it is not known */
+    uint64_t bytes;
+    uint64_t shards, records, samples; /* of samples */
+    time_t modified;
+    bool in_use;
+};
+
+struct holdings {
+    struct store *store; /* NULL if the folder does not exist */
+    const char *folder;
+    struct cached *items; /* by kind, then source */
+    size_t count;
+    uint64_t bytes;
+};
+
+feedfs_status cache_list(const struct holdings *holdings, bool all, bool json, feedfs_error *err);
+
+#endif
