@@ -1,0 +1,200 @@
+/* Decoding fused with a crop against the two run apart, on sound and damaged files. */
+#include <stdio.h>
+
+#include <jpeglib.h>
+#include <png.h>
+#include <webp/encode.h>
+
+#include "codec/image/probe.h"
+#include "tests/unit/step_harness.h"
+
+struct jpeg_style {
+    J_COLOR_SPACE space;
+    int across, down; /* the first component's sampling factors */
+    bool progressive, arithmetic;
+    unsigned restart_interval;
+};
+
+static struct slice make_jpeg(int height, int width, struct jpeg_style style)
+{
+    struct jpeg_compress_struct jpeg;
+    struct jpeg_error_mgr errors;
+    jpeg.err = jpeg_std_error(&errors);
+    jpeg_create_compress(&jpeg);
+    unsigned char *bytes = NULL;
+    unsigned long size = 0;
+    jpeg_mem_dest(&jpeg, &bytes, &size);
+    bool inks = style.space == JCS_CMYK || style.space == JCS_YCCK;
+    jpeg.image_height = height;
+    jpeg.image_width = width;
+    jpeg.input_components = inks ? 4 : style.space == JCS_GRAYSCALE ? 1 : 3;
+    jpeg.in_color_space = inks ? JCS_CMYK : style.space == JCS_GRAYSCALE ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_set_defaults(&jpeg);
+    jpeg_set_colorspace(&jpeg, style.space);
+    jpeg.comp_info[0].h_samp_factor = style.across;
+    jpeg.comp_info[0].v_samp_factor = style.down;
+    if (inks)
+        jpeg.comp_info[3].h_samp_factor = jpeg.comp_info[3].v_samp_factor = 1;
+    jpeg_set_quality(&jpeg, (int)between(50, 100), TRUE);
+    jpeg.restart_interval = style.restart_interval;
+    jpeg.arith_code = style.arithmetic;
+    jpeg.optimize_coding = !style.arithmetic && between(0, 1);
+    if (style.progressive)
+        jpeg_simple_progression(&jpeg);
+    jpeg_start_compress(&jpeg, TRUE);
+    while (jpeg.next_scanline < jpeg.image_height) {
+        JSAMPROW row = noise((size_t)width * jpeg.input_components);
+        jpeg_write_scanlines(&jpeg, &row, 1);
+    }
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    struct slice file = keep(bytes, size);
+    free(bytes);
+    return file;
+}
+
+static struct slice any_jpeg(int height, int width)
+{
+    static const J_COLOR_SPACE spaces[] = {JCS_YCbCr, JCS_YCbCr, JCS_YCbCr, JCS_GRAYSCALE,
+                                           JCS_RGB,   JCS_CMYK,  JCS_YCCK};
+    static const int samplings[][2] = {{1, 1}, {2, 2}, {2, 2}, {2, 1}, {1, 2},
+                                       {4, 1}, {1, 4}, {3, 1}, {3, 2}};
+    const int *sampling = samplings[rng_below(&dice, COUNT_OF(samplings))];
+    struct jpeg_style style = {
+        spaces[rng_below(&dice, COUNT_OF(spaces))], sampling[0], sampling[1], false, false, 0};
+    style.progressive = !between(0, 7);
+    style.arithmetic = !between(0, 15);
+    style.restart_interval = between(0, 3) ? 0 : between(1, 9);
+    return make_jpeg(height, width, style);
+}
+
+static struct slice any_png(int height, int width)
+{
+    png_image image = {
+        .version = PNG_IMAGE_VERSION, .width = width, .height = height, .format = between(0, 3)};
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+    uint8_t *bytes = noise(size);
+    assert_true(png_image_write_to_memory(&image, bytes, &size, 0, noise(PNG_IMAGE_SIZE(image)), 0, NULL));
+    return keep(bytes, size);
+}
+
+static struct slice any_webp(int height, int width)
+{
+    uint8_t *bytes, *pixels = noise((size_t)height * width * 3);
+    size_t size = WebPEncodeRGB(pixels, width, height, width * 3, 80, &bytes);
+    struct slice file = keep(bytes, size);
+    WebPFree(bytes);
+    return file;
+}
+
+static struct slice any_file(int largest)
+{
+    int height = (int)between(1, largest), width = (int)between(1, largest);
+    int64_t kind = between(0, 19);
+    return (kind > 2 ? any_jpeg : kind ? any_png : any_webp)(height, width);
+}
+
+static struct program *decode_and(struct spec_step geometry)
+{
+    struct program *program = new_program(NULL, 0);
+    int64_t channels = (int64_t[]){1, 3, 3, 4}[between(0, 3)];
+    add_step(program, compile_decode_image,
+             (struct spec_step){.kind = STEP_DECODE_IMAGE, .channels = channels, .fast_dct = between(0, 1)});
+    add_step(program, compile_geometry, geometry);
+    assert_int_equal(compile_picture_finish(program, &(struct picture_finish){.dtype = FEEDFS_UINT8}, NULL),
+                     FEEDFS_OK);
+    return program;
+}
+
+static struct program *decode_and_any_crop(void)
+{
+    struct spec_step crop = {.kind = STEP_CENTER_CROP, .area = {0.001, 1}, .ratio = {0.2, 5}};
+    crop.kind = (enum step_kind[]){STEP_CENTER_CROP, STEP_RANDOM_CROP, STEP_RANDOM_CROP,
+                                   STEP_RANDOM_RESIZED_CROP}[between(0, 3)];
+    for (int axis = 0; axis < 2; axis++)
+        crop.size[axis] = between(1, between(0, 1) ? 4 : 40);
+    crop.padding = crop.kind == STEP_RANDOM_CROP && between(0, 1) ? between(1, 9) : 0;
+    struct program *program = decode_and(crop);
+    assert_non_null(program->ops[0].run_for_next);
+    return program;
+}
+
+static feedfs_status compare_fused(struct slice file)
+{
+    struct program *program = decode_and_any_crop();
+    uint64_t key = rng_next(&dice);
+    struct outcome apart = run_program(program, file, (struct way){.draw_key = key});
+    assert_same_outcome(apart, run_program(program, file, (struct way){.draw_key = key, .fused = true}));
+    if (apart.status == FEEDFS_OK)
+        assert_int_equal(run_program(program, file, (struct way){.shapes_only = true}).count, apart.count);
+    return apart.status;
+}
+
+static void fused_crop_equals_full_decode(void **state)
+{
+    size_t decoded = 0;
+    for (int round = 0; round < 500; round++, forget(state)) {
+        struct slice file = any_file(110);
+        for (int crop = 0; crop < 6; crop++)
+            decoded += compare_fused(file) == FEEDFS_OK;
+    }
+    assert_in_range(decoded, 2400, 2999); /* some pictures are too small for their crop */
+}
+
+static void damage_gives_the_same_outcome_whatever_the_crop(void **state)
+{
+    size_t outcomes[FEEDFS_ERR_DATA + 1] = {0};
+    for (int round = 0; round < 300; round++, forget(state)) {
+        struct slice sound = any_file(60);
+        for (int trial = 0; trial < 10; trial++) {
+            struct slice file = damaged(sound);
+            struct picture_info info;
+            if (picture_probe(&info, file, NULL) == FEEDFS_OK && info.height * info.width > 1 << 16)
+                continue;
+            feedfs_status status = compare_fused(file);
+            assert_in_range(status, FEEDFS_OK, FEEDFS_ERR_DATA);
+            outcomes[status]++;
+        }
+    }
+    assert_true(outcomes[FEEDFS_OK] > 500 && outcomes[FEEDFS_ERR_DATA] > 500);
+}
+
+static void a_jpeg_cut_anywhere_is_refused_though_the_crop_comes_before_the_cut(void **state)
+{
+    (void)state;
+    struct program *program = decode_and((struct spec_step){.kind = STEP_CENTER_CROP, .size = {1, 1}});
+    for (int progressive = 0; progressive < 2; progressive++) {
+        struct slice file = make_jpeg(64, 8, (struct jpeg_style){JCS_YCbCr, 2, 2, progressive, false, 2});
+        assert_int_equal(run_program(program, file, (struct way){.fused = true}).status, FEEDFS_OK);
+        while (--file.size >= 3)
+            assert_string_equal(run_program(program, file, (struct way){.fused = true}).err.message,
+                                "the JPEG is truncated");
+    }
+}
+
+static void a_jpeg_with_endless_scans_is_refused(void **state)
+{
+    (void)state;
+    struct slice file = make_jpeg(8, 8, (struct jpeg_style){JCS_GRAYSCALE, 1, 1, true, false, 0});
+    struct text longer = {0};
+    text_append(&longer, file.data, file.size - 2);
+    for (int scan = 0; scan < MAX_JPEG_SCANS; scan++)
+        text_append(&longer, "\xff\xda\x00\x08\x01\x01\x00\x01\x3f\x00", 10);
+    text_append(&longer, "\xff\xd9", 2);
+    struct program *program = decode_and((struct spec_step){.kind = STEP_CENTER_CROP, .size = {1, 1}});
+    assert_string_equal(run_program(program, text_slice(&longer), (struct way){0}).err.message,
+                        "the JPEG is past the limit of 500 scans");
+    text_free(&longer);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(fused_crop_equals_full_decode, forget),
+        cmocka_unit_test_teardown(damage_gives_the_same_outcome_whatever_the_crop, forget),
+        cmocka_unit_test_teardown(a_jpeg_cut_anywhere_is_refused_though_the_crop_comes_before_the_cut,
+                                  forget),
+        cmocka_unit_test_teardown(a_jpeg_with_endless_scans_is_refused, forget),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
