@@ -78,17 +78,15 @@ static feedfs_status decode(const struct op *op, struct value *value, struct run
     return decode_all(op, NULL, value, run);
 }
 
-static feedfs_status decode_and_crop(const struct op *op, struct value *value, struct run *run)
+static feedfs_status decode_for_crop(const struct op *op, struct value *value, struct run *run)
 {
-    const struct op *crop = op + 1;
-    TRY(decode_all(op, crop, value, run));
-    return crop->run(crop, value, run);
+    return decode_all(op, op + 1, value, run);
 }
 
 void program_fuse_crop(struct program *program)
 {
     if (program->op_count >= 2 && program->ops[program->op_count - 2].run == decode)
-        program->ops[program->op_count - 2].run_with_next = decode_and_crop;
+        program->ops[program->op_count - 2].run_for_next = decode_for_crop;
 }
 
 /* One color picture outvotes any number of grey ones, since grey widens to color without loss. */

@@ -91,28 +91,24 @@ static AVX2 void filter_grey(int16_t *dst, const int16_t *src, struct row_filter
 }
 
 /* A shuffle that takes these eight int16s from each half. */
-INLINE __m256i word_order(const int words[8])
+INLINE __m256i word_order(int a, int b, int c, int d, int e, int f, int g, int h)
 {
-    uint16_t bytes[8];
-    for (int i = 0; i < 8; i++)
-        bytes[i] = 0x0100 + 0x0202 * words[i];
-    return load_halves(bytes, bytes);
+    __m256i words = _mm256_broadcastsi128_si256(_mm_setr_epi16(a, b, c, d, e, f, g, h));
+    return _mm256_add_epi16(_mm256_mullo_epi16(words, _mm256_set1_epi16(0x0202)), _mm256_set1_epi16(0x0100));
 }
 
-/* Sum k holds the channels of pixel k in its low half, and those of pixel k + 4 in its high half. */
-INLINE void filter_color(int16_t *dst, const int16_t *src, struct row_filter filter, size_t pairs)
+/* Sum k holds the `n` channels of pixel k in its low half, and those of pixel k + 4 in its high half. */
+INLINE void filter_color(int16_t *dst, const int16_t *src, struct row_filter filter, int n, size_t pairs)
 {
-    int n = (int)filter.channels;
-    __m256i interleave = word_order((const int[]){0, n, 1, n + 1, 2, n + 2, 3, n + 3});
-    int kept[8];
-    for (int i = 0; i < 8; i++)
-        kept[i] = (i < n ? i : i - n + 4) % 8;
-    __m256i close_gaps = word_order(kept);
-    size_t two_pixels = 2 * filter.channels;
+    __m256i interleave = word_order(0, n, 1, n + 1, 2, n + 2, 3, n + 3);
+    __m256i close_gaps = n == 2   ? word_order(0, 1, 4, 5, 0, 0, 0, 0)
+                         : n == 3 ? word_order(0, 1, 2, 4, 5, 6, 0, 0)
+                                  : word_order(0, 1, 2, 3, 4, 5, 6, 7);
+    size_t two_pixels = 2 * (size_t)n;
     for (size_t x = 0; x < filter.width; x += 8, dst += 4 * two_pixels) {
         const uint32_t *starts = filter.starts + x;
         __m256i sum0 = _mm256_set1_epi32(WEIGHT_ONE / 2), sum1 = sum0, sum2 = sum0, sum3 = sum0;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (size_t pair = 0; pair < pairs; pair++) {
             const int16_t *inputs = src + pair * two_pixels;
             __m256i weights = load(filter.weights + 2 * (pair * filter.width + x));
@@ -139,12 +135,18 @@ static AVX2 void filter_row(int16_t *dst, const int16_t *src, const struct row_f
 {
     if (filter->channels == 1)
         filter_grey(dst, src, *filter);
+    else if (filter->channels != 3)
+        filter_color(dst, src, *filter, (int)filter->channels, filter->pairs);
     else if (filter->pairs == 1)
-        filter_color(dst, src, *filter, 1);
+        filter_color(dst, src, *filter, 3, 1);
     else if (filter->pairs == 2)
-        filter_color(dst, src, *filter, 2);
+        filter_color(dst, src, *filter, 3, 2);
+    else if (filter->pairs == 3)
+        filter_color(dst, src, *filter, 3, 3);
+    else if (filter->pairs == 4)
+        filter_color(dst, src, *filter, 3, 4);
     else
-        filter_color(dst, src, *filter, filter->pairs);
+        filter_color(dst, src, *filter, 3, filter->pairs);
 }
 
 static AVX2 void narrow(uint8_t *dst, const int16_t *src, size_t count)

@@ -25,14 +25,13 @@ feedfs_status tensor_blame(const struct plan_tensor *tensor, feedfs_status statu
 static feedfs_status run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
                              struct value *value, struct run *run)
 {
-    for (size_t i = from; i < to;) {
+    for (size_t i = from; i < to; i++) {
         const struct op *op = &tensor->ops[i];
-        bool fused = op->run_with_next && i + 1 < to && !run->shapes_only;
-        i += 1 + fused;
+        bool last = i + 1 == to;
         if (run->shapes_only && op->flags & OP_SAME_SHAPE)
             continue;
-        run->destination = i == to ? destination : NULL;
-        feedfs_status status = (fused ? op->run_with_next : op->run)(op, value, run);
+        run->destination = last ? destination : NULL;
+        feedfs_status status = (op->run_for_next && !last ? op->run_for_next : op->run)(op, value, run);
         if (UNLIKELY(status != FEEDFS_OK)) {
             if (op->step)
                 error_prefix(run->err, "%s", step_name(op->step->kind));

@@ -65,9 +65,9 @@ typedef feedfs_status op_function(const struct op *op, struct value *value, stru
 
 struct op {
     op_function *run;
-    /* If set, does the work of this op and the next in one go, with the same result and errors. It is used
-     * whenever the cache does not want the value between them. */
-    op_function *run_with_next;
+    /* If set, stands in for `run` when only the next op will see the result, and may leave out what that op
+     * does not read. Its errors are those of `run`. */
+    op_function *run_for_next;
     const void *args;
     const struct spec_step *step; /* NULL for an op that no step asked for */
     struct type in, out;
