@@ -6,6 +6,26 @@ static bool has_mark(struct slice file, size_t at, const char *mark)
     return file.size >= at + size && memcmp(file.data + at, mark, size) == 0;
 }
 
+static bool is_jpeg(struct slice file)
+{
+    return has_mark(file, 0, "\xff\xd8\xff");
+}
+
+static bool is_png(struct slice file)
+{
+    return has_mark(file, 0, "\x89PNG\r\n\x1a\n");
+}
+
+static bool is_webp(struct slice file)
+{
+    return has_mark(file, 0, "RIFF") && has_mark(file, 8, "WEBP");
+}
+
+bool picture_is_marked(struct slice file)
+{
+    return is_jpeg(file) || is_png(file) || is_webp(file);
+}
+
 static feedfs_status refuse_format(struct slice file, feedfs_error *err)
 {
     static const struct {
@@ -23,11 +43,11 @@ static feedfs_status refuse_format(struct slice file, feedfs_error *err)
 
 feedfs_status picture_probe(struct picture_info *info, struct slice file, feedfs_error *err)
 {
-    if (has_mark(file, 0, "\xff\xd8\xff"))
+    if (is_jpeg(file))
         TRY(jpeg_file_probe(info, file, err));
-    else if (has_mark(file, 0, "\x89PNG\r\n\x1a\n"))
+    else if (is_png(file))
         TRY(png_file_probe(info, file, err));
-    else if (has_mark(file, 0, "RIFF") && has_mark(file, 8, "WEBP"))
+    else if (is_webp(file))
         TRY(webp_file_probe(info, file, err));
     else
         return refuse_format(file, err);

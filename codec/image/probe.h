@@ -14,6 +14,9 @@ struct picture_info {
     bool has_palette;
 };
 
+/* Whether it starts as a picture of one of these formats does. */
+bool picture_is_marked(struct slice file);
+
 /* Reads only the header. Anything that is not a picture which can be decoded is FEEDFS_ERR_DATA. */
 feedfs_status picture_probe(struct picture_info *info, struct slice file, feedfs_error *err);
 

@@ -8,6 +8,7 @@
 struct parser {
     const char *origin, *folder;
     const char *view, *tensor, *step; /* being read, or NULL: a line alone says little in one-line JSON */
+    bool without_vocabularies;
     struct loaded_vocabulary *vocabularies;
     struct arena *memory; /* the spec's; it holds the nodes too */
     feedfs_error *err;

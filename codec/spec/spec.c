@@ -64,6 +64,7 @@ feedfs_status spec_parse(struct spec **out, struct slice text, const char *origi
     if (!spec)
         return error_nomem(err);
     struct parser parser = {.folder = folder, .memory = &spec->memory, .err = err};
+    parser.without_vocabularies = overrides && overrides->without_vocabularies;
     parser.origin = arena_copy(&spec->memory, origin, strlen(origin));
     feedfs_status status = parser.origin ? read_spec(&parser, text, overrides, spec) : error_nomem(err);
     if (status == FEEDFS_OK)

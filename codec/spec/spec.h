@@ -176,6 +176,7 @@ struct spec_overrides {
     uint64_t batch_size; /* 0 leaves it */
     bool has_seed;
     uint64_t seed;
+    bool without_vocabularies; /* leaves them NULL: for writing one that the spec names already */
 };
 
 /* `origin` names the text in messages. Vocabulary files are read relative to `folder`. */

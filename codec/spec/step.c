@@ -116,7 +116,9 @@ static feedfs_status read_vocabulary(struct parser *parser, const struct field *
         return field_refuse(parser, field->name, node, "the name of a file with one entry a line");
     step->vocabulary_file = node_string(node);
     step->vocabulary_path = absolute_path(parser, step->vocabulary_file);
-    return step->vocabulary_path ? load_vocabulary(parser, step, node->line) : error_nomem(parser->err);
+    if (!step->vocabulary_path)
+        return error_nomem(parser->err);
+    return parser->without_vocabularies ? FEEDFS_OK : load_vocabulary(parser, step, node->line);
 }
 
 static void print_vocabulary(const struct field *field, const void *owner, struct text *out)

@@ -1,0 +1,127 @@
+#include "fs/infer/census.h"
+
+#include <stdio.h>
+
+#include "codec/decimal.h"
+#include "fs/infer/pass.h"
+
+#define VALUES "values"
+#define CENSUS_BATCH_SIZE 2048
+#define FILTER_NAME_SIZE 32
+
+struct census {
+    struct string_map *counts;
+    struct slice feature;
+};
+
+static feedfs_status count_value(struct census *census, struct slice value, feedfs_error *err)
+{
+    uint64_t *count = string_map_add(census->counts, value, sizeof *count);
+    if (!count)
+        return error_nomem(err);
+    ++*count;
+    return FEEDFS_OK;
+}
+
+static feedfs_status count_batch(void *context, const struct batch_file *file, const uint8_t *bytes,
+                                 feedfs_error *err)
+{
+    struct census *census = context;
+    const struct file_tensor *values = batch_file_find(file, VALUES);
+    const uint8_t *data = bytes + values->offset;
+    if (values->dtype == FEEDFS_INT64) {
+        uint8_t digits[DECIMAL_SIZE];
+        for (uint64_t at = 0; at < values->size; at += sizeof(int64_t))
+            TRY(count_value(census, decimal_signed(digits, (int64_t)load_u64(data + at)), err));
+        return FEEDFS_OK;
+    }
+    if (values->dtype != FEEDFS_UINT8)
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "feature \"%.*s\" holds no strings or integers; for floats, use `bucketize`",
+                         (int)census->feature.size, census->feature.data);
+    const struct file_tensor *strings = batch_file_find(file, VALUES ".offsets3");
+    if (!strings)
+        strings = batch_file_find(file, VALUES ".offsets2");
+    const int64_t *offsets = (const void *)(bytes + strings->offset);
+    for (uint64_t i = 0; i + 1 < strings->shape[0]; i++)
+        TRY(count_value(census, (struct slice){data + offsets[i], offsets[i + 1] - offsets[i]}, err));
+    return FEEDFS_OK;
+}
+
+/* A filter needs only its tensor's lengths, which are settled before any `lookup`. */
+static struct spec_tensor for_filter(struct spec_tensor tensor, const char *name)
+{
+    tensor.name = name;
+    for (size_t i = 0; i < tensor.step_count; i++) {
+        if (tensor.steps[i].kind == STEP_LOOKUP) {
+            tensor.step_count = i;
+            tensor.has_dtype = tensor.pad.given = false;
+        }
+    }
+    return tensor;
+}
+
+/* The view's choice of records, with the feature as its tensor. */
+static bool write_spec(struct text *yaml, struct slice feature, bool in_lists, const struct spec_view *chosen,
+                       struct arena *memory)
+{
+    struct spec_view view = {.name = "all", .batch_size = CENSUS_BATCH_SIZE, .epochs = 1};
+    if (chosen) {
+        view.name = chosen->name;
+        view.files = chosen->files;
+        view.file_count = chosen->file_count;
+        view.split = chosen->split;
+        view.skip_errors = chosen->skip_errors;
+        view.max_skipped = chosen->max_skipped;
+        view.filter_count = chosen->filter_count;
+    }
+    struct spec_tensor *tensors = arena_zeroed(memory, view.filter_count + 1, sizeof *tensors);
+    struct spec_filter *filters = arena_zeroed(memory, view.filter_count, sizeof *filters);
+    char *name = arena_zeroed(memory, view.filter_count, FILTER_NAME_SIZE);
+    if (!tensors || !filters || !name)
+        return false;
+    tensors[0] = (struct spec_tensor){.name = VALUES,
+                                      .from = &feature,
+                                      .from_count = 1,
+                                      .feature_list = in_lists,
+                                      .shape = {1, {DIM_RAGGED}}};
+    for (size_t i = 0; i < view.filter_count; i++, name += FILTER_NAME_SIZE) {
+        snprintf(name, FILTER_NAME_SIZE, "filter%zu", i);
+        filters[i] = chosen->filters[i];
+        tensors[i + 1] = for_filter(chosen->tensors[filters[i].tensor], name);
+        filters[i].tensor = i + 1;
+    }
+    view.tensors = tensors;
+    view.tensor_count = view.filter_count + 1;
+    view.filters = filters;
+    spec_print(&(struct spec){.views = &view, .view_count = 1}, yaml);
+    return !yaml->failed;
+}
+
+static feedfs_status take_from(struct census *census, bool in_lists, const struct spec_view *view,
+                               const struct engine_options *options, feedfs_error *err)
+{
+    struct text yaml = {0};
+    struct arena memory = {0};
+    feedfs_status status =
+        write_spec(&yaml, census->feature, in_lists, view, &memory)
+            ? pass_run(&(struct pass){yaml.data, "counting", count_batch, census}, options, err)
+            : error_nomem(err);
+    arena_free(&memory);
+    text_free(&yaml);
+    return status;
+}
+
+feedfs_status census_take(struct string_map *counts, struct slice feature, const struct spec_view *view,
+                          const struct engine_options *options, feedfs_error *err)
+{
+    struct census census = {counts, feature};
+    feedfs_status status = take_from(&census, false, view, options, err);
+    if (status != FEEDFS_ERR_SPEC)
+        return status;
+    feedfs_error second;
+    status = take_from(&census, true, view, options, &second);
+    if (status != FEEDFS_OK && status != FEEDFS_ERR_SPEC && err)
+        *err = second;
+    return status;
+}

@@ -1,0 +1,44 @@
+/* How one feature becomes a tensor. Whatever is chosen fits every record that is not damaged. */
+#ifndef FEEDFS_FS_INFER_CHOICE_H
+#define FEEDFS_FS_INFER_CHOICE_H
+
+#include "fs/infer/survey.h"
+#include "fs/infer/tfds.h"
+
+struct choice {
+    struct feature_key key;
+    const char *name; /* the tensor's */
+    bool left_out;
+    bool can_be_optional; /* records lack it at times, and its type is plain without any that has it */
+    bool optional;
+    struct spec_shape shape;
+    const char *fallback; /* YAML, or NULL */
+    struct text steps;    /* YAML, without the brackets */
+    bool has_dtype;
+    feedfs_dtype dtype;
+    struct text advice; /* lines, for comments */
+    struct text warning;
+    uint64_t row_bytes; /* roughly */
+
+    size_t lanes;          /* how many means it would be normalized with; 0 if it is no measurement */
+    struct text mean, std; /* YAML, once they are measured */
+};
+
+/* Fills a choice that has only its key. `records` is how many could have had the feature, and `claim` may be
+ * NULL. */
+void choice_make(struct choice *choice, const struct column *column, uint64_t records,
+                 const struct tfds_feature *claim);
+
+/* Whether an allocation failed. */
+bool choice_failed(const struct choice *choice);
+void choice_free(struct choice *choice);
+
+/* For a feature of strings whose `shape` is chosen: adds the steps that decode them. */
+void choice_decode(struct choice *choice, const struct contents *contents, const struct tfds_feature *claim);
+
+/* Whether lengths of so many `unit`s fit the claimed shape, which is then one that a spec can give. */
+bool shape_fits(const struct spec_shape *shape, const struct span *lengths, uint64_t unit);
+
+size_t shape_lanes(const struct spec_shape *shape);
+
+#endif

@@ -1,0 +1,83 @@
+#include "fs/infer/contents.h"
+
+#include "codec/image/probe.h"
+#include "codec/steps/tensor_proto.h"
+#include "codec/steps/wav.h"
+
+#define TEXT_SAMPLE 128
+#define TENSOR_DTYPE_TAG 0x08
+
+static bool is_binary(struct slice string)
+{
+    for (size_t i = 0; i < string.size && i < TEXT_SAMPLE; i++) {
+        if (string.data[i] < ' ' && (string.data[i] < '\t' || string.data[i] > '\r'))
+            return true;
+    }
+    return false;
+}
+
+static bool starts_as_zlib(struct slice string)
+{
+    return string.size >= 8 && string.data[0] == 0x78 && (string.data[0] << 8 | string.data[1]) % 31 == 0;
+}
+
+static void add_picture(struct contents *contents, struct slice string)
+{
+    struct picture_info info;
+    if (picture_probe(&info, string, NULL) != FEEDFS_OK) {
+        contents->pictures.broken++;
+        return;
+    }
+    span_add(&contents->pictures.heights, info.height);
+    span_add(&contents->pictures.widths, info.width);
+    span_add(&contents->pictures.channels, info.channels);
+    span_add(&contents->pictures.depths, info.depth);
+    contents->pictures.palettes += info.has_palette;
+}
+
+static void add_tensor(struct contents *contents, struct slice string)
+{
+    struct tensor_proto tensor;
+    if (tensor_proto_probe(&tensor, string, NULL) != FEEDFS_OK)
+        return;
+    span_add(&contents->tensors.dtypes, tensor.dtype);
+    span_add(&contents->tensors.ranks, tensor.rank);
+    for (int axis = 0; axis < tensor.rank; axis++)
+        span_add(&contents->tensors.dims[axis], tensor.dims[axis]);
+    contents->tensors.convincing += tensor.content.size > 0 || (string.size > 6 && string.data[2] == 0x12);
+}
+
+void contents_add(struct contents *contents, struct slice string)
+{
+    struct wav wav;
+    span_add(&contents->sizes, string.size);
+    if (!is_binary(string) && !picture_is_marked(string))
+        return;
+    contents->binary++;
+    contents->zlib += starts_as_zlib(string);
+    if (picture_is_marked(string))
+        add_picture(contents, string);
+    else if (string.data[0] == 'R' && wav_probe(&wav, string, NULL) == FEEDFS_OK)
+        span_add(&contents->wav_channels, wav.channels);
+    else if (string.data[0] == TENSOR_DTYPE_TAG)
+        add_tensor(contents, string);
+}
+
+void contents_merge(struct contents *contents, const struct contents *other)
+{
+    span_merge(&contents->sizes, other->sizes);
+    contents->binary += other->binary;
+    contents->zlib += other->zlib;
+    span_merge(&contents->pictures.heights, other->pictures.heights);
+    span_merge(&contents->pictures.widths, other->pictures.widths);
+    span_merge(&contents->pictures.channels, other->pictures.channels);
+    span_merge(&contents->pictures.depths, other->pictures.depths);
+    contents->pictures.palettes += other->pictures.palettes;
+    contents->pictures.broken += other->pictures.broken;
+    span_merge(&contents->wav_channels, other->wav_channels);
+    span_merge(&contents->tensors.dtypes, other->tensors.dtypes);
+    span_merge(&contents->tensors.ranks, other->tensors.ranks);
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        span_merge(&contents->tensors.dims[axis], other->tensors.dims[axis]);
+    contents->tensors.convincing += other->tensors.convincing;
+}

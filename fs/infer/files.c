@@ -1,0 +1,132 @@
+/* Writes each view's `files`: as few patterns as name exactly its shards. The source itself says what a
+ * pattern names, so the spec cannot mean anything else when it is read. */
+#include <stdlib.h>
+
+#include "codec/spec/scalar.h"
+#include "fs/infer/inference.h"
+
+static bool matters(const struct shard *shard)
+{
+    return shard->records > 0 || shard->damage;
+}
+
+static bool same_shards(struct shard_list found, struct shard_list wanted)
+{
+    size_t matched = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        if (!matters(found.shards[i]))
+            continue;
+        if (matched == wanted.count || strcmp(found.shards[i]->name, wanted.shards[matched++]->name) != 0)
+            return false;
+    }
+    return matched == wanted.count;
+}
+
+static void add_literal(struct text *pattern, const char *name, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (strchr("*?[\\", name[i]))
+            text_add(pattern, "\\");
+        text_append(pattern, &name[i], 1);
+    }
+}
+
+static bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* START*END, from what all the names share, without the digits of their numbers. */
+static void write_pattern(struct text *pattern, struct shard_list run, bool with_end)
+{
+    const char *first = run.shards[0]->name;
+    size_t size = strlen(first), start = size, end = size - path_folder_size(first);
+    for (size_t i = 1; i < run.count; i++) {
+        const char *name = run.shards[i]->name;
+        size_t other = strlen(name), same = 0;
+        while (same < start && name[same] == first[same])
+            same++;
+        start = same;
+        for (same = 0;
+             same < end && same < other - start && name[other - 1 - same] == first[size - 1 - same];)
+            same++;
+        end = same;
+    }
+    end = with_end ? min_u64(end, size - start) : 0;
+    while (run.count > 1 && start > 0 &&
+           (strchr("0123456789", first[start - 1]) || continues_character(first[start])))
+        start--;
+    while (end > 0 && (strchr("0123456789", first[size - end]) || continues_character(first[size - end])))
+        end--;
+    add_literal(pattern, first, start);
+    for (const char *at = first + start; at; at = strchr(at + 1, '/'))
+        text_add(pattern, run.count == 1 ? "" : at == first + start ? "*" : "/*");
+    add_literal(pattern, first + size - end, end);
+}
+
+/* Adds the pattern to the group's files if it names the run and nothing else. */
+static feedfs_status try_pattern(struct inference *inference, struct group *group, struct shard_list run,
+                                 bool with_end, bool *taken, feedfs_error *err)
+{
+    struct text pattern = {0};
+    struct shard_list found = {0};
+    feedfs_error cause = {.status = FEEDFS_ERR_NOMEM, .message = "out of memory"};
+    write_pattern(&pattern, run, with_end);
+    const char *string = pattern.data;
+    feedfs_status status =
+        pattern.failed ? FEEDFS_ERR_NOMEM : source_select(inference->source, &string, 1, &found, &cause);
+    *taken = status == FEEDFS_OK && same_shards(found, run);
+    if (*taken) {
+        text_add(&group->files, group->file_count++ ? "\n" : "");
+        scalar_print_text(&group->files, text_slice(&pattern));
+    }
+    if (status == FEEDFS_OK)
+        free((void *)found.shards);
+    text_free(&pattern);
+    if (status == FEEDFS_ERR_NOMEM || status == FEEDFS_ERR_STOPPED)
+        return error_set(err, status, "%s", cause.message);
+    return FEEDFS_OK;
+}
+
+enum closeness { ANY_SHARDS, SAME_FOLDER, SIBLINGS, ONE_SHARD };
+
+static bool are_close(const char *a, const char *b, enum closeness closeness)
+{
+    size_t folder = path_folder_size(a);
+    bool same_folder = folder == path_folder_size(b) && memcmp(a, b, folder) == 0;
+    return closeness == SAME_FOLDER ? same_folder : closeness == SIBLINGS && paths_are_siblings(a, b);
+}
+
+static feedfs_status name_run(struct inference *inference, struct group *group, struct shard_list run,
+                              enum closeness closeness, feedfs_error *err)
+{
+    bool taken;
+    TRY(try_pattern(inference, group, run, false, &taken, err));
+    if (!taken)
+        TRY(try_pattern(inference, group, run, true, &taken, err));
+    if (taken)
+        return FEEDFS_OK;
+    if (run.count == 1)
+        return error_set(err, FEEDFS_ERR_DATA, "%s: no pattern names just this file; rename it",
+                         run.shards[0]->name);
+    for (size_t first = 0, end; first < run.count; first = end) {
+        for (end = first + 1;
+             end < run.count && are_close(run.shards[first]->name, run.shards[end]->name, closeness + 1);)
+            end++;
+        TRY(name_run(inference, group, (struct shard_list){run.shards + first, end - first}, closeness + 1,
+                     err));
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status inference_name_files(struct inference *inference, feedfs_error *err)
+{
+    for (struct group *group = inference->groups; group; group = group->next) {
+        /* A split keeps its pattern, so that a saved spec stays right when another split arrives. */
+        if (group->split.name.size > 0 || !same_shards(inference->shards, group->shards))
+            TRY(name_run(inference, group, group->shards, ANY_SHARDS, err));
+        if (group->files.failed)
+            return error_nomem(err);
+    }
+    return FEEDFS_OK;
+}

@@ -1,0 +1,311 @@
+/* Sorts shards into the groups that become views, and names them. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "codec/spec/parts.h"
+#include "codec/spec/scalar.h"
+#include "fs/infer/inference.h"
+#include "fs/infer/scan.h"
+
+#define LONGEST_NAME 60
+
+struct grouping {
+    struct inference *inference;
+    size_t group_count;
+    struct shard_list foreign; /* TFRecords of other messages */
+    struct shard_list blank;   /* with records or damage, but nothing that tells where they belong */
+};
+
+static feedfs_status append_shard(struct shard_list *list, struct shard *shard, feedfs_error *err)
+{
+    if ((list->count & (list->count - 1)) == 0) {
+        void *grown = reallocarray((void *)list->shards, max_u64(2 * list->count, 1), sizeof(struct shard *));
+        if (!grown)
+            return error_nomem(err);
+        list->shards = (struct shard **)grown;
+    }
+    list->shards[list->count++] = shard;
+    return FEEDFS_OK;
+}
+
+static const struct tfds *metadata_of(const struct inference *inference, const struct shard *shard)
+{
+    return string_map_find(&inference->folders,
+                           (struct slice){(const uint8_t *)shard->name, path_folder_size(shard->name)});
+}
+
+static bool has_claims(const struct tfds *tfds)
+{
+    return tfds->features.count > 0 || tfds->splits.count > 0;
+}
+
+/* One writer's shards stay together however rare their features are. Others must look alike. */
+static bool belongs(const struct group *group, const struct shard *shard, const struct survey *survey)
+{
+    if (paths_are_siblings(group->shards.shards[group->shards.count - 1]->name, shard->name))
+        return !surveys_conflict(survey, &group->survey);
+    return surveys_resemble(survey, &group->survey);
+}
+
+static feedfs_status place_shard(struct grouping *grouping, struct shard *shard, const struct survey *survey,
+                                 struct split *split, feedfs_error *err)
+{
+    struct inference *inference = grouping->inference;
+    const struct tfds *tfds = metadata_of(inference, shard);
+    if (!split_of_path(split, shard->name, tfds))
+        return error_nomem(err);
+    if (!has_claims(tfds))
+        tfds = NULL;
+    struct group **link = &inference->groups;
+    while (*link &&
+           ((*link)->tfds != tfds || !slice_equal(text_slice(&(*link)->split.key), text_slice(&split->key)) ||
+            !belongs(*link, shard, survey)))
+        link = &(*link)->next;
+    if (!*link) {
+        if (survey->records == 0)
+            return error_set(
+                err, FEEDFS_ERR_DATA, "%s%s", shard->damage ? shard->damage->message : shard->name,
+                shard->damage ? "" : ": every record is damaged; restore the file or move it away");
+        if (++grouping->group_count > MAX_VIEWS)
+            return error_set(err, FEEDFS_ERR_DATA,
+                             "the shards fall into more than %d splits and schemas; write a spec", MAX_VIEWS);
+        *link = arena_zeroed(&inference->memory, 1, sizeof **link);
+        if (!*link)
+            return error_nomem(err);
+        **link = (struct group){.split = *split, .tfds = tfds};
+        *split = (struct split){0};
+    }
+    TRY(append_shard(&(*link)->shards, shard, err));
+    return survey_merge(&(*link)->survey, survey, err);
+}
+
+static feedfs_status join_group(struct grouping *grouping, struct shard *shard, const struct survey *survey,
+                                feedfs_error *err)
+{
+    struct split split = {0};
+    feedfs_status status = place_shard(grouping, shard, survey, &split, err);
+    split_free(&split);
+    return status;
+}
+
+static feedfs_status take_shard(void *context, struct shard *shard, const struct survey *survey,
+                                feedfs_error *err)
+{
+    struct grouping *grouping = context;
+    if (2 * survey->foreign > survey->intact)
+        return append_shard(&grouping->foreign, shard, err);
+    if (survey->records > 0)
+        return join_group(grouping, shard, survey, err);
+    return shard->records > 0 || shard->damage ? append_shard(&grouping->blank, shard, err) : FEEDFS_OK;
+}
+
+static bool has_sibling_in_use(const struct inference *inference, const struct shard *shard)
+{
+    for (const struct group *group = inference->groups; group; group = group->next) {
+        for (size_t i = 0; i < group->shards.count; i++) {
+            if (paths_are_siblings(group->shards.shards[i]->name, shard->name))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Beside real data, another message is a side file, unless it is named as one of that data's shards. */
+static feedfs_status judge_foreign(struct grouping *grouping, bool has_values, feedfs_error *err)
+{
+    static const char cause[] = "holds TFRecords, but they are not Examples or SequenceExamples";
+    for (size_t i = 0; i < grouping->foreign.count; i++) {
+        const struct shard *shard = grouping->foreign.shards[i];
+        if (!has_values || has_sibling_in_use(grouping->inference, shard))
+            return error_set(err, FEEDFS_ERR_DATA, "%s %s, the only messages that feedfs reads%s",
+                             shard->name, cause,
+                             has_values ? "; move it away, or write a spec whose `files` leave it out" : "");
+        scalar_print_text(&grouping->inference->warnings, slice_of(shard->name));
+        text_printf(&grouping->inference->warnings, " is left out: it %s\n", cause);
+    }
+    return FEEDFS_OK;
+}
+
+static int compare_shards(const void *a, const void *b)
+{
+    return strcmp((*(struct shard *const *)a)->name, (*(struct shard *const *)b)->name);
+}
+
+static feedfs_status settle_leftovers(struct grouping *grouping, feedfs_error *err)
+{
+    struct inference *inference = grouping->inference;
+    bool has_values = false;
+    for (const struct group *group = inference->groups; group; group = group->next)
+        has_values |= survey_has_values(&group->survey);
+    TRY(judge_foreign(grouping, has_values, err));
+    for (size_t i = 0; i < grouping->blank.count; i++) {
+        struct shard *shard = grouping->blank.shards[i];
+        TRY(join_group(grouping, shard, &(struct survey){.damaged = shard->records}, err));
+    }
+    if (!inference->groups)
+        return error_set(err, FEEDFS_ERR_DATA, "%s holds no records", inference->options->path);
+    if (!has_values)
+        return error_set(err, FEEDFS_ERR_DATA, "%s: no record has a feature with values; are they Examples?",
+                         inference->groups->shards.shards[0]->name);
+    for (struct group *group = inference->groups; group; group = group->next)
+        qsort((void *)group->shards.shards, group->shards.count, sizeof(struct shard *), compare_shards);
+    return FEEDFS_OK;
+}
+
+const char *take_name(struct string_map *taken, const char *name)
+{
+    struct text numbered = {0};
+    uint64_t *repeats = string_map_find(taken, slice_of(name));
+    text_add(&numbered, name);
+    while (repeats && !numbered.failed && string_map_find(taken, text_slice(&numbered))) {
+        numbered.size = 0;
+        text_printf(&numbered, "%s_%" PRIu64, name, ++*repeats + 1);
+    }
+    bool added = !numbered.failed && string_map_add(taken, text_slice(&numbered), sizeof *repeats);
+    text_free(&numbered);
+    return added ? (const char *)taken->entries[taken->count - 1].key.data : NULL;
+}
+
+/* Keeps letters, digits and what is not ASCII, with one '_' for each run of anything else. */
+static void add_name_part(struct text *name, const char *part, size_t size)
+{
+    bool gap = true;
+    for (size_t at = 0, step; at < size && name->size < LONGEST_NAME; at += step ? step : 1) {
+        uint32_t c;
+        step = utf8_decode((struct slice){(const uint8_t *)part + at, size - at}, &c);
+        bool keep = step > 1 ? !utf8_is_control(c) : step == 1 && (isalnum((int)c) || (c == '-' && !gap));
+        if (keep) {
+            text_add(name, gap && name->size ? "_" : "");
+            text_append(name, part + at, step);
+        }
+        gap = !keep;
+    }
+}
+
+/* What the group's paths start with, up to their extension or shard numbers. */
+static void add_stem(struct text *name, const struct group *group)
+{
+    const char *first = group->shards.shards[0]->name,
+               *last = group->shards.shards[group->shards.count - 1]->name;
+    size_t folder = path_folder_size(first), size = 0;
+    while (first[size] && first[size] == last[size] && (size <= folder || first[size] != '.') &&
+           (size <= folder || first[size] != '-' || strspn(first + size + 1, "0123456789") < 3))
+        size++;
+    while (first[size] != last[size] && size > 0 && strchr("0123456789-", first[size - 1]))
+        size--;
+    add_name_part(name, first, size);
+}
+
+static feedfs_status name_group(struct inference *inference, struct group *group, feedfs_error *err)
+{
+    bool has_namesake = false;
+    for (const struct group *other = inference->groups; other; other = other->next)
+        has_namesake |=
+            other != group && slice_equal(text_slice(&other->split.name), text_slice(&group->split.name));
+    const char *split = text_string(&group->split.name);
+    struct text name = {0};
+    if (has_namesake || (!*split && inference->groups->next))
+        add_stem(&name, group);
+    if (!strcasestr(text_string(&name), split)) {
+        struct text part = {0};
+        add_name_part(&part, split, strlen(split));
+        text_printf(&name, "%s%s", name.size ? "_" : "", text_string(&part));
+        text_free(&part);
+    }
+    if (spec_view_name_fault(text_slice(&name))) {
+        name.size = 0;
+        text_add(&name, inference->groups->next ? "other" : "all");
+    }
+    group->name = name.failed ? NULL : take_name(&inference->names, name.data);
+    text_free(&name);
+    return group->name ? FEEDFS_OK : error_nomem(err);
+}
+
+static struct slice contents_key(const struct shard *shard)
+{
+    return (struct slice){(const uint8_t *)&shard->contents, sizeof shard->contents};
+}
+
+static bool remember(struct string_map *map, struct slice key, const struct shard *shard)
+{
+    const char **name = (const char **)string_map_add(map, key, sizeof *name);
+    if (name)
+        *name = shard->name;
+    return name;
+}
+
+/* A copy has the same records as a plain shard, or its name with one more extension. */
+static void warn_if_copy(struct inference *inference, const struct string_map *plain,
+                         const struct shard *shard)
+{
+    const char *dot = strrchr(shard->name, '.');
+    const char *const *original = (const char *const *)string_map_find(plain, contents_key(shard));
+    if (!original && dot)
+        original = (const char *const *)string_map_find(
+            plain, (struct slice){(const uint8_t *)shard->name, dot - shard->name});
+    if (!original)
+        return;
+    scalar_print_text(&inference->warnings, slice_of(shard->name));
+    text_add(&inference->warnings, " looks like a compressed copy of ");
+    scalar_print_text(&inference->warnings, slice_of(*original));
+    text_add(&inference->warnings, ", so those records come twice; remove one, or leave it out of `files`\n");
+}
+
+static feedfs_status warn_of_copies(struct inference *inference, feedfs_error *err)
+{
+    struct string_map plain = {0};
+    bool fine = true;
+    for (size_t i = 0; i < inference->shards.count && fine; i++) {
+        const struct shard *shard = inference->shards.shards[i];
+        if (!shard->compressed && shard->records > 0)
+            fine = remember(&plain, contents_key(shard), shard) &&
+                   remember(&plain, slice_of(shard->name), shard);
+    }
+    for (size_t i = 0; i < inference->shards.count && fine; i++) {
+        if (inference->shards.shards[i]->compressed)
+            warn_if_copy(inference, &plain, inference->shards.shards[i]);
+    }
+    string_map_free(&plain);
+    return fine ? FEEDFS_OK : error_nomem(err);
+}
+
+static void check_claimed_records(struct inference *inference, const struct group *group)
+{
+    const uint64_t *claimed =
+        group->tfds ? string_map_find(&group->tfds->splits, text_slice(&group->split.name)) : NULL;
+    uint64_t found = group->survey.records + group->survey.damaged;
+    if (claimed && *claimed && *claimed != found)
+        text_printf(&inference->warnings,
+                    "view %s has %" PRIu64 " records, but dataset_info.json counts %" PRIu64
+                    "; are shards missing?\n",
+                    group->name, found, *claimed);
+}
+
+feedfs_status inference_group(struct inference *inference, feedfs_error *err)
+{
+    bool has_dtypes = false;
+    for (size_t i = 0; i < inference->folders.count; i++) {
+        const struct string_entry *folder = &inference->folders.entries[i];
+        const struct tfds *tfds = folder->value;
+        has_dtypes |= tfds->features.count > 0;
+        if (tfds->unreadable) {
+            text_printable(&inference->warnings, folder->key);
+            text_printf(&inference->warnings, "%s is not used: it cannot be read as JSON\n",
+                        tfds->unreadable);
+        }
+    }
+    struct grouping grouping = {.inference = inference};
+    feedfs_status status = scan_shards(inference->source, inference->options, inference->shards, has_dtypes,
+                                       take_shard, &grouping, err);
+    if (status == FEEDFS_OK)
+        status = settle_leftovers(&grouping, err);
+    free((void *)grouping.foreign.shards);
+    free((void *)grouping.blank.shards);
+    TRY(status);
+    for (struct group *group = inference->groups; group; group = group->next) {
+        TRY(name_group(inference, group, err));
+        check_claimed_records(inference, group);
+    }
+    return warn_of_copies(inference, err);
+}

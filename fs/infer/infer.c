@@ -1,0 +1,133 @@
+#include <stdlib.h>
+
+#include "codec/spec/scalar.h"
+#include "fs/engine/engine.h"
+#include "fs/infer/inference.h"
+
+/* Part of the key of stored results: raise it whenever the same records would give another spec. */
+#define INFERENCE_VERSION 1
+#define SIDE_FILES_LISTED 20
+
+static feedfs_status read_folder(struct inference *inference, struct slice name, feedfs_error *err)
+{
+    struct tfds *tfds = string_map_add(&inference->folders, name, sizeof *tfds);
+    struct text path = {0};
+    text_printf(&path, "%s/%.*s", source_folder(inference->source), (int)name.size, name.data);
+    feedfs_status status = tfds && !path.failed ? tfds_read(tfds, path.data, err) : error_nomem(err);
+    if (status == FEEDFS_OK)
+        digest_add(&inference->inputs, &tfds->digest, sizeof tfds->digest);
+    text_free(&path);
+    return status;
+}
+
+/* They count as inputs, since a new one could match a pattern that was chosen without it. */
+static void list_side_files(struct inference *inference)
+{
+    struct passed_over file;
+    size_t count = 0;
+    for (size_t cursor = 0; source_next_passed_over(inference->source, &cursor, &file); count++) {
+        digest_add_string(&inference->inputs, file.name);
+        digest_add_string(&inference->inputs, file.reason);
+        if (count < SIDE_FILES_LISTED) {
+            scalar_print_text(&inference->left_out, slice_of(file.name));
+            text_printf(&inference->left_out, " (%s)\n", file.reason);
+        }
+    }
+    if (count > SIDE_FILES_LISTED)
+        text_printf(&inference->left_out, "%zu more files\n", count - SIDE_FILES_LISTED);
+}
+
+static feedfs_status list_inputs(struct inference *inference, feedfs_error *err)
+{
+    TRY(source_select(inference->source, NULL, 0, &inference->shards, err));
+    digest_add_string(&inference->inputs, "inferred spec " FEEDFS_VERSION);
+    digest_add_number(&inference->inputs, INFERENCE_VERSION);
+    digest_add_number(&inference->inputs, inference->overrides.batch_size);
+    digest_add_number(&inference->inputs, inference->overrides.seed);
+    list_side_files(inference);
+    for (size_t i = 0; i < inference->shards.count; i++) {
+        const struct shard *shard = inference->shards.shards[i];
+        struct slice folder = {(const uint8_t *)shard->name, path_folder_size(shard->name)};
+        digest_add_string(&inference->inputs, shard->name);
+        digest_add(&inference->inputs, &shard->stamp, sizeof shard->stamp);
+        digest_add(&inference->inputs, &shard->contents, sizeof shard->contents);
+        if (!string_map_find(&inference->folders, folder))
+            TRY(read_folder(inference, folder, err));
+    }
+    return FEEDFS_OK;
+}
+
+static void inference_free(struct inference *inference)
+{
+    for (struct group *group = inference->groups; group; group = group->next) {
+        split_free(&group->split);
+        free((void *)group->shards.shards);
+        survey_free(&group->survey);
+        text_free(&group->files);
+    }
+    for (struct schema *schema = inference->schemas; schema; schema = schema->next) {
+        for (size_t i = 0; i < schema->choice_count; i++)
+            choice_free(&schema->choices[i]);
+        survey_free(&schema->survey);
+    }
+    for (size_t i = 0; i < inference->folders.count; i++)
+        tfds_free(inference->folders.entries[i].value);
+    string_map_free(&inference->folders);
+    string_map_free(&inference->names);
+    text_free(&inference->left_out);
+    text_free(&inference->warnings);
+    free((void *)inference->shards.shards);
+    arena_free(&inference->memory);
+}
+
+static feedfs_status run_stages(struct inference *inference, const struct engine_options *measure_with,
+                                struct text *yaml, feedfs_error *err)
+{
+    TRY(inference_group(inference, err));
+    TRY(inference_name_files(inference, err));
+    TRY(inference_choose(inference, err));
+    if (measure_with)
+        TRY(inference_measure(inference, measure_with, err));
+    inference_print(inference, yaml);
+    return yaml->failed ? error_nomem(err) : FEEDFS_OK;
+}
+
+static feedfs_status load_or_run(struct inference *inference, struct text *yaml, feedfs_error *err)
+{
+    struct store *store = inference->options->store;
+    int lock = store_lock(store, inference->inputs);
+    feedfs_status status;
+    void *stored;
+    size_t size;
+    if (store_load_table(store, inference->inputs, &stored, &size)) {
+        text_append(yaml, stored, size);
+        free(stored);
+        status = yaml->failed ? error_nomem(err) : FEEDFS_OK;
+    } else {
+        status = run_stages(inference, NULL, yaml, err);
+        if (status == FEEDFS_OK)
+            store_save_table(store, inference->inputs, yaml->data, yaml->size);
+    }
+    store_unlock(store, lock);
+    return status;
+}
+
+feedfs_status infer_edited_spec(struct source *source, const struct source_options *options,
+                                const struct engine_options *flags, bool normalize, struct text *yaml,
+                                feedfs_error *err)
+{
+    struct inference inference = {.source = source, .options = options, .overrides = flags->overrides};
+    feedfs_status status = list_inputs(&inference, err);
+    if (status == FEEDFS_OK)
+        status = normalize ? run_stages(&inference, flags, yaml, err) : load_or_run(&inference, yaml, err);
+    if (status == FEEDFS_OK)
+        inference_report(text_slice(yaml), options->reporter);
+    inference_free(&inference);
+    return status;
+}
+
+feedfs_status infer_spec(struct source *source, const struct source_options *options, struct text *yaml,
+                         feedfs_error *err)
+{
+    return infer_edited_spec(source, options, &(struct engine_options){0}, false, yaml, err);
+}

@@ -1,0 +1,67 @@
+/* The state that the stages of inference share: shards go into groups, which become views, and groups of one
+ * data set share a schema, so that their batches have the same shapes. */
+#ifndef FEEDFS_FS_INFER_INFERENCE_H
+#define FEEDFS_FS_INFER_INFERENCE_H
+
+#include "fs/infer/choice.h"
+#include "fs/infer/infer.h"
+#include "fs/infer/split.h"
+
+struct group {
+    struct split split;
+    const struct tfds *tfds; /* NULL if its folder has no such metadata */
+    struct shard_list shards;
+    struct survey survey;
+    const char *name;
+    struct text files; /* YAML list items; empty for every shard */
+    size_t file_count;
+    struct schema *schema;
+    struct group *next;
+};
+
+struct schema {
+    struct survey survey;
+    const struct tfds *tfds;
+    struct choice *choices; /* in order of feature */
+    size_t choice_count;
+    const struct group *measured; /* the view that its means come from, or NULL */
+    struct schema *next;
+};
+
+struct inference {
+    struct source *source;
+    const struct source_options *options;
+    struct spec_overrides overrides;
+    struct shard_list shards;
+    struct string_map folders; /* struct tfds, for each folder with shards */
+    struct digest inputs;      /* of everything that the result depends on */
+    struct group *groups;
+    struct schema *schemas;
+    struct text left_out, warnings; /* lines */
+    struct string_map names;        /* of the views */
+    struct arena memory;
+};
+
+/* The stages, in order. */
+feedfs_status inference_group(struct inference *inference, feedfs_error *err);
+feedfs_status inference_name_files(struct inference *inference, feedfs_error *err);
+feedfs_status inference_choose(struct inference *inference, feedfs_error *err);
+
+feedfs_status inference_measure(struct inference *inference, const struct engine_options *options,
+                                feedfs_error *err);
+void inference_print(const struct inference *inference, struct text *yaml);
+
+/* Whether the group's view has the tensor. */
+bool group_serves(const struct group *group, const struct choice *choice);
+
+/* A spec of the one view, with only the tensors to measure, in which missing values are NaN. */
+void inference_print_measuring(const struct group *group, struct text *yaml);
+
+/* Passes the warnings among a spec's comments to the reporter. */
+void inference_report(struct slice yaml, const struct reporter *reporter);
+
+/* The first of NAME, NAME_2, NAME_3... that is not in `taken`, to which it is added. NULL when out of memory.
+ */
+const char *take_name(struct string_map *taken, const char *name);
+
+#endif

@@ -1,0 +1,248 @@
+/* Writes the inferred spec, with comments for the person who will edit it. */
+#include <inttypes.h>
+
+#include "codec/spec/scalar.h"
+#include "codec/spec/values.h"
+#include "fs/infer/inference.h"
+
+#define WARNING "Warning: "
+#define LEFT_OUT "Left out: "
+#define MOST_REPORTED 8
+#define USUAL_BATCH_SIZE 256
+#define ROOMY_BATCH_BYTES (UINT64_C(256) << 20)
+
+/* No byte of a name may end the comment, or be one that YAML forbids. */
+static void print_comment(struct text *yaml, int indent, const char *label, const struct text *lines)
+{
+    yaml->failed |= lines->failed;
+    for (const char *line = text_string(lines), *end; *line; line = end + (*end == '\n')) {
+        end = strchrnul(line, '\n');
+        text_printf(yaml, "%*s# %s", indent, "", label);
+        size_t start = yaml->size;
+        text_printable(yaml, (struct slice){(const uint8_t *)line, end - line});
+        for (char *at = yaml->failed ? NULL : yaml->data + start; at && (at = strstr(at, "\xef\xbf"));
+             at += 3) {
+            if ((uint8_t)at[2] > 0xbd)
+                at[2] = (char)0xbd;
+        }
+        text_add(yaml, "\n");
+    }
+}
+
+static void print_notes(struct text *yaml, int indent, const struct choice *choice)
+{
+    if (choice->warning.size) {
+        struct text warning = {0};
+        text_add(&warning, "feature ");
+        scalar_print_text(&warning, choice->key.name);
+        text_printf(&warning, " %s", choice->warning.data);
+        print_comment(yaml, indent, WARNING, &warning);
+        text_free(&warning);
+    }
+    print_comment(yaml, indent, "", &choice->advice);
+}
+
+static void add_key(struct text *keys, const char *key)
+{
+    text_printf(keys, "%s%s: ", keys->size ? ", " : "", key);
+}
+
+static void print_reading(struct text *keys, const struct choice *choice, bool measuring)
+{
+    if (!slice_equal(choice->key.name, slice_of(choice->name))) {
+        add_key(keys, "from");
+        scalar_print_feature(keys, choice->key.name);
+    }
+    if (choice->key.in_lists) {
+        add_key(keys, "feature_list");
+        text_add(keys, "true");
+    }
+    if (choice->shape.rank > 0) {
+        add_key(keys, "shape");
+        value_print_shape(keys, &choice->shape);
+    }
+    if (choice->fallback) {
+        /* The mean becomes 0, which is what a model should see for a missing value. */
+        add_key(keys, "default");
+        text_printf(keys, "%s, present: true",
+                    measuring           ? ".nan"
+                    : choice->mean.size ? choice->mean.data
+                                        : choice->fallback);
+    }
+    if (choice->optional) {
+        add_key(keys, "optional");
+        text_add(keys, "true");
+    }
+}
+
+static void print_tensor(struct text *yaml, int indent, const struct choice *choice, bool measuring)
+{
+    struct text keys = {0};
+    print_reading(&keys, choice, measuring);
+    if (choice->steps.size || choice->mean.size) {
+        add_key(&keys, "steps");
+        text_printf(&keys, "[%s", text_string(&choice->steps));
+        if (choice->mean.size)
+            text_printf(&keys, "%snormalize: {mean: %s, std: %s}", choice->steps.size ? ", " : "",
+                        choice->mean.data, text_string(&choice->std));
+        text_add(&keys, "]");
+    }
+    /* A view that lacks the feature cannot learn its type from the records. */
+    bool needs_dtype = choice->optional && !(choice->fallback && choice->fallback[0] == '"');
+    if (measuring || choice->has_dtype || needs_dtype) {
+        add_key(&keys, "dtype");
+        text_add(&keys, dtype_name(measuring ? FEEDFS_FLOAT32 : choice->dtype));
+    }
+    print_notes(yaml, indent, choice);
+    scalar_print_key(yaml, indent, slice_of(choice->name));
+    text_printf(yaml, " {%s}\n", text_string(&keys));
+    yaml->failed |= keys.failed || choice_failed(choice);
+    text_free(&keys);
+}
+
+static void print_left_out(struct text *yaml, int indent, const struct choice *choice)
+{
+    struct text line = {0};
+    scalar_print_text(&line, choice->key.name);
+    print_notes(yaml, indent, choice);
+    print_comment(yaml, indent, "  ", &line);
+    text_free(&line);
+}
+
+/* Whether it belongs at the top level, which every view inherits. */
+static bool is_shared(const struct inference *inference, const struct choice *choice)
+{
+    for (const struct group *group = inference->groups; group; group = group->next) {
+        if (group->schema != inference->schemas || (!choice->left_out && !group_serves(group, choice)))
+            return false;
+    }
+    return true;
+}
+
+/* With NULL for `group`, those of the top level. */
+static void print_tensors(struct text *yaml, const struct inference *inference, const struct group *group)
+{
+    const struct schema *schema = group ? group->schema : inference->schemas;
+    int indent = group ? 4 : 0;
+    size_t served = 0, start = yaml->size;
+    for (size_t i = 0; i < schema->choice_count; i++) {
+        const struct choice *choice = &schema->choices[i];
+        bool serves = !group || group_serves(group, choice);
+        served += serves;
+        if (is_shared(inference, choice) == (group != NULL) || (!serves && !choice->left_out))
+            continue;
+        if (yaml->size == start)
+            text_printf(yaml, "%*stensors:\n", indent, "");
+        if (choice->left_out)
+            print_left_out(yaml, indent + 2, choice);
+        else
+            print_tensor(yaml, indent + 2, choice, false);
+    }
+    if (group && served == 0)
+        text_printf(yaml, "%s      record: {from: \"@record\"}\n",
+                    yaml->size == start ? "    tensors:\n" : "");
+}
+
+static uint64_t choose_batch_size(const struct schema *schema)
+{
+    uint64_t row_bytes = 0, size = USUAL_BATCH_SIZE;
+    for (size_t i = 0; i < schema->choice_count; i++)
+        row_bytes += min_u64(schema->choices[i].row_bytes, MAX_VALUE_BYTES);
+    while (size > 1 && size * row_bytes > ROOMY_BATCH_BYTES)
+        size /= 2;
+    return size;
+}
+
+static void print_view_start(struct text *yaml, const struct group *group)
+{
+    scalar_print_key(yaml, 2, slice_of(group->name));
+    uint64_t records = group->survey.records + group->survey.damaged;
+    text_printf(yaml, "  # %" PRIu64 " record%s in %zu shard%s\n", records, records == 1 ? "" : "s",
+                group->shards.count, group->shards.count == 1 ? "" : "s");
+    if (group->file_count > 0)
+        text_add(yaml, "    files:");
+    for (const char *line = text_string(&group->files), *end; *line; line = end + (*end == '\n')) {
+        end = strchrnul(line, '\n');
+        text_printf(yaml, "%s%.*s", group->file_count > 1 ? "\n      - " : " ", (int)(end - line), line);
+    }
+    text_add(yaml, group->file_count > 0 ? "\n" : "");
+}
+
+static void print_damage(struct text *yaml, const struct group *group)
+{
+    size_t cut = 0;
+    for (size_t i = 0; i < group->shards.count; i++)
+        cut += group->shards.shards[i]->damage != NULL;
+    if (cut == 0 && group->survey.damaged == 0)
+        return;
+    struct text warning = {0};
+    text_printf(&warning, "view %s has damaged records (%" PRIu64 ")", group->name,
+                group->survey.damaged + cut);
+    text_add(&warning, "; `feedfs check` lists them, and `on_error: skip` in a spec leaves them out");
+    print_comment(yaml, 4, WARNING, &warning);
+    text_free(&warning);
+}
+
+void inference_print(const struct inference *inference, struct text *yaml)
+{
+    text_add(yaml, "# Inferred from every record. Edit it, and save it as feedfs.yaml beside the data or "
+                   "pass it to --spec.\n");
+    print_comment(yaml, 0, LEFT_OUT, &inference->left_out);
+    print_comment(yaml, 0, WARNING, &inference->warnings);
+    const struct spec_overrides *overrides = &inference->overrides;
+    uint64_t batch_size =
+        overrides->batch_size ? overrides->batch_size : choose_batch_size(inference->schemas);
+    text_printf(yaml, "version: 1\nbatch_size: %" PRIu64 "\n", batch_size);
+    if (overrides->seed)
+        text_printf(yaml, "seed: %" PRIu64 "\n", overrides->seed);
+    print_tensors(yaml, inference, NULL);
+    text_add(yaml, "views:\n");
+    for (const struct group *group = inference->groups; group; group = group->next) {
+        print_view_start(yaml, group);
+        if (!overrides->batch_size && choose_batch_size(group->schema) != batch_size)
+            text_printf(yaml, "    batch_size: %" PRIu64 "\n", choose_batch_size(group->schema));
+        text_printf(yaml, "    shuffle: %s%s\n",
+                    split_is_training(text_string(&group->split.name)) ? "true" : "false",
+                    group->split.name.size ? "" : "  # true, if this is training data");
+        print_damage(yaml, group);
+        if (group->schema->measured == group)
+            text_add(
+                yaml,
+                "    # The means and stds are this view's. Remove `normalize` from labels and weights.\n");
+        print_tensors(yaml, inference, group);
+    }
+}
+
+void inference_print_measuring(const struct group *group, struct text *yaml)
+{
+    /* The rows are float32 here, and a picture's are four times as large for it. */
+    text_printf(yaml, "batch_size: %" PRIu64 "\non_error: skip\nmax_skipped: 1\nviews:\n",
+                divide_up(choose_batch_size(group->schema), 4));
+    print_view_start(yaml, group);
+    text_add(yaml, "    tensors:\n");
+    for (size_t i = 0; i < group->schema->choice_count; i++) {
+        const struct choice *choice = &group->schema->choices[i];
+        if (choice->lanes > 0 && group_serves(group, choice))
+            print_tensor(yaml, 6, choice, true);
+    }
+}
+
+static void report_comments(struct slice yaml, const char *mark, const char *label,
+                            const struct reporter *reporter)
+{
+    size_t count = 0, size = strlen(mark);
+    for (const char *line = (const char *)yaml.data, *end; *line; line = end + (*end == '\n')) {
+        end = strchrnul(line, '\n');
+        line += strspn(line, " ");
+        if (strncmp(line, mark, size) == 0 && count++ < MOST_REPORTED)
+            reporter_notice(reporter, "%s%.*s", label, (int)(end - line - size), line + size);
+    }
+    if (count > MOST_REPORTED)
+        reporter_notice(reporter, "%smore; see the comments that `feedfs infer` prints", label);
+}
+
+void inference_report(struct slice yaml, const struct reporter *reporter)
+{
+    report_comments(yaml, "# " LEFT_OUT, "left out: ", reporter);
+    report_comments(yaml, "# " WARNING, "warning: ", reporter);
+}

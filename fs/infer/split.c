@@ -1,0 +1,136 @@
+#include "fs/infer/split.h"
+
+#define DIGITS "0123456789"
+#define LONGEST_WORD 23
+
+static const char *const stems[] = {"train",    "training",   "val",        "vali",         "valid",
+                                    "validate", "validation", "dev",        "development",  "eval",
+                                    "evaluate", "evaluation", "test",       "testing",      "holdout",
+                                    "heldout",  "unlabeled",  "unlabelled", "unsupervised", "predict"};
+static const char *const prefixes[] = {"", "mini", "pre", "new", "news"};
+static const char *const suffixes[] = {"", "set", "data", "split"};
+
+static bool is_upper(char c)
+{
+    return c >= 'A' && c <= 'Z';
+}
+
+static bool is_lower(char c)
+{
+    return c >= 'a' && c <= 'z';
+}
+
+static const char *after(const char *word, const char *start)
+{
+    return strncmp(word, start, strlen(start)) == 0 ? word + strlen(start) : NULL;
+}
+
+/* One stem or several ("trainval"), and maybe a suffix. */
+static bool is_stems(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(stems); i++) {
+        const char *rest = after(word, stems[i]);
+        for (size_t j = 0; rest && j < COUNT_OF(suffixes); j++) {
+            if (strcmp(rest, suffixes[j]) == 0)
+                return true;
+        }
+        if (rest && is_stems(rest))
+            return true;
+    }
+    return false;
+}
+
+static bool is_split_word(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        const char *rest = after(word, prefixes[i]);
+        if (rest && is_stems(rest))
+            return true;
+    }
+    return false;
+}
+
+static void name_split(struct split *split, const char *name, size_t size)
+{
+    if (slice_equal(text_slice(&split->name), (struct slice){(const uint8_t *)name, size}))
+        return;
+    split->key.failed |= split->name.failed;
+    text_free(&split->name);
+    text_append(&split->name, name, size);
+    text_printf(&split->key, "%s/", text_string(&split->name));
+}
+
+/* Words are runs of letters, and a capital after a small letter starts a new one. */
+static void read_words(struct split *split, const char *at, const char *end)
+{
+    while (at < end) {
+        char word[LONGEST_WORD + 1] = "";
+        size_t size = 0;
+        for (; at < end && (is_lower(*at) || (is_upper(*at) && (size == 0 || is_upper(at[-1]))));
+             at++, size++) {
+            if (size < LONGEST_WORD)
+                word[size] = (char)(*at | 0x20);
+        }
+        if (size == 0)
+            at++;
+        else if (size <= LONGEST_WORD && is_split_word(word))
+            name_split(split, word, size);
+    }
+}
+
+/* DATASET-SPLIT.tfrecord-00000-of-00001, where the data set's name has no hyphen and the split's may. */
+static bool read_tfds_name(struct split *split, const char *file, const struct tfds *tfds)
+{
+    const char *end = strstr(file, ".tfrecord-"), *hyphen = strchr(file, '-');
+    if (!end || !strstr(end, "-of-") || hyphen + 1 >= end)
+        return false;
+    struct slice name = {(const uint8_t *)hyphen + 1, end - hyphen - 1};
+    bool is_listed = string_map_find(&tfds->splits, name) || tfds->features.count > 0;
+    if (!is_listed) {
+        struct split words = {0};
+        read_words(&words, file, end);
+        bool has_word = words.key.size > 0;
+        split_free(&words);
+        if (has_word || !is_lower(hyphen[1]) || strcspn(hyphen, DIGITS) < (size_t)(end - hyphen))
+            return false;
+    }
+    name_split(split, hyphen + 1, name.size);
+    return true;
+}
+
+bool split_of_path(struct split *split, const char *path, const struct tfds *tfds)
+{
+    const char *file = path + path_folder_size(path);
+    for (const char *end; path < file; path = end + 1) {
+        const char *tfx_name = after(path, "Split-");
+        end = strchrnul(path, '/');
+        if (tfx_name && tfx_name < end)
+            name_split(split, tfx_name, end - tfx_name);
+        else
+            read_words(split, path, end);
+    }
+    if (!read_tfds_name(split, file, tfds))
+        read_words(split, file, file + strlen(file));
+    return !split->name.failed && !split->key.failed;
+}
+
+void split_free(struct split *split)
+{
+    text_free(&split->name);
+    text_free(&split->key);
+}
+
+bool split_is_training(const char *name)
+{
+    return strcasestr(name, "train");
+}
+
+bool paths_are_siblings(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, DIGITS);
+        b += strspn(b, DIGITS);
+        if (*a != *b || !*a)
+            return *a == *b;
+    }
+}

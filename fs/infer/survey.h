@@ -1,0 +1,71 @@
+/* What a run of records holds, feature by feature. */
+#ifndef FEEDFS_FS_INFER_SURVEY_H
+#define FEEDFS_FS_INFER_SURVEY_H
+
+#include "codec/example.h"
+#include "codec/string_map.h"
+#include "codec/text.h"
+#include "fs/infer/contents.h"
+
+/* Up to one in this many may be at fault and still count as damage, not as the way the data is. */
+#define DAMAGE_RARITY 20
+
+#define KIND_COUNT (FEATURE_INT64 + 1)
+
+/* An item is a record's feature, or one step of its feature list. */
+struct column {
+    uint64_t records; /* that have the key */
+    uint64_t kindless;
+    uint64_t empty[KIND_COUNT];
+    struct span lengths[KIND_COUNT]; /* of the items that have values */
+    struct span integers; /* each with its top bit flipped, which keeps the order; only low and high */
+    struct contents strings;
+    uint64_t last_record; /* the latest that had the key, from 1 */
+};
+
+/* Starts as {0}. */
+struct survey {
+    struct string_map columns[2]; /* by feature_key's `in_lists` */
+    uint64_t records;             /* that were tallied */
+    uint64_t damaged;             /* the others */
+    uint64_t intact;              /* with the right checksum */
+    uint64_t foreign;             /* of those, not strictly an Example or SequenceExample */
+};
+
+/* One thread's state. Starts as {0}. */
+struct surveyor {
+    bool integer_ranges; /* worth their cost only where metadata names a narrower type */
+    struct text entries;
+    struct arena scratch;
+};
+
+void surveyor_free(struct surveyor *surveyor);
+
+/* The record must be followed by READ_SLACK readable bytes. One that does not parse is counted, not an
+ * error. */
+feedfs_status survey_add(struct survey *survey, struct surveyor *surveyor, struct slice record,
+                         feedfs_error *err);
+
+feedfs_status survey_merge(struct survey *survey, const struct survey *other, feedfs_error *err);
+
+/* Leaves it {0}. */
+void survey_free(struct survey *survey);
+
+/* Whether any feature has a kind. */
+bool survey_has_values(const struct survey *survey);
+
+/* Whether a feature is mostly of one kind here and of another there. */
+bool surveys_conflict(const struct survey *a, const struct survey *b);
+
+/* Whether they look like parts of one data set. */
+bool surveys_resemble(const struct survey *a, const struct survey *b);
+
+/* That of most items, or FEATURE_ABSENT if none has any. Accepts NULL. */
+enum feature_kind column_kind(const struct column *column);
+
+static inline uint64_t column_votes(const struct column *column, enum feature_kind kind)
+{
+    return column->lengths[kind].count + column->empty[kind];
+}
+
+#endif

@@ -1,0 +1,206 @@
+#include "fs/infer/tfds.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "codec/text_file.h"
+
+#define MAX_METADATA_BYTES (UINT64_C(1) << 26)
+#define MAX_NESTING 32
+
+enum family {
+    FAMILY_DICT,
+    FAMILY_SEQUENCE,
+    FAMILY_OPTIONAL,
+    FAMILY_TENSOR,
+    FAMILY_PICTURE,
+    FAMILY_VIDEO,
+    FAMILY_BOX,
+    FAMILY_SCALAR
+};
+
+/* Newer files say what a node is by the member it has, and older ones by its class. */
+static const struct {
+    const char *member, *class;
+    enum family family;
+} families[] = {
+    {"featuresDict", "FeaturesDict", FAMILY_DICT},
+    {"sequence", "Sequence", FAMILY_SEQUENCE},
+    {"sequence", "Dataset", FAMILY_SEQUENCE},
+    {"optional", "Optional", FAMILY_OPTIONAL},
+    {"tensor", "Tensor", FAMILY_TENSOR},
+    {"tensor", "Scalar", FAMILY_TENSOR},
+    {"audio", "Audio", FAMILY_TENSOR},
+    {"image", "Image", FAMILY_PICTURE},
+    {"video", "Video", FAMILY_VIDEO},
+    {"boundingBox", "BBoxFeature", FAMILY_BOX},
+    {"classLabel", "ClassLabel", FAMILY_SCALAR},
+    {"text", "Text", FAMILY_SCALAR},
+};
+
+static const char *string_at(const json_t *object, const char *key)
+{
+    const char *string = json_string_value(json_object_get(object, key));
+    return string ? string : "";
+}
+
+/* Integers are often strings, and an unknown size is -1 or null. */
+static int64_t size_of(const json_t *value)
+{
+    int64_t size =
+        json_is_string(value) ? strtoll(json_string_value(value), NULL, 10) : json_integer_value(value);
+    return size > 0 ? size : DIM_RAGGED;
+}
+
+static bool add_axis(struct spec_shape *shape, int64_t size)
+{
+    if (shape->rank == MAX_RANK)
+        return false;
+    shape->dims[shape->rank++] = size;
+    return true;
+}
+
+static bool describe_leaf(const json_t *body, enum family family, struct tfds_feature *feature)
+{
+    if (family == FAMILY_BOX || family == FAMILY_SCALAR)
+        return family == FAMILY_SCALAR || add_axis(&feature->shape, 4);
+    const json_t *shape = json_object_get(body, "shape");
+    if (json_is_object(shape))
+        shape = json_object_get(shape, "dimensions");
+    for (size_t axis = 0; axis < json_array_size(shape); axis++) {
+        bool is_frames = family == FAMILY_VIDEO && axis == 0;
+        if (!add_axis(is_frames ? &feature->outer : &feature->shape, size_of(json_array_get(shape, axis))))
+            return false;
+    }
+    const char *encoding = string_at(body, "encoding");
+    feature->has_dtype = dtype_from_name(string_at(body, "dtype"), &feature->dtype);
+    feature->encoding = family != FAMILY_TENSOR              ? TFDS_PICTURE
+                        : strcasecmp(encoding, "bytes") == 0 ? TFDS_BYTES
+                        : strcasecmp(encoding, "zlib") == 0  ? TFDS_ZLIB
+                                                             : TFDS_VALUES;
+    return true;
+}
+
+/* The functions below return false when memory runs out. What they cannot understand they pass over. */
+static bool walk_node(struct tfds *tfds, json_t *node, const char *key, struct spec_shape outer, int depth);
+
+static bool walk_members(struct tfds *tfds, json_t *members, const char *key, struct spec_shape outer,
+                         int depth)
+{
+    const char *name;
+    json_t *member;
+    json_object_foreach(members, name, member)
+    {
+        struct text path = {0};
+        text_printf(&path, "%s%s%s", key, *key ? "/" : "", name);
+        bool fine = !path.failed && walk_node(tfds, member, text_string(&path), outer, depth + 1);
+        text_free(&path);
+        if (!fine)
+            return false;
+    }
+    return true;
+}
+
+static bool is_node(const json_t *value)
+{
+    return *string_at(value, "type") || *string_at(value, "pythonClassName");
+}
+
+static bool walk_body(struct tfds *tfds, json_t *body, enum family family, const char *key,
+                      struct spec_shape outer, int depth)
+{
+    if (family == FAMILY_DICT) {
+        json_t *members = json_object_get(body, "features");
+        return walk_members(tfds, members && !is_node(members) ? members : body, key, outer, depth);
+    }
+    if (family == FAMILY_SEQUENCE && !add_axis(&outer, size_of(json_object_get(body, "length"))))
+        return true;
+    if (family == FAMILY_SEQUENCE || family == FAMILY_OPTIONAL)
+        return walk_node(tfds, json_object_get(body, "feature"), key, outer, depth + 1);
+    struct tfds_feature feature = {.outer = outer};
+    if (!describe_leaf(body, family, &feature))
+        return true;
+    struct tfds_feature *kept = string_map_add(&tfds->features, slice_of(key), sizeof *kept);
+    if (kept)
+        *kept = feature;
+    return kept;
+}
+
+static bool walk_node(struct tfds *tfds, json_t *node, const char *key, struct spec_shape outer, int depth)
+{
+    const char *type = string_at(node, "type"), *dot = strrchr(type, '.');
+    for (size_t i = 0; i < COUNT_OF(families) && depth < MAX_NESTING; i++) {
+        bool is_old = strcmp(dot ? dot + 1 : type, families[i].class) == 0;
+        json_t *body = json_object_get(node, is_old ? "content" : families[i].member);
+        if (!body)
+            continue;
+        body = json_is_string(body) ? json_loads(json_string_value(body), 0, NULL) : json_incref(body);
+        bool fine = walk_body(tfds, body, families[i].family, key, outer, depth);
+        json_decref(body);
+        return fine;
+    }
+    return true;
+}
+
+static bool walk_splits(struct tfds *tfds, const json_t *splits)
+{
+    for (size_t i = 0; i < json_array_size(splits); i++) {
+        const json_t *split = json_array_get(splits, i), *lengths = json_object_get(split, "shardLengths");
+        if (!*string_at(split, "name"))
+            continue;
+        uint64_t *records =
+            string_map_add(&tfds->splits, slice_of(string_at(split, "name")), sizeof *records);
+        if (!records)
+            return false;
+        for (size_t shard = 0; shard < json_array_size(lengths); shard++) {
+            int64_t length = size_of(json_array_get(lengths, shard));
+            *records += length > 0 ? length : 0;
+        }
+    }
+    return true;
+}
+
+/* *json is NULL if the file is missing or of no use. */
+static feedfs_status load(struct tfds *tfds, const char *folder, const char *name, json_t **json,
+                          feedfs_error *err)
+{
+    struct text path = {0}, raw = {0}, text = {0};
+    struct stat info;
+    *json = NULL;
+    text_printf(&path, "%s/%s", folder, name);
+    if (stat(text_string(&path), &info) == 0 && S_ISREG(info.st_mode)) {
+        if (text_file_read(&raw, text_string(&path), MAX_METADATA_BYTES, NULL) == FEEDFS_OK &&
+            text_file_decode(&text, text_slice(&raw)))
+            *json = json_loadb(text_string(&text), text.size, 0, NULL);
+        if (!*json)
+            tfds->unreadable = name;
+        digest_add_string(&tfds->digest, name);
+        digest_add(&tfds->digest, text_string(&text), text.size);
+    }
+    bool failed = path.failed || raw.failed || text.failed;
+    text_free(&text);
+    text_free(&raw);
+    text_free(&path);
+    return failed ? error_nomem(err) : FEEDFS_OK;
+}
+
+feedfs_status tfds_read(struct tfds *tfds, const char *folder, feedfs_error *err)
+{
+    json_t *features = NULL, *info = NULL;
+    feedfs_status status = load(tfds, folder, "features.json", &features, err);
+    if (status == FEEDFS_OK)
+        status = load(tfds, folder, "dataset_info.json", &info, err);
+    if (status == FEEDFS_OK && (!walk_node(tfds, features, "", (struct spec_shape){0}, 0) ||
+                                !walk_splits(tfds, json_object_get(info, "splits"))))
+        status = error_nomem(err);
+    json_decref(info);
+    json_decref(features);
+    return status;
+}
+
+void tfds_free(struct tfds *tfds)
+{
+    string_map_free(&tfds->features);
+    string_map_free(&tfds->splits);
+}

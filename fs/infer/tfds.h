@@ -1,0 +1,32 @@
+/* What TensorFlow Datasets' features.json and dataset_info.json say about the shards beside them. People
+ * write these files by hand too, so all of it is a claim to check against the records. */
+#ifndef FEEDFS_FS_INFER_TFDS_H
+#define FEEDFS_FS_INFER_TFDS_H
+
+#include "codec/digest.h"
+#include "codec/spec/spec.h"
+#include "codec/string_map.h"
+
+enum tfds_encoding { TFDS_VALUES, TFDS_BYTES, TFDS_ZLIB, TFDS_PICTURE };
+
+struct tfds_feature {
+    enum tfds_encoding encoding;
+    struct spec_shape outer; /* of the sequences around it */
+    struct spec_shape shape; /* any axis of these two may be DIM_RAGGED */
+    bool has_dtype;
+    feedfs_dtype dtype;
+};
+
+/* Starts as {0}. */
+struct tfds {
+    struct string_map features; /* struct tfds_feature, by the key in the records */
+    struct string_map splits;   /* uint64_t: the records it claims, or 0 */
+    const char *unreadable;     /* the name of a file that is there but was of no use */
+    struct digest digest;       /* of both files */
+};
+
+/* Missing files leave it empty. */
+feedfs_status tfds_read(struct tfds *tfds, const char *folder, feedfs_error *err);
+void tfds_free(struct tfds *tfds);
+
+#endif

@@ -1,0 +1,25 @@
+#include "tools/cli/source.h"
+
+#include "fs/source/machine.h"
+
+#define DEFAULT_MEMORY (UINT64_C(256) << 20)
+
+feedfs_status cli_source_open(struct cli_source *source, const struct invocation *call, feedfs_error *err)
+{
+    const struct engine_options *flags = &call->engine;
+    *source = (struct cli_source){
+        .options = {.path = flags->source,
+                    .memory = &source->memory,
+                    .threads = flags->threads ? flags->threads : machine_cores(),
+                    .reporter = &flags->reporter},
+        .memory = {.limit = flags->memory ? flags->memory : DEFAULT_MEMORY},
+    };
+    TRY(store_open(&source->options.store, flags->cache_dir, flags->source, err));
+    return source_open(&source->source, &source->options, err);
+}
+
+void cli_source_close(struct cli_source *source)
+{
+    source_close(source->source);
+    store_close(source->options.store);
+}

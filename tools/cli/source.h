@@ -1,0 +1,19 @@
+/* SOURCE for the commands that read its records without an engine. */
+#ifndef FEEDFS_TOOLS_CLI_SOURCE_H
+#define FEEDFS_TOOLS_CLI_SOURCE_H
+
+#include "fs/source/source.h"
+#include "tools/cli/command.h"
+
+/* Must stay in place while it is open. */
+struct cli_source {
+    struct source *source;
+    struct source_options options;
+    struct budget memory;
+};
+
+/* Close it whatever this returns. */
+feedfs_status cli_source_open(struct cli_source *source, const struct invocation *call, feedfs_error *err);
+void cli_source_close(struct cli_source *source);
+
+#endif
