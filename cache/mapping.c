@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define SLOTS 32768 /* half of Linux's default vm.max_map_count */
 
@@ -36,21 +37,39 @@ static bool absorb_fault(uintptr_t address)
     return false;
 }
 
+static void pass_on(int number, siginfo_t *info, void *context)
+{
+    /* A handler that was installed over this one, and then displaced by it, hands the signal back. */
+    static _Atomic pid_t passing_thread;
+    bool came_back = atomic_exchange(&passing_thread, gettid()) == gettid();
+    if (came_back || earlier.sa_handler == SIG_DFL || (earlier.sa_handler == SIG_IGN && info->si_code > 0)) {
+        signal(number, SIG_DFL);
+        raise(number);
+    } else if (earlier.sa_handler != SIG_IGN && (earlier.sa_flags & SA_SIGINFO)) {
+        earlier.sa_sigaction(number, info, context);
+    } else if (earlier.sa_handler != SIG_IGN) {
+        earlier.sa_handler(number);
+    }
+    passing_thread = 0;
+}
+
 static void on_bus_error(int number, siginfo_t *info, void *context)
 {
     int saved = errno;
-    bool absorbed = info->si_code > 0 && absorb_fault((uintptr_t)info->si_addr);
+    if (info->si_code <= 0 || !absorb_fault((uintptr_t)info->si_addr))
+        pass_on(number, info, context);
     errno = saved;
-    if (absorbed || (earlier.sa_handler == SIG_IGN && info->si_code <= 0))
-        return;
-    if (earlier.sa_handler == SIG_DFL || earlier.sa_handler == SIG_IGN) {
-        signal(number, SIG_DFL);
-        raise(number);
-    } else if (earlier.sa_flags & SA_SIGINFO) {
-        earlier.sa_sigaction(number, info, context);
-    } else {
-        earlier.sa_handler(number);
-    }
+}
+
+/* Checked for each mapping, since a host program (Python's faulthandler, say) may have put in its own. */
+static void install_handler(void)
+{
+    struct sigaction current,
+        ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER};
+    sigaction(SIGBUS, NULL, &current);
+    if (current.sa_sigaction != on_bus_error)
+        earlier = current;
+    sigaction(SIGBUS, &ours, NULL);
 }
 
 static void take_lock(void)
@@ -63,23 +82,20 @@ static void drop_lock(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void install_handler(void)
+static void guard_forks(void)
 {
-    struct sigaction action = {.sa_sigaction = on_bus_error,
-                               .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-    sigaction(SIGBUS, NULL, &earlier);
-    sigaction(SIGBUS, &action, NULL);
     pthread_atfork(take_lock, drop_lock, drop_lock);
 }
 
 bool mapping_open(struct mapping *mapping, int fd, size_t size)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_handler);
+    pthread_once(&once, guard_forks);
     uint8_t *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
     if (bytes == MAP_FAILED)
         return false;
     take_lock();
+    install_handler();
     while (lowest_free < SLOTS && slots[lowest_free].size)
         lowest_free++;
     unsigned slot = lowest_free;

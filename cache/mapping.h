@@ -12,8 +12,8 @@ struct mapping {
     unsigned slot;
 };
 
-/* Fails where the file cannot be mapped, or half of the mappings that a process may have are in use. The
- * first call installs a SIGBUS handler, which passes other faults to the one it replaced. */
+/* Fails where the file cannot be mapped, or half of the mappings that a process may have are in use. It
+ * installs a SIGBUS handler, which passes other faults to the one it replaced. */
 bool mapping_open(struct mapping *mapping, int fd, size_t size);
 
 /* Puts another file at the same address, while other threads may be reading. */
