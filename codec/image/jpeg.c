@@ -74,6 +74,9 @@ feedfs_status jpeg_file_probe(struct picture_info *info, struct slice file, feed
     while (!starts_frame(segment.marker) && segment.marker != MARKER_SOS && segment.marker != MARKER_EOI);
     if (!starts_frame(segment.marker) || segment.body.size < 6)
         return error_set(err, FEEDFS_ERR_DATA, "the JPEG is damaged: it has no frame header");
+    int process = segment.marker - MARKER_SOF0; /* 8 more with arithmetic coding */
+    if (process % 8 > 2)
+        return error_set(err, FEEDFS_ERR_DATA, "the JPEG is lossless or hierarchical, which is not decoded");
     const uint8_t *frame = segment.body.data;
     int precision = frame[0], components = frame[5];
     if (precision != 8 || (components != 1 && components != 3 && components != 4))

@@ -82,6 +82,7 @@ static void read_pixels(png_structp png, png_infop info, const struct decode_job
 {
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1); /* text, profiles, gamma */
+    png_set_chunk_malloc_max(png, 0); /* those are skipped, so they may have any size */
     png_read_info(png, info);
     if (job->keep_indices)
         png_set_packing(png);
