@@ -57,6 +57,9 @@ void inventory_list(struct store *store, void (*visit)(void *context, const stru
         struct folder_size size = folder_measure(fd, false);
         close(fd);
 
+        if (!size.bytes)
+            continue; /* all that is left of it are files that are not ours */
+
         char path[PATH_MAX];
         store_path(store, STORE_SAMPLES, name, path);
         struct sample_folder folder = {

@@ -95,7 +95,7 @@ static void send_small(struct sample_worker *worker, const struct sample_shard *
     store_u64(payload + sample.size, 0);
     struct frame *frame = (struct frame *)(void *)payload - 1;
     frame->row = row;
-    frame->checksum = frame_checksum(frame, payload, shard->seed);
+    frame->checksum = segment_frame_checksum(frame, payload, shard->seed);
     outbox->rows[outbox->count++] = row;
     outbox->size += frame_bytes(row);
 }
@@ -109,7 +109,7 @@ static void send_large(struct sample_worker *worker, const struct sample_shard *
         row.stored = (uint32_t)packed.size | FRAME_COMPRESSED;
     }
     struct frame frame = {.row = row};
-    frame.checksum = frame_checksum(&frame, sample.data, shard->seed);
+    frame.checksum = segment_frame_checksum(&frame, sample.data, shard->seed);
     write_out(worker, shard->set, (struct frames){&row, 1, {(const uint8_t *)&frame, sizeof frame}, sample});
 }
 

@@ -23,7 +23,7 @@ static uint32_t crc_add(uint32_t crc, const void *bytes, size_t size)
     return crc32_iscsi((unsigned char *)bytes, (int)size, crc);
 }
 
-uint32_t frame_checksum(const struct frame *frame, const void *payload, uint32_t seed)
+uint32_t segment_frame_checksum(const struct frame *frame, const void *payload, uint32_t seed)
 {
     size_t size = row_size(frame->row);
     if (payload == frame + 1 && size <= MAX_SAMPLE_ON_DISK - sizeof frame->row)
@@ -35,7 +35,7 @@ bool frame_is_sound(struct slice bytes, uint32_t seed)
 {
     const struct frame *frame = (const void *)bytes.data;
     return bytes.size >= sizeof *frame && row_size(frame->row) <= bytes.size - sizeof *frame &&
-           frame->checksum == frame_checksum(frame, frame + 1, seed);
+           frame->checksum == segment_frame_checksum(frame, frame + 1, seed);
 }
 
 bool segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows, uint32_t count,

@@ -48,7 +48,7 @@ static inline uint64_t segment_tail_bytes(uint64_t rows)
 /* Starts the checksums of one shard's frames, so that a frame is good in no other shard or recipe. */
 uint32_t frame_seed(struct digest recipe, struct digest contents);
 
-uint32_t frame_checksum(const struct frame *frame, const void *payload, uint32_t seed);
+uint32_t segment_frame_checksum(const struct frame *frame, const void *payload, uint32_t seed);
 
 /* Whether `bytes`, aligned to 8, start with a whole frame whose checksum holds. */
 bool frame_is_sound(struct slice bytes, uint32_t seed);
