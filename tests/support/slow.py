@@ -1,6 +1,7 @@
 """A folder seen through a file system whose every read waits; see slow_source.c."""
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Iterator
@@ -21,6 +22,17 @@ class Reads:
 @dataclass
 class SlowSource:
     path: Path
+    pid: int
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No read ends within the block."""
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
 
     def reads(self) -> Reads:
         """Since the start, or since `forget`."""
@@ -45,7 +57,7 @@ def slow_source(folder: Path, point: Path, delay_ms: float = 5, direct: bool = F
         while not point.is_mount():
             assert server.poll() is None, "the slow source did not start"
             time.sleep(0.005)
-        yield SlowSource(point)
+        yield SlowSource(point, server.pid)
     finally:
         server.terminate()
         server.wait()
