@@ -10,6 +10,18 @@ static int by_name(const void *left, const void *right)
     return strcmp(feedfs_tensor_name(left), feedfs_tensor_name(right));
 }
 
+static feedfs_status list_tensors(feedfs_batch *batch, uint8_t *base, feedfs_error *err)
+{
+    const struct batch_file *file = &batch->file;
+    batch->tensors = malloc((file->tensor_count + 1) * sizeof *batch->tensors);
+    if (!batch->tensors)
+        return error_nomem(err);
+    for (size_t i = 0; i < file->tensor_count; i++)
+        batch->tensors[i] = (feedfs_tensor){&file->tensors[i], base + file->tensors[i].offset};
+    qsort(batch->tensors, file->tensor_count, sizeof *batch->tensors, by_name);
+    return FEEDFS_OK;
+}
+
 static feedfs_status fill(feedfs_batch *batch, struct shelf *shelf, const struct delivery *delivery,
                           feedfs_error *err)
 {
@@ -18,13 +30,7 @@ static feedfs_status fill(feedfs_batch *batch, struct shelf *shelf, const struct
     TRY(window_open(&batch->window, shelf, delivery, err));
     struct batch_file *file = &batch->file;
     TRY(batch_file_parse(file, (struct slice){batch->window.base, delivery->size}, err));
-    batch->tensors = malloc((file->tensor_count + 1) * sizeof *batch->tensors);
-    if (!batch->tensors)
-        return error_nomem(err);
-    for (size_t i = 0; i < file->tensor_count; i++)
-        batch->tensors[i] = (feedfs_tensor){&file->tensors[i], batch->window.base + file->tensors[i].offset};
-    qsort(batch->tensors, file->tensor_count, sizeof *batch->tensors, by_name);
-    return FEEDFS_OK;
+    return list_tensors(batch, batch->window.base, err);
 }
 
 feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, const struct delivery *delivery,
@@ -35,6 +41,25 @@ feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, const st
     if (!batch)
         return error_nomem(err);
     feedfs_status status = fill(batch, shelf, delivery, err);
+    if (status == FEEDFS_OK)
+        *out = batch;
+    else
+        feedfs_batch_release(batch);
+    return status;
+}
+
+feedfs_status client_batch_adopt(feedfs_batch **out, struct batch_file *header, uint8_t *base,
+                                 struct batch_owner *owner, feedfs_error *err)
+{
+    *out = NULL;
+    feedfs_batch *batch = malloc(sizeof *batch);
+    if (!batch) {
+        owner->release(owner);
+        return error_nomem(err);
+    }
+    *batch = (feedfs_batch){.owner = owner, .file = *header};
+    *header = (struct batch_file){0};
+    feedfs_status status = list_tensors(batch, base, err);
     if (status == FEEDFS_OK)
         *out = batch;
     else
@@ -58,6 +83,8 @@ void feedfs_batch_release(feedfs_batch *batch)
 {
     if (!batch)
         return;
+    if (batch->owner)
+        batch->owner->release(batch->owner);
     window_close(&batch->window);
     batch_file_free(&batch->file);
     free(batch->tensors);

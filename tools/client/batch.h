@@ -9,7 +9,13 @@ struct feedfs_tensor {
     uint8_t *data;
 };
 
+/* What keeps the bytes of a batch that is not mapped. */
+struct batch_owner {
+    void (*release)(struct batch_owner *owner);
+};
+
 struct feedfs_batch {
+    struct batch_owner *owner; /* or else NULL, and they are in the window */
     struct window window;
     struct batch_file file;
     feedfs_tensor *tensors; /* by name, since their order in the file can change with their sizes */
@@ -18,5 +24,10 @@ struct feedfs_batch {
 /* `shelf` may be NULL. The delivery is still the caller's to close. Messages name no place. */
 feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, const struct delivery *delivery,
                                feedfs_error *err);
+
+/* A batch whose tensors lie at their offsets from `base`, which is never read. It takes over the header,
+ * leaving it {0}, and releases the owner, at once if it fails. */
+feedfs_status client_batch_adopt(feedfs_batch **out, struct batch_file *header, uint8_t *base,
+                                 struct batch_owner *owner, feedfs_error *err);
 
 #endif

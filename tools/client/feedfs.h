@@ -132,6 +132,36 @@ FEEDFS_API void feedfs_view_set_timeout(feedfs_view *view, unsigned milliseconds
 FEEDFS_API feedfs_status feedfs_view_take(feedfs_view *view, uint64_t epoch, uint64_t number,
                                           feedfs_batch **out, feedfs_error *err);
 
+/* ---- Staging to a GPU ----
+ * A stager copies a view's batches to an NVIDIA GPU ahead of need. It loads the CUDA driver when it is
+ * opened, and works in the GPU's primary context, as the CUDA runtime does. One thread at a time may use it,
+ * and no forked child. */
+
+typedef struct feedfs_stager feedfs_stager;
+
+/* `view` is not kept. FEEDFS_ERR_DEVICE if there is no driver or no such GPU. */
+FEEDFS_API feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, int device,
+                                            feedfs_error *err);
+
+/* Waits for its copies. Batches that were taken stay good. */
+FEEDFS_API void feedfs_stager_close(feedfs_stager *stager);
+
+/* As for a view. */
+FEEDFS_API void feedfs_stager_set_stride(feedfs_stager *stager, uint64_t stride);
+FEEDFS_API void feedfs_stager_set_timeout(feedfs_stager *stager, unsigned milliseconds);
+
+/* Gives the batch that feedfs_view_take would, but each feedfs_tensor_data is a device address, a multiple of
+ * 256. The copy may still be running: `stream`, a cudaStream_t or CUstream, is made to wait for it.
+ *
+ * Release the batch as soon as its last reader is queued on that stream, which must still exist. Its memory
+ * is reused only after that work. Readers on other streams must have ended, or that stream must wait for
+ * them. */
+FEEDFS_API feedfs_status feedfs_stager_take(feedfs_stager *stager, uint64_t epoch, uint64_t number,
+                                            void *stream, feedfs_batch **out, feedfs_error *err);
+
+/* The route and the counters, as a JSON object. Pass *json to free(). */
+FEEDFS_API feedfs_status feedfs_stager_stats(const feedfs_stager *stager, char **json, feedfs_error *err);
+
 #ifdef __cplusplus
 }
 #endif

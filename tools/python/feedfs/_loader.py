@@ -8,7 +8,7 @@ import operator
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from feedfs import _flags, _frameworks, _native, _ranks, _transform, _workers
+from feedfs import _device, _flags, _frameworks, _native, _ranks, _transform, _workers
 from feedfs._errors import UsageError
 from feedfs._frameworks import Framework, StrPath
 from feedfs._origin import FolderOrigin, Origin, SourceOrigin
@@ -40,6 +40,7 @@ class Loader:
     Args:
         folder: A view's folder on a mount or in an export, such as "mnt/train".
         framework: Whose tensors to give: "numpy", "torch" or "jax".
+        device: "cuda" or "cuda:N" puts torch or jax tensors on that GPU, copied while earlier steps run.
         rank, world_size: Both or neither. They default to what torch.distributed, JAX or the launcher says.
         uneven: Allow ranks to have different numbers of steps.
         transform: Called as `transform(batch, rng)`; its result is given instead of the batch. `rng` is a
@@ -54,6 +55,7 @@ class Loader:
         folder: StrPath | Origin,
         framework: Framework = "numpy",
         *,
+        device: object = None,
         rank: int | None = None,
         world_size: int | None = None,
         uneven: bool = False,
@@ -64,6 +66,7 @@ class Loader:
             raise UsageError("give both rank and world_size, or neither")
         _frameworks.converter(framework)  # so that a wrong or missing one fails here
         self._framework = framework
+        self._gpu = _device.choose(framework, device)
         self._uneven = uneven
         self._transform = transform
         self._workers = _whole("workers", workers, 0, MAX_WORKERS)
@@ -134,6 +137,12 @@ class Loader:
         """The counters of the mount or the in-process engine, as in stats.json."""
         return self._origin.stats()
 
+    def device_stats(self) -> dict[str, Any]:
+        """By which route batches have reached the GPU, why, and how long they were waited for."""
+        if self._gpu is None:
+            raise UsageError("device_stats needs a loader with device='cuda'")
+        return self._gpu.stats()
+
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that iterating gives. That of a restored state keeps its position."""
         epoch = _whole("epoch", epoch, 0, MAX_EPOCH)
@@ -186,6 +195,8 @@ class Loader:
 
     def close(self) -> None:
         """Lets go of the connection or the engine, as dropping the loader does. Batches stay good."""
+        if self._gpu:
+            self._gpu.close()
         self._origin.close()
 
     def __enter__(self) -> Loader:
@@ -250,8 +261,10 @@ class Loader:
             self._board.post(epoch, start)
 
     def _read(self, epoch: int, numbers: range) -> Generator[Any, None, None]:
-        with contextlib.closing(self._origin.batches(epoch, numbers)) as raw:
-            batches = map(_frameworks.converter(self._framework), raw)
+        gpu, origin = self._gpu, self._origin
+        raw = gpu.batches(origin, epoch, numbers) if gpu else origin.batches(epoch, numbers)
+        with contextlib.closing(raw):
+            batches = raw if gpu else map(_frameworks.converter(self._framework), raw)
             if self._transform is None:
                 yield from batches
             else:

@@ -4,14 +4,6 @@
 #define VIEW_CAPSULE "feedfs.view"
 #define SOURCE_CAPSULE "feedfs.source"
 
-/* Runs a call that may wait, and lets other threads run meanwhile. */
-#define WITHOUT_GIL(statement)                                                                               \
-    do {                                                                                                     \
-        PyThreadState *saved = PyEval_SaveThread();                                                          \
-        statement;                                                                                           \
-        PyEval_RestoreThread(saved);                                                                         \
-    } while (0)
-
 PyObject *native_raise(const feedfs_error *error)
 {
     if (PyErr_Occurred())
@@ -27,8 +19,7 @@ PyObject *native_raise(const feedfs_error *error)
     return NULL;
 }
 
-/* Whether a call that gave this status should be made again. If not, a signal's handler may have raised. */
-static bool should_repeat(feedfs_status status)
+bool native_should_repeat(feedfs_status status)
 {
     return status == FEEDFS_ERR_STOPPED && PyErr_CheckSignals() == 0;
 }
@@ -43,7 +34,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args)
     feedfs_status status;
     do
         WITHOUT_GIL(status = feedfs_batch_open(&batch, path, &error));
-    while (should_repeat(status));
+    while (native_should_repeat(status));
     return status == FEEDFS_OK ? arrays_from_batch(batch) : native_raise(&error);
 }
 
@@ -100,7 +91,7 @@ static PyObject *take(PyObject *Py_UNUSED(module), PyObject *args)
     feedfs_status status;
     do
         WITHOUT_GIL(status = feedfs_view_take(view, epoch, number, &batch, &error));
-    while (should_repeat(status));
+    while (native_should_repeat(status));
     return status == FEEDFS_OK ? arrays_from_batch(batch) : native_raise(&error);
 }
 
@@ -205,7 +196,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "feedfs._nativ
 PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = arrays_load_numpy() ? PyModule_Create(&definition) : NULL;
-    if (module && PyModule_AddStringConstant(module, "VERSION", feedfs_version()) != 0)
+    if (module && (PyModule_AddStringConstant(module, "VERSION", feedfs_version()) != 0 ||
+                   PyModule_AddFunctions(module, device_functions) != 0))
         Py_CLEAR(module);
     return module;
 }

@@ -14,6 +14,17 @@
 /* How often a wait looks for Ctrl-C, should the signal have gone to another thread. */
 #define NATIVE_WAKE_MS 100
 
+/* Runs a call that may wait, and lets other threads run meanwhile. */
+#define WITHOUT_GIL(statement)                                                                               \
+    do {                                                                                                     \
+        PyThreadState *saved = PyEval_SaveThread();                                                          \
+        statement;                                                                                           \
+        PyEval_RestoreThread(saved);                                                                         \
+    } while (0)
+
+/* Whether a call that gave this status should be made again. If not, a signal's handler may have raised. */
+bool native_should_repeat(feedfs_status status);
+
 /* Raises the package's exception for the error, unless one is already raised. Returns NULL. */
 PyObject *native_raise(const feedfs_error *error);
 
@@ -25,5 +36,7 @@ bool arrays_load_numpy(void);
 
 /* A dict of NumPy arrays, which takes over the batch even if it fails. */
 PyObject *arrays_from_batch(feedfs_batch *batch);
+
+extern PyMethodDef device_functions[];
 
 #endif

@@ -1,0 +1,60 @@
+# For the shard that make_sample.c writes: 4,000 records with id, row (100 * id and up), tokens and png.
+version: 1
+tensors:
+  id: {dtype: int32}
+views:
+  fixed:
+    batch_size: 4
+    tensors:
+      row: {shape: [100]}
+  ragged:
+    batch_size: 8
+    tensors:
+      tokens: {shape: [-1], dtype: int32}
+  pictures:
+    batch_size: 37
+    last_batch: pad
+    tensors:
+      float32_chw:
+        from: png
+        steps:
+          - decode_image: {channels: 3}
+          - center_crop: {size: [9, 13]}
+          - normalize: {mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375]}
+        layout: chw
+      bfloat16_chw:
+        from: png
+        steps:
+          - decode_image: {channels: 3}
+          - random_crop: {size: [7, 5]}
+          - random_flip
+          - scale: 0.00392156862745098
+          - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+        layout: chw
+        dtype: bfloat16
+      float16_hwc:
+        from: png
+        steps:
+          - decode_image: {channels: 3}
+          - resize: {size: [35, 33]}
+          - scale: [0.0000001, -1.001, 300]  # subnormal, negative and infinite results
+        dtype: float16
+      grey:
+        from: png
+        steps:
+          - decode_image: {channels: 1}
+          - center_crop: {size: [8, 8]}
+          - normalize: {mean: 127, std: 3}
+        layout: chw
+  large:
+    batch_size: 64
+    shuffle: true
+    tensors:
+      image:
+        from: png
+        steps:
+          - decode_image: {channels: 3}
+          - resize: {size: [224, 224]}
+          - normalize: {mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375]}
+        layout: chw
+        dtype: bfloat16

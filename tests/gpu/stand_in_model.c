@@ -1,0 +1,120 @@
+#include "tests/gpu/stand_in_model.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct object objects[1024] = {{.kind = STREAM}}; /* the first is the default stream */
+static size_t object_count = 1;
+
+void breach(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    fputs("stand-in libcuda: ", stderr);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    va_end(args);
+    _exit(99);
+}
+
+struct object *object_new(enum kind kind)
+{
+    struct object *object = objects;
+    while (object->kind != UNUSED || object->queue)
+        if (++object == objects + COUNT_OF(objects))
+            breach("too many objects");
+    *object = (struct object){.kind = kind, .queued = object->queued, .done = object->done};
+    object_count = max_u64(object_count, (size_t)(object - objects) + 1);
+    stand_in()->alive++;
+    return object;
+}
+
+void object_end(struct object *object)
+{
+    if (object->users > 0)
+        breach("memory or a module was given up while queued work still needs it");
+    object->kind = UNUSED;
+    stand_in()->alive--;
+}
+
+struct object *object_of(void *handle, enum kind kind)
+{
+    struct object *object = kind == STREAM && (uintptr_t)handle <= 2 ? objects : handle;
+    if (object < objects || object >= objects + object_count || object->kind != kind)
+        breach("a handle is stale or of the wrong kind");
+    return object;
+}
+
+struct object *memory_at(enum kind kind, const void *start, size_t size)
+{
+    for (struct object *object = objects; object < objects + object_count; object++)
+        if (object->kind == kind && (uintptr_t)start < (uintptr_t)object->memory + object->size &&
+            (uintptr_t)start + size > (uintptr_t)object->memory)
+            return object;
+    return NULL;
+}
+
+struct object *memory_around(enum kind kind, const void *start, size_t size)
+{
+    struct object *object = memory_at(kind, start, size);
+    if (object && ((const uint8_t *)start < object->memory ||
+                   (const uint8_t *)start + size > object->memory + object->size))
+        breach("a range of %zu bytes runs over the edge of its memory", size);
+    if (!object && kind == DEVICE_MEMORY)
+        breach("%zu bytes at %p are not device memory", size, start);
+    return object;
+}
+
+void work_queue(struct object *stream, struct work work)
+{
+    struct work **end = &stream->queue;
+    while (*end)
+        end = &(*end)->next;
+    *end = malloc(sizeof work);
+    if (!*end)
+        breach("out of memory");
+    **end = work;
+    stream->queued++;
+    for (size_t i = 0; i < COUNT_OF(work.uses); i++)
+        if (work.uses[i])
+            work.uses[i]->users++;
+}
+
+static void run_grid(const struct work *work)
+{
+    for (unsigned y = 0; y < work->down; y++)
+        for (unsigned x = 0; x < work->across; x++)
+            finish_thread(&work->job, (struct finish_share){y, work->down},
+                          (struct finish_share){x, work->across});
+}
+
+/* Other streams run only as far as this one waits for them. */
+void work_finish(struct mark mark)
+{
+    while (mark.stream && mark.stream->done < mark.count) {
+        struct work *work = mark.stream->queue;
+        if (work->kind == WAIT)
+            work_finish(work->awaited);
+        else if (work->kind == LAUNCH)
+            run_grid(work);
+        else
+            memcpy(work->dst, work->src, work->size);
+        if (work->kind == COPY && stand_in()->corrupt && work->uses[0] &&
+            work->uses[0]->kind == DEVICE_MEMORY)
+            *(uint8_t *)work->dst ^= 0x40;
+        for (size_t i = 0; i < COUNT_OF(work->uses); i++)
+            if (work->uses[i])
+                work->uses[i]->users--;
+        mark.stream->queue = work->next;
+        mark.stream->done++;
+        free(work);
+    }
+}
+
+void work_finish_all(void)
+{
+    for (struct object *object = objects; object < objects + object_count; object++)
+        work_finish(mark_now(object));
+}

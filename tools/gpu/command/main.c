@@ -1,0 +1,244 @@
+/* feedfs-gpu: stages an epoch to a GPU and times it. */
+#include <getopt.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/gpu/command/passes.h"
+
+static const char help[] =
+    "usage: feedfs-gpu DIR [OPTION...]\n"
+    "       feedfs-gpu --source SOURCE [--spec FILE] [--view V] [OPTION...]\n"
+    "\n"
+    "Stages an epoch's batches to a GPU, and times that beside a plain copy and the bus's limit.\n"
+    "DIR is an epoch's or a rank's folder, mounted or exported; a view's folder stands for its epoch 0.\n"
+    "--source reads TFRecord files with no mount.\n"
+    "\n"
+    "  --device N    which GPU (0)\n"
+    "  --batches N   stop after so many\n"
+    "  --verify      then read every batch back and compare it with the CPU's\n"
+    "  -h, --help\n"
+    "  --version\n";
+
+struct arguments {
+    const char *folder, *source, *spec, *view;
+    uint64_t device, batches;
+    bool verify;
+    const char *answer; /* to print instead of running */
+};
+
+/* NULL unless `text` starts with `prefix` and a number. */
+static const char *after_number(const char *text, const char *prefix, uint64_t *number)
+{
+    size_t length = strlen(prefix);
+    if (!text || strncmp(text, prefix, length) != 0 || text[length] < '0' || text[length] > '9')
+        return NULL;
+    char *end;
+    *number = strtoull(text + length, &end, 10);
+    return end;
+}
+
+static bool is_number(const char *text, const char *prefix, uint64_t *number)
+{
+    const char *end = after_number(text, prefix, number);
+    return end && *end == 0;
+}
+
+static feedfs_status parse_option(struct arguments *args, int option, const char *word, feedfs_error *err)
+{
+    switch (option) {
+    case 'd':
+        if (!is_number(optarg, "", &args->device) || args->device > INT_MAX)
+            return error_set(err, FEEDFS_ERR_USAGE, "--device takes a GPU's number, not '%s'", optarg);
+        break;
+    case 'b':
+        if (!is_number(optarg, "", &args->batches) || args->batches == 0)
+            return error_set(err, FEEDFS_ERR_USAGE, "--batches takes a number from 1, not '%s'", optarg);
+        break;
+    case 's':
+        args->source = optarg;
+        break;
+    case 'p':
+        args->spec = optarg;
+        break;
+    case 'w':
+        args->view = optarg;
+        break;
+    case 'y':
+        args->verify = true;
+        break;
+    case 'h':
+        args->answer = help;
+        break;
+    case 'V':
+        args->answer = "feedfs-gpu " FEEDFS_VERSION "\n";
+        break;
+    case ':':
+        return error_set(err, FEEDFS_ERR_USAGE, "%s needs a value", word);
+    default:
+        return error_set(err, FEEDFS_ERR_USAGE, "unknown option '%s'", word);
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status parse(struct arguments *args, int count, char **words, feedfs_error *err)
+{
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
+                                            {"batches", required_argument, NULL, 'b'},
+                                            {"source", required_argument, NULL, 's'},
+                                            {"spec", required_argument, NULL, 'p'},
+                                            {"view", required_argument, NULL, 'w'},
+                                            {"verify", no_argument, NULL, 'y'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {0}};
+    *args = (struct arguments){.batches = UINT64_MAX};
+    for (int option; (option = getopt_long(count, words, ":h", options, NULL)) != -1;) {
+        char letter[] = {'-', (char)optopt, 0};
+        TRY(parse_option(args, option,
+                         optopt && strncmp(words[optind - 1], "--", 2) != 0 ? letter : words[optind - 1],
+                         err));
+    }
+    args->folder = words[optind];
+    if (!args->answer && count - optind != (args->source ? 0 : 1))
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "give one folder of batches, such as mnt/train/epoch-0, or --source");
+    if (!args->source && (args->spec || args->view))
+        return error_set(err, FEEDFS_ERR_USAGE, "--spec and --view go with --source");
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_folder(struct course *course, const char *folder, feedfs_error *err)
+{
+    char path[PATH_MAX];
+    uint64_t first, second;
+    if (!realpath(folder, path))
+        return error_sys(err, errno, "%s", folder);
+    char *last = strrchr(path, '/');
+    if (is_number(after_number(last, "/rank-", &first), "-of-", &second)) {
+        course->rank = first;
+        course->world_size = second;
+        *last = 0;
+        last = strrchr(path, '/');
+    }
+    if (is_number(last, "/epoch-", &first)) {
+        course->epoch = first;
+        *last = 0;
+    }
+    return feedfs_view_open(&course->view, path, err);
+}
+
+static feedfs_status open_source(struct course *course, feedfs_source **source, const struct arguments *args,
+                                 feedfs_error *err)
+{
+    feedfs_options *options;
+    TRY(feedfs_options_new(&options, err));
+    feedfs_status status = args->spec ? feedfs_options_set(options, "spec", args->spec, err) : FEEDFS_OK;
+    if (status == FEEDFS_OK && args->view)
+        status = feedfs_options_set(options, "view", args->view, err);
+    if (status == FEEDFS_OK)
+        status = feedfs_source_open(source, args->source, options, err);
+    feedfs_options_free(options);
+    TRY(status);
+    return feedfs_view_connect(&course->view, feedfs_source_address(*source), args->view, err);
+}
+
+static void print_route(const struct course *course, struct stager_report report)
+{
+    printf("GPU %d: %s\n", course->driver->ordinal, course->driver->name);
+    if (report.why_staged)
+        printf("route: %s, one staging copy for %" PRIu64 " batches: %s\n", report.route,
+               report.sent.staged_batches, report.why_staged);
+    else
+        printf("route: direct, no CPU copy, %" PRIu64 " slots pinned\n", report.registrations);
+    if (report.why_no_kernel)
+        printf("kernel: not loaded, so the host finishes pictures: %s\n", report.why_no_kernel);
+    else
+        printf("kernel: %s\n",
+               report.sent.finished_batches ? "finishes the pictures" : "loaded, with nothing left to it");
+}
+
+static void print_timing(const char *name, struct timing timing, bool waits)
+{
+    printf("%-15s%12.1f%9.2f", name, (double)timing.batches / timing.seconds,
+           (double)timing.bytes / timing.seconds / 1e9);
+    if (waits)
+        printf("%12.2f s (%.0f%%)", timing.wait_seconds, 100 * timing.wait_seconds / timing.seconds);
+    putchar('\n');
+    fflush(stdout);
+}
+
+/* The stager goes first, so that a cache filled by one pass never flatters it. */
+static feedfs_status run_passes(const struct course *course, feedfs_stager *stager, bool verify,
+                                feedfs_error *err)
+{
+    struct timing staged, other;
+    TRY(time_stager(course, stager, &staged, err));
+    print_route(course, stager_report(stager));
+    printf("\n%-15s%12s%9s%20s\n", "", "batches/s", "GB/s", "waiting for data");
+    print_timing("feedfs", staged, true);
+    TRY(time_pageable(course, &other, err));
+    print_timing("pageable copy", other, true);
+    TRY(time_pinned(course->driver, max_u64(staged.bytes / staged.batches, 1), &other, err));
+    print_timing("pinned limit", other, false);
+    if (verify) {
+        TRY(verify_stager(course, stager, err));
+        printf("\nverified %" PRIu64 " batches\n", course->steps);
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status run_course(struct course *course, const struct arguments *args, feedfs_error *err)
+{
+    course->steps =
+        min_u64(feedfs_view_steps(course->view, 0, course->rank, course->world_size), args->batches);
+    if (course->steps == 0)
+        return error_set(err, FEEDFS_ERR_RANGE, "%s has no batches",
+                         args->source ? args->source : args->folder);
+    feedfs_stager *stager;
+    TRY(feedfs_stager_open(&stager, course->view, course->driver->ordinal, err));
+    feedfs_stager_set_stride(stager, course->world_size);
+    feedfs_view_set_stride(course->view, course->world_size);
+    feedfs_status status = driver_enter(course->driver, err);
+    if (status == FEEDFS_OK) {
+        status = run_passes(course, stager, args->verify, err);
+        driver_leave(course->driver);
+    }
+    feedfs_stager_close(stager);
+    return status;
+}
+
+static feedfs_status run(const struct arguments *args, feedfs_error *err)
+{
+    struct driver driver;
+    TRY(driver_open(&driver, (int)args->device, err));
+    struct course course = {.world_size = 1, .driver = &driver};
+    feedfs_source *source = NULL;
+    feedfs_status status =
+        args->source ? open_source(&course, &source, args, err) : open_folder(&course, args->folder, err);
+    if (status == FEEDFS_OK)
+        status = run_course(&course, args, err);
+    feedfs_view_close(course.view);
+    feedfs_source_close(source);
+    driver_close(&driver);
+    return status;
+}
+
+int main(int count, char **words)
+{
+    struct arguments args;
+    feedfs_error error;
+    feedfs_status status = parse(&args, count, words, &error);
+    if (status == FEEDFS_OK && args.answer)
+        fputs(args.answer, stdout);
+    else if (status == FEEDFS_OK)
+        status = run(&args, &error);
+    if (status == FEEDFS_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = error_sys(&error, errno, "cannot write to standard output");
+    if (status == FEEDFS_OK)
+        return 0;
+    fprintf(stderr, "feedfs-gpu: %s%s\n", error.message,
+            status == FEEDFS_ERR_USAGE ? "; see feedfs-gpu --help" : "");
+    return status == FEEDFS_ERR_USAGE || status == FEEDFS_ERR_SPEC ? 2 : 1;
+}

@@ -1,0 +1,186 @@
+#include "tools/gpu/command/passes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cache/io.h"
+
+#define PINNED_SECONDS 0.25
+#define PINNED_BURST 8
+
+static double now_seconds(void)
+{
+    return (double)clock_ns() / 1e9;
+}
+
+static uint64_t number_at(const struct course *course, uint64_t step)
+{
+    return step * course->world_size + course->rank;
+}
+
+feedfs_status time_stager(const struct course *course, feedfs_stager *stager, struct timing *out,
+                          feedfs_error *err)
+{
+    double start = now_seconds();
+    for (uint64_t step = 0; step < course->steps; step++) {
+        feedfs_batch *batch;
+        TRY(feedfs_stager_take(stager, course->epoch, number_at(course, step), NULL, &batch, err));
+        feedfs_batch_release(batch);
+    }
+    TRY(DRIVER_CALL(course->driver, err, cuStreamSynchronize, NULL));
+    struct stager_report report = stager_report(stager);
+    double share = (double)course->steps / (double)(report.sent.direct_batches + report.sent.staged_batches);
+    *out = (struct timing){course->steps, (uint64_t)((double)report.sent.bytes * share),
+                           now_seconds() - start, report.wait_seconds};
+    return FEEDFS_OK;
+}
+
+struct landing {
+    cuda_address address;
+    uint64_t capacity;
+};
+
+static feedfs_status make_room(struct landing *landing, const struct driver *driver, uint64_t size,
+                               feedfs_error *err)
+{
+    if (size <= landing->capacity)
+        return FEEDFS_OK;
+    uint64_t capacity = grown_capacity(landing->capacity, size);
+    if (landing->capacity > 0) {
+        TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, NULL));
+        driver->cuMemFree(landing->address);
+    }
+    landing->capacity = 0;
+    TRY(DRIVER_CALL(driver, err, cuMemAlloc, &landing->address, capacity));
+    landing->capacity = capacity;
+    return FEEDFS_OK;
+}
+
+static feedfs_status close_landing(struct landing *landing, const struct driver *driver, feedfs_status status,
+                                   feedfs_error *err)
+{
+    feedfs_status waited = DRIVER_CALL(driver, status == FEEDFS_OK ? err : NULL, cuStreamSynchronize, NULL);
+    if (landing->capacity > 0)
+        driver->cuMemFree(landing->address);
+    return status == FEEDFS_OK ? waited : status;
+}
+
+static feedfs_status copy_pageable(const feedfs_batch *batch, struct landing *landing,
+                                   const struct driver *driver, uint64_t *bytes, feedfs_error *err)
+{
+    for (size_t i = 0; i < feedfs_batch_tensor_count(batch); i++) {
+        const feedfs_tensor *tensor = feedfs_batch_tensor_at(batch, i);
+        uint64_t size = feedfs_tensor_bytes(tensor);
+        TRY(make_room(landing, driver, size, err));
+        if (size > 0)
+            TRY(DRIVER_CALL(driver, err, cuMemcpyHtoD, landing->address, feedfs_tensor_data(tensor), size));
+        *bytes += size;
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status time_pageable(const struct course *course, struct timing *out, feedfs_error *err)
+{
+    struct landing landing = {0};
+    feedfs_status status = FEEDFS_OK;
+    double start = now_seconds();
+    *out = (struct timing){.batches = course->steps};
+    for (uint64_t step = 0; step < course->steps && status == FEEDFS_OK; step++) {
+        feedfs_batch *batch;
+        double asked = now_seconds();
+        status = feedfs_view_take(course->view, course->epoch, number_at(course, step), &batch, err);
+        out->wait_seconds += now_seconds() - asked;
+        if (status == FEEDFS_OK)
+            status = copy_pageable(batch, &landing, course->driver, &out->bytes, err);
+        feedfs_batch_release(batch);
+    }
+    status = close_landing(&landing, course->driver, status, err);
+    out->seconds = now_seconds() - start;
+    return status;
+}
+
+static feedfs_status copy_pinned(const struct driver *driver, struct landing *landing, const void *source,
+                                 uint64_t size, struct timing *out, feedfs_error *err)
+{
+    TRY(make_room(landing, driver, size, err));
+    *out = (struct timing){0};
+    for (double start = now_seconds(); out->seconds < PINNED_SECONDS; out->seconds = now_seconds() - start) {
+        for (int i = 0; i < PINNED_BURST; i++)
+            TRY(DRIVER_CALL(driver, err, cuMemcpyHtoDAsync, landing->address, source, size, NULL));
+        TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, NULL));
+        out->batches += PINNED_BURST;
+        out->bytes += PINNED_BURST * size;
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status time_pinned(const struct driver *driver, uint64_t size, struct timing *out, feedfs_error *err)
+{
+    struct landing landing = {0};
+    void *source;
+    TRY(DRIVER_CALL(driver, err, cuMemHostAlloc, &source, size, 0));
+    memset(source, 1, size);
+    feedfs_status status =
+        close_landing(&landing, driver, copy_pinned(driver, &landing, source, size, out, err), err);
+    driver->cuMemFreeHost(source);
+    return status;
+}
+
+static bool same_form(const feedfs_tensor *a, const feedfs_tensor *b)
+{
+    return feedfs_tensor_dtype(a) == feedfs_tensor_dtype(b) &&
+           feedfs_tensor_ndim(a) == feedfs_tensor_ndim(b) &&
+           memcmp(feedfs_tensor_shape(a), feedfs_tensor_shape(b), feedfs_tensor_ndim(a) * sizeof(uint64_t)) ==
+               0;
+}
+
+static feedfs_status compare_bytes(const struct driver *driver, const feedfs_tensor *staged,
+                                   const uint8_t *wanted, uint8_t *got, feedfs_error *err)
+{
+    uint64_t size = feedfs_tensor_bytes(staged), at = 0;
+    TRY(DRIVER_CALL(driver, err, cuMemcpyDtoHAsync, got, (uintptr_t)feedfs_tensor_data(staged), size, NULL));
+    TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, NULL));
+    if (memcmp(got, wanted, size) == 0)
+        return FEEDFS_OK;
+    while (got[at] == wanted[at])
+        at++;
+    return error_set(err, FEEDFS_ERR_DEVICE, "tensor '%s' differs on the GPU, first at byte %" PRIu64,
+                     feedfs_tensor_name(staged), at);
+}
+
+static feedfs_status compare_batches(const struct driver *driver, const feedfs_batch *staged,
+                                     const feedfs_batch *wanted, feedfs_error *err)
+{
+    for (size_t i = 0; i < feedfs_batch_tensor_count(wanted); i++) {
+        const feedfs_tensor *tensor = feedfs_batch_tensor_at(wanted, i);
+        const feedfs_tensor *twin = feedfs_batch_find(staged, feedfs_tensor_name(tensor));
+        if (!twin || !same_form(tensor, twin))
+            return error_set(err, FEEDFS_ERR_DEVICE, "tensor '%s' has another shape or dtype on the GPU",
+                             feedfs_tensor_name(tensor));
+        if (feedfs_tensor_bytes(tensor) == 0)
+            continue;
+        uint8_t *got = malloc(feedfs_tensor_bytes(tensor));
+        feedfs_status status =
+            got ? compare_bytes(driver, twin, feedfs_tensor_data(tensor), got, err) : error_nomem(err);
+        free(got);
+        TRY(status);
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status verify_stager(const struct course *course, feedfs_stager *stager, feedfs_error *err)
+{
+    for (uint64_t step = 0; step < course->steps; step++) {
+        uint64_t number = number_at(course, step);
+        feedfs_batch *staged, *wanted;
+        TRY(feedfs_stager_take(stager, course->epoch, number, NULL, &staged, err));
+        feedfs_status status = feedfs_view_take(course->view, course->epoch, number, &wanted, err);
+        if (status == FEEDFS_OK &&
+            (status = compare_batches(course->driver, staged, wanted, err)) != FEEDFS_OK)
+            error_prefix(err, "batch %" PRIu64, number);
+        feedfs_batch_release(wanted);
+        feedfs_batch_release(staged);
+        TRY(status);
+    }
+    return FEEDFS_OK;
+}

@@ -1,0 +1,58 @@
+/* A picture's last steps, which run on the GPU so that it crosses the bus as uint8: scale, normalize, layout
+ * and cast. This is the whole of the kernel, and it compiles for the host too. */
+#ifndef FEEDFS_TOOLS_GPU_FINISH_JOB_H
+#define FEEDFS_TOOLS_GPU_FINISH_JOB_H
+
+#include "codec/kernels/element.h"
+#include "feedfs_types.h"
+
+#define FINISH_KERNEL_NAME "finish_pictures"
+#define FINISH_MAX_CHANNELS 16
+
+struct finish_job {
+    uint64_t src, dst;                /* uint8 [pictures, pixels, channels], and the result */
+    uint64_t pictures, real_pictures; /* those after the real ones pad the batch, and come out zero */
+    uint64_t pixels;
+    uint32_t channels;
+    uint32_t dtype; /* FEEDFS_FLOAT32, FEEDFS_FLOAT16 or FEEDFS_BFLOAT16 */
+    uint32_t channels_first;
+
+    /* A step that is not asked for has 1, 0 and 1 here, which change no bit. */
+    float scale[FINISH_MAX_CHANNELS], mean[FINISH_MAX_CHANNELS], std[FINISH_MAX_CHANNELS];
+};
+
+/* One thread's share of an axis. */
+struct finish_share {
+    uint64_t first, step;
+};
+
+ELEMENT_FUNCTION void finish_store(const struct finish_job *job, uint64_t index, float value)
+{
+    if (job->dtype == FEEDFS_FLOAT32)
+        ((float *)job->dst)[index] = value;
+    else
+        ((uint16_t *)job->dst)[index] =
+            job->dtype == FEEDFS_FLOAT16 ? float_to_float16(value) : float_to_bfloat16(value);
+}
+
+ELEMENT_FUNCTION void finish_pixel(const struct finish_job *job, uint64_t picture, uint64_t pixel)
+{
+    uint64_t start = picture * job->pixels * job->channels;
+    for (uint32_t c = 0; c < job->channels; c++) {
+        uint64_t from = start + pixel * job->channels + c;
+        float value = float_scale((float)((const uint8_t *)job->src)[from], job->scale[c]);
+        value = float_normalize(value, job->mean[c], job->std[c]);
+        finish_store(job, job->channels_first ? start + c * job->pixels + pixel : from,
+                     picture < job->real_pictures ? value : 0.0f);
+    }
+}
+
+ELEMENT_FUNCTION void finish_thread(const struct finish_job *job, struct finish_share pictures,
+                                    struct finish_share pixels)
+{
+    for (uint64_t picture = pictures.first; picture < job->pictures; picture += pictures.step)
+        for (uint64_t pixel = pixels.first; pixel < job->pixels; pixel += pixels.step)
+            finish_pixel(job, picture, pixel);
+}
+
+#endif

@@ -1,0 +1,96 @@
+#include "tools/gpu/placement.h"
+
+struct deferred_tensor {
+    const char *name;
+    struct tensor_traits traits;
+};
+
+/* They are kept by name, since the order of a view's tensors varies with their sizes. */
+static feedfs_status learn_traits(struct placer *placer, const struct batch_file *header, feedfs_error *err)
+{
+    if (placer->traits_text && strcmp(placer->traits_text, header->traits) == 0)
+        return FEEDFS_OK;
+    struct arena *arena = &placer->traits_memory;
+    const struct tensor_traits *traits;
+    arena_reset(arena);
+    placer->traits_text = NULL;
+    placer->deferred_count = 0;
+    TRY(batch_file_traits(header, arena, &traits, err));
+    placer->deferred = arena_zeroed(arena, header->tensor_count, sizeof *placer->deferred);
+    if (!placer->deferred)
+        return error_nomem(err);
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        if (!traits[i].is_deferred)
+            continue;
+        const char *name = arena_copy(arena, header->tensors[i].name, strlen(header->tensors[i].name));
+        if (!name)
+            return error_nomem(err);
+        placer->deferred[placer->deferred_count++] = (struct deferred_tensor){name, traits[i]};
+    }
+    placer->traits_text = arena_copy(arena, header->traits, strlen(header->traits));
+    return placer->traits_text ? FEEDFS_OK : error_nomem(err);
+}
+
+static const struct tensor_traits *deferred_traits(const struct placer *placer, const char *name)
+{
+    for (size_t i = 0; i < placer->deferred_count; i++)
+        if (strcmp(placer->deferred[i].name, name) == 0)
+            return &placer->deferred[i].traits;
+    return NULL;
+}
+
+static uint64_t reserve(struct placement *placement, uint64_t size)
+{
+    uint64_t offset = round_up(placement->size, DEVICE_ALIGN);
+    placement->size = offset + size;
+    return offset;
+}
+
+/* Neighbours in the file that stay neighbours go in one copy. */
+static void add_piece(struct placement *placement, struct piece piece)
+{
+    struct piece *last = placement->piece_count ? &placement->pieces[placement->piece_count - 1] : NULL;
+    if (last && last->from + last->size == piece.from && last->to + last->size == piece.to)
+        last->size += piece.size;
+    else if (piece.size > 0)
+        placement->pieces[placement->piece_count++] = piece;
+}
+
+feedfs_status placer_place(struct placer *placer, struct batch_file *header, struct placement *out,
+                           feedfs_error *err)
+{
+    TRY(learn_traits(placer, header, err));
+    arena_reset(&placer->scratch);
+    *out = (struct placement){
+        .pieces = arena_zeroed(&placer->scratch, header->tensor_count, sizeof *out->pieces),
+        .jobs = arena_zeroed(&placer->scratch, placer->deferred_count, sizeof *out->jobs)};
+    if (!out->pieces || !out->jobs)
+        return error_nomem(err);
+
+    for (struct file_tensor *tensor = header->tensors; tensor < header->tensors + header->tensor_count;
+         tensor++) {
+        struct piece piece = {tensor->offset, reserve(out, tensor->size), tensor->size};
+        add_piece(out, piece);
+        tensor->offset = piece.to;
+
+        const struct tensor_traits *traits = deferred_traits(placer, tensor->name);
+        if (!traits)
+            continue;
+        struct finish_job *job = &out->jobs[out->job_count++];
+        if (!finish_plan(job, tensor, traits, header->rows))
+            return error_set(err, FEEDFS_ERR_DATA,
+                             "tensor '%s' has steps left that this GPU kernel cannot do; use one version of "
+                             "feedfs for the mount and the loader",
+                             tensor->name);
+        job->src = piece.to;
+        job->dst = tensor->offset = reserve(out, tensor->size);
+    }
+    return FEEDFS_OK;
+}
+
+void placer_free(struct placer *placer)
+{
+    arena_free(&placer->scratch);
+    arena_free(&placer->traits_memory);
+    *placer = (struct placer){0};
+}

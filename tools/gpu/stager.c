@@ -1,0 +1,355 @@
+/* Keeps a view's next batches on their way to the GPU. It has no thread: a driver call from one would break
+ * a CUDA graph that the trainer is capturing. */
+#include "tools/gpu/stager.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cache/io.h"
+#include "codec/text.h"
+#include "tools/client/batch.h"
+
+#define BATCHES_AHEAD 2
+
+/* A batch that is on the GPU or on its way, or else the reason why it is not. */
+struct arrival {
+    uint64_t epoch, number;
+    feedfs_batch *batch;
+    feedfs_error error;
+};
+
+struct feedfs_stager {
+    /* These last until the stager is closed and its last batch is released. */
+    atomic_size_t references;
+    pid_t process;
+    struct driver driver;
+    struct blocks blocks;
+
+    feedfs_view *view;
+    struct uploader uploader;
+    uint64_t stride;
+    bool needs_32_bits;
+    struct arrival ahead[BATCHES_AHEAD];
+    size_t ahead_count;
+    uint64_t batches, wait_ns;
+};
+
+/* A batch's claim on its block. */
+struct staged {
+    struct batch_owner owner;
+    feedfs_stager *stager;
+    struct block *block;
+    bool is_taken;
+    cuda_stream stream;
+};
+
+static feedfs_status enter(const feedfs_stager *stager, feedfs_error *err)
+{
+    if (stager->process != getpid())
+        return error_set(
+            err, FEEDFS_ERR_USAGE,
+            "CUDA does not survive fork: start this process with spawn, and make the loader in it");
+    return driver_enter(&stager->driver, err);
+}
+
+static void drop_reference(feedfs_stager *stager)
+{
+    if (atomic_fetch_sub(&stager->references, 1) > 1)
+        return;
+    bool entered = enter(stager, NULL) == FEEDFS_OK;
+    blocks_free_spares(&stager->blocks, &stager->driver);
+    if (entered)
+        driver_leave(&stager->driver);
+    driver_close(&stager->driver);
+    pthread_mutex_destroy(&stager->blocks.lock);
+    free(stager);
+}
+
+static void release_staged(struct batch_owner *owner)
+{
+    struct staged *staged = (struct staged *)owner;
+    feedfs_stager *stager = staged->stager;
+    const struct driver *driver = &stager->driver;
+    if (stager->process == getpid()) {
+        bool entered = enter(stager, NULL) == FEEDFS_OK;
+        if (staged->is_taken && driver->cuEventRecord(staged->block->idle, staged->stream) != CUDA_OK)
+            driver->cuCtxSynchronize();
+        if (entered)
+            driver_leave(driver);
+        blocks_give_back(&stager->blocks, staged->block);
+        drop_reference(stager);
+    }
+    free(staged);
+}
+
+static struct staged *staged_of(const feedfs_batch *batch)
+{
+    return (struct staged *)batch->owner;
+}
+
+/* Takes over the block, whatever happens. */
+static feedfs_status wrap(feedfs_batch **out, feedfs_stager *stager, struct block *block,
+                          struct batch_file *header, feedfs_error *err)
+{
+    struct staged *staged = malloc(sizeof *staged);
+    if (!staged) {
+        blocks_give_back(&stager->blocks, block);
+        return error_nomem(err);
+    }
+    *staged = (struct staged){.owner = {release_staged}, .stager = stager, .block = block};
+    atomic_fetch_add(&stager->references, 1);
+    return client_batch_adopt(out, header, (uint8_t *)(uintptr_t)block->address, &staged->owner, err);
+}
+
+static feedfs_status check_fits_32_bits(const struct file_tensor *tensor, int fd, feedfs_error *err)
+{
+    uint64_t values[2048], bias = tensor->dtype == FEEDFS_INT64 ? (uint64_t)1 << 31 : 0, all = 0;
+    for (uint64_t done = 0; done < tensor->size; done += sizeof values) {
+        size_t size = min_u64(tensor->size - done, sizeof values);
+        ssize_t got = read_fully(fd, values, size, tensor->offset + done);
+        if (got != (ssize_t)size)
+            return error_sys(err, got < 0 ? errno : EIO, "cannot read the batch");
+        for (size_t i = 0; i < size / sizeof *values; i++)
+            all |= values[i] + bias;
+    }
+    if (all > UINT32_MAX)
+        return error_set(err, FEEDFS_ERR_DATA,
+                         "tensor '%s' has values that do not fit the 32 bits that JAX would make of it; set "
+                         "jax_enable_x64, or bring them into range with `mod` or `hash` in the spec",
+                         tensor->name);
+    return FEEDFS_OK;
+}
+
+static feedfs_status upload(feedfs_stager *stager, struct delivery *delivery, struct batch_file *header,
+                            feedfs_batch **out, feedfs_error *err)
+{
+    for (size_t i = 0; stager->needs_32_bits && i < header->tensor_count; i++)
+        if (header->tensors[i].dtype == FEEDFS_INT64 || header->tensors[i].dtype == FEEDFS_UINT64)
+            TRY(check_fits_32_bits(&header->tensors[i], delivery->ticket, err));
+    struct block *block;
+    TRY(uploader_send(&stager->uploader, delivery, header, &stager->blocks, &block, err));
+    return wrap(out, stager, block, header, err);
+}
+
+static feedfs_status send_batch(feedfs_stager *stager, uint64_t epoch, uint64_t number, feedfs_batch **out,
+                                feedfs_error *err)
+{
+    struct delivery delivery;
+    struct batch_file header = {0};
+    uint64_t start = clock_ns();
+    feedfs_status status = client_receive(stager->view, epoch, number, &delivery, &header, err);
+    stager->wait_ns += clock_ns() - start;
+    if (status == FEEDFS_OK) {
+        status = upload(stager, &delivery, &header, out, err);
+        if (status != FEEDFS_OK)
+            error_prefix(err, "batch %" PRIu64 " of epoch %" PRIu64, number, epoch);
+        delivery_close(&delivery);
+    }
+    batch_file_free(&header);
+    return status;
+}
+
+/* Only batches that the engine has finished are sent ahead: the one that is wanted never waits for them. */
+static void send_ahead(feedfs_stager *stager, uint64_t epoch, uint64_t taken)
+{
+    uint64_t batches = feedfs_view_batches(stager->view);
+    while (stager->stride > 0 && stager->ahead_count < BATCHES_AHEAD) {
+        uint64_t last = stager->ahead_count ? stager->ahead[stager->ahead_count - 1].number : taken;
+        if (last >= batches || stager->stride >= batches - last ||
+            !client_is_ready(stager->view, epoch, last + stager->stride))
+            return;
+        struct arrival *next = &stager->ahead[stager->ahead_count];
+        next->epoch = epoch;
+        next->number = last + stager->stride;
+        next->batch = NULL;
+        if (send_batch(stager, epoch, next->number, &next->batch, &next->error) == FEEDFS_ERR_STOPPED)
+            return;
+        stager->ahead_count++;
+    }
+}
+
+static void forget_ahead(feedfs_stager *stager)
+{
+    while (stager->ahead_count > 0)
+        feedfs_batch_release(stager->ahead[--stager->ahead_count].batch);
+}
+
+static feedfs_status find_or_send(feedfs_stager *stager, uint64_t epoch, uint64_t number, feedfs_batch **out,
+                                  feedfs_error *err)
+{
+    struct arrival *first = stager->ahead;
+    if (stager->ahead_count == 0 || first->epoch != epoch || first->number != number) {
+        forget_ahead(stager);
+        return send_batch(stager, epoch, number, out, err);
+    }
+    feedfs_status status = first->batch ? FEEDFS_OK : first->error.status;
+    if (status != FEEDFS_OK && err)
+        *err = first->error;
+    *out = first->batch;
+    memmove(first, first + 1, --stager->ahead_count * sizeof *first);
+    return status;
+}
+
+static feedfs_status take(feedfs_stager *stager, uint64_t epoch, uint64_t number, cuda_stream stream,
+                          feedfs_batch **out, feedfs_error *err)
+{
+    uploader_poll(&stager->uploader);
+    TRY(find_or_send(stager, epoch, number, out, err));
+    struct staged *staged = staged_of(*out);
+    TRY(DRIVER_CALL(&stager->driver, err, cuStreamWaitEvent, stream, staged->block->idle, 0));
+    staged->is_taken = true;
+    staged->stream = stream;
+    stager->batches++;
+    send_ahead(stager, epoch, number);
+    return FEEDFS_OK;
+}
+
+feedfs_status feedfs_stager_take(feedfs_stager *stager, uint64_t epoch, uint64_t number, void *stream,
+                                 feedfs_batch **out, feedfs_error *err)
+{
+    feedfs_batch *batch = *out = NULL;
+    TRY(enter(stager, err));
+    feedfs_status status = take(stager, epoch, number, stream, &batch, err);
+    driver_leave(&stager->driver);
+    if (status == FEEDFS_OK)
+        *out = batch;
+    else
+        feedfs_batch_release(batch);
+    return status;
+}
+
+static feedfs_status start(feedfs_stager *stager, const feedfs_view *view, feedfs_error *err)
+{
+    TRY(enter(stager, err));
+    feedfs_status status = uploader_open(&stager->uploader, &stager->driver, err);
+    driver_leave(&stager->driver);
+    TRY(status);
+    return client_open_for_device(&stager->view, view, stager->uploader.finisher.function != NULL, err);
+}
+
+feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, int device, feedfs_error *err)
+{
+    struct driver driver;
+    *out = NULL;
+    TRY(driver_open(&driver, device, err));
+    feedfs_stager *stager = malloc(sizeof *stager);
+    if (!stager) {
+        driver_close(&driver);
+        return error_nomem(err);
+    }
+    *stager = (feedfs_stager){
+        .references = 1, .process = getpid(), .driver = driver, .blocks = BLOCKS_INIT, .stride = 1};
+    feedfs_status status = start(stager, view, err);
+    if (status == FEEDFS_OK)
+        *out = stager;
+    else
+        feedfs_stager_close(stager);
+    return status;
+}
+
+void feedfs_stager_close(feedfs_stager *stager)
+{
+    if (!stager)
+        return;
+    feedfs_view_close(stager->view);
+    if (stager->process != getpid())
+        return; /* a forked child owns none of the driver's objects */
+    forget_ahead(stager);
+    bool entered = enter(stager, NULL) == FEEDFS_OK;
+    uploader_close(&stager->uploader);
+    blocks_free_spares(&stager->blocks, &stager->driver);
+    if (entered)
+        driver_leave(&stager->driver);
+    drop_reference(stager);
+}
+
+void feedfs_stager_set_stride(feedfs_stager *stager, uint64_t stride)
+{
+    stager->stride = stride;
+    feedfs_view_set_stride(stager->view, stride);
+}
+
+void feedfs_stager_set_timeout(feedfs_stager *stager, unsigned milliseconds)
+{
+    feedfs_view_set_timeout(stager->view, milliseconds);
+}
+
+void stager_need_32_bits(feedfs_stager *stager)
+{
+    stager->needs_32_bits = true;
+}
+
+struct stager_report stager_report(const feedfs_stager *stager)
+{
+    const struct uploader *uploader = &stager->uploader;
+    struct upload_counts sent = uploader->counts;
+    const char *routes[2][2] = {{NULL, "staged"}, {"direct", "mixed"}};
+    return (struct stager_report){
+        .sent = sent,
+        .batches = stager->batches,
+        .registrations = uploader->pins.registrations,
+        .wait_seconds = (double)stager->wait_ns / 1e9,
+        .route = routes[sent.direct_batches > 0][sent.staged_batches > 0],
+        .why_staged = sent.staged_batches > 0 ? uploader->pins.why.message : NULL,
+        .why_no_kernel = uploader->finisher.function ? NULL : uploader->why_no_kernel.message,
+    };
+}
+
+static void add_string(struct text *out, const char *key, const char *value)
+{
+    text_printf(out, ", \"%s\": ", key);
+    if (value)
+        text_json_string(out, slice_of(value));
+    else
+        text_add(out, "null");
+}
+
+feedfs_status feedfs_stager_stats(const feedfs_stager *stager, char **json, feedfs_error *err)
+{
+    struct stager_report report = stager_report(stager);
+    struct text out = {0};
+    text_printf(&out,
+                "{\"batches\": %" PRIu64 ", \"direct_batches\": %" PRIu64 ", \"staged_batches\": %" PRIu64
+                ", \"kernel_batches\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"registrations\": %" PRIu64
+                ", \"wait_seconds\": ",
+                report.batches, report.sent.direct_batches, report.sent.staged_batches,
+                report.sent.finished_batches, report.sent.bytes, report.registrations);
+    text_real(&out, report.wait_seconds, true);
+    add_string(&out, "device", stager->driver.name);
+    add_string(&out, "route", report.route);
+    add_string(&out, "why_staged", report.why_staged);
+    add_string(&out, "why_no_kernel", report.why_no_kernel);
+    text_add(&out, "}\n");
+    *json = out.failed ? NULL : out.data;
+    if (*json)
+        return FEEDFS_OK;
+    text_free(&out);
+    return error_nomem(err);
+}
+
+feedfs_status staged_share(const feedfs_batch *batch, cuda_stream stream, feedfs_error *err)
+{
+    const struct staged *staged = staged_of(batch);
+    const struct driver *driver = &staged->stager->driver;
+    TRY(enter(staged->stager, err));
+    feedfs_status status = DRIVER_CALL(driver, err, cuStreamWaitEvent, stream, staged->block->idle, 0);
+    driver_leave(driver);
+    return status;
+}
+
+feedfs_status staged_copy(const feedfs_batch *batch, const feedfs_tensor *tensor, cuda_address dst,
+                          feedfs_error *err)
+{
+    const struct staged *staged = staged_of(batch);
+    const struct driver *driver = &staged->stager->driver;
+    if (feedfs_tensor_bytes(tensor) == 0)
+        return FEEDFS_OK;
+    TRY(enter(staged->stager, err));
+    feedfs_status status =
+        DRIVER_CALL(driver, err, cuMemcpyDtoDAsync, dst, (uintptr_t)feedfs_tensor_data(tensor),
+                    feedfs_tensor_bytes(tensor), staged->stream);
+    driver_leave(driver);
+    return status;
+}
