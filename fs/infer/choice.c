@@ -9,6 +9,12 @@
 
 static const struct spec_shape any_length = {1, {DIM_RAGGED}};
 
+struct text *choice_warn(struct choice *choice)
+{
+    text_add(&choice->warning, choice->warning.size ? "; it also " : "");
+    return &choice->warning;
+}
+
 bool shape_fits(const struct spec_shape *shape, const struct span *lengths, uint64_t unit)
 {
     for (int axis = 0; axis < shape->rank; axis++) {
@@ -39,11 +45,11 @@ static bool settle_kind(struct choice *choice, const struct column *column, enum
     if (votes == 0)
         text_add(&choice->advice, "No record gives this feature a kind or a value:\n");
     else if (others * DAMAGE_RARITY > votes)
-        text_printf(&choice->warning,
+        text_printf(choice_warn(choice),
                     "is left out: it is %s in %" PRIu64 " %s and of another kind in %" PRIu64,
                     feature_kind_name(kind), votes - others, items, others);
     else if (others > 0)
-        text_printf(&choice->warning,
+        text_printf(choice_warn(choice),
                     "is not %s in %" PRIu64 " of %" PRIu64 " %s, which makes those records bad",
                     feature_kind_name(kind), others, votes, items);
     return votes > 0 && others * DAMAGE_RARITY <= votes;
@@ -57,10 +63,10 @@ static void describe_lengths(struct choice *choice, struct span lengths, uint64_
     uint64_t usual = low_is_usual ? lengths.low : lengths.high;
     uint64_t others = lengths.count - (low_is_usual ? lengths.at_low : lengths.at_high);
     if (usual > 0 && others * RARE_LENGTH <= lengths.count)
-        text_printf(&choice->warning,
-                    "%sis ragged only because %" PRIu64 " of %" PRIu64 " lengths are not %" PRIu64
+        text_printf(choice_warn(choice),
+                    "is ragged only because %" PRIu64 " of %" PRIu64 " lengths are not %" PRIu64
                     "; `shape: [%" PRIu64 "]` makes those records bad instead",
-                    choice->warning.size ? ", and " : "", others, lengths.count, usual, usual);
+                    others, lengths.count, usual, usual);
     else
         text_printf(&choice->advice, "From %" PRIu64 " to %" PRIu64 " %s%s.%s\n", lengths.low, lengths.high,
                     kind == FEATURE_BYTES ? "strings" : "values", choice->key.in_lists ? " in a step" : "",

@@ -29,6 +29,9 @@ struct choice {
 void choice_make(struct choice *choice, const struct column *column, uint64_t records,
                  const struct tfds_feature *claim);
 
+/* The text to add a warning to, which continues "feature NAME ". */
+struct text *choice_warn(struct choice *choice);
+
 /* Whether an allocation failed. */
 bool choice_failed(const struct choice *choice);
 void choice_free(struct choice *choice);

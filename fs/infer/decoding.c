@@ -74,8 +74,8 @@ static bool decode_pictures(struct choice *choice, const struct contents *conten
         return true;
     }
     if (broken > 0)
-        text_printf(&choice->warning, "%shas %" PRIu64 " broken pictures, which makes those records bad",
-                    choice->warning.size ? ", and " : "", broken);
+        text_printf(choice_warn(choice), "has %" PRIu64 " broken pictures, which makes those records bad",
+                    broken);
 
     int64_t channels = stored->high <= 2 ? 1 : stored->low == 4 ? 4 : 3;
     int64_t claimed = claim && claim->shape.rank == PICTURE_RANK ? claim->shape.dims[2] : 0;
@@ -147,6 +147,10 @@ static void decode_bytes(struct choice *choice, const struct contents *contents)
     const struct span *sizes = &contents->sizes;
     uint64_t pictures = contents->pictures.heights.count;
     if (pictures > 0) {
+        if ((sizes->count - pictures) * DAMAGE_RARITY <= sizes->count)
+            text_printf(choice_warn(choice),
+                        "is not decoded, since %" PRIu64 " of its %" PRIu64 " strings are not pictures",
+                        sizes->count - pictures, sizes->count);
         text_printf(
             &choice->advice,
             "Only %" PRIu64 " of %" PRIu64

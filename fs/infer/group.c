@@ -222,66 +222,6 @@ static feedfs_status name_group(struct inference *inference, struct group *group
     return group->name ? FEEDFS_OK : error_nomem(err);
 }
 
-static struct slice contents_key(const struct shard *shard)
-{
-    return (struct slice){(const uint8_t *)&shard->contents, sizeof shard->contents};
-}
-
-static bool remember(struct string_map *map, struct slice key, const struct shard *shard)
-{
-    const char **name = (const char **)string_map_add(map, key, sizeof *name);
-    if (name)
-        *name = shard->name;
-    return name;
-}
-
-/* A copy has the same records as a plain shard, or its name with one more extension. */
-static void warn_if_copy(struct inference *inference, const struct string_map *plain,
-                         const struct shard *shard)
-{
-    const char *dot = strrchr(shard->name, '.');
-    const char *const *original = (const char *const *)string_map_find(plain, contents_key(shard));
-    if (!original && dot)
-        original = (const char *const *)string_map_find(
-            plain, (struct slice){(const uint8_t *)shard->name, dot - shard->name});
-    if (!original)
-        return;
-    scalar_print_text(&inference->warnings, slice_of(shard->name));
-    text_add(&inference->warnings, " looks like a compressed copy of ");
-    scalar_print_text(&inference->warnings, slice_of(*original));
-    text_add(&inference->warnings, ", so those records come twice; remove one, or leave it out of `files`\n");
-}
-
-static feedfs_status warn_of_copies(struct inference *inference, feedfs_error *err)
-{
-    struct string_map plain = {0};
-    bool fine = true;
-    for (size_t i = 0; i < inference->shards.count && fine; i++) {
-        const struct shard *shard = inference->shards.shards[i];
-        if (!shard->compressed && shard->records > 0)
-            fine = remember(&plain, contents_key(shard), shard) &&
-                   remember(&plain, slice_of(shard->name), shard);
-    }
-    for (size_t i = 0; i < inference->shards.count && fine; i++) {
-        if (inference->shards.shards[i]->compressed)
-            warn_if_copy(inference, &plain, inference->shards.shards[i]);
-    }
-    string_map_free(&plain);
-    return fine ? FEEDFS_OK : error_nomem(err);
-}
-
-static void check_claimed_records(struct inference *inference, const struct group *group)
-{
-    const uint64_t *claimed =
-        group->tfds ? string_map_find(&group->tfds->splits, text_slice(&group->split.name)) : NULL;
-    uint64_t found = group->survey.records + group->survey.damaged;
-    if (claimed && *claimed && *claimed != found)
-        text_printf(&inference->warnings,
-                    "view %s has %" PRIu64 " records, but dataset_info.json counts %" PRIu64
-                    "; are shards missing?\n",
-                    group->name, found, *claimed);
-}
-
 feedfs_status inference_group(struct inference *inference, feedfs_error *err)
 {
     bool has_dtypes = false;
@@ -303,9 +243,7 @@ feedfs_status inference_group(struct inference *inference, feedfs_error *err)
     free((void *)grouping.foreign.shards);
     free((void *)grouping.blank.shards);
     TRY(status);
-    for (struct group *group = inference->groups; group; group = group->next) {
+    for (struct group *group = inference->groups; group; group = group->next)
         TRY(name_group(inference, group, err));
-        check_claimed_records(inference, group);
-    }
-    return warn_of_copies(inference, err);
+    return FEEDFS_OK;
 }

@@ -84,6 +84,7 @@ static feedfs_status run_stages(struct inference *inference, const struct engine
                                 struct text *yaml, feedfs_error *err)
 {
     TRY(inference_group(inference, err));
+    TRY(inference_audit(inference, err));
     TRY(inference_name_files(inference, err));
     TRY(inference_choose(inference, err));
     if (measure_with)

@@ -44,6 +44,7 @@ struct inference {
 
 /* The stages, in order. */
 feedfs_status inference_group(struct inference *inference, feedfs_error *err);
+feedfs_status inference_audit(struct inference *inference, feedfs_error *err);
 feedfs_status inference_name_files(struct inference *inference, feedfs_error *err);
 feedfs_status inference_choose(struct inference *inference, feedfs_error *err);
 

@@ -1,0 +1,97 @@
+/* Warns of shards that seem to be there twice, or to be missing. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "codec/spec/scalar.h"
+#include "fs/infer/inference.h"
+
+static struct slice contents_key(const struct shard *shard)
+{
+    return (struct slice){(const uint8_t *)&shard->contents, sizeof shard->contents};
+}
+
+static bool remember(struct string_map *map, struct slice key, const struct shard *shard)
+{
+    const char **name = (const char **)string_map_add(map, key, sizeof *name);
+    if (name)
+        *name = shard->name;
+    return name;
+}
+
+/* A copy has the same records as a plain shard, or its name with one more extension. */
+static void warn_if_copy(struct inference *inference, const struct string_map *plain,
+                         const struct shard *shard)
+{
+    const char *dot = strrchr(shard->name, '.');
+    const char *const *original = (const char *const *)string_map_find(plain, contents_key(shard));
+    if (!original && dot)
+        original = (const char *const *)string_map_find(
+            plain, (struct slice){(const uint8_t *)shard->name, dot - shard->name});
+    if (!original)
+        return;
+    scalar_print_text(&inference->warnings, slice_of(shard->name));
+    text_add(&inference->warnings, " looks like a compressed copy of ");
+    scalar_print_text(&inference->warnings, slice_of(*original));
+    text_add(&inference->warnings, ", so those records come twice; remove one, or leave it out of `files`\n");
+}
+
+static feedfs_status warn_of_copies(struct inference *inference, feedfs_error *err)
+{
+    struct string_map plain = {0};
+    bool fine = true;
+    for (size_t i = 0; i < inference->shards.count && fine; i++) {
+        const struct shard *shard = inference->shards.shards[i];
+        if (!shard->compressed && shard->records > 0)
+            fine = remember(&plain, contents_key(shard), shard) &&
+                   remember(&plain, slice_of(shard->name), shard);
+    }
+    for (size_t i = 0; i < inference->shards.count && fine; i++) {
+        if (inference->shards.shards[i]->compressed)
+            warn_if_copy(inference, &plain, inference->shards.shards[i]);
+    }
+    string_map_free(&plain);
+    return fine ? FEEDFS_OK : error_nomem(err);
+}
+
+static void check_claimed_records(struct inference *inference, const struct group *group)
+{
+    const uint64_t *claimed =
+        group->tfds ? string_map_find(&group->tfds->splits, text_slice(&group->split.name)) : NULL;
+    uint64_t found = group->survey.records + group->survey.damaged;
+    if (claimed && *claimed && *claimed != found)
+        text_printf(&inference->warnings,
+                    "view %s has %" PRIu64 " records, but dataset_info.json counts %" PRIu64
+                    "; are shards missing?\n",
+                    group->name, found, *claimed);
+}
+
+/* The 8 of "train-00003-of-00008", or 0. */
+static uint64_t named_total(const char *path)
+{
+    const char *of = strstr(path + path_folder_size(path), "-of-");
+    return of && of[4] >= '0' && of[4] <= '9' ? strtoull(of + 4, NULL, 10) : 0;
+}
+
+static void check_numbering(struct inference *inference)
+{
+    struct shard **shards = inference->shards.shards;
+    for (size_t first = 0, end; first < inference->shards.count; first = end) {
+        const char *name = shards[first]->name;
+        for (end = first + 1; end < inference->shards.count && paths_are_siblings(name, shards[end]->name);)
+            end++;
+        if (end - first >= named_total(name))
+            continue;
+        text_printf(&inference->warnings, "only %zu of %" PRIu64 " shards named like ", end - first,
+                    named_total(name));
+        scalar_print_text(&inference->warnings, slice_of(name));
+        text_add(&inference->warnings, " are here\n");
+    }
+}
+
+feedfs_status inference_audit(struct inference *inference, feedfs_error *err)
+{
+    check_numbering(inference);
+    for (const struct group *group = inference->groups; group; group = group->next)
+        check_claimed_records(inference, group);
+    return warn_of_copies(inference, err);
+}
