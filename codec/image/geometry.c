@@ -76,7 +76,7 @@ static feedfs_status crop_one(const struct op *op, struct picture *picture, stru
     uint8_t *pixels;
     TRY(picture_allocate(picture, &pixels, (struct extent){region.height, region.width}, pixel_size, run));
     picture->flipped = source.flipped;
-    if (run->shapes_only)
+    if (!source.pixels || !pixels)
         return FEEDFS_OK;
     memset(pixels, 0, region.height * picture->stride);
     for (int64_t y = 0; y < inside.height && inside.width; y++)

@@ -83,7 +83,7 @@ static void down_then_across(struct passes *passes)
         prefetch_rows(passes, y);
         size_t taps = start_blend(&blend, weights, passes->down, y);
         for (size_t tap = 0; tap <= taps; tap++)
-            rows[tap] = source->pixels + (passes->down->first[y] + tap % taps) * source->stride;
+            rows[tap] = source->pixels + (passes->down->first[y] + (tap < taps ? tap : 0)) * source->stride;
         passes->kernels->blend_bytes(passes->source_row, &blend, passes->source_count);
         passes->kernels->filter(passes->row, passes->source_row, &passes->across);
         passes->kernels->narrow(passes->job->pixels + y * passes->count, passes->row, passes->count);

@@ -43,10 +43,11 @@ INLINE void filter_channels(int16_t *dst, const int16_t *src, const struct row_f
         const int16_t *inputs = src + filter->starts[x], *weights = filter->weights + 2 * x;
         int32_t sums[4] = {0};
         for (size_t pair = 0; pair < filter->pairs;
-             pair++, inputs += 2 * channels, weights += 2 * filter->width)
+             pair++, inputs += 2 * channels, weights += 2 * filter->width) {
 #pragma GCC unroll 4
             for (size_t c = 0; c < channels; c++)
                 sums[c] += weights[0] * inputs[c] + weights[1] * inputs[channels + c];
+        }
 #pragma GCC unroll 4
         for (size_t c = 0; c < channels; c++)
             *dst++ = (int16_t)clip((sums[c] + WEIGHT_ONE / 2) >> WEIGHT_BITS, LEVEL_MAX);
