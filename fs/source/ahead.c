@@ -3,15 +3,12 @@
 #include "fs/source/ahead.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/queue.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "fs/source/shard.h"
 
 #define SPAN_BYTES ((uint64_t)1 << 20)
-#define OWN_MAPPING_BYTES ((uint64_t)128 << 10) /* malloc would keep freed blocks of this size resident */
 #define MOST_THREADS 64
 #define MOST_SPANS 65536
 #define STRIPES 64
@@ -23,24 +20,6 @@
 #define LEFT_BEHIND_NS UINT64_C(50000000)
 #define UNWANTED_NS UINT64_C(5000000000)
 #define FORGOTTEN_SECONDS 60
-
-struct run {
-    struct shard *shard;
-    uint64_t first, count;
-};
-
-enum span_state { SPAN_AWAITED, SPAN_READY, SPAN_REMOVED, SPAN_HINT };
-
-struct span {
-    struct run run;
-    enum span_state state;
-    uint8_t *bytes;
-    uint64_t offset, size, taken;
-    uint64_t charged; /* an estimate until the span is read */
-    uint64_t touched_ns;
-    TAILQ_ENTRY(span) by_age;
-    STAILQ_ENTRY(span) in_queue;
-};
 
 struct stripe {
     _Alignas(64) pthread_mutex_t lock;
@@ -57,7 +36,8 @@ struct ahead {
     TAILQ_HEAD(, span) spans;
     STAILQ_HEAD(, span) queue;
     size_t span_count, queue_length;
-    struct run deferred[DEFERRED_RUNS]; /* the last runs that were announced while the storage was quick */
+    struct record_run
+        deferred[DEFERRED_RUNS]; /* the last runs that were announced while the storage was quick */
     size_t deferred_count;
     pthread_t threads[MOST_THREADS];
     unsigned thread_count, idle_threads;
@@ -91,69 +71,12 @@ static struct stripe *stripe_of(struct ahead *ahead, const struct shard *shard)
     return &ahead->stripes[shard->state->header.key.low % STRIPES];
 }
 
-/* The place of the first span that ends after `record`. */
-static size_t set_search(const struct span_set *set, uint64_t record)
+static struct record_run first_gap(struct ahead *ahead, struct record_run run)
 {
-    size_t low = 0, high = set->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (set->spans[middle]->run.first + set->spans[middle]->run.count <= record)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static struct span *set_find(const struct span_set *set, uint64_t record)
-{
-    size_t at = set_search(set, record);
-    return at < set->count && set->spans[at]->run.first <= record ? set->spans[at] : NULL;
-}
-
-static bool set_insert(struct span_set *set, struct span *span)
-{
-    if (set->count == set->capacity) {
-        size_t capacity = max_u64(4, 2 * set->capacity);
-        struct span **grown = reallocarray(set->spans, capacity, sizeof(struct span *));
-        if (!grown)
-            return false;
-        set->spans = grown;
-        set->capacity = capacity;
-    }
-    size_t at = set_search(set, span->run.first);
-    memmove(set->spans + at + 1, set->spans + at, (set->count++ - at) * sizeof(struct span *));
-    set->spans[at] = span;
-    return true;
-}
-
-static void set_remove(struct span *span)
-{
-    struct span_set *set = &span->run.shard->state->spans;
-    size_t at = set_search(set, span->run.first);
-    memmove(set->spans + at, set->spans + at + 1, (--set->count - at) * sizeof(struct span *));
-    span->state = SPAN_REMOVED;
-    if (set->count == 0) {
-        free(set->spans);
-        set->spans = NULL;
-        set->capacity = 0;
-    }
-}
-
-/* Narrows a run to its first stretch that no span holds; its count is then 0 if there is none. */
-static struct run first_gap(struct ahead *ahead, struct run run)
-{
-    const struct span_set *set = &run.shard->state->spans;
     struct stripe *stripe = stripe_of(ahead, run.shard);
-    uint64_t end = run.first + run.count;
     pthread_mutex_lock(&stripe->lock);
-    size_t at = set_search(set, run.first);
-    for (; at < set->count && set->spans[at]->run.first <= run.first; at++)
-        run.first = set->spans[at]->run.first + set->spans[at]->run.count;
-    if (at < set->count)
-        end = min_u64(end, set->spans[at]->run.first);
+    run = span_set_gap(&run.shard->state->spans, run);
     pthread_mutex_unlock(&stripe->lock);
-    run.count = end - min_u64(end, run.first);
     return run;
 }
 
@@ -173,22 +96,11 @@ static void refund(struct ahead *ahead, uint64_t bytes)
     budget_give(&ahead->room, bytes);
 }
 
-static uint8_t *allocate(uint64_t size)
+static void discard(struct ahead *ahead, struct span *span)
 {
-    if (size < OWN_MAPPING_BYTES)
-        return malloc(size);
-    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    return bytes == MAP_FAILED ? NULL : bytes;
-}
-
-static void span_free(struct ahead *ahead, struct span *span)
-{
-    if (span->bytes && span->size >= OWN_MAPPING_BYTES)
-        munmap(span->bytes, span->size);
-    else
-        free(span->bytes);
-    refund(ahead, span->charged);
-    free(span);
+    uint64_t charged = span->charged;
+    span_free(span);
+    refund(ahead, charged);
 }
 
 static void unlist(struct ahead *ahead, struct span *span)
@@ -203,7 +115,7 @@ static void retire(struct ahead *ahead, struct span *span)
     pthread_mutex_lock(&ahead->lock);
     unlist(ahead, span);
     pthread_mutex_unlock(&ahead->lock);
-    span_free(ahead, span);
+    discard(ahead, span);
 }
 
 /* Other ranks, or the sample cache, may serve some of a span's records, so not every span is used up. */
@@ -217,11 +129,11 @@ static bool evict_oldest(struct ahead *ahead, uint64_t idle_if_begun_ns, uint64_
     bool stale = span->state == SPAN_READY &&
                  clock_ns() - span->touched_ns >= (span->taken ? idle_if_begun_ns : idle_ns);
     if (stale)
-        set_remove(span);
+        span_set_remove(span);
     pthread_mutex_unlock(&stripe->lock);
     if (stale) {
         unlist(ahead, span);
-        span_free(ahead, span);
+        discard(ahead, span);
     }
     return stale;
 }
@@ -230,7 +142,7 @@ void ahead_observe(struct ahead *ahead, struct stopwatch *watch, uint64_t bytes)
 {
     if (!stopwatch_stop(watch, &ahead->pace, bytes))
         return;
-    struct run runs[DEFERRED_RUNS];
+    struct record_run runs[DEFERRED_RUNS];
     pthread_mutex_lock(&ahead->lock);
     size_t end = ahead->deferred_count;
     memcpy(runs, ahead->deferred, sizeof runs);
@@ -241,27 +153,15 @@ void ahead_observe(struct ahead *ahead, struct stopwatch *watch, uint64_t bytes)
                        runs[i % DEFERRED_RUNS].count);
 }
 
-static bool locate(struct span *span)
-{
-    struct shard_state *state = span->run.shard->state;
-    uint8_t start[8], end[8];
-    if (!shard_read_entries(state, span->run.first, start, sizeof start) ||
-        !shard_read_entries(state, span->run.first + span->run.count, end, sizeof end))
-        return false;
-    span->offset = load_u64(start);
-    span->size = load_u64(end) - span->offset;
-    return span->offset < load_u64(end) && load_u64(end) <= state->data.size;
-}
-
 static bool fill(struct ahead *ahead, struct span *span, struct stopwatch *watch)
 {
-    if (!locate(span))
+    if (!span_locate(span))
         return false;
     uint64_t needed = span->size + sizeof *span;
     if (needed > span->charged && !charge(ahead, needed - span->charged))
         return false;
     span->charged = max_u64(span->charged, needed);
-    if (!(span->bytes = allocate(span->size)))
+    if (!span_allocate(span))
         return false;
     stopwatch_start(watch, &ahead->pace);
     ssize_t got = lazy_file_read(&span->run.shard->state->data, span->bytes, span->size, span->offset);
@@ -273,7 +173,7 @@ static bool fill(struct ahead *ahead, struct span *span, struct stopwatch *watch
 static void load(struct ahead *ahead, struct span *span, struct stopwatch *watch)
 {
     if (span->state == SPAN_HINT) {
-        if (locate(span))
+        if (span_locate(span))
             lazy_file_hint(&span->run.shard->state->data, span->offset, span->size);
         free(span);
         return;
@@ -284,7 +184,7 @@ static void load(struct ahead *ahead, struct span *span, struct stopwatch *watch
     span->state = SPAN_READY;
     span->touched_ns = clock_ns();
     if (!filled)
-        set_remove(span);
+        span_set_remove(span);
     pthread_mutex_unlock(&stripe->lock);
     pthread_cond_broadcast(&stripe->loaded);
     if (!filled)
@@ -346,7 +246,7 @@ static bool admit(struct ahead *ahead, struct span *span)
             return false;
     struct stripe *stripe = stripe_of(ahead, span->run.shard);
     pthread_mutex_lock(&stripe->lock);
-    bool inserted = set_insert(&span->run.shard->state->spans, span);
+    bool inserted = span_set_insert(&span->run.shard->state->spans, span);
     pthread_mutex_unlock(&stripe->lock);
     if (!inserted) {
         refund(ahead, bytes);
@@ -359,7 +259,7 @@ static bool admit(struct ahead *ahead, struct span *span)
 }
 
 /* What finds no room here is left to the kernel's page cache. */
-static bool enqueue(struct ahead *ahead, struct run run)
+static bool enqueue(struct ahead *ahead, struct record_run run)
 {
     struct span *span = ahead->queue_length < MOST_SPANS && staff(ahead) ? calloc(1, sizeof *span) : NULL;
     if (!span)
@@ -376,7 +276,7 @@ static bool enqueue(struct ahead *ahead, struct run run)
 void ahead_announce(struct ahead *ahead, struct shard *shard, uint64_t first, uint64_t count)
 {
     uint64_t end = min_u64(first + count, shard->records);
-    struct run run = {shard, first, end - min_u64(end, first)};
+    struct record_run run = {shard, first, end - min_u64(end, first)};
     bool slow = pace_is_slow(&ahead->pace);
     if (shard->state->data.in_memory || (slow ? first_gap(ahead, run).count == 0 : run.count < 2))
         return;
@@ -400,7 +300,7 @@ size_t ahead_take(struct ahead *ahead, struct shard *shard, uint64_t record, uin
     struct stripe *stripe = stripe_of(ahead, shard);
     struct span *span;
     pthread_mutex_lock(&stripe->lock);
-    while ((span = set_find(&shard->state->spans, record)) && span->state == SPAN_AWAITED)
+    while ((span = span_set_find(&shard->state->spans, record)) && span->state == SPAN_AWAITED)
         pthread_cond_wait(&stripe->loaded, &stripe->lock);
     bool held = span && offset - span->offset < span->size, used_up = false;
     size = held ? min_u64(size, span->size - (offset - span->offset)) : 0;
@@ -410,7 +310,7 @@ size_t ahead_take(struct ahead *ahead, struct shard *shard, uint64_t record, uin
         span->touched_ns = clock_ns();
         used_up = span->taken >= span->size;
         if (used_up)
-            set_remove(span);
+            span_set_remove(span);
     }
     pthread_mutex_unlock(&stripe->lock);
     if (used_up)
@@ -452,8 +352,8 @@ void ahead_free(struct ahead *ahead)
     }
     for (struct span *span = TAILQ_FIRST(&ahead->spans), *next; span; span = next) {
         next = TAILQ_NEXT(span, by_age);
-        set_remove(span);
-        span_free(ahead, span);
+        span_set_remove(span);
+        discard(ahead, span);
     }
     free(ahead);
 }

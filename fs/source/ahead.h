@@ -5,16 +5,9 @@
 #define FEEDFS_FS_SOURCE_AHEAD_H
 
 #include "fs/source/pace.h"
-#include "fs/source/source.h"
+#include "fs/source/span.h"
 
 struct ahead;
-
-/* One shard's spans, in order and never overlapping. Starts as {0}. */
-struct span_set {
-    _Atomic size_t count;
-    size_t capacity;
-    struct span **spans;
-};
 
 /* Uses at most half of `memory`. NULL if out of memory. */
 struct ahead *ahead_new(struct budget *memory);

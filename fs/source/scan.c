@@ -10,7 +10,8 @@
 #define NEAR_READ ((size_t)256 << 10) /* stays in the CPU's cache */
 #define FAR_READ ((size_t)1 << 20)
 #define LARGE_RECORD ((uint64_t)8 << 10) /* dearer to copy than to step over */
-#define SLOW_READ_NS 1000000
+#define QUICK_READ_NS 20000
+#define READS_THROUGH 32
 
 struct scan {
     const struct kernels *kernels;
@@ -73,28 +74,44 @@ static feedfs_status stopped(feedfs_error *err)
     return error_set(err, FEEDFS_ERR_STOPPED, "indexing was interrupted");
 }
 
-/* Large records are stepped over, unless each read costs so much that reading through them is quicker. */
-static size_t next_read_size(const struct scan *scan, unsigned slow_reads)
+/* Large records are stepped over, unless reads cost so much that going through them is quicker. */
+struct gait {
+    unsigned slow_reads; /* in a row */
+    unsigned far_reads;  /* still to make before trying again */
+};
+
+static size_t next_read_size(const struct scan *scan, const struct gait *gait)
 {
-    if (slow_reads >= 2)
-        return scan->length < FAR_READ / 2 ? FAR_READ : FRAME_BYTES;
+    if (gait->far_reads > 0 && scan->length < FAR_READ / 2)
+        return FAR_READ;
     const struct index_header *header = &scan->writer->header;
     bool large = scan->length >= LARGE_RECORD && header->bytes >= header->records * LARGE_RECORD / 2;
     return large ? FRAME_BYTES : NEAR_READ;
+}
+
+/* A read is slow if it gains less than half a byte a nanosecond. */
+static void adapt(struct gait *gait, uint64_t took_ns, uint64_t gained)
+{
+    gait->slow_reads = took_ns > QUICK_READ_NS + 2 * gained ? gait->slow_reads + 1 : 0;
+    if (gait->far_reads > 0)
+        gait->far_reads--;
+    else if (gait->slow_reads >= 2)
+        *gait = (struct gait){.far_reads = READS_THROUGH};
 }
 
 static feedfs_status scan_plain(struct scan *scan, int fd, uint64_t file_size, uint8_t *buffer,
                                 struct progress *progress, feedfs_error *err)
 {
     uint64_t counted = 0;
-    unsigned slow_reads = 0; /* in a row */
+    struct gait gait = {0};
     while (scanning(scan) && wanted(scan) < file_size) {
         uint64_t at = wanted(scan), began = clock_ns();
-        ssize_t got = read_fully(fd, buffer, min_u64(next_read_size(scan, slow_reads), file_size - at), at);
+        ssize_t got = read_fully(fd, buffer, min_u64(next_read_size(scan, &gait), file_size - at), at);
         if (got < 0)
             return error_sys(err, errno, "cannot read at byte %llu", (unsigned long long)at);
-        slow_reads = clock_ns() - began > SLOW_READ_NS ? slow_reads + 1 : 0;
+        uint64_t took_ns = clock_ns() - began;
         take_window(scan, buffer, at, (size_t)got);
+        adapt(&gait, took_ns, wanted(scan) - at);
         if (wanted(scan) == at)
             break;
         if (!progress_add(progress, at - counted))
