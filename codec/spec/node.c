@@ -49,14 +49,25 @@ static uint8_t character_at(struct slice text, size_t index)
     return 0;
 }
 
+static bool holds(struct slice text, const char *part)
+{
+    return memmem(text.data, text.size, part, strlen(part));
+}
+
 static const char *syntax_fix(const struct loader *loader)
 {
     uint8_t found = character_at(loader->text, loader->parser.problem_mark.index);
     const char *context = loader->parser.context ? loader->parser.context : "";
     if (found == '\t')
         return "indent with spaces, not tabs";
+    if (holds(loader->text, "```"))
+        return "remove the ``` lines of Markdown";
     if (found == '@' || found == '%' || found == '`' || strstr(context, "alias"))
         return "put quotes around a name that starts with a sign, such as \"@record\" or \"*.tfrecord\"";
+    if (holds(loader->text, "\xc2\xa0"))
+        return "replace the no-break spaces, as copied from a web page, by plain ones";
+    if (holds(loader->text, "// "))
+        return "start comments with #, not //";
     if (strstr(context, "quoted"))
         return "check its quotes and backslashes";
     if (strstr(context, "flow"))

@@ -154,7 +154,7 @@ static feedfs_status read_pad_length(struct parser *parser, const struct field *
     uint64_t length = 0;
     if (!node_is(node, "longest") &&
         (!scalar_read_count(node->text, &length) || length == 0 || length > INT32_MAX))
-        return field_refuse(parser, "pad", node, "to 'longest', or to a length from 1 to 2147483647");
+        return field_refuse(parser, "pad", node, "'longest' or a length from 1 to 2147483647");
     store_u64(field_place(field, owner), length);
     return FEEDFS_OK;
 }

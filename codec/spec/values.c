@@ -194,7 +194,8 @@ static feedfs_status read_shape(struct parser *parser, const struct field *field
     for (int axis = 0; axis < shape->rank; axis++) {
         const struct node *item = node_at(node, axis);
         uint64_t size;
-        if (node_is(item, "-1") || node_is_null(item)) {
+        struct spec_number number;
+        if (node_is_null(item) || (scalar_read_number(item->text, &number) && number.real == -1)) {
             if (axis > 0)
                 return parser_fail(parser, item->line,
                                    "only the first axis of 'shape' may be -1; give the others' sizes");

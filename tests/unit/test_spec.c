@@ -203,7 +203,7 @@ static void other_spellings_mean_the_same(void **state)
     static const char *const pairs[][2] = {
         {"tensors:\n  x:\n", "version: 1\nviews: {all: {tensors: {x: {from: x, shape: []}}}}"},
         {TENSOR("pad: 128"), TENSOR("pad: {to: 128}")},
-        {TENSOR("pad: longest, shape: -1"), TENSOR("pad: {}, shape: [null]")},
+        {TENSOR("pad: longest, shape: -1.0"), TENSOR("pad: {}, shape: [null]")},
         {VIEW("shuffle: yes\nbatch_size: '1e3'"), VIEW("shuffle: true\nbatch_size: 1000")},
         {"\xef\xbb\xbftensors:\r\n  x:\r\n    dtype: int8", TENSOR("dtype: int8")},
         {"---\ntensors: {x: }\n...\n---\n", VIEW("")},
@@ -257,6 +257,9 @@ static void wrong_specs_name_line_and_fix(void **state)
         {VIEW("---\nseed: 1"), 2, "second document"},
         {VIEW("seed: caf\xe9 au lait"), 2, "UTF-8"},
         {VIEW("views: &a {b: *a}"), 2, "no anchor"},
+        {"```yaml\n" VIEW("```"), 1, "Markdown"},
+        {"seed:\u00a01\n" VIEW(""), 2, "no-break spaces"},
+        {"// mine\n{\"seed\": 1}", 2, "not //"},
         {"tensors:\n\tx: {}", 2, "not tabs"},
         {"tensors: {x: {shape: [1}\n", 1, "is closed"},
         {"tensors: {__metadata__: }", 1, "from: __metadata__"},
