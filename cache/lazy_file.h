@@ -10,8 +10,8 @@
 #include "cache/mapping.h"
 
 struct lazy_file {
-    _Atomic(const uint8_t *) bytes; /* all `size` of them, or NULL */
     uint64_t size;
+    _Atomic(const uint8_t *) bytes; /* all `size` of them, or NULL */
     _Atomic int fd;
     _Atomic bool map_tried;
     _Atomic bool in_memory;

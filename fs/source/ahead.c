@@ -9,6 +9,7 @@
 #include "fs/source/shard.h"
 
 #define SPAN_BYTES ((uint64_t)1 << 20)
+#define AROUND_BYTES ((uint64_t)128 << 10)
 #define MOST_THREADS 64
 #define MOST_SPANS 65536
 #define STRIPES 64
@@ -163,8 +164,12 @@ static bool fill(struct ahead *ahead, struct span *span, struct stopwatch *watch
     span->charged = max_u64(span->charged, needed);
     if (!span_allocate(span))
         return false;
+    struct shard_state *state = span->run.shard->state;
     stopwatch_start(watch, &ahead->pace);
-    ssize_t got = lazy_file_read(&span->run.shard->state->data, span->bytes, span->size, span->offset);
+    /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
+    if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
+        lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
+    ssize_t got = lazy_file_read(&state->data, span->bytes, span->size, span->offset);
     ahead_observe(ahead, watch, span->size);
     return got == (ssize_t)span->size;
 }

@@ -17,6 +17,10 @@ static const struct {
                            "_committed_*", "*_$folder$", "*:zone.identifier", NULL}},
     {"unfinished", (const char *const[]){"*.tmp", "*.incomplete", "*.partial", "*.part", "*.crdownload",
                                          "*.download", "*.gstmp", "*.aria2", "*.tempstate*", NULL}},
+    /* These come by the million, so they are not even opened. */
+    {"a picture, sound or tensor file",
+     (const char *const[]){"*.jpg", "*.jpeg", "*.png", "*.gif", "*.webp", "*.wav", "*.mp4", "*.npy",
+                           "*.safetensors", NULL}},
     {"a backup", (const char *const[]){"*~", "*.bak", "*.orig", NULL}},
 };
 
@@ -26,16 +30,15 @@ static const char *const unfinished_folders[] = {
     "incomplete.*/*", "*/incomplete.*/*", "*.incomplete*/*", NULL};
 
 static const char *const foreign_names[] = {
-    "readme",    "license",  "licence",       "notice",      "*.cff",          "makefile",   "checkpoint",
-    "*sums",     "*.txt",    "*.md",          "*.rst",       "*.pdf",          "*.html",     "*.log",
-    "*.json",    "*.jsonl",  "*.yaml",        "*.yml",       "*.toml",         "*.xml",      "*.csv",
-    "*.tsv",     "*.pbtxt",  "*.pb",          "*.proto",     "*.config",       "*.cfg",      "*.ini",
-    "*.gin",     "*.py",     "*.pyc",         "*.ipynb",     "*.sh",           "*.idx",      "*[._-]index",
-    "*.tfindex", "*.meta",   "*.metadata",    "*.info",      "*.count",        "*.crc",      "*.md5",
-    "*.sha1",    "*.sha256", "*.lock",        "*.dvc",       "*.vocab",        "*.subwords", "*.model",
-    "*.npy",     "*.npz",    "*.pkl",         "*.pickle",    "*.jpg",          "*.jpeg",     "*.png",
-    "*.gif",     "*.webp",   "*.wav",         "*.mp4",       "*.zip",          "*.tar",      "*.tgz",
-    "*.parquet", "*.h5",     "*.safetensors", "*ckpt*.data", "variables.data", NULL};
+    "readme",    "license",     "licence",        "notice",  "*.cff",    "makefile",   "checkpoint",
+    "*sums",     "*.txt",       "*.md",           "*.rst",   "*.pdf",    "*.html",     "*.log",
+    "*.json",    "*.jsonl",     "*.yaml",         "*.yml",   "*.toml",   "*.xml",      "*.csv",
+    "*.tsv",     "*.pbtxt",     "*.pb",           "*.proto", "*.config", "*.cfg",      "*.ini",
+    "*.gin",     "*.py",        "*.pyc",          "*.ipynb", "*.sh",     "*.idx",      "*[._-]index",
+    "*.tfindex", "*.meta",      "*.metadata",     "*.info",  "*.count",  "*.crc",      "*.md5",
+    "*.sha1",    "*.sha256",    "*.lock",         "*.dvc",   "*.vocab",  "*.subwords", "*.model",
+    "*.npz",     "*.pkl",       "*.pickle",       "*.zip",   "*.tar",    "*.tgz",      "*.parquet",
+    "*.h5",      "*ckpt*.data", "variables.data", NULL};
 
 static const char *const shard_names[] = {"*tfrec*",     "*tf_record*",      "*.tfr",
                                           "*.record",    "*.records",        "*.array_record",

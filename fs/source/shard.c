@@ -25,11 +25,9 @@ static void describe_damage(const struct shard *shard, const struct index_header
 {
     static const char *const causes[DAMAGE_KINDS] = {
         [DAMAGE_LENGTH] = "the record's length fails its checksum, so no later record can be found",
-        [DAMAGE_CUT] = "the file is cut short (truncated) inside this record; its writer or its copy may not "
-                       "have finished",
+        [DAMAGE_CUT] = "the file is cut short (truncated) in this record; was it written to its end?",
         [DAMAGE_TOO_MANY] = "a shard may hold at most 4294967295 records; split it",
-        [DAMAGE_STREAM_CUT] =
-            "the compressed data is cut short (truncated); its writer or its copy may not have finished",
+        [DAMAGE_STREAM_CUT] = "the compressed data is cut short (truncated); was it written to its end?",
         [DAMAGE_STREAM_INVALID] = "the compressed data is damaged and cannot be inflated past here",
         [DAMAGE_STREAM_CHECKSUM] = "the compressed data before here fails its checksum",
         [DAMAGE_STREAM_TAIL] = "the compressed data ends here and is followed by other bytes",

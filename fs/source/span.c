@@ -21,11 +21,13 @@ bool span_locate(struct span *span)
 
 bool span_allocate(struct span *span)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
-    void *bytes = span->size < OWN_MAPPING_BYTES
-                      ? malloc(span->size)
-                      : mmap(NULL, span->size, PROT_READ | PROT_WRITE, flags, -1, 0);
-    span->bytes = bytes == MAP_FAILED ? NULL : bytes;
+    if (span->size < OWN_MAPPING_BYTES) {
+        span->bytes = malloc(span->size);
+    } else {
+        void *bytes =
+            mmap(NULL, span->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        span->bytes = bytes == MAP_FAILED ? NULL : bytes;
+    }
     return span->bytes;
 }
 
