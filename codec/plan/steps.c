@@ -208,8 +208,10 @@ static bool op_widens(const struct op *op)
 /* Before the first draw, after all that is costly, and there where the value is smallest. */
 static size_t choose_cached_ops(const struct plan_tensor *tensor)
 {
-    size_t end = 0, best = 0;
-    for (; end < tensor->op_count && !(tensor->ops[end].flags & OP_RANDOM); end++) {
+    /* A view for the GPU stops where the plain one does, so that they share their samples. */
+    size_t ops = tensor->op_count, end = 0, best = 0;
+    ops -= tensor->deferred && tensor->ops[ops - 1].in.form == FORM_PICTURES;
+    for (; end < ops && !(tensor->ops[end].flags & OP_RANDOM); end++) {
         if (tensor->ops[end].flags & OP_COSTLY || tensor->ops[end].in.form == FORM_STRINGS)
             best = end + 1;
     }

@@ -134,6 +134,9 @@ void engine_describe_stats(struct engine *engine, struct text *out);
 /* errors.log: a line for each failed request, the oldest dropped past a megabyte. */
 void engine_describe_errors(struct engine *engine, struct text *out);
 
+/* Adds a line to errors.log for a failure outside a request. */
+void engine_log_error(struct engine *engine, const char *what, const feedfs_error *err);
+
 /* spec.yaml. */
 void engine_describe_spec(const struct engine *engine, struct text *out);
 

@@ -12,6 +12,9 @@
 /* clang-format off */
 #define COMMANDS(X) \
     /* serving batches */ \
+    X(mount) \
+    X(unmount) \
+    X(export) \
     /* preparing a spec */ \
     /* the cache */ \
     X(cache) \

@@ -1,0 +1,114 @@
+#include "fs/engine/check.h"
+
+#include <stdlib.h>
+
+#include "fs/engine/scan.h"
+#include "fs/engine/state.h"
+
+/* A bad record, or with no message the end of a sound shard. */
+struct note {
+    const struct shard *shard;
+    uint64_t record;
+    const struct dataset *dataset;
+    const char *message;
+};
+
+struct checker {
+    const struct dataset *dataset;
+    pthread_mutex_t lock;
+    struct text notes; /* an array of struct note */
+    struct arena messages;
+};
+
+static feedfs_status add_note(struct checker *checker, const struct shard *shard, uint64_t record,
+                              const char *message, feedfs_error *err)
+{
+    pthread_mutex_lock(&checker->lock);
+    struct note note = {shard, record, checker->dataset,
+                        message ? arena_copy(&checker->messages, message, strlen(message)) : NULL};
+    text_append(&checker->notes, &note, sizeof note);
+    bool failed = checker->notes.failed || (message && !note.message);
+    pthread_mutex_unlock(&checker->lock);
+    return failed ? error_nomem(err) : FEEDFS_OK;
+}
+
+static feedfs_status check_part(void *context, struct part *part, struct scanner *scanner)
+{
+    struct checker *checker = context;
+    const struct plan *plan = checker->dataset->plan;
+    feedfs_error *err = scanner->run.err;
+    uint32_t *extents = calloc(plan->extent_count + 1, sizeof *extents);
+    feedfs_status status = extents ? FEEDFS_OK : error_nomem(err);
+    for (uint64_t record = part->first; status == FEEDFS_OK && record < part->first + part->count; record++) {
+        bool kept;
+        status = scanner_inspect(scanner, plan, part, record, true, &kept, extents);
+        if (status == FEEDFS_ERR_DATA)
+            status = add_note(checker, part->shard, record, err->message, err);
+    }
+    free(extents);
+    return status;
+}
+
+static feedfs_status check_views(struct checker *checker, struct engine *engine,
+                                 const struct reporter *reporter, feedfs_error *err)
+{
+    struct workshop workshop = engine_workshop(engine, reporter);
+    for (size_t i = 0; i < engine->view_count; i++) {
+        struct dataset *dataset = &engine->datasets[i];
+        checker->dataset = dataset;
+        TRY(scan_parts(dataset, &workshop, "checking records", check_part, checker, err));
+        for (size_t s = 0; s < dataset->shards.count; s++) {
+            const struct shard *shard = dataset->shards.shards[s];
+            TRY(add_note(checker, shard, shard->records, shard->damage ? shard->damage->message : NULL, err));
+        }
+    }
+    return FEEDFS_OK;
+}
+
+static int compare_notes(const void *left, const void *right)
+{
+    const struct note *a = left, *b = right;
+    if (a->shard != b->shard)
+        return strcmp(a->shard->name, b->shard->name);
+    if (a->record != b->record)
+        return a->record < b->record ? -1 : 1;
+    return (a->dataset > b->dataset) - (a->dataset < b->dataset);
+}
+
+static void report(struct note *notes, size_t count, finding_visitor *visit, void *context,
+                   struct check_totals *totals)
+{
+    if (count > 0)
+        qsort(notes, count, sizeof *notes, compare_notes);
+    for (const struct note *note = notes; note < notes + count; note++) {
+        const struct shard *shard = note->shard;
+        if (note > notes && note[-1].shard == shard && note[-1].record == note->record)
+            continue;
+        bool at_end = note->record == shard->records;
+        totals->shards += at_end;
+        totals->records += at_end ? shard->records : 0;
+        if (!note->message)
+            continue;
+        totals->findings++;
+        uint64_t offset = at_end ? shard->bytes : shard_record_offset(shard, note->record);
+        visit(context, &(struct finding){shard->name, note->record, offset, note->dataset->spec->name,
+                                         note->message, at_end});
+    }
+}
+
+feedfs_status engine_check(const struct engine_options *options, finding_visitor *visit, void *context,
+                           struct check_totals *totals, feedfs_error *err)
+{
+    struct engine *engine;
+    struct checker checker = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    *totals = (struct check_totals){0};
+    TRY(engine_open_for(&engine, options, USE_CHECKING, err));
+    feedfs_status status = check_views(&checker, engine, &options->reporter, err);
+    if (status == FEEDFS_OK && checker.notes.size > 0)
+        report((struct note *)checker.notes.data, checker.notes.size / sizeof(struct note), visit, context,
+               totals);
+    text_free(&checker.notes);
+    arena_free(&checker.messages);
+    engine_close(engine);
+    return status;
+}

@@ -1,0 +1,104 @@
+/* From a batch's name to its records and its layout. */
+#include <inttypes.h>
+
+#include "fs/engine/order.h"
+
+feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
+{
+    const struct view_info *info = &name.view->info;
+    uint64_t extra = info->last_batch == LAST_BATCH_PAD && info->batches > 0 ? MAX_WORLD_SIZE : 0;
+    if (name.epoch > MAX_EPOCH)
+        return error_set(err, FEEDFS_ERR_RANGE, "epoch %" PRIu64 " is past the last, %" PRIu64, name.epoch,
+                         MAX_EPOCH);
+    if (name.batch >= info->batches + extra)
+        return error_set(err, FEEDFS_ERR_RANGE, "view \"%s\" has %" PRIu64 " batches, so no batch %" PRIu64,
+                         info->name, info->batches, name.batch);
+    return FEEDFS_OK;
+}
+
+static struct layout empty_layout(struct batch_name name)
+{
+    const struct view *view = name.view;
+    uint64_t first = min_u64(view->rows, saturating_product(name.batch, view->info.batch_size));
+    uint64_t rows = min_u64(view->info.batch_size, view->rows - first);
+    return (struct layout){.plan = view->plan,
+                           .rows = rows,
+                           .stored_rows =
+                               view->info.last_batch == LAST_BATCH_PAD ? view->info.batch_size : rows};
+}
+
+static feedfs_status sum_extents(struct contents *contents, struct arena *memory, feedfs_error *err)
+{
+    size_t extents = contents->layout.plan->extent_count;
+    uint64_t *sums = arena_alloc(memory, (contents->count + 1) * extents * sizeof *sums);
+    if (!sums)
+        return error_nomem(err);
+    contents->layout.starts = memset(sums, 0, extents * sizeof *sums);
+    for (size_t row = 0; row < contents->count; row++, sums += extents) {
+        for (size_t e = 0; e < extents; e++)
+            sums[extents + e] = sums[e] + entry_extent(contents->entries[row], e);
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
+                                  feedfs_error *err)
+{
+    const struct spec_view *spec = name.view->dataset->spec;
+    *out = (struct contents){.layout = empty_layout(name)};
+    if (out->layout.rows > 0)
+        TRY((spec->pack.length ? order_packed : order_rows)(name, memory, out, err));
+    if (!spec->pack.length && name.view->plan->extent_count > 0)
+        TRY(sum_extents(out, memory, err));
+    return layout_place(&out->layout, memory, err);
+}
+
+feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_error *err)
+{
+    TRY(batch_check_name(name, err));
+    const struct view *view = name.view;
+    struct contents contents = {.layout = empty_layout(name)};
+    if (view->plan->fixed_size && view->typical_bytes &&
+        contents.layout.stored_rows == view->info.batch_size) {
+        *bytes = view->typical_bytes;
+        return FEEDFS_OK;
+    }
+    struct arena memory = {0};
+    feedfs_status status = view->plan->fixed_size ? layout_place(&contents.layout, &memory, err)
+                                                  : batch_list_contents(name, &memory, &contents, err);
+    *bytes = contents.layout.bytes;
+    arena_free(&memory);
+    return status;
+}
+
+static void describe_origin(uint64_t row, struct entry entry, struct text *out)
+{
+    const struct shard *shard = entry.part->shard;
+    text_printf(out, "\n  {\"row\": %" PRIu64 ", \"record\": %" PRIu64 ", \"shard\": ", row,
+                entry.part->shard_start + entry.record);
+    text_json_string(out, slice_of(shard->name));
+    text_printf(out, ", \"shard_record\": %" PRIu32 ", \"offset\": %" PRIu64 "}", entry.record,
+                shard_record_offset(shard, entry.record));
+}
+
+feedfs_status batch_describe_origins(struct batch_name name, struct text *out, feedfs_error *err)
+{
+    TRY(batch_check_name(name, err));
+    struct arena memory = {0};
+    struct contents contents;
+    feedfs_status status = batch_list_contents(name, &memory, &contents, err);
+    uint64_t length = name.view->dataset->spec->pack.length;
+    text_add(out, "[");
+    for (size_t i = 0; status == FEEDFS_OK && i < contents.count; i++) {
+        const struct piece *piece = length ? &contents.pieces[i] : NULL;
+        uint64_t first = piece ? piece->at / length : i,
+                 last = piece ? (piece->at + piece->take - 1) / length : i;
+        for (uint64_t row = first; row <= last; row++) {
+            text_add(out, i > 0 || row > first ? "," : "");
+            describe_origin(row, contents.entries[i], out);
+        }
+    }
+    text_add(out, "\n]\n");
+    arena_free(&memory);
+    return status == FEEDFS_OK && out->failed ? error_nomem(err) : status;
+}

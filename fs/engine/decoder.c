@@ -1,0 +1,223 @@
+#include "fs/engine/decoder.h"
+
+#include <time.h>
+
+#include "codec/plan/sample.h"
+#include "fs/engine/shuffle.h"
+
+/* How many rows ahead each stage of CPU prefetch runs. */
+#define FETCH_AHEAD 4
+#define LOOK_UP_AHEAD 12
+
+/* Timing a row takes about 300 ns, so one row is timed in about this long. */
+#define TIME_A_ROW_EVERY_NS 200000
+#define STOPWATCH_MEMORY_NS 200000
+
+feedfs_status decoder_open(struct decoder *decoder, struct source *source, struct samples *samples,
+                           feedfs_error *err)
+{
+    *decoder = (struct decoder){.source = source,
+                                .reader = reader_new(source),
+                                .samples = samples ? sample_worker_new(samples) : NULL,
+                                .run.kernels = kernels_best(),
+                                .watch.now = clock_ns};
+    return decoder->reader && (decoder->samples || !samples) ? FEEDFS_OK : error_nomem(err);
+}
+
+void decoder_close(struct decoder *decoder)
+{
+    if (decoder->samples)
+        sample_worker_free(decoder->samples);
+    reader_free(decoder->reader);
+    run_release(&decoder->run);
+}
+
+static feedfs_status read_entry(struct decoder *decoder, struct entry entry, uint64_t following,
+                                struct slice *bytes)
+{
+    TRY(reader_read(decoder->reader, entry.part->shard, entry.record, following, bytes, decoder->run.err));
+    stopwatch_lap(decoder->run.watch, STAGE_READ);
+    return FEEDFS_OK;
+}
+
+static feedfs_status parse_entry(struct decoder *decoder, const struct plan *plan, struct entry entry,
+                                 uint64_t following, struct record *record)
+{
+    struct slice bytes;
+    TRY(read_entry(decoder, entry, following, &bytes));
+    decoder->counts.decoded++;
+    TRY(record_parse(plan, bytes, record, &decoder->run));
+    stopwatch_lap(decoder->run.watch, STAGE_PARSE);
+    return FEEDFS_OK;
+}
+
+static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan *plan, struct entry entry,
+                                      uint64_t following, struct record *record)
+{
+    feedfs_status status = parse_entry(decoder, plan, entry, following, record);
+    if (status == FEEDFS_OK)
+        status = record_decode_cached(plan, record, &decoder->run);
+    if (status != FEEDFS_OK) {
+        sample_abandon(decoder->samples);
+        return status;
+    }
+    uint8_t *room = sample_reserve(decoder->samples, sample_size(plan, record));
+    if (room) {
+        sample_encode(plan, record, room);
+        sample_commit(decoder->samples);
+    }
+    stopwatch_lap(decoder->run.watch, STAGE_CACHE);
+    return FEEDFS_OK;
+}
+
+static feedfs_status fetch_through_cache(struct decoder *decoder, const struct plan *plan, struct entry entry,
+                                         uint64_t following, struct record *record)
+{
+    struct slice sample, bytes;
+    enum sample_result result =
+        sample_find(decoder->samples, entry.part->samples, entry.record, &decoder->run.scratch, &sample);
+    if (UNLIKELY(result == SAMPLE_HIT_UNCONFIRMED)) {
+        TRY(read_entry(decoder, entry, following, &bytes));
+        sample_confirm(entry.part->samples, entry.record);
+        result = SAMPLE_HIT;
+    }
+    bool hit = result == SAMPLE_HIT && sample_decode(plan, sample, record, &decoder->run.scratch);
+    stopwatch_lap(decoder->run.watch, STAGE_CACHE);
+    ++*(hit ? &decoder->counts.hits : &decoder->counts.misses);
+    if (hit)
+        return FEEDFS_OK;
+    return (result == SAMPLE_WANTED ? decode_for_cache : parse_entry)(decoder, plan, entry, following,
+                                                                      record);
+}
+
+/* The batch was laid out without this record's true lengths, so it fails even if the record has been mended.
+ */
+static feedfs_status explain_bad(struct decoder *decoder, const struct plan *plan, struct entry entry)
+{
+    struct slice bytes;
+    uint32_t *extents;
+    bool kept;
+    TRY(read_entry(decoder, entry, 0, &bytes));
+    TRY(op_allocate(&decoder->run, plan->extent_count, sizeof *extents, &extents));
+    TRY(record_inspect(plan, bytes, entry.part->shard_start + entry.record, false, &kept, extents,
+                       &decoder->run));
+    return error_set(decoder->run.err, FEEDFS_ERR_IO,
+                     "the record was bad when it was indexed; mount the source again");
+}
+
+static feedfs_status fetch(struct decoder *decoder, const struct plan *plan, struct entry entry, bool cached,
+                           uint64_t following, struct record *record)
+{
+    *record = (struct record){.number = entry.part->shard_start + entry.record};
+    arena_reset(&decoder->run.scratch);
+    if (UNLIKELY(entry.part->survey && survey_value(entry.part->survey, entry.row, SURVEY_BAD)))
+        return explain_bad(decoder, plan, entry);
+    return (cached ? fetch_through_cache : parse_entry)(decoder, plan, entry, following, record);
+}
+
+static inline void look_up_ahead(struct entry entry, bool cached)
+{
+    if (cached)
+        sample_prefetch_entry(entry.part->samples, entry.record);
+}
+
+static inline void fetch_ahead(struct entry entry, bool cached)
+{
+    if (!cached || !sample_prefetch(entry.part->samples, entry.record))
+        shard_prefetch_record(entry.part->shard, entry.record);
+}
+
+static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chunk)
+{
+    const struct view *view = chunk->name.view;
+    const struct contents *contents = chunk->contents;
+    const struct entry *entries = contents->entries;
+    struct run *run = &decoder->run;
+    uint64_t draws = epoch_key(view, chunk->name.epoch, PURPOSE_STEPS), misses = UINT64_MAX;
+    bool cached = decoder->samples && view->uses_samples;
+
+    for (size_t i = chunk->first, looked = i, fetched = i, run_end = i; i < chunk->end; i++) {
+        /* While the cache hits, the index is not worth a memory access. */
+        bool reading = !cached || decoder->counts.misses != misses;
+        if ((i - chunk->first) % LOOK_UP_AHEAD == 0 && i > chunk->first)
+            misses = decoder->counts.misses;
+        for (; looked < min_u64(chunk->end, i + LOOK_UP_AHEAD); looked++) {
+            look_up_ahead(entries[looked], cached);
+            if (reading)
+                shard_prefetch_place(entries[looked].part->shard, entries[looked].record);
+        }
+        for (; fetched < min_u64(chunk->end, i + FETCH_AHEAD); fetched++)
+            fetch_ahead(entries[fetched], cached);
+        if (i == run_end)
+            run_end += entries_run_length(entries + i, chunk->end - i);
+
+        run->watch = NULL;
+        if (UNLIKELY(decoder->rows_until_timed-- == 0)) {
+            run->watch = &decoder->watch;
+            run->watch->last = clock_ns();
+            decoder->rows_until_timed = run->watch->last % (2 * TIME_A_ROW_EVERY_NS / chunk->row_ns + 1);
+        }
+        struct record record;
+        feedfs_status status = fetch(decoder, view->plan, entries[i], cached, run_end - i - 1, &record);
+        run->draw_key = random_derive(draws, record.number);
+        if (LIKELY(status == FEEDFS_OK))
+            status = contents->pieces ? rows_write_piece(&contents->layout, chunk->file, &contents->pieces[i],
+                                                         &record, run)
+                                      : rows_write(&contents->layout, chunk->file, i, &record, run);
+        if (UNLIKELY(status != FEEDFS_OK)) {
+            shard_blame(entries[i].part->shard, entries[i].record, run->err);
+            return status;
+        }
+    }
+    return FEEDFS_OK;
+}
+
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Divides `ns` among the stages as the rows lately timed were. */
+static void charge_stages(struct decoder *decoder, uint64_t ns)
+{
+    uint64_t *spent = decoder->watch.spent, timed = 0;
+    for (int stage = 0; stage < STAGE_COUNT; stage++)
+        timed += spent[stage];
+    for (int stage = 0; stage < STAGE_COUNT && timed > 0; stage++) {
+        decoder->counts.stage_ns[stage] += (uint64_t)((double)ns * (double)spent[stage] / (double)timed);
+        if (timed > STOPWATCH_MEMORY_NS)
+            spent[stage] = (uint64_t)((double)spent[stage] * STOPWATCH_MEMORY_NS / 2 / (double)timed);
+    }
+}
+
+feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, uint64_t *elapsed_ns,
+                           feedfs_error *err)
+{
+    /* Waits for storage are too rare and long for timed rows to catch: they show as time off the CPU. */
+    bool slow = source_is_slow(decoder->source);
+    uint64_t cpu_before = slow ? thread_cpu_ns() : 0, start = clock_ns();
+    decoder->run.err = err;
+    feedfs_status status = fill_rows(decoder, chunk);
+    uint64_t filled = clock_ns(),
+             busy = slow ? min_u64(filled - start, thread_cpu_ns() - cpu_before) : filled - start;
+    decoder->counts.stage_ns[STAGE_READ] += filled - start - busy;
+    charge_stages(decoder, busy);
+    if (decoder->samples)
+        sample_flush(decoder->samples);
+    *elapsed_ns = clock_ns() - start;
+    decoder->counts.stage_ns[STAGE_CACHE] += *elapsed_ns - (filled - start);
+    return status;
+}
+
+feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct entry entry,
+                           uint64_t following, feedfs_error *err)
+{
+    struct record record;
+    decoder->run.err = err;
+    feedfs_status status = fetch(decoder, plan, entry, true, following, &record);
+    if (status != FEEDFS_OK)
+        shard_blame(entry.part->shard, entry.record, err);
+    return status;
+}

@@ -1,0 +1,214 @@
+/* Opening and closing an engine. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "fs/engine/shares.h"
+#include "fs/infer/infer.h"
+
+#define DEFAULT_SPEC "feedfs.yaml"
+#define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
+
+struct workshop engine_workshop(const struct engine *engine, const struct reporter *reporter)
+{
+    return (struct workshop){engine->source, engine->store, engine->threads, reporter};
+}
+
+static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
+                                     feedfs_error *err)
+{
+    if (options->spec_path)
+        return spec_load(&engine->spec, options->spec_path, &options->overrides, err);
+    if (options->spec_text)
+        return spec_parse(&engine->spec, slice_of(options->spec_text), "spec", ".", &options->overrides, err);
+    struct text path = {0};
+    struct stat about;
+    text_printf(&path, "%s/" DEFAULT_SPEC, options->source);
+    feedfs_status status = path.failed ? error_nomem(err) : FEEDFS_OK;
+    if (status == FEEDFS_OK && lstat(path.data, &about) == 0)
+        status = spec_load(&engine->spec, path.data, &options->overrides, err);
+    text_free(&path);
+    return status;
+}
+
+static feedfs_status open_source(struct engine *engine, const struct engine_options *options,
+                                 feedfs_error *err)
+{
+    TRY(store_open(&engine->store, options->cache_dir, options->source, err));
+    if (store_problem(engine->store))
+        reporter_notice(&options->reporter, "%s", store_problem(engine->store));
+    struct source_options settings = {.path = options->source,
+                                      .store = engine->store,
+                                      .memory = &engine->memory.source,
+                                      .map_limit = engine->memory.source.limit / 100 * MAP_PERCENT,
+                                      .threads = engine->threads,
+                                      .reporter = &options->reporter};
+    TRY(source_open(&engine->source, &settings, err));
+    if (engine->spec)
+        return FEEDFS_OK;
+    struct text yaml = {0};
+    feedfs_status status = infer_spec(engine->source, &settings, &yaml, err);
+    if (status == FEEDFS_OK)
+        status = spec_parse(&engine->spec, text_slice(&yaml), "inferred spec", source_folder(engine->source),
+                            &options->overrides, err);
+    text_free(&yaml);
+    return status;
+}
+
+static void report_skipped(struct engine *engine, const struct dataset *dataset,
+                           const struct reporter *reporter)
+{
+    const char *name = dataset->spec->name;
+    for (size_t i = 0; i < dataset->shards.count; i++) {
+        const feedfs_error *damage = dataset->shards.shards[i]->damage;
+        if (damage) {
+            reporter_notice(reporter, "view \"%s\" skips the rest of a shard: %s", name, damage->message);
+            errors_append(engine, "%s: skipped the rest of a shard: %s", name, damage->message);
+        }
+    }
+    uint64_t skipped = 0;
+    for (size_t i = 0; i < dataset->part_count; i++) {
+        const struct survey *survey = dataset->parts[i].survey;
+        if (survey && survey->skipped)
+            errors_append(engine, "%s: skipped %" PRIu64 ", the first being %s", name, survey->skipped,
+                          survey_first_error(survey));
+        skipped += survey ? survey->skipped : 0;
+    }
+    if (skipped)
+        reporter_notice(reporter, "view \"%s\" skips %" PRIu64 " bad record%s, which `feedfs check` lists",
+                        name, skipped, skipped == 1 ? "" : "s");
+}
+
+static feedfs_status open_view(struct engine *engine, const struct spec_view *spec, enum engine_use use,
+                               const struct reporter *reporter, feedfs_error *err)
+{
+    struct workshop workshop = engine_workshop(engine, reporter);
+    size_t index = engine->view_count++;
+    struct dataset *dataset = &engine->datasets[index];
+    TRY(dataset_open(dataset, spec, &workshop, err));
+    if (use == USE_CHECKING)
+        return FEEDFS_OK;
+    TRY(dataset_select(dataset, &workshop, err));
+    report_skipped(engine, dataset, reporter);
+    TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed, err));
+    if (engine->views[index]->info.batches == 0)
+        reporter_notice(reporter, "view \"%s\" has no batch: it keeps %" PRIu64 " of %" PRIu64 " records%s",
+                        spec->name, dataset->kept, dataset->all_records,
+                        dataset->kept ? ", too few to fill one, and what is left over is dropped" : "");
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_views(struct engine *engine, const struct engine_options *options,
+                                enum engine_use use, feedfs_error *err)
+{
+    const struct spec *spec = engine->spec;
+    const char *only = options->only_view;
+    engine->datasets = calloc(spec->view_count, sizeof *engine->datasets);
+    engine->views = calloc(spec->view_count, sizeof(struct view *));
+    if (!engine->datasets || !engine->views)
+        return error_nomem(err);
+    for (size_t i = 0; i < spec->view_count; i++) {
+        if (!only || slice_equal(slice_of(spec->views[i].name),
+                                 (struct slice){(const uint8_t *)only, strcspn(only, "@")}))
+            TRY(open_view(engine, &spec->views[i], use, &options->reporter, err));
+    }
+    return engine->view_count > 0 ? FEEDFS_OK
+                                  : spec_lacks_view(spec, only ? only : "", FEEDFS_ERR_USAGE, err);
+}
+
+static feedfs_status open_samples(struct engine *engine, const struct engine_options *options,
+                                  enum engine_use use, feedfs_error *err)
+{
+    engine->disk_limit =
+        options->has_cache_size ? options->cache_size : samples_default_disk_limit(engine->store);
+    struct samples_options settings = {.store = engine->store,
+                                       .memory = &engine->memory.samples,
+                                       .disk_limit = engine->disk_limit,
+                                       .disk_only = use == USE_WARMING,
+                                       .threads = engine->threads,
+                                       .label = source_folder(engine->source)};
+    TRY(samples_open(&engine->samples, &settings, err));
+    for (size_t i = 0; i < engine->view_count; i++)
+        TRY(dataset_attach_samples(&engine->datasets[i], engine->samples, err));
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_parts(struct engine *engine, const struct engine_options *options,
+                                enum engine_use use, feedfs_error *err)
+{
+    shares_begin(engine, options);
+    TRY(read_given_spec(engine, options, err));
+    TRY(open_source(engine, options, err));
+    TRY(open_views(engine, options, use, err));
+    if (use == USE_CHECKING)
+        return FEEDFS_OK;
+    TRY(shares_finish(engine, options, err));
+    if (!options->no_cache)
+        TRY(open_samples(engine, options, use, err));
+    return use == USE_SERVING ? workers_start(engine, err) : FEEDFS_OK;
+}
+
+feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
+                              feedfs_error *err)
+{
+    struct engine *engine = *out = calloc(1, sizeof *engine);
+    if (!engine)
+        return error_nomem(err);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&engine->work_arrived, &monotonic);
+    pthread_mutex_init(&engine->lock, NULL);
+    link_init(&engine->urgent);
+    link_init(&engine->ahead);
+    link_init(&engine->retired);
+    link_init(&engine->unused);
+    slot_pool_init(&engine->slots);
+    engine->opened_ns = clock_ns();
+
+    feedfs_error failure; /* surveys keep messages even when the caller wants none */
+    feedfs_status status = open_parts(engine, options, use, err ? err : &failure);
+    if (status != FEEDFS_OK) {
+        engine_close(engine);
+        *out = NULL;
+    }
+    return status;
+}
+
+feedfs_status engine_open(struct engine **out, const struct engine_options *options, feedfs_error *err)
+{
+    return engine_open_for(out, options, USE_SERVING, err);
+}
+
+void engine_close(struct engine *engine)
+{
+    if (!engine)
+        return;
+    workers_stop(engine);
+    batches_free_all(engine);
+    slot_pool_close(&engine->slots);
+    samples_close(engine->samples);
+    for (struct view *view = engine->variants, *next; view; view = next) {
+        next = view->next;
+        view_free(view);
+    }
+    for (size_t i = 0; i < engine->view_count; i++) {
+        view_free(engine->views[i]);
+        dataset_close(&engine->datasets[i]);
+    }
+    free(engine->views);
+    free(engine->datasets);
+    source_close(engine->source);
+    store_close(engine->store);
+    spec_free(engine->spec);
+    text_free(&engine->errors);
+    pthread_cond_destroy(&engine->work_arrived);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine);
+}
+
+void engine_describe_spec(const struct engine *engine, struct text *out)
+{
+    spec_print(engine->spec, out);
+}

@@ -1,0 +1,79 @@
+#include "fs/engine/read_ahead.h"
+
+#include "fs/engine/shuffle.h"
+
+struct announcer {
+    struct source *source;
+    const struct view *view;
+};
+
+static bool is_cached(const struct view *view, struct entry entry)
+{
+    return view->uses_samples && entry.part->samples && sample_prefetch(entry.part->samples, entry.record);
+}
+
+static void announce_run(void *context, uint64_t number, uint64_t count)
+{
+    const struct announcer *announcer = context;
+    const struct dataset *dataset = announcer->view->dataset;
+    while (count > 0) {
+        struct entry first = dataset_entry(dataset, number);
+        uint64_t taken = min_u64(count, first.part->kept - first.row);
+        struct entry last = dataset_entry(dataset, number + taken - 1);
+        if (!is_cached(announcer->view, first) || !is_cached(announcer->view, last))
+            source_read_ahead(announcer->source, first.part->shard, first.record,
+                              last.record - first.record + 1);
+        number += taken;
+        count -= taken;
+    }
+}
+
+static bool is_first_to_announce(struct view *view, uint64_t epoch, uint64_t window)
+{
+    bool first = true;
+    pthread_mutex_lock(&view->lock);
+    for (size_t i = 0; i < min_u64(view->next_announced, VIEW_MEMOS); i++)
+        first &= view->announced[i].epoch != epoch || view->announced[i].window != window;
+    if (first)
+        view->announced[view->next_announced++ % VIEW_MEMOS] = (struct memo){epoch, window, NULL};
+    pthread_mutex_unlock(&view->lock);
+    return first;
+}
+
+/* The windows that the batch draws on, and the next, which may be the next epoch's first. */
+static void announce_windows(struct announcer *announcer, struct batch_name name)
+{
+    const struct view *view = name.view;
+    uint64_t size = view->dataset->spec->shuffle_window, records = view->dataset->kept;
+    uint64_t per_batch =
+        view->dataset->spec->pack.length ? divide_up(records, view->info.batches) : view->info.batch_size;
+    uint64_t windows = divide_up(records, size), first = min_u64(records - 1, name.batch * per_batch) / size;
+    uint64_t last = min_u64(records - 1, (name.batch + 1) * per_batch) / size;
+    for (uint64_t window = first; window <= last + 1; window++) {
+        uint64_t epoch = name.epoch + window / windows;
+        if (is_first_to_announce(name.view, epoch, window % windows))
+            shuffle_visit_window(view, epoch, window % windows, announce_run, announcer);
+    }
+}
+
+static void announce_entries(const struct announcer *announcer, const struct contents *contents)
+{
+    for (size_t i = 0, length; i < contents->count; i += length) {
+        const struct entry *first = &contents->entries[i];
+        length = entries_run_length(first, contents->count - i);
+        if (!is_cached(announcer->view, *first) || !is_cached(announcer->view, first[length - 1]))
+            source_read_ahead(announcer->source, first->part->shard, first->record, length);
+    }
+}
+
+void read_ahead_for_batch(struct source *source, struct batch_name name, const struct contents *contents)
+{
+    struct announcer announcer = {source, name.view};
+    const struct spec_view *spec = name.view->dataset->spec;
+    if (contents->count == 0)
+        return;
+    if (spec->shuffle && spec->shuffle_window)
+        announce_windows(&announcer, name);
+    else if (source_is_slow(source))
+        announce_entries(&announcer, contents);
+}

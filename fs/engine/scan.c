@@ -1,0 +1,82 @@
+#include "fs/engine/scan.h"
+
+#include <stdlib.h>
+
+#include "codec/plan/record.h"
+
+#define REPORT_EVERY_BYTES (256 << 10)
+#define FRAME_BYTES 16
+
+struct scan {
+    struct dataset *dataset;
+    struct source *source;
+    struct scanner *scanners;
+    scan_task *task;
+    void *context;
+};
+
+static feedfs_status scan_one(void *context, size_t index, unsigned thread, struct progress *progress,
+                              feedfs_error *err)
+{
+    struct scan *scan = context;
+    struct scanner *scanner = &scan->scanners[thread];
+    if (!scanner->reader && !(scanner->reader = reader_new(scan->source)))
+        return error_nomem(err);
+    scanner->run.err = err;
+    scanner->progress = progress;
+    return scan->task(scan->context, &scan->dataset->parts[index], scanner);
+}
+
+feedfs_status scan_parts(struct dataset *dataset, const struct workshop *workshop, const char *activity,
+                         scan_task *task, void *context, feedfs_error *err)
+{
+    struct scanner *scanners = aligned_alloc(_Alignof(struct scanner), workshop->threads * sizeof *scanners);
+    if (!scanners)
+        return error_nomem(err);
+    for (unsigned i = 0; i < workshop->threads; i++)
+        scanners[i] = (struct scanner){.run.kernels = kernels_best()};
+    struct scan scan = {dataset, workshop->source, scanners, task, context};
+    feedfs_status status =
+        parallel_run(&(struct parallel_work){scan_one, &scan, dataset->part_count, workshop->threads,
+                                             workshop->reporter, activity, dataset->bytes},
+                     err);
+    for (unsigned i = 0; i < workshop->threads; i++) {
+        reader_free(scanners[i].reader);
+        run_release(&scanners[i].run);
+    }
+    free(scanners);
+    return status;
+}
+
+feedfs_status scanner_read(struct scanner *scanner, const struct part *part, uint64_t record,
+                           struct slice *bytes)
+{
+    if (UNLIKELY(scanner->unreported >= REPORT_EVERY_BYTES)) {
+        if (!progress_add(scanner->progress, scanner->unreported))
+            return error_set(scanner->run.err, FEEDFS_ERR_STOPPED, "interrupted");
+        scanner->unreported = 0;
+    }
+    arena_reset(&scanner->run.scratch);
+    TRY(reader_read(scanner->reader, part->shard, record, part->first + part->count - record - 1, bytes,
+                    scanner->run.err));
+    scanner->unreported += bytes->size + FRAME_BYTES;
+    return FEEDFS_OK;
+}
+
+void scanner_pass_over(struct scanner *scanner, const struct part *part)
+{
+    progress_add(scanner->progress, part->shard->bytes / part->shard->records * part->count);
+}
+
+feedfs_status scanner_inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
+                              uint64_t record, bool thorough, bool *kept, uint32_t *extents)
+{
+    struct slice bytes;
+    feedfs_status status = scanner_read(scanner, part, record, &bytes);
+    if (status == FEEDFS_OK)
+        status =
+            record_inspect(plan, bytes, part->shard_start + record, thorough, kept, extents, &scanner->run);
+    if (UNLIKELY(status != FEEDFS_OK))
+        shard_blame(part->shard, record, scanner->run.err);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* Reads a dataset's records in order, a part at a time on each thread. */
+#ifndef FEEDFS_FS_ENGINE_SCAN_H
+#define FEEDFS_FS_ENGINE_SCAN_H
+
+#include "fs/engine/dataset.h"
+
+/* One thread's tools. */
+struct scanner {
+    _Alignas(128) struct reader *reader;
+    struct run run; /* its error is the task's */
+    struct progress *progress;
+    uint64_t unreported; /* bytes */
+};
+
+typedef feedfs_status scan_task(void *context, struct part *part, struct scanner *scanner);
+
+feedfs_status scan_parts(struct dataset *dataset, const struct workshop *workshop, const char *activity,
+                         scan_task *task, void *context, feedfs_error *err);
+
+/* Also resets the scratch memory and reports progress, so it may give FEEDFS_ERR_STOPPED. */
+feedfs_status scanner_read(struct scanner *scanner, const struct part *part, uint64_t record,
+                           struct slice *bytes);
+
+/* For a task that has no need to read its part. */
+void scanner_pass_over(struct scanner *scanner, const struct part *part);
+
+/* Reads the record and gives it to record_inspect. An error names the record. */
+feedfs_status scanner_inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
+                              uint64_t record, bool thorough, bool *kept, uint32_t *extents);
+
+#endif

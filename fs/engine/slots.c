@@ -1,0 +1,206 @@
+#include "fs/engine/slots.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+#define MOST_SPARE 256
+#define MOST_REFUSALS 1024 /* after so many, a slot counts as hoarded and is no longer asked about */
+
+static int reopen(int fd)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool is_unheld(const struct slot *slot)
+{
+    if (fcntl(slot->anchor, F_SETLEASE, F_WRLCK) != 0)
+        return false;
+    fcntl(slot->anchor, F_SETLEASE, F_UNLCK);
+    return true;
+}
+
+static void slot_free(struct slot *slot)
+{
+    if (slot->bytes != MAP_FAILED)
+        munmap(slot->bytes, slot->capacity);
+    if (slot->anchor >= 0)
+        close(slot->anchor);
+    free(slot);
+}
+
+/* Returns an errno. The first `size` bytes are faulted in at once, which is quicker than page by page. */
+static int slot_make(uint64_t capacity, uint64_t size, struct slot **out)
+{
+    struct slot *slot = malloc(sizeof *slot);
+    if (!slot)
+        return ENOMEM;
+    *slot = (struct slot){.capacity = capacity, .bytes = MAP_FAILED, .anchor = -1};
+    int fd = memfd_create("feedfs-batch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && ftruncate(fd, (off_t)capacity) == 0)
+        slot->bytes = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (slot->bytes != MAP_FAILED &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) == 0)
+        slot->anchor = reopen(fd);
+    int failure = slot->anchor < 0 ? errno : 0;
+    if (fd >= 0)
+        close(fd);
+    if (slot->anchor < 0) {
+        slot_free(slot);
+        return failure ? failure : EIO;
+    }
+    /* An open that meets the lease signals its holder. SIGIO would end a host program; SIGURG is ignored. */
+    fcntl(slot->anchor, F_SETSIG, SIGURG);
+    madvise(slot->bytes, capacity, MADV_DONTFORK);
+    madvise(slot->bytes, capacity, MADV_HUGEPAGE);
+    madvise(slot->bytes, size, MADV_POPULATE_WRITE);
+    *out = slot;
+    return 0;
+}
+
+/* The lease must be refused while only a mapping is left, and granted once that is gone. */
+static bool leases_work(void)
+{
+    struct slot *slot;
+    if (slot_make(1, 1, &slot) != 0)
+        return false;
+    int ticket = reopen(slot->anchor);
+    void *mapping = ticket < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_READ, MAP_PRIVATE, ticket, 0);
+    if (ticket >= 0)
+        close(ticket);
+    bool works = mapping != MAP_FAILED && !is_unheld(slot);
+    if (mapping != MAP_FAILED)
+        munmap(mapping, 1);
+    works = works && is_unheld(slot);
+    slot_free(slot);
+    return works;
+}
+
+void slot_pool_init(struct slot_pool *pool)
+{
+    struct rlimit files = {.rlim_cur = 1024};
+    getrlimit(RLIMIT_NOFILE, &files);
+    *pool = (struct slot_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .leases_work = leases_work()};
+    pool->most_spare = pool->leases_work ? min_u64(MOST_SPARE, files.rlim_cur / 8) : 0;
+    link_init(&pool->spare);
+}
+
+static void free_all(struct link *slots)
+{
+    for (struct link *at = slots->next, *next; at != slots; at = next) {
+        next = at->next;
+        slot_free(LINK_OWNER(at, struct slot, link));
+    }
+}
+
+void slot_pool_close(struct slot_pool *pool)
+{
+    free_all(&pool->spare);
+}
+
+/* Unmapping is slow, so the slot is moved to `dropped`, to be freed without the lock. */
+static void drop(struct slot_pool *pool, struct slot *slot, struct link *dropped)
+{
+    link_remove(&slot->link);
+    link_insert_before(dropped, &slot->link);
+    pool->spare_count--;
+    pool->counts.slots--;
+    pool->counts.bytes -= slot->capacity;
+    pool->counts.forgotten += !pool->leases_work || !is_unheld(slot);
+}
+
+static struct slot *find_spare(struct slot_pool *pool, uint64_t size, uint64_t most, struct link *dropped)
+{
+    for (struct link *at = pool->spare.next, *next; pool->leases_work && at != &pool->spare; at = next) {
+        struct slot *slot = LINK_OWNER(at, struct slot, link);
+        next = at->next;
+        if (slot->capacity < size || slot->capacity > most)
+            continue;
+        if (is_unheld(slot)) {
+            link_remove(&slot->link);
+            pool->spare_count--;
+            pool->counts.reuses++;
+            return slot;
+        }
+        if (++slot->refusals > MOST_REFUSALS)
+            drop(pool, slot, dropped);
+    }
+    return NULL;
+}
+
+/* Sizes that vary get four classes for each doubling, so that slots soon fit the batches that follow. */
+static uint64_t roomy_capacity(uint64_t size)
+{
+    uint64_t step = UINT64_C(1) << (63 - __builtin_clzll(size | 1 << 14) - 2);
+    return round_up(size, step);
+}
+
+feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint64_t limit, struct slot **out,
+                        feedfs_error *err)
+{
+    uint64_t capacity = exact ? size : roomy_capacity(size), id = 0;
+    struct link dropped;
+    link_init(&dropped);
+    pthread_mutex_lock(&pool->lock);
+    *out = find_spare(pool, size, exact ? size : 4 * capacity, &dropped);
+    if (!*out) {
+        while (pool->spare_count > 0 &&
+               (pool->spare_count > pool->most_spare || pool->counts.bytes + capacity > limit))
+            drop(pool, LINK_OWNER(pool->spare.next, struct slot, link), &dropped);
+        id = ++pool->counts.made;
+        pool->counts.slots++;
+        pool->counts.bytes += capacity;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    free_all(&dropped);
+
+    if (*out) { /* a mapping shows the rest of the batch's last page */
+        uint64_t page_end = min_u64(round_up(size, sysconf(_SC_PAGESIZE)), (*out)->capacity);
+        memset((*out)->bytes + size, 0, page_end - size);
+        return FEEDFS_OK;
+    }
+    int failure = slot_make(capacity, size, out);
+    if (!failure) {
+        (*out)->id = id;
+        return FEEDFS_OK;
+    }
+    pthread_mutex_lock(&pool->lock);
+    pool->counts.slots--;
+    pool->counts.bytes -= capacity;
+    pthread_mutex_unlock(&pool->lock);
+    return error_sys(err, failure, "cannot make room for a batch of %" PRIu64 " bytes", size);
+}
+
+void slot_give_back(struct slot_pool *pool, struct slot *slot)
+{
+    slot->refusals = 0;
+    pthread_mutex_lock(&pool->lock);
+    link_insert_before(&pool->spare, &slot->link);
+    pool->spare_count++;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+feedfs_status slot_ticket(const struct slot *slot, int *fd, feedfs_error *err)
+{
+    *fd = reopen(slot->anchor);
+    return *fd >= 0 ? FEEDFS_OK : error_sys(err, errno, "cannot open a batch for a reader");
+}
+
+struct slot_counts slot_pool_counts(struct slot_pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    struct slot_counts counts = pool->counts;
+    pthread_mutex_unlock(&pool->lock);
+    return counts;
+}

@@ -1,0 +1,51 @@
+/* Slots: sealed memory files that batches are written into, and reused because fresh pages cost ten times a
+ * copy. A reader holds a slot by having it open or mapped, which only the kernel knows: it grants a write
+ * lease on a file just when nobody else does. */
+#ifndef FEEDFS_FS_ENGINE_SLOTS_H
+#define FEEDFS_FS_ENGINE_SLOTS_H
+
+#include <pthread.h>
+
+#include "codec/error.h"
+#include "fs/engine/list.h"
+
+struct slot {
+    uint64_t id, capacity;
+    uint8_t *bytes;    /* the only writable mapping there will ever be */
+    int anchor;        /* read-only */
+    unsigned refusals; /* of the lease, since it was given back */
+    struct link link;
+};
+
+struct slot_counts {
+    uint64_t slots, bytes, made, reuses, forgotten;
+};
+
+/* Thread-safe. */
+struct slot_pool {
+    pthread_mutex_t lock;
+    struct link spare; /* slots without a batch, oldest first; readers may still hold them */
+    size_t spare_count, most_spare;
+    bool leases_work; /* if not, no slot is ever reused */
+    struct slot_counts counts;
+};
+
+void slot_pool_init(struct slot_pool *pool);
+
+/* Every slot must have been given back. Readers keep what they hold. */
+void slot_pool_close(struct slot_pool *pool);
+
+/* A slot that no reader holds, of `size` bytes or, unless `exact`, somewhat more. It never waits for readers:
+ * it makes a new slot, after letting go of spare ones for as long as all would take more than `limit` bytes.
+ */
+feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint64_t limit, struct slot **out,
+                        feedfs_error *err);
+
+void slot_give_back(struct slot_pool *pool, struct slot *slot);
+
+/* A new open file description, never a dup: that is what the lease sees. */
+feedfs_status slot_ticket(const struct slot *slot, int *fd, feedfs_error *err);
+
+struct slot_counts slot_pool_counts(struct slot_pool *pool);
+
+#endif

@@ -1,0 +1,164 @@
+/* stats.json and errors.log. */
+#include <inttypes.h>
+
+#include "fs/engine/state.h"
+
+#define PAUSE_NS UINT64_C(5000000000) /* a longer gap between requests is not training time */
+#define ERRORS_BYTES (1 << 20)
+
+void stats_count_request(struct engine *engine, uint64_t now_ns)
+{
+    struct engine_counts *counts = &engine->counts;
+    if (now_ns <= counts->active_until)
+        return;
+    if (counts->active_until && now_ns - counts->active_until <= PAUSE_NS)
+        counts->active_ns += now_ns - counts->active_until;
+    counts->active_until = now_ns;
+}
+
+void stats_count_wait(struct engine *engine, uint64_t ns, uint64_t now_ns)
+{
+    struct engine_counts *counts = &engine->counts;
+    if (ns == 0)
+        return;
+    counts->wait_ns += ns;
+    stats_count_request(engine, now_ns - min_u64(ns, now_ns));
+    counts->active_ns += now_ns - min_u64(now_ns, counts->active_until);
+    counts->active_until = max_u64(now_ns, counts->active_until);
+    counts->stalled_ns += min_u64(ns, now_ns - min_u64(now_ns, counts->stalled_until));
+    counts->stalled_until = max_u64(now_ns, counts->stalled_until);
+}
+
+void engine_count_wait(struct engine *engine, uint64_t ns)
+{
+    uint64_t now = clock_ns();
+    pthread_mutex_lock(&engine->lock);
+    stats_count_wait(engine, min_u64(ns, now - engine->opened_ns), now);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void stats_collect(struct engine *engine, struct decoder_counts *counts)
+{
+    struct decoder_counts *work = &engine->counts.work;
+    work->decoded += counts->decoded;
+    work->hits += counts->hits;
+    work->misses += counts->misses;
+    for (int stage = 0; stage < STAGE_COUNT; stage++)
+        work->stage_ns[stage] += counts->stage_ns[stage];
+    *counts = (struct decoder_counts){0};
+}
+
+static void put_count(struct text *out, const char *name, uint64_t count)
+{
+    text_printf(out, "  \"%s\": %" PRIu64 ",\n", name, count);
+}
+
+/* Not with %f, whose decimal mark depends on the locale. */
+static void put_seconds(struct text *out, const char *before, const char *name, uint64_t ns,
+                        const char *after)
+{
+    text_printf(out, "%s\"%s\": %" PRIu64 ".%06" PRIu64 "%s", before, name, ns / 1000000000,
+                ns % 1000000000 / 1000, after);
+}
+
+static void put_times(struct engine *engine, const struct engine_counts *counts, struct text *out)
+{
+    static const char *const stages[STAGE_COUNT] = {"read",      "inflate", "parse",  "decode",
+                                                    "transform", "cache",   "deliver"};
+    put_seconds(out, "  ", "uptime_seconds", clock_ns() - engine->opened_ns, ",\n");
+    put_seconds(out, "  ", "active_seconds", counts->active_ns, ",\n");
+    put_seconds(out, "  ", "stalled_seconds", counts->stalled_ns, ",\n");
+    put_seconds(out, "  ", "reader_wait_seconds", counts->wait_ns, ",\n");
+    put_seconds(out, "  ", "shard_inflate_seconds", source_usage(engine->source).inflate_ns, ",\n");
+    for (int stage = 0; stage < STAGE_COUNT; stage++)
+        put_seconds(out, stage ? ", " : "  \"stage_seconds\": {", stages[stage], counts->work.stage_ns[stage],
+                    "");
+    text_add(out, "},\n");
+
+    const char *decoding = NULL;
+    for (size_t i = 0; i < engine->view_count && !decoding; i++)
+        decoding = engine->datasets[i].plan->decoding;
+    text_printf(out, decoding ? "  \"decoding\": \"%s\",\n" : "  \"decoding\": %s,\n",
+                decoding ? decoding : "null");
+}
+
+static const char *truth(bool value)
+{
+    return value ? "true" : "false";
+}
+
+void engine_describe_stats(struct engine *engine, struct text *out)
+{
+    pthread_mutex_lock(&engine->lock);
+    struct engine_counts counts = engine->counts;
+    pthread_mutex_unlock(&engine->lock);
+    struct slot_counts slots = slot_pool_counts(&engine->slots);
+    struct source_usage source = source_usage(engine->source);
+    struct samples_usage samples =
+        engine->samples ? samples_usage(engine->samples) : (struct samples_usage){0};
+    const struct shares *memory = &engine->memory;
+
+    put_count(out, "threads", engine->threads);
+    put_count(out, "batches_built", counts.batches_built);
+    put_count(out, "batches_served", counts.batches_served);
+    put_count(out, "records_served", counts.records_served);
+    put_count(out, "bytes_served", counts.bytes_served);
+    put_count(out, "records_decoded", counts.work.decoded);
+    put_count(out, "cache_hits", counts.work.hits);
+    put_count(out, "cache_misses", counts.work.misses);
+    put_count(out, "cache_faults", samples.faults);
+    put_count(out, "errors", counts.errors);
+    put_count(out, "slots", slots.slots);
+    put_count(out, "slots_made", slots.made);
+    put_count(out, "slot_reuses", slots.reuses);
+    put_count(out, "slots_forgotten", slots.forgotten);
+    put_count(out, "shards_indexed", source.shards_indexed);
+    put_count(out, "repairs", source.repairs);
+    put_times(engine, &counts, out);
+    text_printf(out, "  \"simd\": \"%s\",\n", kernels_best()->name);
+    text_printf(out,
+                "  \"memory\": {\"budget\": %" PRIu64 ", \"used\": %" PRIu64 ", \"slots\": %" PRIu64
+                ", \"samples\": %" PRIu64 ", \"mapped\": %" PRIu64 "},\n",
+                memory->total, memory->fixed + slots.bytes + memory->source.used + samples.memory_bytes,
+                slots.bytes, samples.memory_bytes, source.mapped_bytes);
+    text_printf(
+        out,
+        "  \"cache\": {\"enabled\": %s, \"memory_full\": %s, \"disk_full\": %s, \"disk_bytes\": %" PRIu64
+        ", \"disk_limit\": %" PRIu64 "}",
+        truth(engine->samples), truth(samples.memory_full), truth(samples.disk_full), samples.disk_bytes,
+        engine->disk_limit);
+}
+
+void errors_append(struct engine *engine, const char *format, ...)
+{
+    struct text *log = &engine->errors, line = {0};
+    va_list args;
+    va_start(args, format);
+    text_vprintf(&line, format, args);
+    va_end(args);
+    log->failed = false;
+    if (log->size > ERRORS_BYTES) {
+        const char *kept = strchrnul(log->data + log->size / 2, '\n');
+        kept += *kept != '\0';
+        log->size -= kept - log->data;
+        memmove(log->data, kept, log->size + 1);
+    }
+    text_printable(log, text_slice(&line));
+    text_add(log, "\n");
+    text_free(&line);
+}
+
+void engine_log_error(struct engine *engine, const char *what, const feedfs_error *err)
+{
+    pthread_mutex_lock(&engine->lock);
+    engine->counts.errors++;
+    errors_append(engine, "%s: %s", what, err->message);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void engine_describe_errors(struct engine *engine, struct text *out)
+{
+    pthread_mutex_lock(&engine->lock);
+    text_append(out, engine->errors.data, engine->errors.size);
+    pthread_mutex_unlock(&engine->lock);
+}

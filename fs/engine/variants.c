@@ -1,0 +1,108 @@
+/* Finds a view by name, making those with another batch size or seed as they are asked for. */
+#include <stdlib.h>
+
+#include "fs/engine/state.h"
+
+#define MAX_VARIANTS 65536
+
+size_t engine_view_count(const struct engine *engine)
+{
+    return engine->view_count;
+}
+
+struct view *engine_view_at(const struct engine *engine, size_t index)
+{
+    return engine->views[index];
+}
+
+/* Takes "KEY=N" from the front, once. N has no sign and no leading zero. */
+static bool take_setting(const char **at, const char *key, bool *given, uint64_t *value)
+{
+    size_t size = strlen(key);
+    if (*given || strncmp(*at, key, size) != 0)
+        return false;
+    const char *digits = *at + size, *end = digits;
+    for (*value = 0; *end >= '0' && *end <= '9'; end++) {
+        if (__builtin_mul_overflow(*value, 10, value) || __builtin_add_overflow(*value, *end - '0', value))
+            return false;
+    }
+    *at = end;
+    *given = true;
+    return end > digits && (*digits != '0' || end == digits + 1);
+}
+
+static bool parse_settings(const char *at, uint64_t *batch_size, uint64_t *seed)
+{
+    bool has_batch_size = false, has_seed = false;
+    for (char separator = '@'; *at; separator = ',') {
+        if (*at++ != separator)
+            return false;
+        if (*at == 'b' ? !take_setting(&at, "batch_size=", &has_batch_size, batch_size)
+                       : !take_setting(&at, "seed=", &has_seed, seed))
+            return false;
+    }
+    return *batch_size >= 1 && *batch_size <= MAX_BATCH_SIZE;
+}
+
+static bool view_is(const struct view *view, const struct plan *plan, uint64_t batch_size, uint64_t seed)
+{
+    return view->plan == plan && view->info.batch_size == batch_size && view->info.seed == seed;
+}
+
+/* Adds `made`, which may be NULL, if there is no such view yet and there is room. */
+static struct view *find_or_add(struct engine *engine, const struct plan *plan, uint64_t batch_size,
+                                uint64_t seed, struct view *made)
+{
+    pthread_mutex_lock(&engine->lock);
+    struct view *view = engine->variants;
+    while (view && !view_is(view, plan, batch_size, seed))
+        view = view->next;
+    if (!view && made && engine->variant_count < MAX_VARIANTS) {
+        made->next = engine->variants;
+        view = engine->variants = made;
+        engine->variant_count++;
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return view;
+}
+
+feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_status status,
+                              feedfs_error *err)
+{
+    struct text names = {0};
+    for (size_t i = 0; i < spec->view_count; i++)
+        text_printf(&names, "%s%s", i ? ", " : "", spec->views[i].name);
+    error_format(err, status, 0, "there is no view \"%s\"; the spec has %s", name, text_string(&names));
+    text_free(&names);
+    return status;
+}
+
+feedfs_status engine_find_view(struct engine *engine, const char *name, bool for_device, struct view **out,
+                               feedfs_error *err)
+{
+    struct slice base_name = {(const uint8_t *)name, strcspn(name, "@")};
+    struct view *base = NULL, *made;
+    for (size_t i = 0; i < engine->view_count && !base; i++)
+        base = slice_equal(slice_of(engine->views[i]->info.name), base_name) ? engine->views[i] : NULL;
+    if (!base)
+        return spec_lacks_view(engine->spec, name, FEEDFS_ERR_RANGE, err);
+    uint64_t batch_size = base->info.batch_size, seed = base->info.seed;
+    if (!parse_settings(name + base_name.size, &batch_size, &seed))
+        return error_set(
+            err, FEEDFS_ERR_RANGE,
+            "\"%s\" is no view: after the @ write batch_size=N (1 to %d), seed=N, or both with a comma", name,
+            (int)MAX_BATCH_SIZE);
+
+    const struct dataset *dataset = base->dataset;
+    const struct plan *plan = for_device && dataset->device_plan ? dataset->device_plan : dataset->plan;
+    *out = view_is(base, plan, batch_size, seed) ? base : find_or_add(engine, plan, batch_size, seed, NULL);
+    if (*out)
+        return FEEDFS_OK;
+    TRY(view_new(&made, dataset, plan, batch_size, seed, err));
+    *out = find_or_add(engine, plan, batch_size, seed, made);
+    if (*out != made)
+        view_free(made);
+    return *out ? FEEDFS_OK
+                : error_set(err, FEEDFS_ERR_NOMEM, "one mount serves at most %d batch sizes and seeds",
+                            MAX_VARIANTS);
+}

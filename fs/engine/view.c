@@ -1,0 +1,127 @@
+#include "fs/engine/view.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "codec/batch/header.h"
+
+static void count_batches(struct view *view)
+{
+    const struct dataset *dataset = view->dataset;
+    uint64_t packed = dataset->spec->pack.length;
+    view->rows = packed ? dataset->total_length / packed : dataset->kept;
+    if (view->info.last_batch == LAST_BATCH_DROP)
+        view->rows -= view->rows % view->info.batch_size;
+    view->info.batches = divide_up(view->rows, view->info.batch_size);
+}
+
+static void take_fingerprint(struct view *view)
+{
+    struct digest digest = view->dataset->plan->identity;
+    digest_add(&digest, &view->dataset->contents, sizeof view->dataset->contents);
+    digest_add_number(&digest, view->info.batch_size);
+    digest_add_number(&digest, view->info.seed);
+    digest_hex(digest, view->info.fingerprint);
+}
+
+static feedfs_status check_bucket_window(const struct view *view, feedfs_error *err)
+{
+    const struct spec_view *spec = view->dataset->spec;
+    if (min_u64(saturating_product(spec->bucket.window, view->info.batch_size), view->rows) <=
+        MAX_BUCKET_RECORDS)
+        return FEEDFS_OK;
+    return error_set(err, FEEDFS_ERR_SPEC, "%s:%d: a bucket window may hold at most %" PRIu64 " records",
+                     spec->origin, spec->bucket.line, MAX_BUCKET_RECORDS);
+}
+
+feedfs_status view_new(struct view **out, const struct dataset *dataset, const struct plan *plan,
+                       uint64_t batch_size, uint64_t seed, feedfs_error *err)
+{
+    const struct spec_view *spec = dataset->spec;
+    struct view *view = calloc(1, sizeof *view);
+    if (!view)
+        return error_nomem(err);
+    *view = (struct view){.dataset = dataset,
+                          .plan = plan,
+                          .info = {.name = spec->name,
+                                   .records = dataset->kept,
+                                   .skipped = dataset->skipped,
+                                   .batch_size = batch_size,
+                                   .seed = seed,
+                                   .epochs = spec->epochs,
+                                   .last_batch = spec->last_batch},
+                          .uses_samples = digest_equal(plan->recipe, dataset->plan->recipe),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .row_ns = 500 + dataset->bytes / max_u64(dataset->all_records, 1) *
+                                              (plan->decoding ? 16 : 1)};
+    count_batches(view);
+    take_fingerprint(view);
+    feedfs_status status = check_bucket_window(view, err);
+    if (status == FEEDFS_OK && view->info.batches > 0)
+        status = batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
+    if (status != FEEDFS_OK) {
+        view_free(view);
+        return status;
+    }
+    *out = view;
+    return FEEDFS_OK;
+}
+
+void view_free(struct view *view)
+{
+    for (size_t i = 0; view && i < VIEW_MEMOS; i++)
+        free(view->memos[i].table);
+    free(view);
+}
+
+const struct view_info *view_info(const struct view *view)
+{
+    return &view->info;
+}
+
+uint64_t view_steps(const struct view *view, uint64_t rank, uint64_t world_size)
+{
+    uint64_t steps = view->info.batches / world_size, extra = view->info.batches % world_size;
+    if (view->info.last_batch == LAST_BATCH_DROP)
+        return steps;
+    return steps + (view->info.last_batch == LAST_BATCH_PAD ? extra > 0 : rank < extra);
+}
+
+static void describe_shape(const struct view *view, const struct plan_output *output, struct text *out)
+{
+    const struct plan_tensor *tensor = output->tensor;
+    int64_t leading[2] = {(int64_t)view->info.batch_size, (int64_t)view->plan->view->pack.length};
+    if (tensor && tensor->storage == STORAGE_RAGGED)
+        leading[0] = output == &view->plan->outputs[tensor->output + 1] ? leading[0] + 1 : -1;
+    if (tensor && tensor->storage == STORAGE_PADDED) {
+        const struct spec_pad *pad = &tensor->spec->pad;
+        leading[1] = pad->to ? (int64_t)round_up(pad->to, max_u64(pad->multiple, 1)) : -1;
+    }
+    text_printf(out, "%" PRId64, leading[0]);
+    if (output->leading == 2)
+        text_printf(out, ", %" PRId64, leading[1]);
+    for (int axis = 0; axis < output->inner_rank; axis++)
+        text_printf(out, ", %" PRId64, output->inner[axis]);
+}
+
+void view_describe(const struct view *view, struct text *out)
+{
+    static const char *const last_batch[] = {"keep", "drop", "pad"};
+    const struct view_info *info = &view->info;
+    text_printf(out,
+                "{\n  \"format\": \"" BATCH_FORMAT "\",\n  \"records\": %" PRIu64 ",\n  \"skipped\": %" PRIu64
+                ",\n  \"batches\": %" PRIu64 ",\n  \"batch_size\": %" PRIu64 ",\n  \"seed\": %" PRIu64
+                ",\n  \"epochs\": %" PRIu64 ",\n  \"last_batch\": \"%s\",\n  \"fingerprint\": \"%s\",\n"
+                "  \"tensors\": {",
+                info->records, info->skipped, info->batches, info->batch_size, info->seed, info->epochs,
+                last_batch[info->last_batch], info->fingerprint);
+    for (size_t i = 0; i < view->plan->output_count; i++) {
+        const struct plan_output *output = view->plan->by_name[i];
+        text_add(out, i ? ",\n    " : "\n    ");
+        text_json_string(out, slice_of(output->name));
+        text_printf(out, ": {\"dtype\": \"%s\", \"shape\": [", dtype_name(output->dtype));
+        describe_shape(view, output, out);
+        text_add(out, "]}");
+    }
+    text_add(out, "\n  }\n}\n");
+}

@@ -1,0 +1,58 @@
+/* A dataset at one batch size and seed. */
+#ifndef FEEDFS_FS_ENGINE_VIEW_H
+#define FEEDFS_FS_ENGINE_VIEW_H
+
+#include "codec/batch/rows.h"
+#include "fs/engine/dataset.h"
+#include "fs/engine/engine.h"
+
+#define VIEW_MEMOS 8
+
+/* A table that the order of several batches comes from. */
+struct memo {
+    uint64_t epoch, window;
+    uint64_t *table; /* NULL in an unused memo */
+};
+
+struct view {
+    const struct dataset *dataset;
+    const struct plan *plan;
+    struct view_info info;
+    uint64_t rows;          /* in an epoch, without those that are dropped */
+    uint64_t typical_bytes; /* of a full batch; exact if the plan's size is fixed */
+    bool uses_samples;
+
+    pthread_mutex_t lock; /* of the memos and the announced windows */
+    struct memo memos[VIEW_MEMOS];
+    struct memo announced[VIEW_MEMOS];
+    size_t next_memo, next_announced;
+
+    uint64_t row_ns;   /* a running estimate for one entry, under the engine's lock */
+    struct view *next; /* likewise */
+};
+
+feedfs_status view_new(struct view **out, const struct dataset *dataset, const struct plan *plan,
+                       uint64_t batch_size, uint64_t seed, feedfs_error *err);
+
+/* Accepts NULL. */
+void view_free(struct view *view);
+
+/* What goes into one batch, and where. */
+struct contents {
+    struct entry *entries;
+    struct piece *pieces; /* under `pack`, one for each entry; otherwise NULL, and entry i is row i */
+    size_t count;
+    struct layout layout;
+};
+
+static inline bool batch_name_equal(struct batch_name a, struct batch_name b)
+{
+    return a.view == b.view && a.epoch == b.epoch && a.batch == b.batch;
+}
+
+/* FEEDFS_ERR_RANGE if there is no such batch. */
+feedfs_status batch_check_name(struct batch_name name, feedfs_error *err);
+feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
+                                  feedfs_error *err);
+
+#endif

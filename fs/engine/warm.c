@@ -1,0 +1,108 @@
+#include "fs/engine/warm.h"
+
+#include <stdlib.h>
+
+#include "fs/engine/state.h"
+
+#define TASKS_PER_THREAD 16
+#define MOST_TASK_RECORDS 65536
+#define FLUSH_EVERY_BYTES (256 << 10) /* of records */
+
+struct warmer {
+    struct engine *engine;
+    struct worker *workers;
+    const struct dataset *dataset;
+    uint64_t first, end, task_records; /* among the kept records */
+};
+
+static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, uint64_t first, uint64_t end,
+                              uint64_t task_end, feedfs_error *err)
+{
+    for (uint64_t number = first; number < end; number++) {
+        struct entry entry = dataset_entry(warmer->dataset, number);
+        uint64_t following = min_u64(task_end - number, entry.part->shard->records - entry.record) - 1;
+        if (!sample_on_disk(entry.part->samples, entry.record))
+            TRY(decoder_warm(decoder, warmer->dataset->plan, entry, following, err));
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status warm_task(void *context, size_t index, unsigned thread, struct progress *progress,
+                               feedfs_error *err)
+{
+    struct warmer *warmer = context;
+    const struct dataset *dataset = warmer->dataset;
+    struct decoder *decoder = &warmer->workers[thread].decoder;
+    uint64_t first = warmer->first + index * warmer->task_records;
+    uint64_t end = min_u64(warmer->end, first + warmer->task_records);
+    uint64_t run = divide_up(FLUSH_EVERY_BYTES, dataset->bytes / dataset->all_records);
+    for (; first < end && !samples_usage(warmer->engine->samples).disk_full; first += run) {
+        feedfs_status status = warm_run(warmer, decoder, first, min_u64(end, first + run), end, err);
+        sample_flush(decoder->samples);
+        TRY(status);
+        if (!progress_add(progress, min_u64(run, end - first)))
+            return error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *reporter,
+                                  struct warm_totals *totals, feedfs_error *err)
+{
+    unsigned threads = warmer->engine->threads;
+    uint64_t records = warmer->end - warmer->first;
+    warmer->task_records = min_u64(MOST_TASK_RECORDS, 1 + records / threads / TASKS_PER_THREAD);
+    TRY(parallel_run(&(struct parallel_work){warm_task, warmer, divide_up(records, warmer->task_records),
+                                             threads, reporter, "warming", records},
+                     err));
+    samples_sync(warmer->engine->samples);
+    for (uint64_t number = warmer->first; number < warmer->end; number++) {
+        struct entry entry = dataset_entry(warmer->dataset, number);
+        totals->cached += sample_on_disk(entry.part->samples, entry.record);
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status warm_views(struct warmer *warmer, const struct reporter *reporter, uint64_t part,
+                                uint64_t parts, struct warm_totals *totals, feedfs_error *err)
+{
+    struct engine *engine = warmer->engine;
+    for (unsigned i = 0; i < engine->threads; i++)
+        TRY(decoder_open(&warmer->workers[i].decoder, engine->source, engine->samples, err));
+    for (size_t i = 0; i < engine->view_count; i++) {
+        warmer->dataset = &engine->datasets[i];
+        warmer->first = (uint64_t)((unsigned __int128)warmer->dataset->kept * part / parts);
+        warmer->end = (uint64_t)((unsigned __int128)warmer->dataset->kept * (part + 1) / parts);
+        totals->records += warmer->end - warmer->first;
+        if (engine->samples)
+            TRY(warm_dataset(warmer, reporter, totals, err));
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status engine_warm(const struct engine_options *options, uint64_t part, uint64_t parts,
+                          struct warm_totals *totals, feedfs_error *err)
+{
+    struct engine *engine;
+    *totals = (struct warm_totals){0};
+    TRY(engine_open_for(&engine, options, USE_WARMING, err));
+    size_t size = engine->threads * sizeof(struct worker);
+    struct warmer warmer = {.engine = engine, .workers = aligned_alloc(_Alignof(struct worker), size)};
+    if (warmer.workers)
+        memset(warmer.workers, 0, size);
+    feedfs_status status =
+        warmer.workers ? warm_views(&warmer, &options->reporter, part, parts, totals, err) : error_nomem(err);
+    for (unsigned i = 0; warmer.workers && i < engine->threads; i++) {
+        totals->decoded += warmer.workers[i].decoder.counts.decoded;
+        decoder_close(&warmer.workers[i].decoder);
+    }
+    if (engine->samples) {
+        struct samples_usage usage = samples_usage(engine->samples);
+        totals->disk_bytes = usage.disk_bytes;
+        totals->disk_full = usage.disk_full;
+        totals->disk_limit = engine->disk_limit;
+    }
+    free(warmer.workers);
+    engine_close(engine);
+    return status;
+}
