@@ -71,7 +71,7 @@ feedfs_status feedfs_batch_open(feedfs_batch **out, const char *path, feedfs_err
 {
     *out = NULL;
     struct delivery delivery;
-    TRY(folder_open_batch(path, &delivery, err));
+    TRY(folder_open_path(path, &delivery, err));
     feedfs_status status = client_batch_new(out, NULL, &delivery, err);
     delivery_close(&delivery);
     if (status != FEEDFS_OK)

@@ -119,7 +119,7 @@ static feedfs_status describe_failure(const char *path, int failure, feedfs_erro
     return error_sys(err, failure, "%s", path);
 }
 
-feedfs_status folder_open_batch(const char *path, struct delivery *out, feedfs_error *err)
+feedfs_status folder_open_path(const char *path, struct delivery *out, feedfs_error *err)
 {
     *out = (struct delivery){.ticket = open(path, O_RDONLY | O_CLOEXEC), .anchor = -1};
     struct stat facts;
@@ -140,7 +140,7 @@ feedfs_status folder_open_batch(const char *folder, uint64_t epoch, uint64_t bat
         (int)sizeof path)
         return error_sys(err, ENAMETOOLONG, "%s", folder);
     feedfs_error error;
-    feedfs_status status = folder_open_batch(path, out, &error);
+    feedfs_status status = folder_open_path(path, out, &error);
     if (status == FEEDFS_ERR_IO && error.sys_errno == ENOENT) {
         *strrchr(path, '/') = 0;
         if (access(path, F_OK) != 0 && access(folder, F_OK) == 0)

@@ -6,7 +6,7 @@
 #include "tools/client/delivery.h"
 
 /* Where a mount refuses the batch, the message is the mount's own. FEEDFS_ERR_STOPPED after a signal. */
-feedfs_status folder_open_batch(const char *path, struct delivery *out, feedfs_error *err);
+feedfs_status folder_open_path(const char *path, struct delivery *out, feedfs_error *err);
 feedfs_status folder_open_batch(const char *folder, uint64_t epoch, uint64_t batch, struct delivery *out,
                                 feedfs_error *err);
 
