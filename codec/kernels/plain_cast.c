@@ -95,7 +95,7 @@ SPECIALIZED bool from_double(uint64_t *out, feedfs_dtype to, double value)
     } else if (to == FEEDFS_BOOL) {
         *out = value != 0;
     } else {
-        double whole = rint(value), limit = 2 * (double)(largest(to) / 2 + 1);
+        double whole = rint(value), limit = 2 * (double)((largest(to) >> 1) + 1);
         if (!(whole >= (double)smallest(to) && whole < limit))
             return false;
         *out = to == FEEDFS_UINT64 ? (uint64_t)whole : (uint64_t)(int64_t)whole;

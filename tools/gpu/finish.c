@@ -64,7 +64,10 @@ bool finish_plan(struct finish_job *job, struct file_tensor *tensor, const struc
 {
     const struct trait_form *form = &traits->deferred;
     feedfs_dtype dtype = traits->deferred_dtype;
-    bool has_channels = form->layout != TRAIT_HW;
+    bool has_channels = traits->stored.layout == TRAIT_HWC;
+    if (has_channels ? form->layout < TRAIT_HWC
+                     : traits->stored.layout != TRAIT_HW || form->layout != TRAIT_HW)
+        return false;
     unsigned axes = has_channels ? 3 : 2;
     if (tensor->dtype != FEEDFS_UINT8 || tensor->rank <= axes || real_rows > tensor->shape[0] ||
         !dtype_is_float(dtype) || dtype == FEEDFS_FLOAT64)

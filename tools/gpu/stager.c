@@ -16,6 +16,7 @@
 /* A batch that is on the GPU or on its way, or else the reason why it is not. */
 struct arrival {
     uint64_t epoch, number;
+    feedfs_status status;
     feedfs_batch *batch;
     feedfs_error error;
 };
@@ -54,10 +55,8 @@ static feedfs_status enter(const feedfs_stager *stager, feedfs_error *err)
     return driver_enter(&stager->driver, err);
 }
 
-static void drop_reference(feedfs_stager *stager)
+static void destroy(feedfs_stager *stager)
 {
-    if (atomic_fetch_sub(&stager->references, 1) > 1)
-        return;
     bool entered = enter(stager, NULL) == FEEDFS_OK;
     blocks_free_spares(&stager->blocks, &stager->driver);
     if (entered)
@@ -65,6 +64,12 @@ static void drop_reference(feedfs_stager *stager)
     driver_close(&stager->driver);
     pthread_mutex_destroy(&stager->blocks.lock);
     free(stager);
+}
+
+static void drop_reference(feedfs_stager *stager)
+{
+    if (atomic_fetch_sub(&stager->references, 1) == 1)
+        destroy(stager);
 }
 
 static void release_staged(struct batch_owner *owner)
@@ -164,7 +169,8 @@ static void send_ahead(feedfs_stager *stager, uint64_t epoch, uint64_t taken)
         next->epoch = epoch;
         next->number = last + stager->stride;
         next->batch = NULL;
-        if (send_batch(stager, epoch, next->number, &next->batch, &next->error) == FEEDFS_ERR_STOPPED)
+        next->status = send_batch(stager, epoch, next->number, &next->batch, &next->error);
+        if (next->status == FEEDFS_ERR_STOPPED)
             return;
         stager->ahead_count++;
     }
@@ -184,10 +190,11 @@ static feedfs_status find_or_send(feedfs_stager *stager, uint64_t epoch, uint64_
         forget_ahead(stager);
         return send_batch(stager, epoch, number, out, err);
     }
-    feedfs_status status = first->batch ? FEEDFS_OK : first->error.status;
-    if (status != FEEDFS_OK && err)
+    feedfs_status status = first->status;
+    if (status == FEEDFS_OK)
+        *out = first->batch;
+    else if (err)
         *err = first->error;
-    *out = first->batch;
     memmove(first, first + 1, --stager->ahead_count * sizeof *first);
     return status;
 }
@@ -229,6 +236,16 @@ static feedfs_status start(feedfs_stager *stager, const feedfs_view *view, feedf
     return client_open_for_device(&stager->view, view, stager->uploader.finisher.function != NULL, err);
 }
 
+static void stop(feedfs_stager *stager)
+{
+    forget_ahead(stager);
+    bool entered = enter(stager, NULL) == FEEDFS_OK;
+    uploader_close(&stager->uploader);
+    blocks_free_spares(&stager->blocks, &stager->driver);
+    if (entered)
+        driver_leave(&stager->driver);
+}
+
 feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, int device, feedfs_error *err)
 {
     struct driver driver;
@@ -242,27 +259,25 @@ feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, i
     *stager = (feedfs_stager){
         .references = 1, .process = getpid(), .driver = driver, .blocks = BLOCKS_INIT, .stride = 1};
     feedfs_status status = start(stager, view, err);
-    if (status == FEEDFS_OK)
-        *out = stager;
-    else
-        feedfs_stager_close(stager);
-    return status;
+    if (status != FEEDFS_OK) {
+        stop(stager);
+        destroy(stager);
+        return status;
+    }
+    *out = stager;
+    return FEEDFS_OK;
 }
 
+/* A forked child owns none of the driver's objects, and leaves them all alone. */
 void feedfs_stager_close(feedfs_stager *stager)
 {
     if (!stager)
         return;
     feedfs_view_close(stager->view);
-    if (stager->process != getpid())
-        return; /* a forked child owns none of the driver's objects */
-    forget_ahead(stager);
-    bool entered = enter(stager, NULL) == FEEDFS_OK;
-    uploader_close(&stager->uploader);
-    blocks_free_spares(&stager->blocks, &stager->driver);
-    if (entered)
-        driver_leave(&stager->driver);
-    drop_reference(stager);
+    if (stager->process == getpid()) {
+        stop(stager);
+        drop_reference(stager);
+    }
 }
 
 void feedfs_stager_set_stride(feedfs_stager *stager, uint64_t stride)
