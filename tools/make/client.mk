@@ -57,3 +57,5 @@ endif
 $(CLIENT_PC):
 	mkdir -p $(@D)
 	$(CLIENT_PC_TEXT) >$@
+
+$(BUILD)/tests/unit/test_client: $(CLIENT_OBJECTS)

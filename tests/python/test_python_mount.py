@@ -1,0 +1,151 @@
+"""feedfs.mount: alone, and shared by processes that come and go in any order."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import feedfs
+from support.cli import mounts_under
+from support.client import eventually, ids, processes_naming
+from support.tfrecord import write_examples
+
+SPEC = {"batch_size": 4, "tensors": {"id": {}}}
+RANK = f"""
+import sys, feedfs
+with feedfs.mount(sys.argv[1], spec={SPEC}) as root:
+    print(root, flush=True)
+    while sys.stdin.readline():
+        print(len(list(feedfs.Loader(root / "all"))), flush=True)
+"""
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path: Path, source: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
+    """Where mounts are made. Each test must leave it empty, with no keeper or daemon running."""
+    write_examples(source / "train-0.tfrecord", ({"id": i, "word": "ab"[i % 2]} for i in range(10)))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    folder = tmp_path / f"feedfs-{os.getuid()}"
+    yield folder
+    assert eventually(lambda: not processes_naming(source))
+    assert (mounts_under(tmp_path), list(folder.glob("*"))) == ([], [])
+
+
+class Rank:
+    def __init__(self, source: Path) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", RANK, source],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env={**os.environ, "LOCAL_WORLD_SIZE": "3"},
+            start_new_session=True,
+        )
+
+    def answer(self) -> str:
+        assert self.process.stdout
+        return self.process.stdout.readline().decode().strip()
+
+    def can_read(self) -> bool:
+        assert self.process.stdin
+        self.process.stdin.write(b"\n")
+        return self.answer() == "3"
+
+    def leave(self) -> None:
+        self.process.communicate(timeout=60)
+        assert self.process.returncode == 0
+
+    def kill(self) -> None:
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.communicate()
+
+
+def test_flags_and_a_dict_spec(source: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    Path("words.txt").write_text("b\na\n")
+    lookup = {"lookup": {"vocabulary": Path("words.txt")}}
+    spec = {"tensors": {"id": {"from": "word", "steps": [lookup, {"add": np.int64(5)}]}}}
+    expected = [[6, 5, 6, 5, 6, 5], [6, 5, 6, 5]]
+    with feedfs.mount("source", spec=spec, batch_size=6, no_cache=True, cache_dir="cache", seed=0) as root:
+        loader = feedfs.Loader(root / "all")
+        assert ids(loader) == expected
+        assert not loader.stats()["cache"]["enabled"]
+    assert not root.exists()
+    assert Path("cache").is_dir()
+    alone = feedfs.Loader.from_source("source", spec=spec, batch_size=6)
+    assert (ids(alone), alone.info) == (expected, loader.info)
+
+
+def test_a_mount_goes_after_an_exception_and_its_batches_stay(source: Path, tmp_path: Path) -> None:
+    with pytest.raises(KeyError), feedfs.mount(source, tmp_path / "new point", spec=SPEC) as root:
+        assert root == tmp_path / "new point"
+        held = [feedfs.load(root / "all/epoch-0/00000001.safetensors"), *feedfs.Loader(root / "all")]
+        raise KeyError
+    assert mounts_under(tmp_path) == []
+    assert ids(held) == [[4, 5, 6, 7], [0, 1, 2, 3], [4, 5, 6, 7], [8, 9]]
+
+
+def test_failures_carry_the_commands_message(source: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    with pytest.raises(feedfs.SpecError, match="shufle"), feedfs.mount(source, spec={"shufle": True}):
+        pass
+    with pytest.raises(ValueError, match="did you mean --threads"), feedfs.mount(source, thread=1):
+        pass
+    (source / "train-1.tfrecord").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(feedfs.Error, match=r"train-1\.tfrecord"), feedfs.mount(source, spec=SPEC):
+        pass
+    monkeypatch.setenv("FEEDFS", "/no/such/program")
+    with pytest.raises(feedfs.UsageError, match="FEEDFS"), feedfs.mount(source):
+        pass
+
+
+def test_another_mount_on_the_point_is_left_alone(source: Path, tmp_path: Path) -> None:
+    with feedfs.mount(source, tmp_path / "point", spec=SPEC) as root:
+        with pytest.raises(feedfs.UsageError, match="already a mount point"), feedfs.mount(source, root):
+            pass
+        assert len(list(feedfs.Loader(root / "all"))) == 3
+
+
+def test_only_equal_arguments_share(source: Path) -> None:
+    with (
+        feedfs.mount(source, spec=SPEC, shared=True) as first,
+        feedfs.mount(source, spec=SPEC, shared=True) as same,
+        feedfs.mount(source, spec=SPEC, shared=True, seed=1) as reseeded,
+        feedfs.mount(source, spec=SPEC) as private,
+    ):
+        assert first == same
+        assert len({first, reseeded, private}) == 3
+
+
+@pytest.mark.parametrize("end", ["leave", "kill"])
+def test_ranks_share_a_mount_until_the_last_has_gone(source: Path, tmp_path: Path, end: str) -> None:
+    ranks = [Rank(source) for _ in range(2)]
+    try:
+        roots = {rank.answer() for rank in ranks}
+        ranks.append(Rank(source))
+        assert [Path(root) for root in roots | {ranks[2].answer()}] == mounts_under(tmp_path)
+        for rank in ranks:
+            assert rank.can_read()
+            getattr(rank, end)()
+        assert eventually(lambda: not mounts_under(tmp_path), 0 if end == "leave" else 30)
+    finally:
+        for rank in ranks:
+            rank.process.kill()
+
+
+def test_a_restart_clears_what_a_killed_job_left(source: Path, tmp_path: Path) -> None:
+    first = Rank(source)
+    root = Path(first.answer())
+    for pid in processes_naming(root):  # its keeper and its daemon
+        os.kill(pid, signal.SIGKILL)
+    first.kill()
+    second = Rank(source)
+    assert Path(second.answer()) == root
+    assert second.can_read()
+    second.leave()
