@@ -60,7 +60,7 @@ def main(scratch: Path, framework: Any) -> None:
             loader, exported = feedfs.Loader(root / "all", framework), scratch / f"export-{rows}"
             rounds = max(2, min(50, 2000 // len(loader)))
             report(size, loader, list(range(rounds)))
-            command = [program, "export", shard.parent, exported, "--spec", root / "spec.yaml"]
+            command = [program, "export", str(shard.parent), str(exported), f"--spec={root}/spec.yaml"]
             subprocess.run(command, check=True, capture_output=True)
         report(size, feedfs.Loader(exported / "all", framework), [0] * rounds)
 

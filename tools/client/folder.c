@@ -84,7 +84,8 @@ static bool locate(char *path, struct text *label)
         part = split_off(path);
     }
     const char *view = split_off(path);
-    text_printf(label, "%s/%s/%08" PRIu64 ".safetensors: ", view, part, step * world + rank);
+    text_printf(label, "%.*s/%s/%08" PRIu64 ".safetensors: ", (int)strcspn(view, "@"), view, part,
+                step * world + rank);
     return strncmp(part, "epoch-", 6) == 0 && !label->failed;
 }
 
@@ -122,7 +123,7 @@ static feedfs_status describe_failure(const char *path, int failure, feedfs_erro
 feedfs_status folder_open_path(const char *path, struct delivery *out, feedfs_error *err)
 {
     *out = (struct delivery){.ticket = open(path, O_RDONLY | O_CLOEXEC), .anchor = -1};
-    struct stat facts;
+    struct stat facts = {0};
     int failure = out->ticket < 0 || fstat(out->ticket, &facts) != 0 ? errno : 0;
     if (!failure && S_ISREG(facts.st_mode)) {
         out->size = out->capacity = (uint64_t)facts.st_size;

@@ -303,7 +303,7 @@ feedfs_status feedfs_view_take(feedfs_view *view, uint64_t epoch, uint64_t numbe
     feedfs_batch *batch;
     feedfs_status status = client_batch_new(&batch, view->shelf, &delivery, err);
     delivery_close(&delivery);
-    status = check_batch(view, epoch, number, status, batch ? &batch->file : NULL, err);
+    status = check_batch(view, epoch, number, status, status == FEEDFS_OK ? &batch->file : NULL, err);
     if (status == FEEDFS_OK)
         *out = batch;
     else
