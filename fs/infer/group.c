@@ -217,7 +217,7 @@ static feedfs_status name_group(struct inference *inference, struct group *group
         name.size = 0;
         text_add(&name, inference->groups->next ? "other" : "all");
     }
-    group->name = name.failed ? NULL : take_name(&inference->names, name.data);
+    group->name = name.failed ? NULL : take_name(&inference->names, text_string(&name));
     text_free(&name);
     return group->name ? FEEDFS_OK : error_nomem(err);
 }

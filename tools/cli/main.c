@@ -16,6 +16,9 @@
     X(unmount) \
     X(export) \
     /* preparing a spec */ \
+    X(infer) \
+    X(check) \
+    X(vocab) \
     /* the cache */ \
     X(cache) \
     /* records */ \

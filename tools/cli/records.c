@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "fs/source/reader.h"
-#include "tools/cli/command.h"
 #include "tools/cli/output.h"
+#include "tools/cli/source.h"
 #include "tools/records/print.h"
 
 struct job {
@@ -63,19 +63,16 @@ static feedfs_status run(struct invocation *call, feedfs_error *err)
 {
     struct job job = {.wanted = UINT64_MAX};
     TRY(cli_number(call, "limit", 0, UINT64_MAX, &job.wanted, err));
-    struct budget memory = {.limit = call->engine.memory ? call->engine.memory : UINT64_C(256) << 20};
-    struct source_options options = {
-        .path = call->engine.source, .memory = &memory, .threads = 1, .reporter = &call->engine.reporter};
-    TRY(store_open(&options.store, call->engine.cache_dir, options.path, err));
-    feedfs_status status = source_open(&job.source, &options, err);
+    struct cli_source source;
+    feedfs_status status = cli_source_open(&source, call, err);
+    job.source = source.source;
     if (status == FEEDFS_OK) {
         job.reader = reader_new(job.source);
         status = job.reader ? print_source(&job, err) : error_nomem(err);
     }
     printer_free(&job.printer);
     reader_free(job.reader);
-    source_close(job.source);
-    store_close(options.store);
+    cli_source_close(&source);
     return status;
 }
 
