@@ -33,9 +33,11 @@ static feedfs_status read_given_spec(struct engine *engine, const struct engine_
 }
 
 static feedfs_status open_source(struct engine *engine, const struct engine_options *options,
-                                 feedfs_error *err)
+                                 enum engine_use use, feedfs_error *err)
 {
     TRY(store_open(&engine->store, options->cache_dir, options->source, err));
+    if (store_problem(engine->store) && use == USE_WARMING)
+        return error_set(err, FEEDFS_ERR_IO, "%s", store_problem(engine->store));
     if (store_problem(engine->store))
         reporter_notice(&options->reporter, "%s", store_problem(engine->store));
     struct source_options settings = {.path = options->source,
@@ -139,7 +141,7 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
 {
     shares_begin(engine, options);
     TRY(read_given_spec(engine, options, err));
-    TRY(open_source(engine, options, err));
+    TRY(open_source(engine, options, use, err));
     TRY(open_views(engine, options, use, err));
     if (use == USE_CHECKING)
         return FEEDFS_OK;

@@ -6,14 +6,23 @@
 
 #define TASKS_PER_THREAD 16
 #define MOST_TASK_RECORDS 65536
-#define FLUSH_EVERY_BYTES (256 << 10) /* of records */
+#define PUBLISH_EVERY_NS UINT64_C(2000000000) /* what a kill may cost */
+#define FLUSH_EVERY_BYTES (256 << 10)         /* of records */
 
 struct warmer {
     struct engine *engine;
     struct worker *workers;
     const struct dataset *dataset;
     uint64_t first, end, task_records; /* among the kept records */
+    _Atomic uint64_t published_ns;
 };
+
+static void publish_if_due(struct warmer *warmer)
+{
+    uint64_t last = warmer->published_ns, now = clock_ns();
+    if (now >= last + PUBLISH_EVERY_NS && atomic_compare_exchange_strong(&warmer->published_ns, &last, now))
+        samples_sync(warmer->engine->samples);
+}
 
 static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, uint64_t first, uint64_t end,
                               uint64_t task_end, feedfs_error *err)
@@ -40,6 +49,7 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
         feedfs_status status = warm_run(warmer, decoder, first, min_u64(end, first + run), end, err);
         sample_flush(decoder->samples);
         TRY(status);
+        publish_if_due(warmer);
         if (!progress_add(progress, min_u64(run, end - first)))
             return error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
     }
@@ -51,6 +61,7 @@ static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *
 {
     unsigned threads = warmer->engine->threads;
     uint64_t records = warmer->end - warmer->first;
+    warmer->published_ns = clock_ns();
     warmer->task_records = min_u64(MOST_TASK_RECORDS, 1 + records / threads / TASKS_PER_THREAD);
     TRY(parallel_run(&(struct parallel_work){warm_task, warmer, divide_up(records, warmer->task_records),
                                              threads, reporter, "warming", records},
@@ -74,7 +85,7 @@ static feedfs_status warm_views(struct warmer *warmer, const struct reporter *re
         warmer->first = (uint64_t)((unsigned __int128)warmer->dataset->kept * part / parts);
         warmer->end = (uint64_t)((unsigned __int128)warmer->dataset->kept * (part + 1) / parts);
         totals->records += warmer->end - warmer->first;
-        if (engine->samples)
+        if (engine->samples && engine->disk_limit)
             TRY(warm_dataset(warmer, reporter, totals, err));
     }
     return FEEDFS_OK;

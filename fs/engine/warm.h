@@ -13,7 +13,8 @@ struct warm_totals {
 };
 
 /* Does part `part` of `parts`, counted from 0, of each view's records. Progress is in records. With
- * `no_cache` it only indexes. A bad record ends it, and what was decoded until then is kept. */
+ * `no_cache` it only indexes. A cache folder that cannot be written is an error. A bad record ends it, and
+ * what was decoded until then is kept. */
 feedfs_status engine_warm(const struct engine_options *options, uint64_t part, uint64_t parts,
                           struct warm_totals *totals, feedfs_error *err);
 

@@ -20,6 +20,7 @@
     X(check) \
     X(vocab) \
     /* the cache */ \
+    X(warm) \
     X(cache) \
     /* records */ \
     X(records) \
