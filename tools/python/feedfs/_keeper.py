@@ -62,7 +62,8 @@ def has_users(folder: str) -> bool:
 def clear(folder: str, program: str, mountpoint: str) -> None:
     """Needs the lock. Unmounts what a keeper mounted from this folder, and empties the folder."""
     if os.path.exists(os.path.join(folder, USERS)):
-        subprocess.run([program, "unmount", mountpoint], capture_output=True, check=False)
+        # Lazily if need be: a batch that was mapped through the mount keeps it busy.
+        subprocess.run([program, "unmount", "--lazy", mountpoint], capture_output=True, check=False)
     for name in (USERS, LOG, SPEC):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(os.path.join(folder, name))
