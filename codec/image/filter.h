@@ -23,11 +23,19 @@ void filter_nearest(uint32_t *inputs, size_t from, size_t to, bool antialias);
 feedfs_status resize_allocate(const struct resize_job *job, uint64_t count, size_t item_size,
                               void *pointer_out, feedfs_error *err);
 
-/* Pillow, the reference with antialiasing, goes across first and clips bicubic's overshoot before it goes
- * down. Nothing else can tell the order of the two passes. */
+/* Pillow, the reference with antialiasing, clips bicubic's overshoot between its two passes. */
 static inline bool resize_clips_between(const struct resize_job *job)
 {
-    return job->method == RESIZE_BICUBIC && job->antialias;
+    return job->method == RESIZE_BICUBIC && job->antialias && !dtype_is_float(job->dtype);
+}
+
+/* Going down first leaves the dearer pass across only as many rows as the result has. But clipping makes the
+ * order matter, and then it is that of Pillow 13. */
+static inline bool resize_goes_across_first(const struct resize_job *job)
+{
+    int64_t lost_rows = job->source.height - job->size.height,
+            lost_columns = job->source.width - job->size.width;
+    return resize_clips_between(job) && (lost_rows <= 0 || lost_rows <= 2 * lost_columns);
 }
 
 /* In fixed point, for uint8 of up to four channels and filters of up to FIXED_MAX_TAPS. */

@@ -75,38 +75,83 @@ static void filter_across(double *dst, const double *src, const struct filter *a
     }
 }
 
+struct passes {
+    const struct resize_job *job;
+    const struct filter *across, *down;
+    size_t source_count, count; /* values in a row of the source, and of the result */
+    double *source_row, *row;
+};
+
+static const double *load_row(const struct passes *passes, size_t y)
+{
+    const struct resize_job *job = passes->job;
+    job->kernels->cast(passes->source_row, FEEDFS_FLOAT64, job->source.pixels + y * job->source.stride,
+                       job->dtype, passes->source_count);
+    return passes->source_row;
+}
+
+static void store_row(const struct passes *passes, size_t y)
+{
+    const struct resize_job *job = passes->job;
+    saturate(passes->row, passes->count, job->dtype, true);
+    job->kernels->cast(job->pixels + y * passes->count * dtype_size(job->dtype), job->dtype, passes->row,
+                       FEEDFS_FLOAT64, passes->count);
+}
+
+static void add_row(double *restrict sums, const double *restrict row, double weight, size_t count)
+{
+    for (size_t i = 0; i < count && weight != 0; i++)
+        sums[i] += weight * row[i];
+}
+
+static feedfs_status down_then_across(const struct passes *passes, feedfs_error *err)
+{
+    const struct filter *down = passes->down;
+    double *sums;
+    TRY(resize_allocate(passes->job, passes->source_count, sizeof *sums, &sums, err));
+    for (size_t y = 0; y < down->size; y++) {
+        memset(sums, 0, passes->source_count * sizeof *sums);
+        for (size_t tap = 0; tap < down->count[y]; tap++)
+            add_row(sums, load_row(passes, down->first[y] + tap), down->weights[y * down->taps + tap],
+                    passes->source_count);
+        if (resize_clips_between(passes->job))
+            saturate(sums, passes->source_count, passes->job->dtype, false);
+        filter_across(passes->row, sums, passes->across, passes->job->channels);
+        store_row(passes, y);
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status across_then_down(const struct passes *passes, feedfs_error *err)
+{
+    const struct filter *down = passes->down;
+    size_t count = passes->count, next_row = 0;
+    double *ring; /* the last rows that were filtered across */
+    TRY(resize_allocate(passes->job, saturating_product(down->taps, count), sizeof *ring, &ring, err));
+    for (size_t y = 0; y < down->size; y++) {
+        size_t first = down->first[y];
+        for (; next_row < first + down->count[y]; next_row++) {
+            double *row = ring + next_row % down->taps * count;
+            filter_across(row, load_row(passes, next_row), passes->across, passes->job->channels);
+            saturate(row, count, passes->job->dtype, false);
+        }
+        memset(passes->row, 0, count * sizeof *passes->row);
+        for (size_t tap = 0; tap < down->count[y]; tap++)
+            add_row(passes->row, ring + (first + tap) % down->taps * count,
+                    down->weights[y * down->taps + tap], count);
+        store_row(passes, y);
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status resize_numbers(const struct resize_job *job, const struct filter *across,
                                     const struct filter *down, feedfs_error *err)
 {
-    size_t source_count = job->source.width * job->channels, count = across->size * job->channels;
-    double *source_row, *ring, *sums; /* the ring holds the last rows that were filtered across */
-    TRY(resize_allocate(job, source_count, sizeof *source_row, &source_row, err));
-    TRY(resize_allocate(job, saturating_product(down->taps, count), sizeof *ring, &ring, err));
-    TRY(resize_allocate(job, count, sizeof *sums, &sums, err));
-    size_t next_row = 0;
-    for (size_t y = 0; y < down->size; y++) {
-        size_t first = down->first[y];
-        for (next_row = max_u64(next_row, first); next_row < first + down->count[y]; next_row++) {
-            double *row = ring + next_row % down->taps * count;
-            job->kernels->cast(source_row, FEEDFS_FLOAT64, job->source.pixels + next_row * job->source.stride,
-                               job->dtype, source_count);
-            filter_across(row, source_row, across, job->channels);
-            if (resize_clips_between(job))
-                saturate(row, count, job->dtype, false);
-        }
-        memset(sums, 0, count * sizeof *sums);
-        for (size_t tap = 0; tap < down->count[y]; tap++) {
-            const double *row = ring + (first + tap) % down->taps * count;
-            double weight = down->weights[y * down->taps + tap];
-            if (weight != 0)
-                for (size_t i = 0; i < count; i++)
-                    sums[i] += weight * row[i];
-        }
-        saturate(sums, count, job->dtype, true);
-        job->kernels->cast(job->pixels + y * count * dtype_size(job->dtype), job->dtype, sums, FEEDFS_FLOAT64,
-                           count);
-    }
-    return FEEDFS_OK;
+    struct passes passes = {
+        job, across, down, job->source.width * job->channels, across->size * job->channels, NULL, NULL};
+    TRY(resize_allocate(job, passes.source_count, sizeof *passes.source_row, &passes.source_row, err));
+    TRY(resize_allocate(job, passes.count, sizeof *passes.row, &passes.row, err));
+    return resize_goes_across_first(job) ? across_then_down(&passes, err) : down_then_across(&passes, err);
 }
 
 feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err)

@@ -72,7 +72,6 @@ static size_t start_blend(struct row_blend *blend, int16_t *weights, const struc
     return down->count[y];
 }
 
-/* Going down first leaves the dearer pass across only as many rows as the result has. */
 static void down_then_across(struct passes *passes)
 {
     const struct picture *source = &passes->job->source;
@@ -85,6 +84,8 @@ static void down_then_across(struct passes *passes)
         for (size_t tap = 0; tap <= taps; tap++)
             rows[tap] = source->pixels + (passes->down->first[y] + (tap < taps ? tap : 0)) * source->stride;
         passes->kernels->blend_bytes(passes->source_row, &blend, passes->source_count);
+        if (resize_clips_between(passes->job))
+            passes->kernels->clip(passes->source_row, passes->source_count);
         passes->kernels->filter(passes->row, passes->source_row, &passes->across);
         passes->kernels->narrow(passes->job->pixels + y * passes->count, passes->row, passes->count);
     }
@@ -104,7 +105,7 @@ static feedfs_status across_then_down(struct passes *passes, feedfs_error *err)
     for (size_t y = 0; y < down->size; y++) {
         prefetch_rows(passes, y);
         size_t first = down->first[y], taps = start_blend(&blend, weights, down, y);
-        for (next_row = max_u64(next_row, first); next_row < first + taps; next_row++) {
+        for (; next_row < first + taps; next_row++) {
             rows[0] = rows[1] = source->pixels + next_row * source->stride;
             passes->kernels->blend_bytes(passes->source_row, &widen, passes->source_count);
             passes->kernels->filter(ring + next_row % down->taps * passes->row_room, passes->source_row,
@@ -131,7 +132,7 @@ feedfs_status resize_bytes(const struct resize_job *job, const struct filter *ac
     passes.row_room = round_up(passes.across.width * job->channels, ROW_OVERSHOOT) + ROW_OVERSHOOT;
     TRY(resize_allocate(job, source_room, sizeof *passes.source_row, &passes.source_row, err));
     TRY(resize_allocate(job, passes.row_room, sizeof *passes.row, &passes.row, err));
-    if (resize_clips_between(job))
+    if (resize_goes_across_first(job))
         return across_then_down(&passes, err);
     down_then_across(&passes);
     return FEEDFS_OK;

@@ -33,7 +33,10 @@ struct row_kernels {
     void (*blend_bytes)(int16_t *dst, const struct row_blend *blend, size_t count);
     void (*blend_levels)(int16_t *dst, const struct row_blend *blend, size_t count);
 
-    /* For one to four channels. Clips to [0, LEVEL_MAX]. */
+    /* To [0, LEVEL_MAX]. */
+    void (*clip)(int16_t *row, size_t count);
+
+    /* For one to four channels. Clips too. */
     void (*filter)(int16_t *dst, const int16_t *src, const struct row_filter *filter);
 
     /* Rounds and clips. */

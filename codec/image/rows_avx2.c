@@ -66,6 +66,14 @@ static AVX2 void blend_levels(int16_t *dst, const struct row_blend *blend, size_
     blend_pairs(dst, blend->rows, blend->weights, blend->pairs, count, false);
 }
 
+static AVX2 void clip_row(int16_t *row, size_t count)
+{
+    for (size_t at = 0; at < count; at += 16) {
+        __m256i raised = _mm256_max_epi16(load(row + at), _mm256_setzero_si256());
+        _mm256_storeu_si256((void *)(row + at), _mm256_min_epi16(raised, _mm256_set1_epi16(LEVEL_MAX)));
+    }
+}
+
 INLINE __m256i clip_levels(__m256i a, __m256i b)
 {
     __m256i packed =
@@ -218,5 +226,6 @@ static AVX2 void split(uint8_t *dst, size_t plane_stride, const uint8_t *src, si
                                 channels, value_size, flipped);
 }
 
-const struct row_kernels row_kernels_avx2 = {blend_bytes, blend_levels, filter_row, narrow, mirror, split};
+const struct row_kernels row_kernels_avx2 = {blend_bytes, blend_levels, clip_row, filter_row,
+                                             narrow,      mirror,       split};
 #endif

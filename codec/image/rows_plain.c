@@ -36,6 +36,13 @@ static void blend_levels(int16_t *dst, const struct row_blend *blend, size_t cou
     blend_rows(dst, blend, count, false);
 }
 
+static void clip_row(int16_t *row, size_t count)
+{
+    for (size_t at = 0; at < count; at += BLOCK)
+        for (size_t i = 0; i < BLOCK; i++)
+            row[at + i] = (int16_t)clip(row[at + i], LEVEL_MAX);
+}
+
 INLINE void filter_channels(int16_t *dst, const int16_t *src, const struct row_filter *filter,
                             size_t channels)
 {
@@ -126,4 +133,5 @@ static void split(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t 
                flipped);
 }
 
-const struct row_kernels row_kernels_plain = {blend_bytes, blend_levels, filter_row, narrow, mirror, split};
+const struct row_kernels row_kernels_plain = {blend_bytes, blend_levels, clip_row, filter_row,
+                                              narrow,      mirror,       split};
