@@ -143,6 +143,16 @@ static void assert_as_on_the_cpu(feedfs_batch *staged)
     feedfs_batch_release(staged);
 }
 
+/* Another reader runs the engine through its pool, so that any slot that nothing holds is overwritten. */
+static void churn_slots(uint64_t first)
+{
+    for (uint64_t i = 0; i < 200; i++) {
+        feedfs_batch *batch;
+        OK(feedfs_view_take(view, 99, (first + i) % FIXED_BATCHES, &batch, &error));
+        feedfs_batch_release(batch);
+    }
+}
+
 /* The slowest of trainers: it releases each batch at once, and its reads run only when something waits. */
 static size_t count_wrong_values_of_an_epoch(uint64_t epoch)
 {
@@ -153,6 +163,8 @@ static size_t count_wrong_values_of_an_epoch(uint64_t epoch)
         cuda_address row = (uintptr_t)feedfs_tensor_data(feedfs_batch_find(batch, "row"));
         GPU(cuMemcpyDtoHAsync, seen + number * FIXED_VALUES, row, FIXED_VALUES * sizeof *seen, trainer);
         feedfs_batch_release(batch);
+        if (number % 200 == 50)
+            churn_slots(number + 300);
     }
     GPU(cuStreamSynchronize, trainer);
     size_t wrong = 0;
@@ -189,12 +201,9 @@ static void a_thousand_batches_arrive_straight_from_their_slots(void **state)
 static void a_ticket_released_before_its_event_spoils_batches(void **state)
 {
     (void)state;
-    meddling.drops_tickets = meddling.is_always_ready = true;
+    meddling.drops_tickets = true;
     open_stager("fixed");
-    size_t wrong = 0;
-    for (uint64_t epoch = 0; epoch < 20 && wrong == 0; epoch++)
-        wrong = count_wrong_values_of_an_epoch(epoch);
-    assert_int_not_equal(wrong, 0);
+    assert_int_not_equal(count_wrong_values_of_an_epoch(0), 0);
 }
 
 static void without_pinning_a_fixed_ring_is_used_and_reported(void **state)
@@ -451,7 +460,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_source, close_source)
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_thousand_batches_arrive_straight_from_their_slots),
@@ -468,6 +477,8 @@ int main(void)
         TEST(closing_early_frees_everything),
         TEST(every_driver_error_ends_in_a_message_or_a_fallback),
     };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     if (!mkdtemp(cache) || driver_open(&gpu, 0, NULL) != FEEDFS_OK)
         return 1;
     GPU(cuStreamCreate, &trainer, CUDA_STREAM_NON_BLOCKING);
