@@ -1,0 +1,111 @@
+"""Freezes the batch format, the fingerprint and the order that a seed gives. These values never change."""
+
+import hashlib
+import json
+import struct
+from pathlib import Path
+
+import pytest
+
+from support.batch import batch_files, epoch_rows
+from support.cli import Cli
+from support.tfrecord import int64_list, write_examples
+
+SPEC = """
+version: 1
+batch_size: 7
+seed: 42
+shuffle: true
+views:
+  numbers: {batch_size: 5000, tensors: &number {n: {from: "@record"}}}
+  few: {files: b-*, tensors: *number}
+  window: {batch_size: 5000, shuffle: {window: 64}, tensors: *number}
+  split: {batch_size: 5000, shuffle: false, split: {range: [0, 0.002]}, tensors: *number}
+  split-by: {batch_size: 5000, shuffle: false, split: {range: [0.5, 0.502], by: id}, tensors: *number}
+  everything:
+    files: b-*
+    last_batch: pad
+    tensors:
+      id: {dtype: int16}
+      name: {present: true}
+      category: {from: name, steps: [hash: 1000]}
+      real: {steps: [log1p, normalize: {mean: 0.3, std: 1.7}], dtype: bfloat16}
+      ragged: {from: tokens, shape: [-1]}
+      padded: {from: tokens, shape: [-1], pad: {multiple: 4, value: -1}, dtype: int32}
+      picture:
+        from: pixels
+        steps:
+          - decode_raw: {dtype: uint8, shape: [8, 8, 3]}
+          - random_crop: {size: [6, 6], padding: 1}
+          - random_flip
+          - random_resized_crop: {size: [4, 4]}
+          - scale: 0.5
+        layout: chw
+        dtype: float16
+  bucket: {files: b-*, batch_size: 2, bucket: {by: tokens, window: 4}, tensors: &tokens {tokens: {shape: [-1]}}}
+  pack: {files: b-*, batch_size: 2, pack: {length: 5}, tensors: *tokens}
+"""
+
+
+@pytest.fixture(scope="module")
+def root(module_cli: Cli) -> Path:
+    rows = [
+        {
+            "id": i,
+            "name": f"name {i}",
+            "real": i / 8,
+            "tokens": int64_list(range(i % 6)),
+            "pixels": bytes((i + 5 * k) % 256 for k in range(192)),
+        }
+        for i in range(5000)
+    ]
+    source = module_cli.scratch / "source"
+    write_examples(source / "a-0.tfrecord", rows[:4980])
+    write_examples(source / "b-0.tfrecord", rows[4980:])
+    return module_cli.mount(source, SPEC)
+
+
+@pytest.mark.parametrize(
+    ("folder", "start"),
+    [
+        ("numbers/epoch-0", [2992, 3571, 9, 484, 4641, 3066, 4555, 2945]),
+        ("numbers/epoch-1000", [3781, 4250, 4599, 2987, 2041, 1854, 4234, 741]),
+        ("numbers@seed=0/epoch-0", [206, 1471, 4378, 1524, 98, 2583, 1132, 4940]),
+        ("few/epoch-0", [0, 6, 19, 12, 15, 18, 2, 14]),
+        ("window/epoch-0", [3119, 4173, 1680, 4637, 3117, 4422, 1155, 1814]),
+        ("split/epoch-0", [36, 906, 1553, 2422, 2581, 3042, 3428]),
+        ("split-by/epoch-0", [122, 390, 511, 757, 1230, 1635, 2395, 2569]),
+    ],
+)
+def test_the_order(root: Path, folder: str, start: list[int]) -> None:
+    assert epoch_rows(root / folder, "n")[:8] == start
+
+
+@pytest.mark.parametrize(
+    ("view", "fingerprint", "digest"),
+    [
+        ("numbers", "4aea00c6aa902d2302d834c34d529de1", "b69d84271617471ed9f8af8d2b395c8b"),
+        ("window", "b92b04ebdf3850243da05cbee434a892", "252c2bcc488958962b135d876e977082"),
+        ("everything", "d34d57d5f24e42feff3d11f5e8bfa89e", "62c6e73447aaa6176932886066899bb9"),
+        ("bucket", "2d9a237fd922c5205354ee1a82b98625", "cf9363ee827bef6a934905f6c8c6074e"),
+        ("pack", "48d1fbefa7b3439da2c925ec89057749", "42540235aebe361aa808980555a5fa11"),
+    ],
+)
+def test_the_bytes(root: Path, view: str, fingerprint: str, digest: str) -> None:
+    data = b"".join(path.read_bytes() for path in batch_files(root / view / "epoch-3"))
+    assert hashlib.sha256(data).hexdigest()[:32] == digest
+    assert json.loads((root / view / "info.json").read_text())["fingerprint"] == fingerprint
+
+
+def test_one_file_in_full(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"a": 1, "b": 0.5, "z": [7] * 16}])
+    spec = {"tensors": {"a": {"dtype": "uint8"}, "b": {}, "z": {"shape": [16], "dtype": "int32"}}}
+    kinds = ",".join(rf"\"{name}\":{{\"kind\":\"numbers\"}}" for name in "abz")
+    header = (
+        f'{{"__metadata__":{{"format":"feedfs-1","epoch":"0","batch":"0","rows":"1","tensors":"{{{kinds}}}"}},'
+        '"a":{"dtype":"U8","shape":[1],"data_offsets":[68,69]},'
+        '"b":{"dtype":"F32","shape":[1],"data_offsets":[64,68]},'
+        '"z":{"dtype":"I32","shape":[1,16],"data_offsets":[0,64]}}'
+    )
+    expected = struct.pack("<Q", 568) + header.encode().ljust(568) + struct.pack("<16ifB", *[7] * 16, 0.5, 1)
+    assert (cli.export(source, spec) / "all/epoch-0/00000000.safetensors").read_bytes() == expected

@@ -1,0 +1,257 @@
+/* The engine without a mount: sharing, prefetch, slots, failures, and all of it from many threads. */
+#include "tests/unit/source_rig.h"
+
+#include <sys/mman.h>
+
+#include "fs/engine/state.h"
+
+#define RECORDS 2000
+#define BATCH_SIZE 20
+#define BATCHES (RECORDS / BATCH_SIZE)
+#define SPEC "{version: 1, batch_size: 20, tensors: {x: {}}}"
+
+/* Record i is the Example {x: i}, in 16 bytes. */
+#define RECORD_BYTES 16
+
+static void write_counting_shard(const struct rig *rig)
+{
+    struct text file = {0};
+    for (unsigned i = 0; i < RECORDS; i++) {
+        uint8_t frame[FRAME_BYTES + RECORD_BYTES], *payload = frame + FRAME_HEADER_BYTES;
+        memcpy(payload, "\x0a\x0e\x0a\x0c\x0a\x01x\x12\x07\x1a\x05\x0a\x03", 13);
+        memcpy(payload + 13, (const uint8_t[]){(i & 127) | 128, i >> 7 | 128, 0}, 3);
+        frame_write_header(kernels_best(), frame, RECORD_BYTES);
+        store_u32(payload + RECORD_BYTES, frame_checksum(kernels_best(), payload, RECORD_BYTES));
+        text_append(&file, frame, sizeof frame);
+    }
+    write_file(rig_path(rig, "a.tfrecord"), text_slice(&file));
+    text_free(&file);
+}
+
+static struct engine *open_engine(struct rig *rig, bool no_cache)
+{
+    struct engine *engine;
+    write_counting_shard(rig);
+    struct engine_options options = {
+        .source = rig->data, .spec_text = SPEC, .threads = 3, .cache_dir = rig->cache, .no_cache = no_cache};
+    if (engine_open(&engine, &options, &rig->err) != FEEDFS_OK)
+        fail_msg("%s", rig->err.message);
+    return engine;
+}
+
+static bool holds_batch(const uint8_t *file, uint64_t batch)
+{
+    const uint8_t *values = file + 8 + load_u64(file);
+    bool same = true;
+    for (uint64_t row = 0; row < BATCH_SIZE; row++)
+        same &= load_u64(values + 8 * row) == batch * BATCH_SIZE + row;
+    return same;
+}
+
+static struct batch *take(struct engine *engine, uint64_t reader, uint64_t epoch, uint64_t number)
+{
+    struct batch *batch;
+    struct request request = {.name = {engine_view_at(engine, 0), epoch, number}, .reader = reader};
+    return engine_take(engine, &request, &batch, NULL) == FEEDFS_OK ? batch : NULL;
+}
+
+static void read_batch(struct engine *engine, uint64_t reader, uint64_t epoch, uint64_t number)
+{
+    struct batch *batch = take(engine, reader, epoch, number);
+    assert_non_null(batch);
+    assert_true(holds_batch(batch_bytes(batch).data, number));
+    batch_release(batch);
+}
+
+static uint64_t built_once_idle(struct engine *engine)
+{
+    for (;; usleep(200)) {
+        pthread_mutex_lock(&engine->lock);
+        bool idle = engine->idle_workers == engine->threads && link_is_alone(&engine->ahead);
+        uint64_t built = engine->counts.batches_built;
+        pthread_mutex_unlock(&engine->lock);
+        if (idle)
+            return built;
+    }
+}
+
+static bool is_prefetched(struct engine *engine, uint64_t epoch, uint64_t number)
+{
+    struct batch_name name = {engine_view_at(engine, 0), epoch, number};
+    bool found = false;
+    pthread_mutex_lock(&engine->lock);
+    for (size_t s = 0; s < engine->stream_count; s++) {
+        for (size_t i = 0; i < engine->streams[s].ahead_count; i++)
+            found |= batch_name_equal(engine->streams[s].ahead[i]->name, name);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return found;
+}
+
+static void a_batch_is_built_once_for_all_its_readers(void **state)
+{
+    struct engine *engine = open_engine(*state, true);
+    for (uint64_t reader = 0; reader < 8; reader++)
+        read_batch(engine, reader, 0, 7);
+    assert_int_equal(built_once_idle(engine), 1);
+    engine_close(engine);
+}
+
+static void prefetch_follows_a_stride_into_the_next_epoch(void **state)
+{
+    struct engine *engine = open_engine(*state, true);
+    uint64_t reads = 0;
+    for (uint64_t epoch = 0; epoch < 2; epoch++) {
+        for (uint64_t number = 2; number < BATCHES; number += 7) {
+            assert_true(reads++ < 2 || is_prefetched(engine, epoch, number));
+            read_batch(engine, 1, epoch, number);
+            built_once_idle(engine);
+        }
+    }
+    assert_int_equal(built_once_idle(engine), reads + 2);
+    engine_forget_reader(engine, 1);
+    assert_false(is_prefetched(engine, 2, 2));
+    engine_close(engine);
+}
+
+static void prefetch_follows_a_process_for_each_batch_and_a_change_of_stride(void **state)
+{
+    struct engine *engine = open_engine(*state, true);
+    for (uint64_t number = 0; number < 5; number++)
+        read_batch(engine, 100 + number, 0, number);
+    assert_true(is_prefetched(engine, 0, 5));
+    for (uint64_t number = 6; number <= 12; number += 2)
+        read_batch(engine, 104, 0, number);
+    assert_true(is_prefetched(engine, 0, 14));
+    assert_false(is_prefetched(engine, 0, 13));
+    engine_close(engine);
+}
+
+static void random_reads_waste_little(void **state)
+{
+    struct engine *engine = open_engine(*state, true);
+    struct rng rng = {1};
+    for (uint64_t epoch = 0; epoch < 200; epoch++)
+        read_batch(engine, 1, epoch / 20, rng_below(&rng, BATCHES));
+    assert_in_range(built_once_idle(engine), 150, 220);
+    engine_close(engine);
+}
+
+static void a_failure_is_not_remembered(void **state)
+{
+    struct rig *rig = *state;
+    struct engine *engine = open_engine(rig, false);
+    uint64_t offset = (uint64_t)(3 * BATCH_SIZE + 5) * (FRAME_BYTES + RECORD_BYTES) + FRAME_HEADER_BYTES + 13;
+    flip_bit(rig_path(rig, "a.tfrecord"), offset);
+    for (uint64_t number = 0; number < 3; number++)
+        read_batch(engine, 1, 0, number);
+    assert_null(take(engine, 1, 0, 3));
+    read_batch(engine, 1, 0, 4);
+    struct text log = {0};
+    engine_describe_errors(engine, &log);
+    expect_words(text_string(&log), "all/epoch-0/00000003.safetensors: a.tfrecord: record 65 at byte 2080: ");
+    assert_ptr_equal(strchr(log.data, '\n'), log.data + log.size - 1);
+    text_free(&log);
+    flip_bit(rig_path(rig, "a.tfrecord"), offset);
+    read_batch(engine, 1, 0, 3);
+    assert_null(take(engine, 1, 0, BATCHES));
+    engine_close(engine);
+}
+
+static const uint8_t *map_batch(struct batch *batch)
+{
+    int ticket = -1;
+    void *mapping = MAP_FAILED;
+    if (batch && batch_ticket(batch, &ticket, NULL) == FEEDFS_OK)
+        mapping = mmap(NULL, batch_bytes(batch).size, PROT_READ, MAP_PRIVATE, ticket, 0);
+    close(ticket);
+    batch_release(batch);
+    return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+static void mappings_outlast_reuse_hoarding_and_the_engine(void **state)
+{
+    struct engine *engine = open_engine(*state, false);
+    const uint8_t *kept[6 * BATCHES];
+    for (uint64_t i = 0; i < COUNT_OF(kept); i++)
+        assert_non_null(kept[i] = map_batch(take(engine, 1, i / BATCHES, i % BATCHES)));
+    for (uint64_t i = 0; i < (uint64_t)20 * BATCHES; i++)
+        read_batch(engine, 1, 10 + i / BATCHES, i % BATCHES);
+    struct slot_counts counts = slot_pool_counts(&engine->slots);
+    assert_true(counts.reuses > 1500 && counts.forgotten > 300 && counts.slots < 400);
+    engine_close(engine);
+    for (uint64_t i = 0; i < COUNT_OF(kept); i++) {
+        assert_true(holds_batch(kept[i], i % BATCHES));
+        munmap((void *)kept[i], 1);
+    }
+}
+
+struct crowd {
+    struct engine *engine;
+    _Atomic uint64_t readers, wrong;
+};
+
+struct abandoned {
+    struct request request;
+    struct crowd *crowd;
+    _Atomic bool answered;
+};
+
+static void answer_abandoned(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    struct abandoned *abandoned = (struct abandoned *)request;
+    abandoned->crowd->wrong += err != NULL;
+    batch_release(batch);
+    abandoned->answered = true;
+}
+
+static void *read_in_a_crowd(void *argument)
+{
+    struct crowd *crowd = argument;
+    uint64_t reader = crowd->readers++, stride = 1 + reader % 3;
+    for (uint64_t i = 0; i < 300; i++) {
+        uint64_t epoch = i * stride / BATCHES, number = i * stride % BATCHES;
+        const uint8_t *file = map_batch(take(crowd->engine, reader, epoch, number));
+        struct abandoned other = {{.name = {engine_view_at(crowd->engine, 0), 9, number},
+                                   .no_prefetch = true,
+                                   .done = answer_abandoned},
+                                  crowd,
+                                  false};
+        engine_request(crowd->engine, &other.request);
+        if (engine_cancel(crowd->engine, &other.request))
+            other.answered = true;
+        while (!other.answered)
+            sched_yield();
+        crowd->wrong += !file || !holds_batch(file, number);
+        munmap((void *)file, 1);
+    }
+    return NULL;
+}
+
+static void many_readers_that_also_cancel_get_the_right_batches(void **state)
+{
+    struct crowd crowd = {.engine = open_engine(*state, false)};
+    pthread_t threads[12];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, read_in_a_crowd, &crowd), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(crowd.wrong, 0);
+    built_once_idle(crowd.engine);
+    assert_int_equal(crowd.engine->counts.work.decoded, RECORDS);
+    engine_close(crowd.engine);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_batch_is_built_once_for_all_its_readers),
+        RIG_TEST(prefetch_follows_a_stride_into_the_next_epoch),
+        RIG_TEST(prefetch_follows_a_process_for_each_batch_and_a_change_of_stride),
+        RIG_TEST(random_reads_waste_little),
+        RIG_TEST(a_failure_is_not_remembered),
+        RIG_TEST(mappings_outlast_reuse_hoarding_and_the_engine),
+        RIG_TEST(many_readers_that_also_cancel_get_the_right_batches),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
