@@ -8,6 +8,8 @@
 
 #include "cache/io.h"
 
+#define HINT_BYTES ((uint64_t)128 << 10) /* the kernel may ignore the rest of a longer one */
+
 static _Atomic uint64_t kept_descriptors; /* of the whole process, as its limit is */
 
 bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, struct budget *memory,
@@ -18,27 +20,27 @@ bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, str
     return file->path;
 }
 
-static uint64_t mapped_size(const struct lazy_file *file)
+uint64_t lazy_file_footprint(const struct lazy_file *file)
 {
     return round_up(file->size, (uint64_t)sysconf(_SC_PAGESIZE));
 }
 
 static bool charge(struct lazy_file *file)
 {
-    if (file->share && !budget_take(file->share, mapped_size(file)))
+    if (file->share && !budget_take(file->share, lazy_file_footprint(file)))
         return false;
-    if (budget_take(file->memory, mapped_size(file)))
+    if (budget_take(file->memory, lazy_file_footprint(file)))
         return true;
     if (file->share)
-        budget_give(file->share, mapped_size(file));
+        budget_give(file->share, lazy_file_footprint(file));
     return false;
 }
 
 static void refund(struct lazy_file *file)
 {
-    budget_give(file->memory, mapped_size(file));
+    budget_give(file->memory, lazy_file_footprint(file));
     if (file->share)
-        budget_give(file->share, mapped_size(file));
+        budget_give(file->share, lazy_file_footprint(file));
 }
 
 void lazy_file_close(struct lazy_file *file)
@@ -128,7 +130,9 @@ void lazy_file_hint(struct lazy_file *file, uint64_t offset, uint64_t size)
     int fd = file->in_memory ? -1 : borrow(file);
     if (fd < 0)
         return;
-    posix_fadvise(fd, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+    for (uint64_t done = 0; done < size; done += HINT_BYTES)
+        posix_fadvise(fd, (off_t)(offset + done), (off_t)min_u64(size - done, HINT_BYTES),
+                      POSIX_FADV_WILLNEED);
     give_back(file, fd);
 }
 

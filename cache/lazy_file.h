@@ -28,6 +28,9 @@ bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, str
 /* Accepts a file of all zeros. No read may be in progress. */
 void lazy_file_close(struct lazy_file *file);
 
+/* What mapping it costs. */
+uint64_t lazy_file_footprint(const struct lazy_file *file);
+
 /* The bytes, if they can be reached without a system call. Never opens anything. */
 static inline const uint8_t *lazy_file_peek(const struct lazy_file *file)
 {

@@ -31,12 +31,10 @@ static void announce_run(void *context, uint64_t number, uint64_t count)
 static bool is_first_to_announce(struct view *view, uint64_t epoch, uint64_t window)
 {
     bool first = true;
-    pthread_mutex_lock(&view->lock);
     for (size_t i = 0; i < min_u64(view->next_announced, VIEW_MEMOS); i++)
         first &= view->announced[i].epoch != epoch || view->announced[i].window != window;
     if (first)
         view->announced[view->next_announced++ % VIEW_MEMOS] = (struct memo){epoch, window, NULL};
-    pthread_mutex_unlock(&view->lock);
     return first;
 }
 
@@ -49,11 +47,14 @@ static void announce_windows(struct announcer *announcer, struct batch_name name
         view->dataset->spec->pack.length ? divide_up(records, view->info.batches) : view->info.batch_size;
     uint64_t windows = divide_up(records, size), first = min_u64(records - 1, name.batch * per_batch) / size;
     uint64_t last = min_u64(records - 1, (name.batch + 1) * per_batch) / size;
+    /* Held throughout, or another batch would announce a window's records one by one. */
+    pthread_mutex_lock(&name.view->lock);
     for (uint64_t window = first; window <= last + 1; window++) {
         uint64_t epoch = name.epoch + window / windows;
         if (is_first_to_announce(name.view, epoch, window % windows))
             shuffle_visit_window(view, epoch, window % windows, announce_run, announcer);
     }
+    pthread_mutex_unlock(&name.view->lock);
 }
 
 static void announce_entries(const struct announcer *announcer, const struct contents *contents)
@@ -74,6 +75,7 @@ void read_ahead_for_batch(struct source *source, struct batch_name name, const s
         return;
     if (spec->shuffle && spec->shuffle_window)
         announce_windows(&announcer, name);
-    else if (source_is_slow(source))
+    /* Under a window this finds only the records that there was no room for. */
+    if (source_is_slow(source))
         announce_entries(&announcer, contents);
 }

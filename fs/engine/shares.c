@@ -9,8 +9,9 @@
 #define WORKER_BYTES (3 * MIB / 2)
 #define DECODER_BYTES (3 * MIB) /* an image library's state and a photo's pixels */
 #define SOURCE_PERCENT 40
-#define READ_AHEAD_PERCENT 10 /* of the source's share, what stays with it even if it maps nothing */
-#define LEAST_SLOTS 2         /* one being read and one being written */
+#define READ_AHEAD_PERCENT 10 /* of all memory, what stays with the source beyond what it maps */
+#define WINDOWS_AHEAD 4
+#define LEAST_SLOTS 2 /* one being read and one being written */
 #define AMPLE_SLOTS 512
 
 static uint64_t percent_of(uint64_t bytes, unsigned percent)
@@ -27,7 +28,7 @@ void shares_begin(struct engine *engine, const struct engine_options *options)
 }
 
 struct needs {
-    uint64_t tables, worker, batch;
+    uint64_t tables, worker, batch, window;
 };
 
 static struct needs measure_needs(const struct engine *engine)
@@ -41,6 +42,8 @@ static struct needs measure_needs(const struct engine *engine)
         uint64_t worker = WORKER_BYTES + (dataset->plan->decoding ? DECODER_BYTES : 0) + 2 * record +
                           view->typical_bytes / rows;
         needs.tables += dataset->survey_bytes + arena_footprint(&dataset->memory);
+        uint64_t window = min_u64(dataset->spec->shuffle_window, dataset->all_records);
+        needs.window = max_u64(needs.window, window * (dataset->bytes / max_u64(dataset->all_records, 1)));
         needs.worker = max_u64(needs.worker, worker);
         needs.batch = max_u64(needs.batch, view->typical_bytes);
     }
@@ -75,8 +78,10 @@ feedfs_status shares_finish(struct engine *engine, const struct engine_options *
     memory->total = max_u64(memory->total, least);
     memory->fixed = fixed_bytes(needs, engine->threads);
 
-    uint64_t source =
-        min_u64(memory->source.limit, memory->source.used + percent_of(memory->total, READ_AHEAD_PERCENT));
+    uint64_t ahead = max_u64(percent_of(memory->total, READ_AHEAD_PERCENT), WINDOWS_AHEAD * needs.window);
+    struct source_usage usage = source_usage(engine->source);
+    uint64_t source = min_u64(memory->source.limit,
+                              memory->source.used - usage.mapped_bytes + usage.mappable_bytes + ahead);
     uint64_t left = memory->total - memory->fixed - source;
     memory->source.limit = source;
     memory->slots =

@@ -21,10 +21,10 @@ static struct batch *first_in(struct link *queue, bool unprepared)
     return NULL;
 }
 
-/* On slow storage every batch is laid out first, since that is what starts its reads. */
+/* On slow storage batches are laid out first, since that is what starts its reads. */
 static struct batch *next_batch(struct engine *engine)
 {
-    for (int unprepared = source_is_slow(engine->source); unprepared >= 0; unprepared--) {
+    for (int unprepared = source_wants_announcements(engine->source); unprepared >= 0; unprepared--) {
         struct batch *batch = first_in(&engine->urgent, unprepared);
         if (batch || (batch = first_in(&engine->ahead, unprepared)))
             return batch;

@@ -16,8 +16,7 @@
 #define DEFERRED_RUNS 48 /* a little over two shuffle windows */
 #define PROBES 3
 
-/* How long a span may lie unread: when room is short and it was read from before, when room is short, ever.
- */
+/* How long a span may lie unread: with no room if it was read from before, with little room, and at all. */
 #define LEFT_BEHIND_NS UINT64_C(50000000)
 #define UNWANTED_NS UINT64_C(5000000000)
 #define FORGOTTEN_SECONDS 60
@@ -29,14 +28,15 @@ struct stripe {
 
 struct ahead {
     struct pace pace;
-    struct budget *memory;
+    struct source *source;
     struct stripe stripes[STRIPES];
     pthread_mutex_t lock;
     pthread_cond_t queued;
-    struct budget room;
+    _Atomic uint64_t held; /* bytes */
     TAILQ_HEAD(, span) spans;
     STAILQ_HEAD(, span) queue;
-    size_t span_count, queue_length;
+    _Atomic size_t span_count;
+    size_t queue_length;
     struct record_run
         deferred[DEFERRED_RUNS]; /* the last runs that were announced while the storage was quick */
     size_t deferred_count;
@@ -45,12 +45,12 @@ struct ahead {
     bool stopping;
 };
 
-struct ahead *ahead_new(struct budget *memory)
+struct ahead *ahead_new(struct source *source)
 {
     struct ahead *ahead = aligned_alloc(_Alignof(struct ahead), sizeof *ahead);
     if (!ahead)
         return NULL;
-    *ahead = (struct ahead){.memory = memory, .room.limit = memory->limit / 2};
+    *ahead = (struct ahead){.source = source};
     for (size_t i = 0; i < STRIPES; i++) {
         pthread_mutex_init(&ahead->stripes[i].lock, NULL);
         pthread_cond_init(&ahead->stripes[i].loaded, NULL);
@@ -81,20 +81,32 @@ static struct record_run first_gap(struct ahead *ahead, struct record_run run)
     return run;
 }
 
-static bool charge(struct ahead *ahead, uint64_t bytes)
+/* All that the source has, but for what its indexes may come to need and its mapped shards have taken. */
+static uint64_t room(const struct ahead *ahead)
 {
-    if (!budget_take(&ahead->room, bytes))
+    const struct source *source = ahead->source;
+    uint64_t all = source->options.memory->limit;
+    return all -
+           min_u64(all, min_u64(source->index_bytes, source->options.map_limit) + source->mapped_shards.used);
+}
+
+bool ahead_wants_more(const struct ahead *ahead)
+{
+    return ahead->held < room(ahead) / 2 && ahead->span_count < MOST_SPANS / 2;
+}
+
+static bool charge(struct ahead *ahead, uint64_t bytes, uint64_t most)
+{
+    if (ahead->held + bytes > most || !budget_take(ahead->source->options.memory, bytes))
         return false;
-    if (budget_take(ahead->memory, bytes))
-        return true;
-    budget_give(&ahead->room, bytes);
-    return false;
+    ahead->held += bytes;
+    return true;
 }
 
 static void refund(struct ahead *ahead, uint64_t bytes)
 {
-    budget_give(ahead->memory, bytes);
-    budget_give(&ahead->room, bytes);
+    budget_give(ahead->source->options.memory, bytes);
+    ahead->held -= bytes;
 }
 
 static void discard(struct ahead *ahead, struct span *span)
@@ -139,9 +151,9 @@ static bool evict_oldest(struct ahead *ahead, uint64_t idle_if_begun_ns, uint64_
     return stale;
 }
 
-void ahead_observe(struct ahead *ahead, struct stopwatch *watch, uint64_t bytes)
+void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes)
 {
-    if (!stopwatch_stop(watch, &ahead->pace, bytes))
+    if (!read_timer_stop(timer, &ahead->pace, bytes))
         return;
     struct record_run runs[DEFERRED_RUNS];
     pthread_mutex_lock(&ahead->lock);
@@ -154,28 +166,28 @@ void ahead_observe(struct ahead *ahead, struct stopwatch *watch, uint64_t bytes)
                        runs[i % DEFERRED_RUNS].count);
 }
 
-static bool fill(struct ahead *ahead, struct span *span, struct stopwatch *watch)
+static bool fill(struct ahead *ahead, struct span *span, struct read_timer *timer)
 {
     if (!span_locate(span))
         return false;
     uint64_t needed = span->size + sizeof *span;
-    if (needed > span->charged && !charge(ahead, needed - span->charged))
+    if (needed > span->charged && !charge(ahead, needed - span->charged, room(ahead)))
         return false;
     span->charged = max_u64(span->charged, needed);
     if (!span_allocate(span))
         return false;
     struct shard_state *state = span->run.shard->state;
-    stopwatch_start(watch, &ahead->pace);
+    read_timer_start(timer, &ahead->pace);
     /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
     if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
         lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
     ssize_t got = lazy_file_read(&state->data, span->bytes, span->size, span->offset);
-    ahead_observe(ahead, watch, span->size);
+    ahead_observe(ahead, timer, span->size);
     return got == (ssize_t)span->size;
 }
 
 /* A failure is left for the reader to meet, who can explain it. */
-static void load(struct ahead *ahead, struct span *span, struct stopwatch *watch)
+static void load(struct ahead *ahead, struct span *span, struct read_timer *timer)
 {
     if (span->state == SPAN_HINT) {
         if (span_locate(span))
@@ -183,7 +195,7 @@ static void load(struct ahead *ahead, struct span *span, struct stopwatch *watch
         free(span);
         return;
     }
-    bool filled = fill(ahead, span, watch);
+    bool filled = fill(ahead, span, timer);
     struct stripe *stripe = stripe_of(ahead, span->run.shard);
     pthread_mutex_lock(&stripe->lock);
     span->state = SPAN_READY;
@@ -212,7 +224,7 @@ static void idle(struct ahead *ahead)
 static void *serve_queue(void *argument)
 {
     struct ahead *ahead = argument;
-    struct stopwatch watch = {0};
+    struct read_timer timer = {0};
     pthread_mutex_lock(&ahead->lock);
     while (!ahead->stopping) {
         struct span *span = STAILQ_FIRST(&ahead->queue);
@@ -223,7 +235,7 @@ static void *serve_queue(void *argument)
         STAILQ_REMOVE_HEAD(&ahead->queue, in_queue);
         ahead->queue_length--;
         pthread_mutex_unlock(&ahead->lock);
-        load(ahead, span, &watch);
+        load(ahead, span, &timer);
         pthread_mutex_lock(&ahead->lock);
     }
     pthread_mutex_unlock(&ahead->lock);
@@ -241,12 +253,14 @@ static bool staff(struct ahead *ahead)
     return ahead->thread_count > 0;
 }
 
-/* Runs leave a quarter of the room to single records, which are needed sooner. */
+/* Runs leave an eighth of the room to single records, which are needed sooner. */
 static bool admit(struct ahead *ahead, struct span *span)
 {
     uint64_t bytes = span->run.count * shard_mean_frame(span->run.shard) + sizeof *span;
-    uint64_t most = span->run.count > 1 ? ahead->room.limit / 4 * 3 : ahead->room.limit;
-    while (ahead->span_count >= MOST_SPANS || ahead->room.used + bytes > most || !charge(ahead, bytes))
+    uint64_t most = room(ahead) / 8 * (span->run.count > 1 ? 7 : 8);
+    while (!ahead_wants_more(ahead) && evict_oldest(ahead, UNWANTED_NS, UNWANTED_NS))
+        continue;
+    while (ahead->span_count >= MOST_SPANS || !charge(ahead, bytes, most))
         if (!evict_oldest(ahead, LEFT_BEHIND_NS, UNWANTED_NS))
             return false;
     struct stripe *stripe = stripe_of(ahead, span->run.shard);
@@ -327,15 +341,15 @@ void ahead_probe(struct ahead *ahead, struct shard *const *shards, size_t count)
 {
     for (size_t i = 0; i < PROBES && count > 0; i++) {
         struct lazy_file *data = &shards[count * i / PROBES]->state->data;
-        struct stopwatch watch = {.suspicion = 1};
+        struct read_timer timer = {.suspicion = 1};
         struct stat status;
         uint8_t byte;
         int fd = data->size == 0 || data->in_memory ? -1 : open_regular(data->path, &status);
         if (fd < 0)
             continue;
-        stopwatch_start(&watch, &ahead->pace);
+        read_timer_start(&timer, &ahead->pace);
         read_fully(fd, &byte, 1, data->size / (PROBES + 1) * (i + 1));
-        ahead_observe(ahead, &watch, 1);
+        ahead_observe(ahead, &timer, 1);
         close(fd);
     }
 }

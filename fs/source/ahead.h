@@ -9,19 +9,21 @@
 
 struct ahead;
 
-/* Uses at most half of `memory`. NULL if out of memory. */
-struct ahead *ahead_new(struct budget *memory);
+/* NULL if out of memory. */
+struct ahead *ahead_new(struct source *source);
 
 /* Accepts NULL. The shards must still exist. */
 void ahead_free(struct ahead *ahead);
 
 const struct pace *ahead_pace(const struct ahead *ahead);
 
+bool ahead_wants_more(const struct ahead *ahead);
+
 /* Times a few reads, so that slow storage is known before the first batch. */
 void ahead_probe(struct ahead *ahead, struct shard *const *shards, size_t count);
 
-/* stopwatch_stop for a read of the storage. */
-void ahead_observe(struct ahead *ahead, struct stopwatch *watch, uint64_t bytes);
+/* read_timer_stop for a read of the storage. */
+void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes);
 
 void ahead_announce(struct ahead *ahead, struct shard *shard, uint64_t first, uint64_t count);
 

@@ -16,10 +16,10 @@ static long count_sleeps(void)
     return usage.ru_nvcsw;
 }
 
-void stopwatch_start(struct stopwatch *watch, const struct pace *pace)
+void read_timer_start(struct read_timer *timer, const struct pace *pace)
 {
-    watch->sleeps = watch->suspicion || pace_is_slow(pace) ? count_sleeps() : -1;
-    watch->began_ns = clock_ns();
+    timer->sleeps = timer->suspicion || pace_is_slow(pace) ? count_sleeps() : -1;
+    timer->began_ns = clock_ns();
 }
 
 static bool add_credit(struct pace *pace, int64_t amount)
@@ -31,14 +31,14 @@ static bool add_credit(struct pace *pace, int64_t amount)
     return before == 0 && after > 0;
 }
 
-bool stopwatch_stop(struct stopwatch *watch, struct pace *pace, uint64_t bytes)
+bool read_timer_stop(struct read_timer *timer, struct pace *pace, uint64_t bytes)
 {
-    uint64_t took = clock_ns() - watch->began_ns;
+    uint64_t took = clock_ns() - timer->began_ns;
     if (took > QUICK_READ_NS + bytes / 2) {
-        watch->suspicion = SUSPECT_READS;
-        if (watch->sleeps >= 0 && count_sleeps() != watch->sleeps)
+        timer->suspicion = SUSPECT_READS;
+        if (timer->sleeps >= 0 && count_sleeps() != timer->sleeps)
             return add_credit(pace, (int64_t)took);
     }
-    watch->suspicion -= watch->suspicion > 0;
+    timer->suspicion -= timer->suspicion > 0;
     return add_credit(pace, -(int64_t)(ANNOUNCEMENT_NS + bytes / 8));
 }

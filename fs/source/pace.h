@@ -18,15 +18,15 @@ static inline bool pace_is_slow(const struct pace *pace)
 
 /* One thread's; starts as {0}. A long read may only have lost the CPU, so after one the next reads also ask
  * the kernel whether the thread slept. */
-struct stopwatch {
+struct read_timer {
     unsigned suspicion;
     uint64_t began_ns;
     long sleeps; /* -1 if it was not asked */
 };
 
-void stopwatch_start(struct stopwatch *watch, const struct pace *pace);
+void read_timer_start(struct read_timer *timer, const struct pace *pace);
 
 /* Returns whether this read made the storage count as slow. Keeps errno. */
-bool stopwatch_stop(struct stopwatch *watch, struct pace *pace, uint64_t bytes);
+bool read_timer_stop(struct read_timer *timer, struct pace *pace, uint64_t bytes);
 
 #endif

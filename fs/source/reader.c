@@ -80,11 +80,11 @@ static bool read_mapped(struct reader *reader, struct shard_state *state, const 
         return false;
     bool timed = reader->untimed-- == 0;
     if (UNLIKELY(timed))
-        stopwatch_start(&reader->watch, reader->pace);
+        read_timer_start(&reader->timer, reader->pace);
     memcpy(reader->buffer, mapped + place.offset, place.size);
     if (UNLIKELY(timed)) {
-        ahead_observe(reader->source->ahead, &reader->watch, place.size);
-        reader->untimed = reader->watch.suspicion || pace_is_slow(reader->pace) ? 0 : TIME_ONE_IN - 1;
+        ahead_observe(reader->source->ahead, &reader->timer, place.size);
+        reader->untimed = reader->timer.suspicion || pace_is_slow(reader->pace) ? 0 : TIME_ONE_IN - 1;
     }
     return deliver(reader, reader->buffer, place, payload);
 }
@@ -125,9 +125,9 @@ static bool load_run(struct reader *reader, struct shard *shard, uint64_t record
     if (shard->state->spans.count)
         got = (ssize_t)ahead_take(ahead, shard, record, reader->run_offset, reader->buffer, size);
     if (got == 0) {
-        stopwatch_start(&reader->watch, reader->pace);
+        read_timer_start(&reader->timer, reader->pace);
         got = lazy_file_read(&shard->state->data, reader->buffer, size, reader->run_offset);
-        ahead_observe(ahead, &reader->watch, size);
+        ahead_observe(ahead, &reader->timer, size);
     }
     reader->run_shard = shard;
     reader->run_size = got > 0 ? (uint64_t)got : 0;
@@ -216,6 +216,11 @@ void shard_prefetch_record(const struct shard *shard, uint64_t record)
 bool source_is_slow(const struct source *source)
 {
     return pace_is_slow(ahead_pace(source->ahead));
+}
+
+bool source_wants_announcements(const struct source *source)
+{
+    return source_is_slow(source) && ahead_wants_more(source->ahead);
 }
 
 void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count)

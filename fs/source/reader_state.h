@@ -14,7 +14,7 @@ struct reader {
     uint8_t *buffer;
     size_t capacity;
     unsigned untimed; /* reads from mappings until the next is timed */
-    struct stopwatch watch;
+    struct read_timer timer;
 
     /* The neighbours that the buffer holds, and their entries. */
     const struct shard *run_shard;

@@ -325,6 +325,8 @@ static feedfs_status select_shards(struct selection *selection, feedfs_error *er
     int earlier_failure = source->store_failure;
     TRY(index_missing(selection, false, err));
     TRY(index_missing(selection, true, err));
+    uint64_t map_limit = source->options.map_limit;
+    source->mapped_shards.limit = map_limit - min_u64(map_limit, source->index_bytes);
     if (source->store_failure && !earlier_failure && !store_problem(source->options.store))
         reporter_notice(source->options.reporter,
                         "cannot write to the cache folder %s (%s), so indexes stay in memory",

@@ -46,7 +46,8 @@ static bool init_files(struct shard_state *state)
     struct source *source = state->source;
     char path[PATH_MAX];
     store_key_path(source->options.store, STORE_INDEX, header->key, path);
-    if (!lazy_file_init(&state->index, path, index_file_size(header), source->options.memory, NULL))
+    if (!lazy_file_init(&state->index, path, index_file_size(header), source->options.memory,
+                        &source->mapped_indexes))
         return false;
     bool copied = state->shard.compressed;
     store_key_path(source->options.store, STORE_INFLATED, header->key, path);
@@ -82,6 +83,8 @@ static feedfs_status shard_new(struct shard **out, struct source *source, const 
     }
     if (damage)
         describe_damage(&state->shard, header, damage);
+    source->index_bytes += lazy_file_footprint(&state->index);
+    source->mappable_bytes += state->mappable ? lazy_file_footprint(&state->data) : 0;
     store_mark_used(source->options.store, header->key);
     *out = &state->shard;
     return FEEDFS_OK;

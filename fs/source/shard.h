@@ -14,7 +14,8 @@
 
 struct source {
     struct source_options options;
-    struct budget mapped_shards; /* their share of the memory */
+    struct budget mapped_indexes, mapped_shards;  /* shards get what the indexes leave of the map limit */
+    _Atomic uint64_t index_bytes, mappable_bytes; /* of all shards opened, in whole pages */
     struct listing listing;
     struct candidate *candidates; /* one for each listed file */
     struct ahead *ahead;

@@ -12,11 +12,11 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
         return error_nomem(err);
     source->options = *options;
     source->options.path = NULL; /* the caller's to free */
-    source->mapped_shards.limit = options->map_limit;
+    source->mapped_indexes.limit = options->map_limit;
     feedfs_status status = listing_read(&source->listing, options->path, err);
     if (status == FEEDFS_OK) {
         source->candidates = calloc(source->listing.count + 1, sizeof *source->candidates);
-        source->ahead = ahead_new(options->memory);
+        source->ahead = ahead_new(source);
         if (!source->candidates || !source->ahead)
             status = error_nomem(err);
     }
@@ -57,8 +57,10 @@ bool source_next_passed_over(const struct source *source, size_t *cursor, struct
 
 struct source_usage source_usage(const struct source *source)
 {
+    uint64_t mappable = min_u64(source->index_bytes + source->mappable_bytes, source->options.map_limit);
     return (struct source_usage){.shards_indexed = source->shards_indexed,
                                  .repairs = source->repairs,
                                  .inflate_ns = source->inflate_ns,
-                                 .mapped_bytes = source->mapped_shards.used};
+                                 .mapped_bytes = source->mapped_shards.used + source->mapped_indexes.used,
+                                 .mappable_bytes = mappable};
 }

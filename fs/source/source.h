@@ -12,7 +12,7 @@ struct source_options {
     const char *path; /* a folder or one file */
     struct store *store;
     struct budget *memory; /* for mapped shards and indexes, and for reading ahead */
-    uint64_t map_limit;    /* how much of it mapped shards may take; the others are read with pread */
+    uint64_t map_limit;    /* how much of it mappings may take; other files are read with pread */
     unsigned threads;
     const struct reporter *reporter; /* may be NULL */
 };
@@ -70,6 +70,7 @@ struct source_usage {
     uint64_t repairs;        /* of an index or an inflated copy that was damaged while in use */
     uint64_t inflate_ns;
     uint64_t mapped_bytes;
+    uint64_t mappable_bytes; /* what that may grow to, since a file is mapped when it is first read */
 };
 
 struct source_usage source_usage(const struct source *source);

@@ -183,6 +183,7 @@ static void many_shards_need_few_descriptors_and_little_memory(void **state)
         rig_write(rig, name, 3, USUAL, i % 2 ? COMPRESSION_GZIP : COMPRESSION_NONE);
     }
     rig->memory.limit = 1 << 18;
+    rig->map_limit = 1 << 17;
     getrlimit(RLIMIT_NOFILE, &usual);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, usual.rlim_max});
     rig_open(rig, NULL);
