@@ -26,7 +26,7 @@ load ../support/helpers
 }
 
 @test "other messages are refused, and unknown fields are mentioned" {
-    py 'write_records(Path("a.tfrecord"), [field(7, b"other")])
+    py 'write_records(Path("a.tfrecord"), [field(1, example({"nested": 1}) + field(1, example({}) + field(7, b"other")))])
 write_records(Path("b.tfrecord"), 2 * [example({"a": 1}) + field(7, b"other")])'
     run -1 feedfs records a.tfrecord
     output_has 'a.tfrecord: record 0' 'Example'

@@ -26,7 +26,8 @@ static feedfs_status print_record(struct job *job, struct shard *shard, uint64_t
         return status;
     }
     if (job->printer.left_out && !job->warned)
-        cli_say("%s: fields that Example and SequenceExample do not define are left out", shard->name);
+        cli_say("%s: a record is not strictly an Example or SequenceExample; unknown fields are left out",
+                shard->name);
     job->warned |= job->printer.left_out;
     return cli_print(&job->printer.line, err);
 }

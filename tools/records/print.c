@@ -16,6 +16,7 @@ struct entry {
 struct entries {
     struct entry *items; /* NULL while they are only counted */
     size_t count;
+    bool has_values;
 };
 
 static feedfs_status add_entry(void *context, struct feature_key key, struct feature feature)
@@ -24,6 +25,7 @@ static feedfs_status add_entry(void *context, struct feature_key key, struct fea
     if (entries->items)
         entries->items[entries->count] = (struct entry){key, feature, entries->count};
     entries->count++;
+    entries->has_values |= feature.size > 0;
     return FEEDFS_OK;
 }
 
@@ -45,11 +47,11 @@ static feedfs_status list_entries(struct printer *printer, struct slice record, 
     struct arena *scratch = &printer->scratch;
     printer->left_out = example_walk(record, true, add_entry, entries, scratch, NULL) != FEEDFS_OK;
     if (printer->left_out) {
-        entries->count = 0;
-        feedfs_status status = example_walk(record, false, add_entry, entries, scratch, err);
-        if (status == FEEDFS_OK && entries->count == 0)
-            return error_set(err, FEEDFS_ERR_DATA, "not an Example or a SequenceExample");
-        TRY(status);
+        *entries = (struct entries){0};
+        TRY(example_walk(record, false, add_entry, entries, scratch, err));
+        /* Other messages often parse by accident, as features without values. */
+        if (!entries->has_values)
+            return error_set(err, FEEDFS_ERR_DATA, "not a tf.train.Example or SequenceExample");
     }
     entries->items = arena_zeroed(scratch, entries->count, sizeof *entries->items);
     if (!entries->items)
