@@ -2,7 +2,7 @@ lint_files = $(sort $(shell find codec cache fs tools tests docs .ci -type f \( 
 LINT_C = $(call lint_files,-name '*.c')
 LINT_HEADERS = $(call lint_files,-name '*.h')
 LINT_PYTHON = $(call lint_files,-name '*.py' -o -name '*.pyi')
-LINT_CFLAGS = $(ALL_CFLAGS) $(FUSE_CFLAGS) -Itools/client $(PYTHON_CFLAGS)
+LINT_CFLAGS = $(ALL_CFLAGS) $(FUSE_CFLAGS) -Itools/client $(addprefix -isystem ,$(PYTHON_INCLUDE)) -DGPU_FOLDER='""'
 
 .PHONY: lint lint-format lint-tidy lint-headers lint-layers lint-shell lint-python
 lint: $(call python_needs,test) $(call python_needs,lint) ## set up and run the formatters' checks and the linters

@@ -32,7 +32,6 @@ lint    clang-format          have clang-format
 lint    clang-tidy            have clang-tidy
 lint    shellcheck            have shellcheck
 package git                   have git
-package patchelf              have patchelf
 package dpkg-dev              have dpkg-shlibdeps
 fashion dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist
 photos  mate-backgrounds      test -d /usr/share/backgrounds/mate
