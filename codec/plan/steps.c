@@ -110,6 +110,8 @@ static bool gpu_can_finish(const struct type *type, const struct picture_finish 
     bool channel_axis = pictures ? type->picture.channel_axis : type->item_rank == 3;
     if (pictures ? type->rank > 0 : !looks_like_picture(type) || type->rank > type->item_rank)
         return false;
+    if (pictures && type->picture.channels > MAX_DEFERRED_CHANNELS)
+        return false;
     if (type->dtype != FEEDFS_UINT8 || !dtype_is_float(tail->dtype) || tail->dtype == FEEDFS_FLOAT64)
         return false;
     if (tail->rescale_count > 2 || (tail->channels_first && !channel_axis))

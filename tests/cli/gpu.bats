@@ -34,6 +34,16 @@ gpu() {
     output_has "route: staged" "cuMemHostRegister failed: out of memory" "host finishes pictures" "verified 3"
 }
 
+@test "raw pictures of any depth arrive, whether or not the kernel takes them" {
+    py 'write_examples(Path("raw.tfrecord"), (dict(x=bytes(range(i, i + 160))) for i in range(5)))'
+    for shape in "4, 10, 4" "5, 2, 16" "4, 2, 20"; do
+        echo "{version: 1, batch_size: 2, last_batch: pad, tensors: {x: {layout: chw, steps: [
+            decode_raw: {dtype: uint8, shape: [$shape]}, center_crop: {size: [3, 2]}, scale: -0.3]}}}" >spec.yaml
+        run -0 gpu feedfs-gpu --source raw.tfrecord --spec spec.yaml --verify
+        output_has "verified 3 batches"
+    done
+}
+
 @test "--verify finds one wrong bit" {
     run -1 gpu STAND_IN_CORRUPT=1 feedfs-gpu --source "$SAMPLE" --view fixed --batches 2 --verify
     output_has "batch 0: tensor '" "differs on the GPU, first at byte 0"

@@ -75,7 +75,7 @@ bool finish_plan(struct finish_job *job, struct file_tensor *tensor, const struc
 
     uint64_t *picture = tensor->shape + tensor->rank - axes;
     uint64_t height = picture[0], width = picture[1], channels = has_channels ? picture[2] : 1, frames = 1;
-    if (channels > FINISH_MAX_CHANNELS)
+    if (channels > MAX_DEFERRED_CHANNELS)
         return false;
     for (unsigned axis = 1; axis < tensor->rank - axes; axis++)
         frames *= tensor->shape[axis];

@@ -3,11 +3,11 @@
 #ifndef FEEDFS_TOOLS_GPU_FINISH_JOB_H
 #define FEEDFS_TOOLS_GPU_FINISH_JOB_H
 
+#include "codec/bounds.h"
 #include "codec/kernels/element.h"
 #include "feedfs_types.h"
 
 #define FINISH_KERNEL_NAME "finish_pictures"
-#define FINISH_MAX_CHANNELS 16
 
 struct finish_job {
     uint64_t src, dst;                /* uint8 [pictures, pixels, channels], and the result */
@@ -18,7 +18,7 @@ struct finish_job {
     uint32_t channels_first;
 
     /* A step that is not asked for has 1, 0 and 1 here, which change no bit. */
-    float scale[FINISH_MAX_CHANNELS], mean[FINISH_MAX_CHANNELS], std[FINISH_MAX_CHANNELS];
+    float scale[MAX_DEFERRED_CHANNELS], mean[MAX_DEFERRED_CHANNELS], std[MAX_DEFERRED_CHANNELS];
 };
 
 /* One thread's share of an axis. */

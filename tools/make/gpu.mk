@@ -27,7 +27,7 @@ NVCC_FLAGS = -I. -Icodec/public -fmad=false -allow-unsupported-compiler -Wno-dep
 
 # A driver refuses PTX that is labelled newer than itself. The kernel uses nothing after PTX 7.0 (CUDA 11.0),
 # which making the cubins from the relabelled file proves.
-$(GPU)/finish.ptx: tools/gpu/finish.cu tools/gpu/finish_job.h codec/kernels/element.h $(GPU)/nvcc-in-use
+$(GPU)/finish.ptx: tools/gpu/finish.cu tools/gpu/finish_job.h codec/bounds.h codec/kernels/element.h $(GPU)/nvcc-in-use
 	$(call say,compile $<)
 	$(NVCC) $(NVCC_FLAGS) -ptx $< -o $@
 	sed -i 's/^\.version .*/.version 7.0/' $@
@@ -82,6 +82,7 @@ gpu-bundle: $(BUILD)/feedfs-gpu $(PYTHON_PACKAGE) $(GPU_SAMPLE) ## pack gpu-chec
 	strip --strip-debug $(GPU_CHECK)/feedfs-gpu $(GPU_CHECK)/python/feedfs/*.so
 
 gpu-check: ## verify and time the GPU loader on a real GPU
-	if [ ! -x $(GPU_CHECK)/run ] || $(PACKAGES_SH) check build >/dev/null 2>&1; then $(MAKE) $(PARALLEL) gpu-bundle; \
-	else echo 'This machine cannot build feedfs, so $(GPU_CHECK) is used as it is.'; fi
+	if [ -x $(GPU_CHECK)/run ] && { [ -z '$(NVCC)' ] || ! $(PACKAGES_SH) check build >/dev/null 2>&1; }; \
+	then echo 'This machine lacks nvcc or a package, so $(GPU_CHECK) is used as it is.'; \
+	else $(MAKE) $(PARALLEL) gpu-bundle; fi
 	PYTHON='$(PYTHON)' $(GPU_CHECK)/run
