@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,16 @@ def test_a_write_reaches_no_other_reader_and_no_later_batch(root: Path) -> None:
         assert is_intact(theirs)
 
 
+def test_a_lone_write_by_another_thread_reaches_no_later_batch(root: Path) -> None:
+    """The loop allocates next to nothing, so that the write's page fault is the only one."""
+    expected = blobs(range(8 * BATCHES))[:, 0]
+    with ThreadPoolExecutor(1) as other:
+        for step, batch in zip(range(1000), endless(feedfs.Loader(root / "all")), strict=False):
+            assert (batch["blob"][:, 0] == expected[batch["id"]]).all()
+            if step % 100 == 50:
+                other.submit(batch["blob"].__setitem__, (3, 0), 255).result()
+
+
 def test_a_write_by_the_kernel_reaches_no_later_batch(root: Path) -> None:
     with open("/dev/zero", "rb", buffering=0) as zeros:
         for batch in itertools.islice(endless(feedfs.Loader(root / "all")), 200):
@@ -99,12 +110,12 @@ def test_slots_stay_mapped_between_batches(root: Path) -> None:
     assert faults.count(0) > 50
 
 
-def test_hoarded_batches_cost_no_descriptors(root: Path) -> None:
+def test_hoarded_batches_cost_no_descriptor_each(root: Path) -> None:
     loader = feedfs.Loader(root / "all")
     list(loader)
     descriptors = count_descriptors()
     hoard = list(itertools.islice(endless(loader), 300))
-    assert count_descriptors() == descriptors
+    assert count_descriptors() <= descriptors + 8
     loader.close()
     churn(root)
     assert all(map(is_intact, hoard))

@@ -10,7 +10,7 @@ import numpy as np
 
 from support.tfrecord import write_examples
 
-ROW_BYTES = 16384  # so that a batch of 8 is large enough for a reader to keep its slot mapped
+ROW_BYTES = 16384
 SPEC: dict[str, Any] = {
     "batch_size": 8,
     "shuffle": True,

@@ -22,7 +22,7 @@ static feedfs_status list_tensors(feedfs_batch *batch, uint8_t *base, feedfs_err
     return FEEDFS_OK;
 }
 
-static feedfs_status fill(feedfs_batch *batch, struct shelf *shelf, const struct delivery *delivery,
+static feedfs_status fill(feedfs_batch *batch, struct shelf *shelf, struct delivery *delivery,
                           feedfs_error *err)
 {
     if (delivery->size == 0)
@@ -33,7 +33,7 @@ static feedfs_status fill(feedfs_batch *batch, struct shelf *shelf, const struct
     return list_tensors(batch, batch->window.base, err);
 }
 
-feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, const struct delivery *delivery,
+feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, struct delivery *delivery,
                                feedfs_error *err)
 {
     *out = NULL;

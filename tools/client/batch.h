@@ -22,7 +22,7 @@ struct feedfs_batch {
 };
 
 /* `shelf` may be NULL. The delivery is still the caller's to close. Messages name no place. */
-feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, const struct delivery *delivery,
+feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, struct delivery *delivery,
                                feedfs_error *err);
 
 /* A batch whose tensors lie at their offsets from `base`, which is never read. It takes over the header,

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "codec/error.h"
@@ -15,8 +16,6 @@
 #define SHELF_LIFE 128 /* in windows opened since */
 #define MOST_OPEN 8    /* a reader that holds more is hoarding, and its slots will not come round */
 
-#define SMALLEST_WINDOW (UINT64_C(64) << 10) /* one fault maps this much */
-
 /* Bits of an entry in the page map. */
 #define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
@@ -24,7 +23,14 @@
 
 struct shelved {
     uint8_t *base;
-    uint64_t size, slot, since;
+    uint64_t size, slot, faults, since;
+};
+
+/* What keeps an open window's bytes as they are: its ticket, or after fork a mapping of that. */
+struct hold {
+    bool is_used;
+    int ticket;
+    void *mapping;
 };
 
 struct shelf {
@@ -38,11 +44,13 @@ struct shelf {
     unsigned open, count;
     uint64_t clock, bytes;
     struct shelved windows[SHELF_WINDOWS];
+    struct hold holds[MOST_OPEN];
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct shelf *shelves; /* those not closed */
+static struct shelf *shelves;
 static bool survives_fork;
+static uint64_t forks; /* that led to this process */
 
 static void lock(void)
 {
@@ -73,16 +81,32 @@ static void clear(struct shelf *shelf)
         discard(unshelve(shelf, 0));
 }
 
-static void clear_all_in_child(void)
+/* Children often close the descriptors that they inherit, and their batches must not change then. */
+static void hold_by_mapping(struct hold *hold)
 {
-    for (struct shelf *shelf = shelves; shelf; shelf = shelf->next)
+    if (!hold->is_used || hold->mapping)
+        return;
+    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, hold->ticket, 0);
+    if (mapping != MAP_FAILED) {
+        hold->mapping = mapping;
+        close(hold->ticket);
+    }
+}
+
+static void adjust_in_child(void)
+{
+    for (struct shelf *shelf = shelves; shelf; shelf = shelf->next) {
         clear(shelf);
+        for (size_t i = 0; i < MOST_OPEN; i++)
+            hold_by_mapping(&shelf->holds[i]);
+    }
+    forks++;
     unlock();
 }
 
 static void install_handlers(void)
 {
-    survives_fork = pthread_atfork(lock, unlock, clear_all_in_child) == 0;
+    survives_fork = pthread_atfork(lock, unlock, adjust_in_child) == 0;
 }
 
 struct shelf *shelf_new(void)
@@ -100,20 +124,27 @@ struct shelf *shelf_new(void)
     return shelf;
 }
 
+/* Needs the lock. */
+static void free_if_unused(struct shelf *shelf)
+{
+    if (!shelf->is_closed || shelf->open > 0)
+        return;
+    struct shelf **link = &shelves;
+    while (*link != shelf)
+        link = &(*link)->next;
+    *link = shelf->next;
+    free(shelf);
+}
+
 void shelf_close(struct shelf *shelf)
 {
     if (!shelf)
         return;
     unforked_close(&shelf->page_map);
     lock();
-    struct shelf **link = &shelves;
-    while (*link != shelf)
-        link = &(*link)->next;
-    *link = shelf->next;
     clear(shelf);
     shelf->is_closed = true;
-    if (shelf->open == 0)
-        free(shelf);
+    free_if_unused(shelf);
     unlock();
 }
 
@@ -147,7 +178,15 @@ static bool is_unwritten(const struct shelf *shelf, const uint8_t *base, uint64_
     return true;
 }
 
-/* Tries the page map both ways before trusting it. */
+/* Changes with any page fault in any thread. A child counts from zero again, hence the forks. */
+static uint64_t count_faults(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return (forks << 48) + (uint64_t)usage.ru_minflt + (uint64_t)usage.ru_majflt;
+}
+
+/* Tries both signs of a write before trusting them. */
 static bool sees_writes(const struct shelf *shelf, int anchor)
 {
     uint8_t *page = map_privately(anchor, 1);
@@ -156,16 +195,17 @@ static bool sees_writes(const struct shelf *shelf, int anchor)
     volatile uint8_t *byte = page;
     uint8_t value = *byte;
     bool before = is_unwritten(shelf, page, 1);
+    uint64_t faults = count_faults();
     *byte = (uint8_t)~value;
-    bool after = is_unwritten(shelf, page, 1);
+    bool after = count_faults() == faults || is_unwritten(shelf, page, 1);
     munmap(page, 1);
     return before && !after;
 }
 
 static bool can_keep(struct shelf *shelf, const struct delivery *delivery)
 {
-    if (!shelf || delivery->anchor < 0 || delivery->size < SMALLEST_WINDOW ||
-        delivery->capacity > SHELF_BYTES || delivery->capacity < delivery->size)
+    if (!shelf || delivery->anchor < 0 || delivery->capacity > SHELF_BYTES ||
+        delivery->capacity < delivery->size)
         return false;
     if (shelf->page_map.fd < 0 && !shelf->is_unusable)
         shelf->is_unusable =
@@ -174,23 +214,38 @@ static bool can_keep(struct shelf *shelf, const struct delivery *delivery)
     return !shelf->is_unusable;
 }
 
-/* Counts the window as open, and gives it the slot's mapping if that is on the shelf. */
-static bool check_out(struct shelf *shelf, const struct delivery *delivery, struct window *window)
+/* Needs the lock, and room for one more. */
+static struct hold *take_hold(struct shelf *shelf, struct delivery *delivery)
+{
+    struct hold *hold = shelf->holds;
+    while (hold->is_used)
+        hold++;
+    *hold = (struct hold){.is_used = true, .ticket = delivery->ticket};
+    delivery->ticket = -1;
+    shelf->open++;
+    return hold;
+}
+
+/* Gives the window the ticket, and the slot's mapping if that is on the shelf. */
+static bool check_out(struct shelf *shelf, struct delivery *delivery, struct window *window)
 {
     struct shelved expired = {0};
     lock();
     bool has_room = shelf->open < MOST_OPEN;
-    if (has_room) {
-        shelf->open++;
-        *window = (struct window){.size = delivery->capacity, .shelf = shelf, .slot = delivery->slot};
-    }
+    if (has_room)
+        *window = (struct window){.size = delivery->capacity,
+                                  .shelf = shelf,
+                                  .slot = delivery->slot,
+                                  .hold = take_hold(shelf, delivery)};
     shelf->clock++;
     for (unsigned i = shelf->count; i-- > 0;) {
         const struct shelved *kept = &shelf->windows[i];
-        if (has_room && !window->base && kept->slot == window->slot && kept->size == window->size)
+        if (has_room && !window->base && kept->slot == window->slot && kept->size == window->size) {
+            window->faults = kept->faults;
             window->base = unshelve(shelf, i).base;
-        else if (!expired.base && shelf->clock - kept->since > SHELF_LIFE)
+        } else if (!expired.base && shelf->clock - kept->since > SHELF_LIFE) {
             expired = unshelve(shelf, i);
+        }
     }
     unlock();
     if (expired.base)
@@ -208,50 +263,51 @@ static bool check_in(const struct window *window)
                    shelf->bytes + window->size <= SHELF_BYTES;
     if (is_kept) {
         shelf->windows[shelf->count++] =
-            (struct shelved){window->base, window->size, window->slot, shelf->clock};
+            (struct shelved){window->base, window->size, window->slot, window->faults, shelf->clock};
         shelf->bytes += window->size;
     }
-    if (--shelf->open == 0 && shelf->is_closed)
-        free(shelf);
+    if (window->hold->mapping)
+        munmap(window->hold->mapping, 1);
+    else
+        close(window->hold->ticket);
+    window->hold->is_used = false;
+    shelf->open--;
+    free_if_unused(shelf);
     unlock();
     return is_kept;
 }
 
-static bool open_on_anchor(struct window *window, const struct delivery *delivery)
+static void open_on_anchor(struct window *window, const struct delivery *delivery)
 {
-    if (window->base && !is_unwritten(window->shelf, window->base, delivery->size)) {
+    uint64_t faults = count_faults();
+    if (window->base && faults != window->faults &&
+        !is_unwritten(window->shelf, window->base, window->size)) {
         munmap(window->base, window->size);
         window->base = NULL;
     }
+    window->faults = faults;
     if (!window->base)
         window->base = map_privately(delivery->anchor, window->size);
-    void *hold = window->base ? mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, delivery->ticket, 0) : MAP_FAILED;
-    window->hold = hold == MAP_FAILED ? NULL : hold;
-    return window->hold != NULL;
 }
 
-feedfs_status window_open(struct window *window, struct shelf *shelf, const struct delivery *delivery,
+feedfs_status window_open(struct window *window, struct shelf *shelf, struct delivery *delivery,
                           feedfs_error *err)
 {
-    *window = (struct window){0};
-    if (can_keep(shelf, delivery) && check_out(shelf, delivery, window)) {
-        if (open_on_anchor(window, delivery))
-            return FEEDFS_OK;
-        window_close(window);
-    }
-    *window =
-        (struct window){.base = map_privately(delivery->ticket, delivery->size), .size = delivery->size};
+    *window = (struct window){.size = delivery->size};
+    if (can_keep(shelf, delivery) && check_out(shelf, delivery, window))
+        open_on_anchor(window, delivery);
+    else
+        window->base = map_privately(delivery->ticket, delivery->size);
     if (window->base)
         return FEEDFS_OK;
-    if (errno == ENOMEM)
-        return error_sys(err, ENOMEM, "cannot map the batch; keep fewer, or raise vm.max_map_count");
-    return error_sys(err, errno, "cannot map the batch");
+    int failure = errno;
+    window_close(window);
+    return error_sys(err, failure, "cannot map the batch%s",
+                     failure == ENOMEM ? "; keep fewer, or raise vm.max_map_count" : "");
 }
 
 void window_close(struct window *window)
 {
-    if (window->hold)
-        munmap(window->hold, 1);
     bool is_kept = window->shelf && check_in(window);
     if (window->base && !is_kept)
         munmap(window->base, window->size);

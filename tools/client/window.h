@@ -1,12 +1,14 @@
 /* Maps batches privately and writably, and keeps slots mapped from one batch to the next.
  *
  * Faulting a batch's pages in and unmapping them costs more than reading them. So a slot is mapped through
- * its anchor, which does not hold the bytes, while one untouched page of the ticket does. When the batch is
- * released only that page is unmapped, and the window goes on a shelf until its slot comes round again.
+ * its anchor, which does not hold the bytes, while the ticket does. When the batch is released only the
+ * ticket is closed, and the window goes on a shelf until its slot comes round again. Past a few open windows,
+ * tickets are mapped instead, so that a hoard of batches costs no descriptors.
  *
- * A page that a reader wrote to is a private copy, and would hide the next batch's bytes. A window is reused
- * only if /proc/self/pagemap shows none. Wherever that cannot be seen to work, each ticket is simply mapped.
- */
+ * A page that a reader wrote to is a private copy, and would hide the next batch's bytes. Making one takes a
+ * page fault. So a window is reused only if the process has had no fault since it was last known to be clean,
+ * or else if /proc/self/pagemap shows no such page. Wherever these cannot be seen to work, each ticket is
+ * simply mapped. */
 #ifndef FEEDFS_TOOLS_CLIENT_WINDOW_H
 #define FEEDFS_TOOLS_CLIENT_WINDOW_H
 
@@ -21,7 +23,8 @@ struct window {
     /* Only for a mapping of an anchor. */
     struct shelf *shelf;
     uint64_t slot;
-    void *hold;
+    uint64_t faults; /* the count when it was last known to be clean */
+    struct hold *hold;
 };
 
 /* NULL if memory has run out. */
@@ -33,8 +36,8 @@ void shelf_close(struct shelf *shelf);
 /* False once it is known that anchors are of no use. */
 bool shelf_is_usable(const struct shelf *shelf);
 
-/* One thread at a time for each shelf, which may be NULL. The delivery may be closed afterwards. */
-feedfs_status window_open(struct window *window, struct shelf *shelf, const struct delivery *delivery,
+/* One thread at a time for each shelf, which may be NULL. It may take over the delivery's ticket. */
+feedfs_status window_open(struct window *window, struct shelf *shelf, struct delivery *delivery,
                           feedfs_error *err);
 
 /* From any thread. Accepts {0}. */

@@ -15,12 +15,12 @@ Batch = dict[str, Any]
 Framework = Literal["numpy", "torch", "jax"]
 StrPath = Union[str, "os.PathLike[str]"]
 
-_RAW_BFLOAT16 = np.dtype("V2")
+_RAW_BFLOAT16 = _native.RAW_BFLOAT16
 
 
 def _to_numpy(batch: Batch) -> Batch:
     for name, array in batch.items():
-        if array.dtype == _RAW_BFLOAT16:
+        if array.dtype is _RAW_BFLOAT16:
             try:
                 import ml_dtypes
             except ImportError:
@@ -36,7 +36,7 @@ def _torch_converter() -> Callable[[Batch], Batch]:
     import torch
 
     def convert(array: Any) -> Any:
-        if array.dtype == _RAW_BFLOAT16:
+        if array.dtype is _RAW_BFLOAT16:
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
 

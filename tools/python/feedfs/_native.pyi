@@ -9,8 +9,9 @@ Staged = NewType("Staged", object)  # a batch in a stager's memory
 Description = tuple[str, str, tuple[int, ...]]  # a tensor's name, dtype and shape
 
 VERSION: str
+RAW_BFLOAT16: object  # the dtype "V2"
 
-# Batches are NumPy arrays by name, with bfloat16 as the dtype "V2".
+# Batches are NumPy arrays by name, with RAW_BFLOAT16 itself as the dtype of bfloat16.
 def load(path: bytes, /) -> dict[str, Any]: ...
 def take(view: View, epoch: int, number: int, stride: int, /) -> dict[str, Any]: ...
 

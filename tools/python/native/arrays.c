@@ -61,6 +61,11 @@ bool arrays_load_numpy(void)
     return true;
 }
 
+PyObject *arrays_raw_bfloat16(void)
+{
+    return numpy.dtypes[FEEDFS_BFLOAT16];
+}
+
 static uint64_t bytes_in_tensors_up_to(const feedfs_batch *batch, uint64_t limit)
 {
     uint64_t total = 0;

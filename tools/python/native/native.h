@@ -34,6 +34,9 @@ feedfs_view *native_view(PyObject *capsule);
 /* False with an exception raised. */
 bool arrays_load_numpy(void);
 
+/* The dtype that stands for bfloat16, borrowed. */
+PyObject *arrays_raw_bfloat16(void);
+
 /* A dict of NumPy arrays, which takes over the batch even if it fails. */
 PyObject *arrays_from_batch(feedfs_batch *batch);
 
