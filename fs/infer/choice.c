@@ -37,12 +37,9 @@ size_t shape_lanes(const struct spec_shape *shape)
 /* False if no one kind can be read from nearly all records. */
 static bool settle_kind(struct choice *choice, const struct column *column, enum feature_kind kind)
 {
-    uint64_t votes = 0;
-    for (enum feature_kind each = FEATURE_BYTES; each < KIND_COUNT; each++)
-        votes += column_votes(column, each);
-    uint64_t others = votes - column_votes(column, kind);
+    uint64_t votes = column_filled(column), others = votes - column->lengths[kind].count;
     const char *items = choice->key.in_lists ? "steps" : "records";
-    if (votes == 0)
+    if (kind == FEATURE_ABSENT)
         text_add(&choice->advice, "No record gives this feature a kind or a value:\n");
     else if (others * DAMAGE_RARITY > votes)
         text_printf(choice_warn(choice),
@@ -52,7 +49,7 @@ static bool settle_kind(struct choice *choice, const struct column *column, enum
         text_printf(choice_warn(choice),
                     "is not %s in %" PRIu64 " of %" PRIu64 " %s, which makes those records bad",
                     feature_kind_name(kind), others, votes, items);
-    return votes > 0 && others * DAMAGE_RARITY <= votes;
+    return kind != FEATURE_ABSENT && others * DAMAGE_RARITY <= votes;
 }
 
 static void describe_lengths(struct choice *choice, struct span lengths, uint64_t missing,
@@ -104,7 +101,7 @@ static void choose_shape(struct choice *choice, const struct column *column, uin
     if (missing == 0 && span_is_constant(lengths)) {
         if (!is_scalar)
             choice->shape = (struct spec_shape){1, {(int64_t)lengths->low}};
-    } else if (is_scalar && column->empty[kind] == 0 && !choice->key.in_lists) {
+    } else if (is_scalar && column_empty(column) == 0 && !choice->key.in_lists) {
         /* A writer that leaves an empty list means a list; one that leaves nothing means a missing value. */
         choice->fallback = kind == FEATURE_BYTES ? "\"\"" : kind == FEATURE_FLOAT ? "0.0" : "0";
     } else {
@@ -142,12 +139,12 @@ static void choose_dtype(struct choice *choice, const struct column *column, enu
 void choice_make(struct choice *choice, const struct column *column, uint64_t records,
                  const struct tfds_feature *claim)
 {
-    enum feature_kind kind = column_kind(column);
+    enum feature_kind kind = choice->kind;
     choice->left_out = !settle_kind(choice, column, kind);
     if (choice->left_out)
         return;
     uint64_t absent = records - min_u64(column->records, records);
-    uint64_t missing = column->kindless + column->empty[kind] + (choice->key.in_lists ? 0 : absent);
+    uint64_t missing = column->kindless + column_empty(column) + (choice->key.in_lists ? 0 : absent);
     if (!take_claimed_shape(choice, claim, &column->lengths[kind], missing, kind))
         choose_shape(choice, column, missing, kind);
 

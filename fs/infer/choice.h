@@ -7,6 +7,7 @@
 
 struct choice {
     struct feature_key key;
+    enum feature_kind kind;
     const char *name; /* the tensor's */
     bool left_out;
     bool can_be_optional; /* records lack it at times, and its type is plain without any that has it */
@@ -24,8 +25,8 @@ struct choice {
     struct text mean, std; /* YAML, once they are measured */
 };
 
-/* Fills a choice that has only its key. `records` is how many could have had the feature, and `claim` may be
- * NULL. */
+/* Fills a choice that has only its key and kind. `records` is how many could have had the feature, and
+ * `claim` may be NULL. */
 void choice_make(struct choice *choice, const struct column *column, uint64_t records,
                  const struct tfds_feature *claim);
 

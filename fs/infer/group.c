@@ -183,8 +183,8 @@ static void add_name_part(struct text *name, const char *part, size_t size)
     }
 }
 
-/* What the group's paths start with, up to their extension or shard numbers. */
-static void add_stem(struct text *name, const struct group *group)
+/* What the group's paths start with, up to their extension or shard numbers; or only their first folder. */
+static void add_stem(struct text *name, const struct group *group, bool briefly)
 {
     const char *first = group->shards.shards[0]->name,
                *last = group->shards.shards[group->shards.count - 1]->name;
@@ -194,7 +194,7 @@ static void add_stem(struct text *name, const struct group *group)
         size++;
     while (first[size] != last[size] && size > 0 && strchr("0123456789-", first[size - 1]))
         size--;
-    add_name_part(name, first, size);
+    add_name_part(name, first, briefly ? min_u64(size, strcspn(first, "/")) : size);
 }
 
 static feedfs_status name_group(struct inference *inference, struct group *group, feedfs_error *err)
@@ -206,7 +206,7 @@ static feedfs_status name_group(struct inference *inference, struct group *group
     const char *split = text_string(&group->split.name);
     struct text name = {0};
     if (has_namesake || (!*split && inference->groups->next))
-        add_stem(&name, group);
+        add_stem(&name, group, !has_namesake);
     if (!strcasestr(text_string(&name), split)) {
         struct text part = {0};
         add_name_part(&part, split, strlen(split));

@@ -17,30 +17,33 @@ static feedfs_status join_schema(struct inference *inference, struct group *grou
     return survey_merge(&group->schema->survey, &group->survey, err);
 }
 
-static bool group_has(const struct group *group, struct feature_key key)
+static const struct column *column_of(const struct survey *survey, const struct choice *choice)
 {
-    return column_kind(string_map_find(&group->survey.columns[key.in_lists], key.name)) != FEATURE_ABSENT;
+    return string_map_find(&survey->columns[choice->key.in_lists], choice->key.name);
 }
 
 bool group_serves(const struct group *group, const struct choice *choice)
 {
-    return !choice->left_out && (choice->optional || group_has(group, choice->key));
+    const struct column *column = column_of(&group->survey, choice);
+    if (choice->left_out || column_kind(column) == FEATURE_ABSENT)
+        return choice->optional;
+    /* Without values, a view takes the kind from its empty lists. */
+    return column_filled(column) > 0 || column->empty[choice->kind] == column_empty(column);
 }
 
 /* A split that lacks a feature altogether, as test data may lack labels, does not loosen it for the others.
  */
 static void choose(const struct inference *inference, const struct schema *schema, struct choice *choice)
 {
-    struct column column = *(const struct column *)string_map_find(
-        &schema->survey.columns[choice->key.in_lists], choice->key.name);
+    struct column column = *column_of(&schema->survey, choice);
+    choice->kind = column_kind(&column);
     uint64_t records = 0;
     bool everywhere = true;
     column.records = column.kindless = 0;
     for (const struct group *group = inference->groups; group; group = group->next) {
         if (group->schema != schema)
             continue;
-        const struct column *part =
-            string_map_find(&group->survey.columns[choice->key.in_lists], choice->key.name);
+        const struct column *part = column_of(&group->survey, choice);
         if (column_kind(part) == FEATURE_ABSENT) {
             everywhere = false;
             continue;

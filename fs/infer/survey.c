@@ -188,11 +188,23 @@ void survey_free(struct survey *survey)
     *survey = (struct survey){0};
 }
 
+uint64_t column_filled(const struct column *column)
+{
+    return column->lengths[FEATURE_BYTES].count + column->lengths[FEATURE_FLOAT].count +
+           column->lengths[FEATURE_INT64].count;
+}
+
+uint64_t column_empty(const struct column *column)
+{
+    return column->empty[FEATURE_BYTES] + column->empty[FEATURE_FLOAT] + column->empty[FEATURE_INT64];
+}
+
 enum feature_kind column_kind(const struct column *column)
 {
     enum feature_kind best = FEATURE_ABSENT;
     for (enum feature_kind kind = FEATURE_BYTES; column && kind < KIND_COUNT; kind++) {
-        if (column_votes(column, kind) > column_votes(column, best))
+        if (column_filled(column) ? column->lengths[kind].count > column->lengths[best].count
+                                  : column->empty[kind] > column->empty[best])
             best = kind;
     }
     return best;
@@ -215,11 +227,12 @@ static struct overlap overlap_of(const struct survey *survey, const struct surve
             enum feature_kind kind = column_kind(column);
             if (kind == FEATURE_ABSENT)
                 continue;
-            enum feature_kind other_kind =
-                column_kind(string_map_find(&other->columns[in_lists], entry->key));
+            const struct column *namesake = string_map_find(&other->columns[in_lists], entry->key);
+            bool conflicts =
+                namesake && column_filled(column) && column_filled(namesake) && column_kind(namesake) != kind;
             overlap.all++;
-            overlap.shared += other_kind == kind;
-            overlap.conflicting += other_kind != kind && other_kind != FEATURE_ABSENT;
+            overlap.shared += namesake && !conflicts;
+            overlap.conflicting += conflicts;
             overlap.regular += column->records == survey->records;
             overlap.has_lists |= in_lists;
         }

@@ -60,12 +60,11 @@ bool surveys_conflict(const struct survey *a, const struct survey *b);
 /* Whether they look like parts of one data set. */
 bool surveys_resemble(const struct survey *a, const struct survey *b);
 
-/* That of most items, or FEATURE_ABSENT if none has any. Accepts NULL. */
+/* That of most items with values, or else of most empty ones, or else FEATURE_ABSENT. Accepts NULL. */
 enum feature_kind column_kind(const struct column *column);
 
-static inline uint64_t column_votes(const struct column *column, enum feature_kind kind)
-{
-    return column->lengths[kind].count + column->empty[kind];
-}
+/* Items with values, and empty lists, of any kind. An empty list is a missing value whatever its kind. */
+uint64_t column_filled(const struct column *column);
+uint64_t column_empty(const struct column *column);
 
 #endif
