@@ -22,7 +22,7 @@ static void announce_run(void *context, uint64_t number, uint64_t count)
         struct entry last = dataset_entry(dataset, number + taken - 1);
         if (!is_cached(announcer->view, first) || !is_cached(announcer->view, last))
             source_read_ahead(announcer->source, first.part->shard, first.record,
-                              last.record - first.record + 1);
+                              last.record - first.record + 1, false);
         number += taken;
         count -= taken;
     }
@@ -57,13 +57,13 @@ static void announce_windows(struct announcer *announcer, struct batch_name name
     pthread_mutex_unlock(&name.view->lock);
 }
 
-static void announce_entries(const struct announcer *announcer, const struct contents *contents)
+static void announce_entries(const struct announcer *announcer, const struct contents *contents, bool again)
 {
     for (size_t i = 0, length; i < contents->count; i += length) {
         const struct entry *first = &contents->entries[i];
         length = entries_run_length(first, contents->count - i);
         if (!is_cached(announcer->view, *first) || !is_cached(announcer->view, first[length - 1]))
-            source_read_ahead(announcer->source, first->part->shard, first->record, length);
+            source_read_ahead(announcer->source, first->part->shard, first->record, length, again);
     }
 }
 
@@ -73,9 +73,9 @@ void read_ahead_for_batch(struct source *source, struct batch_name name, const s
     const struct spec_view *spec = name.view->dataset->spec;
     if (contents->count == 0)
         return;
-    if (spec->shuffle && spec->shuffle_window)
+    bool windowed = spec->shuffle && spec->shuffle_window;
+    if (windowed)
         announce_windows(&announcer, name);
-    /* Under a window this finds only the records that there was no room for. */
     if (source_is_slow(source))
-        announce_entries(&announcer, contents);
+        announce_entries(&announcer, contents, windowed);
 }

@@ -9,6 +9,8 @@
 #include "fs/source/shard.h"
 
 #define SPAN_BYTES ((uint64_t)1 << 20)
+#define GUESS_BYTES ((uint64_t)32 << 10)
+#define GUESSES 8192
 #define AROUND_BYTES ((uint64_t)128 << 10)
 #define MOST_THREADS 64
 #define MOST_SPANS 65536
@@ -43,6 +45,10 @@ struct ahead {
     pthread_t threads[MOST_THREADS];
     unsigned thread_count, idle_threads;
     bool stopping;
+
+    /* For each stretch of a file, what to add to an offset to reach its bytes in a span. An entry may be
+     * stale or another's, which does a CPU prefetch no harm. */
+    _Atomic uintptr_t guesses[GUESSES];
 };
 
 struct ahead *ahead_new(struct source *source)
@@ -50,7 +56,8 @@ struct ahead *ahead_new(struct source *source)
     struct ahead *ahead = aligned_alloc(_Alignof(struct ahead), sizeof *ahead);
     if (!ahead)
         return NULL;
-    *ahead = (struct ahead){.source = source};
+    memset(ahead, 0, sizeof *ahead);
+    ahead->source = source;
     for (size_t i = 0; i < STRIPES; i++) {
         pthread_mutex_init(&ahead->stripes[i].lock, NULL);
         pthread_cond_init(&ahead->stripes[i].loaded, NULL);
@@ -72,11 +79,11 @@ static struct stripe *stripe_of(struct ahead *ahead, const struct shard *shard)
     return &ahead->stripes[shard->state->header.key.low % STRIPES];
 }
 
-static struct record_run first_gap(struct ahead *ahead, struct record_run run)
+static struct record_run first_gap(struct ahead *ahead, struct record_run run, bool owe)
 {
     struct stripe *stripe = stripe_of(ahead, run.shard);
     pthread_mutex_lock(&stripe->lock);
-    run = span_set_gap(&run.shard->state->spans, run);
+    run = span_set_gap(&run.shard->state->spans, run, owe);
     pthread_mutex_unlock(&stripe->lock);
     return run;
 }
@@ -162,8 +169,17 @@ void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes
     ahead->deferred_count = 0;
     pthread_mutex_unlock(&ahead->lock);
     for (size_t i = end - min_u64(end, DEFERRED_RUNS); i < end; i++)
-        ahead_announce(ahead, runs[i % DEFERRED_RUNS].shard, runs[i % DEFERRED_RUNS].first,
-                       runs[i % DEFERRED_RUNS].count);
+        ahead_announce(ahead, runs[i % DEFERRED_RUNS], false);
+}
+
+static size_t guess_slot(const struct shard *shard, uint64_t offset)
+{
+    return (shard->state->header.key.high + offset / GUESS_BYTES) % GUESSES;
+}
+
+uintptr_t ahead_guess(const struct ahead *ahead, const struct shard *shard, uint64_t offset)
+{
+    return atomic_load_explicit(&ahead->guesses[guess_slot(shard, offset)], memory_order_relaxed) + offset;
 }
 
 static bool fill(struct ahead *ahead, struct span *span, struct read_timer *timer)
@@ -183,6 +199,8 @@ static bool fill(struct ahead *ahead, struct span *span, struct read_timer *time
         lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
     ssize_t got = lazy_file_read(&state->data, span->bytes, span->size, span->offset);
     ahead_observe(ahead, timer, span->size);
+    for (uint64_t at = span->offset; at < span->offset + span->size; at += GUESS_BYTES)
+        ahead->guesses[guess_slot(span->run.shard, at)] = (uintptr_t)span->bytes - span->offset;
     return got == (ssize_t)span->size;
 }
 
@@ -284,6 +302,7 @@ static bool enqueue(struct ahead *ahead, struct record_run run)
     if (!span)
         return false;
     span->run = run;
+    span->owed = run.count;
     if (!admit(ahead, span))
         span->state = SPAN_HINT;
     STAILQ_INSERT_TAIL(&ahead->queue, span, in_queue);
@@ -292,19 +311,27 @@ static bool enqueue(struct ahead *ahead, struct record_run run)
     return true;
 }
 
-void ahead_announce(struct ahead *ahead, struct shard *shard, uint64_t first, uint64_t count)
+static void defer(struct ahead *ahead, struct record_run run)
 {
-    uint64_t end = min_u64(first + count, shard->records);
-    struct record_run run = {shard, first, end - min_u64(end, first)};
-    bool slow = pace_is_slow(&ahead->pace);
-    if (shard->state->data.in_memory || (slow ? first_gap(ahead, run).count == 0 : run.count < 2))
-        return;
-    uint64_t most = max_u64(SPAN_BYTES / shard_mean_frame(shard), 1);
     pthread_mutex_lock(&ahead->lock);
-    if (!slow)
-        ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
-    while (slow && (run = first_gap(ahead, run)).count > 0) {
-        run.count = min_u64(run.count, most);
+    ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
+    pthread_mutex_unlock(&ahead->lock);
+}
+
+void ahead_announce(struct ahead *ahead, struct record_run run, bool again)
+{
+    uint64_t end = run.first + run.count;
+    if (run.shard->state->data.in_memory || (again && first_gap(ahead, run, false).count == 0))
+        return;
+    if (!pace_is_slow(&ahead->pace)) {
+        if (run.count > 1)
+            defer(ahead, run);
+        return;
+    }
+    uint64_t most = max_u64(SPAN_BYTES / shard_mean_frame(run.shard), 1);
+    pthread_mutex_lock(&ahead->lock);
+    while ((run = first_gap(ahead, run, !again)).count > 0) {
+        run.count = divide_up(run.count, divide_up(run.count, most));
         if (!enqueue(ahead, run))
             break;
         run.first += run.count;
@@ -313,21 +340,20 @@ void ahead_announce(struct ahead *ahead, struct shard *shard, uint64_t first, ui
     pthread_mutex_unlock(&ahead->lock);
 }
 
-size_t ahead_take(struct ahead *ahead, struct shard *shard, uint64_t record, uint64_t offset, uint8_t *bytes,
-                  size_t size)
+size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, uint8_t *bytes, size_t size)
 {
-    struct stripe *stripe = stripe_of(ahead, shard);
+    struct stripe *stripe = stripe_of(ahead, run.shard);
     struct span *span;
     pthread_mutex_lock(&stripe->lock);
-    while ((span = span_set_find(&shard->state->spans, record)) && span->state == SPAN_AWAITED)
+    while ((span = span_set_find(&run.shard->state->spans, run.first)) && span->state == SPAN_AWAITED)
         pthread_cond_wait(&stripe->loaded, &stripe->lock);
     bool held = span && offset - span->offset < span->size, used_up = false;
     size = held ? min_u64(size, span->size - (offset - span->offset)) : 0;
     if (held) {
         memcpy(bytes, span->bytes + (offset - span->offset), size);
-        span->taken += size;
+        span->taken += min_u64(run.count, span->run.first + span->run.count - run.first);
         span->touched_ns = clock_ns();
-        used_up = span->taken >= span->size;
+        used_up = span->taken >= span->owed;
         if (used_up)
             span_set_remove(span);
     }

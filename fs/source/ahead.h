@@ -25,11 +25,14 @@ void ahead_probe(struct ahead *ahead, struct shard *const *shards, size_t count)
 /* read_timer_stop for a read of the storage. */
 void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes);
 
-void ahead_announce(struct ahead *ahead, struct shard *shard, uint64_t first, uint64_t count);
+/* See source_read_ahead. */
+void ahead_announce(struct ahead *ahead, struct record_run run, bool again);
 
-/* Copies up to `size` bytes from the span that holds `record`, whose frame is at `offset`, waiting if that is
- * still being read. Returns how many: 0 if there is no such span. */
-size_t ahead_take(struct ahead *ahead, struct shard *shard, uint64_t record, uint64_t offset, uint8_t *bytes,
-                  size_t size);
+/* Copies a run, which has `size` bytes from `offset` on, as far as the span of its first record holds it,
+ * waiting if that is still being read. Returns how many bytes: 0 if there is no such span. */
+size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, uint8_t *bytes, size_t size);
+
+/* An address at which a span probably holds that byte, good only for a CPU prefetch. Takes no lock. */
+uintptr_t ahead_guess(const struct ahead *ahead, const struct shard *shard, uint64_t offset);
 
 #endif

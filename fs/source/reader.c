@@ -123,7 +123,8 @@ static bool load_run(struct reader *reader, struct shard *shard, uint64_t record
         return false;
     ssize_t got = 0;
     if (shard->state->spans.count)
-        got = (ssize_t)ahead_take(ahead, shard, record, reader->run_offset, reader->buffer, size);
+        got = (ssize_t)ahead_take(ahead, (struct record_run){shard, record, reader->run_count},
+                                  reader->run_offset, reader->buffer, size);
     if (got == 0) {
         read_timer_start(&reader->timer, reader->pace);
         got = lazy_file_read(&shard->state->data, reader->buffer, size, reader->run_offset);
@@ -203,14 +204,16 @@ void shard_prefetch_record(const struct shard *shard, uint64_t record)
 {
     const struct shard_state *state = shard->state;
     const uint8_t *index = lazy_file_peek(&state->index), *data = lazy_file_peek(&state->data);
-    if (!index || !data)
+    bool spans = atomic_load_explicit(&state->spans.count, memory_order_relaxed);
+    if (!index || !(data || spans))
         return;
     struct place place = place_of(index + index_entry_at(record), record);
-    if (!place_possible(state, place))
-        return;
-    uint64_t end = place.offset + min_u64(place.size, PREFETCH_BYTES);
-    for (uint64_t at = place.offset & ~(uint64_t)(CACHE_LINE - 1); at < end; at += CACHE_LINE)
-        __builtin_prefetch(data + at);
+    uintptr_t start =
+        spans ? ahead_guess(state->source->ahead, shard, place.offset) : (uintptr_t)data + place.offset;
+    uint64_t size = start % CACHE_LINE + min_u64(place.size, PREFETCH_BYTES);
+    for (uint64_t at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch(
+            (const void *)(start + at)); // NOLINT(performance-no-int-to-ptr): it need not be valid
 }
 
 bool source_is_slow(const struct source *source)
@@ -223,7 +226,8 @@ bool source_wants_announcements(const struct source *source)
     return source_is_slow(source) && ahead_wants_more(source->ahead);
 }
 
-void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count)
+void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count, bool again)
 {
-    ahead_announce(source->ahead, shard, first, count);
+    assert(first <= shard->records && count <= shard->records - first);
+    ahead_announce(source->ahead, (struct record_run){shard, first, count}, again);
 }

@@ -34,8 +34,10 @@ bool source_is_slow(const struct source *source);
 /* Whether it is slow and has room for more announcements than it holds. */
 bool source_wants_announcements(const struct source *source);
 
-/* Announces that these neighbouring records will each be read soon, in any order. Never waits for the
- * storage: many announcements are in flight at once, each in reads as large as it allows. Thread-safe. */
-void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count);
+/* Announces that these neighbouring records will each be read soon, in any order. With `again` those same
+ * reads were announced before, and only what found no room then is added. Never waits for the storage: many
+ * announcements are in flight at once, each in reads as large as it allows. Thread-safe. */
+void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count,
+                       bool again);
 
 #endif

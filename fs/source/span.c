@@ -89,14 +89,18 @@ void span_set_remove(struct span *span)
     }
 }
 
-struct record_run span_set_gap(const struct span_set *set, struct record_run run)
+struct record_run span_set_gap(const struct span_set *set, struct record_run run, bool owe)
 {
     uint64_t end = run.first + run.count;
     size_t at = set_search(set, run.first);
-    for (; at < set->count && set->spans[at]->run.first <= run.first; at++)
-        run.first = set->spans[at]->run.first + set->spans[at]->run.count;
+    for (; at < set->count && run.first < end && set->spans[at]->run.first <= run.first; at++) {
+        struct span *span = set->spans[at];
+        uint64_t held = min_u64(end, span->run.first + span->run.count) - run.first;
+        span->owed += owe ? held : 0;
+        run.first += held;
+    }
     if (at < set->count)
         end = min_u64(end, set->spans[at]->run.first);
-    run.count = end - min_u64(end, run.first);
+    run.count = end - run.first;
     return run;
 }

@@ -17,8 +17,9 @@ struct span {
     struct record_run run;
     enum span_state state;
     uint8_t *bytes;
-    uint64_t offset, size, taken;
-    uint64_t charged; /* an estimate until the span is read */
+    uint64_t offset, size;
+    uint64_t owed, taken; /* reads of a record: announced, and made */
+    uint64_t charged;     /* an estimate until the span is read */
     uint64_t touched_ns;
     TAILQ_ENTRY(span) by_age;
     STAILQ_ENTRY(span) in_queue;
@@ -42,8 +43,9 @@ struct span_set {
 /* NULL if no span holds the record. */
 struct span *span_set_find(const struct span_set *set, uint64_t record);
 
-/* The first stretch of a run that no span holds; its count is 0 if there is none. */
-struct record_run span_set_gap(const struct span_set *set, struct record_run run);
+/* The first stretch of a run that no span holds; its count is 0 if there is none. With `owe`, the spans that
+ * hold the records before it expect one more read of each. */
+struct record_run span_set_gap(const struct span_set *set, struct record_run run, bool owe);
 
 /* False if out of memory. */
 bool span_set_insert(struct span_set *set, struct span *span);

@@ -130,7 +130,8 @@ int main(int argc, char **argv)
     }
     delay_us = (useconds_t)(strtod(argv[3], NULL) * 1000);
     direct = strcmp(argv[4], "direct") == 0;
-    char *threads = FUSE_MINOR_VERSION >= 12 ? "-omax_threads=128" : "-omax_idle_threads=128";
+    char *threads =
+        FUSE_MINOR_VERSION >= 12 ? "-omax_threads=128,max_idle_threads=128" : "-omax_idle_threads=128";
     char *arguments[] = {argv[0], argv[2], "-f", threads, NULL};
     return fuse_main(4, arguments, &operations, NULL);
 }

@@ -6,12 +6,12 @@
 #define RUN 500
 #define THREADS 4
 
-static void announce(struct rig *rig, struct shard *shard, uint64_t first, uint64_t count)
+static void announce(struct rig *rig, struct shard *shard, uint64_t first, uint64_t count, bool again)
 {
     struct pace *pace = (struct pace *)ahead_pace(rig->source->ahead);
     do { /* quick reads may use the credit up before it is looked at */
         pace->credit_ns = INT32_MAX;
-        source_read_ahead(rig->source, shard, first, count);
+        source_read_ahead(rig->source, shard, first, count, again);
     } while (!source_is_slow(rig->source));
 }
 
@@ -23,8 +23,8 @@ static void announced_records_are_read_from_memory_and_then_freed(void **state)
     rig_write(rig, "a", RUN, USUAL, COMPRESSION_NONE);
     rig_open(rig, NULL);
     struct shard *shard = rig->list.shards[0];
-    announce(rig, shard, 100, 200);
-    announce(rig, shard, 0, 2 * RUN);
+    announce(rig, shard, 100, 200, false);
+    announce(rig, shard, 0, RUN, true);
     assert_int_equal(shard->state->spans.count, 3);
     const uint64_t firsts[] = {0, 100, 300};
     for (size_t i = 0; i < COUNT_OF(firsts); i++)
@@ -39,6 +39,23 @@ static void announced_records_are_read_from_memory_and_then_freed(void **state)
     assert_int_equal(shard->state->spans.count, 0);
 }
 
+static void records_announced_twice_stay_for_both_readers(void **state)
+{
+    struct rig *rig = *state;
+    rig_write(rig, "a", RUN, USUAL, COMPRESSION_NONE);
+    rig_open(rig, NULL);
+    struct shard *shard = rig->list.shards[0];
+    announce(rig, shard, 0, RUN, false);
+    announce(rig, shard, 0, RUN, false);
+    expect_records(rig, shard, USUAL, false);
+    assert_int_equal(shard->state->spans.count, 1);
+    struct reader *first = rig->reader;
+    rig->reader = reader_new(rig->source);
+    reader_free(first);
+    expect_records(rig, shard, USUAL, true);
+    assert_int_equal(shard->state->spans.count, 0);
+}
+
 static void a_failed_read_ahead_is_explained_by_the_reader(void **state)
 {
     struct rig *rig = *state;
@@ -46,7 +63,7 @@ static void a_failed_read_ahead_is_explained_by_the_reader(void **state)
     rig_write(rig, "a", RUN, USUAL, COMPRESSION_NONE);
     rig_open(rig, NULL);
     assert_int_equal(unlink(rig_path(rig, "a")), 0);
-    announce(rig, rig->list.shards[0], 0, RUN);
+    announce(rig, rig->list.shards[0], 0, RUN, false);
     assert_int_equal(reader_read(rig->reader, rig->list.shards[0], 7, 0, &payload, &rig->err), FEEDFS_ERR_IO);
     expect_words(rig->err.message, "vanished");
 }
@@ -60,13 +77,13 @@ static feedfs_status read_one_run(void *context, size_t task, unsigned thread, s
     struct reader *reader = reader_new(rig->source);
     uint64_t first = task * 331 % (RECORDS - RUN);
     feedfs_status status = FEEDFS_OK;
-    announce(rig, shard, first, RUN);
+    announce(rig, shard, first, RUN, false);
     for (uint64_t i = 0; i < RUN - task % 3 && status == FEEDFS_OK; i++) {
         bool in_order = task % 5 == 0;
         uint64_t record = first + (in_order ? i : i * 7 % RUN);
         struct slice payload;
         if (i % 50 == 0)
-            announce(rig, shard, record, 1);
+            announce(rig, shard, record, 1, true);
         status = reader_read(reader, shard, record, in_order ? RUN - i - 1 : 0, &payload, err);
         if (status == FEEDFS_OK && !is_record(payload, record, USUAL))
             status = FEEDFS_ERR_DATA;
@@ -94,6 +111,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(announced_records_are_read_from_memory_and_then_freed),
+        RIG_TEST(records_announced_twice_stay_for_both_readers),
         RIG_TEST(a_failed_read_ahead_is_explained_by_the_reader),
         RIG_TEST(overlapping_readers_get_their_records_within_any_budget),
     };
