@@ -14,7 +14,7 @@
 #endif
 
 #define MOST_SPARE 256
-#define MOST_REFUSALS 1024 /* after so many, a slot counts as hoarded and is no longer asked about */
+#define LONGEST_SPARE 4096 /* reuses of other slots, after which one is not needed or is being hoarded */
 
 static int reopen(int fd)
 {
@@ -120,23 +120,32 @@ static void drop(struct slot_pool *pool, struct slot *slot, struct link *dropped
     pool->counts.forgotten += !pool->leases_work || !is_unheld(slot);
 }
 
-static struct slot *find_spare(struct slot_pool *pool, uint64_t size, uint64_t most, struct link *dropped)
+/* The newest first: few slots then go round, and they are still in the CPU's caches. */
+static struct slot *find_spare(struct slot_pool *pool, uint64_t size, uint64_t most)
 {
-    for (struct link *at = pool->spare.next, *next; pool->leases_work && at != &pool->spare; at = next) {
+    for (struct link *at = pool->spare.previous; pool->leases_work && at != &pool->spare; at = at->previous) {
         struct slot *slot = LINK_OWNER(at, struct slot, link);
-        next = at->next;
-        if (slot->capacity < size || slot->capacity > most)
-            continue;
-        if (is_unheld(slot)) {
+        if (slot->capacity >= size && slot->capacity <= most && is_unheld(slot)) {
             link_remove(&slot->link);
             pool->spare_count--;
             pool->counts.reuses++;
             return slot;
         }
-        if (++slot->refusals > MOST_REFUSALS)
-            drop(pool, slot, dropped);
     }
     return NULL;
+}
+
+/* `wanted` bytes are about to be added. */
+static void drop_oldest(struct slot_pool *pool, uint64_t wanted, uint64_t limit, struct link *dropped)
+{
+    while (pool->spare_count > 0) {
+        struct slot *oldest = LINK_OWNER(pool->spare.next, struct slot, link);
+        bool crowded =
+            pool->spare_count > pool->most_spare || (wanted && pool->counts.bytes + wanted > limit);
+        if (!crowded && pool->counts.reuses - oldest->spare_since <= LONGEST_SPARE)
+            return;
+        drop(pool, oldest, dropped);
+    }
 }
 
 /* Sizes that vary get four classes for each doubling, so that slots soon fit the batches that follow. */
@@ -153,11 +162,9 @@ feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint6
     struct link dropped;
     link_init(&dropped);
     pthread_mutex_lock(&pool->lock);
-    *out = find_spare(pool, size, exact ? size : 4 * capacity, &dropped);
+    *out = find_spare(pool, size, exact ? size : 4 * capacity);
+    drop_oldest(pool, *out ? 0 : capacity, limit, &dropped);
     if (!*out) {
-        while (pool->spare_count > 0 &&
-               (pool->spare_count > pool->most_spare || pool->counts.bytes + capacity > limit))
-            drop(pool, LINK_OWNER(pool->spare.next, struct slot, link), &dropped);
         id = ++pool->counts.made;
         pool->counts.slots++;
         pool->counts.bytes += capacity;
@@ -184,8 +191,8 @@ feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint6
 
 void slot_give_back(struct slot_pool *pool, struct slot *slot)
 {
-    slot->refusals = 0;
     pthread_mutex_lock(&pool->lock);
+    slot->spare_since = pool->counts.reuses;
     link_insert_before(&pool->spare, &slot->link);
     pool->spare_count++;
     pthread_mutex_unlock(&pool->lock);

@@ -11,9 +11,9 @@
 
 struct slot {
     uint64_t id, capacity;
-    uint8_t *bytes;    /* the only writable mapping there will ever be */
-    int anchor;        /* read-only */
-    unsigned refusals; /* of the lease, since it was given back */
+    uint8_t *bytes;       /* the only writable mapping there will ever be */
+    int anchor;           /* read-only */
+    uint64_t spare_since; /* the count of reuses when it was given back */
     struct link link;
 };
 

@@ -43,6 +43,7 @@ struct stream {
     uint64_t used_ns, idles_seen;
     struct batch *ahead[MAX_PREFETCH];
     size_t ahead_count, depth;
+    unsigned easy_requests; /* in a row, that found half of what lay ahead finished */
 };
 
 struct worker {

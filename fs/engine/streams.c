@@ -2,6 +2,13 @@
 #include "fs/engine/state.h"
 
 #define IDLE_NS UINT64_C(5000000000) /* after which a stream's batches may go to one that is reading */
+#define EASY_REQUESTS 32
+
+/* A reader that asks early has some depth of its own. */
+static size_t least_depth(const struct request *request)
+{
+    return request->early ? 1 : 2;
+}
 
 /* After an epoch's last batch comes the same lane of the next epoch. */
 static struct batch_name step_from(struct batch_name name, uint64_t stride)
@@ -50,7 +57,7 @@ static struct stream *stream_for(struct engine *engine, const struct request *re
         bool reuse = oldest && (!oldest->last.view || engine->stream_count == MAX_STREAMS);
         carried = reuse ? oldest : &engine->streams[engine->stream_count++];
         clear(engine, carried);
-        carried->depth = request->early ? 1 : 2;
+        carried->depth = least_depth(request);
         carried->stride = request->stride;
     }
     carried->reader = request->reader;
@@ -110,6 +117,19 @@ static bool wants_depth(const struct engine *engine, const struct stream *stream
            (engine->idles != stream->idles_seen || source_is_slow(engine->source));
 }
 
+static void adapt_depth(const struct engine *engine, struct stream *stream, const struct request *request,
+                        bool was_ready)
+{
+    bool easy = was_ready && stream->ahead[stream->ahead_count / 2]->state == BATCH_READY;
+    stream->easy_requests = easy ? stream->easy_requests + 1 : 0;
+    if (!was_ready && wants_depth(engine, stream)) {
+        stream->depth++;
+    } else if (stream->easy_requests > EASY_REQUESTS && stream->depth > least_depth(request)) {
+        stream->depth--;
+        stream->easy_requests = 0;
+    }
+}
+
 void streams_follow(struct engine *engine, const struct request *request, bool was_ready, uint64_t now_ns)
 {
     struct stream *stream = stream_for(engine, request);
@@ -120,8 +140,8 @@ void streams_follow(struct engine *engine, const struct request *request, bool w
     while (found < stream->ahead_count && !batch_name_equal(stream->ahead[found]->name, request->name))
         found++;
     bool foreseen = found < stream->ahead_count;
-    if (foreseen && !was_ready && wants_depth(engine, stream))
-        stream->depth++;
+    if (foreseen)
+        adapt_depth(engine, stream, request, was_ready);
     if (stream->requests > 0 && (!foreseen || (found > 0 && stream->last.epoch == request->name.epoch))) {
         uint64_t stride = stream->stride;
         learn_stride(stream, request);
