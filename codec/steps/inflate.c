@@ -5,7 +5,8 @@
 #include "codec/steps/program.h"
 
 #define DEFLATE_MAX_RATIO 1032
-#define EXAMPLE_LIMIT (UINT64_C(1) << 28) /* for all examples together */
+#define EXAMPLE_LIMIT (UINT64_C(1) << 28)
+#define ENOUGH_EXAMPLE_BYTES (UINT64_C(1) << 23) /* they are kept as long as the ops */
 
 struct inflater {
     struct inflate_state *state;
@@ -113,8 +114,8 @@ static feedfs_status inflate_examples(struct program *program, size_t *largest, 
     struct arena temporary = {0};
     size_t count = 0, total = 0;
     feedfs_status status = FEEDFS_OK;
-    for (size_t i = 0; i < program->example_count && total < EXAMPLE_LIMIT && status != FEEDFS_ERR_NOMEM;
-         i++) {
+    for (size_t i = 0;
+         i < program->example_count && total < ENOUGH_EXAMPLE_BYTES && status != FEEDFS_ERR_NOMEM; i++) {
         struct slice string;
         arena_reset(&temporary);
         status = inflate_string(&string, program->examples[i], EXAMPLE_LIMIT, &temporary, NULL);
