@@ -4,8 +4,13 @@
 
 #include "codec/kernels/kernels.h"
 
-/* For a loop that is written once and compiled for each constant dtype. */
+/* For a loop that is written once and compiled for each constant dtype. Without optimization the branches of
+ * the other dtypes would stay in every copy, and compiling would take minutes. */
+#ifdef __OPTIMIZE__
 #define SPECIALIZED static inline __attribute__((always_inline))
+#else
+#define SPECIALIZED static inline
+#endif
 
 #define VARINT_MAX_BYTES 10
 
