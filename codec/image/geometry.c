@@ -173,6 +173,8 @@ feedfs_status compile_geometry(struct program *program, const struct spec_step *
     if (extent_check(usual, NULL) != FEEDFS_OK)
         return error_set(err, FEEDFS_ERR_SPEC, "the result is past the limit of %" PRIu64 " pixels",
                          MAX_PICTURE_PIXELS);
+    bool expands = program->usual_size[0] &&
+                   usual.height * usual.width > 2 * program->usual_size[0] * program->usual_size[1];
     out.picture.height = size.height;
     out.picture.width = size.width;
     program->usual_size[0] = usual.height;
@@ -181,7 +183,7 @@ feedfs_status compile_geometry(struct program *program, const struct spec_step *
     if (step->kind == STEP_RANDOM_FLIP)
         program_add(program, step, flip, NULL, &out, OP_RANDOM | OP_SAME_SHAPE, STAGE_TRANSFORM);
     else if (step->kind == STEP_RESIZE)
-        program_add(program, step, resize, NULL, &out, 0, STAGE_TRANSFORM);
+        program_add(program, step, resize, NULL, &out, expands ? OP_EXPANDS : 0, STAGE_TRANSFORM);
     else
         TRY(add_crop(program, step, &out, err));
     return FEEDFS_OK;

@@ -116,6 +116,8 @@ void plan_take_digests(struct plan *plan)
             ADD_NUMBERS(&rows, pad->to, pad->multiple, pad->truncate, load_u64(tensor->pad_value));
         digest_add_number(&plan->survey, tensor->extent);
         digest_add_string(&plan->identity, tensor->name);
+        if (tensor->spec->draws_like.data)
+            digest_add(&plan->identity, tensor->spec->draws_like.data, tensor->spec->draws_like.size);
     }
     add_selection(&rows, view);
     ADD_NUMBERS(&plan->survey, rows.low, rows.high);

@@ -186,7 +186,9 @@ static feedfs_status compile_program(struct plan_tensor *tensor, struct program 
 static void number_draws(struct program *program)
 {
     struct digest name = {0};
-    digest_add_string(&name, program->tensor->name);
+    struct slice owner =
+        program->tensor->draws_like.data ? program->tensor->draws_like : slice_of(program->tensor->name);
+    digest_add(&name, owner.data, owner.size);
     const struct spec_step *last = NULL;
     uint64_t random_steps = 0;
     for (size_t i = 0; i < program->op_count; i++) {
@@ -197,14 +199,6 @@ static void number_draws(struct program *program)
         last = op->step;
         op->draw_part = random_derive(name.low, random_steps);
     }
-}
-
-/* Whether an op's result takes more room than its input, as far as their types tell. */
-static bool op_widens(const struct op *op)
-{
-    if (op->step && (op->step->kind == STEP_ONE_HOT || op->step->kind == STEP_MULTI_HOT))
-        return true;
-    return op->in.form != FORM_STRINGS && dtype_size(op->out.dtype) > dtype_size(op->in.dtype);
 }
 
 /* Before the first draw, after all that is costly, and there where the value is smallest. */
@@ -219,7 +213,7 @@ static size_t choose_cached_ops(const struct plan_tensor *tensor)
     }
     for (size_t i = best; i < end; i++) {
         const struct op *op = &tensor->ops[i];
-        if (op_widens(op) && !(op->flags & OP_SAME_SHAPE))
+        if (op->flags & OP_EXPANDS)
             break;
         if (dtype_size(op->out.dtype) <= dtype_size(tensor_type_after(tensor, best)->dtype))
             best = i + 1;

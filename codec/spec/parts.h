@@ -9,6 +9,7 @@ void spec_print_step(const struct spec_step *step, struct text *out);
 
 /* Adds the tensors of `map` to those that the view has, in place of their namesakes. */
 feedfs_status spec_read_tensors(struct parser *parser, const struct node *map, struct spec_view *view);
+feedfs_status spec_check_draws(struct parser *parser, const struct spec_view *view);
 void spec_print_tensors(const struct spec_view *view, struct text *out);
 
 /* `root` is the whole document, whose keys are the defaults of its views. */

@@ -118,6 +118,7 @@ struct spec_tensor {
     struct spec_default fallback; /* `default` */
     const struct spec_step *steps;
     size_t step_count;
+    struct slice draws_like; /* the tensor whose random draws it takes; `data` is NULL for its own */
     bool has_dtype;
     feedfs_dtype dtype;
     struct spec_pad pad;

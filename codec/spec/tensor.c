@@ -211,6 +211,7 @@ static const struct field tensor_fields[] = {
     {"present", &value_flag, AT(present)},
     {"optional", &value_flag, AT(optional)},
     {"steps", &steps_type, AT(step_count)},
+    {"draws_like", &value_name, AT(draws_like), .is_name = true},
     {"dtype", &dtype_type, AT(dtype)},
     {"pad", &pad_type, AT(pad)},
     {"layout", &value_choice, AT(channels_first), FIELD_WORDS("hwc", "chw")},
@@ -273,6 +274,23 @@ feedfs_status spec_read_tensors(struct parser *parser, const struct node *map, s
     if (count > MAX_FEATURES)
         return parser_fail(parser, map->line, "there are %zu tensors, and the limit is %d", count,
                            MAX_FEATURES);
+    return FEEDFS_OK;
+}
+
+feedfs_status spec_check_draws(struct parser *parser, const struct spec_view *view)
+{
+    for (size_t i = 0; i < view->tensor_count; i++) {
+        const struct spec_tensor *tensor = &view->tensors[i],
+                                 key = {.name = (const char *)tensor->draws_like.data};
+        if (!key.name)
+            continue;
+        const struct spec_tensor *model =
+            bsearch(&key, view->tensors, view->tensor_count, sizeof key, compare_tensors);
+        if (!model || model->draws_like.data || strlen(key.name) != tensor->draws_like.size)
+            return parser_fail(parser, tensor->line,
+                               "'draws_like' must name a tensor of view '%s' that has draws of its own",
+                               view->name);
+    }
     return FEEDFS_OK;
 }
 

@@ -283,6 +283,7 @@ static feedfs_status finish_view(struct parser *parser, const struct draft *draf
     if (view->tensor_count == 0)
         return parser_fail(parser, view->line,
                            "there are no 'tensors'; `feedfs infer SOURCE` prints a spec to start from");
+    TRY(spec_check_draws(parser, view));
     if (view->bucket.window && view->pack.length)
         return parser_fail(parser, view->pack.line,
                            "'pack' leaves no padding for 'bucket' to save; remove one of them");

@@ -105,7 +105,7 @@ static feedfs_status add_indicators(struct program *program, const struct spec_s
     out.rank = kept_axes;
     out.item_rank = -1;
     TRY(type_append(&out, &(struct spec_shape){1, {step->classes}}, err));
-    program_add(program, step, run, NULL, &out, 0, STAGE_TRANSFORM);
+    program_add(program, step, run, NULL, &out, OP_EXPANDS, STAGE_TRANSFORM);
     program->is_picture = false;
     return FEEDFS_OK;
 }

@@ -56,6 +56,7 @@ enum op_flag {
     OP_RANDOM = 1,     /* draws, so nothing from here on is cached */
     OP_COSTLY = 2,     /* worth caching the result even where that is larger than the input */
     OP_SAME_SHAPE = 4, /* changes only the items' contents, so it is left out under `shapes_only` */
+    OP_EXPANDS = 8,    /* gives several times as many items as it takes, so the cache keeps its input */
 };
 
 struct op;

@@ -113,6 +113,22 @@ def test_the_frames_of_a_clip_share_one_draw(cli: Cli) -> None:
     np.testing.assert_array_equal(batch["x"][3], batch["x"][4])
 
 
+def test_a_mask_can_take_its_pictures_draws(cli: Cli) -> None:
+    source = source_of(cli, [encode(noise(30, 40, 3, seed=i), "PNG") for i in range(8)])
+    image = {"from": "x", "steps": ["decode_image", {"random_crop": 9}, "random_flip"]}
+    tensors = {"image": image, "mask": image | {"draws_like": "image"}, "other": image}
+    (batch,) = read_epoch(cli.export(source, {"tensors": tensors}) / "all/epoch-0")
+    np.testing.assert_array_equal(batch["mask"], batch["image"])
+    assert not np.array_equal(batch["other"], batch["image"])
+    assert "must name a tensor" in cli.refusal(source, {"tensors": {"mask": tensors["mask"]}}, status=2)
+
+
+def test_a_picture_is_cached_before_it_is_enlarged(cli: Cli) -> None:
+    source = source_of(cli, [encode(noise(8, 8, 3, seed=i), "PNG") for i in range(200)])
+    cli.run("warm", source, *cli.spec_flags(spec_of("decode_image", {"resize": {"size": 96}})))
+    assert 200 * 8 * 8 * 3 < sum(path.stat().st_size for path in cli.cache.rglob("*")) < 200 * 96 * 96 / 8
+
+
 def test_each_epoch_has_new_crops_and_always_the_same_ones(cli: Cli) -> None:
     source = source_of(cli, [encode(noise(70, 90, 3, seed=i), "JPEG", subsampling=i % 3) for i in range(30)])
     spec = spec_of(*AUGMENT, layout="chw", dtype="bfloat16")
