@@ -2,8 +2,8 @@
 
     python warm_with_ray.py /shared/data /shared/cache --parts 64 -- --spec /shared/spec.yaml --cache-size 2T
 
-Every node needs the feedfs command, and must see the data and the cache at the same paths. Flags after `--` go to
-`feedfs warm`. A task that is tried again goes on from where the last try stopped.
+Every node needs the feedfs command, and must see the data and the cache at the same paths. Flags after `--`
+go to `feedfs warm`. A task that is tried again goes on from where the last try stopped.
 """
 
 import argparse
