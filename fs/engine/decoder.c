@@ -13,12 +13,15 @@
 #define TIME_A_ROW_EVERY_NS 200000
 #define STOPWATCH_MEMORY_NS 200000
 
+#define LARGE_COPY_BYTES (128 << 10)
+
 feedfs_status decoder_open(struct decoder *decoder, struct source *source, struct samples *samples,
-                           feedfs_error *err)
+                           bool keeps_copies, feedfs_error *err)
 {
     *decoder = (struct decoder){.source = source,
                                 .reader = reader_new(source),
                                 .samples = samples ? sample_worker_new(samples) : NULL,
+                                .keeps_copies = keeps_copies,
                                 .run.kernels = kernels_best(),
                                 .watch.now = clock_ns};
     return decoder->reader && (decoder->samples || !samples) ? FEEDFS_OK : error_nomem(err);
@@ -46,9 +49,19 @@ static feedfs_status parse_entry(struct decoder *decoder, const struct plan *pla
     struct slice bytes;
     TRY(read_entry(decoder, entry, following, &bytes));
     decoder->counts.decoded++;
+    decoder->record_bytes = bytes.size;
     TRY(record_parse(plan, bytes, record, &decoder->run));
     stopwatch_lap(decoder->run.watch, STAGE_PARSE);
     return FEEDFS_OK;
+}
+
+/* A large sample that is little else than its record's bytes comes almost as cheaply from the page cache,
+ * while keeping it would cost several readings of it. */
+static bool worth_keeping(const struct decoder *decoder, const struct plan *plan, size_t size)
+{
+    size_t record = decoder->record_bytes;
+    bool copy = size >= LARGE_COPY_BYTES && !plan->decoding && size <= record && size >= record - record / 64;
+    return !copy || decoder->keeps_copies || source_is_slow(decoder->source);
 }
 
 static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan *plan, struct entry entry,
@@ -61,10 +74,13 @@ static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan
         sample_abandon(decoder->samples);
         return status;
     }
-    uint8_t *room = sample_reserve(decoder->samples, sample_size(plan, record));
+    size_t size = sample_size(plan, record);
+    uint8_t *room = worth_keeping(decoder, plan, size) ? sample_reserve(decoder->samples, size) : NULL;
     if (room) {
         sample_encode(plan, record, room);
         sample_commit(decoder->samples);
+    } else {
+        sample_abandon(decoder->samples);
     }
     stopwatch_lap(decoder->run.watch, STAGE_CACHE);
     return FEEDFS_OK;

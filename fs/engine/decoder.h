@@ -13,6 +13,8 @@ struct decoder {
     struct source *source;
     struct reader *reader;
     struct sample_worker *samples; /* NULL without a sample cache */
+    bool keeps_copies;             /* also samples that save next to no work */
+    size_t record_bytes;           /* of the last one parsed */
     struct run run;
     struct decoder_counts counts; /* for the owner to collect and clear */
     struct stopwatch watch;       /* of the rows that were timed, fading */
@@ -21,7 +23,7 @@ struct decoder {
 
 /* Close it even if this fails. `samples` may be NULL. */
 feedfs_status decoder_open(struct decoder *decoder, struct source *source, struct samples *samples,
-                           feedfs_error *err);
+                           bool keeps_copies, feedfs_error *err);
 void decoder_close(struct decoder *decoder);
 
 struct chunk {

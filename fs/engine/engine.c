@@ -122,6 +122,7 @@ static feedfs_status open_views(struct engine *engine, const struct engine_optio
 static feedfs_status open_samples(struct engine *engine, const struct engine_options *options,
                                   enum engine_use use, feedfs_error *err)
 {
+    engine->keeps_copies = options->has_cache_size;
     engine->disk_limit =
         options->has_cache_size ? options->cache_size : samples_default_disk_limit(engine->store);
     struct samples_options settings = {.store = engine->store,

@@ -71,6 +71,7 @@ struct engine {
     struct store *store;
     struct source *source;
     struct samples *samples; /* NULL without a sample cache */
+    bool keeps_copies;       /* the user has set room aside for the cache */
     struct dataset *datasets;
     struct view **views; /* one for each dataset */
     size_t view_count;

@@ -79,7 +79,7 @@ static feedfs_status warm_views(struct warmer *warmer, const struct reporter *re
 {
     struct engine *engine = warmer->engine;
     for (unsigned i = 0; i < engine->threads; i++)
-        TRY(decoder_open(&warmer->workers[i].decoder, engine->source, engine->samples, err));
+        TRY(decoder_open(&warmer->workers[i].decoder, engine->source, engine->samples, true, err));
     for (size_t i = 0; i < engine->view_count; i++) {
         warmer->dataset = &engine->datasets[i];
         warmer->first = (uint64_t)((unsigned __int128)warmer->dataset->kept * part / parts);

@@ -176,7 +176,8 @@ feedfs_status workers_start(struct engine *engine, feedfs_error *err)
     while (engine->worker_count < engine->threads) {
         struct worker *worker = &engine->workers[engine->worker_count];
         worker->engine = engine;
-        feedfs_status status = decoder_open(&worker->decoder, engine->source, engine->samples, err);
+        feedfs_status status =
+            decoder_open(&worker->decoder, engine->source, engine->samples, engine->keeps_copies, err);
         int failure = status == FEEDFS_OK ? thread_start(&worker->thread, "feedfs-work", work, worker) : 0;
         if (status != FEEDFS_OK || failure) {
             decoder_close(&worker->decoder);

@@ -92,6 +92,20 @@ def test_other_fixed_steps_get_other_samples(cli: Cli, pictures: Path) -> None:
     assert stats(root)["records_decoded"] == RECORDS
 
 
+def test_large_raw_arrays_are_kept_only_on_request(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", ({"x": os.urandom(200_000)} for _ in range(8)))
+    spec = {"tensors": {"x": {"steps": [{"decode_raw": {"dtype": "uint8", "shape": [200_000]}}]}}}
+    expected = epoch_digest(cli.export(source, spec))
+    assert sample_bytes(cli) == 0
+    assert epoch_digest(cli.export(source, spec, "--cache-size", "1G")) == expected
+    assert warm(cli, source, spec=spec)["decoded"] == 0
+    cli.run("cache", "prune")
+    assert warm(cli, source, spec=spec)["cached"] == 8
+    root = cli.mount(source, spec)
+    assert epoch_digest(root) == expected
+    assert stats(root)["records_decoded"] == 0
+
+
 def test_eight_trials_decode_each_record_once(cli: Cli, pictures: Path) -> None:
     root = cli.mount(pictures, SPEC, "--threads", 4)
     with ThreadPoolExecutor(8) as trials:
