@@ -1,0 +1,221 @@
+#!/usr/bin/env bats
+# Mounting and unmounting.
+load ../support/helpers
+
+setup() {
+    enter_scratch
+    write_shard data/a.tfrecord 20
+    echo '{version: 1, batch_size: 8, tensors: {id: {}}}' >data/feedfs.yaml
+    mkdir mnt
+}
+
+FIRST=all/epoch-0/00000000.safetensors
+
+is_mounted() {
+    grep -qF " $PWD/$1 " /proc/self/mounts
+}
+
+daemon_of() {
+    py 'import os; print(os.getxattr(sys.argv[1], "user.feedfs.daemon").split()[0].decode())' "$1"
+}
+
+has_ended() {
+    [[ ! -e /proc/$1 || $(cat "/proc/$1/stat" 2>&1) == *") Z "* ]]
+}
+
+# in_front FLAG...: `mount -f` as a job, whose process id is then in $job.
+in_front() {
+    "$FEEDFS" mount -f data mnt "$@" 3>&- &
+    job=$!
+    eventually test -e mnt/spec.yaml
+}
+
+needs_root() {
+    ((EUID == 0)) || skip "it needs root"
+}
+
+@test "mount returns when batches can be read, and unmount when the daemon has gone" {
+    run -0 feedfs mount data mnt
+    [[ -z $output ]]
+    [[ $(batch_header mnt/$FIRST | jq -r .__metadata__.rows) == 8 ]]
+    grep -F "$PWD/data $PWD/mnt fuse.feedfs ro," /proc/self/mounts
+    daemon=$(daemon_of mnt)
+    run -0 feedfs unmount mnt/
+    [[ -z $output ]]
+    has_ended "$daemon"
+    run ! is_mounted mnt
+}
+
+@test "the daemon keeps nothing of its caller's" {
+    feedfs mount data mnt --spec <(cat data/feedfs.yaml) --cache-dir relative 7>held </dev/zero 2>&1 | cat
+    daemon=$(daemon_of mnt)
+    [[ $(readlink "/proc/$daemon/cwd") == / ]]
+    [[ $(readlink "/proc/$daemon/fd/"[012] | sort -u) == /dev/null ]]
+    [[ $(readlink "/proc/$daemon/fd/"*) != *held* ]]
+    [[ $(cut -d' ' -f6 "/proc/$daemon/stat") == "$daemon" ]]
+    cmp mnt/all/epoch-{0,0/rank-0-of-1}/00000002.safetensors
+}
+
+@test "it mounts with its standard streams closed" {
+    feedfs mount data mnt <&- >&- 2>&-
+    [[ -s mnt/$FIRST ]]
+}
+
+@test "a failure in the daemon gives its message and status, and no mount" {
+    echo '{version: 1, tensors: {id: {dtpye: int32}}}' >wrong.yaml
+    run -2 feedfs mount data mnt --spec wrong.yaml
+    output_has wrong.yaml dtype
+    truncate -s -3 data/a.tfrecord
+    run -1 feedfs mount data mnt
+    output_has a.tfrecord
+    run ! is_mounted mnt
+}
+
+@test "-f stays in front until unmounted or signalled" {
+    in_front
+    feedfs unmount mnt
+    wait "$job"
+    in_front
+    exec 8<mnt/$FIRST 9<mnt/stats.json
+    kill "$job"
+    wait "$job"
+    exec 8<&- 9<&-
+    run ! is_mounted mnt
+}
+
+@test "a mount point that cannot be used gets advice" {
+    run -1 feedfs mount data no/where
+    output_has "no/where does not exist" mkdir
+    touch file
+    run -1 feedfs mount data file
+    output_has "not a folder"
+    mkdir data/inner
+    ln -s data/inner link
+    run -2 feedfs mount data link
+    output_has "inside SOURCE"
+    run -2 feedfs mount data .
+    output_has "would hide SOURCE"
+    run -2 feedfs mount data mnt --cache-dir mnt/cache
+    output_has "would hide the cache"
+    feedfs mount data mnt
+    run -1 feedfs mount data mnt
+    output_has busy "feedfs unmount"
+}
+
+@test "a missing /dev/fuse gets advice" {
+    unshare --mount true || skip "it needs a mount namespace"
+    run -1 unshare --mount sh -c 'mount -t tmpfs none /dev && "$FEEDFS" mount data mnt'
+    output_has "/dev/fuse is missing" "--device /dev/fuse" "feedfs export"
+}
+
+@test "a dead mount is recognized and cleared" {
+    in_front
+    cat mnt/$FIRST >before
+    kill -KILL "$job"
+    wait "$job" || true
+    for command in "mount data mnt" "stats mnt" "show mnt/$FIRST"; do
+        # shellcheck disable=SC2086
+        run -1 feedfs $command
+        output_has "the mount is dead" "feedfs unmount"
+    done
+    feedfs unmount mnt/
+    feedfs mount data mnt
+    cmp before mnt/$FIRST
+}
+
+@test "a mount in use is left alone, unless --lazy lets its readers finish" {
+    feedfs mount data mnt
+    daemon=$(daemon_of mnt)
+    cat mnt/$FIRST >before
+    exec 8<mnt/$FIRST
+    run -1 feedfs unmount mnt
+    output_has busy --lazy
+    feedfs unmount mnt --lazy
+    run ! is_mounted mnt
+    cmp before - <&8
+    exec 8<&-
+    eventually has_ended "$daemon"
+}
+
+@test "unmount refuses what is not a feedfs mount" {
+    run -1 feedfs unmount mnt
+    output_has "not mounted"
+    run -1 feedfs unmount nowhere
+    unshare --mount true || skip "it needs a mount namespace"
+    run -0 unshare --mount sh -c 'mount -t tmpfs none mnt && ! "$FEEDFS" unmount mnt && mountpoint mnt'
+    output_has "not a feedfs mount"
+}
+
+@test "paths may hold spaces, commas and backslashes" {
+    mv data 'my, \data'
+    mkdir 'a, \b'
+    feedfs mount 'my, \data' 'a, \b'
+    [[ -s 'a, \b'/$FIRST ]]
+    feedfs unmount 'a, \b'
+    [[ ! -e 'a, \b'/all ]]
+}
+
+@test "-o takes FUSE's options and our own" {
+    feedfs mount data mnt -o batch_size=5,noexec,no-cache -o 'cache-dir=a\,b' -odelivery=copy
+    [[ $(jq .batches mnt/all/info.json) == 4 && -d a,b ]]
+    [[ $(jq -c '[.cache.enabled, .delivery]' mnt/stats.json) == '[false,"copy"]' ]]
+    grep -F "$PWD/mnt " /proc/self/mounts | grep noexec
+    mkdir other
+    run -2 feedfs mount data other -o zebra
+    output_has zebra
+    run -2 feedfs mount data other -o seed=x
+    run -2 feedfs mount data other --delivery fast
+}
+
+@test "mount.fuse3 mounts a line of fstab" {
+    needs_root
+    echo "$PWD/data $PWD/mnt fuse.feedfs defaults,nofail,batch-size=5,cache-dir=$PWD/cache" >fstab
+    # mount would run the helper with a PATH of its own.
+    read -r source point type options <fstab
+    mount.fuse3 "$source" "$point" -t "$type" -o "rw,$options" 3>&-
+    [[ $(jq .batches mnt/all/info.json) == 4 ]]
+    grep -F "$PWD/mnt fuse.feedfs ro," /proc/self/mounts
+}
+
+@test "it serves a descriptor that was mounted for it, with every capability dropped" {
+    needs_root
+    feedfs export data plain
+    exec 8<>/dev/fuse
+    mount -i -t fuse -o fd=8,rootmode=40000,user_id=0,group_id=0 helper mnt
+    setpriv --bounding-set=-all --inh-caps=-all --securebits=+noroot --no-new-privs \
+        "$FEEDFS" mount data /dev/fd/8 3>&-
+    exec 8<&-
+    daemon=$(daemon_of mnt)
+    [[ $(grep ^Cap "/proc/$daemon/status" | cut -f2 | sort -u) == 0000000000000000 ]]
+    for epoch in $(seq 0 30); do
+        diff -r plain/all/epoch-0 mnt/all/epoch-0
+        cat "mnt/all/epoch-$epoch/"* >/dev/null
+    done
+    jq -e '.delivery == "copy" and .slot_reuses > 0' mnt/stats.json
+    run ! bash -c "echo x >>mnt/$FIRST"
+    output_has "Read-only"
+    feedfs unmount mnt
+    has_ended "$daemon"
+}
+
+@test "a descriptor that is not open is refused" {
+    run -2 feedfs mount data /dev/fd/77
+    output_has "not an open descriptor"
+}
+
+@test "an idle mount never wakes" {
+    feedfs mount data mnt
+    cat mnt/all/epoch-0/* >/dev/null
+    daemon=$(daemon_of mnt)
+    switches() {
+        cat "/proc/$daemon/task/"*/status | awk '/ctxt_switches/ {sum += $2} END {print sum}'
+    }
+    is_still() {
+        local before
+        before=$(switches)
+        sleep 1.2
+        [[ $(switches) == "$before" ]]
+    }
+    ! grep -q libtsan "/proc/$daemon/maps" || skip "ThreadSanitizer has a thread that ticks"
+    is_still || is_still || is_still
+}
