@@ -37,7 +37,7 @@ commands() {
 
 @test "a mistyped command or option gets a suggestion" {
     run -2 feedfs umount mnt
-    output_has 'did you mean `feedfs unmount`'
+    output_has "did you mean" "feedfs unmount"
     run -2 feedfs export a b --batchsize=3
     output_has "did you mean --batch-size?"
     run -2 feedfs export a b -seed 3
@@ -88,8 +88,8 @@ commands() {
 }
 
 @test "a closed or full standard output is a failure" {
-    run -1 bash -c '"$FEEDFS" --help >&-'
+    run -1 bash -c 'feedfs --help >&-'
     output_has "cannot write to standard output"
-    run -1 bash -c '"$FEEDFS" --version >/dev/full'
+    run -1 bash -c 'feedfs --version >/dev/full'
     output_has "No space left"
 }

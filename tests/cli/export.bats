@@ -61,7 +61,7 @@ END
     unshare --mount true || skip "it needs a mount namespace"
     mkdir small
     run -0 unshare --mount sh -c 'mount -t tmpfs -o size=8k none small
-        ! "$FEEDFS" export data small --view train && ls -A small/train/epoch-0'
+        ! feedfs export data small --view train && ls -A small/train/epoch-0'
     output_has "No space left" 00000001.safetensors
     [[ ${lines[1]} == 00000000.safetensors && ${#lines[@]} == 2 ]]
 }

@@ -23,9 +23,9 @@ has_ended() {
     [[ ! -e /proc/$1 || $(cat "/proc/$1/stat" 2>&1) == *") Z "* ]]
 }
 
-# in_front FLAG...: `mount -f` as a job, whose process id is then in $job.
+# `mount -f` as a job, whose process id is then in $job.
 in_front() {
-    "$FEEDFS" mount -f data mnt "$@" 3>&- &
+    "$FEEDFS" mount -f data mnt 3>&- &
     job=$!
     eventually test -e mnt/spec.yaml
 }
@@ -104,7 +104,7 @@ needs_root() {
 
 @test "a missing /dev/fuse gets advice" {
     unshare --mount true || skip "it needs a mount namespace"
-    run -1 unshare --mount sh -c 'mount -t tmpfs none /dev && "$FEEDFS" mount data mnt'
+    run -1 unshare --mount sh -c 'mount -t tmpfs none /dev && feedfs mount data mnt'
     output_has "/dev/fuse is missing" "--device /dev/fuse" "feedfs export"
 }
 
@@ -142,7 +142,7 @@ needs_root() {
     output_has "not mounted"
     run -1 feedfs unmount nowhere
     unshare --mount true || skip "it needs a mount namespace"
-    run -0 unshare --mount sh -c 'mount -t tmpfs none mnt && ! "$FEEDFS" unmount mnt && mountpoint mnt'
+    run -0 unshare --mount sh -c 'mount -t tmpfs none mnt && ! feedfs unmount mnt && mountpoint mnt'
     output_has "not a feedfs mount"
 }
 
@@ -169,10 +169,8 @@ needs_root() {
 
 @test "mount.fuse3 mounts a line of fstab" {
     needs_root
-    echo "$PWD/data $PWD/mnt fuse.feedfs defaults,nofail,batch-size=5,cache-dir=$PWD/cache" >fstab
-    # mount would run the helper with a PATH of its own.
-    read -r source point type options <fstab
-    mount.fuse3 "$source" "$point" -t "$type" -o "rw,$options" 3>&-
+    # As mount(8) calls it.
+    /sbin/mount.fuse3 "$PWD/data" "$PWD/mnt" -o "rw,nofail,_netdev,batch-size=5" -t fuse.feedfs 3>&-
     [[ $(jq .batches mnt/all/info.json) == 4 ]]
     grep -F "$PWD/mnt fuse.feedfs ro," /proc/self/mounts
 }

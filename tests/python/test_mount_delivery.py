@@ -152,7 +152,9 @@ def test_every_way_of_reading_agrees(
 @ROUTES
 def test_a_mapping_outlives_close_and_thousands_of_reuses(cli: Cli, data: Path, route: str) -> None:
     root = cli.mount(data, SPEC, "--delivery", route, "--batch-size", 2)
-    paths = [root / view / f"epoch-0/{step:08}.safetensors" for view in ("fixed", "variable") for step in (0, 9)]
+    paths = [
+        root / view / f"epoch-0/{step:08}.safetensors" for view in ("fixed", "variable") for step in (0, 9)
+    ]
     truths = [path.read_bytes() for path in paths]
     with contextlib.ExitStack() as stack:
         # Nothing is touched yet, so that the copy route must fetch the pages after the reuses.
@@ -173,7 +175,9 @@ def test_held_batches_block_no_open_and_are_given_back(cli: Cli, data: Path, rou
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(map_and_close(path)) for path in paths]
         assert sum(map(len, held)) > 3 * stats(root)["memory"]["budget"]
-        assert all(mapping[:] == path.read_bytes() for mapping, path in zip(held[::25], paths[::25], strict=True))
+        assert all(
+            mapping[:] == path.read_bytes() for mapping, path in zip(held[::25], paths[::25], strict=True)
+        )
     await_releases(root)
     for path in batch_files(root / "fixed/epoch-50"):
         path.read_bytes()

@@ -168,7 +168,9 @@ def test_long_rows_are_cut_on_a_terminal_and_a_closed_pipe_is_quiet(cli: Cli, so
     os.close(reader)
     for restore in (True, False):
         command = [str(PROGRAM), "show", str(batch), "x"]
-        ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, restore_signals=restore, check=False)
+        ended = subprocess.run(
+            command, stdout=writer, stderr=subprocess.PIPE, restore_signals=restore, check=False
+        )
         assert (ended.returncode, ended.stderr) == (-signal.SIGPIPE, b"")
     os.close(writer)
 
@@ -178,7 +180,12 @@ def test_damaged_files_get_an_error_that_names_them(cli: Cli, batch: Path, tmp_p
     start = 8 + struct.unpack_from("<Q", good)[0]
     header = json.loads(good[8:start])
     damaged = [b"", b"not a batch at all", good[:100], good[:-1], good + b"\0"]
-    for name, at in (("words.offsets", 8), ("words.offsets2", 0), ("tokens.offsets", 64), ("padded.lengths", 0)):
+    for name, at in (
+        ("words.offsets", 8),
+        ("words.offsets2", 0),
+        ("tokens.offsets", 64),
+        ("padded.lengths", 0),
+    ):
         at += start + header[name]["data_offsets"][0]
         damaged.append(good[:at] + b"\x7f" + good[at + 1 :])
     for data in damaged:
@@ -190,7 +197,11 @@ def test_damaged_files_get_an_error_that_names_them(cli: Cli, batch: Path, tmp_p
         changed = bytearray(good)
         changed[rng.randrange(len(good))] = rng.choice(b"0129\xff")
         copy.write_bytes(changed)
-        assert cli.run("show", copy, rng.choice(["words", "padded", "--json"]), status=None).returncode in (0, 1, 2)
+        assert cli.run("show", copy, rng.choice(["words", "padded", "--json"]), status=None).returncode in (
+            0,
+            1,
+            2,
+        )
 
 
 def test_origins_on_a_mount_only(cli: Cli, source: Path, tmp_path: Path) -> None:

@@ -13,9 +13,7 @@ static volatile sig_atomic_t child;
 
 static void pass_on(int number)
 {
-    int saved = errno;
     kill(child, number);
-    errno = saved;
 }
 
 static _Noreturn void stand_in(int ready_fd)

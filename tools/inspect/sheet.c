@@ -123,7 +123,7 @@ static void choose_levels(struct sheet *sheet, struct span rows)
     for (uint64_t row = rows.begin; row < rows.end; row++) {
         struct picture picture = find_picture(sheet, row);
         uint64_t pixels = min_u64(saturating_product(picture.height, picture.width), MAX_PICTURE_PIXELS);
-        for (uint64_t at = 0; at < pixels; at++) {
+        for (uint64_t at = 0; picture.width > 0 && at < pixels; at++) {
             for (unsigned channel = 0; channel < colors_of(&picture); channel++) {
                 double level = level_at(sheet, &picture, at / picture.width, at % picture.width, channel);
                 least = isfinite(level) && level < least ? level : least;
