@@ -1,9 +1,7 @@
 /* feedfs mount and feedfs unmount. */
 #include "fs/mount/mount.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
+#include "cache/store.h"
 #include "fs/mount/point.h"
 #include "tools/cli/daemon.h"
 #include "tools/cli/options.h"
@@ -66,14 +64,10 @@ static feedfs_status check_overlap(const struct invocation *call, const struct p
     if (path_is_within(plan->source, plan->point))
         return error_set(err, FEEDFS_ERR_USAGE, "mounting on %s would hide SOURCE; use an empty folder",
                          plan->point);
-    char cache[PATH_MAX], resolved[PATH_MAX];
-    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (call->engine.cache_dir)
-        snprintf(cache, sizeof cache, "%s", call->engine.cache_dir);
-    else if (base && base[0] == '/')
-        snprintf(cache, sizeof cache, "%s/feedfs", base);
-    else
-        snprintf(cache, sizeof cache, "%s/.cache/feedfs", home ? home : "");
+    char usual[PATH_MAX], resolved[PATH_MAX];
+    const char *cache = call->engine.cache_dir        ? call->engine.cache_dir
+                        : store_default_folder(usual) ? usual
+                                                      : "";
     if (path_resolve(cache, resolved, NULL) == FEEDFS_OK && path_is_within(resolved, plan->point))
         return error_set(
             err, FEEDFS_ERR_USAGE,

@@ -18,6 +18,8 @@ all: $(CLI)
 $(CLI): $(CLI_OBJECTS) $(CORE)
 	$(CC) $(ALL_LDFLAGS) -Wl,--gc-sections $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(CLI_LIBS) $(FUSE_LIBS) -o $@
 
+$(BUILD)/tests/unit/test_nodes: $(BUILD)/fs/mount/nodes.o
+
 $(call objects,$(wildcard fs/mount/*.c)): ALL_CFLAGS += $(FUSE_CFLAGS)
 $(call objects,$(wildcard fs/mount/*.c)): $(BUILD)/fuse-in-use
 
