@@ -46,13 +46,12 @@ struct waiter {
 struct delivery {
     struct mount *mount;
     _Atomic bool passthrough, settled;
-    _Atomic uint64_t opens, copied_opens, copy_ns;
+    _Atomic uint64_t opens, copied_opens, copy_ns, waiter_count, file_count;
 
     pthread_mutex_t lock;
     pthread_cond_t waiter_left;
     LIST_HEAD(, waiter) waiters;
     void *files; /* a search tree, by node */
-    uint64_t file_count;
 };
 
 struct delivery *delivery_new(struct mount *mount)
@@ -205,6 +204,7 @@ static void retire(struct waiter *waiter)
     struct delivery *delivery = waiter->delivery;
     pthread_mutex_lock(&delivery->lock);
     LIST_REMOVE(waiter, link);
+    delivery->waiter_count--;
     pthread_cond_signal(&delivery->waiter_left);
     pthread_mutex_unlock(&delivery->lock);
     let_go(waiter);
@@ -271,6 +271,7 @@ void delivery_open(struct delivery *delivery, fuse_req_t req, fuse_ino_t node, s
     };
     pthread_mutex_lock(&delivery->lock);
     LIST_INSERT_HEAD(&delivery->waiters, waiter, link);
+    delivery->waiter_count++;
     pthread_mutex_unlock(&delivery->lock);
 
     fuse_req_interrupt_func(req, on_interrupt, waiter);
@@ -317,15 +318,12 @@ void delivery_release(struct delivery *delivery, fuse_req_t req, const struct fu
 void delivery_describe(struct delivery *delivery, struct text *out)
 {
     settle(delivery);
-    pthread_mutex_lock(&delivery->lock);
-    uint64_t file_count = delivery->file_count;
-    pthread_mutex_unlock(&delivery->lock);
-    text_printf(out,
-                ",\n  \"delivery\": \"%s\",\n  \"opens\": %" PRIu64 ",\n  \"copied_opens\": %" PRIu64
-                ",\n  \"open_batches\": %" PRIu64,
-                delivery->passthrough ? "passthrough" : "copy", delivery->opens, delivery->copied_opens,
-                file_count);
-    text_printf(out, ",\n  \"copy_seconds\": %.6f", (double)delivery->copy_ns / 1e9);
+    text_printf(out, ",\n  \"delivery\": \"%s\"", delivery->passthrough ? "passthrough" : "copy");
+    text_printf(out, ",\n  \"opens\": %" PRIu64, delivery->opens);
+    text_printf(out, ",\n  \"copied_opens\": %" PRIu64, delivery->copied_opens);
+    text_printf(out, ",\n  \"copy_seconds\": %.9f", (double)delivery->copy_ns / 1e9);
+    text_printf(out, ",\n  \"waiting_opens\": %" PRIu64, delivery->waiter_count);
+    text_printf(out, ",\n  \"open_batches\": %" PRIu64, delivery->file_count);
 }
 
 void delivery_free(struct delivery *delivery)

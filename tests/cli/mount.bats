@@ -196,6 +196,22 @@ needs_root() {
     has_ended "$daemon"
 }
 
+@test "a user without privilege unmounts through fusermount3" {
+    needs_root
+    as_nobody() {
+        setpriv --reuid=65534 --regid=65534 --clear-groups "$@" 3>&-
+    }
+    as_nobody test -x "$FEEDFS" -a -r "$PWD/data/a.tfrecord" || skip "the test's files are private"
+    exec 8<>/dev/fuse
+    mount -i -t fuse.feedfs -o fd=8,rootmode=40000,user_id=65534,group_id=65534 helper mnt
+    as_nobody "$FEEDFS" mount data /dev/fd/8
+    exec 8<&-
+    run -1 as_nobody sh -c 'exec 8<mnt/all/info.json && feedfs unmount mnt'
+    output_has "is busy" --lazy
+    as_nobody "$FEEDFS" unmount mnt
+    run ! is_mounted mnt
+}
+
 @test "a descriptor that is not open is refused" {
     run -2 feedfs mount data /dev/fd/77
     output_has "not an open descriptor"
