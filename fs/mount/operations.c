@@ -56,6 +56,8 @@ static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     if (status == FEEDFS_OK)
         status = describe(mount, place, &entry.attr, &err);
     if (status != FEEDFS_OK) {
+        if (status != FEEDFS_ERR_RANGE)
+            engine_log_error(mount->engine, name, &err);
         fuse_reply_err(req, status_errno(status));
         return;
     }

@@ -185,10 +185,8 @@ needs_root() {
     exec 8<&-
     daemon=$(daemon_of mnt)
     [[ $(grep ^Cap "/proc/$daemon/status" | cut -f2 | sort -u) == 0000000000000000 ]]
-    for epoch in $(seq 0 30); do
-        diff -r plain/all/epoch-0 mnt/all/epoch-0
-        cat "mnt/all/epoch-$epoch/"* >/dev/null
-    done
+    cat mnt/all/epoch-{1..30}/* >/dev/null
+    diff -r plain/all mnt/all
     jq -e '.delivery == "copy" and .slot_reuses > 0' mnt/stats.json
     run ! bash -c "echo x >>mnt/$FIRST"
     output_has "Read-only"
@@ -201,6 +199,7 @@ needs_root() {
     as_nobody() {
         setpriv --reuid=65534 --regid=65534 --clear-groups "$@" 3>&-
     }
+    chmod go+x "$BATS_RUN_TMPDIR"
     as_nobody test -x "$FEEDFS" -a -r "$PWD/data/a.tfrecord" || skip "the test's files are private"
     exec 8<>/dev/fuse
     mount -i -t fuse.feedfs -o fd=8,rootmode=40000,user_id=65534,group_id=65534 helper mnt

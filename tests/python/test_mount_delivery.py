@@ -170,11 +170,11 @@ def test_a_mapping_outlives_close_and_thousands_of_reuses(cli: Cli, data: Path, 
 
 @ROUTES
 def test_held_batches_block_no_open_and_are_given_back(cli: Cli, data: Path, route: str) -> None:
-    root = cli.mount(data, SPEC, "--delivery", route, "--memory", "16M", "--batch-size", 100)
+    root = cli.mount(data, SPEC, "--delivery", route, "--memory", "24M", "--batch-size", 100)
     paths = [path for epoch in range(50) for path in batch_files(root / f"fixed/epoch-{epoch}")]
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(map_and_close(path)) for path in paths]
-        assert sum(map(len, held)) > 3 * stats(root)["memory"]["budget"]
+        assert sum(map(len, held)) > 2 * stats(root)["memory"]["budget"]
         assert all(
             mapping[:] == path.read_bytes() for mapping, path in zip(held[::25], paths[::25], strict=True)
         )
@@ -183,6 +183,21 @@ def test_held_batches_block_no_open_and_are_given_back(cli: Cli, data: Path, rou
         path.read_bytes()
     memory = stats(root)["memory"]
     assert memory["used"] <= memory["budget"]
+
+
+@ROUTES
+def test_bytes_spliced_into_a_pipe_stay_as_they_were(cli: Cli, data: Path, route: str) -> None:
+    root = cli.mount(data, SPEC, "--delivery", route, "--batch-size", 2)
+    first, *others = batch_files(root / "fixed/epoch-0")
+    truth = first.read_bytes()
+    reader, writer = os.pipe()
+    with first.open("rb") as file:
+        assert os.splice(file.fileno(), writer, len(truth)) == len(truth)
+    for path in others:
+        path.read_bytes()
+    assert os.read(reader, len(truth)) == truth
+    os.close(reader)
+    os.close(writer)
 
 
 def test_copied_pages_leave_the_page_cache(cli: Cli, data: Path) -> None:

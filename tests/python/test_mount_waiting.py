@@ -105,11 +105,12 @@ def test_waiting_opens_hold_up_nothing_else(root: Path, slow: SlowSource) -> Non
     assert rows == {number: [number] for number in range(300)}
 
 
-def test_stopping_the_daemon_fails_waiting_opens(root: Path, slow: SlowSource) -> None:
+def test_stopping_the_daemon_fails_waiting_opens(cli: Cli, root: Path, slow: SlowSource) -> None:
     daemon = os.pidfd_open(int(os.getxattr(root, "user.feedfs.daemon").split()[0]))
     with slow.paused():
         reader = subprocess.Popen(["cat", batch_path(root, 7)], stderr=subprocess.DEVNULL)
         eventually(lambda: waiting_opens(root) == 1)
+        assert "no batch has come" in cli.run("stats", root).stdout
         signal.pidfd_send_signal(daemon, signal.SIGTERM)
         assert reader.wait(20) == 1
     os.close(daemon)

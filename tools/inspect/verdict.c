@@ -109,7 +109,12 @@ struct verdict verdict_reach(const struct activity *activity, const json_t *now)
     struct verdict verdict = {.bound = "input"};
     /* One thread that is always at work is no idle pool, however many others there are. */
     double busy_threads = activity->busy_share * stats_number(now, NULL, "threads");
-    if (activity->batches == 0 && activity->waiting_share == 0) {
+    bool is_still = activity->batches == 0 && activity->waiting_share == 0;
+    if (is_still && stats_number(now, NULL, "waiting_opens") > 0) {
+        snprintf(verdict.text, sizeof verdict.text,
+                 "input-bound: readers are waiting, and no batch has come");
+        verdict.advice = "check that SOURCE can be read";
+    } else if (is_still) {
         verdict.bound = "idle";
         snprintf(verdict.text, sizeof verdict.text, "idle: no batch was read");
     } else if (activity->waiting_share < HARMLESS_WAITING) {

@@ -35,7 +35,7 @@ struct activity activity_between(const json_t *before, const json_t *now);
 
 struct verdict {
     const char *bound; /* "idle", "reader" or "input" */
-    const char *stage; /* under "input": one of work_names, or "prefetch"; else NULL */
+    const char *stage; /* under "input": one of work_names, "prefetch", or NULL if unknown */
     char text[160];
     const char *advice; /* NULL if nothing in feedfs would help */
 };

@@ -16,7 +16,7 @@ endif
 all: $(CLI)
 
 $(CLI): $(CLI_OBJECTS) $(CORE)
-	$(CC) $(ALL_LDFLAGS) -Wl,--gc-sections $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(CLI_LIBS) $(FUSE_LIBS) -o $@
+	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(CLI_LIBS) $(FUSE_LIBS) -o $@
 
 $(BUILD)/tests/unit/test_nodes: $(BUILD)/fs/mount/nodes.o
 
