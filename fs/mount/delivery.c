@@ -184,8 +184,10 @@ static void reply_opened(struct delivery *delivery, fuse_req_t req, struct open_
     struct fuse_file_info info = {.fh = (uintptr_t)file, .keep_cache = !file->backing};
 #ifdef FUSE_CAP_PASSTHROUGH
     info.backing_id = file->backing;
-    /* A read() passed through would run on to the end of a larger slot. This way only mappings pass. */
-    info.direct_io = file->backing && batch_slot(file->batch).capacity != batch_bytes(file->batch).size;
+    /* Only mappings pass through. A read would run on to the end of a larger slot, and splice and sendfile
+     * would leave the slot's own pages in a pipe or socket, where no lease sees them and a reuse changes
+     * them. */
+    info.direct_io = file->backing != 0;
 #endif
     delivery->opens++;
     delivery->copied_opens += !file->backing;

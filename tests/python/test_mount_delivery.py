@@ -122,8 +122,8 @@ def test_passthrough_is_used_where_it_can_be(cli: Cli, data: Path) -> None:
     possible = "libfuse3.so.3" not in libraries and kernel >= (6, 9) and is_true_root
     for route, passes in (("auto", possible), ("copy", False)):
         root = cli.mount(data, SPEC, "--delivery", route)
-        (root / "fixed/epoch-0/00000000.safetensors").read_bytes()
-        bytes(map_and_close(root / "variable/epoch-0/00000000.safetensors"))
+        for view in ("fixed", "variable"):
+            bytes(map_and_close(root / view / "epoch-0/00000000.safetensors"))
         counters = stats(root)
         assert counters["delivery"] == ("passthrough" if passes else "copy")
         assert (counters["copied_opens"], counters["copy_seconds"] > 0) == (0 if passes else 2, not passes)
