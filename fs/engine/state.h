@@ -54,7 +54,7 @@ struct worker {
 
 struct engine_counts {
     uint64_t batches_built, batches_served, records_served, bytes_served, errors;
-    uint64_t wait_ns, stalled_ns, stalled_until, active_ns, active_until;
+    uint64_t wait_ns, stalled_ns, stalled_until, active_ns, pauses, active_until;
     struct decoder_counts work;
 };
 

@@ -13,6 +13,8 @@ void stats_count_request(struct engine *engine, uint64_t now_ns)
         return;
     if (counts->active_until && now_ns - counts->active_until <= PAUSE_NS)
         counts->active_ns += now_ns - counts->active_until;
+    else if (counts->active_until)
+        counts->pauses++;
     counts->active_until = now_ns;
 }
 
@@ -108,6 +110,7 @@ void engine_describe_stats(struct engine *engine, struct text *out)
     put_count(out, "cache_misses", counts.work.misses);
     put_count(out, "cache_faults", samples.faults);
     put_count(out, "errors", counts.errors);
+    put_count(out, "pauses", counts.pauses);
     put_count(out, "slots", slots.slots);
     put_count(out, "slots_made", slots.made);
     put_count(out, "slot_reuses", slots.reuses);

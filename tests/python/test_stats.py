@@ -91,6 +91,14 @@ def test_advice_for_saved_counters(cli: Cli, source: Path, counters: Any, stage:
     assert advice in verdict["advice"]
 
 
+def test_steps_longer_than_a_pause_are_a_slow_reader(cli: Cli, source: Path) -> None:
+    waits = {"active_seconds": 0.5, "stalled_seconds": 0.5, "stage_seconds": {"decode": 9}, "threads": 2}
+    pace = {"uptime_seconds": 80, "pauses": 9, "batches_served": 10, "records_served": 160}
+    (source / "stats.json").write_text(json.dumps(waits | pace))
+    found = report(cli, source)
+    assert (found["verdict"]["bound"], found["records_per_second"]) == ("reader", 2)
+
+
 def test_watch_looks_at_the_present_and_ends_with_the_mount(cli: Cli, source: Path) -> None:
     root = cli.mount(write_ids(source, 100), SPEC)
     read_all(root)

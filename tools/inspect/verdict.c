@@ -5,6 +5,7 @@
 
 #define HARMLESS_WAITING 0.1
 #define IDLE_WORKERS 0.25
+#define BATCHES_PER_STEP 32 /* at most, over the ranks on one machine */
 
 const char *const work_names[WORK_COUNT] = {"read",      "inflate", "parse",  "decode",
                                             "transform", "cache",   "deliver"};
@@ -40,6 +41,10 @@ struct activity activity_between(const json_t *before, const json_t *now)
         .cache_misses = growth(before, now, NULL, "cache_misses"),
         .errors = growth(before, now, NULL, "errors"),
     };
+    /* Where each step takes longer than a pause, the active time would hold nothing but the waits. */
+    double pauses = growth(before, now, NULL, "pauses");
+    if (pauses * BATCHES_PER_STEP >= activity.batches && activity.seconds < pauses)
+        activity.seconds = growth(before, now, NULL, "uptime_seconds");
     /* On the copy route a reader also waits after its open, while the bytes are copied. */
     double copying = growth(before, now, NULL, "copy_seconds"), total = 0;
     activity.work_seconds[WORK_DELIVER] = copying;
