@@ -179,8 +179,9 @@ def test_held_batches_block_no_open_and_are_given_back(cli: Cli, data: Path, rou
             mapping[:] == path.read_bytes() for mapping, path in zip(held[::25], paths[::25], strict=True)
         )
     await_releases(root)
-    for path in batch_files(root / "fixed/epoch-50"):
-        path.read_bytes()
+    # Spare slots go after a while of not being needed.
+    for path in paths:
+        os.close(os.open(path, os.O_RDONLY))
     memory = stats(root)["memory"]
     assert memory["used"] <= memory["budget"]
 
