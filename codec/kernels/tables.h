@@ -4,9 +4,9 @@
 
 #include "codec/kernels/kernels.h"
 
-/* For a loop that is written once and compiled for each constant dtype. Without optimization the branches of
- * the other dtypes would stay in every copy, and compiling would take minutes. */
-#ifdef __OPTIMIZE__
+/* For a loop that is written once and compiled for each constant dtype. Unoptimized or
+ * instrumented, so many copies would take up to minutes to compile. */
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define SPECIALIZED static inline __attribute__((always_inline))
 #else
 #define SPECIALIZED static inline
