@@ -15,6 +15,7 @@
 
 #define MOST_SPARE 256
 #define LONGEST_SPARE 4096 /* reuses of other slots, after which one is not needed or is being hoarded */
+#define LONGEST_SPARE_OVER_LIMIT 64
 
 static int reopen(int fd)
 {
@@ -142,7 +143,8 @@ static void drop_oldest(struct slot_pool *pool, uint64_t wanted, uint64_t limit,
         struct slot *oldest = LINK_OWNER(pool->spare.next, struct slot, link);
         bool crowded =
             pool->spare_count > pool->most_spare || (wanted && pool->counts.bytes + wanted > limit);
-        if (!crowded && pool->counts.reuses - oldest->spare_since <= LONGEST_SPARE)
+        uint64_t patience = pool->counts.bytes > limit ? LONGEST_SPARE_OVER_LIMIT : LONGEST_SPARE;
+        if (!crowded && pool->counts.reuses - oldest->spare_since <= patience)
             return;
         drop(pool, oldest, dropped);
     }
