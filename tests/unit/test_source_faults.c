@@ -69,14 +69,14 @@ static void any_flipped_bit_of_an_index_is_harmless(void **state)
     }
 }
 
-enum harm { DELETE, EMPTY, HALVE, FLIP, WIPE_STORE, HARMS };
+enum harm { DELETE, EMPTY, HALVE, FLIP_FRAMING, FLIP_PAYLOAD, WIPE_STORE, HARMS };
 
 static void do_harm(const struct rig *rig, const struct lazy_file *file, enum harm harm)
 {
     if (harm == DELETE)
         assert_int_equal(unlink(file->path), 0);
-    else if (harm == FLIP)
-        flip_bit(file->path, file->size / 2);
+    else if (harm == FLIP_FRAMING || harm == FLIP_PAYLOAD)
+        flip_bit(file->path, record_size(0, USUAL) + FRAME_BYTES + (harm == FLIP_PAYLOAD ? 50 : 0));
     else if (harm == WIPE_STORE)
         remove_tree(rig->cache);
     else
