@@ -1,6 +1,7 @@
 /* Warns of shards that seem to be there twice, or to be missing. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "codec/spec/scalar.h"
 #include "fs/infer/inference.h"
@@ -90,7 +91,9 @@ static void check_numbering(struct inference *inference)
 
 feedfs_status inference_audit(struct inference *inference, feedfs_error *err)
 {
-    check_numbering(inference);
+    struct stat info;
+    if (stat(inference->options->path, &info) == 0 && S_ISDIR(info.st_mode))
+        check_numbering(inference);
     for (const struct group *group = inference->groups; group; group = group->next)
         check_claimed_records(inference, group);
     return warn_of_copies(inference, err);

@@ -98,6 +98,18 @@ static bool write_spec(struct text *yaml, struct slice feature, bool in_lists, c
     return !yaml->failed;
 }
 
+/* The engine's message speaks of a spec and a tensor that the user never saw. */
+static void drop_spec_talk(feedfs_error *err)
+{
+    char *cause = strstr(err->message, "no record has");
+    if (!cause)
+        return;
+    char *advice = strstr(cause, "; `optional");
+    if (advice)
+        *advice = '\0';
+    memmove(err->message, cause, strlen(cause) + 1);
+}
+
 static feedfs_status take_from(struct census *census, bool in_lists, const struct spec_view *view,
                                const struct engine_options *options, feedfs_error *err)
 {
@@ -121,7 +133,9 @@ feedfs_status census_take(struct string_map *counts, struct slice feature, const
         return status;
     feedfs_error second;
     status = take_from(&census, true, view, options, &second);
-    if (status != FEEDFS_OK && status != FEEDFS_ERR_SPEC && err)
+    if (status == FEEDFS_ERR_SPEC && err)
+        drop_spec_talk(err);
+    else if (status != FEEDFS_OK && err)
         *err = second;
     return status;
 }

@@ -36,8 +36,20 @@ static bool continues_character(char byte)
     return (byte & 0xc0) == 0x80;
 }
 
-/* START*END, from what all the names share, without the digits of their numbers. */
-static void write_pattern(struct text *pattern, struct shard_list run, bool with_end)
+static bool all_hold(struct shard_list run, const char *part, size_t size)
+{
+    for (size_t i = 0; i < run.count; i++) {
+        if (!memmem(run.shards[i]->name, strlen(run.shards[i]->name), part, size))
+            return false;
+    }
+    return true;
+}
+
+enum pattern_form { BY_START, BY_START_AND_END, BY_SPLIT_NAME, PATTERN_FORMS };
+
+/* START*END or START*SPLIT*, from what all the names share, without the digits of their numbers. */
+static void write_pattern(struct text *pattern, struct shard_list run, enum pattern_form form,
+                          const struct text *split)
 {
     const char *first = run.shards[0]->name;
     size_t size = strlen(first), start = size, end = size - path_folder_size(first);
@@ -52,34 +64,47 @@ static void write_pattern(struct text *pattern, struct shard_list run, bool with
             same++;
         end = same;
     }
-    end = with_end ? min_u64(end, size - start) : 0;
-    while (run.count > 1 && start > 0 &&
-           (strchr("0123456789", first[start - 1]) || continues_character(first[start])))
+    end = form == BY_START_AND_END ? min_u64(end, size - start) : 0;
+    while (start > 0 && (strchr("0123456789", first[start - 1]) || continues_character(first[start])))
         start--;
     while (end > 0 && (strchr("0123456789", first[size - end]) || continues_character(first[size - end])))
         end--;
     add_literal(pattern, first, start);
-    for (const char *at = first + start; at; at = strchr(at + 1, '/'))
-        text_add(pattern, run.count == 1 ? "" : at == first + start ? "*" : "/*");
+    text_add(pattern, "*");
+    for (const char *slash = strchr(first + start, '/'), *next; slash; slash = next) {
+        next = strchr(slash + 1, '/');
+        if (next && all_hold(run, slash, next - slash + 1))
+            add_literal(pattern, slash, next - slash);
+        else
+            text_add(pattern, "/*");
+    }
     add_literal(pattern, first + size - end, end);
+    if (form == BY_SPLIT_NAME && split->size > 0) {
+        add_literal(pattern, split->data, split->size);
+        text_add(pattern, "*");
+    }
+}
+
+static void add_file(struct group *group, struct slice pattern)
+{
+    text_add(&group->files, group->file_count++ ? "\n" : "");
+    scalar_print_text(&group->files, pattern);
 }
 
 /* Adds the pattern to the group's files if it names the run and nothing else. */
 static feedfs_status try_pattern(struct inference *inference, struct group *group, struct shard_list run,
-                                 bool with_end, bool *taken, feedfs_error *err)
+                                 enum pattern_form form, bool *taken, feedfs_error *err)
 {
     struct text pattern = {0};
     struct shard_list found = {0};
     feedfs_error cause = {.status = FEEDFS_ERR_NOMEM, .message = "out of memory"};
-    write_pattern(&pattern, run, with_end);
+    write_pattern(&pattern, run, form, &group->split.name);
     const char *string = pattern.data;
     feedfs_status status =
         pattern.failed ? FEEDFS_ERR_NOMEM : source_select(inference->source, &string, 1, &found, &cause);
     *taken = status == FEEDFS_OK && same_shards(found, run);
-    if (*taken) {
-        text_add(&group->files, group->file_count++ ? "\n" : "");
-        scalar_print_text(&group->files, text_slice(&pattern));
-    }
+    if (*taken)
+        add_file(group, text_slice(&pattern));
     if (status == FEEDFS_OK)
         free((void *)found.shards);
     text_free(&pattern);
@@ -100,15 +125,13 @@ static bool are_close(const char *a, const char *b, enum closeness closeness)
 static feedfs_status name_run(struct inference *inference, struct group *group, struct shard_list run,
                               enum closeness closeness, feedfs_error *err)
 {
-    bool taken;
-    TRY(try_pattern(inference, group, run, false, &taken, err));
-    if (!taken)
-        TRY(try_pattern(inference, group, run, true, &taken, err));
+    bool taken = run.count == 1;
+    if (taken)
+        add_file(group, slice_of(run.shards[0]->name));
+    for (enum pattern_form form = BY_START; form < PATTERN_FORMS && !taken; form++)
+        TRY(try_pattern(inference, group, run, form, &taken, err));
     if (taken)
         return FEEDFS_OK;
-    if (run.count == 1)
-        return error_set(err, FEEDFS_ERR_DATA, "%s: no pattern names just this file; rename it",
-                         run.shards[0]->name);
     for (size_t first = 0, end; first < run.count; first = end) {
         for (end = first + 1;
              end < run.count && are_close(run.shards[first]->name, run.shards[end]->name, closeness + 1);)

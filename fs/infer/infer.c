@@ -25,10 +25,10 @@ static void list_side_files(struct inference *inference)
 {
     struct passed_over file;
     size_t count = 0;
-    for (size_t cursor = 0; source_next_passed_over(inference->source, &cursor, &file); count++) {
+    for (size_t cursor = 0; source_next_passed_over(inference->source, &cursor, &file);) {
         digest_add_string(&inference->inputs, file.name);
         digest_add_string(&inference->inputs, file.reason);
-        if (count < SIDE_FILES_LISTED) {
+        if (!tfds_reads(file.name + path_folder_size(file.name)) && count++ < SIDE_FILES_LISTED) {
             scalar_print_text(&inference->left_out, slice_of(file.name));
             text_printf(&inference->left_out, " (%s)\n", file.reason);
         }

@@ -122,7 +122,9 @@ feedfs_status inference_measure(struct inference *inference, const struct engine
         any |= group != NULL;
     }
     if (!any)
-        return error_set(err, FEEDFS_ERR_DATA, "%s has no training split to measure means on",
-                         inference->options->path);
+        return error_set(
+            err, FEEDFS_ERR_DATA,
+            "%s has no training split to measure means on; give the folder of the training shards as SOURCE",
+            inference->options->path);
     return FEEDFS_OK;
 }

@@ -6,6 +6,8 @@
 
 #include "codec/text_file.h"
 
+#define FEATURES_FILE "features.json"
+#define INFO_FILE "dataset_info.json"
 #define MAX_METADATA_BYTES (UINT64_C(1) << 26)
 #define MAX_NESTING 32
 
@@ -188,9 +190,9 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
 feedfs_status tfds_read(struct tfds *tfds, const char *folder, feedfs_error *err)
 {
     json_t *features = NULL, *info = NULL;
-    feedfs_status status = load(tfds, folder, "features.json", &features, err);
+    feedfs_status status = load(tfds, folder, FEATURES_FILE, &features, err);
     if (status == FEEDFS_OK)
-        status = load(tfds, folder, "dataset_info.json", &info, err);
+        status = load(tfds, folder, INFO_FILE, &info, err);
     if (status == FEEDFS_OK && (!walk_node(tfds, features, "", (struct spec_shape){0}, 0) ||
                                 !walk_splits(tfds, json_object_get(info, "splits"))))
         status = error_nomem(err);
@@ -203,4 +205,9 @@ void tfds_free(struct tfds *tfds)
 {
     string_map_free(&tfds->features);
     string_map_free(&tfds->splits);
+}
+
+bool tfds_reads(const char *name)
+{
+    return strcmp(name, FEATURES_FILE) == 0 || strcmp(name, INFO_FILE) == 0;
 }

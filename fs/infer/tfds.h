@@ -29,4 +29,7 @@ struct tfds {
 feedfs_status tfds_read(struct tfds *tfds, const char *folder, feedfs_error *err);
 void tfds_free(struct tfds *tfds);
 
+/* Whether a file of that name is one of the two. */
+bool tfds_reads(const char *name);
+
 #endif

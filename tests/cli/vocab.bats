@@ -41,7 +41,7 @@ END
     run -2 feedfs vocab data --feature x
     output_has bucketize
     run -2 feedfs vocab data --feature ww
-    output_has '"ww"' '"w"'
+    [[ $output == 'feedfs: no record has the feature "ww"'*'"w"' ]]
     run -2 feedfs vocab data --feature w --view val
     output_has "no view 'val'" train
 }

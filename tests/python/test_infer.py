@@ -69,6 +69,8 @@ LAYOUTS = [
     {"train": ["train/a/-0", "train/b/c/_1", "train/x"], "eval": ["train/b/eval"], "extra": ["extra/0"]},
     {"train": ["s-train.tfrecord-00000-of-00001"], "extra": ["s-extra.tfrecord-00000-of-00001"]},
     {"train": ["[a]* é/train 1", "[a]* é/train 2"], "dev": ["a é/dev"], "trainval": ["trainval.rec"]},
+    {"train": ["a_train_x", "b_train_y", "b_train_z[1]"], "val": ["a_val_x", "b_val_z"]},
+    {"train": ["b_train_[1]", "a_train_*"], "val": ["a_val_constraint"]},
     {"all": ["2020/constraint", "2021/latest", "interval.tfrecord"]},
 ]
 
@@ -88,6 +90,12 @@ def test_each_split_is_a_view(cli: Cli, source: Path, layout: dict[str, list[str
     for view, names in layout.items():
         files = epoch_rows(root / view / "epoch-0", "file")
         assert sorted(bytes(row).decode() for row in files) == sorted(names * 2)
+
+
+def test_many_folders_get_one_pattern(cli: Cli, source: Path) -> None:
+    for name in ("cat/train/0", "cat/test/0", "dog/train/0", "dog/test/0"):
+        write_examples(source / name, [{"x": 1}])
+    assert serve(cli, source)[0]["views"]["train"]["files"] == "*/train/*"
 
 
 def test_the_schema_comes_from_every_record(cli: Cli, source: Path) -> None:
