@@ -23,6 +23,9 @@ feedfs_status jpeg_file_decode(const struct decode_job *job, feedfs_error *err);
 feedfs_status png_file_decode(const struct decode_job *job, feedfs_error *err);
 feedfs_status webp_file_decode(const struct decode_job *job, feedfs_error *err);
 
+void jpeg_add_library(struct digest *digest);
+void webp_add_library(struct digest *digest);
+
 /* Converts `count` pixels of `depth` bits between the channel counts of picture_info. Grey is repeated or
  * weighed as by Pillow; alpha is dropped without blending, or added as opaque. */
 void channels_convert(void *dst, int to, const void *src, int from, size_t count, int depth);

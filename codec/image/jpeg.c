@@ -226,3 +226,15 @@ feedfs_status jpeg_file_decode(const struct decode_job *job, feedfs_error *err)
     jpeg_destroy_decompress(&reader.jpeg);
     return status;
 }
+
+/* The library that was loaded tells its release only in its messages. */
+void jpeg_add_library(struct digest *digest)
+{
+    struct jpeg_error_mgr errors;
+    jpeg_std_error(&errors);
+    digest_add_string(digest, errors.jpeg_message_table[JMSG_VERSION]);
+    digest_add_string(digest, errors.jpeg_message_table[JMSG_COPYRIGHT]);
+#ifdef LIBJPEG_TURBO_VERSION_NUMBER
+    digest_add_number(digest, LIBJPEG_TURBO_VERSION_NUMBER);
+#endif
+}

@@ -55,3 +55,9 @@ feedfs_status picture_probe(struct picture_info *info, struct slice file, feedfs
         return error_set(err, FEEDFS_ERR_DATA, "the picture's header gives it no pixels");
     return extent_check((struct extent){info->height, info->width}, err);
 }
+
+void picture_add_libraries(struct digest *digest)
+{
+    jpeg_add_library(digest);
+    webp_add_library(digest);
+}

@@ -2,6 +2,7 @@
 #ifndef FEEDFS_CODEC_IMAGE_PROBE_H
 #define FEEDFS_CODEC_IMAGE_PROBE_H
 
+#include "codec/digest.h"
 #include "codec/error.h"
 
 enum picture_format { PICTURE_JPEG, PICTURE_PNG, PICTURE_WEBP };
@@ -19,5 +20,8 @@ bool picture_is_marked(struct slice file);
 
 /* Reads only the header. Anything that is not a picture which can be decoded is FEEDFS_ERR_DATA. */
 feedfs_status picture_probe(struct picture_info *info, struct slice file, feedfs_error *err);
+
+/* Names the builds of the libraries whose pixels may differ from one release to the next. */
+void picture_add_libraries(struct digest *digest);
 
 #endif

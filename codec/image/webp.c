@@ -46,3 +46,8 @@ feedfs_status webp_file_decode(const struct decode_job *job, feedfs_error *err)
         channels_convert(job->pixels, job->channels, pixels, channels, count, 8);
     return FEEDFS_OK;
 }
+
+void webp_add_library(struct digest *digest)
+{
+    digest_add_number(digest, (uint64_t)WebPGetDecoderVersion());
+}

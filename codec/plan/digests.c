@@ -1,5 +1,6 @@
 /* The digests of a plan. Each covers the spec's meaning, not its wording: no line, path or comment. */
 #include "codec/batch/header.h"
+#include "codec/image/probe.h"
 #include "codec/plan/compile.h"
 #include "codec/vocabulary.h"
 
@@ -74,6 +75,9 @@ static void add_result(struct digest *digest, const struct plan_tensor *tensor)
 
 static void add_cached_part(struct digest *digest, const struct plan_tensor *tensor)
 {
+    for (size_t i = 0; i < tensor->cached_ops; i++)
+        if (tensor->ops[i].step && tensor->ops[i].step->kind == STEP_DECODE_IMAGE)
+            picture_add_libraries(digest);
     if (tensor->cached_ops == tensor->op_count && !tensor->deferred) {
         add_result(digest, tensor);
         return;
