@@ -21,6 +21,9 @@ struct samples_options {
 /* A quarter of the free space, counting that which samples take already as free. */
 uint64_t samples_default_disk_limit(const struct store *store);
 
+/* The memory with which all of these records can be cached on disk. */
+uint64_t samples_least_memory(uint64_t records);
+
 feedfs_status samples_open(struct samples **out, const struct samples_options *options, feedfs_error *err);
 
 /* Publishes what is not yet published. Accepts NULL. Every sample_worker must have been freed. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "cache/samples/catalog.h"
 #include "cache/samples/quota.h"
@@ -145,6 +146,11 @@ static void fill_roster(struct sample_set *set, const struct sample_shard_id *id
     for (size_t i = 0; i < fresh; i++)
         if (i == 0 || compare_ids(&shards[i], &shards[set->roster.count - 1]) != 0)
             shards[set->roster.count++] = shards[i];
+}
+
+uint64_t samples_least_memory(uint64_t records)
+{
+    return 2 * round_up(records * sizeof(uint64_t), (uint64_t)getpagesize());
 }
 
 /* Entries alone cache nothing in memory, so they leave half of it to samples. Shards that get none are not

@@ -28,7 +28,7 @@ void shares_begin(struct engine *engine, const struct engine_options *options)
 }
 
 struct needs {
-    uint64_t tables, worker, batch, window;
+    uint64_t tables, worker, batch, window, samples;
 };
 
 static struct needs measure_needs(const struct engine *engine)
@@ -44,6 +44,7 @@ static struct needs measure_needs(const struct engine *engine)
         needs.tables += dataset->survey_bytes + arena_footprint(&dataset->memory);
         uint64_t window = min_u64(dataset->spec->shuffle_window, dataset->all_records);
         needs.window = max_u64(needs.window, window * (dataset->bytes / max_u64(dataset->all_records, 1)));
+        needs.samples += samples_least_memory(dataset->all_records);
         needs.worker = max_u64(needs.worker, worker);
         needs.batch = max_u64(needs.batch, view->typical_bytes);
     }
@@ -87,6 +88,9 @@ feedfs_status shares_finish(struct engine *engine, const struct engine_options *
     memory->slots =
         options->no_cache ? left : min_u64(left / 4, max_u64(AMPLE_SLOTS * needs.batch, 256 * MIB));
     memory->slots = min_u64(left, max_u64(memory->slots, 4 * (uint64_t)LEAST_SLOTS * needs.batch));
+    if (!options->no_cache) /* prefetching deeper gains less than the disk cache does */
+        memory->slots =
+            min_u64(memory->slots, max_u64(left - min_u64(left, needs.samples), LEAST_SLOTS * needs.batch));
     memory->samples.limit = left - memory->slots;
     return FEEDFS_OK;
 }

@@ -126,6 +126,15 @@ def test_an_impossible_budget_is_refused_with_one_that_works(cli: Cli, pictures:
     assert epoch_digest(root) == epoch_digest(cli.mount(pictures, SPEC, "--no-cache"))
 
 
+def test_large_batches_leave_memory_for_the_disk_cache(cli: Cli, pictures: Path) -> None:
+    spec = picture_spec()
+    spec["batch_size"], spec["tensors"]["image"]["steps"][1] = 160, {"random_crop": {"size": [96, 96]}}
+    warm(cli, pictures, spec=spec)
+    root = cli.mount(pictures, spec, "--memory", "100M", "--threads", 2)
+    epoch_digest(root)
+    assert stats(root)["records_decoded"] == 0
+
+
 def test_room_for_two_fifths_gives_as_many_hits(cli: Cli, many_pictures: Path) -> None:
     room = 2000 * SAMPLE_BYTES * 2 // 5
     memory = least_memory(cli, many_pictures, "--threads", 2)
