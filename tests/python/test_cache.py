@@ -184,7 +184,8 @@ def test_warm_says_what_fits_and_goes_on_with_more_room(cli: Cli, pictures: Path
 
 
 def test_a_rewritten_shard_is_never_stale(cli: Cli, source: Path) -> None:
-    shard, spec = source / "a.tfrecord", {"tensors": {"x": {}}}
+    shard = source / "a.tfrecord"
+    spec: dict[str, Any] = {"tensors": {"x": {}}}
     write_examples(shard, ({"x": i} for i in range(50)))
     assert warm(cli, source, spec=spec)["cached"] == 50
     before = shard.stat()
