@@ -31,6 +31,9 @@ test    groff-base            have groff
 lint    clang-format          have clang-format
 lint    clang-tidy            have clang-tidy
 lint    shellcheck            have shellcheck
+fuzz    clang                 have clang
+fuzz    libclang-rt-dev       clang_runtime fuzzer
+fuzz    zlib1g-dev            module zlib
 package git                   have git
 package dpkg-dev              have dpkg-shlibdeps
 fashion dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist
@@ -52,6 +55,10 @@ header() {
 
 library() {
     [[ $(${CC:-cc} -print-file-name="$1") == /* ]]
+}
+
+clang_runtime() {
+    compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.$1*"
 }
 
 python_header() {

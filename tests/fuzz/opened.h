@@ -1,0 +1,56 @@
+/* One shard, opened as a new mount would open it, with the scratch folder's cache. */
+#ifndef FEEDFS_TESTS_FUZZ_OPENED_H
+#define FEEDFS_TESTS_FUZZ_OPENED_H
+
+#include "fs/source/reader.h"
+#include "fs/source/shard.h"
+#include "tests/fuzz/harness.h"
+
+struct opened {
+    struct budget memory;
+    struct source *source;
+    struct reader *reader;
+    struct shard *shard; /* NULL if the file was refused */
+};
+
+static inline struct store *scratch_store(void)
+{
+    char path[PATH_MAX];
+    struct store *store;
+    scratch_path(path, "cache");
+    REQUIRE(store_open(&store, path, NULL, &fuzz_error) == FEEDFS_OK);
+    return store;
+}
+
+static inline void shard_open(struct opened *opened, struct store *store, const char *path, bool mapped)
+{
+    *opened = (struct opened){.memory.limit = 1 << 26};
+    struct source_options options = {path, store, &opened->memory, mapped ? 1 << 25 : 0, 1, NULL};
+    struct shard_list list = {0};
+    REQUIRE(source_open(&opened->source, &options, &fuzz_error) == FEEDFS_OK);
+    opened->reader = reader_new(opened->source);
+    feedfs_status status = explained(source_select(opened->source, NULL, 0, &list, &fuzz_error));
+    REQUIRE(status == FEEDFS_OK ? list.count == 1 : status == FEEDFS_ERR_DATA);
+    opened->shard = status == FEEDFS_OK ? list.shards[0] : NULL;
+    free(list.shards);
+}
+
+static inline feedfs_status shard_read(struct opened *opened, uint64_t record, bool in_runs,
+                                       struct slice *payload)
+{
+    uint64_t following = in_runs ? opened->shard->records - record - 1 : 0;
+    feedfs_status status =
+        reader_read(opened->reader, opened->shard, record, following, payload, &fuzz_error);
+    if (status != FEEDFS_OK)
+        shard_blame(opened->shard, record, &fuzz_error);
+    return explained(status);
+}
+
+static inline void shard_close(struct opened *opened)
+{
+    reader_free(opened->reader);
+    source_close(opened->source);
+    REQUIRE(opened->memory.used == 0);
+}
+
+#endif

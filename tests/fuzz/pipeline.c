@@ -1,0 +1,238 @@
+#include "tests/fuzz/pipeline.h"
+
+#include "codec/batch/file.h"
+#include "codec/batch/header.h"
+#include "codec/batch/rows.h"
+#include "codec/plan/sample.h"
+
+#define LARGEST_BATCH (1 << 18)
+#define RECORD_NUMBER 3
+
+const struct spec *pipeline_spec(const char *text)
+{
+    char path[PATH_MAX];
+    struct spec *spec;
+    scratch_path(path, "words.txt");
+    save_file(path, slice_of("one\ntwo\n7\n"));
+    scratch_path(path, "");
+    REQUIRE(spec_parse(&spec, slice_of(text), "spec", path, &(struct spec_overrides){0}, &fuzz_error) ==
+            FEEDFS_OK);
+    return spec;
+}
+
+const struct spec *pipeline_every_kind(void)
+{
+    return pipeline_spec(
+        "version: 1\n"
+        "views:\n"
+        "  scalars: {last_batch: pad, tensors: {i: {dtype: int8}, f: {dtype: bfloat16}, n: {from: "
+        "'@record'}}}\n"
+        "  stacked: {split: {range: [0, 0.9], by: is}, tensors: {x: {from: [i, f, g], default: 1, present: "
+        "true,"
+        "            optional: true, steps: [log1p, normalize: {mean: [1, 2, 3], std: 2}], dtype: "
+        "float16}}}\n"
+        "  fixed: {tensors: {is: {shape: [2, 3], steps: [add: -1, mod: 5, one_hot: 5]},"
+        "          fs: {shape: [4], default: [1, 2, 3, 4], steps: [clip: [0, 9], bucketize: [1, 2]]}}}\n"
+        "  ragged: {filter: [{tensor: is, max_length: 99}], tensors: {is: {shape: [-1, 2]}, ss: {shape: "
+        "[-1]},"
+        "           fs: {shape: [-1], dtype: int32}}}\n"
+        "  padded: {last_batch: pad, tensors: {is: {shape: [-1], pad: {to: 5, truncate: true, value: -1}},"
+        "           fs: {shape: [-1], pad: {multiple: 8}}, a: {from: is, shape: [-1], pad: {to: 40}}}}\n"
+        "  classes: {split: {range: [0.1, 1], by: ss}, tensors: {ss: {shape: [-1], steps: [hash: 9, "
+        "multi_hot: 9]},"
+        "            s: {default: two, steps: [lookup: {vocabulary: words.txt}]}, i: {steps: [hash: 99]}}}\n"
+        "  lists: {tensors: {li: {feature_list: true, shape: [-1]}, ls: {feature_list: true, shape: [-1]},"
+        "          lf: {feature_list: true, default: 0, pad: longest}}}\n"
+        "  packed: {pack: {length: 4}, tensors: {is: {shape: [-1]}, a: {from: is, shape: [-1], dtype: "
+        "uint8}}}\n"
+        "  raw: {tensors: {s: {steps: [decode_raw: {dtype: uint8}]}, ss: {shape: [-1], steps: [decode_raw]},"
+        "        z: {steps: [inflate, decode_raw: {dtype: int16, shape: [-1, 2]}]}}}\n"
+        "  pixels: {tensors: {raw: {layout: chw, steps: [decode_raw: {shape: [4, 4, 3]}, resize: {size: [5, "
+        "6]},"
+        "           random_crop: {size: [4, 4], padding: 1}, random_flip, scale: 0.5]}}}\n"
+        "  pictures: {tensors: {png: {shape: [-1], steps: [decode_image, random_crop: {size: [2, 3]}]},"
+        "             a: {from: png, shape: [-1], steps: [decode_image, random_resized_crop: {size: [3, "
+        "3]}]}}}\n");
+}
+
+const struct plan *pipeline_plan(const struct spec_view *view, struct slice witness, bool for_device)
+{
+    struct wanted wanted;
+    const struct plan *plan;
+    REQUIRE(wanted_from_view(&wanted, view, &fuzz_memory, &fuzz_error) == FEEDFS_OK);
+    /* Only a record that parses can be a witness. */
+    struct feature *found = allocate(wanted.count * sizeof *found);
+    struct witnesses witnesses = {&witness, example_find(wanted.finder, witness, found, &fuzz_memory, NULL) ==
+                                                FEEDFS_OK};
+    return explained(plan_compile(&plan, view, &wanted, witnesses, for_device, &fuzz_memory, &fuzz_error))
+               ? NULL
+               : plan;
+}
+
+static struct run new_run(const struct kernels *kernels)
+{
+    return (struct run){.kernels = kernels, .draw_key = 1, .err = &fuzz_error};
+}
+
+struct survey {
+    feedfs_status status;
+    bool kept;
+    uint32_t *extents;
+};
+
+static struct survey survey(const struct plan *plan, struct slice record, bool thorough)
+{
+    struct survey result = {.extents = allocate(plan->extent_count * sizeof(uint32_t))};
+    struct run run = new_run(kernels_best());
+    result.status =
+        explained(record_inspect(plan, record, RECORD_NUMBER, thorough, &result.kept, result.extents, &run));
+    run_release(&run);
+    return result;
+}
+
+/* A batch of one record; under `pack`, of as many whole rows as it fills. */
+struct draft {
+    struct layout layout;
+    struct piece piece;
+};
+
+/* False if the batch would be empty or too large. */
+static bool lay_out(struct draft *draft, const struct plan *plan, const uint32_t *extents)
+{
+    uint64_t *starts = allocate(2 * plan->extent_count * sizeof *starts), rows = 1;
+    uint64_t pack = plan->view->pack.length;
+    for (size_t i = 0; i < plan->extent_count; i++)
+        starts[plan->extent_count + i] = extents[i];
+    if (pack) {
+        uint32_t length = tensor_length(&plan->tensors[0], extents);
+        draft->piece = (struct piece){0, length, length % pack, length - length % pack, 1};
+        rows = length / pack;
+    }
+    uint64_t stored = rows + (plan->view->last_batch == LAST_BATCH_PAD);
+    draft->layout = (struct layout){.plan = plan, .rows = rows, .stored_rows = stored, .starts = starts};
+    return rows > 0 && stored <= MAX_BATCH_SIZE &&
+           explained(layout_place(&draft->layout, &fuzz_memory, &fuzz_error)) == FEEDFS_OK &&
+           draft->layout.bytes <= LARGEST_BATCH;
+}
+
+/* The file has no slack after it, as a slot has none. The caller frees it. */
+static uint8_t *start_file(const struct draft *draft, uint8_t stale)
+{
+    uint8_t *file = malloc(draft->layout.bytes);
+    REQUIRE(file);
+    memset(file, stale, draft->layout.bytes);
+    header_write(&draft->layout, 1, 2, file);
+    rows_write_frame(&draft->layout, file);
+    return file;
+}
+
+static feedfs_status write_record(const struct draft *draft, uint8_t *file, const struct record *record,
+                                  struct run *run)
+{
+    return draft->layout.plan->view->pack.length
+               ? rows_write_piece(&draft->layout, file, &draft->piece, record, run)
+               : rows_write(&draft->layout, file, 0, record, run);
+}
+
+static feedfs_status write_directly(const struct draft *draft, uint8_t *file, struct slice bytes,
+                                    struct run *run)
+{
+    struct record record = {.number = RECORD_NUMBER};
+    TRY(record_parse(draft->layout.plan, bytes, &record, run));
+    return write_record(draft, file, &record, run);
+}
+
+static feedfs_status write_through_sample(const struct draft *draft, uint8_t *file, struct slice bytes,
+                                          struct slice edits, struct run *run)
+{
+    const struct plan *plan = draft->layout.plan;
+    struct record record = {.number = RECORD_NUMBER}, hit = record;
+    TRY(record_parse(plan, bytes, &record, run));
+    TRY(record_decode_cached(plan, &record, run));
+    size_t size = sample_size(plan, &record);
+    uint8_t *sample;
+    TRY(op_allocate(run, size, 1, &sample));
+    sample_encode(plan, &record, sample);
+    size -= min_u64(size, take_byte(&edits));
+    apply_edits(sample, size, edits);
+    if (!sample_decode(plan, (struct slice){sample, size}, &hit, &run->scratch))
+        return error_set(run->err, FEEDFS_ERR_RANGE, "the sample is malformed");
+    REQUIRE(sample_size(plan, &hit) == size);
+    return write_record(draft, file, &hit, run);
+}
+
+static void read_back(const struct layout *layout, const uint8_t *bytes)
+{
+    struct batch_file file = {0};
+    const struct tensor_traits *traits;
+    REQUIRE(batch_file_parse(&file, (struct slice){bytes, layout->bytes}, &fuzz_error) == FEEDFS_OK);
+    REQUIRE(batch_file_traits(&file, &fuzz_memory, &traits, &fuzz_error) == FEEDFS_OK);
+    REQUIRE(file.rows == layout->rows && file.tensor_count == layout->plan->output_count);
+    for (size_t i = 0; i < file.tensor_count; i++) {
+        const struct file_tensor *tensor = batch_file_find(&file, layout->plan->outputs[i].name);
+        REQUIRE(tensor && tensor->offset == layout->outputs[i].offset);
+    }
+    batch_file_free(&file);
+}
+
+void pipeline_check(const struct plan *plan, struct slice record)
+{
+    struct draft draft;
+    if (!plan)
+        return;
+    struct survey quick = survey(plan, record, false);
+    if (quick.status != FEEDFS_OK || !quick.kept || !lay_out(&draft, plan, quick.extents))
+        return;
+    struct survey thorough = survey(plan, record, true);
+
+    struct run best = new_run(kernels_best()), plain = new_run(kernels_at(SIMD_NONE));
+    uint8_t *file = start_file(&draft, 0x55), *twin = start_file(&draft, 0xaa);
+    feedfs_status direct = explained(write_directly(&draft, file, record, &best));
+    feedfs_status cached = explained(write_through_sample(&draft, twin, record, slice_of(""), &plain));
+    if (thorough.status != FEEDFS_ERR_NOMEM && direct != FEEDFS_ERR_NOMEM && cached != FEEDFS_ERR_NOMEM) {
+        REQUIRE(direct == thorough.status && cached == direct && direct != FEEDFS_ERR_IO);
+        if (direct == FEEDFS_OK) {
+            REQUIRE(memcmp(file, twin, draft.layout.bytes) == 0);
+            read_back(&draft.layout, file);
+        }
+    }
+    free(twin);
+    free(file);
+    run_release(&plain);
+    run_release(&best);
+}
+
+void pipeline_check_edited_sample(const struct plan *plan, struct slice record, struct slice edits)
+{
+    struct draft draft;
+    if (!plan)
+        return;
+    struct survey quick = survey(plan, record, false);
+    if (quick.status != FEEDFS_OK || !quick.kept || !lay_out(&draft, plan, quick.extents))
+        return;
+    struct run run = new_run(kernels_best());
+    uint8_t *file = start_file(&draft, 0);
+    explained(write_through_sample(&draft, file, record, edits, &run));
+    free(file);
+    run_release(&run);
+}
+
+/* `front`, and then a length-delimited field. */
+static struct slice with_field(const char *front, uint8_t number, struct slice body)
+{
+    uint8_t *message = allocate(strlen(front) + 11 + body.size);
+    uint8_t *at = mempcpy(message, front, strlen(front));
+    *at++ = number << 3 | 2;
+    size_t length = body.size;
+    for (; length >= 128; length >>= 7)
+        *at++ = length | 128;
+    *at++ = length;
+    return (struct slice){message, (uint8_t *)mempcpy(at, body.data, body.size) - message};
+}
+
+void pipeline_check_string(const struct spec *spec, uint8_t choice, struct slice string)
+{
+    struct slice entry = with_field("\x0a\x01x", 2, with_field("", 1, with_field("", 1, string)));
+    struct slice record = with_field("", 1, with_field("", 1, entry));
+    pipeline_check(pipeline_plan(&spec->views[choice % spec->view_count], record, false), record);
+}
