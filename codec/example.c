@@ -99,34 +99,29 @@ static __attribute__((noinline)) feedfs_status find_next(const struct feature_ta
  *     0a E  0a K key  12 V  kind V-2  0a V-4  values          with E = K + V + 4 below 128
  *
  * Each length is checked against the one around it, and E against the end, before anything is believed. Loads
- * start at most at the end and are eight bytes long, which READ_SLACK covers. */
-static inline const uint8_t *find_short(const struct feature_table *table, const uint8_t *at,
-                                        const uint8_t *end, struct feature *found)
+ * start before the end and are at most 16 bytes long, which READ_SLACK covers. */
+static __attribute__((noinline)) const uint8_t *
+find_short(const struct feature_table *table, const uint8_t *at, const uint8_t *end, struct feature *found)
 {
+    const uint64_t each_length = UINT64_C(1) << 8 | UINT64_C(1) << 24 | UINT64_C(1) << 40;
+    const uint64_t with_no_values =
+        TAG_2_BYTES | 4 << 8 | WIRE_BYTES << 16 | 2 << 24 | (uint64_t)TAG_1_BYTES << 32;
+    const uint64_t all_but_the_kind = UINT64_C(0xffffffe7ffff);
     while (at < end) {
-        uint32_t head = load_u32(at);
-        size_t entry_size = at[1], key_size = head >> 24;
+        size_t entry_size = at[1], key_size = at[3], size = entry_size - key_size - 8;
         const uint8_t *next = at + 2 + entry_size;
-        if (UNLIKELY((head & 0x00ff80ff) != (TAG_1_BYTES << 16 | TAG_1_BYTES) || next > end ||
-                     key_size + 4 > entry_size))
+        if (UNLIKELY((load_u32(at) & 0x00ff80ff) != (TAG_1_BYTES << 16 | TAG_1_BYTES) || next > end ||
+                     size > entry_size))
             break;
-        const uint8_t *value = at + 4 + key_size;
-        uint64_t value_size = entry_size - key_size - 4, word = load_u64(value);
-        if (UNLIKELY((word & 0xffff) != (value_size << 8 | TAG_2_BYTES)))
+        uint64_t word = load_u64(at + 4 + key_size);
+        uint32_t kind = word >> 19 & 3;
+        if (UNLIKELY((word & all_but_the_kind) != with_no_values + size * each_length || kind == 0))
             break;
+        size += kind == FEATURE_BYTES ? 2 : 0; /* a string keeps its tag and length */
+        struct feature feature = {next - size, size, kind};
         size_t index = feature_table_find(table, (struct slice){at + 4, key_size});
-        if (index != FEATURE_UNWANTED) {
-            uint32_t kind_tag = word >> 16 & 0xff, kind = kind_tag >> 3;
-            uint64_t usual = (value_size - 2) | TAG_1_BYTES << 8 | (value_size - 4) << 16;
-            if (LIKELY((word >> 24 & 0xffffff) == usual && (kind_tag & 0xe7) == WIRE_BYTES && kind != 0)) {
-                size_t skipped = kind == FEATURE_BYTES ? 2 : 4;
-                found[index] = (struct feature){value + 2 + skipped, value_size - skipped, kind};
-            } else if (value_size == 0) {
-                found[index] = (struct feature){value, 0, FEATURE_NO_KIND};
-            } else {
-                break;
-            }
-        }
+        if (index != FEATURE_UNWANTED)
+            found[index] = feature;
         at = next;
     }
     return at;
@@ -135,7 +130,6 @@ static inline const uint8_t *find_short(const struct feature_table *table, const
 feedfs_status example_find(const struct feature_finder *finder, struct slice record, struct feature *found,
                            struct arena *scratch, feedfs_error *err)
 {
-    const struct feature_table features = finder->features; /* a copy that `found` cannot alias */
     memset(found, 0, finder->count * sizeof *found);
     for (struct wire_field field;;) {
         TRY(next_known(&record, finder->wants_lists ? FIELD_LISTS : FIELD_FEATURES, false, &field, err));
@@ -145,7 +139,7 @@ feedfs_status example_find(const struct feature_finder *finder, struct slice rec
         const uint8_t *end = field.bytes.data + field.bytes.size;
         for (struct slice map = field.bytes; map.size > 0;) {
             if (!in_lists) {
-                map.data = find_short(&features, map.data, end, found);
+                map.data = find_short(&finder->features, map.data, end, found);
                 map.size = end - map.data;
             }
             if (map.size > 0)

@@ -2,11 +2,23 @@
 
 #include "codec/random.h"
 
+size_t feature_table_search(const struct feature_table *table, struct slice name)
+{
+    struct name_words words = name_words(name);
+    for (size_t at = feature_table_home(table, name, words);; at = (at + 1) & table->mask) {
+        const struct feature_table_entry *entry = &table->entries[at];
+        if (!entry->name ||
+            (entry_starts_as(entry, name, words) && memcmp(entry->name, name.data, name.size) == 0))
+            return entry->index;
+    }
+}
+
 /* Returns how many entries were stepped over, which is 0 for a perfect hash. */
 static size_t fill(struct feature_table *table, const struct feature_key *keys, size_t count, bool lists)
 {
     size_t collisions = 0;
-    memset(table->entries, 0, (table->mask + 1) * sizeof *table->entries);
+    for (size_t at = 0; at <= table->mask; at++)
+        table->entries[at] = (struct feature_table_entry){.index = FEATURE_UNWANTED};
     for (size_t i = 0; i < count; i++) {
         if (keys[i].in_lists != lists)
             continue;

@@ -4,16 +4,18 @@
 
 #include "codec/example.h"
 
-#define FEATURE_UNWANTED SIZE_MAX
+#define FEATURE_UNWANTED UINT32_MAX
 
-/* Up to 16 bytes, the first and last eight and the size are the whole name. */
+#define NAME_WORDS_BYTES 16
+
+/* A name's first bytes, and zeros after a shorter one. */
 struct name_words {
-    uint64_t head, tail;
+    uint64_t low, high;
 };
 
 struct feature_table_entry {
     struct name_words words;
-    const uint8_t *name; /* NULL in an empty entry */
+    const uint8_t *name; /* NULL in an empty entry, whose index is FEATURE_UNWANTED */
     uint32_t size, index;
 };
 
@@ -30,44 +32,45 @@ struct feature_finder {
     bool wants_lists;
 };
 
-/* Reads eight bytes of a shorter name too, which READ_SLACK allows. */
+/* Reads past the end of a short name, which READ_SLACK allows. */
 static inline struct name_words name_words(struct slice name)
 {
-    static const uint64_t masks[9] = {0,
-                                      0xff,
-                                      0xffff,
-                                      0xffffff,
-                                      0xffffffff,
-                                      0xffffffffff,
-                                      0xffffffffffff,
-                                      0xffffffffffffff,
-                                      0xffffffffffffffff};
-    size_t head_size = name.size < 8 ? name.size : 8;
-    return (struct name_words){load_u64(name.data) & masks[head_size],
-                               load_u64(name.data + name.size - head_size) & masks[head_size]};
+    static const uint64_t ones_then_zeros[4] = {UINT64_MAX, UINT64_MAX};
+    const uint8_t *mask =
+        (const uint8_t *)ones_then_zeros + NAME_WORDS_BYTES - min_u64(name.size, NAME_WORDS_BYTES);
+    return (struct name_words){load_u64(name.data) & load_u64(mask),
+                               load_u64(name.data + 8) & load_u64(mask + 8)};
 }
 
 static inline size_t feature_table_home(const struct feature_table *table, struct slice name,
                                         struct name_words words)
 {
-    uint64_t hash = (words.head + name.size) * UINT64_C(0x9e3779b97f4a7c15);
-    for (size_t at = 8; at + 8 < name.size; at += 8)
-        hash = ((hash ^ hash >> 32) + load_u64(name.data + at)) * UINT64_C(0x9e3779b97f4a7c15);
-    return ((hash ^ hash >> 32) + words.tail) * table->multiplier >> table->shift;
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = words.low ^ __builtin_bswap64(words.high * odd);
+    for (size_t at = NAME_WORDS_BYTES; UNLIKELY(at < name.size); at += 8)
+        hash = __builtin_bswap64(hash * odd) ^ load_u64(name.data + min_u64(at, name.size - 8));
+    return hash * table->multiplier >> table->shift;
 }
 
+static inline bool entry_starts_as(const struct feature_table_entry *entry, struct slice name,
+                                   struct name_words words)
+{
+    return ((entry->words.low ^ words.low) | (entry->words.high ^ words.high) | (entry->size ^ name.size)) ==
+           0;
+}
+
+size_t feature_table_search(const struct feature_table *table, struct slice name);
+
+/* The key's index, or FEATURE_UNWANTED. A short name is nearly always settled by the first entry tried. */
 static inline size_t feature_table_find(const struct feature_table *table, struct slice name)
 {
-    struct name_words words = name_words(name);
-    for (size_t at = feature_table_home(table, name, words);; at = (at + 1) & table->mask) {
-        const struct feature_table_entry *entry = &table->entries[at];
-        uint64_t difference =
-            (entry->words.head ^ words.head) | (entry->words.tail ^ words.tail) | (entry->size ^ name.size);
-        if (!entry->name)
-            return FEATURE_UNWANTED;
-        if (difference == 0 && (name.size <= 16 || memcmp(entry->name, name.data, name.size) == 0))
+    if (LIKELY(name.size <= NAME_WORDS_BYTES)) {
+        struct name_words words = name_words(name);
+        const struct feature_table_entry *entry = &table->entries[feature_table_home(table, name, words)];
+        if (LIKELY(entry_starts_as(entry, name, words)) || !entry->name)
             return entry->index;
     }
+    return feature_table_search(table, name);
 }
 
 #endif

@@ -55,7 +55,7 @@ static bool skip_group(struct slice *rest, uint32_t number)
     return true;
 }
 
-bool wire_next(struct slice *rest, struct wire_field *field)
+bool wire_next_any(struct slice *rest, struct wire_field *field)
 {
     if (!next_token(rest, field) || field->type == WIRE_GROUP_END)
         return false;

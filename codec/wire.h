@@ -28,7 +28,23 @@ static inline bool wire_varint(struct slice *rest, uint64_t *value)
     return false;
 }
 
+/* wire_next for any field. */
+bool wire_next_any(struct slice *rest, struct wire_field *field);
+
 /* Takes a field from the front of `rest`; a group is taken whole. False if it is malformed. */
-bool wire_next(struct slice *rest, struct wire_field *field);
+static inline bool wire_next(struct slice *rest, struct wire_field *field)
+{
+    /* Nearly every field of a record is bytes, with a tag of one byte. */
+    if (rest->size == 0 || (rest->data[0] & 0x87) != WIRE_BYTES || rest->data[0] == WIRE_BYTES)
+        return wire_next_any(rest, field);
+    struct slice after = {rest->data + 1, rest->size - 1};
+    uint64_t size;
+    if (!wire_varint(&after, &size) || size > after.size)
+        return false;
+    *field =
+        (struct wire_field){.number = rest->data[0] >> 3, .type = WIRE_BYTES, .bytes = {after.data, size}};
+    *rest = (struct slice){after.data + size, after.size - size};
+    return true;
+}
 
 #endif

@@ -5,9 +5,9 @@
 #include "codec/plan/sample.h"
 #include "fs/engine/shuffle.h"
 
-/* How many rows ahead each stage of CPU prefetch runs. */
-#define FETCH_AHEAD 4
-#define LOOK_UP_AHEAD 12
+/* CPU prefetch runs a group of rows ahead, and looks up where they are a group before that. */
+#define GROUP_ROWS 16
+#define LAST_FETCH_AHEAD 2
 
 /* Timing a row takes about 300 ns, so one row is timed in about this long. */
 #define TIME_A_ROW_EVERY_NS 200000
@@ -131,16 +131,48 @@ static feedfs_status fetch(struct decoder *decoder, const struct plan *plan, str
     return (cached ? fetch_through_cache : parse_entry)(decoder, plan, entry, following, record);
 }
 
-static inline void look_up_ahead(struct entry entry, bool cached)
+static void look_up_group(const struct chunk *chunk, size_t first, bool cached, bool reading)
 {
-    if (cached)
-        sample_prefetch_entry(entry.part->samples, entry.record);
+    const struct entry *entries = chunk->contents->entries;
+    for (size_t i = first; i < min_u64(chunk->end, first + GROUP_ROWS); i++) {
+        if (cached)
+            sample_prefetch_entry(entries[i].part->samples, entries[i].record);
+        if (reading)
+            shard_prefetch_place(entries[i].part->shard, entries[i].record);
+    }
 }
 
-static inline void fetch_ahead(struct entry entry, bool cached)
+/* Returns a bit for each row of the group that will have to be read from its shard. */
+static uint64_t fetch_group(const struct chunk *chunk, size_t first, bool cached)
 {
-    if (!cached || !sample_prefetch(entry.part->samples, entry.record))
-        shard_prefetch_record(entry.part->shard, entry.record);
+    const struct entry *entries = chunk->contents->entries;
+    uint64_t to_read = 0;
+    for (size_t i = first; i < min_u64(chunk->end, first + GROUP_ROWS); i++) {
+        if (cached && sample_prefetch(entries[i].part->samples, entries[i].record))
+            continue;
+        shard_prefetch_pages(entries[i].part->shard, entries[i].record);
+        to_read |= UINT64_C(1) << (i - first);
+    }
+    return to_read;
+}
+
+/* Called before each row. Bit N of `to_read` stands for the row N further on. */
+static inline void prefetch_for_row(const struct chunk *chunk, size_t row, bool cached, uint64_t *to_read)
+{
+    *to_read >>= 1;
+    if (row == chunk->first) {
+        look_up_group(chunk, row, cached, !cached);
+        look_up_group(chunk, row + GROUP_ROWS, cached, !cached);
+        *to_read = fetch_group(chunk, row, cached);
+    }
+    if ((row - chunk->first) % GROUP_ROWS == 0) {
+        *to_read |= fetch_group(chunk, row + GROUP_ROWS, cached) << GROUP_ROWS;
+        look_up_group(chunk, row + (size_t)2 * GROUP_ROWS, cached, *to_read != 0);
+    }
+    if (*to_read >> LAST_FETCH_AHEAD & 1) {
+        const struct entry *entry = &chunk->contents->entries[row + LAST_FETCH_AHEAD];
+        shard_prefetch_record(entry->part->shard, entry->record);
+    }
 }
 
 static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chunk)
@@ -149,21 +181,11 @@ static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chun
     const struct contents *contents = chunk->contents;
     const struct entry *entries = contents->entries;
     struct run *run = &decoder->run;
-    uint64_t draws = epoch_key(view, chunk->name.epoch, PURPOSE_STEPS), misses = UINT64_MAX;
+    uint64_t draws = epoch_key(view, chunk->name.epoch, PURPOSE_STEPS), to_read = 0;
     bool cached = decoder->samples && view->uses_samples;
 
-    for (size_t i = chunk->first, looked = i, fetched = i, run_end = i; i < chunk->end; i++) {
-        /* While the cache hits, the index is not worth a memory access. */
-        bool reading = !cached || decoder->counts.misses != misses;
-        if ((i - chunk->first) % LOOK_UP_AHEAD == 0 && i > chunk->first)
-            misses = decoder->counts.misses;
-        for (; looked < min_u64(chunk->end, i + LOOK_UP_AHEAD); looked++) {
-            look_up_ahead(entries[looked], cached);
-            if (reading)
-                shard_prefetch_place(entries[looked].part->shard, entries[looked].record);
-        }
-        for (; fetched < min_u64(chunk->end, i + FETCH_AHEAD); fetched++)
-            fetch_ahead(entries[fetched], cached);
+    for (size_t i = chunk->first, run_end = i; i < chunk->end; i++) {
+        prefetch_for_row(chunk, i, cached, &to_read);
         if (i == run_end)
             run_end += entries_run_length(entries + i, chunk->end - i);
 

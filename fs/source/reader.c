@@ -200,20 +200,33 @@ void shard_prefetch_place(const struct shard *shard, uint64_t record)
     __builtin_prefetch(index + index_entry_at(record) + INDEX_PLACE_BYTES - 1);
 }
 
-void shard_prefetch_record(const struct shard *shard, uint64_t record)
+/* Empty unless the shard and its index are mapped. */
+static inline struct slice mapped_frame(const struct shard *shard, uint64_t record)
 {
     const struct shard_state *state = shard->state;
     const uint8_t *index = lazy_file_peek(&state->index), *data = lazy_file_peek(&state->data);
-    bool spans = atomic_load_explicit(&state->spans.count, memory_order_relaxed);
-    if (!index || !(data || spans))
-        return;
+    if (!index || !data)
+        return (struct slice){0};
     struct place place = place_of(index + index_entry_at(record), record);
-    uintptr_t start =
-        spans ? ahead_guess(state->source->ahead, shard, place.offset) : (uintptr_t)data + place.offset;
-    uint64_t size = start % CACHE_LINE + min_u64(place.size, PREFETCH_BYTES);
-    for (uint64_t at = 0; at < size; at += CACHE_LINE)
-        __builtin_prefetch(
-            (const void *)(start + at)); // NOLINT(performance-no-int-to-ptr): it need not be valid
+    return place_possible(state, place)
+               ? (struct slice){data + place.offset, min_u64(place.size, PREFETCH_BYTES)}
+               : (struct slice){0};
+}
+
+void shard_prefetch_pages(const struct shard *shard, uint64_t record)
+{
+    struct slice frame = mapped_frame(shard, record);
+    if (frame.size == 0)
+        return;
+    __builtin_prefetch(frame.data);
+    __builtin_prefetch(frame.data + frame.size - 1);
+}
+
+void shard_prefetch_record(const struct shard *shard, uint64_t record)
+{
+    struct slice frame = mapped_frame(shard, record);
+    for (size_t at = CACHE_LINE; at < frame.size; at += CACHE_LINE)
+        __builtin_prefetch(frame.data + at);
 }
 
 bool source_is_slow(const struct source *source)

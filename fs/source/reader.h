@@ -24,8 +24,10 @@ void shard_blame(const struct shard *shard, uint64_t record, feedfs_error *err);
 /* Where the record's frame starts; in a compressed shard, after inflating. */
 uint64_t shard_record_offset(const struct shard *shard, uint64_t record);
 
-/* Two stages of CPU prefetch: the first some rows before the second, and that some rows before the read. */
+/* Three stages of CPU prefetch, each some rows before the next. The first two miss the TLB, which stalls the
+ * CPU; done for several records back to back, those stalls overlap. */
 void shard_prefetch_place(const struct shard *shard, uint64_t record);
+void shard_prefetch_pages(const struct shard *shard, uint64_t record);
 void shard_prefetch_record(const struct shard *shard, uint64_t record);
 
 /* Whether reads have lately had to wait for the storage, so that announcing them would pay. */
