@@ -1,8 +1,9 @@
 /* What the hand-off server and libfeedfs say to each other, one struct a message, over SOCK_SEQPACKET.
  *
- * The client sends a hello. The reply has id 0 and carries a file of `size` bytes: the view's info.json. Then
- * the client sends asks, and gets one reply for each batch, in the order asked. There is no message to give a
- * batch back: its ticket holds it. Anything else ends the connection. */
+ * The client sends a hello. The reply has id 0 and carries a file of `size` bytes: the view's info.json. Its
+ * `capacity` is how many batches the client may have in flight. Then the client sends asks, and gets one
+ * reply for each batch, in the order asked. There is no message to give a batch back: its ticket holds it.
+ * Anything else ends the connection. */
 #ifndef FEEDFS_FS_HANDOFF_PROTOCOL_H
 #define FEEDFS_FS_HANDOFF_PROTOCOL_H
 
@@ -22,6 +23,7 @@
 #define HANDOFF_ADDRESS_SIZE (HANDOFF_NAME_SIZE + 1 + HANDOFF_SECRET_SIZE)
 #define HANDOFF_VIEW_CAPACITY 512
 
+#define HANDOFF_MAX_DEPTH 8
 #define HANDOFF_MAX_PENDING 16 /* batches asked for and not yet sent */
 
 struct handoff_hello {

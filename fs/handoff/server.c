@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* A small buffer caps the descriptors that a stalled client keeps in flight, of which all share one limit. */
@@ -95,6 +96,18 @@ static feedfs_status name_only_view(struct engine *engine, const char **name, fe
     return FEEDFS_ERR_USAGE;
 }
 
+/* Clients that ask ahead and then stall must not use up the descriptors that may be in flight. So they get a
+ * quarter of those, at two for each batch, and later clients ask for one batch at a time. */
+static unsigned choose_depth(const struct handoff *server)
+{
+    struct rlimit files = {.rlim_cur = 1024};
+    getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t granted = HANDOFF_MAX_DEPTH;
+    for (const struct connection *other = server->connections; other; other = other->next)
+        granted += other->depth > 1 ? other->depth : 0;
+    return 2 * granted <= files.rlim_cur / 4 ? HANDOFF_MAX_DEPTH : 1;
+}
+
 /* A file, since the text may be longer than a message can be. */
 static feedfs_status send_info(const struct connection *connection, const struct view *view,
                                feedfs_error *err)
@@ -105,7 +118,9 @@ static feedfs_status send_info(const struct connection *connection, const struct
     if (!failure && (info.failed || write(fd, info.data, info.size) != (ssize_t)info.size))
         failure = ENOMEM;
     if (!failure)
-        failure = replies_send(connection, &(struct handoff_reply){.size = info.size}, &fd, 1, NULL);
+        failure = replies_send(connection,
+                               &(struct handoff_reply){.size = info.size, .capacity = connection->depth}, &fd,
+                               1, NULL);
     if (fd >= 0)
         close(fd);
     text_free(&info);
@@ -129,6 +144,7 @@ static feedfs_status welcome(struct connection *connection, const struct handoff
     struct view *plain, *served;
     TRY(engine_find_view(engine, name, false, &plain, err));
     TRY(engine_find_view(engine, name, hello->for_device, &served, err));
+    connection->depth = choose_depth(connection->server);
     TRY(send_info(connection, plain, err));
     connection->view = served;
     return FEEDFS_OK;

@@ -31,6 +31,7 @@ struct connection {
     struct connection *next;
     struct view *view; /* NULL until the hello */
     uint64_t reader;
+    unsigned depth; /* batches that it may have in flight */
 
     /* Under the server's lock. */
     struct order *first, *last; /* replies that are owed, in order */

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import resource
 import socket
 import struct
 from pathlib import Path
@@ -148,3 +149,18 @@ def test_a_reader_out_of_the_sockets_reach_uses_files(cli: Cli, source: Path) ->
         return found == [[2, 3], [4, 5]] and feedfs.Loader(cli.scratch / "mnt-0/all").route == "files"
 
     assert exit_status(fork(go_on)) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_many_readers_need_no_privilege_and_few_descriptors(source: Path) -> None:
+    write_examples(source / "train-0.tfrecord", ({"id": i} for i in range(40)))
+
+    def read_side_by_side() -> bool:
+        version_3, no_capabilities = struct.pack("Ii", 0x20080522, 0), bytes(24)
+        assert ctypes.CDLL(None).capset(version_3, no_capabilities) == 0
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        loader = feedfs.Loader.from_source(source, spec={"batch_size": 1, "tensors": {"id": {}}})
+        steps = zip(*[loader] * 150, strict=True)
+        return [ids(step) for step in steps] == [[[i]] * 150 for i in range(40)]
+
+    assert exit_status(fork(read_side_by_side)) == 0

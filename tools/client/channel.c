@@ -8,10 +8,11 @@
 /* Batches in flight are beyond the engine's memory budget, and it prefetches behind them anyway. They need
  * only hide the round trip, and let one ask stand for several small batches. */
 #define LEAST_DEPTH 2
-#define MOST_DEPTH 8
 #define BYTES_IN_FLIGHT (UINT64_C(16) << 20)
 
 #define GENERATION_SHIFT 44
+#define CROWDED_TRIES 100
+#define CROWDED_PAUSE_US 10000
 
 void delivery_close(struct delivery *delivery)
 {
@@ -137,6 +138,7 @@ feedfs_status channel_open(struct channel *channel, const char *address, const c
     *info = welcome.ticket;
     welcome.ticket = -1;
     delivery_close(&welcome);
+    channel->most_depth = (unsigned)max_u64(1, min_u64(welcome.capacity, HANDOFF_MAX_DEPTH));
     channel->generation++;
     channel->id++;
     channel->in_flight = 0;
@@ -177,7 +179,7 @@ static int ask_for(struct channel *channel, uint64_t epoch, uint64_t batch, bool
         channel->server_counts_wait = is_waiting;
         channel->id += channel->in_flight;
         channel->in_flight = 0;
-        channel->depth = LEAST_DEPTH;
+        channel->depth = (unsigned)min_u64(LEAST_DEPTH, channel->most_depth);
         channel->epoch = epoch;
         channel->batch = batch;
         channel->asked_stride = channel->stride;
@@ -214,7 +216,7 @@ static int wait_for_reply(struct channel *channel, struct handoff_reply *reply, 
 static void step(struct channel *channel, uint64_t size)
 {
     uint64_t fitting = max_u64(LEAST_DEPTH, BYTES_IN_FLIGHT / max_u64(size, 1));
-    channel->depth = (unsigned)min_u64(min_u64(channel->depth + 1, MOST_DEPTH), fitting);
+    channel->depth = (unsigned)min_u64(min_u64(channel->depth + 1, channel->most_depth), fitting);
     channel->id++;
     channel->batch += channel->stride;
     channel->server_counts_wait = false;
@@ -222,8 +224,8 @@ static void step(struct channel *channel, uint64_t size)
         report_wait(channel);
 }
 
-feedfs_status channel_take(struct channel *channel, uint64_t epoch, uint64_t batch, struct delivery *out,
-                           feedfs_error *err)
+static feedfs_status take_once(struct channel *channel, uint64_t epoch, uint64_t batch, struct delivery *out,
+                               feedfs_error *err)
 {
     int failure = ask_for(channel, epoch, batch, true);
     if (failure)
@@ -241,6 +243,21 @@ feedfs_status channel_take(struct channel *channel, uint64_t epoch, uint64_t bat
     }
     step(channel, reply.size);
     return status_of(&reply, err);
+}
+
+/* All of a user's processes share one allowance of descriptors in flight. Asking again drops this reader's.
+ */
+feedfs_status channel_take(struct channel *channel, uint64_t epoch, uint64_t batch, struct delivery *out,
+                           feedfs_error *err)
+{
+    for (unsigned tries = 1;; tries++) {
+        feedfs_status status = take_once(channel, epoch, batch, out, err);
+        if (status == FEEDFS_OK || err->sys_errno != ETOOMANYREFS || tries == CROWDED_TRIES)
+            return status;
+        if (channel->most_depth == 1)
+            usleep(CROWDED_PAUSE_US);
+        channel->most_depth = 1;
+    }
 }
 
 bool channel_is_ready(struct channel *channel, uint64_t epoch, uint64_t batch)

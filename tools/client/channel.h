@@ -13,6 +13,7 @@ struct channel {
 
     struct unforked socket;
     unsigned timeout_ms;
+    unsigned most_depth;
     uint64_t generation; /* connections made, to keep their slots' ids apart */
 
     /* What has been asked for and not received: `in_flight` batches from this one, whose reply has this id.
@@ -37,7 +38,7 @@ static inline bool channel_is_open(const struct channel *channel)
 
 void channel_set_timeout(struct channel *channel, unsigned milliseconds);
 
-/* These need it open. */
+/* These need it open, and `err` not to be NULL. */
 feedfs_status channel_take(struct channel *channel, uint64_t epoch, uint64_t batch, struct delivery *out,
                            feedfs_error *err);
 bool channel_is_ready(struct channel *channel, uint64_t epoch, uint64_t batch);
