@@ -14,8 +14,9 @@ struct samples_options {
     struct budget *memory; /* for samples and their tables */
     uint64_t disk_limit;   /* of all samples in the store; 0 keeps none on disk */
     bool disk_only;        /* for warming: keep no sample in memory */
-    const char *label;     /* the source, for `cache list` */
-    unsigned threads;      /* that samples_attach may use */
+    bool saves_late;   /* small samples that fit in memory go to disk at their first hit, or by sample_save */
+    const char *label; /* the source, for `cache list` */
+    unsigned threads;  /* that samples_attach may use */
 };
 
 /* A quarter of the free space, counting that which samples take already as free. */
@@ -85,6 +86,9 @@ void sample_abandon(struct sample_worker *worker);
 /* Writes the worker's committed samples to disk. Other workers may be waiting for them, so it is
  * called after each run of rows, also one that failed. */
 void sample_flush(struct sample_worker *worker);
+
+/* Spends a few milliseconds writing samples that are in memory alone. True if it has come to their end. */
+bool sample_save(struct sample_worker *worker);
 
 struct samples_usage {
     uint64_t memory_bytes, disk_bytes;

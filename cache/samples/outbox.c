@@ -8,6 +8,8 @@
 /* A worker stops writing while it has waited this long, beyond a quarter of its time. */
 #define MAX_STALL_NS 1000000000
 
+#define SWEEP_NS 5000000
+
 static void review(struct sample_worker *worker, uint64_t now)
 {
     struct outbox *outbox = &worker->outbox;
@@ -123,4 +125,41 @@ void outbox_send(struct sample_worker *worker, struct sample_shard *shard, uint6
         send_large(worker, shard, row, sample, made_ns);
     else
         note_unwritten(&shard->entries[record]);
+}
+
+void outbox_send_unsaved(struct sample_worker *worker, struct sample_shard *shard, uint64_t record)
+{
+    _Atomic uint64_t *entry = &shard->entries[record];
+    uint64_t seen = *entry;
+    if (entry_kind(seen) == ENTRY_MEMORY && (seen & ENTRY_UNSAVED) && worker->outbox.open &&
+        entry_replace(entry, seen, seen & ~ENTRY_UNSAVED))
+        outbox_send(worker, shard, record, entry_sample(seen), 0);
+}
+
+/* False if time ran out first. */
+static bool sweep_shard(struct sample_worker *worker, struct sample_shard *shard, uint64_t until_ns)
+{
+    if (shard->swept == 0 && !atomic_exchange(&shard->has_unsaved, false))
+        return true;
+    while (shard->swept < shard->records) {
+        outbox_send_unsaved(worker, shard, shard->swept++);
+        if (shard->swept % OUTBOX_ROWS == 0 && clock_ns() > until_ns)
+            return false;
+    }
+    shard->swept = 0;
+    return true;
+}
+
+bool sample_save(struct sample_worker *worker)
+{
+    struct samples *samples = worker->samples;
+    uint64_t until_ns = clock_ns() + SWEEP_NS;
+    bool ended = true;
+    pthread_mutex_lock(&samples->sweeping);
+    for (struct sample_set *set = samples->sets; set && ended; set = set->next)
+        for (size_t i = 0; i < set->roster.count && ended && worker->outbox.open; i++)
+            ended = sweep_shard(worker, &set->shards[i], until_ns);
+    pthread_mutex_unlock(&samples->sweeping);
+    sample_flush(worker);
+    return ended;
 }

@@ -33,6 +33,8 @@ feedfs_status samples_open(struct samples **out, const struct samples_options *o
     pool_init(&samples->pool, options->memory);
     pthread_mutex_init(&samples->catalog, NULL);
     pthread_mutex_init(&samples->attaching, NULL);
+    pthread_mutex_init(&samples->sweeping, NULL);
+    samples->saves_late = options->saves_late;
     samples->disk_limit = options->disk_limit;
     samples->threads = options->threads;
     samples->disk_only = options->disk_only;
@@ -72,6 +74,7 @@ void samples_close(struct samples *samples)
     pool_destroy(&samples->pool);
     pthread_mutex_destroy(&samples->catalog);
     pthread_mutex_destroy(&samples->attaching);
+    pthread_mutex_destroy(&samples->sweeping);
     free((void *)samples->segments);
     free(samples->label);
     free(samples);

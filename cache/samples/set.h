@@ -15,6 +15,8 @@ struct sample_shard {
     uint64_t records;
     uint32_t ordinal; /* in the set's roster */
     uint32_t seed;
+    atomic_bool has_unsaved; /* since a sweep last began on it */
+    uint64_t swept;          /* how far that sweep has come, or 0; guarded by `sweeping` */
 };
 
 /* A segment being written. Writes to one file take turns in the kernel, so a set has several. */
@@ -66,14 +68,14 @@ struct samples {
     struct store *store; /* NULL if nothing is kept on disk */
     char *label;
     uint64_t disk_limit;
-    bool disk_only;
+    bool disk_only, saves_late;
     unsigned threads;
     struct sample_set *_Atomic sets;
     struct segment **segments; /* by the number in an entry */
     atomic_bool writable;      /* until the disk refuses, and again when a retry is due */
 
     struct pool pool;
-    pthread_mutex_t attaching;
+    pthread_mutex_t attaching, sweeping;
 
     pthread_mutex_t catalog;
     uint32_t segment_count;

@@ -21,7 +21,8 @@ void sample_worker_free(struct sample_worker *worker)
     if (!worker)
         return;
     sample_abandon(worker);
-    sample_flush(worker);
+    while (!sample_save(worker)) {
+    }
     compressor_free(&worker->compressor);
     arena_free(&worker->spare);
     free(worker);
@@ -98,9 +99,7 @@ static __attribute__((noinline)) enum sample_result find_slowly(struct sample_wo
             break;
         case ENTRY_MEMORY:
             *sample = entry_sample(seen);
-            if ((seen & ENTRY_UNSAVED) && worker->outbox.open &&
-                entry_replace(entry, seen, seen & ~ENTRY_UNSAVED))
-                outbox_send(worker, shard, record, *sample, 0);
+            outbox_send_unsaved(worker, shard, record);
             return hit(seen);
         case ENTRY_DISK: {
             enum fetch_result result = fetch_sample(worker, shard, record, seen, scratch, sample);
@@ -151,10 +150,13 @@ void sample_commit(struct sample_worker *worker)
     struct sample_shard *shard = worker->shard;
     assert(shard && worker->data);
     worker->shard = NULL;
-    bool saved = worker->outbox.open || !worker->in_memory;
+    bool late = worker->samples->saves_late && worker->size <= SMALL_SAMPLE;
+    bool saved = !worker->in_memory || (worker->outbox.open && !late);
     if (worker->in_memory)
         entry_release(&shard->entries[worker->record],
                       entry_in_memory(worker->data, worker->size) | (saved ? 0 : ENTRY_UNSAVED));
+    if (!saved && !shard->has_unsaved)
+        shard->has_unsaved = true;
     if (saved)
         outbox_send(worker, shard, worker->record, (struct slice){worker->data, worker->size},
                     worker->missed_ns ? clock_ns() - worker->missed_ns : 0);

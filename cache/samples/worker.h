@@ -79,4 +79,7 @@ uint8_t *outbox_room(struct sample_worker *worker, struct sample_set *set, size_
 void outbox_send(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                  struct slice sample, uint64_t made_ns);
 
+/* Sends the sample if it is in memory alone and the disk takes it. */
+void outbox_send_unsaved(struct sample_worker *worker, struct sample_shard *shard, uint64_t record);
+
 #endif

@@ -98,7 +98,7 @@ struct engine {
     struct worker *workers;
     unsigned worker_count, idle_workers;
     uint64_t idles; /* how often a worker has found nothing to do */
-    bool closing, samples_unsynced;
+    bool closing, samples_unsynced, is_saving;
     uint64_t synced_ns;
 
     struct engine_counts counts;

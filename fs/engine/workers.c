@@ -122,13 +122,18 @@ static void fill_chunk(struct engine *engine, struct batch *batch, struct decode
         batches_finish(batch);
 }
 
-static void sync_samples(struct engine *engine)
+/* Small samples are saved only in idle time, so that no reader waits for them. */
+static void sync_samples(struct engine *engine, struct decoder *decoder, bool idle)
 {
     engine->samples_unsynced = false;
     engine->synced_ns = clock_ns();
     unlock_and_share(engine);
-    samples_sync(engine->samples);
+    bool saved = idle && sample_save(decoder->samples);
+    if (saved || !idle)
+        samples_sync(engine->samples);
     pthread_mutex_lock(&engine->lock);
+    engine->samples_unsynced |= !saved;
+    engine->is_saving = idle && !saved;
 }
 
 static void wait_for_work(struct engine *engine, struct decoder *decoder)
@@ -154,8 +159,9 @@ static void *work(void *argument)
     pthread_mutex_lock(&engine->lock);
     while (!engine->closing) {
         struct batch *batch = next_batch(engine);
-        if (engine->samples_unsynced && clock_ns() >= engine->synced_ns + SYNC_EVERY_NS)
-            sync_samples(engine);
+        bool due = (engine->is_saving && !batch) || clock_ns() >= engine->synced_ns + SYNC_EVERY_NS;
+        if (engine->samples_unsynced && due)
+            sync_samples(engine, &worker->decoder, !batch);
         else if (!batch)
             wait_for_work(engine, &worker->decoder);
         else if (batch->state == BATCH_QUEUED)

@@ -215,3 +215,20 @@ def test_the_cache_is_private(cli: Cli, pictures: Path) -> None:
     warm(cli, pictures)
     modes = {stat.S_IMODE(path.stat().st_mode) for path in [cli.cache, *cli.cache.rglob("*")]}
     assert modes == {0o700, 0o600}
+
+
+@pytest.mark.parametrize("ending", ["unmount", "idle"])
+def test_small_samples_reach_the_disk_after_one_epoch(cli: Cli, source: Path, ending: str) -> None:
+    write_examples(source / "a.tfrecord", ({"x": i} for i in range(5000)))
+    spec = {"batch_size": 5000, "tensors": {"x": {}}}
+    first = cli.mount(source, spec)
+    assert epoch_rows(first / "all/epoch-0", "x") == list(range(5000))
+    if ending == "unmount":
+        cli.unmount(first)
+    deadline = time.monotonic() + 60
+    while not list(cli.cache.glob("v1/samples/*/*.seg")):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    second = cli.mount(source, spec)
+    assert epoch_rows(second / "all/epoch-0", "x") == list(range(5000))
+    assert stats(second)["records_decoded"] == 0
