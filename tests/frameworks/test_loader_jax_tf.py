@@ -28,6 +28,15 @@ def test_jax_arrays(source: Path) -> None:
         assert batch["half"].astype("int32").tolist() == batch["id"].tolist()
 
 
+def test_jax_sets_the_rank(source: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    jax = pytest.importorskip("jax")
+    monkeypatch.setattr(jax, "process_index", lambda: 2)
+    monkeypatch.setattr(jax, "process_count", lambda: 3)
+    loader = feedfs.Loader.from_source(write_mixed(source), spec=MIXED, framework="jax")
+    assert (loader.rank, loader.world_size, len(loader)) == (2, 3, 1)
+    assert feedfs.Loader.from_source(source, spec=MIXED).world_size == 1
+
+
 def test_jax_arrays_keep_their_bytes(source: Path) -> None:
     pytest.importorskip("jax")
     loader = feedfs.Loader.from_source(write_blobs(source, 80), spec=SPEC, framework="jax")

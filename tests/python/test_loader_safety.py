@@ -46,7 +46,7 @@ def data(module_cli: Cli) -> Path:
 
 @pytest.fixture(scope="module")
 def root(module_cli: Cli, data: Path) -> Path:
-    return module_cli.mount(data, SPEC, "--memory", "32M")
+    return module_cli.mount(data, SPEC, "--memory", "32M", "--threads", 2)
 
 
 def endless(loader: feedfs.Loader, first_epoch: int = 0) -> Iterator[feedfs.Batch]:
@@ -209,7 +209,7 @@ def misbehave(root: Path, seed: int, seconds: float) -> bool:
 
 
 def test_no_byte_changes_under_stress(cli: Cli, data: Path) -> None:
-    root = cli.mount(data, SPEC, "--memory", "32M")
+    root = cli.mount(data, SPEC, "--memory", "32M", "--threads", 2)
     [daemon] = processes_naming(root)
 
     def count_sockets() -> int:

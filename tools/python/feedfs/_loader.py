@@ -75,7 +75,9 @@ class Loader:
         self._epoch = 0
         self._start = 0  # of the next pass
         self._pass = _Pass(0)
-        self._place(_ranks.detect() if rank is None or world_size is None else (rank, world_size))
+        self._place(
+            _ranks.detect(self._framework) if rank is None or world_size is None else (rank, world_size)
+        )
 
     @classmethod
     def from_source(
@@ -228,7 +230,7 @@ class Loader:
         self.__dict__.update(state)
         self._board = self._board or _workers.Board.create(Loader)
         if not self._has_rank:  # made by a driver, and now sent to the ranks
-            self._place(_ranks.detect())
+            self._place(_ranks.detect(self._framework))
 
     def _place(self, place: tuple[int, int] | None) -> None:
         rank, world_size = place or (0, 1)

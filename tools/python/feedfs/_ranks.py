@@ -30,13 +30,14 @@ def _number(variable: str) -> int:
         raise UsageError(f"${variable} should be a whole number, not {os.environ[variable]!r}") from None
 
 
-def _from_framework() -> tuple[int, int] | None:
+def _from_framework(framework: str | None) -> tuple[int, int] | None:
     torch = sys.modules.get("torch.distributed")
     if torch and torch.is_available() and torch.is_initialized():
         return torch.get_rank(), torch.get_world_size()
     jax = sys.modules.get("jax")
-    # Asking an uninitialized JAX would start its backend, after which it could not be initialized.
-    if jax and getattr(jax.distributed, "is_initialized", bool)():
+    # Asking starts JAX's backend, which a program that has only imported it does not expect.
+    is_in_use = jax and (framework == "jax" or getattr(jax.distributed, "is_initialized", bool)())
+    if jax and is_in_use and jax.process_count() > 1:
         return jax.process_index(), jax.process_count()
     return None
 
@@ -48,9 +49,9 @@ def _from_launcher() -> tuple[int, int] | None:
     return None
 
 
-def detect() -> tuple[int, int] | None:
+def detect(framework: str | None = None) -> tuple[int, int] | None:
     """The rank and the world size, if anything says what they are."""
-    return _from_framework() or _from_launcher()
+    return _from_framework(framework) or _from_launcher()
 
 
 def local_size() -> int:
