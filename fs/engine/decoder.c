@@ -1,5 +1,6 @@
 #include "fs/engine/decoder.h"
 
+#include <sys/resource.h>
 #include <time.h>
 
 #include "codec/plan/sample.h"
@@ -210,11 +211,26 @@ static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chun
     return FEEDFS_OK;
 }
 
-static uint64_t thread_cpu_ns(void)
+struct thread_use {
+    uint64_t cpu_ns, sleeps, preemptions;
+};
+
+static struct thread_use thread_use(void)
 {
     struct timespec now;
+    struct rusage usage;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    getrusage(RUSAGE_THREAD, &usage);
+    return (struct thread_use){(uint64_t)now.tv_sec * 1000000000 + now.tv_nsec, usage.ru_nvcsw,
+                               usage.ru_nivcsw};
+}
+
+/* How much of the last `ns` the thread slept. Waiting for a core is not the source's fault. */
+static uint64_t time_asleep(struct thread_use before, uint64_t ns)
+{
+    struct thread_use now = thread_use();
+    uint64_t off_cpu = ns - min_u64(ns, now.cpu_ns - before.cpu_ns), sleeps = now.sleeps - before.sleeps;
+    return sleeps ? off_cpu / (sleeps + now.preemptions - before.preemptions) * sleeps : 0;
 }
 
 /* Divides `ns` among the stages as the rows lately timed were. */
@@ -235,17 +251,19 @@ feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, u
 {
     /* Waits for storage are too rare and long for timed rows to catch: they show as time off the CPU. */
     bool slow = source_is_slow(decoder->source);
-    uint64_t cpu_before = slow ? thread_cpu_ns() : 0, start = clock_ns();
+    struct thread_use before = slow ? thread_use() : (struct thread_use){0};
+    uint64_t start = clock_ns();
     decoder->run.err = err;
     feedfs_status status = fill_rows(decoder, chunk);
-    uint64_t filled = clock_ns(),
-             busy = slow ? min_u64(filled - start, thread_cpu_ns() - cpu_before) : filled - start;
-    decoder->counts.stage_ns[STAGE_READ] += filled - start - busy;
-    charge_stages(decoder, busy);
+    uint64_t filled = clock_ns();
     if (decoder->samples)
         sample_flush(decoder->samples);
     *elapsed_ns = clock_ns() - start;
-    decoder->counts.stage_ns[STAGE_CACHE] += *elapsed_ns - (filled - start);
+    uint64_t asleep = slow ? time_asleep(before, filled - start) : 0;
+    decoder->counts.stage_ns[STAGE_READ] += asleep;
+    charge_stages(decoder, filled - start - asleep);
+    if (decoder->samples)
+        decoder->counts.stage_ns[STAGE_CACHE] += *elapsed_ns - (filled - start);
     return status;
 }
 
