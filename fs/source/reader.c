@@ -200,22 +200,27 @@ void shard_prefetch_place(const struct shard *shard, uint64_t record)
     __builtin_prefetch(index + index_entry_at(record) + INDEX_PLACE_BYTES - 1);
 }
 
-/* Empty unless the shard and its index are mapped. */
-static inline struct slice mapped_frame(const struct shard *shard, uint64_t record)
+/* Where the start of the frame probably is, in the mapping or in what was read ahead. Only for prefetching.
+ */
+static inline struct slice likely_frame(const struct shard *shard, uint64_t record)
 {
     const struct shard_state *state = shard->state;
     const uint8_t *index = lazy_file_peek(&state->index), *data = lazy_file_peek(&state->data);
-    if (!index || !data)
+    bool spans = atomic_load_explicit(&state->spans.count, memory_order_relaxed);
+    if (!index || !(data || spans))
         return (struct slice){0};
     struct place place = place_of(index + index_entry_at(record), record);
-    return place_possible(state, place)
-               ? (struct slice){data + place.offset, min_u64(place.size, PREFETCH_BYTES)}
-               : (struct slice){0};
+    uintptr_t start =
+        spans ? ahead_guess(state->source->ahead, shard, place.offset) : (uintptr_t)data + place.offset;
+    if (!start || !place_possible(state, place))
+        return (struct slice){0};
+    return (struct slice){(const uint8_t *)start,
+                          min_u64(place.size, PREFETCH_BYTES)}; // NOLINT(*-no-int-to-ptr)
 }
 
 void shard_prefetch_pages(const struct shard *shard, uint64_t record)
 {
-    struct slice frame = mapped_frame(shard, record);
+    struct slice frame = likely_frame(shard, record);
     if (frame.size == 0)
         return;
     __builtin_prefetch(frame.data);
@@ -224,7 +229,7 @@ void shard_prefetch_pages(const struct shard *shard, uint64_t record)
 
 void shard_prefetch_record(const struct shard *shard, uint64_t record)
 {
-    struct slice frame = mapped_frame(shard, record);
+    struct slice frame = likely_frame(shard, record);
     for (size_t at = CACHE_LINE; at < frame.size; at += CACHE_LINE)
         __builtin_prefetch(frame.data + at);
 }
