@@ -9,12 +9,12 @@
 
 #include "codec/quantity.h"
 #include "fs/mount/point.h"
+#include "tools/cli/inspect/origins.h"
+#include "tools/cli/inspect/sheet.h"
+#include "tools/cli/inspect/summary.h"
 #include "tools/cli/options.h"
 #include "tools/cli/output.h"
 #include "tools/cli/save.h"
-#include "tools/inspect/origins.h"
-#include "tools/inspect/sheet.h"
-#include "tools/inspect/summary.h"
 
 #define DEFAULT_PICTURES 64
 #define LINES_OF_A_ROW 3 /* on a terminal, where several rows are shown */

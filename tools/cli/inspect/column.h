@@ -1,6 +1,6 @@
 /* A batch file's tensors as nested lists, whether they are stored dense, padded or ragged. */
-#ifndef FEEDFS_TOOLS_INSPECT_COLUMN_H
-#define FEEDFS_TOOLS_INSPECT_COLUMN_H
+#ifndef FEEDFS_TOOLS_CLI_INSPECT_COLUMN_H
+#define FEEDFS_TOOLS_CLI_INSPECT_COLUMN_H
 
 #include "codec/batch/file.h"
 #include "codec/text.h"

@@ -1,6 +1,6 @@
 /* Text in aligned columns, under a bold heading. */
-#ifndef FEEDFS_TOOLS_INSPECT_TABLE_H
-#define FEEDFS_TOOLS_INSPECT_TABLE_H
+#ifndef FEEDFS_TOOLS_CLI_INSPECT_TABLE_H
+#define FEEDFS_TOOLS_CLI_INSPECT_TABLE_H
 
 #include "codec/text.h"
 

@@ -1,4 +1,4 @@
-#include "tools/inspect/sheet.h"
+#include "tools/cli/inspect/sheet.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "codec/error.h"
-#include "tools/inspect/font.h"
+#include "tools/cli/inspect/font.h"
 
 #define SMALLEST_SIDE 56 /* smaller pictures are enlarged by a whole factor */
 #define LARGEST_SIDE 256

@@ -1,6 +1,6 @@
 /* A small bitmap font for captions. */
-#ifndef FEEDFS_TOOLS_INSPECT_FONT_H
-#define FEEDFS_TOOLS_INSPECT_FONT_H
+#ifndef FEEDFS_TOOLS_CLI_INSPECT_FONT_H
+#define FEEDFS_TOOLS_CLI_INSPECT_FONT_H
 
 #include <stdbool.h>
 

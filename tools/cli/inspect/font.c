@@ -1,4 +1,4 @@
-#include "tools/inspect/font.h"
+#include "tools/cli/inspect/font.h"
 
 #define STRIP_GLYPHS 16
 

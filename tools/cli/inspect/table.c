@@ -1,4 +1,4 @@
-#include "tools/inspect/table.h"
+#include "tools/cli/inspect/table.h"
 
 #include "tools/cli/output.h"
 

@@ -1,4 +1,4 @@
-#include "tools/inspect/column.h"
+#include "tools/cli/inspect/column.h"
 
 #include <inttypes.h>
 #include <math.h>

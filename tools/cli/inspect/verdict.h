@@ -1,6 +1,6 @@
 /* What limits a training job, judged from two readings of a mount's stats.json. */
-#ifndef FEEDFS_TOOLS_INSPECT_VERDICT_H
-#define FEEDFS_TOOLS_INSPECT_VERDICT_H
+#ifndef FEEDFS_TOOLS_CLI_INSPECT_VERDICT_H
+#define FEEDFS_TOOLS_CLI_INSPECT_VERDICT_H
 
 #include <jansson.h>
 

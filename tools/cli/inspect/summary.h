@@ -1,8 +1,8 @@
 /* Each tensor's dtype, shape, minimum, maximum, mean and count of NaNs, over all its stored values. */
-#ifndef FEEDFS_TOOLS_INSPECT_SUMMARY_H
-#define FEEDFS_TOOLS_INSPECT_SUMMARY_H
+#ifndef FEEDFS_TOOLS_CLI_INSPECT_SUMMARY_H
+#define FEEDFS_TOOLS_CLI_INSPECT_SUMMARY_H
 
-#include "tools/inspect/column.h"
+#include "tools/cli/inspect/column.h"
 
 /* Fails if a tensor's offsets or lengths are damaged. */
 feedfs_status summary_describe(const struct contents *contents, bool as_json, struct text *out,

@@ -1,4 +1,4 @@
-#include "tools/inspect/verdict.h"
+#include "tools/cli/inspect/verdict.h"
 
 #include <ctype.h>
 #include <math.h>

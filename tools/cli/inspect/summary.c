@@ -1,11 +1,11 @@
-#include "tools/inspect/summary.h"
+#include "tools/cli/inspect/summary.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "codec/error.h"
-#include "tools/inspect/table.h"
+#include "tools/cli/inspect/table.h"
 
 struct summary {
     struct column column;

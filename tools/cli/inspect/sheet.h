@@ -1,8 +1,8 @@
 /* A contact sheet: a batch's pictures side by side, each over its row number and label. */
-#ifndef FEEDFS_TOOLS_INSPECT_SHEET_H
-#define FEEDFS_TOOLS_INSPECT_SHEET_H
+#ifndef FEEDFS_TOOLS_CLI_INSPECT_SHEET_H
+#define FEEDFS_TOOLS_CLI_INSPECT_SHEET_H
 
-#include "tools/inspect/column.h"
+#include "tools/cli/inspect/column.h"
 
 #define SHEET_MAX_PICTURES 1024
 
