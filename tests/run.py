@@ -69,7 +69,7 @@ def environment(name: str, args: argparse.Namespace, reports: Path) -> dict[str,
         env[f"{tool}_OPTIONS"] = f"log_path={reports}/report:allocator_may_return_null=1"
     env["UBSAN_OPTIONS"] += ":print_stacktrace=1"
     if "address" in args.sanitize and name.endswith(".py"):
-        # Python loads our library after it has started, which is too late for ASan; and it frees little at exit.
+        # Python loads our library too late for ASan, and frees little at exit.
         finders = (["cc", f"-print-file-name={library}"] for library in ("libasan.so", "libstdc++.so.6"))
         env["LD_PRELOAD"] = " ".join(subprocess.check_output(find, text=True).strip() for find in finders)
         env["ASAN_OPTIONS"] += ":detect_leaks=0"

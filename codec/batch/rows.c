@@ -7,7 +7,7 @@ static uint8_t *output_at(const struct layout *layout, uint8_t *file, size_t out
 
 static void frame_offsets(const struct layout *layout, uint8_t *file, const struct plan_tensor *tensor)
 {
-    uint64_t totals[MAX_RANK + 1];
+    uint64_t totals[MAX_RANK + 1] = {0};
     layout_ragged_starts(layout, tensor, layout->rows, totals);
     for (int level = 0; level < tensor->levels; level++)
         store_u64(output_at(layout, file, tensor->output + 1 + level), 0);
@@ -96,7 +96,7 @@ static feedfs_status write_ragged(const struct layout *layout, uint8_t *file,
                                   const struct plan_tensor *tensor, uint64_t row, const struct record *record,
                                   struct run *run)
 {
-    uint64_t starts[MAX_RANK + 1], ends[MAX_RANK + 1];
+    uint64_t starts[MAX_RANK + 1] = {0}, ends[MAX_RANK + 1] = {0};
     layout_ragged_starts(layout, tensor, row, starts);
     layout_ragged_starts(layout, tensor, row + 1, ends);
     uint8_t *place = output_at(layout, file, tensor->output) + starts[tensor->levels] * tensor->unit;

@@ -3,16 +3,14 @@
 
 #ifdef __x86_64__
 
-#define EACH_SOURCE(X)                                                                                       \
-    X(FEEDFS_UINT8)                                                                                          \
-    X(FEEDFS_INT8)                                                                                           \
-    X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_INT32) X(FEEDFS_INT64) X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16)    \
-        X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
-#define EACH_TARGET(X)                                                                                       \
-    X(FEEDFS_UINT8)                                                                                          \
-    X(FEEDFS_INT8)                                                                                           \
-    X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_UINT32) X(FEEDFS_INT32) X(FEEDFS_INT64) X(FEEDFS_FLOAT16)      \
-        X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32)
+/* clang-format off */
+#define EACH_SOURCE(X) \
+    X(FEEDFS_UINT8) X(FEEDFS_INT8) X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_INT32) \
+    X(FEEDFS_INT64) X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
+#define EACH_TARGET(X) \
+    X(FEEDFS_UINT8) X(FEEDFS_INT8) X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_UINT32) \
+    X(FEEDFS_INT32) X(FEEDFS_INT64) X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32)
+/* clang-format on */
 
 SPECIALIZED bool has_twin(feedfs_dtype to, feedfs_dtype from)
 {

@@ -4,12 +4,12 @@
 #include "codec/kernels/element.h"
 #include "codec/kernels/tables.h"
 
-#define EACH_DTYPE(X)                                                                                        \
-    X(FEEDFS_BOOL)                                                                                           \
-    X(FEEDFS_UINT8)                                                                                          \
-    X(FEEDFS_INT8)                                                                                           \
-    X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_UINT32) X(FEEDFS_INT32) X(FEEDFS_UINT64) X(FEEDFS_INT64)       \
-        X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
+/* clang-format off */
+#define EACH_DTYPE(X) \
+    X(FEEDFS_BOOL) X(FEEDFS_UINT8) X(FEEDFS_INT8) X(FEEDFS_UINT16) X(FEEDFS_INT16) \
+    X(FEEDFS_UINT32) X(FEEDFS_INT32) X(FEEDFS_UINT64) X(FEEDFS_INT64) X(FEEDFS_FLOAT16) \
+    X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
+/* clang-format on */
 
 SPECIALIZED bool is_signed(feedfs_dtype dtype)
 {

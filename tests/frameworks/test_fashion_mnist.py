@@ -1,4 +1,4 @@
-"""Fashion-MNIST, written and parsed by TensorFlow, against a mount read with the stock safetensors library."""
+"""Fashion-MNIST, written and parsed by TensorFlow, against a mount read with stock safetensors."""
 
 import gzip
 from pathlib import Path

@@ -42,7 +42,8 @@ views:
           - scale: 0.5
         layout: chw
         dtype: float16
-  bucket: {files: b-*, batch_size: 2, bucket: {by: tokens, window: 4}, tensors: &tokens {tokens: {shape: [-1]}}}
+  bucket: {files: b-*, batch_size: 2,
+           bucket: {by: tokens, window: 4}, tensors: &tokens {tokens: {shape: [-1]}}}
   pack: {files: b-*, batch_size: 2, pack: {length: 5}, tensors: *tokens}
 """
 

@@ -20,7 +20,7 @@ FEATURES: dict[str, NDArray[Any]] = {
     "raw": RNG.integers(0, 256, (40, 5, 3)).astype(np.uint8),
     "huge": RNG.integers(2**63, 2**64, (40, 3), np.uint64),
 }
-F = np.float32
+F: Any = np.float32
 MEAN, STD, BOUNDS = [1.5, 100, 3], [2, 0.3, 57.375], [-20, 0.1, 2, 30]
 PIXELS = {"decode_raw": {"dtype": "uint8", "shape": [5, 3]}}
 UNSIGNED = {"decode_raw": {"dtype": "uint64", "shape": [3]}}

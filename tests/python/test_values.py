@@ -36,7 +36,7 @@ def test_scalars_take_the_kind_of_their_feature(cli: Cli, source: Path) -> None:
         2**n - 1 for n in range(7, 56, 7)
     ]
     batch = batch_of(cli, source, [{"i": i, "f": i / 4} for i in integers], i={}, f={}, n={"from": "@record"})
-    assert (batch["i"].dtype, batch["i"].tolist()) == (np.int64, integers)
+    assert batch["i"].dtype == np.int64 and batch["i"].tolist() == integers
     assert batch["f"].dtype == np.float32
     assert batch["f"].tolist() == [float(np.float32(i / 4)) for i in integers]
     assert batch["n"].tolist() == list(range(len(integers)))
@@ -68,7 +68,7 @@ def test_stacking_adds_a_last_axis(cli: Cli, source: Path) -> None:
         cli, source, rows, ab={"from": ["a", "b"], "default": [8, 9], "present": True},
         one={"from": ["a"]}, uv={"from": ["u", "v"], "shape": [-1]},
     )  # fmt: skip
-    assert (batch["ab"].dtype, batch["ab"].tolist()) == (np.float32, [[1, 2.5], [-3, 9]])
+    assert batch["ab"].dtype == np.float32 and batch["ab"].tolist() == [[1, 2.5], [-3, 9]]
     assert batch["ab.present"].tolist() == [[True, True], [True, False]]
     assert batch["one"].tolist() == [[1], [-3]]
     assert batch.rows("uv") == [[[1, 3], [2, 4]], [[5, 6]]]
@@ -118,7 +118,7 @@ def test_padding(cli: Cli, source: Path, pad: Any, rows: list[list[int]], length
     records: list[dict[str, Any]] = [{"x": [1]}, {}, {"x": [2, 3, 4]}]
     batch = batch_of(cli, source, records, x={"shape": [-1], "pad": pad, "dtype": "int16"})
     assert batch["x"].tolist() == rows
-    assert (batch["x.lengths"].dtype, batch["x.lengths"].tolist()) == (np.int32, lengths)
+    assert batch["x.lengths"].dtype == np.int32 and batch["x.lengths"].tolist() == lengths
 
 
 def test_a_padded_last_batch_ends_in_zero_rows(cli: Cli, source: Path) -> None:

@@ -31,9 +31,9 @@ static const char *const NAMES[] = {
     "image/object/bbox/xmin",
     "image/object/bbox/ymin",
     X16,
-    X16 "a" X16,
-    X16 "b" X16,
-    X16 X16 X16 X16 X16 X16 X16 X16 "long",
+    (X16 "a" X16),
+    (X16 "b" X16),
+    (X16 X16 X16 X16 X16 X16 X16 X16 "long"),
     "caf\xc3\xa9",
 };
 

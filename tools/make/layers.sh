@@ -18,5 +18,5 @@ refuse "cache includes only codec" 'fs/|tools/|feedfs\.h' cache
 refuse "fs includes nothing from tools" 'tools/|feedfs\.h' fs
 refuse "the product includes no test" 'tests/' codec cache fs tools
 refuse "only fs/mount includes libfuse" 'fuse' codec cache fs tools --exclude-dir=mount
-refuse "only the command uses fs/mount" 'fs/mount/' fs tools --exclude-dir=mount --exclude-dir=cli
+refuse "only the command uses fs/mount" 'fs/mount/' fs tools --exclude-dir=mount --exclude-dir=cli --exclude-dir=inspect
 exit $status

@@ -29,8 +29,8 @@ feedfs_status base64_decode(struct slice digits, struct slice *bytes, struct are
         padded |= digit == '=';
         if (digit == '=' || digit == '\n' || digit == '\r')
             continue;
-        const char *found = memchr(ALPHABET, digit == '-' ? '+' : digit == '_' ? '/' : digit, 64);
-        if (!found || padded)
+        const char *found = strchr(ALPHABET, digit == '-' ? '+' : digit == '_' ? '/' : digit);
+        if (!found || !digit || padded)
             return error_set(err, FEEDFS_ERR_DATA, "not base64 at character %zu", at + 1);
         group = group << 6 | (uint32_t)(found - ALPHABET);
         bits += 6;

@@ -106,7 +106,7 @@ static int skip_between(struct input *input)
         int byte = next_byte(input);
         if (byte == (input->in_array ? ']' : '['))
             input->in_array = !input->in_array;
-        else if (byte == 0xef ? !take(input, "\xbb\xbf") : byte == EOF || !memchr(" \t\r\n,", byte, 5))
+        else if (byte == 0xef ? !take(input, "\xbb\xbf") : byte <= 0 || !strchr(" \t\r\n,", byte))
             return byte;
     }
 }
