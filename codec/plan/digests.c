@@ -31,7 +31,7 @@ static void add_type(struct digest *digest, const struct type *type)
         ADD_NUMBERS(digest, type->picture.height, type->picture.width, type->picture.channels);
 }
 
-/* A decoder's dtype, shape and channels are in the type of its result. */
+/* A decoder's dtype and shape are not here, but in the type of its op's result. */
 static void add_step(struct digest *digest, const struct spec_step *step)
 {
     digest_add_string(digest, step_name(step->kind));
@@ -69,6 +69,10 @@ static void add_result(struct digest *digest, const struct plan_tensor *tensor)
     add_origin(digest, &tensor->origin);
     for (size_t i = 0; i < spec->step_count; i++)
         add_step(digest, &spec->steps[i]);
+    for (size_t i = 0; i < tensor->op_count; i++) {
+        if (tensor->ops[i].step && tensor->ops[i].in.form == FORM_STRINGS)
+            add_type(digest, &tensor->ops[i].out);
+    }
     add_type(digest, &tensor->type);
     digest_add_number(digest, spec->channels_first);
 }

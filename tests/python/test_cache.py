@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
 
 from support.batch import batch_files, epoch_rows
@@ -232,3 +233,19 @@ def test_small_samples_reach_the_disk_after_one_epoch(cli: Cli, source: Path, en
     second = cli.mount(source, spec)
     assert epoch_rows(second / "all/epoch-0", "x") == list(range(5000))
     assert stats(second)["records_decoded"] == 0
+
+
+@pytest.mark.parametrize("shape", [[2], [-1]])
+def test_bytes_read_as_another_dtype_share_no_sample_or_length(
+    cli: Cli, source: Path, shape: list[int]
+) -> None:
+    raw = b"\0\0\x80\xbf\0\0\0\x40"
+    write_examples(source / "a.tfrecord", [{"x": raw}])
+    dtypes = ["float32", "int32", "uint32"] + ["int16"] * (shape == [-1])
+    fingerprints = set()
+    for dtype in dtypes:
+        tensor = {"steps": [{"decode_raw": {"dtype": dtype, "shape": shape}}], "dtype": "float32"}
+        view = cli.export(source, {"tensors": {"x": tensor}}) / "all"
+        assert epoch_rows(view / "epoch-0", "x") == [np.frombuffer(raw, dtype).astype(np.float32).tolist()]
+        fingerprints.add(json.loads((view / "info.json").read_text())["fingerprint"])
+    assert len(fingerprints) == len(dtypes)

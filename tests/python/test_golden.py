@@ -87,7 +87,7 @@ def test_the_order(root: Path, folder: str, start: list[int]) -> None:
     [
         ("numbers", "4aea00c6aa902d2302d834c34d529de1", "b69d84271617471ed9f8af8d2b395c8b"),
         ("window", "b92b04ebdf3850243da05cbee434a892", "252c2bcc488958962b135d876e977082"),
-        ("everything", "d34d57d5f24e42feff3d11f5e8bfa89e", "62c6e73447aaa6176932886066899bb9"),
+        ("everything", "caecbdd889e0b3b5237509e371e35e91", "62c6e73447aaa6176932886066899bb9"),
         ("bucket", "2d9a237fd922c5205354ee1a82b98625", "cf9363ee827bef6a934905f6c8c6074e"),
         ("pack", "48d1fbefa7b3439da2c925ec89057749", "42540235aebe361aa808980555a5fa11"),
     ],
