@@ -122,6 +122,25 @@ static feedfs_status index_length(struct plan *plan, size_t index, const char *k
     return FEEDFS_OK;
 }
 
+/* Lengths that vary are compared record by record. */
+static feedfs_status check_fixed_lengths(const struct plan *plan, feedfs_error *err)
+{
+    const struct plan_tensor *first = NULL;
+    for (size_t i = 0; i < plan->tensor_count; i++) {
+        const struct plan_tensor *tensor = &plan->tensors[i];
+        if (tensor->type.dims[0] == DIM_RAGGED)
+            continue;
+        first = first ? first : tensor;
+        if (tensor->type.dims[0] != first->type.dims[0])
+            return error_set(err, FEEDFS_ERR_SPEC,
+                             "%s:%d: `pack` needs one length, but \"%s\" has %" PRId64
+                             " and \"%s\" has %" PRId64,
+                             plan->view->origin, plan->view->pack.line, first->name, first->type.dims[0],
+                             tensor->name, tensor->type.dims[0]);
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status settle_survey(struct plan *plan, feedfs_error *err)
 {
     const struct spec_view *view = plan->view;
@@ -140,6 +159,8 @@ static feedfs_status settle_survey(struct plan *plan, feedfs_error *err)
         TRY(index_length(plan, view->filters[i].tensor, "filter", view->filters[i].line, err));
     if (view->bucket.window)
         TRY(index_length(plan, view->bucket.tensor, "bucket", view->bucket.line, err));
+    if (view->pack.length)
+        TRY(check_fixed_lengths(plan, err));
     plan->needs_survey |= plan->extent_count > 0 || view->skip_errors || view->split.given;
     return FEEDFS_OK;
 }

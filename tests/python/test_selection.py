@@ -112,6 +112,12 @@ def test_pack_refuses_what_has_no_one_length(cli: Cli, source: Path) -> None:
     assert "every tensor is a sequence" in cli.refusal(source, spec | {"tensors": NUMBER}, status=2)
 
 
+def test_pack_refuses_fixed_shapes_of_two_lengths(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"a": [1, 2], "b": [3, 4, 5]}])
+    spec = {"pack": {"length": 2}, "tensors": {"a": {"shape": [2]}, "b": {"shape": [3]}}}
+    assert '"a" has 2 and "b" has 3' in cli.refusal(source, spec, status=2)
+
+
 def test_selection_never_hides_a_bad_record(cli: Cli, source: Path) -> None:
     write_records(
         source / "a.tfrecord", [example({"x": [1, 2]})] * 20 + [b"\x0a\x05"] + [example({"x": [1]})]
