@@ -17,12 +17,6 @@ int write_fully(int fd, const void *bytes, size_t size, uint64_t offset);
 /* Opens a regular file for reading, never waiting on a FIFO. Anything else is -1 with errno. */
 int open_regular(const char *path, struct stat *status);
 
-/* realpath for a path whose last parts may not exist. */
-bool path_make_real(const char *path, char resolved[PATH_MAX]);
-
-/* Whether `path` is `folder` or lies under it. Both are resolved already. */
-bool path_within(const char *path, const char *folder);
-
 /* Monotonic. */
 uint64_t clock_ns(void);
 

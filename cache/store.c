@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cache/io.h"
+#include "cache/path.h"
 #include "cache/store_state.h"
 
 bool store_default_folder(char path[PATH_MAX])

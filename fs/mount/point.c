@@ -62,12 +62,6 @@ feedfs_status path_resolve(const char *path, char resolved[PATH_MAX], feedfs_err
     return FEEDFS_OK;
 }
 
-bool path_is_within(const char *path, const char *folder)
-{
-    size_t size = strlen(folder);
-    return strncmp(path, folder, size) == 0 && (size == 1 || path[size] == '/' || path[size] == '\0');
-}
-
 enum occupant { OCCUPANT_NONE, OCCUPANT_FEEDFS, OCCUPANT_OTHER_FUSE, OCCUPANT_OTHER };
 
 /* What is mounted uppermost on a resolved path. */

@@ -21,9 +21,6 @@ int point_descriptor(const char *point);
 /* Like realpath, but it works on a dead mount, and the path's last parts need not exist. */
 feedfs_status path_resolve(const char *path, char resolved[PATH_MAX], feedfs_error *err);
 
-/* Whether one resolved path is another or lies below it. */
-bool path_is_within(const char *path, const char *folder);
-
 /* Explains what stands in the way of mounting on a resolved path or on /dev/fd/N. */
 feedfs_status point_check(const char *point, feedfs_error *err);
 

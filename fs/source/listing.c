@@ -4,8 +4,9 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
-#include "cache/io.h"
+#include "cache/path.h"
 
 /* A folder on the way down. */
 struct level {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/io.h"
+#include "cache/path.h"
 
 #define MOST_CPUS 8192
 

@@ -4,9 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cache/index.h"
+#include "cache/path.h"
 #include "cache/samples/inventory.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "cache/path.h"
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"
 #include "tools/cli/command.h"
@@ -42,7 +43,7 @@ static feedfs_status check_outside_source(const struct export_job *job, const ch
 {
     char resolved[PATH_MAX];
     TRY(path_resolve(path, resolved, err));
-    if (path_is_within(resolved, job->source))
+    if (path_within(resolved, job->source))
         return error_set(err, FEEDFS_ERR_USAGE,
                          "%s lies inside SOURCE, which is never written to; use another DIR", path);
     return FEEDFS_OK;

@@ -1,6 +1,7 @@
 /* feedfs mount and feedfs unmount. */
 #include "fs/mount/mount.h"
 
+#include "cache/path.h"
 #include "cache/store.h"
 #include "fs/mount/point.h"
 #include "tools/cli/daemon.h"
@@ -57,18 +58,18 @@ static feedfs_status read_listed_options(struct invocation *call, struct plan *p
 /* The daemon would wait on itself for any file that it needs under its own mount. */
 static feedfs_status check_overlap(const struct invocation *call, const struct plan *plan, feedfs_error *err)
 {
-    if (path_is_within(plan->point, plan->source))
+    if (path_within(plan->point, plan->source))
         return error_set(err, FEEDFS_ERR_USAGE,
                          "the mount point %s lies inside SOURCE; use a folder outside %s", plan->point,
                          plan->source);
-    if (path_is_within(plan->source, plan->point))
+    if (path_within(plan->source, plan->point))
         return error_set(err, FEEDFS_ERR_USAGE, "mounting on %s would hide SOURCE; use an empty folder",
                          plan->point);
     char usual[PATH_MAX], resolved[PATH_MAX];
     const char *cache = call->engine.cache_dir        ? call->engine.cache_dir
                         : store_default_folder(usual) ? usual
                                                       : "";
-    if (path_resolve(cache, resolved, NULL) == FEEDFS_OK && path_is_within(resolved, plan->point))
+    if (path_resolve(cache, resolved, NULL) == FEEDFS_OK && path_within(resolved, plan->point))
         return error_set(
             err, FEEDFS_ERR_USAGE,
             "mounting on %s would hide the cache folder %s; use an empty folder or another --cache-dir",
