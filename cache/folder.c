@@ -146,11 +146,9 @@ void store_mark_used(struct store *store, struct digest key)
 
 static bool parse_key(const char *name, struct digest *key)
 {
-    if (strlen(name) != DIGEST_HEX_SIZE - 1 || strspn(name, "0123456789abcdef") != DIGEST_HEX_SIZE - 1)
+    if (!digest_is_hex(name) || name[DIGEST_HEX_SIZE - 1])
         return false;
-    char high[17] = {0};
-    memcpy(high, name, 16);
-    *key = (struct digest){.low = strtoull(name + 16, NULL, 16), .high = strtoull(high, NULL, 16)};
+    *key = digest_from_hex(name);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <xxhash.h>
 
 void digest_add(struct digest *digest, const void *bytes, size_t size)
@@ -25,4 +26,16 @@ void digest_add_string(struct digest *digest, const char *string)
 void digest_hex(struct digest digest, char hex[DIGEST_HEX_SIZE])
 {
     snprintf(hex, DIGEST_HEX_SIZE, "%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
+}
+
+bool digest_is_hex(const char *text)
+{
+    return strspn(text, "0123456789abcdef") == DIGEST_HEX_SIZE - 1;
+}
+
+struct digest digest_from_hex(const char *text)
+{
+    char high[17] = {0};
+    memcpy(high, text, 16);
+    return (struct digest){.low = strtoull(text + 16, NULL, 16), .high = strtoull(high, NULL, 16)};
 }

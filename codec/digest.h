@@ -17,6 +17,12 @@ void digest_add_string(struct digest *digest, const char *string);
 
 void digest_hex(struct digest digest, char hex[DIGEST_HEX_SIZE]);
 
+/* Whether `text` starts with what digest_hex writes, and no further digit. */
+bool digest_is_hex(const char *text);
+
+/* For a text that passed digest_is_hex. */
+struct digest digest_from_hex(const char *text);
+
 static inline bool digest_equal(struct digest a, struct digest b)
 {
     return a.low == b.low && a.high == b.high;

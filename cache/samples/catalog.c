@@ -129,7 +129,7 @@ struct loading {
 static void load_segment(struct loading *loading, const char *name)
 {
     struct shelf *shelf = loading->shelf;
-    struct segment key = {.id = segment_id_of(name)};
+    struct segment key = {.id = digest_from_hex(name)};
     pthread_mutex_lock(&loading->lock);
     bool known = tfind(&key, &shelf->known, compare_segments) != NULL;
     pthread_mutex_unlock(&loading->lock);

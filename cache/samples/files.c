@@ -45,7 +45,7 @@ int folder_open_file(const struct store *store, const char *name, const char *fi
 
 static bool is_digest_then(const char *name, const char *rest)
 {
-    return strspn(name, "0123456789abcdef") == HEX_SIZE && strncmp(name + HEX_SIZE, rest, strlen(rest)) == 0;
+    return digest_is_hex(name) && strncmp(name + HEX_SIZE, rest, strlen(rest)) == 0;
 }
 
 static int is_folder(const struct dirent *entry)
@@ -99,13 +99,6 @@ struct digest segment_new_id(void)
     if (getrandom(&id.low, sizeof id.low, GRND_NONBLOCK) != sizeof id.low)
         id.low = (uint64_t)getpid();
     return id;
-}
-
-struct digest segment_id_of(const char *name)
-{
-    char high[HEX_SIZE / 2 + 1] = {0};
-    memcpy(high, name, HEX_SIZE / 2);
-    return (struct digest){.high = strtoull(high, NULL, 16), .low = strtoull(name + HEX_SIZE / 2, NULL, 16)};
 }
 
 void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_SIZE])

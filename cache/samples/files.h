@@ -40,7 +40,6 @@ void names_free(struct names *names);
 
 /* The high half of an id is the time. */
 struct digest segment_new_id(void);
-struct digest segment_id_of(const char *name);
 void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_SIZE]);
 
 /* Makes the folder if need be, and keeps it until the result, a descriptor or -1, goes to folder_leave. */
