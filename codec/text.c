@@ -89,6 +89,16 @@ size_t utf8_decode(struct slice bytes, uint32_t *code_point)
     return size;
 }
 
+size_t utf8_encode(uint32_t code_point, char *out)
+{
+    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    size_t size = 1 + (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    for (size_t i = size - 1; i > 0; i--, code_point >>= 6)
+        out[i] = (char)(0x80 | (code_point & 0x3f));
+    out[0] = (char)(leads[size] | code_point);
+    return size;
+}
+
 bool utf8_valid(struct slice bytes)
 {
     uint32_t code_point;

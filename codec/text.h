@@ -43,6 +43,9 @@ static inline struct slice text_slice(const struct text *text)
 size_t utf8_decode(struct slice bytes, uint32_t *code_point);
 bool utf8_valid(struct slice bytes);
 
+/* Returns how many bytes it wrote, at most 4. */
+size_t utf8_encode(uint32_t code_point, char *out);
+
 /* Whether a terminal might act on the character instead of showing it. */
 bool utf8_is_control(uint32_t code_point);
 

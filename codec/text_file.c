@@ -53,17 +53,6 @@ bool text_file_has_mark(struct slice bytes)
     return has_utf8_mark(bytes) || has_utf16_mark(bytes);
 }
 
-static void append_utf8(struct text *out, uint32_t code_point)
-{
-    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t size = 1 + (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-    uint8_t bytes[4];
-    for (size_t i = size - 1; i > 0; i--, code_point >>= 6)
-        bytes[i] = 0x80 | (code_point & 0x3f);
-    bytes[0] = leads[size] | code_point;
-    text_append(out, bytes, size);
-}
-
 /* By hand, because small containers lack iconv's modules. */
 static bool append_utf16(struct text *out, struct slice bytes)
 {
@@ -76,7 +65,8 @@ static bool append_utf16(struct text *out, struct slice bytes)
         if ((unit & 0xfc00) == 0xd800) {
             pending = 0x10000 + ((unit & 0x3ff) << 10);
         } else {
-            append_utf8(out, pending ? pending + (unit & 0x3ff) : unit);
+            char encoded[4];
+            text_append(out, encoded, utf8_encode(pending ? pending + (unit & 0x3ff) : unit, encoded));
             pending = 0;
         }
     }

@@ -72,11 +72,7 @@ static bool read_unicode_escape(struct parser *parser)
             return false;
         code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
     }
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *parser->strings++ = (char)(leads[extra] | code >> (6 * extra));
-    while (extra-- > 0)
-        *parser->strings++ = (char)(0x80 | (code >> (6 * extra) & 0x3f));
+    parser->strings += utf8_encode(code, parser->strings);
     return true;
 }
 
