@@ -3,11 +3,10 @@
 #define FEEDFS_CODEC_BATCH_FILE_H
 
 #include "codec/arena.h"
+#include "codec/batch/format.h"
 #include "codec/bounds.h"
 #include "codec/dtype.h"
 
-#define BATCH_FORMAT "feedfs-1"
-#define MAX_HEADER_BYTES 100000000 /* safetensors' own limit */
 #define MAX_FILE_RANK (MAX_RANK + 1)
 
 struct file_tensor {

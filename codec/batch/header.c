@@ -5,8 +5,7 @@
 #include "codec/decimal.h"
 #include "codec/plan/compile.h"
 
-#define MAX_HEADER_BYTES 100000000 /* what the safetensors library reads */
-#define SIZE_DIGITS 11             /* of MAX_BATCH_BYTES */
+#define SIZE_DIGITS 11 /* of MAX_BATCH_BYTES */
 
 static const char before_epoch[] = "{\"__metadata__\":{\"format\":\"" BATCH_FORMAT "\",\"epoch\":\"";
 static const char before_batch[] = "\",\"batch\":\"";

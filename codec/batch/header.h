@@ -4,7 +4,7 @@
 
 #include "codec/batch/layout.h"
 
-#define BATCH_FORMAT "feedfs-1"
+#include "codec/batch/format.h"
 
 /* Sets the plan's `header_bytes`, and the parts of the header that are the same in every batch. */
 feedfs_status header_prepare(struct plan *plan, struct arena *memory, feedfs_error *err);

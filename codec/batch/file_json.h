@@ -1,0 +1,12 @@
+/* The JSON of a batch file's header. */
+#ifndef FEEDFS_CODEC_BATCH_FILE_JSON_H
+#define FEEDFS_CODEC_BATCH_FILE_JSON_H
+
+#include "codec/batch/file.h"
+#include "codec/error.h"
+
+/* Fills `file` with what the header claims. The caller checks that its tensors fit one another and the file.
+ */
+feedfs_status batch_file_read_json(struct batch_file *file, struct slice json, feedfs_error *err);
+
+#endif

@@ -1,0 +1,11 @@
+/* What the writer and the reader of batch files agree on. docs/format.md describes the rest. */
+#ifndef FEEDFS_CODEC_BATCH_FORMAT_H
+#define FEEDFS_CODEC_BATCH_FORMAT_H
+
+#include <stdint.h>
+
+#define BATCH_FORMAT "feedfs-1"
+#define HEADER_LENGTH_BYTES 8
+#define MAX_HEADER_BYTES 100000000 /* safetensors' own limit */
+
+#endif
