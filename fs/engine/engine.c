@@ -159,10 +159,7 @@ feedfs_status engine_open_for(struct engine **out, const struct engine_options *
     struct engine *engine = *out = calloc(1, sizeof *engine);
     if (!engine)
         return error_nomem(err);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&engine->work_arrived, &monotonic);
+    cond_init_monotonic(&engine->work_arrived);
     pthread_mutex_init(&engine->lock, NULL);
     link_init(&engine->urgent);
     link_init(&engine->ahead);

@@ -3,7 +3,6 @@
 #include "fs/source/ahead.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "fs/source/shard.h"
@@ -21,7 +20,7 @@
 /* How long a span may lie unread: with no room if it was read from before, with little room, and at all. */
 #define LEFT_BEHIND_NS UINT64_C(50000000)
 #define UNWANTED_NS UINT64_C(5000000000)
-#define FORGOTTEN_SECONDS 60
+#define FORGOTTEN_NS UINT64_C(60000000000)
 
 struct stripe {
     _Alignas(64) pthread_mutex_t lock;
@@ -63,7 +62,7 @@ struct ahead *ahead_new(struct source *source)
         pthread_cond_init(&ahead->stripes[i].loaded, NULL);
     }
     pthread_mutex_init(&ahead->lock, NULL);
-    pthread_cond_init(&ahead->queued, NULL);
+    cond_init_monotonic(&ahead->queued);
     TAILQ_INIT(&ahead->spans);
     STAILQ_INIT(&ahead->queue);
     return ahead;
@@ -228,13 +227,11 @@ static void load(struct ahead *ahead, struct span *span, struct read_timer *time
 
 static void idle(struct ahead *ahead)
 {
-    const uint64_t forgotten_ns = FORGOTTEN_SECONDS * UINT64_C(1000000000);
-    struct timespec until = {.tv_sec = time(NULL) + FORGOTTEN_SECONDS};
     ahead->idle_threads++;
     if (TAILQ_EMPTY(&ahead->spans))
         pthread_cond_wait(&ahead->queued, &ahead->lock);
-    else if (pthread_cond_timedwait(&ahead->queued, &ahead->lock, &until) == ETIMEDOUT)
-        while (evict_oldest(ahead, forgotten_ns, forgotten_ns))
+    else if (!cond_wait_until(&ahead->queued, &ahead->lock, clock_ns() + FORGOTTEN_NS))
+        while (evict_oldest(ahead, FORGOTTEN_NS, FORGOTTEN_NS))
             continue;
     ahead->idle_threads--;
 }

@@ -48,6 +48,20 @@ int thread_start(pthread_t *thread, const char *name, void *(*function)(void *),
     return failure;
 }
 
+void cond_init_monotonic(pthread_cond_t *cond)
+{
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(cond, &monotonic);
+}
+
+bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t due_ns)
+{
+    struct timespec due = {.tv_sec = (time_t)(due_ns / 1000000000), .tv_nsec = (long)(due_ns % 1000000000)};
+    return pthread_cond_timedwait(cond, lock, &due) != ETIMEDOUT;
+}
+
 static void *run_tasks(void *argument)
 {
     struct crew *crew = argument;
@@ -84,9 +98,7 @@ static bool watch(struct crew *crew)
 {
     bool reported = false;
     while (crew->running > 0) {
-        uint64_t due = clock_ns() + REPORT_EVERY_NS;
-        struct timespec until = {.tv_sec = (time_t)(due / 1000000000), .tv_nsec = (long)(due % 1000000000)};
-        if (pthread_cond_timedwait(&crew->finished, &crew->lock, &until) != ETIMEDOUT)
+        if (cond_wait_until(&crew->finished, &crew->lock, clock_ns() + REPORT_EVERY_NS))
             continue;
         pthread_mutex_unlock(&crew->lock);
         if (!report(crew->work, min_u64(crew->progress.done, max_u64(crew->work->total, 1) - 1)))
@@ -106,10 +118,7 @@ feedfs_status parallel_run(const struct parallel_work *work, feedfs_error *err)
     if (!threads)
         return error_nomem(err);
     struct crew crew = {.work = work, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_task = SIZE_MAX};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&crew.finished, &monotonic);
+    cond_init_monotonic(&crew.finished);
 
     int failure = 0;
     pthread_mutex_lock(&crew.lock);

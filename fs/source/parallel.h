@@ -53,4 +53,10 @@ feedfs_status parallel_run(const struct parallel_work *work, feedfs_error *err);
 /* Starts a thread that leaves every asynchronous signal to the program's own threads. Returns an errno. */
 int thread_start(pthread_t *thread, const char *name, void *(*function)(void *), void *argument);
 
+/* A condition whose timed waits go by clock_ns. */
+void cond_init_monotonic(pthread_cond_t *cond);
+
+/* Waits on such a condition. False if `due_ns` came first. */
+bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t due_ns);
+
 #endif
