@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "codec/frame.h"
 #include "codec/plan/record.h"
 
 #define REPORT_EVERY_BYTES (256 << 10)
-#define FRAME_BYTES 16
 
 struct scan {
     struct dataset *dataset;

@@ -12,7 +12,7 @@
 #define LOCK_POLL_US 20000
 #define SCAN_TRIES 3
 
-struct digest stamp_of(const struct stat *status)
+static struct digest stamp_of(const struct stat *status)
 {
     int64_t fields[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
                         status->st_ctim.tv_sec, status->st_ctim.tv_nsec};

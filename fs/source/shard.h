@@ -36,8 +36,6 @@ struct shard_state {
     char path[];
 };
 
-struct digest stamp_of(const struct stat *status);
-
 /* The shard at `path`, if the store has an index that fits `status`. *out is NULL otherwise. */
 feedfs_status shard_load(struct shard **out, struct source *source, const char *name, const char *path,
                          const struct stat *status, feedfs_error *err);
