@@ -2,7 +2,6 @@
 #ifndef FEEDFS_TESTS_UNIT_SAMPLES_MODEL_H
 #define FEEDFS_TESTS_UNIT_SAMPLES_MODEL_H
 
-#include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -15,6 +14,7 @@
 
 #include "cache/folder.h"
 #include "cache/samples.h"
+#include "tests/unit/remove_tree.h"
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
@@ -165,17 +165,6 @@ static inline int make_scratch(void **state)
         return -1;
     *state = folder;
     return mkdtemp(folder) ? 0 : -1;
-}
-
-static inline int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-static inline void remove_tree(const char *folder)
-{
-    nftw(folder, remove_one, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 static inline int remove_scratch(void **state)

@@ -9,7 +9,6 @@
 
 #include <cmocka.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <isa-l/igzip_lib.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +17,7 @@
 #include "codec/text.h"
 #include "fs/source/reader.h"
 #include "fs/source/shard.h"
+#include "tests/unit/remove_tree.h"
 
 struct rig {
     char top[256], data[300], cache[300];
@@ -29,17 +29,6 @@ struct rig {
     struct shard_list list;
     feedfs_error err;
 };
-
-static inline int rig_remove_one(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
-static inline void remove_tree(const char *path)
-{
-    nftw(path, rig_remove_one, 16, FTW_DEPTH | FTW_PHYS);
-}
 
 static inline int rig_setup(void **state)
 {

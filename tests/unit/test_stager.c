@@ -1,7 +1,6 @@
 /* The stager, on a real source and the stand-in driver, which ends the process at any breach or leak. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -12,6 +11,7 @@
 #include <cmocka.h>
 
 #include "tests/gpu/stand_in.h"
+#include "tests/unit/remove_tree.h"
 #include "tools/gpu/stager.h"
 
 #ifndef GPU_FOLDER
@@ -452,12 +452,6 @@ static void every_driver_error_ends_in_a_message_or_a_fallback(void **state)
     assert_leaves_nothing(fail_each_call_in_turn);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_source, close_source)
 
 int main(int argc, char **argv)
@@ -485,5 +479,5 @@ int main(int argc, char **argv)
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     GPU(cuStreamDestroy, trainer);
     driver_close(&gpu);
-    return nftw(cache, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0 || failed;
+    return remove_tree(cache) != 0 || failed;
 }
