@@ -47,7 +47,7 @@ feedfs_status header_prepare(struct plan *plan, struct arena *memory, feedfs_err
     plan->header_metadata = metadata_piece(plan, memory);
     if (!plan->header_metadata.data)
         return error_nomem(err);
-    uint64_t size = 8 + strlen(before_epoch) + strlen(before_batch) + strlen(before_rows) +
+    uint64_t size = HEADER_LENGTH_BYTES + strlen(before_epoch) + strlen(before_batch) + strlen(before_rows) +
                     3 * (size_t)DECIMAL_SIZE + plan->header_metadata.size + strlen("}");
     for (size_t i = 0; i < plan->output_count; i++) {
         struct plan_output *output = &plan->outputs[i];
@@ -78,8 +78,8 @@ static uint8_t *put_number(uint8_t *at, struct slice before, uint64_t number)
 void header_write(const struct layout *layout, uint64_t epoch, uint64_t batch, uint8_t *file)
 {
     const struct plan *plan = layout->plan;
-    store_u64(file, plan->header_bytes - 8);
-    uint8_t *at = put_number(file + 8, slice_of(before_epoch), epoch);
+    store_u64(file, plan->header_bytes - HEADER_LENGTH_BYTES);
+    uint8_t *at = put_number(file + HEADER_LENGTH_BYTES, slice_of(before_epoch), epoch);
     at = put_number(at, slice_of(before_batch), batch);
     at = put_number(at, slice_of(before_rows), layout->rows);
     at = put(at, plan->header_metadata);
