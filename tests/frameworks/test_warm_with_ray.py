@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from support import CHECKOUT, loopback
-from support.cached import epoch_digest, picture_spec, stats, write_pictures
-from support.cli import Cli
+from support.cached import epoch_digest, picture_spec, write_pictures
+from support.cli import Cli, stats
 
 EXAMPLE = CHECKOUT / "docs/examples/warm_with_ray.py"
 

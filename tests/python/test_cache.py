@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from support.batch import batch_files, epoch_rows
-from support.cached import SAMPLE_BYTES, epoch_digest, picture_spec, stats, write_pictures
-from support.cli import PROGRAM, Cli
+from support.cached import SAMPLE_BYTES, epoch_digest, picture_spec, write_pictures
+from support.cli import PROGRAM, Cli, stats
 from support.tfrecord import write_examples
 
 RECORDS = 320

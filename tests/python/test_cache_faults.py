@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from support.cached import SAMPLE_BYTES, epoch_digest, picture_spec, stats, write_pictures
-from support.cli import PROGRAM, Cli
+from support.cached import SAMPLE_BYTES, epoch_digest, picture_spec, write_pictures
+from support.cli import PROGRAM, Cli, stats
 
 RECORDS = 160
 SPEC = picture_spec()

@@ -1,6 +1,5 @@
 """Resizing against Pillow; crops, flips and layout against NumPy; and a public data set."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from PIL import Image
 
 from support import media
 from support.batch import batch_files, read_epoch
-from support.cli import Cli
+from support.cli import Cli, stats
 from support.media import Array, distance, encode, feed, feed_many, noise, pillow_decode, source_of, spec_of
 from support.tfrecord import parse, read_records
 
@@ -137,7 +136,7 @@ def test_each_epoch_has_new_crops_and_always_the_same_ones(cli: Cli) -> None:
     for epoch in (1, 0, 2):
         (a,), (b,) = (batch_files(root / f"all/epoch-{epoch}") for root in (cached, fused))
         assert a.read_bytes() == b.read_bytes()
-    assert json.loads((cached / "stats.json").read_text())["cache_hits"] >= 60
+    assert stats(cached)["cache_hits"] >= 60
     rows = [row.tobytes() for epoch in range(3) for row in read_epoch(cached / f"all/epoch-{epoch}")[0]["x"]]
     assert len(set(rows)) == 90
 

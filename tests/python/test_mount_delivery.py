@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import json
 import mmap
 import multiprocessing
 import os
@@ -10,15 +9,14 @@ import random
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pytest
 
 from support.batch import batch_files
-from support.cli import PROGRAM, Cli
+from support.cli import PROGRAM, Cli, stats
+from support.client import eventually
 from support.tfrecord import int64_list, write_examples
 
 FIXED = {
@@ -63,15 +61,8 @@ def expected(module_cli: Cli, data: Path) -> dict[Path, bytes]:
     return files
 
 
-def stats(root: Path) -> Any:
-    return json.loads((root / "stats.json").read_text())
-
-
 def await_releases(root: Path) -> None:
-    deadline = time.monotonic() + 10
-    while stats(root)["open_batches"]:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    assert eventually(lambda: not stats(root)["open_batches"], 10)
 
 
 def map_and_close(path: Path, access: int = mmap.ACCESS_READ) -> mmap.mmap:

@@ -3,14 +3,13 @@
 import errno
 import json
 import os
-import time
 from pathlib import Path
-from typing import Any
 
 import pytest
 
 from support.batch import batch_files, epoch_rows, read_batch, read_epoch
-from support.cli import Cli
+from support.cli import Cli, stats
+from support.client import eventually
 from support.tfrecord import example, write_examples
 
 RECORDS, BATCH_SIZE, BATCHES = 1010, 16, 64
@@ -42,10 +41,6 @@ def write_source(folder: Path) -> Path:
 @pytest.fixture(scope="module")
 def root(module_cli: Cli) -> Path:
     return module_cli.mount(write_source(module_cli.scratch / "source"), SPEC)
-
-
-def stats(root: Path) -> Any:
-    return json.loads((root / "stats.json").read_text())
 
 
 def test_listings(root: Path) -> None:
@@ -190,8 +185,5 @@ def test_folders_are_freed_when_the_kernel_forgets_them(cli: Cli, source: Path) 
     # Remounting makes the kernel drop this file system's unused entries, and no other's.
     if os.system(f"mount -i -o remount,ro '{root}' 2>/dev/null"):
         pytest.skip("remounting needs root")
-    deadline = time.monotonic() + 10
-    while stats(root)["known_folders"]:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    assert eventually(lambda: not stats(root)["known_folders"], 10)
     assert [path.read_bytes() for path in reversed(paths)] == before[::-1]

@@ -1,7 +1,6 @@
 """Opens and mounts that have to wait for their source."""
 
 import contextlib
-import json
 import os
 import pty
 import re
@@ -9,14 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from support.batch import read_batch
-from support.cli import PROGRAM, Cli, mounts_under
+from support.cli import PROGRAM, Cli, mounts_under, stats
+from support.client import eventually
 from support.slow import SlowSource, slow_source
 from support.tfrecord import write_examples
 
@@ -44,15 +43,8 @@ def batch_path(root: Path, number: int) -> Path:
     return root / f"all/epoch-0/{number:08}.safetensors"
 
 
-def eventually(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-
-
 def waiting_opens(root: Path) -> int:
-    return int(json.loads((root / "stats.json").read_text())["waiting_opens"])
+    return int(stats(root)["waiting_opens"])
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -62,10 +54,10 @@ def test_a_signal_ends_a_waiting_reader(root: Path, slow: SlowSource, number: si
         reader = subprocess.Popen(
             [sys.executable, "-c", code, batch_path(root, 7)], stderr=subprocess.DEVNULL
         )
-        eventually(lambda: waiting_opens(root) == 1)
+        assert eventually(lambda: waiting_opens(root) == 1, 20)
         reader.send_signal(number)
         assert reader.wait(20) == -number
-        eventually(lambda: waiting_opens(root) == 0)
+        assert eventually(lambda: waiting_opens(root) == 0, 20)
     assert read_batch(batch_path(root, 7)).rows("id") == [7]
 
 
@@ -81,9 +73,7 @@ def test_a_storm_of_signals_loses_no_batch(root: Path) -> None:
         print(len(names))"""
     reader = [sys.executable, "-c", code, str(root / "all/epoch-0")]
     assert int(subprocess.run(reader, capture_output=True, timeout=60, check=True).stdout) == RECORDS
-    eventually(
-        lambda: json.loads((root / "stats.json").read_text())["open_batches"] == waiting_opens(root) == 0
-    )
+    assert eventually(lambda: stats(root)["open_batches"] == waiting_opens(root) == 0, 20)
 
 
 def test_waiting_opens_hold_up_nothing_else(root: Path, slow: SlowSource) -> None:
@@ -97,7 +87,7 @@ def test_waiting_opens_hold_up_nothing_else(root: Path, slow: SlowSource) -> Non
     with slow.paused():
         for reader in readers:
             reader.start()
-        eventually(lambda: waiting_opens(root) == len(readers))
+        assert eventually(lambda: waiting_opens(root) == len(readers), 20)
         assert len(os.listdir(root / "all/epoch-3/rank-0-of-4")) == 100
         assert batch_path(root, 399).stat().st_size > 0
     for reader in readers:
@@ -109,12 +99,12 @@ def test_stopping_the_daemon_fails_waiting_opens(cli: Cli, root: Path, slow: Slo
     daemon = os.pidfd_open(int(os.getxattr(root, "user.feedfs.daemon").split()[0]))
     with slow.paused():
         reader = subprocess.Popen(["cat", batch_path(root, 7)], stderr=subprocess.DEVNULL)
-        eventually(lambda: waiting_opens(root) == 1)
+        assert eventually(lambda: waiting_opens(root) == 1, 20)
         assert "no batch has come" in cli.run("stats", root).stdout
         signal.pidfd_send_signal(daemon, signal.SIGTERM)
         assert reader.wait(20) == 1
     os.close(daemon)
-    eventually(lambda: root not in mounts_under(root))
+    assert eventually(lambda: root not in mounts_under(root), 20)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

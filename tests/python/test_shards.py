@@ -2,7 +2,6 @@
 
 import errno
 import gzip
-import json
 import os
 import shutil
 import struct
@@ -11,12 +10,11 @@ import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pytest
 
 from support.batch import batch_files, epoch_rows
-from support.cli import PROGRAM, Cli
+from support.cli import PROGRAM, Cli, stats
 from support.tfrecord import Compression, example, frame, masked_crc, write_records
 
 SPEC = {"batch_size": 50, "tensors": {"id": {}}}
@@ -38,10 +36,6 @@ def ids(root: Path, epoch: int = 0) -> list[int]:
 
 def epoch_bytes(root: Path, epoch: int = 0) -> list[bytes]:
     return [path.read_bytes() for path in batch_files(root / f"all/epoch-{epoch}")]
-
-
-def stats(root: Path) -> Any:
-    return json.loads((root / "stats.json").read_text())
 
 
 def flip(path: Path, offset: int) -> None:

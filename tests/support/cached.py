@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +41,3 @@ def epoch_digest(root: Path, epoch: int = 0, view: str = "all") -> str:
     files = batch_files(root / view / f"epoch-{epoch}")
     assert files
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-
-
-def stats(root: Path) -> dict[str, Any]:
-    counters: dict[str, Any] = json.loads((root / "stats.json").read_text())
-    return counters

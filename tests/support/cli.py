@@ -27,6 +27,12 @@ def mounts_under(folder: Path) -> list[Path]:
     return sorted((path for path in paths if path.is_relative_to(folder)), reverse=True)
 
 
+def stats(root: Path) -> dict[str, Any]:
+    """A mount's counters."""
+    counters: dict[str, Any] = json.loads((root / "stats.json").read_text())
+    return counters
+
+
 class Cli:
     """Everything it makes lies under `scratch`; `cache` is the default cache folder of its commands."""
 
