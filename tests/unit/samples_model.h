@@ -80,7 +80,12 @@ static inline struct user *user_open(const char *folder, struct data data, uint6
     assert_non_null(user);
     user->budget.limit = memory ? memory : 16 * MIB;
     assert_int_equal(store_open(&user->store, folder, NULL, NULL), FEEDFS_OK);
-    struct samples_options options = {user->store, &user->budget, disk, !memory, "/data/model", 2};
+    struct samples_options options = {.store = user->store,
+                                      .memory = &user->budget,
+                                      .disk_limit = disk,
+                                      .disk_only = !memory,
+                                      .label = "/data/model",
+                                      .threads = 2};
     assert_int_equal(samples_open(&user->samples, &options, NULL), FEEDFS_OK);
     user_attach(user, data);
     return user;
