@@ -6,7 +6,7 @@
 
 /* Raise these when the stored result of the same spec and records changes. */
 #define SAMPLE_VERSION 1
-#define SURVEY_VERSION 1
+#define SURVEY_VERSION 2
 
 #define ADD_NUMBERS(digest, ...)                                                                             \
     digest_add(digest, (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}))

@@ -109,9 +109,17 @@ static feedfs_status limit_skipped(struct dataset *dataset, feedfs_error *err)
                      dataset->spec->max_skipped, first);
 }
 
+/* Damage leaves the stored checksums as they were. Where it moves no other record, a run may be resumed on
+ * the mended shard. */
+static bool contents_decide_order(const struct spec_view *spec)
+{
+    return spec->skip_errors || spec->split.given || spec->filter_count || spec->bucket.window ||
+           spec->pack.length;
+}
+
 static void count_kept(struct dataset *dataset)
 {
-    uint64_t skipped_marks = 0;
+    uint64_t bad_marks = 0;
     for (size_t i = 0; i < dataset->part_count; i++) {
         struct part *part = &dataset->parts[i];
         part->kept_start = dataset->kept;
@@ -122,7 +130,7 @@ static void count_kept(struct dataset *dataset)
         dataset->skipped += part->survey->skipped;
         dataset->total_length += part->survey->total_length;
         dataset->survey_bytes += part->survey->size;
-        skipped_marks += part->survey->skipped_marks * (random_mix(part->shard_start) | 1);
+        bad_marks += part->survey->bad_marks * (random_mix(part->shard_start) | 1);
     }
     dataset->parts[dataset->part_count].kept_start = dataset->kept;
     if (dataset->spec->pack.length && !dataset->plan->needs_survey)
@@ -132,7 +140,7 @@ static void count_kept(struct dataset *dataset)
         if (shard->records > 0)
             digest_add(&dataset->contents, &shard->contents, sizeof shard->contents);
     }
-    digest_add_number(&dataset->contents, skipped_marks);
+    digest_add_number(&dataset->contents, contents_decide_order(dataset->spec) ? bad_marks : 0);
 }
 
 /* With many more entries than parts, the guide's answer is nearly always the right part. */

@@ -36,7 +36,7 @@ struct dataset {
     uint64_t total_length; /* of the kept records, under `pack` */
     uint64_t largest_seen; /* bytes of the largest witness */
     uint64_t survey_bytes;
-    struct digest contents; /* of the records, and of which were skipped */
+    struct digest contents; /* of the records, and of the bad ones that move others */
     struct arena memory;
 };
 

@@ -16,7 +16,7 @@ struct surveyor {
 struct draft {
     uint32_t *rows;
     size_t columns;
-    uint64_t kept, skipped, skipped_marks, total_length;
+    uint64_t kept, skipped, bad_marks, total_length;
     feedfs_error first_error;
 };
 
@@ -31,10 +31,11 @@ static feedfs_status draft_part(struct draft *draft, const struct plan *plan, co
             scanner_inspect(scanner, plan, part, part->first + i, view->skip_errors, &kept, extents);
         if (status != FEEDFS_OK && status != FEEDFS_ERR_DATA)
             return status;
+        if (status != FEEDFS_OK)
+            draft->bad_marks += random_derive(0, part->first + i);
         if (status != FEEDFS_OK && view->skip_errors) {
             if (draft->skipped++ == 0)
                 draft->first_error = *scanner->run.err;
-            draft->skipped_marks += random_derive(0, part->first + i);
             continue;
         }
         /* Under `pack` a bad record needs a length, or no batch would meet it. */
@@ -66,7 +67,7 @@ static struct survey *pack_draft(const struct draft *draft)
 {
     struct survey head = {.kept = draft->kept,
                           .skipped = draft->skipped,
-                          .skipped_marks = draft->skipped_marks,
+                          .bad_marks = draft->bad_marks,
                           .total_length = draft->total_length,
                           .rows_offset = sizeof head + draft->columns * sizeof *head.columns};
     struct survey *survey = malloc(head.rows_offset);

@@ -20,8 +20,8 @@ struct survey_column {
 struct survey {
     uint64_t size; /* of all of it */
     uint64_t kept, skipped;
-    uint64_t skipped_marks; /* a sum of hashes of the skipped records' numbers */
-    uint64_t total_length;  /* under `pack` */
+    uint64_t bad_marks;    /* a sum of hashes of the bad records' numbers */
+    uint64_t total_length; /* under `pack` */
     uint32_t rows_offset, row_size;
     struct survey_column columns[];
 };

@@ -126,6 +126,26 @@ def test_selection_never_hides_a_bad_record(cli: Cli, source: Path) -> None:
         assert "record 20" in cli.refusal(source, {"tensors": {"x": {"shape": [-1]}}} | keys)
 
 
+def test_damage_that_may_change_the_order_changes_the_fingerprint(cli: Cli, source: Path) -> None:
+    shard = write_examples(source / "a.tfrecord", ({"x": [i] * (5 - i % 5)} for i in range(20)))
+    views = {
+        "plain": {},
+        "split": {"split": {"range": [0, 0.5]}},
+        "filter": {"filter": [{"tensor": "x", "max_length": 3}]},
+        "bucket": {"bucket": {"by": "x"}},
+        "pack": {"pack": {"length": 4}},
+    }
+
+    def fingerprints() -> dict[str, str]:
+        root = cli.mount(source, {"tensors": {"x": {"shape": [-1]}}, "views": views})
+        return {view: json.loads((root / view / "info.json").read_text())["fingerprint"] for view in views}
+
+    sound, data = fingerprints(), bytearray(shard.read_bytes())
+    data[20] ^= 1
+    shard.write_bytes(data)
+    assert [view for view, damaged in fingerprints().items() if damaged == sound[view]] == ["plain"]
+
+
 def test_bucket_and_pack_on_real_sentences(cli: Cli, corpus: Path) -> None:
     folder = corpus / "t2t-wmt-ende"
     spec = {"batch_size": 64, "shuffle": True, "filter": [{"tensor": "inputs", "max_length": 256}]}
