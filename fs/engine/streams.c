@@ -3,6 +3,8 @@
 
 #define IDLE_NS UINT64_C(5000000000) /* after which a stream's batches may go to one that is reading */
 #define EASY_REQUESTS 32
+#define JITTER_BATCHES 3
+#define JITTER_BYTES (16 << 20)
 
 /* A reader that asks early has some depth of its own. */
 static size_t least_depth(const struct request *request)
@@ -108,13 +110,16 @@ static void extend(struct engine *engine, struct stream *stream, uint64_t now_ns
     }
 }
 
-/* More depth helps only if the workers had run out of work, or are waiting for storage. */
+/* More depth helps only if the workers are waiting for storage, or had run out of work. In the second case it
+ * only evens out jitter, which is not worth many large new slots. */
 static bool wants_depth(const struct engine *engine, const struct stream *stream)
 {
     uint64_t fair_share = engine->memory.slots / 2 / max_u64(engine->stream_count / 2, 1);
-    return stream->depth < MAX_PREFETCH &&
-           (stream->depth + 1) * stream->last.view->typical_bytes <= fair_share &&
-           (engine->idles != stream->idles_seen || source_is_slow(engine->source));
+    uint64_t bytes = (stream->depth + 1) * stream->last.view->typical_bytes;
+    if (stream->depth == MAX_PREFETCH || bytes > fair_share)
+        return false;
+    return source_is_slow(engine->source) ||
+           (engine->idles != stream->idles_seen && (stream->depth < JITTER_BATCHES || bytes <= JITTER_BYTES));
 }
 
 static void adapt_depth(const struct engine *engine, struct stream *stream, const struct request *request,
