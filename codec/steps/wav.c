@@ -22,7 +22,6 @@ static feedfs_status read_format(struct wav *wav, struct slice format, feedfs_er
     if (encoding == ENCODING_EXTENSIBLE && format.size >= 26)
         encoding = load_u16(format.data + 24);
     *wav = (struct wav){.channels = load_u16(format.data + 2),
-                        .sample_rate = load_u32(format.data + 4),
                         .sample_size = divide_up(bits, 8),
                         .is_float = encoding == ENCODING_FLOAT};
     if (wav->is_float ? bits != 32 && bits != 64 : encoding != ENCODING_PCM || bits < 8 || bits > 32)
