@@ -174,9 +174,11 @@ static feedfs_status no_room(struct source *source, const struct shard_order *or
                      store_folder(source->options.store), strerror(source->store_failure));
 }
 
+/* New files take the place of the old, so the sizes must agree even where a header lies about its digests. */
 static bool same_records(const struct index_header *a, const struct index_header *b)
 {
-    return digest_equal(a->contents, b->contents) && digest_equal(a->copy_digest, b->copy_digest);
+    return digest_equal(a->contents, b->contents) && digest_equal(a->copy_digest, b->copy_digest) &&
+           index_file_size(a) == index_file_size(b) && a->copy_bytes == b->copy_bytes;
 }
 
 /* Makes *shard if it is NULL, and otherwise gives it new files. */

@@ -69,6 +69,26 @@ static void any_flipped_bit_of_an_index_is_harmless(void **state)
     }
 }
 
+static void a_repair_keeps_the_size_of_an_index(void **state)
+{
+    struct rig *rig = *state;
+    rig_write(rig, "a.tfrecord", 3, USUAL, COMPRESSION_NONE);
+    rig_open(rig, NULL);
+    struct shard_state *shard = rig->list.shards[0]->state;
+    struct index_header header = shard->header;
+    header.records++;
+    header.checksum = index_header_checksum(&header);
+    int fd = open(shard->index.path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(write_fully(fd, &header, sizeof header, 0), 0);
+    assert_int_equal(ftruncate(fd, (off_t)index_file_size(&header)), 0);
+    close(fd);
+
+    rig_open(rig, NULL);
+    struct slice payload;
+    assert_int_equal(reader_read(rig->reader, rig->list.shards[0], 3, 0, &payload, &rig->err), FEEDFS_ERR_IO);
+    assert_int_equal(source_usage(rig->source).repairs, 0);
+}
+
 enum harm { DELETE, EMPTY, HALVE, FLIP_FRAMING, FLIP_PAYLOAD, WIPE_STORE, HARMS };
 
 static void do_harm(const struct rig *rig, const struct lazy_file *file, enum harm harm)
@@ -226,6 +246,7 @@ int main(void)
         RIG_TEST(other_bus_errors_reach_the_earlier_handler),
         RIG_TEST(an_index_is_built_once_for_each_version_of_a_shard),
         RIG_TEST(any_flipped_bit_of_an_index_is_harmless),
+        RIG_TEST(a_repair_keeps_the_size_of_an_index),
         RIG_TEST(store_files_are_mended_while_in_use),
         RIG_TEST(a_changed_shard_fails_until_it_is_restored),
         RIG_TEST(a_repair_never_takes_other_records),
