@@ -25,7 +25,7 @@ static _Atomic uint64_t *entry_of(const struct sample_set *set, struct segment_r
 }
 
 static void note_written(struct sample_set *set, const struct segment_row *rows, size_t count,
-                         struct place place)
+                         struct segment_place place)
 {
     for (size_t i = 0; i < count; place.offset += frame_bytes(rows[i++]))
         if (entry_kind(*entry_of(set, rows[i])) == ENTRY_HELD)
@@ -46,7 +46,7 @@ static void write_out(struct sample_worker *worker, struct sample_set *set, stru
     uint64_t start = clock_ns();
     review(worker, start);
     uint64_t allowed = WRITE_NS + (frames.head.size + frames.body.size) * WRITE_NS_PER_BYTE;
-    struct place place;
+    struct segment_place place;
     size_t count;
     while (frames.count && worker->samples->writable && (count = writer_append(set, &frames, &place))) {
         note_written(set, frames.rows, count, place);

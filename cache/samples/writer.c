@@ -168,7 +168,7 @@ static bool write_frames(const struct lane *lane, const struct frames *frames, u
 }
 
 static size_t append(struct sample_set *set, struct lane *lane, const struct frames *frames, bool may_reserve,
-                     struct place *place)
+                     struct segment_place *place)
 {
     if (lane->count == lane->capacity || lane->written > SEGMENT_BYTES)
         publish(set, lane);
@@ -184,7 +184,7 @@ static size_t append(struct sample_set *set, struct lane *lane, const struct fra
         publish(set, lane);
         return 0;
     }
-    *place = (struct place){lane->segment, lane->written};
+    *place = (struct segment_place){lane->segment, lane->written};
     memcpy(lane->rows + lane->count, frames->rows, count * sizeof *lane->rows);
     lane->count += (uint32_t)count;
     lane->written += bytes;
@@ -203,7 +203,7 @@ static struct lane *lock_lane(struct sample_set *set, const struct frames *frame
     return lane;
 }
 
-size_t writer_append(struct sample_set *set, const struct frames *frames, struct place *place)
+size_t writer_append(struct sample_set *set, const struct frames *frames, struct segment_place *place)
 {
     struct samples *samples = set->samples;
     if (frame_bytes(frames->rows[0]) > samples->disk_limit)

@@ -11,7 +11,7 @@ struct frames {
     struct slice head, body;
 };
 
-struct place {
+struct segment_place {
     uint32_t segment;
     uint64_t offset;
 };
@@ -20,7 +20,7 @@ void writer_start(struct sample_set *set);
 
 /* Writes the first frames, as many as fit in one place, and says how many. They can be read at once. After 0,
  * the cache is as a rule no longer `writable`. */
-size_t writer_append(struct sample_set *set, const struct frames *frames, struct place *place);
+size_t writer_append(struct sample_set *set, const struct frames *frames, struct segment_place *place);
 
 void writer_publish(struct sample_set *set);
 

@@ -20,33 +20,33 @@ SPECIALIZED bool has_twin(feedfs_dtype to, feedfs_dtype from)
 }
 
 /* The integers that lanes carry to a type correctly: 2^bits of them, from `lowest` up. */
-struct span {
+struct cast_span {
     int64_t lowest;
     int bits;
 };
 
-SPECIALIZED struct span span_of(feedfs_dtype to)
+SPECIALIZED struct cast_span span_of(feedfs_dtype to)
 {
     switch (to) {
     case FEEDFS_UINT8:
     case FEEDFS_UINT16:
     case FEEDFS_UINT32:
-        return (struct span){0, 8 * (int)dtype_size(to)};
+        return (struct cast_span){0, 8 * (int)dtype_size(to)};
     case FEEDFS_INT8:
-        return (struct span){INT8_MIN, 8};
+        return (struct cast_span){INT8_MIN, 8};
     case FEEDFS_INT16:
-        return (struct span){INT16_MIN, 16};
+        return (struct cast_span){INT16_MIN, 16};
     case FEEDFS_FLOAT16:
     case FEEDFS_BFLOAT16:
-        return (struct span){-(1 << 24), 25}; /* exact in float32, so that they are rounded once */
+        return (struct cast_span){-(1 << 24), 25}; /* exact in float32, so that they are rounded once */
     default:
-        return (struct span){INT32_MIN, 32};
+        return (struct cast_span){INT32_MIN, 32};
     }
 }
 
 AVX2 SPECIALIZED bool load_checked(__m256i *lanes, feedfs_dtype to, const uint8_t *at, feedfs_dtype from)
 {
-    struct span span = span_of(to);
+    struct cast_span span = span_of(to);
     if (from == FEEDFS_INT64) {
         __m256i first = load_256(at), second = load_256(at + 32), lowest = _mm256_set1_epi64x(span.lowest);
         __m256 halves = _mm256_shuffle_ps(_mm256_castsi256_ps(first), _mm256_castsi256_ps(second), 0x88);

@@ -1,6 +1,5 @@
 /* The worker pool. One worker lays a batch out; then any number fill it, a chunk of rows at a time. */
 #include <stdlib.h>
-#include <time.h>
 
 #include "codec/batch/header.h"
 #include "fs/engine/read_ahead.h"
@@ -142,13 +141,10 @@ static void wait_for_work(struct engine *engine, struct decoder *decoder)
         run_release(&decoder->run);
     engine->idles++;
     engine->idle_workers++;
-    if (engine->samples_unsynced) {
-        uint64_t due = engine->synced_ns + SYNC_EVERY_NS;
-        struct timespec until = {.tv_sec = (time_t)(due / 1000000000), .tv_nsec = (long)(due % 1000000000)};
-        pthread_cond_timedwait(&engine->work_arrived, &engine->lock, &until);
-    } else {
+    if (engine->samples_unsynced)
+        cond_wait_until(&engine->work_arrived, &engine->lock, engine->synced_ns + SYNC_EVERY_NS);
+    else
         pthread_cond_wait(&engine->work_arrived, &engine->lock);
-    }
     engine->idle_workers--;
 }
 

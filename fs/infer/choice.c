@@ -15,7 +15,7 @@ struct text *choice_warn(struct choice *choice)
     return &choice->warning;
 }
 
-bool shape_fits(const struct spec_shape *shape, const struct span *lengths, uint64_t unit)
+bool shape_fits(const struct spec_shape *shape, const struct size_span *lengths, uint64_t unit)
 {
     for (int axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] != DIM_RAGGED)
@@ -35,7 +35,7 @@ size_t shape_lanes(const struct spec_shape *shape)
 }
 
 /* False if no one kind can be read from nearly all records. */
-static bool settle_kind(struct choice *choice, const struct column *column, enum feature_kind kind)
+static bool settle_kind(struct choice *choice, const struct feature_profile *column, enum feature_kind kind)
 {
     uint64_t votes = column_filled(column), others = votes - column->lengths[kind].count;
     const char *items = choice->key.in_lists ? "steps" : "records";
@@ -52,10 +52,10 @@ static bool settle_kind(struct choice *choice, const struct column *column, enum
     return kind != FEATURE_ABSENT && others * DAMAGE_RARITY <= votes;
 }
 
-static void describe_lengths(struct choice *choice, struct span lengths, uint64_t missing,
+static void describe_lengths(struct choice *choice, struct size_span lengths, uint64_t missing,
                              enum feature_kind kind)
 {
-    span_merge(&lengths, (struct span){.count = missing, .at_low = missing, .at_high = missing});
+    span_merge(&lengths, (struct size_span){.count = missing, .at_low = missing, .at_high = missing});
     bool low_is_usual = lengths.at_low > lengths.at_high;
     uint64_t usual = low_is_usual ? lengths.low : lengths.high;
     uint64_t others = lengths.count - (low_is_usual ? lengths.at_low : lengths.at_high);
@@ -72,7 +72,7 @@ static void describe_lengths(struct choice *choice, struct span lengths, uint64_
 }
 
 static bool take_claimed_shape(struct choice *choice, const struct tfds_feature *claim,
-                               const struct span *lengths, uint64_t missing, enum feature_kind kind)
+                               const struct size_span *lengths, uint64_t missing, enum feature_kind kind)
 {
     if (!claim || (claim->encoding != TFDS_VALUES && kind != FEATURE_BYTES))
         return false;
@@ -92,10 +92,10 @@ static bool take_claimed_shape(struct choice *choice, const struct tfds_feature 
     return is_ragged || missing == 0;
 }
 
-static void choose_shape(struct choice *choice, const struct column *column, uint64_t missing,
+static void choose_shape(struct choice *choice, const struct feature_profile *column, uint64_t missing,
                          enum feature_kind kind)
 {
-    const struct span *lengths = &column->lengths[kind];
+    const struct size_span *lengths = &column->lengths[kind];
     bool is_scalar = span_is_constant(lengths) && lengths->low == 1;
     choice->shape = (struct spec_shape){0};
     if (missing == 0 && span_is_constant(lengths)) {
@@ -110,7 +110,7 @@ static void choose_shape(struct choice *choice, const struct column *column, uin
     }
 }
 
-static bool integers_fit(const struct span *integers, feedfs_dtype dtype)
+static bool integers_fit(const struct size_span *integers, feedfs_dtype dtype)
 {
     int64_t low = (int64_t)(integers->low ^ UINT64_C(1) << 63),
             high = (int64_t)(integers->high ^ UINT64_C(1) << 63);
@@ -120,7 +120,7 @@ static bool integers_fit(const struct span *integers, feedfs_dtype dtype)
     return integers->count == 0 || (high <= most && low >= (is_signed ? -most - 1 : 0));
 }
 
-static void choose_dtype(struct choice *choice, const struct column *column, enum feature_kind kind,
+static void choose_dtype(struct choice *choice, const struct feature_profile *column, enum feature_kind kind,
                          const struct tfds_feature *claim)
 {
     choice->dtype = kind == FEATURE_FLOAT ? FEEDFS_FLOAT32 : FEEDFS_INT64;
@@ -136,7 +136,7 @@ static void choose_dtype(struct choice *choice, const struct column *column, enu
                     dtype_name(claim->dtype));
 }
 
-void choice_make(struct choice *choice, const struct column *column, uint64_t records,
+void choice_make(struct choice *choice, const struct feature_profile *column, uint64_t records,
                  const struct tfds_feature *claim)
 {
     enum feature_kind kind = choice->kind;
@@ -164,7 +164,7 @@ void choice_make(struct choice *choice, const struct column *column, uint64_t re
         text_printf(&choice->advice, "Missing in %" PRIu64 " of %" PRIu64 " records.\n", missing, records);
     choice->can_be_optional =
         missing > 0 && !choice->key.in_lists && (kind != FEATURE_BYTES || choice->fallback);
-    const struct span *lengths = &column->lengths[kind];
+    const struct size_span *lengths = &column->lengths[kind];
     uint64_t steps = choice->key.in_lists ? divide_up(lengths->count, column->records) : 1;
     choice->row_bytes =
         saturating_product(choice->row_bytes, steps * ((lengths->low + lengths->high + 1) / 2));

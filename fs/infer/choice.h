@@ -27,7 +27,7 @@ struct choice {
 
 /* Fills a choice that has only its key and kind. `records` is how many could have had the feature, and
  * `claim` may be NULL. */
-void choice_make(struct choice *choice, const struct column *column, uint64_t records,
+void choice_make(struct choice *choice, const struct feature_profile *column, uint64_t records,
                  const struct tfds_feature *claim);
 
 /* The text to add a warning to, which continues "feature NAME ". */
@@ -38,10 +38,11 @@ bool choice_failed(const struct choice *choice);
 void choice_free(struct choice *choice);
 
 /* For a feature of strings whose `shape` is chosen: adds the steps that decode them. */
-void choice_decode(struct choice *choice, const struct contents *contents, const struct tfds_feature *claim);
+void choice_decode(struct choice *choice, const struct string_contents *contents,
+                   const struct tfds_feature *claim);
 
 /* Whether lengths of so many `unit`s fit the claimed shape, which is then one that a spec can give. */
-bool shape_fits(const struct spec_shape *shape, const struct span *lengths, uint64_t unit);
+bool shape_fits(const struct spec_shape *shape, const struct size_span *lengths, uint64_t unit);
 
 size_t shape_lanes(const struct spec_shape *shape);
 

@@ -21,7 +21,7 @@ static bool starts_as_zlib(struct slice string)
     return string.size >= 8 && string.data[0] == 0x78 && (string.data[0] << 8 | string.data[1]) % 31 == 0;
 }
 
-static void add_picture(struct contents *contents, struct slice string)
+static void add_picture(struct string_contents *contents, struct slice string)
 {
     struct picture_info info;
     if (picture_probe(&info, string, NULL) != FEEDFS_OK) {
@@ -35,7 +35,7 @@ static void add_picture(struct contents *contents, struct slice string)
     contents->pictures.palettes += info.has_palette;
 }
 
-static void add_tensor(struct contents *contents, struct slice string)
+static void add_tensor(struct string_contents *contents, struct slice string)
 {
     struct tensor_proto tensor;
     if (tensor_proto_probe(&tensor, string, NULL) != FEEDFS_OK)
@@ -47,7 +47,7 @@ static void add_tensor(struct contents *contents, struct slice string)
     contents->tensors.convincing += tensor.content.size > 0 || (string.size > 6 && string.data[2] == 0x12);
 }
 
-void contents_add(struct contents *contents, struct slice string)
+void contents_add(struct string_contents *contents, struct slice string)
 {
     struct wav wav;
     span_add(&contents->sizes, string.size);
@@ -63,7 +63,7 @@ void contents_add(struct contents *contents, struct slice string)
         add_tensor(contents, string);
 }
 
-void contents_merge(struct contents *contents, const struct contents *other)
+void contents_merge(struct string_contents *contents, const struct string_contents *other)
 {
     span_merge(&contents->sizes, other->sizes);
     contents->binary += other->binary;

@@ -6,23 +6,23 @@
 #include "fs/infer/span.h"
 
 /* Starts as {0}. Each span counts the strings that it describes. */
-struct contents {
-    struct span sizes;
+struct string_contents {
+    struct size_span sizes;
     uint64_t binary; /* not text */
     uint64_t zlib;
     struct {
-        struct span heights, widths, channels, depths;
+        struct size_span heights, widths, channels, depths;
         uint64_t palettes;
         uint64_t broken; /* marked as a picture, with a header that cannot be used */
     } pictures;
-    struct span wav_channels;
+    struct size_span wav_channels;
     struct {
-        struct span dtypes, ranks, dims[MAX_RANK];
+        struct size_span dtypes, ranks, dims[MAX_RANK];
         uint64_t convincing; /* too well formed to be chance */
     } tensors;
 };
 
-void contents_add(struct contents *contents, struct slice string);
-void contents_merge(struct contents *contents, const struct contents *other);
+void contents_add(struct string_contents *contents, struct slice string);
+void contents_merge(struct string_contents *contents, const struct string_contents *other);
 
 #endif

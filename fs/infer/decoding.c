@@ -22,7 +22,7 @@ static bool has_room(const struct choice *choice, int rank)
     return choice->shape.rank + 1 + rank <= MAX_RANK;
 }
 
-static bool decode_as_claimed(struct choice *choice, const struct contents *contents,
+static bool decode_as_claimed(struct choice *choice, const struct string_contents *contents,
                               const struct tfds_feature *claim)
 {
     if (!claim || !claim->has_dtype || (claim->encoding != TFDS_BYTES && claim->encoding != TFDS_ZLIB))
@@ -49,7 +49,7 @@ static bool decode_as_claimed(struct choice *choice, const struct contents *cont
 }
 
 /* Blending the pixels of such a picture would make up classes. */
-static bool is_mask(const struct choice *choice, const struct contents *contents)
+static bool is_mask(const struct choice *choice, const struct string_contents *contents)
 {
     static const char *const words[] = {"mask", "segment", "label", "annotation", "class", "instance"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
@@ -59,11 +59,11 @@ static bool is_mask(const struct choice *choice, const struct contents *contents
     return contents->pictures.palettes == contents->pictures.heights.count;
 }
 
-static bool decode_pictures(struct choice *choice, const struct contents *contents,
+static bool decode_pictures(struct choice *choice, const struct string_contents *contents,
                             const struct tfds_feature *claim)
 {
-    const struct span *heights = &contents->pictures.heights, *widths = &contents->pictures.widths;
-    const struct span *stored = &contents->pictures.channels;
+    const struct size_span *heights = &contents->pictures.heights, *widths = &contents->pictures.widths;
+    const struct size_span *stored = &contents->pictures.channels;
     uint64_t broken = contents->pictures.broken;
     if (heights->count == 0 || heights->count + broken < contents->sizes.count ||
         broken * DAMAGE_RARITY > contents->sizes.count || !has_room(choice, PICTURE_RANK))
@@ -110,9 +110,9 @@ static bool decode_pictures(struct choice *choice, const struct contents *conten
     return true;
 }
 
-static bool decode_sound(struct choice *choice, const struct contents *contents)
+static bool decode_sound(struct choice *choice, const struct string_contents *contents)
 {
-    const struct span *channels = &contents->wav_channels;
+    const struct size_span *channels = &contents->wav_channels;
     if (channels->count < contents->sizes.count || !has_room(choice, 2))
         return false;
     text_printf(&choice->steps, "decode_wav: {channels: %" PRIu64 "}", channels->high);
@@ -121,14 +121,14 @@ static bool decode_sound(struct choice *choice, const struct contents *contents)
     return true;
 }
 
-static bool decode_tensors(struct choice *choice, const struct contents *contents)
+static bool decode_tensors(struct choice *choice, const struct string_contents *contents)
 {
     if (contents->tensors.dtypes.count < contents->sizes.count || contents->tensors.convincing == 0)
         return false;
     struct spec_shape shape = {.rank = (int)contents->tensors.ranks.low};
     bool agree = span_is_constant(&contents->tensors.dtypes) && span_is_constant(&contents->tensors.ranks);
     for (int axis = 0; axis < shape.rank; axis++) {
-        const struct span *sizes = &contents->tensors.dims[axis];
+        const struct size_span *sizes = &contents->tensors.dims[axis];
         bool is_fixed = span_is_constant(sizes) && sizes->low > 0;
         shape.dims[axis] = is_fixed ? (int64_t)sizes->low : DIM_RAGGED;
         agree &= is_fixed || axis == 0;
@@ -142,9 +142,9 @@ static bool decode_tensors(struct choice *choice, const struct contents *content
     return true;
 }
 
-static void decode_bytes(struct choice *choice, const struct contents *contents)
+static void decode_bytes(struct choice *choice, const struct string_contents *contents)
 {
-    const struct span *sizes = &contents->sizes;
+    const struct size_span *sizes = &contents->sizes;
     uint64_t pictures = contents->pictures.heights.count;
     if (pictures > 0) {
         if ((sizes->count - pictures) * DAMAGE_RARITY <= sizes->count)
@@ -175,7 +175,8 @@ static void decode_bytes(struct choice *choice, const struct contents *contents)
     }
 }
 
-void choice_decode(struct choice *choice, const struct contents *contents, const struct tfds_feature *claim)
+void choice_decode(struct choice *choice, const struct string_contents *contents,
+                   const struct tfds_feature *claim)
 {
     choice->row_bytes = (contents->sizes.low + contents->sizes.high) / 2;
     if (contents->sizes.count == 0 || decode_as_claimed(choice, contents, claim) ||

@@ -41,15 +41,15 @@ static bool has_claims(const struct tfds *tfds)
 }
 
 /* One writer's shards stay together however rare their features are. Others must look alike. */
-static bool belongs(const struct group *group, const struct shard *shard, const struct survey *survey)
+static bool belongs(const struct group *group, const struct shard *shard, const struct source_profile *survey)
 {
     if (paths_are_siblings(group->shards.shards[group->shards.count - 1]->name, shard->name))
         return !surveys_conflict(survey, &group->survey);
     return surveys_resemble(survey, &group->survey);
 }
 
-static feedfs_status place_shard(struct grouping *grouping, struct shard *shard, const struct survey *survey,
-                                 struct split *split, feedfs_error *err)
+static feedfs_status place_shard(struct grouping *grouping, struct shard *shard,
+                                 const struct source_profile *survey, struct split *split, feedfs_error *err)
 {
     struct inference *inference = grouping->inference;
     const struct tfds *tfds = metadata_of(inference, shard);
@@ -80,8 +80,8 @@ static feedfs_status place_shard(struct grouping *grouping, struct shard *shard,
     return survey_merge(&(*link)->survey, survey, err);
 }
 
-static feedfs_status join_group(struct grouping *grouping, struct shard *shard, const struct survey *survey,
-                                feedfs_error *err)
+static feedfs_status join_group(struct grouping *grouping, struct shard *shard,
+                                const struct source_profile *survey, feedfs_error *err)
 {
     struct split split = {0};
     feedfs_status status = place_shard(grouping, shard, survey, &split, err);
@@ -89,7 +89,7 @@ static feedfs_status join_group(struct grouping *grouping, struct shard *shard, 
     return status;
 }
 
-static feedfs_status take_shard(void *context, struct shard *shard, const struct survey *survey,
+static feedfs_status take_shard(void *context, struct shard *shard, const struct source_profile *survey,
                                 feedfs_error *err)
 {
     struct grouping *grouping = context;
@@ -141,7 +141,7 @@ static feedfs_status settle_leftovers(struct grouping *grouping, feedfs_error *e
     TRY(judge_foreign(grouping, has_values, err));
     for (size_t i = 0; i < grouping->blank.count; i++) {
         struct shard *shard = grouping->blank.shards[i];
-        TRY(join_group(grouping, shard, &(struct survey){.damaged = shard->records}, err));
+        TRY(join_group(grouping, shard, &(struct source_profile){.damaged = shard->records}, err));
     }
     if (!inference->groups)
         return error_set(err, FEEDFS_ERR_DATA, "%s holds no records", inference->options->path);

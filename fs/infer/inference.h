@@ -11,7 +11,7 @@ struct group {
     struct split split;
     const struct tfds *tfds; /* NULL if its folder has no such metadata */
     struct shard_list shards;
-    struct survey survey;
+    struct source_profile survey;
     const char *name;
     struct text files; /* YAML list items; empty for every shard */
     size_t file_count;
@@ -20,7 +20,7 @@ struct group {
 };
 
 struct schema {
-    struct survey survey;
+    struct source_profile survey;
     const struct tfds *tfds;
     struct choice *choices; /* in order of feature */
     size_t choice_count;

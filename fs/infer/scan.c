@@ -6,10 +6,10 @@
 
 #define PIECE_BYTES (UINT64_C(8) << 20)
 
-struct piece {
+struct scan_piece {
     struct shard *shard;
     uint64_t first, count;
-    struct survey survey;
+    struct source_profile survey;
     bool done;
 };
 
@@ -21,7 +21,7 @@ struct scanner {
 /* Pieces are handed on in order as they finish, so memory does not grow with the number of shards. */
 struct scan {
     struct source *source;
-    struct piece *pieces;
+    struct scan_piece *pieces;
     size_t piece_count;
     struct scanner *scanners;
     bool integer_ranges;
@@ -30,10 +30,10 @@ struct scan {
 
     pthread_mutex_t lock;
     size_t handed_on;
-    struct survey shard_so_far;
+    struct source_profile shard_so_far;
 };
 
-static feedfs_status read_piece(struct scanner *scanner, struct piece *piece, feedfs_error *err)
+static feedfs_status read_piece(struct scanner *scanner, struct scan_piece *piece, feedfs_error *err)
 {
     for (uint64_t i = 0; i < piece->count; i++) {
         struct slice record;
@@ -56,7 +56,7 @@ static feedfs_status read_piece(struct scanner *scanner, struct piece *piece, fe
 static feedfs_status hand_on(struct scan *scan, feedfs_error *err)
 {
     for (; scan->handed_on < scan->piece_count && scan->pieces[scan->handed_on].done; scan->handed_on++) {
-        struct piece *piece = &scan->pieces[scan->handed_on];
+        struct scan_piece *piece = &scan->pieces[scan->handed_on];
         piece->done = false;
         TRY(survey_merge(&scan->shard_so_far, &piece->survey, err));
         survey_free(&piece->survey);
@@ -73,7 +73,7 @@ static feedfs_status scan_piece(void *context, size_t index, unsigned thread, st
 {
     struct scan *scan = context;
     struct scanner *scanner = &scan->scanners[thread];
-    struct piece *piece = &scan->pieces[index];
+    struct scan_piece *piece = &scan->pieces[index];
     if (!scanner->reader)
         scanner->reader = reader_new(scan->source);
     if (!scanner->reader)
@@ -90,7 +90,7 @@ static feedfs_status scan_piece(void *context, size_t index, unsigned thread, st
 }
 
 /* With NULL for `pieces`, only counts them. An empty shard gets one too. */
-static size_t cut_pieces(struct shard_list shards, struct piece *pieces)
+static size_t cut_pieces(struct shard_list shards, struct scan_piece *pieces)
 {
     size_t count = 0;
     for (size_t i = 0; i < shards.count; i++) {
@@ -98,7 +98,7 @@ static size_t cut_pieces(struct shard_list shards, struct piece *pieces)
         uint64_t step = divide_up(shard->records, shard->bytes / PIECE_BYTES + 1), first = 0;
         do {
             if (pieces)
-                pieces[count] = (struct piece){
+                pieces[count] = (struct scan_piece){
                     .shard = shard, .first = first, .count = min_u64(step, shard->records - first)};
             count++;
             first += step;

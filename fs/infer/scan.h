@@ -6,7 +6,7 @@
 #include "fs/source/source.h"
 
 /* Called for each shard in order, on any thread but never on two at once. */
-typedef feedfs_status shard_visitor(void *context, struct shard *shard, const struct survey *survey,
+typedef feedfs_status shard_visitor(void *context, struct shard *shard, const struct source_profile *survey,
                                     feedfs_error *err);
 
 feedfs_status scan_shards(struct source *source, const struct source_options *options,

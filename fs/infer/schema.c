@@ -17,14 +17,15 @@ static feedfs_status join_schema(struct inference *inference, struct group *grou
     return survey_merge(&group->schema->survey, &group->survey, err);
 }
 
-static const struct column *column_of(const struct survey *survey, const struct choice *choice)
+static const struct feature_profile *column_of(const struct source_profile *survey,
+                                               const struct choice *choice)
 {
     return string_map_find(&survey->columns[choice->key.in_lists], choice->key.name);
 }
 
 bool group_serves(const struct group *group, const struct choice *choice)
 {
-    const struct column *column = column_of(&group->survey, choice);
+    const struct feature_profile *column = column_of(&group->survey, choice);
     if (choice->left_out || column_kind(column) == FEATURE_ABSENT)
         return choice->optional;
     /* Without values, a view takes the kind from its empty lists. */
@@ -35,7 +36,7 @@ bool group_serves(const struct group *group, const struct choice *choice)
  */
 static void choose(const struct inference *inference, const struct schema *schema, struct choice *choice)
 {
-    struct column column = *column_of(&schema->survey, choice);
+    struct feature_profile column = *column_of(&schema->survey, choice);
     choice->kind = column_kind(&column);
     uint64_t records = 0;
     bool everywhere = true;
@@ -43,7 +44,7 @@ static void choose(const struct inference *inference, const struct schema *schem
     for (const struct group *group = inference->groups; group; group = group->next) {
         if (group->schema != schema)
             continue;
-        const struct column *part = column_of(&group->survey, choice);
+        const struct feature_profile *part = column_of(&group->survey, choice);
         if (column_kind(part) == FEATURE_ABSENT) {
             everywhere = false;
             continue;
@@ -59,7 +60,7 @@ static void choose(const struct inference *inference, const struct schema *schem
 }
 
 /* Such as "x.offsets", beside a feature "x". */
-static bool looks_generated(const struct survey *survey, struct slice name)
+static bool looks_generated(const struct source_profile *survey, struct slice name)
 {
     const char *dot = memrchr(name.data, '.', name.size);
     if (!dot ||
@@ -69,7 +70,7 @@ static bool looks_generated(const struct survey *survey, struct slice name)
     return string_map_find(&survey->columns[0], base) || string_map_find(&survey->columns[1], base);
 }
 
-static bool keeps_its_name(const struct survey *survey, struct feature_key key)
+static bool keeps_its_name(const struct source_profile *survey, struct feature_key key)
 {
     return key.name.size > 0 && !memchr(key.name.data, '\0', key.name.size) && utf8_valid(key.name) &&
            !slice_equal(key.name, slice_of("__metadata__")) && !looks_generated(survey, key.name) &&

@@ -5,14 +5,14 @@
 #include "codec/base.h"
 
 /* Starts as {0}. */
-struct span {
+struct size_span {
     uint64_t count;
     uint64_t low, high;
     uint64_t at_low, at_high; /* how many have those values */
     uint64_t divisor;         /* the greatest common one */
 };
 
-static inline void span_merge(struct span *span, struct span other)
+static inline void span_merge(struct size_span *span, struct size_span other)
 {
     if (span->count == 0 || other.count == 0) {
         *span = span->count ? *span : other;
@@ -31,12 +31,12 @@ static inline void span_merge(struct span *span, struct span other)
     }
 }
 
-static inline void span_add(struct span *span, uint64_t value)
+static inline void span_add(struct size_span *span, uint64_t value)
 {
-    span_merge(span, (struct span){1, value, value, 1, 1, value});
+    span_merge(span, (struct size_span){1, value, value, 1, 1, value});
 }
 
-static inline bool span_is_constant(const struct span *span)
+static inline bool span_is_constant(const struct size_span *span)
 {
     return span->count > 0 && span->low == span->high;
 }

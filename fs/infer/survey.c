@@ -26,9 +26,9 @@ static uint64_t count_varints(struct feature feature)
     return count;
 }
 
-static void widen_integers(struct span *integers, struct feature feature)
+static void widen_integers(struct size_span *integers, struct feature feature)
 {
-    struct span seen = {.low = UINT64_MAX, .divisor = 1};
+    struct size_span seen = {.low = UINT64_MAX, .divisor = 1};
     struct slice rest = {feature.data, feature.size};
     for (uint64_t value; wire_varint(&rest, &value); seen.count++) {
         seen.low = min_u64(seen.low, value ^ UINT64_C(1) << 63);
@@ -37,7 +37,7 @@ static void widen_integers(struct span *integers, struct feature feature)
     span_merge(integers, seen);
 }
 
-static void tally_item(struct column *column, struct surveyor *surveyor, struct feature feature)
+static void tally_item(struct feature_profile *column, struct surveyor *surveyor, struct feature feature)
 {
     uint64_t length = 0;
     if (feature.kind == FEATURE_FLOAT) {
@@ -60,8 +60,8 @@ static void tally_item(struct column *column, struct surveyor *surveyor, struct 
         column->empty[feature.kind]++;
 }
 
-static feedfs_status find_column(struct survey *survey, struct feature_key key, struct column **column,
-                                 feedfs_error *err)
+static feedfs_status find_column(struct source_profile *survey, struct feature_key key,
+                                 struct feature_profile **column, feedfs_error *err)
 {
     *column = string_map_add(&survey->columns[key.in_lists], key.name, sizeof **column);
     if (!*column)
@@ -74,10 +74,10 @@ static feedfs_status find_column(struct survey *survey, struct feature_key key, 
     return FEEDFS_OK;
 }
 
-static feedfs_status tally_entry(struct survey *survey, struct surveyor *surveyor, struct entry entry,
+static feedfs_status tally_entry(struct source_profile *survey, struct surveyor *surveyor, struct entry entry,
                                  feedfs_error *err)
 {
-    struct column *column;
+    struct feature_profile *column;
     TRY(find_column(survey, entry.key, &column, err));
     if (column->last_record == survey->records)
         return FEEDFS_OK;
@@ -130,7 +130,7 @@ static feedfs_status gather_entries(struct surveyor *surveyor, struct slice reco
     return FEEDFS_OK;
 }
 
-feedfs_status survey_add(struct survey *survey, struct surveyor *surveyor, struct slice record,
+feedfs_status survey_add(struct source_profile *survey, struct surveyor *surveyor, struct slice record,
                          feedfs_error *err)
 {
     survey->intact++;
@@ -152,7 +152,7 @@ feedfs_status survey_add(struct survey *survey, struct surveyor *surveyor, struc
     return FEEDFS_OK;
 }
 
-static void column_merge(struct column *column, const struct column *other)
+static void column_merge(struct feature_profile *column, const struct feature_profile *other)
 {
     column->records += other->records;
     column->kindless += other->kindless;
@@ -164,12 +164,13 @@ static void column_merge(struct column *column, const struct column *other)
     contents_merge(&column->strings, &other->strings);
 }
 
-feedfs_status survey_merge(struct survey *survey, const struct survey *other, feedfs_error *err)
+feedfs_status survey_merge(struct source_profile *survey, const struct source_profile *other,
+                           feedfs_error *err)
 {
     for (int in_lists = 0; in_lists < 2; in_lists++) {
         for (size_t i = 0; i < other->columns[in_lists].count; i++) {
             const struct string_entry *entry = &other->columns[in_lists].entries[i];
-            struct column *column;
+            struct feature_profile *column;
             TRY(find_column(survey, (struct feature_key){entry->key, in_lists}, &column, err));
             column_merge(column, entry->value);
         }
@@ -181,25 +182,25 @@ feedfs_status survey_merge(struct survey *survey, const struct survey *other, fe
     return FEEDFS_OK;
 }
 
-void survey_free(struct survey *survey)
+void survey_free(struct source_profile *survey)
 {
     string_map_free(&survey->columns[0]);
     string_map_free(&survey->columns[1]);
-    *survey = (struct survey){0};
+    *survey = (struct source_profile){0};
 }
 
-uint64_t column_filled(const struct column *column)
+uint64_t column_filled(const struct feature_profile *column)
 {
     return column->lengths[FEATURE_BYTES].count + column->lengths[FEATURE_FLOAT].count +
            column->lengths[FEATURE_INT64].count;
 }
 
-uint64_t column_empty(const struct column *column)
+uint64_t column_empty(const struct feature_profile *column)
 {
     return column->empty[FEATURE_BYTES] + column->empty[FEATURE_FLOAT] + column->empty[FEATURE_INT64];
 }
 
-enum feature_kind column_kind(const struct column *column)
+enum feature_kind column_kind(const struct feature_profile *column)
 {
     enum feature_kind best = FEATURE_ABSENT;
     for (enum feature_kind kind = FEATURE_BYTES; column && kind < KIND_COUNT; kind++) {
@@ -217,17 +218,17 @@ struct overlap {
     bool has_lists;
 };
 
-static struct overlap overlap_of(const struct survey *survey, const struct survey *other)
+static struct overlap overlap_of(const struct source_profile *survey, const struct source_profile *other)
 {
     struct overlap overlap = {0};
     for (int in_lists = 0; in_lists < 2; in_lists++) {
         for (size_t i = 0; i < survey->columns[in_lists].count; i++) {
             const struct string_entry *entry = &survey->columns[in_lists].entries[i];
-            const struct column *column = entry->value;
+            const struct feature_profile *column = entry->value;
             enum feature_kind kind = column_kind(column);
             if (kind == FEATURE_ABSENT)
                 continue;
-            const struct column *namesake = string_map_find(&other->columns[in_lists], entry->key);
+            const struct feature_profile *namesake = string_map_find(&other->columns[in_lists], entry->key);
             bool conflicts =
                 namesake && column_filled(column) && column_filled(namesake) && column_kind(namesake) != kind;
             overlap.all++;
@@ -240,17 +241,17 @@ static struct overlap overlap_of(const struct survey *survey, const struct surve
     return overlap;
 }
 
-bool survey_has_values(const struct survey *survey)
+bool survey_has_values(const struct source_profile *survey)
 {
     return overlap_of(survey, survey).all > 0;
 }
 
-bool surveys_conflict(const struct survey *a, const struct survey *b)
+bool surveys_conflict(const struct source_profile *a, const struct source_profile *b)
 {
     return overlap_of(a, b).conflicting > 0;
 }
 
-bool surveys_resemble(const struct survey *a, const struct survey *b)
+bool surveys_resemble(const struct source_profile *a, const struct source_profile *b)
 {
     struct overlap left = overlap_of(a, b), right = overlap_of(b, a);
     if (left.conflicting > 0)

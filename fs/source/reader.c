@@ -62,7 +62,7 @@ bool reader_reserve(struct reader *reader, size_t size)
     return LIKELY(size <= reader->capacity && !oversized) || resize_buffer(reader, size);
 }
 
-static inline bool deliver(const struct reader *reader, const uint8_t *frame, struct place place,
+static inline bool deliver(const struct reader *reader, const uint8_t *frame, struct frame_place place,
                            struct slice *payload)
 {
     *payload = payload_of(frame, place);
@@ -75,7 +75,7 @@ static bool read_mapped(struct reader *reader, struct shard_state *state, const 
     uint8_t entry[INDEX_PLACE_BYTES];
     if (!shard_read_entries(state, record, entry, sizeof entry))
         return false;
-    struct place place = place_of(entry, record);
+    struct frame_place place = place_of(entry, record);
     if (!place_possible(state, place) || !reader_reserve(reader, place.size))
         return false;
     bool timed = reader->untimed-- == 0;
@@ -140,7 +140,8 @@ static bool load_run(struct reader *reader, struct shard *shard, uint64_t record
 
 static bool read_from_run(const struct reader *reader, uint64_t record, struct slice *payload)
 {
-    struct place place = place_of(reader->entries + (record - reader->run_first) * INDEX_ENTRY_BYTES, record);
+    struct frame_place place =
+        place_of(reader->entries + (record - reader->run_first) * INDEX_ENTRY_BYTES, record);
     uint64_t at = place.offset - reader->run_offset;
     return place.size >= FRAME_BYTES && at <= reader->run_size && place.size <= reader->run_size - at &&
            deliver(reader, reader->buffer + at, place, payload);
@@ -209,7 +210,7 @@ static inline struct slice likely_frame(const struct shard *shard, uint64_t reco
     bool spans = atomic_load_explicit(&state->spans.count, memory_order_relaxed);
     if (!index || !(data || spans))
         return (struct slice){0};
-    struct place place = place_of(index + index_entry_at(record), record);
+    struct frame_place place = place_of(index + index_entry_at(record), record);
     uintptr_t start =
         spans ? ahead_guess(state->source->ahead, shard, place.offset) : (uintptr_t)data + place.offset;
     if (!start || !place_possible(state, place))

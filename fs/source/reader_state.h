@@ -33,7 +33,7 @@ enum verdict {
 };
 
 static inline enum verdict check_frame(const struct kernels *kernels, const uint8_t *frame,
-                                       struct place place)
+                                       struct frame_place place)
 {
     uint64_t length = place.size - FRAME_BYTES;
     if (load_u64(frame) != length || load_u32(frame + FRAME_HEADER_BYTES + length) != place.checksum ||
@@ -43,7 +43,7 @@ static inline enum verdict check_frame(const struct kernels *kernels, const uint
                                                                                          : FRAME_BAD_PAYLOAD;
 }
 
-static inline struct slice payload_of(const uint8_t *frame, struct place place)
+static inline struct slice payload_of(const uint8_t *frame, struct frame_place place)
 {
     return (struct slice){frame + FRAME_HEADER_BYTES, place.size - FRAME_BYTES};
 }

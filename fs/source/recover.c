@@ -9,7 +9,7 @@
 
 struct attempt {
     enum verdict verdict;
-    struct place place;
+    struct frame_place place;
     int failure; /* an errno */
 };
 
@@ -19,7 +19,7 @@ static struct attempt read_afresh(struct reader *reader, struct shard_state *sta
     uint8_t entry[INDEX_PLACE_BYTES];
     if (lazy_file_read(&state->index, entry, sizeof entry, index_entry_at(record)) != sizeof entry)
         return (struct attempt){.verdict = FRAME_MISMATCH};
-    struct place place = place_of(entry, record);
+    struct frame_place place = place_of(entry, record);
     if (!place_possible(state, place))
         return (struct attempt){.verdict = FRAME_MISMATCH};
     if (!reader_reserve(reader, place.size))
@@ -33,7 +33,7 @@ static struct attempt read_afresh(struct reader *reader, struct shard_state *sta
 }
 
 /* Whether a bad payload was in the shard when it was indexed. */
-static bool bad_from_the_start(struct shard_state *state, struct place place)
+static bool bad_from_the_start(struct shard_state *state, struct frame_place place)
 {
     if (state->shard.compressed)
         return index_copy_matches(&state->header, &state->index, &state->data, place.offset, place.size);

@@ -61,20 +61,20 @@ feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err
 void shard_free(struct shard *shard);
 
 /* Where a record lies, according to an entry that may be damaged. */
-struct place {
+struct frame_place {
     uint64_t offset, size; /* of its frame */
     uint32_t checksum;
 };
 
-static inline struct place place_of(const uint8_t *entry, uint64_t record)
+static inline struct frame_place place_of(const uint8_t *entry, uint64_t record)
 {
     uint64_t offset = load_u64(entry);
-    return (struct place){offset, load_u64(entry + INDEX_ENTRY_BYTES) - offset,
-                          index_check_word(load_u32(entry + 8), record)};
+    return (struct frame_place){offset, load_u64(entry + INDEX_ENTRY_BYTES) - offset,
+                                index_check_word(load_u32(entry + 8), record)};
 }
 
 /* Whether it is safe to read the place, and to allocate for it. */
-static inline bool place_possible(const struct shard_state *state, struct place place)
+static inline bool place_possible(const struct shard_state *state, struct frame_place place)
 {
     return place.size >= FRAME_BYTES && place.size <= state->header.largest &&
            place.offset <= state->data.size && place.size <= state->data.size - place.offset;

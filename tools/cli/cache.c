@@ -13,14 +13,14 @@
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
 
-struct survey {
+struct folder_survey {
     struct store *store;
     char only[PATH_MAX]; /* the source asked for, or "" */
     struct text items;   /* of struct cached */
     struct arena strings;
 };
 
-static void add_item(struct survey *survey, struct cached item)
+static void add_item(struct folder_survey *survey, struct cached item)
 {
     if (survey->only[0] && !(item.source[0] && path_within(item.source, survey->only)))
         return;
@@ -32,7 +32,7 @@ static void add_item(struct survey *survey, struct cached item)
 
 static void add_file(void *context, const struct store_entry *entry)
 {
-    struct survey *survey = context;
+    struct folder_survey *survey = context;
     char shard[PATH_MAX];
     bool known = entry->kind != STORE_TABLE && index_shard_path(survey->store, entry->key, shard);
     add_item(survey, (struct cached){.kind = entry->kind,
@@ -72,7 +72,7 @@ static int compare_items(const void *first, const void *second)
     return order ? order : strcmp(a->path, b->path);
 }
 
-static feedfs_status take_stock(struct survey *survey, struct holdings *holdings, feedfs_error *err)
+static feedfs_status take_stock(struct folder_survey *survey, struct holdings *holdings, feedfs_error *err)
 {
     static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_TABLE};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
@@ -265,7 +265,7 @@ static feedfs_status check_usage(const struct invocation *call, feedfs_error *er
     return FEEDFS_OK;
 }
 
-static feedfs_status act(const struct invocation *call, struct survey *survey, feedfs_error *err)
+static feedfs_status act(const struct invocation *call, struct folder_survey *survey, feedfs_error *err)
 {
     const char *folder = cli_value(call, "cache-dir"), *source = call->arguments[1];
     if (source && !path_make_real(source, survey->only))
@@ -285,7 +285,7 @@ static feedfs_status act(const struct invocation *call, struct survey *survey, f
 static feedfs_status run(struct invocation *call, feedfs_error *err)
 {
     TRY(check_usage(call, err));
-    struct survey survey = {0};
+    struct folder_survey survey = {0};
     feedfs_status status = act(call, &survey, err);
     store_close(survey.store);
     text_free(&survey.items);

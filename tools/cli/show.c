@@ -15,36 +15,19 @@
 #include "tools/cli/options.h"
 #include "tools/cli/output.h"
 #include "tools/cli/save.h"
+#include "tools/client/folder.h"
 
 #define DEFAULT_PICTURES 64
 #define LINES_OF_A_ROW 3 /* on a terminal, where several rows are shown */
 
-/* A mount can only say EIO. Its errors.log, two or three folders up, has just been told why. */
-static feedfs_status explain_failed_open(const char *path, int number, feedfs_error *err)
-{
-    char folder[PATH_MAX], log_path[PATH_MAX + 16], *line = NULL, *slash;
-    if (number != EIO || path_resolve(path, folder, NULL) != FEEDFS_OK)
-        return point_explain(path, number, err);
-    FILE *log = NULL;
-    for (int level = 0; !log && level < 4 && (slash = strrchr(folder, '/')); level++) {
-        *slash = '\0';
-        snprintf(log_path, sizeof log_path, "%s/errors.log", folder);
-        log = fopen(log_path, "re");
-    }
-    error_format(err, FEEDFS_ERR_IO, number, "%s", path);
-    for (size_t capacity = 0; log && getline(&line, &capacity, log) > 0;)
-        error_format(err, FEEDFS_ERR_DATA, 0, "%s: %.*s", path, (int)strcspn(line, "\n"), line);
-    free(line);
-    if (log)
-        fclose(log);
-    return FEEDFS_ERR_DATA;
-}
-
 static feedfs_status map_file(const char *path, struct slice *bytes, feedfs_error *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int failure = fd < 0 ? errno : 0;
+    if (failure == EIO && folder_explain_refusal(path, err))
+        return FEEDFS_ERR_DATA;
     if (fd < 0)
-        return explain_failed_open(path, errno, err);
+        return point_explain(path, failure, err);
     struct stat facts;
     void *mapping = NULL;
     feedfs_status status = FEEDFS_OK;
@@ -60,8 +43,8 @@ static feedfs_status map_file(const char *path, struct slice *bytes, feedfs_erro
     return status;
 }
 
-static feedfs_status open_named(struct column *column, const struct contents *contents, const char *name,
-                                feedfs_error *err)
+static feedfs_status open_named(struct shown_column *column, const struct shown_batch *contents,
+                                const char *name, feedfs_error *err)
 {
     const struct file_tensor *tensor = batch_file_find(&contents->file, name);
     if (tensor)
@@ -75,7 +58,7 @@ static feedfs_status open_named(struct column *column, const struct contents *co
 }
 
 /* N, or A:B with either end left out, as in Python. Leaves *rows alone without --rows. */
-static feedfs_status choose_rows(const struct invocation *call, uint64_t count, struct span *rows,
+static feedfs_status choose_rows(const struct invocation *call, uint64_t count, struct shown_span *rows,
                                  feedfs_error *err)
 {
     const char *given = cli_value(call, "rows");
@@ -83,7 +66,7 @@ static feedfs_status choose_rows(const struct invocation *call, uint64_t count, 
         return FEEDFS_OK;
     const char *colon = strchrnul(given, ':');
     struct slice first = {(const uint8_t *)given, colon - given};
-    *rows = (struct span){0, UINT64_MAX};
+    *rows = (struct shown_span){0, UINT64_MAX};
     if ((first.size > 0 && !quantity_parse_count(first, &rows->begin)) ||
         (*colon && colon[1] && !quantity_parse_count(slice_of(colon + 1), &rows->end)) ||
         rows->begin >= rows->end)
@@ -96,12 +79,12 @@ static feedfs_status choose_rows(const struct invocation *call, uint64_t count, 
     return FEEDFS_OK;
 }
 
-static feedfs_status show_rows(const struct invocation *call, const struct contents *contents,
+static feedfs_status show_rows(const struct invocation *call, const struct shown_batch *contents,
                                struct text *out, feedfs_error *err)
 {
-    struct column column;
+    struct shown_column column;
     TRY(open_named(&column, contents, call->arguments[1], err));
-    struct span rows = {0, column.rows};
+    struct shown_span rows = {0, column.rows};
     TRY(choose_rows(call, column.rows, &rows, err));
     bool abridged = isatty(STDOUT_FILENO) && rows.end - rows.begin > 1, as_json = cli_given(call, "json");
     size_t limit = abridged ? LINES_OF_A_ROW * cli_columns(STDOUT_FILENO) * 7 / 8 : SIZE_MAX;
@@ -119,12 +102,12 @@ static feedfs_status show_rows(const struct invocation *call, const struct conte
     return FEEDFS_OK;
 }
 
-static int rate_as_pictures(const struct column *column)
+static int rate_as_pictures(const struct shown_column *column)
 {
     return !sheet_can_draw(column) ? 0 : column->traits->kind == TRAIT_PICTURE ? 2 : 1;
 }
 
-static int rate_as_labels(const struct column *column)
+static int rate_as_labels(const struct shown_column *column)
 {
     const char *name = column->tensor->name;
     if (column->traits->kind == TRAIT_GENERATED || sheet_can_draw(column))
@@ -136,14 +119,15 @@ static int rate_as_labels(const struct column *column)
 }
 
 /* The tensor so named, or else the one rated highest. Its `tensor` is NULL if all are rated 0. */
-static feedfs_status choose_column(struct column *best, const struct contents *contents, const char *name,
-                                   int (*rate)(const struct column *), feedfs_error *err)
+static feedfs_status choose_column(struct shown_column *best, const struct shown_batch *contents,
+                                   const char *name, int (*rate)(const struct shown_column *),
+                                   feedfs_error *err)
 {
     if (name)
         return open_named(best, contents, name, err);
-    *best = (struct column){0};
+    *best = (struct shown_column){0};
     for (size_t i = 0; i < contents->file.tensor_count; i++) {
-        struct column column;
+        struct shown_column column;
         TRY(column_open(&column, contents, &contents->file.tensors[i], err));
         if (rate(&column) > (best->tensor ? rate(best) : 0))
             *best = column;
@@ -151,10 +135,10 @@ static feedfs_status choose_column(struct column *best, const struct contents *c
     return FEEDFS_OK;
 }
 
-static feedfs_status show_sheet(const struct invocation *call, const struct contents *contents,
+static feedfs_status show_sheet(const struct invocation *call, const struct shown_batch *contents,
                                 struct text *png, feedfs_error *err)
 {
-    struct column pictures, labels;
+    struct shown_column pictures, labels;
     TRY(choose_column(&pictures, contents, call->arguments[1], rate_as_pictures, err));
     TRY(choose_column(&labels, contents, cli_value(call, "label"), rate_as_labels, err));
     if (!pictures.tensor || !sheet_can_draw(&pictures))
@@ -162,7 +146,7 @@ static feedfs_status show_sheet(const struct invocation *call, const struct cont
             err, FEEDFS_ERR_USAGE,
             "no pictures to draw: they need a height and a width, which `decode_image` or a `shape` in "
             "the spec gives them");
-    struct span rows = {0, min_u64(pictures.rows, DEFAULT_PICTURES)};
+    struct shown_span rows = {0, min_u64(pictures.rows, DEFAULT_PICTURES)};
     TRY(choose_rows(call, pictures.rows, &rows, err));
     if (rows.end == 0)
         return error_set(err, FEEDFS_ERR_USAGE, "no pictures to draw: the batch has no valid row");
@@ -179,7 +163,7 @@ static feedfs_status show_sheet(const struct invocation *call, const struct cont
     return FEEDFS_OK;
 }
 
-static feedfs_status show(const struct invocation *call, const struct contents *contents, struct text *out,
+static feedfs_status show(const struct invocation *call, const struct shown_batch *contents, struct text *out,
                           feedfs_error *err)
 {
     if (cli_given(call, "png"))
@@ -188,7 +172,7 @@ static feedfs_status show(const struct invocation *call, const struct contents *
         return show_rows(call, contents, out, err);
     if (!cli_given(call, "origins"))
         return summary_describe(contents, cli_given(call, "json"), out, err);
-    struct span rows = {0, contents->file.rows};
+    struct shown_span rows = {0, contents->file.rows};
     TRY(choose_rows(call, contents->file.rows, &rows, err));
     return origins_describe(call->arguments[0], rows, cli_given(call, "json"), out, err);
 }
@@ -213,7 +197,7 @@ static feedfs_status run_show(struct invocation *call, feedfs_error *err)
     struct slice bytes = {0};
     TRY(check_flags(call, err));
     TRY(map_file(path, &bytes, err));
-    struct contents contents = {0};
+    struct shown_batch contents = {0};
     struct text out = {0};
     feedfs_status status = contents_parse(&contents, bytes, err);
     if (status == FEEDFS_OK)

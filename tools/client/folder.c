@@ -89,8 +89,7 @@ static bool locate(char *path, struct text *label)
     return strncmp(part, "epoch-", 6) == 0 && !label->failed;
 }
 
-/* A mount can answer an open only with an errno, and puts the reason in its errors.log. */
-static bool explain_refusal(const char *path, feedfs_error *err)
+bool folder_explain_refusal(const char *path, feedfs_error *err)
 {
     struct text label = {0}, log = {0};
     const char *reason = NULL;
@@ -115,7 +114,7 @@ static feedfs_status describe_failure(const char *path, int failure, feedfs_erro
         return error_set(err, FEEDFS_ERR_STOPPED, "%s: interrupted", path);
     if (failure == ENOTCONN || failure == ECONNABORTED)
         return error_sys(err, failure, "%s: " DEAD_MOUNT, path);
-    if (failure == EIO && explain_refusal(path, err))
+    if (failure == EIO && folder_explain_refusal(path, err))
         return FEEDFS_ERR_DATA;
     return error_sys(err, failure, "%s", path);
 }
@@ -129,7 +128,9 @@ feedfs_status folder_open_path(const char *path, struct delivery *out, feedfs_er
         out->size = out->capacity = (uint64_t)facts.st_size;
         return FEEDFS_OK;
     }
-    delivery_close(out);
+    if (out->ticket >= 0)
+        close(out->ticket);
+    out->ticket = -1;
     return describe_failure(path, failure ? failure : S_ISDIR(facts.st_mode) ? EISDIR : ENODEV, err);
 }
 

@@ -20,4 +20,8 @@ feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_err
 /* Appends all of `fd`, and closes it. Returns 0 or an errno, which is errno itself if `fd` is -1. */
 int folder_read_text(int fd, struct text *out);
 
+/* A mount can answer an open only with an errno, and puts the reason in its errors.log. False if it has not.
+ */
+bool folder_explain_refusal(const char *path, feedfs_error *err);
+
 #endif

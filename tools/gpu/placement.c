@@ -39,7 +39,7 @@ static const struct tensor_traits *deferred_traits(const struct placer *placer, 
     return NULL;
 }
 
-static uint64_t reserve(struct placement *placement, uint64_t size)
+static uint64_t reserve(struct device_placement *placement, uint64_t size)
 {
     uint64_t offset = round_up(placement->size, DEVICE_ALIGN);
     placement->size = offset + size;
@@ -47,21 +47,22 @@ static uint64_t reserve(struct placement *placement, uint64_t size)
 }
 
 /* Neighbours in the file that stay neighbours go in one copy. */
-static void add_piece(struct placement *placement, struct piece piece)
+static void add_piece(struct device_placement *placement, struct device_piece piece)
 {
-    struct piece *last = placement->piece_count ? &placement->pieces[placement->piece_count - 1] : NULL;
+    struct device_piece *last =
+        placement->piece_count ? &placement->pieces[placement->piece_count - 1] : NULL;
     if (last && last->from + last->size == piece.from && last->to + last->size == piece.to)
         last->size += piece.size;
     else if (piece.size > 0)
         placement->pieces[placement->piece_count++] = piece;
 }
 
-feedfs_status placer_place(struct placer *placer, struct batch_file *header, struct placement *out,
+feedfs_status placer_place(struct placer *placer, struct batch_file *header, struct device_placement *out,
                            feedfs_error *err)
 {
     TRY(learn_traits(placer, header, err));
     arena_reset(&placer->scratch);
-    *out = (struct placement){
+    *out = (struct device_placement){
         .pieces = arena_zeroed(&placer->scratch, header->tensor_count, sizeof *out->pieces),
         .jobs = arena_zeroed(&placer->scratch, placer->deferred_count, sizeof *out->jobs)};
     if (!out->pieces || !out->jobs)
@@ -69,7 +70,7 @@ feedfs_status placer_place(struct placer *placer, struct batch_file *header, str
 
     for (struct file_tensor *tensor = header->tensors; tensor < header->tensors + header->tensor_count;
          tensor++) {
-        struct piece piece = {tensor->offset, reserve(out, tensor->size), tensor->size};
+        struct device_piece piece = {tensor->offset, reserve(out, tensor->size), tensor->size};
         add_piece(out, piece);
         tensor->offset = piece.to;
 

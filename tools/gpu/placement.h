@@ -6,12 +6,12 @@
 
 #define DEVICE_ALIGN 256
 
-struct piece {
+struct device_piece {
     uint64_t from, to, size; /* from the start of the file, to the start of the block */
 };
 
-struct placement {
-    struct piece *pieces;
+struct device_placement {
+    struct device_piece *pieces;
     size_t piece_count;
     struct finish_job *jobs; /* their addresses count from the start of the block */
     size_t job_count;
@@ -28,7 +28,7 @@ struct placer {
 
 /* Rewrites the header's tensors to describe the block: their offsets, and the finished pictures' dtypes and
  * shapes. `out` is valid until the next call. */
-feedfs_status placer_place(struct placer *placer, struct batch_file *header, struct placement *out,
+feedfs_status placer_place(struct placer *placer, struct batch_file *header, struct device_placement *out,
                            feedfs_error *err);
 
 void placer_free(struct placer *placer);

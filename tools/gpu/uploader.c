@@ -22,7 +22,7 @@ feedfs_status uploader_open(struct uploader *uploader, const struct driver *driv
 {
     uploader->driver = driver;
     TRY(DRIVER_CALL(driver, err, cuStreamCreate, &uploader->stream, CUDA_STREAM_NON_BLOCKING));
-    for (struct lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
+    for (struct upload_lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
         TRY(DRIVER_CALL(driver, err, cuEventCreate, &lane->copied,
                         CUDA_EVENT_NO_TIMING | CUDA_EVENT_BLOCKING_SYNC));
     pins_init(&uploader->pins, driver, machine_memory() / PINNED_SHARE_OF_MEMORY);
@@ -33,7 +33,7 @@ feedfs_status uploader_open(struct uploader *uploader, const struct driver *driv
 }
 
 /* The copy has ended, so the engine may now write another batch into the slot. */
-static void retire(struct lane *lane)
+static void retire(struct upload_lane *lane)
 {
     if (lane->pin) {
         lane->pin->copies--;
@@ -45,7 +45,7 @@ static void retire(struct lane *lane)
 
 void uploader_poll(struct uploader *uploader)
 {
-    for (struct lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
+    for (struct upload_lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
         if (lane->busy && uploader->driver->cuEventQuery(lane->copied) == CUDA_OK)
             retire(lane);
 }
@@ -54,7 +54,7 @@ void uploader_poll(struct uploader *uploader)
 static void drain(struct uploader *uploader)
 {
     uploader->driver->cuStreamSynchronize(uploader->stream);
-    for (struct lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
+    for (struct upload_lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
         retire(lane);
 }
 
@@ -64,7 +64,7 @@ void uploader_close(struct uploader *uploader)
     if (!uploader->stream)
         return;
     drain(uploader);
-    for (struct lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++) {
+    for (struct upload_lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++) {
         if (lane->staging)
             driver->cuMemFreeHost(lane->staging);
         if (lane->copied)
@@ -77,7 +77,7 @@ void uploader_close(struct uploader *uploader)
     uploader->stream = NULL;
 }
 
-static feedfs_status read_into_ring(struct lane *lane, const struct driver *driver,
+static feedfs_status read_into_ring(struct upload_lane *lane, const struct driver *driver,
                                     const struct delivery *delivery, feedfs_error *err)
 {
     if (lane->staging_capacity < delivery->size) {
@@ -99,7 +99,7 @@ static feedfs_status read_into_ring(struct lane *lane, const struct driver *driv
     return FEEDFS_OK;
 }
 
-static feedfs_status load_lane(struct uploader *uploader, struct lane *lane, struct delivery *delivery,
+static feedfs_status load_lane(struct uploader *uploader, struct upload_lane *lane, struct delivery *delivery,
                                feedfs_error *err)
 {
     if (lane->busy)
@@ -116,15 +116,15 @@ static feedfs_status load_lane(struct uploader *uploader, struct lane *lane, str
     return FEEDFS_OK;
 }
 
-static feedfs_status queue_work(struct uploader *uploader, const struct lane *lane,
-                                const struct placement *placement, const struct block *block,
+static feedfs_status queue_work(struct uploader *uploader, const struct upload_lane *lane,
+                                const struct device_placement *placement, const struct block *block,
                                 feedfs_error *err)
 {
     const struct driver *driver = uploader->driver;
     const uint8_t *source = lane->pin ? lane->pin->memory : lane->staging;
     TRY(DRIVER_CALL(driver, err, cuStreamWaitEvent, uploader->stream, block->idle, 0));
     for (size_t i = 0; i < placement->piece_count; i++) {
-        struct piece piece = placement->pieces[i];
+        struct device_piece piece = placement->pieces[i];
         TRY(DRIVER_CALL(driver, err, cuMemcpyHtoDAsync, block->address + piece.to, source + piece.from,
                         piece.size, uploader->stream));
         uploader->counts.bytes += piece.size;
@@ -142,9 +142,9 @@ static feedfs_status queue_work(struct uploader *uploader, const struct lane *la
 feedfs_status uploader_send(struct uploader *uploader, struct delivery *delivery, struct batch_file *header,
                             struct blocks *blocks, struct block **out, feedfs_error *err)
 {
-    struct placement placement;
+    struct device_placement placement;
     struct block *block;
-    struct lane *lane = &uploader->lanes[uploader->next_lane];
+    struct upload_lane *lane = &uploader->lanes[uploader->next_lane];
     TRY(placer_place(&uploader->placer, header, &placement, err));
     if (placement.job_count > 0 && !uploader->finisher.function)
         return error_set(err, FEEDFS_ERR_DEVICE, "the batch needs the GPU kernel: %s",

@@ -10,7 +10,7 @@
 #define UPLOAD_LANES 3
 
 /* What one copy reads: a pinned slot under its ticket, or else the lane's own part of the pinned ring. */
-struct lane {
+struct upload_lane {
     bool busy;
     cuda_event copied;
     struct pin *pin;
@@ -32,7 +32,7 @@ struct uploader {
     feedfs_error why_no_kernel;
     struct placer placer;
     struct pins pins;
-    struct lane lanes[UPLOAD_LANES];
+    struct upload_lane lanes[UPLOAD_LANES];
     unsigned next_lane;
     struct upload_counts counts;
 };

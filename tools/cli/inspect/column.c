@@ -6,14 +6,14 @@
 #include "codec/error.h"
 #include "tools/records/base64.h"
 
-feedfs_status contents_parse(struct contents *contents, struct slice bytes, feedfs_error *err)
+feedfs_status contents_parse(struct shown_batch *contents, struct slice bytes, feedfs_error *err)
 {
     contents->bytes = bytes;
     TRY(batch_file_parse(&contents->file, bytes, err));
     return batch_file_traits(&contents->file, &contents->memory, &contents->traits, err);
 }
 
-void contents_free(struct contents *contents)
+void contents_free(struct shown_batch *contents)
 {
     batch_file_free(&contents->file);
     arena_free(&contents->memory);
@@ -87,7 +87,7 @@ void value_describe(long double value, feedfs_dtype dtype, bool as_json, struct 
 }
 
 /* The generated tensor NAME + suffix + level, where level 1 is not written. NULL if there is none. */
-static const struct file_tensor *find_companion(const struct contents *contents, const char *name,
+static const struct file_tensor *find_companion(const struct shown_batch *contents, const char *name,
                                                 const char *suffix, unsigned level)
 {
     size_t name_size = strlen(name), suffix_size = strlen(suffix);
@@ -125,7 +125,8 @@ static feedfs_status check_offsets(const struct file_tensor *tensor, const uint8
     return FEEDFS_OK;
 }
 
-static feedfs_status open_levels(struct column *column, const struct contents *contents, feedfs_error *err)
+static feedfs_status open_levels(struct shown_column *column, const struct shown_batch *contents,
+                                 feedfs_error *err)
 {
     const struct file_tensor *levels[MAX_FILE_RANK];
     unsigned count = 0;
@@ -141,7 +142,8 @@ static feedfs_status open_levels(struct column *column, const struct contents *c
     return FEEDFS_OK;
 }
 
-static feedfs_status open_lengths(struct column *column, const struct contents *contents, feedfs_error *err)
+static feedfs_status open_lengths(struct shown_column *column, const struct shown_batch *contents,
+                                  feedfs_error *err)
 {
     const struct file_tensor *lengths = find_companion(contents, column->tensor->name, ".lengths", 1);
     if (!lengths)
@@ -156,10 +158,10 @@ static feedfs_status open_lengths(struct column *column, const struct contents *
     return FEEDFS_OK;
 }
 
-feedfs_status column_open(struct column *column, const struct contents *contents,
+feedfs_status column_open(struct shown_column *column, const struct shown_batch *contents,
                           const struct file_tensor *tensor, feedfs_error *err)
 {
-    *column = (struct column){
+    *column = (struct shown_column){
         .tensor = tensor,
         .traits = &contents->traits[tensor - contents->file.tensors],
         .values = contents->bytes.data + tensor->offset,
@@ -182,19 +184,19 @@ feedfs_status column_open(struct column *column, const struct contents *contents
     return FEEDFS_OK;
 }
 
-struct span column_children(const struct column *column, unsigned depth, uint64_t index)
+struct shown_span column_children(const struct shown_column *column, unsigned depth, uint64_t index)
 {
     if (depth < column->ragged_levels) {
         const uint8_t *at = column->offsets[depth] + 8 * index;
-        return (struct span){load_u64(at), load_u64(at + 8)};
+        return (struct shown_span){load_u64(at), load_u64(at + 8)};
     }
     uint64_t size = column->tensor->shape[depth - column->ragged_levels + 1];
     uint64_t used = depth == 0 && column->lengths ? load_u32(column->lengths + 4 * index) : size;
-    return (struct span){index * size, index * size + used};
+    return (struct shown_span){index * size, index * size + used};
 }
 
 struct writer {
-    const struct column *column;
+    const struct shown_column *column;
     struct text *out;
     size_t end; /* the size of `out` at which to stop */
     bool as_json;
@@ -230,13 +232,13 @@ static void write_string(const struct writer *writer, struct slice bytes)
 
 static void write_item(const struct writer *writer, unsigned depth, uint64_t index)
 {
-    const struct column *column = writer->column;
+    const struct shown_column *column = writer->column;
     feedfs_dtype dtype = column->tensor->dtype;
     if (depth == column->depth) {
         value_describe(value_at(column->values, dtype, index), dtype, writer->as_json, writer->out);
         return;
     }
-    struct span children = column_children(column, depth, index);
+    struct shown_span children = column_children(column, depth, index);
     if (depth + 1 == column->depth && column->traits->kind == TRAIT_STRING) {
         write_string(writer, (struct slice){column->values + children.begin, children.end - children.begin});
         return;
@@ -253,13 +255,13 @@ static void write_item(const struct writer *writer, unsigned depth, uint64_t ind
     text_add(writer->out, "]");
 }
 
-void column_describe_row(const struct column *column, uint64_t row, size_t limit, struct text *out)
+void column_describe_row(const struct shown_column *column, uint64_t row, size_t limit, struct text *out)
 {
     write_item(&(struct writer){column, out, out->size + min_u64(limit, SIZE_MAX - out->size), false}, 0,
                row);
 }
 
-void column_describe_row_json(const struct column *column, uint64_t row, struct text *out)
+void column_describe_row_json(const struct shown_column *column, uint64_t row, struct text *out)
 {
     write_item(&(struct writer){column, out, SIZE_MAX, true}, 0, row);
 }

@@ -6,23 +6,23 @@
 #include "codec/text.h"
 
 /* Starts as {0}. It borrows the file's bytes. */
-struct contents {
+struct shown_batch {
     struct slice bytes;
     struct batch_file file;
     const struct tensor_traits *traits; /* one for each tensor */
     struct arena memory;
 };
 
-feedfs_status contents_parse(struct contents *contents, struct slice bytes, feedfs_error *err);
-void contents_free(struct contents *contents);
+feedfs_status contents_parse(struct shown_batch *contents, struct slice bytes, feedfs_error *err);
+void contents_free(struct shown_batch *contents);
 
 /* Numbers from `begin` up to, but without, `end`. */
-struct span {
+struct shown_span {
     uint64_t begin, end;
 };
 
 /* Its items at depth 0 are the rows, and those at `depth` the values. */
-struct column {
+struct shown_column {
     const struct file_tensor *tensor;
     const struct tensor_traits *traits;
     const uint8_t *values;
@@ -33,11 +33,11 @@ struct column {
 };
 
 /* Checks the tensor's offsets and lengths, so that no span leads outside the file. */
-feedfs_status column_open(struct column *column, const struct contents *contents,
+feedfs_status column_open(struct shown_column *column, const struct shown_batch *contents,
                           const struct file_tensor *tensor, feedfs_error *err);
 
 /* The items one level down from item `index` at `depth`, without padding. */
-struct span column_children(const struct column *column, unsigned depth, uint64_t index);
+struct shown_span column_children(const struct shown_column *column, unsigned depth, uint64_t index);
 
 /* A long double holds every value of every dtype. */
 long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index);
@@ -46,9 +46,9 @@ long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index);
 void value_describe(long double value, feedfs_dtype dtype, bool as_json, struct text *out);
 
 /* One row as nested lists, with strings quoted. Text is cut with "..." after about `limit` bytes. */
-void column_describe_row(const struct column *column, uint64_t row, size_t limit, struct text *out);
+void column_describe_row(const struct shown_column *column, uint64_t row, size_t limit, struct text *out);
 
 /* A string that is not UTF-8 becomes {"base64": "..."}. */
-void column_describe_row_json(const struct column *column, uint64_t row, struct text *out);
+void column_describe_row_json(const struct shown_column *column, uint64_t row, struct text *out);
 
 #endif

@@ -45,7 +45,7 @@ static void describe_origin(const json_t *origin, bool as_json, struct text *out
                 number_of(origin, "shard_record"), number_of(origin, "offset"));
 }
 
-feedfs_status origins_describe(const char *batch_path, struct span rows, bool as_json, struct text *out,
+feedfs_status origins_describe(const char *batch_path, struct shown_span rows, bool as_json, struct text *out,
                                feedfs_error *err)
 {
     json_t *list = NULL;

@@ -5,7 +5,7 @@
 #include "tools/cli/inspect/column.h"
 
 /* A table, or a JSON object on each line. */
-feedfs_status origins_describe(const char *batch_path, struct span rows, bool as_json, struct text *out,
+feedfs_status origins_describe(const char *batch_path, struct shown_span rows, bool as_json, struct text *out,
                                feedfs_error *err);
 
 #endif

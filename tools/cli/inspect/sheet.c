@@ -23,7 +23,7 @@ struct picture {
 };
 
 struct sheet {
-    const struct column *column;
+    const struct shown_column *column;
     enum trait_layout layout;
     double black, white; /* the levels that are drawn as such */
     double zoom;
@@ -37,7 +37,7 @@ static bool is_channel_count(uint64_t size)
     return size >= 1 && size <= 4;
 }
 
-static enum trait_layout layout_of(const struct column *column)
+static enum trait_layout layout_of(const struct shown_column *column)
 {
     const struct file_tensor *tensor = column->tensor;
     if (column->traits->stored.layout != TRAIT_NO_LAYOUT)
@@ -56,7 +56,7 @@ static unsigned axes_of(enum trait_layout layout)
     return layout == TRAIT_HW ? 2 : 3;
 }
 
-bool sheet_can_draw(const struct column *column)
+bool sheet_can_draw(const struct shown_column *column)
 {
     enum trait_layout layout = layout_of(column);
     return layout != TRAIT_NO_LAYOUT && column->depth >= axes_of(layout);
@@ -65,11 +65,11 @@ bool sheet_can_draw(const struct column *column)
 /* Of a list of pictures, the first. An empty list gives a picture without pixels. */
 static struct picture find_picture(const struct sheet *sheet, uint64_t row)
 {
-    const struct column *column = sheet->column;
+    const struct shown_column *column = sheet->column;
     struct picture picture = {.depth = column->depth - axes_of(sheet->layout)};
     uint64_t sizes[3] = {1, 1, 1}, index = row;
     for (unsigned depth = 0; depth < column->depth; depth++) {
-        struct span children = column_children(column, depth, index);
+        struct shown_span children = column_children(column, depth, index);
         if (children.begin == children.end)
             return (struct picture){0};
         if (depth == picture.depth)
@@ -94,12 +94,12 @@ static double trait_at(struct trait_list list, uint64_t channel, double otherwis
 static double level_at(const struct sheet *sheet, const struct picture *picture, uint64_t y, uint64_t x,
                        uint64_t channel)
 {
-    const struct column *column = sheet->column;
+    const struct shown_column *column = sheet->column;
     const uint64_t interleaved[] = {y, x, channel}, planar[] = {channel, y, x};
     const uint64_t *path = sheet->layout == TRAIT_CHW ? planar : interleaved;
     uint64_t index = picture->index;
     for (unsigned axis = 0; axis < axes_of(sheet->layout); axis++) {
-        struct span children = column_children(column, picture->depth + axis, index);
+        struct shown_span children = column_children(column, picture->depth + axis, index);
         index = children.begin + path[axis];
         if (index >= children.end)
             return NAN;
@@ -117,7 +117,7 @@ static unsigned colors_of(const struct picture *picture)
 }
 
 /* Eight-bit levels are drawn as they are. Anything else is stretched from its least to its greatest. */
-static void choose_levels(struct sheet *sheet, struct span rows)
+static void choose_levels(struct sheet *sheet, struct shown_span rows)
 {
     double least = INFINITY, most = -INFINITY;
     for (uint64_t row = rows.begin; row < rows.end; row++) {
@@ -141,7 +141,7 @@ static unsigned zoomed(const struct sheet *sheet, uint64_t size)
     return (unsigned)ceil((double)size * sheet->zoom - 1e-6);
 }
 
-static void choose_sizes(struct sheet *sheet, struct span rows)
+static void choose_sizes(struct sheet *sheet, struct shown_span rows)
 {
     uint64_t height = 1, width = 1, count = rows.end - rows.begin;
     for (uint64_t row = rows.begin; row < rows.end; row++) {
@@ -202,8 +202,8 @@ static unsigned draw_words(const struct sheet *sheet, const char *words, enum sh
     return left;
 }
 
-static void draw_caption(const struct sheet *sheet, const struct column *labels, uint64_t row, unsigned left,
-                         unsigned top)
+static void draw_caption(const struct sheet *sheet, const struct shown_column *labels, uint64_t row,
+                         unsigned left, unsigned top)
 {
     unsigned right = left + sheet->cell_width;
     char number[24];
@@ -232,8 +232,8 @@ static feedfs_status encode(const struct sheet *sheet, struct text *png, feedfs_
     return written && !png->failed ? FEEDFS_OK : error_nomem(err);
 }
 
-feedfs_status sheet_draw(const struct column *pictures, const struct column *labels, struct span rows,
-                         struct text *png, feedfs_error *err)
+feedfs_status sheet_draw(const struct shown_column *pictures, const struct shown_column *labels,
+                         struct shown_span rows, struct text *png, feedfs_error *err)
 {
     struct sheet sheet = {.column = pictures, .layout = layout_of(pictures)};
     choose_levels(&sheet, rows);

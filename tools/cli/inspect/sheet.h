@@ -7,10 +7,10 @@
 #define SHEET_MAX_PICTURES 1024
 
 /* Whether its rows are pictures, or lists of them, by the metadata or else by their shape. */
-bool sheet_can_draw(const struct column *column);
+bool sheet_can_draw(const struct shown_column *column);
 
 /* Appends a PNG file. `rows` is not empty, and lies within `pictures`. `labels` may be NULL. */
-feedfs_status sheet_draw(const struct column *pictures, const struct column *labels, struct span rows,
-                         struct text *png, feedfs_error *err);
+feedfs_status sheet_draw(const struct shown_column *pictures, const struct shown_column *labels,
+                         struct shown_span rows, struct text *png, feedfs_error *err);
 
 #endif

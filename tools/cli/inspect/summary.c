@@ -8,7 +8,7 @@
 #include "tools/cli/inspect/table.h"
 
 struct summary {
-    struct column column;
+    struct shown_column column;
     uint64_t numbers, nans;
     long double least, most, sum;
 };
@@ -128,7 +128,7 @@ static int compare_names(const void *a, const void *b)
                   ((const struct summary *)b)->column.tensor->name);
 }
 
-feedfs_status summary_describe(const struct contents *contents, bool as_json, struct text *out,
+feedfs_status summary_describe(const struct shown_batch *contents, bool as_json, struct text *out,
                                feedfs_error *err)
 {
     const struct batch_file *file = &contents->file;
