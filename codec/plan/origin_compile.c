@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "codec/decimal.h"
 #include "codec/plan/origin.h"
 #include "codec/steps/program.h"
 
@@ -96,6 +97,15 @@ static feedfs_status store_default(void *item, enum feature_kind kind, const str
     return FEEDFS_OK;
 }
 
+/* An int64 column among strings is hashed as decimal text, however its default was spelled. */
+static bool respell_integer(struct slice *item, const struct spec_number *number, struct arena *memory)
+{
+    uint8_t *digits = number->is_integer ? arena_alloc(memory, DECIMAL_SIZE) : NULL;
+    if (digits)
+        *item = decimal_signed(digits, number->integer);
+    return digits || !number->is_integer;
+}
+
 /* A default is one value, a run along the last axis, or all the values of a row. */
 static feedfs_status settle_defaults(struct origin *origin, struct column *columns,
                                      const struct spec_tensor *tensor, struct arena *memory,
@@ -125,9 +135,13 @@ static feedfs_status settle_defaults(struct origin *origin, struct column *colum
         uint8_t *items = arena_zeroed(memory, count, item_size);
         if (!items || !strings)
             return error_nomem(err);
-        for (size_t i = 0; i < count; i++)
-            TRY(store_default(items + i * item_size, origin->kind, &fallback,
-                              (i * origin->column_count + c) % fallback.count, err));
+        bool as_text = origin->kind == FEATURE_BYTES && columns[c].kind == FEATURE_INT64 && fallback.numbers;
+        for (size_t i = 0; i < count; i++) {
+            size_t index = (i * origin->column_count + c) % fallback.count;
+            TRY(store_default(items + i * item_size, origin->kind, &fallback, index, err));
+            if (as_text && !respell_integer((struct slice *)items + i, &fallback.numbers[index], memory))
+                return error_nomem(err);
+        }
         columns[c].fallback = items;
         columns[c].fallback_count = count;
     }

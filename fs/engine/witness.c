@@ -139,11 +139,13 @@ static struct digest search_key(const struct search *search)
         const struct shard *shard = dataset->shards.shards[i];
         digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
     }
-    for (size_t i = 0; i < search->missing_count; i++) {
-        struct feature_key missing = dataset->wanted.keys[search->missing[i]];
-        digest_add(&key, missing.name.data, missing.name.size);
-        digest_add_number(&key, missing.in_lists);
+    /* Every key counts, not only the missing ones: a record in which any is broken is passed over. */
+    for (size_t i = 0; i < dataset->wanted.count; i++) {
+        struct feature_key wanted = dataset->wanted.keys[i];
+        digest_add(&key, wanted.name.data, wanted.name.size);
+        digest_add_number(&key, wanted.in_lists);
     }
+    digest_add(&key, search->missing, search->missing_count * sizeof *search->missing);
     return key;
 }
 

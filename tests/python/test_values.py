@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from support.batch import Batch, read_batch, read_epoch
+from support.batch import Batch, epoch_rows, read_batch, read_epoch
 from support.cli import Cli
 from support.tfrecord import (
     Encoded,
@@ -223,3 +223,19 @@ def test_thousands_of_features_with_long_similar_names(cli: Cli, source: Path) -
     assert batch_of(cli, source, rows, x={"from": names})["x"].tolist() == [
         list(range(row, 2000 + row)) for row in range(3)
     ]
+
+
+def test_the_search_for_a_rare_feature_does_not_depend_on_earlier_specs(cli: Cli, source: Path) -> None:
+    broken = example({"x": Encoded(b"\x1a\x05"), "rare": 1})
+    write_records(source / "a.tfrecord", [example({"x": 1})] * 600 + [broken, example({"x": 1, "rare": 2})])
+    rare = {"rare": {"default": 0}}
+    cli.export(source, {"tensors": rare})
+    root = cli.export(source, {"on_error": "skip", "tensors": rare | {"x": {}}})
+    assert epoch_rows(root / "all/epoch-0", "rare") == [0] * 600 + [2]
+
+
+def test_an_integer_column_among_strings_hashes_its_default_as_decimal_text(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"a": "q", "b": 1000}, {"a": "q"}])
+    root = cli.export(source, "tensors: {x: {from: [a, b], default: 1_000, steps: [hash: 99991]}}")
+    given, missing = epoch_rows(root / "all/epoch-0", "x")
+    assert given == missing
