@@ -1,0 +1,16 @@
+/* Makes the core's calls of one kind fail. The linker sends it here: see tools/make/faults.mk. */
+#ifndef FEEDFS_TESTS_UNIT_FAULTS_H
+#define FEEDFS_TESTS_UNIT_FAULTS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum fault_kind { FAULT_NONE, FAULT_MEMORY, FAULT_THREAD, FAULT_OPEN, FAULT_READ, FAULT_SPACE };
+
+/* Fails call number `first` of the kind, counted from now, and if `lasting` every later one. */
+void faults_start(enum fault_kind kind, uint64_t first, bool lasting);
+
+/* Returns the number of calls counted. */
+uint64_t faults_stop(void);
+
+#endif

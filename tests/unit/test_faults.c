@@ -1,0 +1,320 @@
+/* Whichever call fails, the engine gives an error or the right bytes, leaks nothing, and leaves a cache that
+ * the next engine can use. Each test tries an even sample of the calls, or all with EVERY_FAULT=1. */
+#include "tests/unit/source_rig.h"
+
+#include <dirent.h>
+#include <png.h>
+
+#include "codec/example.h"
+#include "fs/engine/check.h"
+#include "fs/engine/warm.h"
+#include "tests/unit/faults.h"
+
+#define RECORDS 12
+#define MOST_RESULTS 32
+#define TRIALS 12
+#define HANG_SECONDS 120
+
+static const char SPEC[] =
+    "version: 1\n"
+    "batch_size: 5\n"
+    "views:\n"
+    "  pictures:\n"
+    "    {shuffle: true, last_batch: pad, on_error: skip, max_skipped: 1, tensors: {\n"
+    "      png: {steps: [decode_image, resize: {size: [6, 6]}, random_crop: {size: [4, 4]}, scale: 0.5]},\n"
+    "      word: {present: true, steps: [lookup: {vocabulary: words.txt}]}}}\n"
+    "  buckets:\n"
+    "    {shuffle: {window: 4}, bucket: {by: tokens, window: 2}, split: {range: [0, 0.9], by: id},\n"
+    "     filter: [{tensor: tokens, min_length: 2}], tensors: {tokens: {shape: [-1], pad: longest}, word: "
+    "{}}}\n"
+    "  packed: {shuffle: true, pack: {length: 4}, tensors: {tokens: {shape: [-1]}}}\n";
+
+static void add_field(struct text *message, uint8_t number, struct slice body)
+{
+    assert_true(body.size < 1 << 14);
+    text_append(message, (const uint8_t[]){number << 3 | 2, body.size | 128, body.size >> 7}, 3);
+    text_append(message, body.data, body.size);
+}
+
+static void add_feature(struct text *features, const char *name, enum feature_kind kind, struct slice values)
+{
+    struct text list = {0}, feature = {0}, entry = {0};
+    add_field(&list, 1, values);
+    add_field(&feature, kind, text_slice(&list));
+    add_field(&entry, 1, slice_of(name));
+    add_field(&entry, 2, text_slice(&feature));
+    add_field(features, 1, text_slice(&entry));
+    text_free(&entry);
+    text_free(&feature);
+    text_free(&list);
+}
+
+static void add_example(struct text *shard, uint8_t id)
+{
+    uint8_t values[8 * 8 * 3], png[512], header[FRAME_HEADER_BYTES];
+    for (size_t i = 0; i < sizeof values; i++)
+        values[i] = record_byte(id, i) & 127;
+    png_image image = {.version = PNG_IMAGE_VERSION, .width = 8, .height = 8, .format = PNG_FORMAT_RGB};
+    png_alloc_size_t png_size = sizeof png;
+    assert_true(png_image_write_to_memory(&image, png, &png_size, 0, values, 0, NULL));
+
+    struct text features = {0}, record = {0};
+    add_feature(&features, "id", FEATURE_INT64, (struct slice){&id, 1});
+    add_feature(&features, "tokens", FEATURE_INT64, (struct slice){values, 1 + id % 5});
+    add_feature(&features, "word", FEATURE_BYTES, slice_of(id % 2 ? "odd" : "even"));
+    add_feature(&features, "png", FEATURE_BYTES, (struct slice){png, png_size});
+    add_field(&record, 1, text_slice(&features));
+    uint32_t checksum = frame_checksum(kernels_best(), record.data, record.size);
+    frame_write_header(kernels_best(), header, record.size);
+    text_append(shard, header, sizeof header);
+    text_append(shard, record.data, record.size);
+    text_append(shard, &checksum, sizeof checksum);
+    text_free(&record);
+    text_free(&features);
+}
+
+static void write_source(const struct rig *rig)
+{
+    for (int second = 0; second < 2; second++) {
+        struct text plain = {0}, file = {0};
+        for (int id = second; id < RECORDS; id += 2)
+            add_example(&plain, id);
+        add_packed(&file, text_slice(&plain), second ? COMPRESSION_GZIP : COMPRESSION_NONE);
+        write_file(rig_path(rig, second ? "more/part-1" : "part-0.tfrecord"), text_slice(&file));
+        text_free(&file);
+        text_free(&plain);
+    }
+    write_file(rig_path(rig, "words.txt"), slice_of("odd\n"));
+    write_file(rig_path(rig, "spec.yaml"), slice_of(SPEC));
+}
+
+struct trial {
+    struct rig *rig;
+    bool infers, warm_cache;
+    char name[100];
+
+    /* The first run, which has no faults, notes each result. */
+    struct digest results[MOST_RESULTS];
+    bool noting;
+    size_t next;
+};
+
+static void expect_result(struct trial *trial, struct slice bytes)
+{
+    struct digest digest = {0};
+    digest_add(&digest, bytes.data, bytes.size);
+    assert_true(trial->next < MOST_RESULTS);
+    if (trial->noting)
+        trial->results[trial->next] = digest;
+    if (!digest_equal(digest, trial->results[trial->next++]))
+        fail_msg("%s: result %zu is wrong: %.*s", trial->name, trial->next, (int)bytes.size, bytes.data);
+}
+
+static feedfs_status expect_text(struct trial *trial, struct text *text)
+{
+    bool failed = text->failed;
+    if (!failed)
+        expect_result(trial, text_slice(text));
+    text_free(text);
+    return failed ? error_nomem(&trial->rig->err) : FEEDFS_OK;
+}
+
+static feedfs_status read_view(struct trial *trial, struct engine *engine, const char *name)
+{
+    feedfs_error *err = &trial->rig->err;
+    struct text info = {0};
+    struct view *view;
+    TRY(engine_find_view(engine, name, false, &view, err));
+    view_describe(view, &info);
+    TRY(expect_text(trial, &info));
+    for (uint64_t number = 0; number < view_info(view)->batches; number++) {
+        struct request request = {.name = {view, 1, number}, .reader = 1};
+        struct batch *batch;
+        uint64_t size;
+        int ticket;
+        TRY(batch_measure(request.name, &size, err));
+        TRY(engine_take(engine, &request, &batch, err));
+        assert_int_equal(batch_bytes(batch).size, size);
+        expect_result(trial, batch_bytes(batch));
+        feedfs_status status = batch_ticket(batch, &ticket, err);
+        batch_release(batch);
+        TRY(status);
+        close(ticket);
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status read_everything(struct trial *trial, struct engine *engine)
+{
+    struct text spec = {0};
+    trial->next = 0;
+    engine_describe_spec(engine, &spec);
+    TRY(expect_text(trial, &spec));
+    for (size_t i = 0; i < engine_view_count(engine); i++)
+        TRY(read_view(trial, engine, view_info(engine_view_at(engine, i))->name));
+    return trial->infers ? FEEDFS_OK : read_view(trial, engine, "pictures@batch_size=7,seed=2");
+}
+
+static struct engine_options options_of(const struct trial *trial)
+{
+    return (struct engine_options){.source = trial->rig->data,
+                                   .spec_path = trial->infers ? NULL : rig_path(trial->rig, "spec.yaml"),
+                                   .threads = 2,
+                                   .memory = 64 << 20,
+                                   .cache_dir = trial->rig->cache};
+}
+
+/* The records are sound, so no fault may be blamed on them. */
+static void expect_excuse(const struct trial *trial, feedfs_status status)
+{
+    const feedfs_error *err = &trial->rig->err;
+    if (status != FEEDFS_OK && (trial->noting || status == FEEDFS_ERR_DATA || err->status != status))
+        fail_msg("%s: status %d: %s", trial->name, status, err->message);
+}
+
+/* Each job ends the faults, and returns how many calls they could have hit. */
+typedef uint64_t job(struct trial *trial);
+
+/* An engine that opened must recover once the faults are over. */
+static uint64_t serve(struct trial *trial)
+{
+    struct engine_options options = options_of(trial);
+    struct engine *engine = NULL;
+    feedfs_status status = engine_open(&engine, &options, &trial->rig->err);
+    if (status != FEEDFS_OK) {
+        uint64_t calls = faults_stop();
+        expect_excuse(trial, status);
+        return calls;
+    }
+    status = read_everything(trial, engine);
+    if (status != FEEDFS_OK) {
+        faults_stop();
+        expect_excuse(trial, status);
+        if (read_everything(trial, engine) != FEEDFS_OK)
+            fail_msg("%s: it does not recover: %s", trial->name, trial->rig->err.message);
+    }
+    engine_close(engine);
+    return faults_stop();
+}
+
+static void refuse_finding(void *context, const struct finding *finding)
+{
+    fail_msg("%s: a sound record is called bad: %s", ((struct trial *)context)->name, finding->message);
+}
+
+static uint64_t check_and_warm(struct trial *trial)
+{
+    struct engine_options options = options_of(trial);
+    struct check_totals checked;
+    struct warm_totals warmed;
+    feedfs_status status = engine_check(&options, refuse_finding, trial, &checked, &trial->rig->err);
+    if (status == FEEDFS_OK) {
+        assert_int_equal(checked.records, RECORDS);
+        status = engine_warm(&options, 0, 1, &warmed, &trial->rig->err);
+    }
+    uint64_t calls = faults_stop();
+    expect_excuse(trial, status);
+    return calls;
+}
+
+static size_t count_descriptors(void)
+{
+    size_t count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    assert_non_null(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static void serve_without_faults(struct trial *trial)
+{
+    struct engine_options options = options_of(trial);
+    struct engine *engine = NULL;
+    if (engine_open(&engine, &options, &trial->rig->err) != FEEDFS_OK ||
+        read_everything(trial, engine) != FEEDFS_OK)
+        fail_msg("%s: the next engine fails: %s", trial->name, trial->rig->err.message);
+    engine_close(engine);
+}
+
+static uint64_t run_trial(struct trial *trial, job *run, enum fault_kind kind, uint64_t first, bool lasting)
+{
+    snprintf(trial->name, sizeof trial->name, "call %llu%s, %s cache, %s spec", (unsigned long long)first,
+             lasting ? " and later" : "", trial->warm_cache ? "warm" : "cold", trial->infers ? "no" : "a");
+    if (!trial->warm_cache)
+        remove_tree(trial->rig->cache);
+    size_t descriptors = count_descriptors();
+    alarm(HANG_SECONDS);
+    faults_start(kind, first, lasting);
+    uint64_t calls = run(trial);
+    serve_without_faults(trial);
+    alarm(0);
+    if (count_descriptors() != descriptors)
+        fail_msg("%s: a descriptor leaks", trial->name);
+    return calls;
+}
+
+static void sweep(struct trial trial, job *run, enum fault_kind kind)
+{
+    trial.noting = true;
+    serve_without_faults(&trial);
+    trial.noting = false;
+    uint64_t calls = run_trial(&trial, run, kind, UINT64_MAX, false);
+    assert_true(calls > 0);
+    bool every = getenv("EVERY_FAULT");
+    for (uint64_t i = 0, trials = min_u64(2 * calls, every ? UINT64_MAX : TRIALS); i < trials; i++)
+        run_trial(&trial, run, kind, i * calls / trials, i % 2);
+    if (every)
+        print_message("%llu calls\n", (unsigned long long)calls);
+}
+
+static void sweep_every_job(struct rig *rig, enum fault_kind kind)
+{
+    write_source(rig);
+    sweep((struct trial){.rig = rig}, serve, kind);
+    sweep((struct trial){.rig = rig, .warm_cache = true}, serve, kind);
+    sweep((struct trial){.rig = rig, .infers = true}, serve, kind);
+    sweep((struct trial){.rig = rig}, check_and_warm, kind);
+}
+
+static void memory_runs_out(void **state)
+{
+    sweep_every_job(*state, FAULT_MEMORY);
+}
+
+static void a_thread_does_not_start(void **state)
+{
+    sweep_every_job(*state, FAULT_THREAD);
+}
+
+static void descriptors_run_out(void **state)
+{
+    sweep_every_job(*state, FAULT_OPEN);
+}
+
+static void a_read_fails(void **state)
+{
+    sweep_every_job(*state, FAULT_READ);
+}
+
+static void the_disk_fills(void **state)
+{
+    sweep_every_job(*state, FAULT_SPACE);
+}
+
+static int stop_faults(void **state)
+{
+    faults_stop();
+    return rig_teardown(state);
+}
+
+#define FAULT_TEST(test) cmocka_unit_test_setup_teardown(test, rig_setup, stop_faults)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {FAULT_TEST(memory_runs_out), FAULT_TEST(a_thread_does_not_start),
+                                       FAULT_TEST(descriptors_run_out), FAULT_TEST(a_read_fails),
+                                       FAULT_TEST(the_disk_fills)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
