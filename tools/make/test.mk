@@ -2,7 +2,7 @@
 TESTS ?= unit cli python conformance
 RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
 
-.PHONY: test test-frameworks test-programs demo bench
+.PHONY: test test-frameworks test-programs demo bench soak
 # Whatever else a test runs is added to this target by the file that builds it.
 test-programs: all
 
@@ -28,3 +28,9 @@ bench: $(call python_needs,bench) ## compare with tuned tf.data (25 minutes, 3 G
 	$(VENV_BIN)/python -B tests/bench/make_data.py $(BENCH_DATA) $(WORKLOADS)
 	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python \
 		$(VENV_BIN)/python -B tests/bench/compare.py $(BENCH_DATA) $(BENCH_FLAGS) $(WORKLOADS)
+
+SOAK_SECONDS ?= 600
+soak: $(call python_needs,test) ## read a mount for SOAK_SECONDS (600) while readers and the daemon are killed
+	$(PACKAGES_SH) install build run python
+	$(MAKE) $(PARALLEL) all
+	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python $(VENV_BIN)/python -B tests/bench/soak.py --seconds $(SOAK_SECONDS)
