@@ -54,6 +54,6 @@ help:
 		awk -F: '{printf "make %-17s%s\n", $$1, $$2}'
 
 # These use what the other files define.
-LAST_FILES := $(wildcard $(addprefix tools/make/,setup.mk test.mk fuzz.mk lint.mk install.mk))
+LAST_FILES := $(wildcard $(addprefix tools/make/,setup.mk test.mk fuzz.mk aarch64.mk lint.mk install.mk))
 include $(filter-out $(LAST_FILES),$(sort $(wildcard tools/make/*.mk))) $(LAST_FILES)
 -include $(shell find $(addprefix $(BUILD)/,codec cache fs tools tests) -name '*.d' 2>/dev/null)

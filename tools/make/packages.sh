@@ -34,6 +34,9 @@ lint    shellcheck            have shellcheck
 fuzz    clang                 have clang
 fuzz    libclang-rt-dev       clang_runtime fuzzer
 fuzz    zlib1g-dev            module zlib
+aarch64 gcc-aarch64-linux-gnu have aarch64-linux-gnu-gcc
+aarch64 libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
+aarch64 qemu-user             have qemu-aarch64
 package git                   have git
 package dpkg-dev              have dpkg-shlibdeps
 fashion dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist
