@@ -91,7 +91,12 @@ static bool go_on(void *context, uint64_t bytes)
 static unsigned find_all(struct store *store, uint8_t flags)
 {
     struct budget memory = {.limit = 1 << 24};
-    struct samples_options options = {store, &memory, 1 << 30, flags & DISK_ONLY, roster.label, 1};
+    struct samples_options options = {.store = store,
+                                      .memory = &memory,
+                                      .disk_limit = 1 << 30,
+                                      .disk_only = flags & DISK_ONLY,
+                                      .label = roster.label,
+                                      .threads = 1};
     struct samples *samples;
     struct sample_shard *shards[SHARDS];
     unsigned hits = 0;

@@ -25,7 +25,11 @@ static inline struct store *scratch_store(void)
 static inline void shard_open(struct opened *opened, struct store *store, const char *path, bool mapped)
 {
     *opened = (struct opened){.memory.limit = 1 << 26};
-    struct source_options options = {path, store, &opened->memory, mapped ? 1 << 25 : 0, 1, NULL};
+    struct source_options options = {.path = path,
+                                     .store = store,
+                                     .memory = &opened->memory,
+                                     .map_limit = mapped ? 1 << 25 : 0,
+                                     .threads = 1};
     struct shard_list list = {0};
     REQUIRE(source_open(&opened->source, &options, &fuzz_error) == FEEDFS_OK);
     opened->reader = reader_new(opened->source);
