@@ -13,8 +13,10 @@
 struct grouping {
     struct inference *inference;
     size_t group_count;
-    struct shard_list foreign; /* TFRecords of other messages */
-    struct shard_list blank;   /* with records or damage, but nothing that tells where they belong */
+    struct string_map outlines; /* of the shards' paths */
+    struct string_map links;    /* for a shard's name, a name through a linked folder that tells its split */
+    struct shard_list foreign;  /* TFRecords of other messages */
+    struct shard_list blank;    /* with records or damage, but nothing that tells where they belong */
 };
 
 static feedfs_status append_shard(struct shard_list *list, struct shard *shard, feedfs_error *err)
@@ -48,12 +50,48 @@ static bool belongs(const struct group *group, const struct shard *shard, const 
     return surveys_resemble(survey, &group->survey);
 }
 
+/* With `train` and `val` as links to two folders here, only the links' names say what those hold. */
+static bool note_link(struct grouping *grouping, const struct passed_over *file)
+{
+    struct split split = {0};
+    bool fine = split_of_path(&split, file->name, &(struct tfds){0}, &grouping->outlines);
+    if (fine && split.name.size > 0) {
+        const char **name =
+            (const char **)string_map_add(&grouping->links, slice_of(file->original), sizeof *name);
+        if (name)
+            *name = file->name;
+        fine = name;
+    }
+    split_free(&split);
+    return fine;
+}
+
+static feedfs_status note_paths(struct grouping *grouping, feedfs_error *err)
+{
+    const struct inference *inference = grouping->inference;
+    bool fine = true;
+    for (size_t i = 0; i < inference->shards.count && fine; i++)
+        fine = split_note_path(&grouping->outlines, inference->shards.shards[i]->name);
+    struct passed_over file;
+    for (size_t cursor = 0; fine && source_next_passed_over(inference->source, &cursor, &file);)
+        fine = !file.original || note_link(grouping, &file);
+    return fine ? FEEDFS_OK : error_nomem(err);
+}
+
+static bool find_split(const struct grouping *grouping, struct split *split, const char *path,
+                       const struct tfds *tfds)
+{
+    const char *const *link = (const char *const *)string_map_find(&grouping->links, slice_of(path));
+    return split_of_path(split, path, tfds, &grouping->outlines) &&
+           (split->name.size > 0 || !link || split_of_path(split, *link, tfds, &grouping->outlines));
+}
+
 static feedfs_status place_shard(struct grouping *grouping, struct shard *shard,
                                  const struct source_profile *survey, struct split *split, feedfs_error *err)
 {
     struct inference *inference = grouping->inference;
     const struct tfds *tfds = metadata_of(inference, shard);
-    if (!split_of_path(split, shard->name, tfds))
+    if (!find_split(grouping, split, shard->name, tfds))
         return error_nomem(err);
     if (!has_claims(tfds))
         tfds = NULL;
@@ -236,10 +274,14 @@ feedfs_status inference_group(struct inference *inference, feedfs_error *err)
         }
     }
     struct grouping grouping = {.inference = inference};
-    feedfs_status status = scan_shards(inference->source, inference->options, inference->shards, has_dtypes,
-                                       take_shard, &grouping, err);
+    feedfs_status status = note_paths(&grouping, err);
+    if (status == FEEDFS_OK)
+        status = scan_shards(inference->source, inference->options, inference->shards, has_dtypes, take_shard,
+                             &grouping, err);
     if (status == FEEDFS_OK)
         status = settle_leftovers(&grouping, err);
+    string_map_free(&grouping.outlines);
+    string_map_free(&grouping.links);
     free((void *)grouping.foreign.shards);
     free((void *)grouping.blank.shards);
     TRY(status);

@@ -5,7 +5,7 @@
 #include "fs/infer/inference.h"
 
 /* Part of the key of stored results: raise it whenever the same records would give another spec. */
-#define INFERENCE_VERSION 1
+#define INFERENCE_VERSION 2
 #define SIDE_FILES_LISTED 20
 
 static feedfs_status read_folder(struct inference *inference, struct slice name, feedfs_error *err)
@@ -28,6 +28,7 @@ static void list_side_files(struct inference *inference)
     for (size_t cursor = 0; source_next_passed_over(inference->source, &cursor, &file);) {
         digest_add_string(&inference->inputs, file.name);
         digest_add_string(&inference->inputs, file.reason);
+        digest_add_string(&inference->inputs, file.original ? file.original : "");
         if (!tfds_reads(file.name + path_folder_size(file.name)) && count++ < SIDE_FILES_LISTED) {
             scalar_print_text(&inference->left_out, slice_of(file.name));
             text_printf(&inference->left_out, " (%s)\n", file.reason);

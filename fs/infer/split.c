@@ -78,6 +78,15 @@ static void read_words(struct split *split, const char *at, const char *end)
     }
 }
 
+static bool has_split_word(const char *start, const char *end)
+{
+    struct split words = {0};
+    read_words(&words, start, end);
+    bool has_word = words.key.size > 0;
+    split_free(&words);
+    return has_word;
+}
+
 /* DATASET-SPLIT.tfrecord-00000-of-00001, where the data set's name has no hyphen and the split's may. */
 static bool read_tfds_name(struct split *split, const char *file, const struct tfds *tfds)
 {
@@ -86,21 +95,86 @@ static bool read_tfds_name(struct split *split, const char *file, const struct t
         return false;
     struct slice name = {(const uint8_t *)hyphen + 1, end - hyphen - 1};
     bool is_listed = string_map_find(&tfds->splits, name) || tfds->features.count > 0;
-    if (!is_listed) {
-        struct split words = {0};
-        read_words(&words, file, end);
-        bool has_word = words.key.size > 0;
-        split_free(&words);
-        if (has_word || !is_lower(hyphen[1]) || strcspn(hyphen, DIGITS) < (size_t)(end - hyphen))
-            return false;
-    }
+    if (!is_listed && (has_split_word(file, end) || !is_lower(hyphen[1]) ||
+                       strcspn(hyphen, DIGITS) < (size_t)(end - hyphen)))
+        return false;
     name_split(split, hyphen + 1, name.size);
     return true;
 }
 
-bool split_of_path(struct split *split, const char *path, const struct tfds *tfds)
+/* YouTube-8M's trainXY.tfrecord, where X and Y are any two characters. */
+static bool read_coded_name(struct split *split, const char *file)
 {
-    const char *file = path + path_folder_size(path);
+    static const char *const starts[] = {"train", "validate", "test"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        const char *code = after(file, starts[i]);
+        if (code && strnlen(code, 2) == 2 && after(code + 2, ".tfrecord")) {
+            name_split(split, file, code - file);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The path in lower case and without digits. */
+static void write_outline(struct text *outline, const char *path)
+{
+    for (; *path; path++) {
+        char c = (char)(is_upper(*path) ? *path | 0x20 : *path);
+        if (!strchr(DIGITS, c))
+            text_append(outline, &c, 1);
+    }
+}
+
+bool split_note_path(struct string_map *outlines, const char *path)
+{
+    struct text outline = {0};
+    write_outline(&outline, path);
+    bool noted = !outline.failed && string_map_add(outlines, text_slice(&outline), 1);
+    text_free(&outline);
+    return noted;
+}
+
+/* Whether another path has a stem in the place of this one, with just one of the two for training. */
+static bool has_counterpart(struct split *split, const struct string_map *outlines, const char *outline,
+                            size_t at, const char *stem)
+{
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(stems) && !found; i++) {
+        if (split_is_training(stems[i]) == split_is_training(stem))
+            continue;
+        struct text other = {0};
+        text_printf(&other, "%.*s%s%s", (int)at, outline, stems[i], outline + at + strlen(stem));
+        found = !other.failed && string_map_find(outlines, text_slice(&other));
+        split->key.failed |= other.failed;
+        text_free(&other);
+    }
+    return found;
+}
+
+/* A stem inside a word counts only beside its counterpart: "mnisttest" with "mnisttrain", but not "latest".
+ */
+static void read_joined_words(struct split *split, const char *path, const struct string_map *outlines)
+{
+    struct text outline = {0};
+    write_outline(&outline, path);
+    const char *letters = text_string(&outline), *found = NULL;
+    for (size_t at = split->name.size ? path_folder_size(letters) : 0; letters[at]; at++) {
+        for (size_t i = 0; i < COUNT_OF(stems); i++) {
+            if (after(letters + at, stems[i]) && has_counterpart(split, outlines, letters, at, stems[i]))
+                found = stems[i];
+        }
+    }
+    if (found)
+        name_split(split, found, strlen(found));
+    split->key.failed |= outline.failed;
+    text_free(&outline);
+}
+
+bool split_of_path(struct split *split, const char *path, const struct tfds *tfds,
+                   const struct string_map *outlines)
+{
+    const char *whole = path, *file = path + path_folder_size(path), *file_end = file + strlen(file);
     for (const char *end; path < file; path = end + 1) {
         const char *tfx_name = after(path, "Split-");
         end = strchrnul(path, '/');
@@ -109,8 +183,12 @@ bool split_of_path(struct split *split, const char *path, const struct tfds *tfd
         else
             read_words(split, path, end);
     }
-    if (!read_tfds_name(split, file, tfds))
-        read_words(split, file, file + strlen(file));
+    if (!read_tfds_name(split, file, tfds) && !read_coded_name(split, file)) {
+        if (has_split_word(file, file_end))
+            read_words(split, file, file_end);
+        else
+            read_joined_words(split, whole, outlines);
+    }
     return !split->name.failed && !split->key.failed;
 }
 

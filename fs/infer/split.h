@@ -10,8 +10,13 @@ struct split {
     struct text key;  /* every such word of the path: shards may share a view only if their keys are equal */
 };
 
+/* Adds a shard's path to `outlines`, by which split_of_path sees that two differ only in their splits.
+ * False when out of memory. */
+bool split_note_path(struct string_map *outlines, const char *path);
+
 /* `tfds` describes the shard's folder. False when out of memory. */
-bool split_of_path(struct split *split, const char *path, const struct tfds *tfds);
+bool split_of_path(struct split *split, const char *path, const struct tfds *tfds,
+                   const struct string_map *outlines);
 void split_free(struct split *split);
 
 bool split_is_training(const char *name);

@@ -48,7 +48,8 @@ bool source_next_passed_over(const struct source *source, size_t *cursor, struct
 {
     while (*cursor < source->listing.count) {
         size_t index = (*cursor)++;
-        *out = (struct passed_over){source->listing.files[index].name, source->candidates[index].passed_over};
+        *out = (struct passed_over){source->listing.files[index].name, source->candidates[index].passed_over,
+                                    source->listing.files[index].original};
         if (out->reason)
             return true;
     }

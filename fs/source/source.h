@@ -57,8 +57,9 @@ feedfs_status source_select(struct source *source, const char *const *patterns, 
 feedfs_status source_find(struct source *source, const char ***names, size_t *count, feedfs_error *err);
 
 struct passed_over {
-    const char *name;   /* relative to source_folder */
-    const char *reason; /* "a side file", "a Git LFS pointer" */
+    const char *name;     /* relative to source_folder */
+    const char *reason;   /* "a side file", "a Git LFS pointer" */
+    const char *original; /* the same file without a linked folder, or NULL */
 };
 
 /* The files that the last source_select came upon and left out, in order of name. *cursor starts at 0. The

@@ -71,6 +71,10 @@ LAYOUTS = [
     {"train": ["[a]* é/train 1", "[a]* é/train 2"], "dev": ["a é/dev"], "trainval": ["trainval.rec"]},
     {"train": ["a_train_x", "b_train_y", "b_train_z[1]"], "val": ["a_val_x", "b_val_z"]},
     {"train": ["b_train_[1]", "a_train_*"], "val": ["a_val_constraint"]},
+    {"train": ["mnisttrain-0-of-2", "mnisttrain-1-of-2"], "test": ["mnisttest-0-of-1"]},
+    {"train": ["COCOTrain/0"], "val": ["COCOVal/0"]},
+    {"train": ["test_data/traindb"], "val": ["test_data/valdb"]},
+    {"train": ["traina0.tfrecord", "trainZ_.tfrecord"], "validate": ["validatepj.tfrecord"]},
     {"all": ["2020/constraint", "2021/latest", "interval.tfrecord"]},
 ]
 
@@ -90,6 +94,14 @@ def test_each_split_is_a_view(cli: Cli, source: Path, layout: dict[str, list[str
     for view, names in layout.items():
         files = epoch_rows(root / view / "epoch-0", "file")
         assert sorted(bytes(row).decode() for row in files) == sorted(names * 2)
+
+
+def test_links_to_folders_name_their_splits(cli: Cli, source: Path) -> None:
+    for number, split in enumerate(("train", "val")):
+        write_examples(source / f"raw/{number}/part-0", [{"id": number}])
+        (source / split).symlink_to(f"raw/{number}")
+    root = serve(cli, source)[1]
+    assert [epoch_rows(root / view / "epoch-0", "id") for view in ("train", "val")] == [[0], [1]]
 
 
 def test_many_folders_get_one_pattern(cli: Cli, source: Path) -> None:
