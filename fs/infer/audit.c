@@ -54,6 +54,38 @@ static feedfs_status warn_of_copies(struct inference *inference, feedfs_error *e
     return fine ? FEEDFS_OK : error_nomem(err);
 }
 
+/* Such as "train (1).tfrecord", a link to a neighbour, or a second run's output. One warning for a view. */
+static feedfs_status warn_of_repeats(struct inference *inference, const struct group *group,
+                                     feedfs_error *err)
+{
+    struct string_map seen = {0};
+    const struct shard *repeat = NULL;
+    const char *const *original = NULL;
+    bool fine = true;
+    /* A compressed copy of a plain shard has its own warning. */
+    for (int compressed = 0; compressed < 2 && !original; compressed++) {
+        string_map_free(&seen);
+        seen = (struct string_map){0};
+        for (size_t i = 0; i < group->shards.count && fine && !original; i++) {
+            repeat = group->shards.shards[i];
+            if (repeat->compressed != compressed || repeat->records == 0)
+                continue;
+            original = (const char *const *)string_map_find(&seen, contents_key(repeat));
+            fine = original || remember(&seen, contents_key(repeat), repeat);
+        }
+    }
+    if (original) {
+        scalar_print_text(&inference->warnings, slice_of(repeat->name));
+        text_add(&inference->warnings, " has the same records as ");
+        scalar_print_text(&inference->warnings, slice_of(*original));
+        text_printf(&inference->warnings,
+                    ", so view %s serves them twice; remove such copies, or leave them out of `files`\n",
+                    group->name);
+    }
+    string_map_free(&seen);
+    return fine ? FEEDFS_OK : error_nomem(err);
+}
+
 static void check_claimed_records(struct inference *inference, const struct group *group)
 {
     const uint64_t *claimed =
@@ -94,7 +126,9 @@ feedfs_status inference_audit(struct inference *inference, feedfs_error *err)
     struct stat info;
     if (stat(inference->options->path, &info) == 0 && S_ISDIR(info.st_mode))
         check_numbering(inference);
-    for (const struct group *group = inference->groups; group; group = group->next)
+    for (const struct group *group = inference->groups; group; group = group->next) {
         check_claimed_records(inference, group);
+        TRY(warn_of_repeats(inference, group, err));
+    }
     return warn_of_copies(inference, err);
 }

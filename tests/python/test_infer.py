@@ -104,6 +104,14 @@ def test_links_to_folders_name_their_splits(cli: Cli, source: Path) -> None:
     assert [epoch_rows(root / view / "epoch-0", "id") for view in ("train", "val")] == [[0], [1]]
 
 
+def test_a_shard_that_is_there_twice_is_named(cli: Cli, source: Path) -> None:
+    for number in range(2):
+        write_examples(source / f"train-{number}", [{"id": number}])
+    assert cli.run("infer", source).stderr == ""
+    (source / "train-latest").symlink_to("train-1")
+    assert "train-latest has the same records as train-1" in cli.run("infer", source).stderr
+
+
 def test_many_folders_get_one_pattern(cli: Cli, source: Path) -> None:
     for name in ("cat/train/0", "cat/test/0", "dog/train/0", "dog/test/0"):
         write_examples(source / name, [{"x": 1}])
