@@ -1,5 +1,6 @@
 """The Loader's contract: routes, ranks, resuming, transforms and errors."""
 
+import copy
 import json
 import pickle
 import shutil
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 
 import feedfs
+from feedfs import _workers
 from support.batch import batch_files, read_batch, read_epoch
 from support.cli import Cli
 from support.client import count_threads, eventually, ids
@@ -202,6 +204,47 @@ def test_a_finished_epoch_resumes_as_finished(root: Path, exported: Path) -> Non
     assert (len(later), list(later)) == (0, [])
 
 
+@pytest.mark.parametrize("view", ["keep", "drop", "pad"])
+@pytest.mark.parametrize(("start", "world_size"), [(0, 4), (0, 13), (4, 3), (10, 2)])
+def test_all_ranks_have_one_state(root: Path, view: str, start: int, world_size: int) -> None:
+    during, after = [], []
+    for rank in range(world_size):
+        loader = feedfs.Loader(root / view, rank=rank, world_size=world_size, uneven=True)
+        loader.load_state_dict(loader.state_dict() | {"batch": start})
+        during.append([loader.state_dict() for _ in loader])
+        after.append(loader.state_dict())
+    assert during == [during[0][: len(states)] for states in during]
+    assert after == [after[0]] * world_size
+    loader.load_state_dict(after[-1])
+    assert len(loader) == 0
+
+
+def test_new_workers_do_not_resume_twice(root: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """DataLoader's workers are copies of the loader, which share only its board."""
+    loader = feedfs.Loader(root / "keep")
+    epoch = ids(loader)
+    loader._board = _workers.Board([0] * _workers.Board.CELLS)
+
+    def read_in_new_workers() -> list[list[int]]:
+        found = []
+        for worker in range(2):
+            board = copy.copy(loader._board)
+            with monkeypatch.context() as patch:
+                patch.setattr(_workers, "share", lambda worker=worker: (worker, 2))
+                twin = copy.copy(loader)
+                twin._board = board
+                found += ids(twin)
+        return sorted(found)
+
+    assert read_in_new_workers() == read_in_new_workers() == sorted(epoch)
+    loader.load_state_dict(loader.state_dict(steps=4))
+    assert read_in_new_workers() == sorted(epoch[4:])
+    with pytest.raises(feedfs.UsageError, match="set_epoch"):
+        read_in_new_workers()
+    loader.set_epoch(1)
+    assert read_in_new_workers() == sorted(ids(read_epoch(root / "keep/epoch-1")))
+
+
 def test_another_epoch_starts_at_its_beginning(root: Path) -> None:
     loader = feedfs.Loader(root / "keep")
     stale = iter(loader)
@@ -326,8 +369,8 @@ def test_wrong_arguments_are_explained(data: Path, root: Path) -> None:
 
 def test_a_pickled_source_uses_the_same_engine_while_it_lives(data: Path) -> None:
     with feedfs.Loader.from_source(data, "keep", SPEC) as loader:
-        copy, late = (pickle.loads(pickle.dumps(loader)) for _ in range(2))
-        expected = ids(copy)
+        early, late = (pickle.loads(pickle.dumps(loader)) for _ in range(2))
+        expected = ids(early)
         assert loader.stats()["handoffs"] == 11
         batch = next(iter(loader))
     assert batch["id"].tolist() == expected[0]

@@ -215,6 +215,11 @@ class Loader:
         share = _workers.share()
         if share and self._board and (news := self._board.read()):
             self._epoch, self._start = news
+        if self._board and _workers.is_first() and self._board.has_resumed_from(self._start):
+            raise UsageError(
+                f"DataLoader workers have finished the restored epoch, and would skip {self._start} batches "
+                "again; call set_epoch on the loader before each iteration"
+            )
         worker, workers = share or (0, 1)
         self._pass = _Pass(self._start)
         numbers = self._numbers(self._start, self._rank)[worker::workers]
@@ -279,8 +284,12 @@ class Loader:
                 progress.steps += steps_each
                 yield batch
                 del batch  # so that its slot can be free while the next is awaited
+        # A rank with one step fewer is now where the others are, or its state would repeat their last step.
+        progress.steps = max(progress.steps, len(self._numbers(progress.start, 0)))
         if progress is self._pass:
             self._start = 0
+            if self._board and _workers.is_first():
+                self._board.mark_finished()
 
     def _next_pass(self) -> Iterator[Any]:
         # By count, since Keras stops at the last batch without asking for another.

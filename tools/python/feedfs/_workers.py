@@ -13,6 +13,12 @@ def share() -> tuple[int, int] | None:
     return (worker.id, worker.num_workers) if worker else None
 
 
+def is_first() -> bool:
+    """Whether this process is worker 0, whose batch a DataLoader gives first."""
+    found = share()
+    return found is not None and found[0] == 0
+
+
 class Board:
     """A few numbers in shared memory.
 
@@ -20,7 +26,8 @@ class Board:
     and would repeat one epoch's order for ever.
     """
 
-    _VERSION, _EPOCH, _START, _HAS_READERS = range(4)
+    CELLS = 5
+    _VERSION, _EPOCH, _START, _HAS_READERS, _IS_FINISHED = range(CELLS)
 
     def __init__(self, cells: Any) -> None:
         self._cells = cells
@@ -35,7 +42,7 @@ class Board:
         from multiprocessing.sharedctypes import RawArray
 
         data.IterableDataset.register(loader_type)
-        return cls(RawArray("Q", 4))
+        return cls(RawArray("Q", cls.CELLS))
 
     @staticmethod
     def can_be_pickled() -> bool:
@@ -46,7 +53,7 @@ class Board:
 
     def post(self, epoch: int, start: int) -> None:
         self._seen += 1
-        self._cells[:] = [self._seen, epoch, start, False]
+        self._cells[:] = [self._seen, epoch, start, False, False]
 
     def read(self) -> tuple[int, int] | None:
         """For a worker: the epoch and its first batch, if they are news."""
@@ -55,6 +62,15 @@ class Board:
             return None
         self._seen = self._cells[self._VERSION]
         return self._cells[self._EPOCH], self._cells[self._START]
+
+    def mark_finished(self) -> None:
+        """For the first worker, unless there has been a post since it began."""
+        if self._seen == self._cells[self._VERSION]:
+            self._cells[self._IS_FINISHED] = True
+
+    def has_resumed_from(self, start: int) -> bool:
+        """Whether `start` is a restored position that has been used up, which the parent cannot know."""
+        return start > 0 and start == self._cells[self._START] and bool(self._cells[self._IS_FINISHED])
 
     @property
     def has_readers(self) -> bool:
