@@ -343,6 +343,23 @@ def test_a_damaged_export_is_refused(exported: Path, tmp_path: Path) -> None:
         list(loader)
 
 
+def test_an_export_that_is_replaced_is_noticed(cli: Cli, data: Path, exported: Path, tmp_path: Path) -> None:
+    view = Path(shutil.copytree(exported / "keep", tmp_path / "keep"))
+    between_passes, within_a_pass = feedfs.Loader(view), iter(feedfs.Loader(view))
+    expected = ids(between_passes)
+    next(within_a_pass)
+
+    shutil.rmtree(view)
+    shutil.copytree(exported / "keep", view)
+    assert ids(between_passes) == expected
+
+    shutil.rmtree(view)
+    shutil.copytree(cli.export(data, SPEC | {"seed": 1}) / "keep", view)
+    for batches in (iter(between_passes), within_a_pass):
+        with pytest.raises(feedfs.ReadError, match="has changed"):
+            next(batches)
+
+
 def test_wrong_arguments_are_explained(data: Path, root: Path) -> None:
     with pytest.raises(OSError, match="expected a view's folder"):
         feedfs.Loader(root)

@@ -61,6 +61,23 @@ feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_err
     return failure ? error_sys(err, failure, "%s/info.json", folder) : FEEDFS_OK;
 }
 
+struct stat folder_stamp_info(const char *folder)
+{
+    char path[PATH_MAX];
+    struct stat stamp;
+    if (snprintf(path, sizeof path, "%s/info.json", folder) >= (int)sizeof path || stat(path, &stamp) != 0)
+        return (struct stat){0};
+    return stamp;
+}
+
+bool folder_has_stamp(const char *folder, const struct stat *stamp)
+{
+    struct stat now = folder_stamp_info(folder);
+    return now.st_mode != 0 && now.st_dev == stamp->st_dev && now.st_ino == stamp->st_ino &&
+           now.st_size == stamp->st_size && now.st_ctim.tv_sec == stamp->st_ctim.tv_sec &&
+           now.st_ctim.tv_nsec == stamp->st_ctim.tv_nsec;
+}
+
 /* Cuts the last part off `path` and returns it. */
 static const char *split_off(char *path)
 {

@@ -2,6 +2,8 @@
 #ifndef FEEDFS_TOOLS_CLIENT_FOLDER_H
 #define FEEDFS_TOOLS_CLIENT_FOLDER_H
 
+#include <sys/stat.h>
+
 #include "codec/text.h"
 #include "tools/client/delivery.h"
 
@@ -16,6 +18,10 @@ feedfs_status folder_make_blank(const char *folder, const char *info, uint64_t e
                                 struct delivery *out, feedfs_error *err);
 
 feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_error *err);
+
+/* A cheap sign of whether info.json is still the same file. One that cannot be seen has no stamp. */
+struct stat folder_stamp_info(const char *folder);
+bool folder_has_stamp(const char *folder, const struct stat *stamp);
 
 /* Appends all of `fd`, and closes it. Returns 0 or an errno, which is errno itself if `fd` is -1. */
 int folder_read_text(int fd, struct text *out);

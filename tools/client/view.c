@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -32,9 +33,10 @@ struct feedfs_view {
     struct channel channel;
     struct shelf *shelf;
 
-    /* With no channel, files are read only while they were lately seen to be this view's. */
+    /* With no channel, files are read until the next epoch or failure, and then a route is sought again. */
     bool reads_files;
     uint64_t files_epoch;
+    struct stat info_stamp; /* of info.json, just before it was last accepted */
 };
 
 const char *feedfs_version(void)
@@ -109,10 +111,13 @@ static bool follow_attribute(feedfs_view *view)
 
 static feedfs_status check_folder(feedfs_view *view, feedfs_error *err)
 {
+    struct stat stamp = folder_stamp_info(view->place);
     struct text info = {0};
     feedfs_status status = folder_read_info(view->place, &info, err);
     if (status == FEEDFS_OK)
         status = accept_info(view, &info, err);
+    if (status == FEEDFS_OK)
+        view->info_stamp = stamp;
     text_free(&info);
     return status;
 }
@@ -247,6 +252,12 @@ static feedfs_status take_file(feedfs_view *view, uint64_t epoch, uint64_t numbe
                      ? folder_open_batch(view->place, epoch, number, out, err)
                      : folder_make_blank(view->place, view->info.data, epoch, number, out, err);
     while (status == FEEDFS_ERR_STOPPED && view->channel.timeout_ms == 0);
+    /* After the open, so that a folder replaced at any time before it is noticed. */
+    if (status == FEEDFS_OK && !folder_has_stamp(view->place, &view->info_stamp)) {
+        status = check_folder(view, err);
+        if (status != FEEDFS_OK)
+            delivery_close(out);
+    }
     view->reads_files = status == FEEDFS_OK;
     view->files_epoch = epoch;
     return status;
