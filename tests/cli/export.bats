@@ -36,6 +36,14 @@ END
     diff -r before out
 }
 
+@test "epochs that have lost their info.json do not pass for a new export's" {
+    feedfs export data out --view train --epoch 1
+    rm out/train/info.json
+    run -1 feedfs export data out --view train --seed 5
+    output_has "other data or settings"
+    [[ $(ls out/train) == epoch-1 ]]
+}
+
 @test "an unknown view is a usage error" {
     run -2 feedfs export data out --view trian
     output_has trian

@@ -1,7 +1,9 @@
 /* feedfs export. */
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cache/path.h"
 #include "fs/mount/point.h"
@@ -49,12 +51,25 @@ static feedfs_status check_outside_source(const struct export_job *job, const ch
     return FEEDFS_OK;
 }
 
-/* True as well if there is no such file. */
+static bool has_epochs(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    const struct dirent *entry;
+    do
+        entry = readdir(listing);
+    while (entry && strncmp(entry->d_name, "epoch-", strlen("epoch-")) != 0);
+    bool is_found = entry != NULL;
+    closedir(listing);
+    return is_found;
+}
+
 static bool file_agrees(const char *path, struct slice bytes)
 {
     FILE *file = fopen(path, "re");
     if (!file)
-        return true;
+        return false;
     size_t at = 0;
     while (at < bytes.size && getc(file) == bytes.data[at])
         at++;
@@ -73,7 +88,7 @@ static feedfs_status export_info(struct view *view, const char *folder, feedfs_e
     feedfs_status status;
     if (info.failed)
         status = error_nomem(err);
-    else if (!file_agrees(path, text_slice(&info)))
+    else if ((access(path, F_OK) == 0 || has_epochs(folder)) && !file_agrees(path, text_slice(&info)))
         status =
             error_set(err, FEEDFS_ERR_IO,
                       "%s holds an export of other data or settings; remove it or use another DIR", folder);
