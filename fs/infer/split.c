@@ -154,12 +154,16 @@ static bool has_counterpart(struct split *split, const struct string_map *outlin
 
 /* A stem inside a word counts only beside its counterpart: "mnisttest" with "mnisttrain", but not "latest".
  */
-static void read_joined_words(struct split *split, const char *path, const struct string_map *outlines)
+static void read_joined_words(struct split *split, const char *path, const char *unread,
+                              const struct string_map *outlines)
 {
     struct text outline = {0};
     write_outline(&outline, path);
     const char *letters = text_string(&outline), *found = NULL;
-    for (size_t at = split->name.size ? path_folder_size(letters) : 0; letters[at]; at++) {
+    size_t at = 0;
+    for (; path < unread && !outline.failed; path++)
+        at += !strchr(DIGITS, *path);
+    for (; letters[at]; at++) {
         for (size_t i = 0; i < COUNT_OF(stems); i++) {
             if (after(letters + at, stems[i]) && has_counterpart(split, outlines, letters, at, stems[i]))
                 found = stems[i];
@@ -174,7 +178,8 @@ static void read_joined_words(struct split *split, const char *path, const struc
 bool split_of_path(struct split *split, const char *path, const struct tfds *tfds,
                    const struct string_map *outlines)
 {
-    const char *whole = path, *file = path + path_folder_size(path), *file_end = file + strlen(file);
+    const char *whole = path, *unread = path, *file = path + path_folder_size(path),
+               *file_end = file + strlen(file);
     for (const char *end; path < file; path = end + 1) {
         const char *tfx_name = after(path, "Split-");
         end = strchrnul(path, '/');
@@ -182,12 +187,14 @@ bool split_of_path(struct split *split, const char *path, const struct tfds *tfd
             name_split(split, tfx_name, end - tfx_name);
         else
             read_words(split, path, end);
+        if (tfx_name || has_split_word(path, end))
+            unread = end;
     }
     if (!read_tfds_name(split, file, tfds) && !read_coded_name(split, file)) {
         if (has_split_word(file, file_end))
             read_words(split, file, file_end);
         else
-            read_joined_words(split, whole, outlines);
+            read_joined_words(split, whole, unread, outlines);
     }
     return !split->name.failed && !split->key.failed;
 }

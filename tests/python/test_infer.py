@@ -73,6 +73,7 @@ LAYOUTS = [
     {"train": ["b_train_[1]", "a_train_*"], "val": ["a_val_constraint"]},
     {"train": ["mnisttrain-0-of-2", "mnisttrain-1-of-2"], "test": ["mnisttest-0-of-1"]},
     {"train": ["COCOTrain/0"], "val": ["COCOVal/0"]},
+    {"train": ["2/dev/COCOTrain/0"], "val": ["2/dev/COCOVal/0"]},
     {"train": ["test_data/traindb"], "val": ["test_data/valdb"]},
     {"train": ["traina0.tfrecord", "trainZ_.tfrecord"], "validate": ["validatepj.tfrecord"]},
     {"all": ["2020/constraint", "2021/latest", "interval.tfrecord"]},
