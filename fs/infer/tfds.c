@@ -169,11 +169,16 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
 {
     struct text path = {0}, raw = {0}, text = {0};
     struct stat info;
+    feedfs_status outcome = FEEDFS_OK;
     *json = NULL;
     text_printf(&path, "%s/%s", folder, name);
     if (stat(text_string(&path), &info) == 0 && S_ISREG(info.st_mode)) {
-        if (text_file_read(&raw, text_string(&path), MAX_METADATA_BYTES, NULL) == FEEDFS_OK &&
-            text_file_decode(&text, text_slice(&raw)))
+        feedfs_error why;
+        feedfs_status status = text_file_read(&raw, text_string(&path), MAX_METADATA_BYTES, &why);
+        /* A failure that may pass must not change the spec. */
+        if (status == FEEDFS_ERR_IO && why.sys_errno != EACCES)
+            outcome = error_sys(err, why.sys_errno, "cannot read %s", text_string(&path));
+        if (status == FEEDFS_OK && text_file_decode(&text, text_slice(&raw)))
             *json = json_loadb(text_string(&text), text.size, 0, NULL);
         if (!*json)
             tfds->unreadable = name;
@@ -184,7 +189,7 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
     text_free(&text);
     text_free(&raw);
     text_free(&path);
-    return failed ? error_nomem(err) : FEEDFS_OK;
+    return failed ? error_nomem(err) : outcome;
 }
 
 feedfs_status tfds_read(struct tfds *tfds, const char *folder, feedfs_error *err)

@@ -29,6 +29,9 @@ static const char SPEC[] =
     "{}}}\n"
     "  packed: {shuffle: true, pack: {length: 4}, tensors: {tokens: {shape: [-1]}}}\n";
 
+static const char TFDS_FEATURES[] =
+    "{\"featuresDict\": {\"features\": {\"id\": {\"tensor\": {\"dtype\": \"int32\"}}}}}";
+
 static void add_field(struct text *message, uint8_t number, struct slice body)
 {
     assert_true(body.size < 1 << 14);
@@ -84,13 +87,14 @@ static void write_source(const struct rig *rig)
         text_free(&file);
         text_free(&plain);
     }
+    write_file(rig_path(rig, "features.json"), slice_of(TFDS_FEATURES));
     write_file(rig_path(rig, "words.txt"), slice_of("odd\n"));
     write_file(rig_path(rig, "spec.yaml"), slice_of(SPEC));
 }
 
 struct trial {
     struct rig *rig;
-    bool infers, warm_cache;
+    bool infers, warm_cache, every_call;
     char name[100];
 
     /* The first run, which has no faults, notes each result. */
@@ -262,10 +266,10 @@ static void sweep(struct trial trial, job *run, enum fault_kind kind)
     trial.noting = false;
     uint64_t calls = run_trial(&trial, run, kind, UINT64_MAX, false);
     assert_true(calls > 0);
-    bool every = getenv("EVERY_FAULT");
+    bool every = trial.every_call || getenv("EVERY_FAULT");
     for (uint64_t i = 0, trials = min_u64(2 * calls, every ? UINT64_MAX : TRIALS); i < trials; i++)
         run_trial(&trial, run, kind, i * calls / trials, i % 2);
-    if (every)
+    if (getenv("EVERY_FAULT"))
         print_message("%llu calls\n", (unsigned long long)calls);
 }
 
@@ -298,6 +302,12 @@ static void a_read_fails(void **state)
     sweep_every_job(*state, FAULT_READ);
 }
 
+static void no_failed_read_changes_an_inferred_spec(void **state)
+{
+    write_source(*state);
+    sweep((struct trial){.rig = *state, .infers = true, .every_call = true}, serve, FAULT_READ);
+}
+
 static void the_disk_fills(void **state)
 {
     sweep_every_job(*state, FAULT_SPACE);
@@ -313,8 +323,11 @@ static int stop_faults(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {FAULT_TEST(memory_runs_out), FAULT_TEST(a_thread_does_not_start),
-                                       FAULT_TEST(descriptors_run_out), FAULT_TEST(a_read_fails),
+    const struct CMUnitTest tests[] = {FAULT_TEST(memory_runs_out),
+                                       FAULT_TEST(a_thread_does_not_start),
+                                       FAULT_TEST(descriptors_run_out),
+                                       FAULT_TEST(a_read_fails),
+                                       FAULT_TEST(no_failed_read_changes_an_inferred_spec),
                                        FAULT_TEST(the_disk_fills)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
