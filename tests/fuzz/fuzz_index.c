@@ -27,6 +27,7 @@ static void make_original(struct original *original, const char *name, struct sl
     store_key_path(store, STORE_INDEX, index_key(original->path), original->index_path);
     store_key_path(store, STORE_INFLATED, index_key(original->path), original->copy_path);
     original->index = load_file(original->index_path);
+    REQUIRE(opened.shard);
     if (opened.shard->compressed)
         original->copy = load_file(original->copy_path);
     shard_close(&opened);
@@ -79,7 +80,7 @@ void fuzz(struct slice input)
 
     /* Any other damage is repaired, and costs no record. */
     bool forged =
-        flags & MEND_HEADER && memcmp(index.data, original->index.data, sizeof(struct index_header));
+        flags & MEND_HEADER && memcmp(index.data, original->index.data, sizeof(struct index_header)) != 0;
     struct store *store = scratch_store();
     struct opened opened;
     index_intact(store, index_key(original->path));

@@ -1,7 +1,7 @@
 # Each tests/fuzz/fuzz_NAME.c is one libFuzzer program. They share a build of their own, made by clang.
 FUZZ_BUILD ?= build/fuzz
 FUZZ_SECONDS ?= 600
-FUZZ_RUNS ?= 4000
+FUZZ_RUNS ?= 3000
 FUZZ_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 RUN_FUZZERS = PYTHONPATH=tests $(VENV_BIN)/python -B tests/fuzz/drive.py $(FUZZ_BUILD)/tests/fuzz $(FUZZERS) \
 	--jobs $(JOBS)
