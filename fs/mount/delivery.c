@@ -181,16 +181,20 @@ static bool drop_file(struct delivery *delivery, struct open_file *file)
 
 static void reply_opened(struct delivery *delivery, fuse_req_t req, struct open_file *file)
 {
-    struct fuse_file_info info = {.fh = (uintptr_t)file, .keep_cache = !file->backing};
+    /* The release follows the reply by way of the kernel. The lock shows ThreadSanitizer that order. */
+    pthread_mutex_lock(&delivery->lock);
+    int backing = file->backing;
+    pthread_mutex_unlock(&delivery->lock);
+    struct fuse_file_info info = {.fh = (uintptr_t)file, .keep_cache = !backing};
 #ifdef FUSE_CAP_PASSTHROUGH
-    info.backing_id = file->backing;
+    info.backing_id = backing;
     /* Only mappings pass through. A read would run on to the end of a larger slot, and splice and sendfile
      * would leave the slot's own pages in a pipe or socket, where no lease sees them and a reuse changes
      * them. */
-    info.direct_io = file->backing != 0;
+    info.direct_io = backing != 0;
 #endif
     delivery->opens++;
-    delivery->copied_opens += !file->backing;
+    delivery->copied_opens += !backing;
     if (fuse_reply_open(req, &info) != 0)
         drop_file(delivery, file); /* no release will follow */
 }
