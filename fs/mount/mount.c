@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "fs/mount/delivery.h"
@@ -76,6 +77,28 @@ static dev_t device_of(const char *point)
     return makedev(facts.stx_dev_major, facts.stx_dev_minor);
 }
 
+#if FUSE_MINOR_VERSION >= 18
+/* Where libfuse 3.18 was built without statx, as conda-forge's is, it never answers that request, and a
+ * reader that asks for a birth time (stat, safetensors) hangs. An opcode that it does not know gets ENOSYS,
+ * after which the kernel uses getattr. */
+static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
+{
+    (void)context;
+    const uint32_t statx_opcode = 52, unknown_opcode = 0;
+    uint8_t *opcode = (uint8_t *)buffer + 4;
+    ssize_t got = read(fd, buffer, size);
+    if (got >= 8 && load_u32(opcode) == statx_opcode)
+        store_u32(opcode, unknown_opcode);
+    return got;
+}
+
+static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
+{
+    (void)context;
+    return writev(fd, parts, count);
+}
+#endif
+
 feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_error *err)
 {
     struct timespec now;
@@ -97,6 +120,11 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
             "a container `--cap-add SYS_ADMIN`. " WITHOUT_FUSE_ADVICE,
             mount->options.point);
     mount->attached = true;
+#if FUSE_MINOR_VERSION >= 18
+    const struct fuse_custom_io io = {.read = read_request, .writev = write_reply};
+    if (fuse_session_custom_io(mount->session, &io, fuse_session_fd(mount->session)) != 0)
+        return error_nomem(err);
+#endif
     mount->device = device_of(mount->options.point);
     return FEEDFS_OK;
 }

@@ -232,3 +232,11 @@ needs_root() {
     ! grep -q libtsan "/proc/$daemon/maps" || skip "ThreadSanitizer has a thread that ticks"
     is_still || is_still || is_still
 }
+
+@test "statx is answered when it asks for a birth time, as safetensors does" {
+    write_shard born/a.tfrecord 3
+    mkdir point
+    feedfs mount born point
+    stat -c '%W %F' point/all/epoch-0/00000000.safetensors >answer 3>&- &
+    eventually grep -q 'regular file' answer
+}
