@@ -17,7 +17,6 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import feedfs
-
 from support.tfrecord import example, frame
 
 DISTINCT, COPIES, EPOCHS = 20_000, 25, 7
