@@ -117,9 +117,12 @@ static feedfs_status settle_defaults(struct origin *origin, struct column *colum
     if (origin->variable && fallback.is_list && fallback.count % whole == 0)
         count = fallback.count / origin->column_count;
     else if (fallback.count != 1 && fallback.count != whole && (int64_t)fallback.count != last_dim)
-        return error_set(err, FEEDFS_ERR_SPEC,
-                         "the default has %zu values, where the shape needs 1 or %s%" PRIu64, fallback.count,
-                         origin->variable ? "a multiple of " : "", whole);
+        return error_set(err, FEEDFS_ERR_SPEC, "the default has %zu values, where the shape needs %s%" PRIu64,
+                         fallback.count,
+                         origin->variable ? "1 or a multiple of "
+                         : whole > 1      ? "1 or "
+                                          : "",
+                         whole);
 
     /* Kernels may read past the end of a string, as they may with a record's. */
     struct slice *strings = arena_zeroed(memory, fallback.count, sizeof *strings);
