@@ -14,9 +14,9 @@ struct samples_options {
     struct budget *memory; /* for samples and their tables */
     uint64_t disk_limit;   /* of all samples in the store; 0 keeps none on disk */
     bool disk_only;        /* for warming: keep no sample in memory */
-    bool saves_late;   /* small samples that fit in memory go to disk at their first hit, or by sample_save */
-    const char *label; /* the source, for `cache list` */
-    unsigned threads;  /* that samples_attach may use */
+    bool saves_late;       /* a sample that fits in memory goes to disk only by sample_save */
+    const char *label;     /* the source, for `cache list` */
+    unsigned threads;      /* that samples_attach may use */
 };
 
 /* A quarter of the free space, counting that which samples take already as free. */

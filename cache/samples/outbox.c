@@ -142,8 +142,9 @@ static bool sweep_shard(struct sample_worker *worker, struct sample_shard *shard
     if (shard->swept == 0 && !atomic_exchange(&shard->has_unsaved, false))
         return true;
     while (shard->swept < shard->records) {
+        bool large = entry_size_bits(shard->entries[shard->swept]) > SMALL_SAMPLE;
         outbox_send_unsaved(worker, shard, shard->swept++);
-        if (shard->swept % OUTBOX_ROWS == 0 && clock_ns() > until_ns)
+        if ((large || shard->swept % OUTBOX_ROWS == 0) && clock_ns() > until_ns)
             return false;
     }
     shard->swept = 0;

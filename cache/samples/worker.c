@@ -64,6 +64,11 @@ void sample_confirm(struct sample_shard *shard, uint64_t record)
         entry_replace(&shard->entries[record], entry, entry & ~ENTRY_UNCONFIRMED);
 }
 
+static bool saves_at_once(const struct sample_worker *worker)
+{
+    return worker->outbox.open && !worker->samples->saves_late;
+}
+
 static enum sample_result hit(uint64_t entry)
 {
     return entry & ENTRY_UNCONFIRMED ? SAMPLE_HIT_UNCONFIRMED : SAMPLE_HIT;
@@ -99,7 +104,8 @@ static __attribute__((noinline)) enum sample_result find_slowly(struct sample_wo
             break;
         case ENTRY_MEMORY:
             *sample = entry_sample(seen);
-            outbox_send_unsaved(worker, shard, record);
+            if (saves_at_once(worker))
+                outbox_send_unsaved(worker, shard, record);
             return hit(seen);
         case ENTRY_DISK: {
             enum fetch_result result = fetch_sample(worker, shard, record, seen, scratch, sample);
@@ -116,7 +122,7 @@ enum sample_result sample_find(struct sample_worker *worker, struct sample_shard
     if (UNLIKELY(!shard->entries))
         return SAMPLE_NO_ROOM;
     uint64_t entry = atomic_load_explicit(&shard->entries[record], memory_order_acquire);
-    if (UNLIKELY(entry_kind(entry) != ENTRY_MEMORY || ((entry & ENTRY_UNSAVED) && worker->outbox.open)))
+    if (UNLIKELY(entry_kind(entry) != ENTRY_MEMORY || ((entry & ENTRY_UNSAVED) && saves_at_once(worker))))
         return find_slowly(worker, shard, record, scratch, sample);
     *sample = entry_sample(entry);
     return hit(entry);
@@ -150,8 +156,7 @@ void sample_commit(struct sample_worker *worker)
     struct sample_shard *shard = worker->shard;
     assert(shard && worker->data);
     worker->shard = NULL;
-    bool late = worker->samples->saves_late && worker->size <= SMALL_SAMPLE;
-    bool saved = !worker->in_memory || (worker->outbox.open && !late);
+    bool saved = !worker->in_memory || saves_at_once(worker);
     if (worker->in_memory)
         entry_release(&shard->entries[worker->record],
                       entry_in_memory(worker->data, worker->size) | (saved ? 0 : ENTRY_UNSAVED));

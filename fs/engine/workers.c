@@ -121,7 +121,7 @@ static void fill_chunk(struct engine *engine, struct batch *batch, struct decode
         batches_finish(batch);
 }
 
-/* Small samples are saved only in idle time, so that no reader waits for them. */
+/* Samples in memory are saved only in idle time, so that no reader waits for them. */
 static void sync_samples(struct engine *engine, struct decoder *decoder, bool idle)
 {
     engine->samples_unsynced = false;

@@ -8,12 +8,14 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from support.cached import SAMPLE_BYTES, epoch_digest, picture_spec, write_pictures
 from support.cli import PROGRAM, Cli, stats
+from support.client import eventually
 
 RECORDS = 160
 SPEC = picture_spec()
@@ -74,6 +76,10 @@ def small_disk(tmp_path: Path) -> Iterator[Path]:
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+def disk_is_full(root: Path) -> bool:
+    return bool(stats(root)["cache"]["disk_full"])
+
+
 def test_a_full_disk_stops_only_the_writing(
     cli: Cli, pictures: Path, expected: str, small_disk: Path
 ) -> None:
@@ -81,7 +87,7 @@ def test_a_full_disk_stops_only_the_writing(
     for least_hits in (0, RECORDS // 4):
         root = cli.mount(pictures, SPEC, *flags)
         assert epoch_digest(root) == expected
-        assert stats(root)["cache"]["disk_full"]
+        assert eventually(partial(disk_is_full, root))
         assert stats(root)["records_decoded"] <= RECORDS - least_hits
         cli.unmount(root)
     cli.run("cache", "verify", "--cache-dir", small_disk)
