@@ -1,5 +1,7 @@
 #include "codec/batch/rows.h"
 
+#define LARGE_ROW_BYTES (256 << 10) /* a batch of such rows is out of the cache before it is read */
+
 static uint8_t *output_at(const struct layout *layout, uint8_t *file, size_t output)
 {
     return file + layout->outputs[output].offset;
@@ -53,12 +55,14 @@ static feedfs_status check_extents(const struct layout *layout, const struct pla
     return FEEDFS_OK;
 }
 
-static inline void move_into_place(uint8_t *place, const void *items, size_t size)
+static inline void move_into_place(uint8_t *place, const void *items, size_t size, const struct run *run)
 {
     if (items == place || size == 0)
         return;
     if (size == 8)
         memcpy(place, items, 8);
+    else if (size >= LARGE_ROW_BYTES)
+        run->kernels->copy_away(place, items, size);
     else
         memcpy(place, items, size);
 }
@@ -86,7 +90,7 @@ static feedfs_status write_padded(const struct layout *layout, uint8_t *file,
     TRY(tensor_padded_length(tensor, value.ragged[0].lengths[0], &length, run->err));
     if (tensor->extent >= 0)
         TRY(check_extents(layout, tensor, row, &value, run->err));
-    move_into_place(place, value.items, length * tensor->unit);
+    move_into_place(place, value.items, length * tensor->unit, run);
     fill_padding(place + length * tensor->unit, row_size - length * tensor->unit, tensor);
     store_u32(output_at(layout, file, tensor->output + 1) + 4 * row, length);
     return FEEDFS_OK;
@@ -104,7 +108,7 @@ static feedfs_status write_ragged(const struct layout *layout, uint8_t *file,
     struct value value;
     TRY(record_evaluate(layout->plan, tensor, record, place, size, &value, run));
     TRY(check_extents(layout, tensor, row, &value, run->err));
-    move_into_place(place, value.items, size);
+    move_into_place(place, value.items, size, run);
     for (int level = 0, ragged = 0; level < tensor->levels; level++) {
         int64_t dim = tensor->type.dims[level];
         const uint32_t *lengths = dim == DIM_RAGGED ? value.ragged[ragged++].lengths : NULL;
@@ -128,7 +132,7 @@ feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t ro
             uint8_t *place = output_at(layout, file, tensor->output) + row * tensor->unit;
             struct value value;
             TRY(record_evaluate(plan, tensor, record, place, tensor->unit, &value, run));
-            move_into_place(place, value.items, tensor->unit);
+            move_into_place(place, value.items, tensor->unit, run);
         } else {
             TRY((tensor->storage == STORAGE_PADDED ? write_padded : write_ragged)(layout, file, tensor, row,
                                                                                   record, run));
@@ -165,7 +169,7 @@ feedfs_status rows_write_piece(const struct layout *layout, uint8_t *file, const
         if (UNLIKELY(value.count * dtype_size(tensor->type.dtype) != piece->length * tensor->unit))
             return lengths_changed(tensor, run->err);
         move_into_place(place, (const uint8_t *)value.items + piece->skip * tensor->unit,
-                        piece->take * tensor->unit);
+                        piece->take * tensor->unit, run);
     }
     number_piece(layout, file, piece);
     stopwatch_lap(run->watch, STAGE_DELIVER);

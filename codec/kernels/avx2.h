@@ -19,6 +19,7 @@ AVX2 size_t avx2_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype 
 AVX2 void avx2_rescale(void *dst, const void *src, feedfs_dtype from, size_t count,
                        const struct rescale *how);
 AVX2 void avx2_log1p(void *dst, const void *src, size_t count);
+AVX2 void avx2_copy_away(void *dst, const void *src, size_t size);
 
 AVX2 SPECIALIZED __m128i load_128(const void *at)
 {

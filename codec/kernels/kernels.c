@@ -11,6 +11,7 @@ static const struct kernels plain = {
     .cast = plain_cast,
     .rescale = plain_rescale,
     .log1p = plain_log1p,
+    .copy_away = plain_copy_away,
 };
 
 #ifdef __x86_64__
@@ -25,6 +26,7 @@ static const struct kernels avx2 = {
     .cast = avx2_cast,
     .rescale = avx2_rescale,
     .log1p = avx2_log1p,
+    .copy_away = avx2_copy_away,
 };
 
 static bool has_f16c(void)

@@ -42,6 +42,9 @@ struct kernels {
 
     /* float32 to float32, without libm. `dst` may be `src`. */
     void (*log1p)(void *dst, const void *src, size_t count);
+
+    /* memcpy for a large destination that this thread will not read. */
+    void (*copy_away)(void *dst, const void *src, size_t size);
 };
 
 /* The best table that this CPU runs, or the plain one under FEEDFS_SIMD=none. Not for inner loops. */

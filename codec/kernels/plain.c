@@ -67,3 +67,8 @@ void plain_log1p(void *dst, const void *src, size_t count)
         store_u32((uint8_t *)dst + 4 * i, float_bits(float_log1p(x)));
     }
 }
+
+void plain_copy_away(void *dst, const void *src, size_t size)
+{
+    memcpy(dst, src, size);
+}

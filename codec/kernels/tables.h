@@ -20,5 +20,6 @@ bool plain_decode_varints(int64_t *dst, size_t count, const uint8_t *bytes, size
 size_t plain_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count);
 void plain_rescale(void *dst, const void *src, feedfs_dtype from, size_t count, const struct rescale *how);
 void plain_log1p(void *dst, const void *src, size_t count);
+void plain_copy_away(void *dst, const void *src, size_t size);
 
 #endif

@@ -80,6 +80,22 @@ static void crc_is_castagnolis(void **state)
     }
 }
 
+static void copies_are_exact_at_any_alignment(void **state)
+{
+    (void)state;
+    uint8_t from[400], to[sizeof from + 64], expected[sizeof to];
+    for (size_t i = 0; i < sizeof from; i++)
+        from[i] = (uint8_t)(1 + below(255));
+    for (size_t trial = 0; trial < 2000; trial++) {
+        size_t start = below(64), size = below(sizeof from), skipped = sizeof from - size;
+        memset(expected, 0, sizeof expected);
+        memcpy(expected + start, from + skipped, size);
+        memset(to, 0, sizeof to);
+        tables[trial % table_count]->copy_away(to + start, from + skipped, size);
+        assert_memory_equal(to, expected, sizeof to);
+    }
+}
+
 /* In exactly `length` bytes: bits past the 64th, and needless zero groups, are legal. */
 static uint64_t put_varint(uint8_t *at, size_t length)
 {
@@ -432,6 +448,7 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(crc_is_castagnolis),
+        cmocka_unit_test(copies_are_exact_at_any_alignment),
         cmocka_unit_test(varints_give_what_was_written),
         cmocka_unit_test(casts_round_once_and_find_the_first_misfit),
         cmocka_unit_test(every_short_float_and_every_tie_between_two),
