@@ -2,15 +2,15 @@
 
 usage: loader_cost.py [FRAMEWORK]
 
-Prints microseconds of that thread's CPU time, user and system, for each batch: once for only taking and
-dropping it, and once with a byte of every page read. Building the batches is not counted.
+Prints microseconds of that thread's CPU time for each batch, in all and outside the kernel: once for only
+taking and dropping it, and once with a byte of every page read. Building the batches is not counted.
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ import numpy as np
 import feedfs
 from feedfs._mount import find_program
 
-ROW_BYTES, ROWS = 4096, 8192
+ROW_BYTES, ROWS = 4096, 65536
 BATCH_SIZES = {"32 KB": 8, "800 KB": 200, "16 MB": 4096}
 SPEC = {
     "last_batch": "drop",
@@ -32,21 +32,23 @@ SPEC = {
 }
 
 
-def cost(loader: feedfs.Loader, touch: bool, epochs: Iterable[int]) -> float:
-    batches, start = 0, time.thread_time()
+def cost(loader: feedfs.Loader, touch: bool, epochs: Iterable[int]) -> tuple[float, float]:
+    batches, start = 0, resource.getrusage(resource.RUSAGE_THREAD)
     for epoch in epochs:
         loader.set_epoch(epoch)
         for batch in loader:
             batches += 1
             if touch:
                 np.asarray(batch["x"])[:, 0].max()
-    return (time.thread_time() - start) / batches * 1e6
+    end = resource.getrusage(resource.RUSAGE_THREAD)
+    user, system = end.ru_utime - start.ru_utime, end.ru_stime - start.ru_stime
+    return (user + system) / batches * 1e6, user / batches * 1e6
 
 
 def report(size: str, loader: feedfs.Loader, epochs: list[int]) -> None:
     cost(loader, True, epochs)
     taken, read = (min(cost(loader, touch, epochs) for _ in range(3)) for touch in (False, True))
-    print(f"| {size} | {loader.route} | {taken:.1f} | {read:.1f} |", flush=True)
+    print(f"| {size} | {loader.route} | {taken[0]:.0f} | {taken[1]:.0f} | {read[0]:.0f} |", flush=True)
 
 
 def main(scratch: Path, framework: Any) -> None:
@@ -54,11 +56,13 @@ def main(scratch: Path, framework: Any) -> None:
     shard.parent.mkdir()
     line = f'{{"x": "{"a" * ROW_BYTES}", "label": 1, "weight": 0.5}}\n'
     subprocess.run([program, "write", shard], input=line * ROWS, text=True, check=True)
-    print("| batch | route | taken, µs | every page read, µs |\n| --- | --- | --- | --- |")
+    print(
+        "| batch | route | taken, µs | in user mode | every page read, µs |\n| --- | --- | --- | --- | --- |"
+    )
     for size, rows in BATCH_SIZES.items():
         with feedfs.mount(shard.parent, spec=SPEC, batch_size=rows) as root:
             loader, exported = feedfs.Loader(root / "all", framework), scratch / f"export-{rows}"
-            rounds = max(2, min(50, 2000 // len(loader)))
+            rounds = max(1, min(20, 6000 // len(loader)))
             report(size, loader, list(range(rounds)))
             command = [program, "export", str(shard.parent), str(exported), f"--spec={root}/spec.yaml"]
             subprocess.run(command, check=True, capture_output=True)
