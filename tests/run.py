@@ -68,6 +68,7 @@ def environment(name: str, args: argparse.Namespace, reports: Path) -> dict[str,
     for tool in ("ASAN", "UBSAN", "TSAN"):
         env[f"{tool}_OPTIONS"] = f"log_path={reports}/report:allocator_may_return_null=1"
     env["UBSAN_OPTIONS"] += ":print_stacktrace=1"
+    env["TSAN_OPTIONS"] += f":suppressions={Path(__file__).resolve().with_name('support') / 'tsan.supp'}"
     if "address" in args.sanitize and name.endswith(".py"):
         # Python loads our library too late for ASan, and frees little at exit.
         finders = (["cc", f"-print-file-name={library}"] for library in ("libasan.so", "libstdc++.so.6"))
