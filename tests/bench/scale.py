@@ -3,7 +3,7 @@
 
 usage: scale.py [--fraction 0.01] [--scratch DIR] [CASE...]
 
-At full size it needs about 4 GB of disk and two minutes. Exits 1 if anything fell short.
+At full size it needs about 6 GB of disk and two minutes. Exits 1 if anything fell short.
 """
 
 import argparse
@@ -39,7 +39,7 @@ class Daemon:
 
     def __init__(self, cli: Cli, source: Path, spec: Mapping[str, object], *flags: object) -> None:
         self.root = Path(tempfile.mkdtemp(dir=cli.scratch))
-        options = [*cli.spec_flags(spec), "--cache-dir", cli.cache, "--no-cache", *flags]
+        options = [*cli.spec_flags(spec), "--cache-dir", cli.cache, *flags]
         began = time.perf_counter()
         self.process = Popen([PROGRAM, "mount", "-f", source, self.root, *map(str, options)])
         while not (self.root / "all").exists():
@@ -58,8 +58,10 @@ class Daemon:
 
 
 @contextmanager
-def mounted(cli: Cli, source: Path, spec: Mapping[str, object], *flags: object) -> Iterator[Daemon]:
-    daemon = Daemon(cli, source, spec, *flags)
+def mounted(
+    cli: Cli, source: Path, spec: Mapping[str, object], *flags: object, cached: bool = False
+) -> Iterator[Daemon]:
+    daemon = Daemon(cli, source, spec, *flags, *([] if cached else ["--no-cache"]))
     try:
         yield daemon
     finally:
@@ -106,12 +108,20 @@ def many_records(cli: Cli, fraction: float) -> Findings:
         seconds[1] <= 12 * seconds[0],
     )
 
+    yield from remount(cli, source, "no cache", cached=False)
+    yield from remount(cli, source, "an empty cache", cached=True)
+    cli.run("warm", source, *cli.spec_flags(SPEC))
+    os.sync()
+    yield from remount(cli, source, "every sample cached", cached=True)
+
+
+def remount(cli: Cli, source: Path, state: str, cached: bool) -> Findings:
     began = time.perf_counter()
-    with mounted(cli, source, SPEC) as daemon:
+    with mounted(cli, source, SPEC, cached=cached) as daemon:
         last = json.loads((daemon.root / "all/info.json").read_text())["batches"] - 1
         read_batch(daemon.root / f"all/epoch-1000/{last:08}.safetensors")
         took = time.perf_counter() - began
-        yield f"remount and the last batch of epoch 1,000: {took:.3f} s", took < 1
+        yield f"remount and the last batch of epoch 1,000, with {state}: {took:.3f} s", took < 1
 
 
 def many_features(cli: Cli, fraction: float) -> Findings:
