@@ -9,9 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
+#include "fs/engine/huge_pages.h"
 
 #define MOST_SPARE 256
 #define LONGEST_SPARE 4096 /* reuses of other slots, after which one is not needed or is being hoarded */
@@ -50,7 +48,7 @@ static int slot_make(uint64_t capacity, uint64_t size, struct slot **out)
     *slot = (struct slot){.capacity = capacity, .bytes = MAP_FAILED, .anchor = -1};
     int fd = memfd_create("feedfs-batch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd >= 0 && ftruncate(fd, (off_t)capacity) == 0)
-        slot->bytes = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        slot->bytes = huge_pages_map(capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
     if (slot->bytes != MAP_FAILED &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) == 0)
         slot->anchor = reopen(fd);
@@ -65,7 +63,7 @@ static int slot_make(uint64_t capacity, uint64_t size, struct slot **out)
     fcntl(slot->anchor, F_SETSIG, SIGURG);
     madvise(slot->bytes, capacity, MADV_DONTFORK);
     madvise(slot->bytes, capacity, MADV_HUGEPAGE);
-    madvise(slot->bytes, size, MADV_POPULATE_WRITE);
+    huge_pages_populate(slot->bytes, size);
     *out = slot;
     return 0;
 }

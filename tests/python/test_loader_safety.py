@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import random
+import re
 import resource
 import signal
 import threading
@@ -108,6 +109,35 @@ def test_slots_stay_mapped_between_batches(root: Path) -> None:
         faults.append(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before)
     assert faults[0] > 0
     assert faults.count(0) > 50
+
+
+def huge_page_failures() -> str | None:
+    """None where the kernel gives memory files no huge pages."""
+    setting = Path("/sys/kernel/mm/transparent_hugepage/shmem_enabled")
+    release = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]]
+    if release < [6, 1] or not setting.exists() or "[deny]" in setting.read_text():
+        return None
+    return str(re.findall(r"thp_collapse_alloc_failed \d+", Path("/proc/vmstat").read_text()))
+
+
+def test_a_large_batch_is_mapped_in_huge_pages(cli: Cli, data: Path) -> None:
+    failures = huge_page_failures()
+    batch = next(iter(feedfs.Loader(cli.mount(data, SPEC | {"batch_size": 240}) / "all")))
+    assert is_intact(batch)
+    if failures is None or failures != huge_page_failures() or os.sysconf("SC_PAGESIZE") != 4096:
+        pytest.skip("needs huge pages of 2 MiB")
+    assert re.search(r"ShmemPmdMapped: +[1-9]", Path("/proc/self/smaps").read_text())
+
+
+def test_a_write_into_a_huge_page_reaches_no_other_reader_and_no_later_batch(cli: Cli, data: Path) -> None:
+    view = cli.mount(data, SPEC | {"batch_size": 240}) / "all"
+    writer, reader = endless(feedfs.Loader(view)), endless(feedfs.Loader(view))
+    for step, ours, theirs in zip(range(60), writer, reader, strict=False):
+        assert is_intact(ours)
+        if step % 3 == 0:
+            ours["blob"][step, 7] ^= 1
+            assert not is_intact(ours)
+        assert is_intact(theirs)
 
 
 def test_hoarded_batches_cost_no_descriptor_each(root: Path) -> None:

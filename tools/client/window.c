@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "codec/error.h"
+#include "fs/engine/huge_pages.h"
 #include "fs/handoff/unforked.h"
 
 /* A window keeps its slot's memory alive even after the engine has let go of it. These bound that. */
@@ -156,7 +157,7 @@ bool shelf_is_usable(const struct shelf *shelf)
 /* Never MAP_POPULATE: on a private writable mapping it copies every page. */
 static uint8_t *map_privately(int fd, uint64_t size)
 {
-    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    void *base = huge_pages_map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd);
     return base == MAP_FAILED ? NULL : base;
 }
 
