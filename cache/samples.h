@@ -78,6 +78,11 @@ void sample_confirm(struct sample_shard *shard, uint64_t record);
 /* Room for the sample that this worker holds, to be filled and then committed. NULL abandons it. The room is
  * aligned and followed by slack as a hit is. Once committed, it can be read until the worker's next call. */
 void *sample_reserve(struct sample_worker *worker, size_t size);
+
+/* The same, for a sample that is as cheap to make again as to fetch from disk. It is kept in memory alone,
+ * and only once its shard has been gone through, so that a single epoch does not pay for it. */
+void *sample_reserve_cheap(struct sample_worker *worker, size_t size);
+
 void sample_commit(struct sample_worker *worker);
 
 /* Does nothing if no miss is held. */
@@ -98,7 +103,7 @@ struct samples_usage {
 
 struct samples_usage samples_usage(struct samples *samples);
 
-/* Whether the sample is on disk, without reading it. */
+/* Whether the sample is on disk, without reading it. Not for a cache that has been given cheap samples. */
 bool sample_on_disk(const struct sample_shard *shard, uint64_t record);
 
 #endif

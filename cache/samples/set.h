@@ -15,6 +15,7 @@ struct sample_shard {
     uint64_t records;
     uint32_t ordinal; /* in the set's roster */
     uint32_t seed;
+    _Atomic uint64_t cheap_misses;
     atomic_bool has_unsaved; /* since a sweep last began on it */
     uint64_t swept;          /* how far that sweep has come, or 0; guarded by `sweeping` */
 };

@@ -79,6 +79,7 @@ static void hold(struct sample_worker *worker, struct sample_shard *shard, uint6
     worker->shard = shard;
     worker->record = record;
     worker->data = NULL;
+    worker->is_cheap = false;
     worker->missed_ns = worker->size > SMALL_SAMPLE ? clock_ns() : 0; /* the last size predicts this one */
 }
 
@@ -151,11 +152,27 @@ void *sample_reserve(struct sample_worker *worker, size_t size)
     return worker->data;
 }
 
+void *sample_reserve_cheap(struct sample_worker *worker, size_t size)
+{
+    assert(worker->shard && !worker->data);
+    worker->size = size;
+    worker->is_cheap = worker->in_memory = true;
+    if (worker->shard->cheap_misses++ >= worker->shard->records && worker_can_keep(worker, size))
+        worker->data = worker_keep(worker, size);
+    if (!worker->data)
+        sample_abandon(worker);
+    return worker->data;
+}
+
 void sample_commit(struct sample_worker *worker)
 {
     struct sample_shard *shard = worker->shard;
     assert(shard && worker->data);
     worker->shard = NULL;
+    if (worker->is_cheap) {
+        entry_release(&shard->entries[worker->record], entry_in_memory(worker->data, worker->size));
+        return;
+    }
     bool saved = !worker->in_memory || saves_at_once(worker);
     if (worker->in_memory)
         entry_release(&shard->entries[worker->record],

@@ -36,7 +36,7 @@ struct sample_worker {
     uint64_t missed_ns; /* 0 if not taken */
     uint8_t *data;
     size_t size;
-    bool in_memory;
+    bool in_memory, is_cheap;
 
     struct arena spare; /* for a large sample that goes to disk alone, or the neighbours of a small one */
     struct compressor compressor;

@@ -56,13 +56,13 @@ static feedfs_status parse_entry(struct decoder *decoder, const struct plan *pla
     return FEEDFS_OK;
 }
 
-/* A large sample that is little else than its record's bytes comes almost as cheaply from the page cache,
- * while keeping it would cost several readings of it. */
-static bool worth_keeping(const struct decoder *decoder, const struct plan *plan, size_t size)
+/* A large sample that is little else than its record's bytes is as quickly read from the shard as from a
+ * segment, while keeping it costs several readings of it. */
+static bool is_cheap(const struct decoder *decoder, const struct plan *plan, size_t size)
 {
     size_t record = decoder->record_bytes;
     bool copy = size >= LARGE_COPY_BYTES && !plan->decoding && size <= record && size >= record - record / 64;
-    return !copy || decoder->keeps_copies || source_is_slow(decoder->source);
+    return copy && !decoder->keeps_copies && !source_is_slow(decoder->source);
 }
 
 static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan *plan, struct entry entry,
@@ -76,12 +76,11 @@ static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan
         return status;
     }
     size_t size = sample_size(plan, record);
-    uint8_t *room = worth_keeping(decoder, plan, size) ? sample_reserve(decoder->samples, size) : NULL;
+    uint8_t *room =
+        (is_cheap(decoder, plan, size) ? sample_reserve_cheap : sample_reserve)(decoder->samples, size);
     if (room) {
         sample_encode(plan, record, room);
         sample_commit(decoder->samples);
-    } else {
-        sample_abandon(decoder->samples);
     }
     stopwatch_lap(decoder->run.watch, STAGE_CACHE);
     return FEEDFS_OK;

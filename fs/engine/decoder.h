@@ -13,7 +13,7 @@ struct decoder {
     struct source *source;
     struct reader *reader;
     struct sample_worker *samples; /* NULL without a sample cache */
-    bool keeps_copies;             /* also samples that save next to no work */
+    bool keeps_copies;             /* treats large raw samples like any others */
     size_t record_bytes;           /* of the last one parsed */
     struct run run;
     struct decoder_counts counts; /* for the owner to collect and clear */

@@ -93,9 +93,23 @@ def test_other_fixed_steps_get_other_samples(cli: Cli, pictures: Path) -> None:
     assert stats(root)["records_decoded"] == RECORDS
 
 
-def test_large_raw_arrays_are_kept_only_on_request(cli: Cli, source: Path) -> None:
+def write_raw_arrays(source: Path) -> dict[str, Any]:
     write_examples(source / "a.tfrecord", ({"x": os.urandom(200_000)} for _ in range(8)))
-    spec = {"tensors": {"x": {"steps": [{"decode_raw": {"dtype": "uint8", "shape": [200_000]}}]}}}
+    return {"tensors": {"x": {"steps": [{"decode_raw": {"dtype": "uint8", "shape": [200_000]}}]}}}
+
+
+def test_large_raw_arrays_stay_in_memory_from_their_second_reading(cli: Cli, source: Path) -> None:
+    spec = write_raw_arrays(source) | {"shuffle": True}
+    plain, root = cli.mount(source, spec, "--no-cache"), cli.mount(source, spec, "--threads", 1)
+    for epoch in range(5):
+        assert epoch_digest(root, epoch) == epoch_digest(plain, epoch)
+    assert stats(root)["records_decoded"] == 2 * 8
+    cli.unmount(root)
+    assert sample_bytes(cli) == 0
+
+
+def test_large_raw_arrays_reach_the_disk_only_on_request(cli: Cli, source: Path) -> None:
+    spec = write_raw_arrays(source)
     expected = epoch_digest(cli.export(source, spec))
     assert sample_bytes(cli) == 0
     assert epoch_digest(cli.export(source, spec, "--cache-size", "1G")) == expected
