@@ -52,10 +52,11 @@ struct sample_worker; /* one thread's buffers */
 struct sample_worker *sample_worker_new(struct samples *samples);
 void sample_worker_free(struct sample_worker *worker);
 
-/* Two stages of CPU prefetch: the first some rows before the second, and that some rows before sample_find.
+/* Three stages of CPU prefetch, each some rows before the next, and the last some rows before sample_find.
  * The second says whether sample_find seems set to give SAMPLE_HIT. */
 void sample_prefetch_entry(const struct sample_shard *shard, uint64_t record);
 bool sample_prefetch(const struct sample_shard *shard, uint64_t record);
+void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record);
 
 enum sample_result {
     SAMPLE_HIT,

@@ -42,13 +42,21 @@ static uint64_t peek(const struct sample_shard *shard, uint64_t record)
 bool sample_prefetch(const struct sample_shard *shard, uint64_t record)
 {
     uint64_t entry = peek(shard, record);
+    if (entry_kind(entry) == ENTRY_MEMORY)
+        __builtin_prefetch(entry_address(entry));
+    return entry_kind(entry) != ENTRY_EMPTY && !(entry & ENTRY_UNCONFIRMED);
+}
+
+void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record)
+{
+    uint64_t entry = peek(shard, record);
     if (entry_kind(entry) == ENTRY_MEMORY) {
         const uint8_t *data = entry_address(entry),
                       *end = data + min_u64(entry_size_bits(entry), PREFETCH_BYTES);
-        for (const uint8_t *line = data - (uintptr_t)data % CACHE_LINE; line < end; line += CACHE_LINE)
+        for (const uint8_t *line = data + CACHE_LINE - (uintptr_t)data % CACHE_LINE; line < end;
+             line += CACHE_LINE)
             __builtin_prefetch(line);
     }
-    return entry_kind(entry) != ENTRY_EMPTY && !(entry & ENTRY_UNCONFIRMED);
 }
 
 bool sample_on_disk(const struct sample_shard *shard, uint64_t record)

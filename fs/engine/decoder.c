@@ -6,9 +6,11 @@
 #include "codec/plan/sample.h"
 #include "fs/engine/shuffle.h"
 
-/* CPU prefetch runs a group of rows ahead, and looks up where they are a group before that. */
+/* CPU prefetch touches a group of rows ahead, and looks up where they are a group before that. The rest of
+ * each row is fetched singly, since a whole group's lines are more than the CPU can wait for at once. */
 #define GROUP_ROWS 16
 #define LAST_FETCH_AHEAD 2
+#define LAST_SAMPLE_AHEAD 4
 
 /* Timing a row takes about 300 ns, so one row is timed in about this long. */
 #define TIME_A_ROW_EVERY_NS 200000
@@ -168,6 +170,10 @@ static inline void prefetch_for_row(const struct chunk *chunk, size_t row, bool 
     if ((row - chunk->first) % GROUP_ROWS == 0) {
         *to_read |= fetch_group(chunk, row + GROUP_ROWS, cached) << GROUP_ROWS;
         look_up_group(chunk, row + (size_t)2 * GROUP_ROWS, cached, *to_read != 0);
+    }
+    if (cached && row + LAST_SAMPLE_AHEAD < chunk->end) {
+        const struct entry *entry = &chunk->contents->entries[row + LAST_SAMPLE_AHEAD];
+        sample_prefetch_rest(entry->part->samples, entry->record);
     }
     if (*to_read >> LAST_FETCH_AHEAD & 1) {
         const struct entry *entry = &chunk->contents->entries[row + LAST_FETCH_AHEAD];
