@@ -81,8 +81,9 @@ static void check_replies(int peer, struct view *view, const struct handoff_ask 
     int ticket;
     for (uint32_t i = 0; i < ask->count && receive(peer, &reply, &ticket); i++) {
         REQUIRE(reply.id == ask->id + i);
-        compare_with_engine((struct batch_name){view, ask->epoch, ask->batch + i * ask->stride}, &reply,
-                            ticket);
+        unsigned __int128 number = ask->batch + (unsigned __int128)i * ask->stride; /* must not wrap round */
+        uint64_t batch = number > UINT64_MAX ? UINT64_MAX : (uint64_t)number;
+        compare_with_engine((struct batch_name){view, ask->epoch, batch}, &reply, ticket);
         close(ticket);
     }
 }
