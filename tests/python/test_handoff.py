@@ -87,6 +87,12 @@ def test_numbers_out_of_range_get_an_error(root: Path) -> None:
     assert_serving(root)
 
 
+def test_a_huge_stride_does_not_wrap_round_to_a_batch(root: Path) -> None:
+    client = Client(root).greet()
+    client.ask(0, 3, stride=2**63 + 1)
+    assert [client.receive()[0] for _ in range(3)] == [0, 6, 6]
+
+
 @pytest.mark.parametrize("place", [0, 31])
 def test_a_wrong_token_gets_nothing(root: Path, place: int) -> None:
     client = Client(root)
