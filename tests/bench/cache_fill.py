@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 PAIRS = 5
-WORKLOADS = ("clicks", "clicks-gz", "tokens", "fashion", "photos")  # arrays are not cached by default
+WORKLOADS = ("clicks", "clicks-gz", "tokens", "fashion", "photos")  # arrays fill in the second epoch
 MOST_GROWTH = 10  # from a shard's bytes to its samples'
 
 
