@@ -9,6 +9,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records and batches are used in place");
 
+#define HUGE_PAGE ((size_t)2 << 20)
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -7,7 +7,6 @@
 #include "cache/samples/entry.h"
 #include "codec/bounds.h"
 
-#define HUGE_PAGE ((size_t)2 << 20)
 #define REGION_BYTES ((size_t)256 << 20)
 #define MAX_CHUNK_BYTES ((size_t)256 << 10)
 
