@@ -7,12 +7,12 @@ host, and then pays for each page that it touches anew. The second column leaves
 and freed just before each run.
 """
 
-import json
 import mmap
 import statistics
-import subprocess
 import sys
 from pathlib import Path
+
+from compare import read_into_page_cache, run_pipeline
 
 PAIRS = 5
 WORKLOADS = ("clicks", "clicks-gz", "tokens", "fashion", "photos")  # arrays fill in the second epoch
@@ -27,11 +27,10 @@ def touch_memory(size: int) -> None:
 
 
 def first_epoch_rate(folder: Path, variant: str, touched: bool) -> float:
-    size = sum(len(shard.read_bytes()) for shard in folder.iterdir())
+    size = read_into_page_cache(folder)
     if touched:
         touch_memory(MOST_GROWTH * size)
-    command = [sys.executable, str(Path(__file__).with_name("pipelines.py")), str(folder.parent)]
-    return float(json.loads(subprocess.check_output([*command, folder.name, variant]))["first"])
+    return run_pipeline(folder, variant, {})["first"]
 
 
 def slowdown(folder: Path, touched: bool) -> str:
