@@ -25,6 +25,7 @@ struct batch {
     unsigned holds;      /* by streams */
     bool asked_for;
 
+    bool is_listed; /* a worker has begun to work out the contents */
     struct contents contents;
     struct arena memory;
     struct slot *slot;

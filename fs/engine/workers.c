@@ -10,22 +10,22 @@
 #define SYNC_EVERY_NS UINT64_C(4000000000)
 #define KEPT_SCRATCH_BYTES (64 << 20)
 
-static struct batch *first_in(struct link *queue, bool unprepared)
+static struct batch *first_in(struct link *queue, bool unlisted)
 {
     for (struct link *at = queue->next; at != queue; at = at->next) {
         struct batch *batch = LINK_OWNER(at, struct batch, link);
-        if (!unprepared || batch->state == BATCH_QUEUED)
+        if (!unlisted || !batch->is_listed)
             return batch;
     }
     return NULL;
 }
 
-/* On slow storage batches are laid out first, since that is what starts its reads. */
+/* On slow storage batches are listed first, since that is what starts its reads. */
 static struct batch *next_batch(struct engine *engine)
 {
-    for (int unprepared = source_wants_announcements(engine->source); unprepared >= 0; unprepared--) {
-        struct batch *batch = first_in(&engine->urgent, unprepared);
-        if (batch || (batch = first_in(&engine->ahead, unprepared)))
+    for (int unlisted = source_wants_announcements(engine->source); unlisted >= 0; unlisted--) {
+        struct batch *batch = first_in(&engine->urgent, unlisted);
+        if (batch || (batch = first_in(&engine->ahead, unlisted)))
             return batch;
     }
     return NULL;
@@ -41,12 +41,17 @@ static void unlock_and_share(struct engine *engine)
         pthread_cond_signal(&engine->work_arrived);
 }
 
-static feedfs_status lay_out(struct engine *engine, struct batch *batch, uint64_t slot_limit)
+static feedfs_status list(struct engine *engine, struct batch *batch)
 {
-    const struct layout *layout = &batch->contents.layout;
     arena_reset(&batch->memory);
     TRY(batch_list_contents(batch->name, &batch->memory, &batch->contents, &batch->failure));
     read_ahead_for_batch(engine->source, batch->name, &batch->contents);
+    return FEEDFS_OK;
+}
+
+static feedfs_status lay_out(struct engine *engine, struct batch *batch, uint64_t slot_limit)
+{
+    const struct layout *layout = &batch->contents.layout;
     TRY(slot_take(&engine->slots, layout->bytes, layout->plan->fixed_size, slot_limit, &batch->slot,
                   &batch->failure));
     header_write(layout, batch->name.epoch, batch->name.batch, batch->slot->bytes);
@@ -54,23 +59,28 @@ static feedfs_status lay_out(struct engine *engine, struct batch *batch, uint64_
     return FEEDFS_OK;
 }
 
+/* On slow storage many batches are listed ahead. They queue again, and get a slot only in their turn. */
 static void prepare(struct engine *engine, struct batch *batch)
 {
+    bool was_listed = batch->is_listed, only_list = !was_listed && source_is_slow(engine->source);
     batch->state = BATCH_PREPARING;
+    batch->is_listed = true;
     link_remove(&batch->link);
     batches_trim(engine, batch->name.view->typical_bytes);
     uint64_t slot_limit = engine->memory.slots + engine->referenced_bytes;
     unlock_and_share(engine);
     uint64_t start = clock_ns();
-    feedfs_status status = lay_out(engine, batch, slot_limit);
+    feedfs_status status = was_listed ? FEEDFS_OK : list(engine, batch);
+    if (status == FEEDFS_OK && !only_list)
+        status = lay_out(engine, batch, slot_limit);
     uint64_t elapsed = clock_ns() - start;
     pthread_mutex_lock(&engine->lock);
 
     engine->counts.work.stage_ns[STAGE_DELIVER] += elapsed;
-    batch->state = BATCH_FILLING;
+    batch->state = only_list ? BATCH_QUEUED : BATCH_FILLING;
     if (status != FEEDFS_OK)
         batch->failed_entry = 0;
-    if (status != FEEDFS_OK || batch->contents.count == 0)
+    if (status != FEEDFS_OK || (!only_list && batch->contents.count == 0))
         batches_finish(batch);
     else
         batches_queue(batch);

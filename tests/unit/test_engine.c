@@ -1,9 +1,11 @@
 /* The engine without a mount: sharing, prefetch, slots, failures, and all of it from many threads. */
 #include "tests/unit/source_rig.h"
 
+#include <semaphore.h>
 #include <sys/mman.h>
 
 #include "fs/engine/state.h"
+#include "fs/source/shard.h"
 
 #define RECORDS 2000
 #define BATCH_SIZE 20
@@ -28,15 +30,23 @@ static void write_counting_shard(const struct rig *rig)
     text_free(&file);
 }
 
-static struct engine *open_engine(struct rig *rig, bool no_cache)
+static struct engine *open_with_threads(struct rig *rig, bool no_cache, unsigned threads)
 {
     struct engine *engine;
     write_counting_shard(rig);
-    struct engine_options options = {
-        .source = rig->data, .spec_text = SPEC, .threads = 3, .cache_dir = rig->cache, .no_cache = no_cache};
+    struct engine_options options = {.source = rig->data,
+                                     .spec_text = SPEC,
+                                     .threads = threads,
+                                     .cache_dir = rig->cache,
+                                     .no_cache = no_cache};
     if (engine_open(&engine, &options, &rig->err) != FEEDFS_OK)
         fail_msg("%s", rig->err.message);
     return engine;
+}
+
+static struct engine *open_engine(struct rig *rig, bool no_cache)
+{
+    return open_with_threads(rig, no_cache, 3);
 }
 
 static bool holds_batch(const uint8_t *file, uint64_t batch)
@@ -135,6 +145,53 @@ static void random_reads_waste_little(void **state)
         read_batch(engine, 1, epoch / 20, rng_below(&rng, BATCHES));
     assert_in_range(built_once_idle(engine), 150, 220);
     engine_close(engine);
+}
+
+/* Asks for each batch from the answer to the last, so a single worker never gets ahead of it. */
+struct hasty_reader {
+    struct request request;
+    struct engine *engine;
+    sem_t ended;
+    uint64_t right, most_listed, most_slots;
+};
+
+static void ask_on_slow_storage(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    struct hasty_reader *reader = (struct hasty_reader *)request;
+    struct engine *engine = reader->engine;
+    reader->right += !err && holds_batch(batch_bytes(batch).data, request->name.batch);
+    batch_release(batch);
+
+    uint64_t listed = 0, slots = 0;
+    pthread_mutex_lock(&engine->lock);
+    for (size_t i = 0; i < engine->streams[0].ahead_count; i++) {
+        listed += engine->streams[0].ahead[i]->contents.count > 0;
+        slots += engine->streams[0].ahead[i]->slot != NULL;
+    }
+    pthread_mutex_unlock(&engine->lock);
+    reader->most_listed = max_u64(reader->most_listed, listed);
+    reader->most_slots = max_u64(reader->most_slots, slots);
+
+    ((struct pace *)ahead_pace(engine->source->ahead))->credit_ns = INT32_MAX;
+    if (++request->name.batch < BATCHES)
+        engine_request(engine, request);
+    else
+        sem_post(&reader->ended);
+}
+
+static void reading_far_ahead_takes_no_slots(void **state)
+{
+    struct engine *engine = open_with_threads(*state, true, 1);
+    struct hasty_reader reader = {
+        .request = {.name.view = engine_view_at(engine, 0), .done = ask_on_slow_storage}, .engine = engine};
+    sem_init(&reader.ended, 0, 0);
+    engine_request(engine, &reader.request);
+    sem_wait(&reader.ended);
+    engine_close(engine);
+    sem_destroy(&reader.ended);
+    assert_int_equal(reader.right, BATCHES);
+    assert_int_equal(reader.most_listed, MAX_PREFETCH);
+    assert_int_equal(reader.most_slots, 0);
 }
 
 static void a_failure_is_not_remembered(void **state)
@@ -249,6 +306,7 @@ int main(void)
         RIG_TEST(prefetch_follows_a_stride_into_the_next_epoch),
         RIG_TEST(prefetch_follows_a_process_for_each_batch_and_a_change_of_stride),
         RIG_TEST(random_reads_waste_little),
+        RIG_TEST(reading_far_ahead_takes_no_slots),
         RIG_TEST(a_failure_is_not_remembered),
         RIG_TEST(mappings_outlast_reuse_hoarding_and_the_engine),
         RIG_TEST(many_readers_that_also_cancel_get_the_right_batches),
