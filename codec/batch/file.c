@@ -57,11 +57,13 @@ static const char *repeated_name(const struct file_tensor *tensors, size_t count
 static feedfs_status check_tensors(const struct batch_file *file, uint64_t size, feedfs_error *err)
 {
     size_t count = file->tensor_count;
+    if (count == 0)
+        return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: it lists no tensors");
     for (size_t i = 0; i < count; i++)
         TRY(check_shape(&file->tensors[i], err));
     uint64_t end = end_of_run(file->tensors, count, file->data_offset);
     const char *twice = count <= FEW_TENSORS ? repeated_name(file->tensors, count, count) : NULL;
-    if (count > FEW_TENSORS || (count > 0 && !end)) {
+    if (count > FEW_TENSORS || !end) {
         struct file_tensor *sorted = malloc(count * sizeof *sorted);
         if (!sorted)
             return error_nomem(err);

@@ -19,7 +19,7 @@ struct file_tensor {
 
 /* Starts as {0}. It borrows nothing from the file, and parsing into it again reuses its memory. */
 struct batch_file {
-    struct file_tensor *tensors; /* in the header's order; together they cover the data exactly */
+    struct file_tensor *tensors; /* at least one, in the header's order; they cover the data exactly */
     size_t tensor_count;
     uint64_t epoch, batch, rows;
     uint64_t data_offset;

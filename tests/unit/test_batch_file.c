@@ -95,6 +95,7 @@ static void names_each_fault(void **state)
         {HEADER(TENSOR("\\u0000", "U8", "1", "0,1")), 1, "escape"},
         {HEADER(TENSOR("\\ud83d", "U8", "1", "0,1")), 1, "escape"},
         {HEADER(TENSOR("\xff", "U8", "1", "0,1")), 1, "UTF-8"},
+        {HEADER(""), 0, "no tensors"},
         {HEADER("") "x", 0, "only spaces"},
         {"{'__metadata__':{'format':'feedfs-2'}}", 0, "'feedfs-2'"},
         {"{'__metadata__':{'format':'feedfs-1'}}", 0, "lacks"},

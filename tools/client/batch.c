@@ -13,7 +13,7 @@ static int by_name(const void *left, const void *right)
 static feedfs_status list_tensors(feedfs_batch *batch, uint8_t *base, feedfs_error *err)
 {
     const struct batch_file *file = &batch->file;
-    batch->tensors = malloc((file->tensor_count + 1) * sizeof *batch->tensors);
+    batch->tensors = malloc(file->tensor_count * sizeof *batch->tensors);
     if (!batch->tensors)
         return error_nomem(err);
     for (size_t i = 0; i < file->tensor_count; i++)

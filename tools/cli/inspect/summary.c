@@ -132,7 +132,7 @@ feedfs_status summary_describe(const struct shown_batch *contents, bool as_json,
                                feedfs_error *err)
 {
     const struct batch_file *file = &contents->file;
-    struct summary *summaries = calloc(file->tensor_count + 1, sizeof *summaries);
+    struct summary *summaries = calloc(file->tensor_count, sizeof *summaries);
     if (!summaries)
         return error_nomem(err);
     feedfs_status status = FEEDFS_OK;
