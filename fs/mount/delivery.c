@@ -47,6 +47,9 @@ struct delivery {
     struct mount *mount;
     _Atomic bool passthrough, settled;
     _Atomic uint64_t opens, copied_opens, copy_ns, waiter_count, file_count;
+    /* A reply wakes its reader before the copy's time is known. Copies share this lock and the stats take it
+     * alone, so a reader that has its bytes finds them counted. */
+    pthread_rwlock_t copying;
 
     pthread_mutex_t lock;
     pthread_cond_t waiter_left;
@@ -58,8 +61,10 @@ struct delivery *delivery_new(struct mount *mount)
 {
     struct delivery *delivery = malloc(sizeof *delivery);
     if (delivery)
-        *delivery = (struct delivery){
-            .mount = mount, .lock = PTHREAD_MUTEX_INITIALIZER, .waiter_left = PTHREAD_COND_INITIALIZER};
+        *delivery = (struct delivery){.mount = mount,
+                                      .copying = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .waiter_left = PTHREAD_COND_INITIALIZER};
     return delivery;
 }
 
@@ -304,9 +309,11 @@ void delivery_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_
     pthread_mutex_lock(&delivery->lock);
     struct slice bytes = batch_bytes(file_of(info)->batch);
     pthread_mutex_unlock(&delivery->lock);
+    pthread_rwlock_rdlock(&delivery->copying);
     uint64_t start = clock_ns();
     reply_part(req, bytes, size, offset);
     delivery->copy_ns += clock_ns() - start;
+    pthread_rwlock_unlock(&delivery->copying);
 }
 
 void delivery_release(struct delivery *delivery, fuse_req_t req, const struct fuse_file_info *info)
@@ -324,10 +331,13 @@ void delivery_release(struct delivery *delivery, fuse_req_t req, const struct fu
 void delivery_describe(struct delivery *delivery, struct text *out)
 {
     settle(delivery);
+    pthread_rwlock_wrlock(&delivery->copying);
+    uint64_t copy_ns = delivery->copy_ns;
+    pthread_rwlock_unlock(&delivery->copying);
     text_printf(out, ",\n  \"delivery\": \"%s\"", delivery->passthrough ? "passthrough" : "copy");
     text_printf(out, ",\n  \"opens\": %" PRIu64, delivery->opens);
     text_printf(out, ",\n  \"copied_opens\": %" PRIu64, delivery->copied_opens);
-    text_printf(out, ",\n  \"copy_seconds\": %.9f", (double)delivery->copy_ns / 1e9);
+    text_printf(out, ",\n  \"copy_seconds\": %.9f", (double)copy_ns / 1e9);
     text_printf(out, ",\n  \"waiting_opens\": %" PRIu64, delivery->waiter_count);
     text_printf(out, ",\n  \"open_batches\": %" PRIu64, delivery->file_count);
 }

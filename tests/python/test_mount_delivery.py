@@ -192,8 +192,12 @@ def test_bytes_spliced_into_a_pipe_stay_as_they_were(cli: Cli, data: Path, route
     os.close(writer)
 
 
-def test_copied_pages_leave_the_page_cache(cli: Cli, data: Path) -> None:
-    root = cli.mount(data, SPEC, "--delivery", "copy")
+@pytest.mark.parametrize("late", ["", "replies"])
+def test_copies_are_counted_at_once_and_leave_the_page_cache(cli: Cli, data: Path, late: str) -> None:
+    """With late replies, the reader asks for the stats before the thread that served it runs again."""
+    preload = f"{os.environ.get('LD_PRELOAD', '')} {PROGRAM.parent / 'tests/support/late_threads.so'}"
+    env = {"LD_PRELOAD": preload, "LATE_THREADS": late} if late else None
+    root = cli.mount(data, SPEC, "--delivery", "copy", env=env)
     path = root / "fixed/epoch-0/00000000.safetensors"
 
     def reading_copies() -> bool:

@@ -2,7 +2,7 @@
 TESTS ?= unit cli python conformance
 RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
 
-.PHONY: test test-frameworks test-programs demo bench soak
+.PHONY: test test-late test-frameworks test-programs demo bench soak
 # Whatever else a test runs is added to this target by the file that builds it.
 test-programs: all
 
@@ -10,6 +10,11 @@ test: $(call python_needs,test) ## set up, build and run the tests
 	$(PACKAGES_SH) install build run python test
 	$(MAKE) $(PARALLEL) test-programs $(if $(filter unit tests/unit/%,$(TESTS)),$(UNIT_TESTS))
 	$(RUN_TESTS) $(TESTS)
+
+test-late: $(call python_needs,test) ## run the tests while threads are held up at random
+	$(PACKAGES_SH) install build run python test
+	$(MAKE) $(PARALLEL) test-programs $(UNIT_TESTS)
+	LATE_THREADS=random LD_PRELOAD=$(abspath $(LATE_THREADS_LIBRARY)) $(RUN_TESTS) $(TESTS)
 
 test-frameworks: $(call python_needs,test) $(call python_needs,frameworks) ## test with TensorFlow, PyTorch, JAX and Ray (several GB)
 	$(PACKAGES_SH) install build run python test fashion photos
