@@ -59,9 +59,9 @@ static void hold_up_one_in(unsigned odds)
     hold_up(delay);
 }
 
-EXPORTED ssize_t writev(int fd, const struct iovec *parts, int count)
+EXPORTED ssize_t writev(int fd, const struct iovec *iovec, int count)
 {
-    ssize_t written = REAL(writev)(fd, parts, count);
+    ssize_t written = REAL(writev)(fd, iovec, count);
     if (after_replies && written >= 4096)
         hold_up(200000);
     hold_up_one_in(2);
@@ -75,9 +75,9 @@ EXPORTED ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
     return sent;
 }
 
-EXPORTED ssize_t write(int fd, const void *bytes, size_t size)
+EXPORTED ssize_t write(int fd, const void *buf, size_t n)
 {
-    ssize_t written = REAL(write)(fd, bytes, size);
+    ssize_t written = REAL(write)(fd, buf, n);
     hold_up_one_in(4);
     return written;
 }
