@@ -165,6 +165,7 @@ static void a_segment_is_good_only_where_it_was_made(void **state)
 static void a_killed_writer_costs_only_what_it_had_not_published(void **state)
 {
     pid_t child = fork();
+    assert_true(child >= 0);
     if (child == 0) {
         struct user *user = user_open(*state, ROWS, 0, PLENTY);
         user_epoch(user, 0);
@@ -188,7 +189,9 @@ static void processes_share_one_limit(void **state)
     const uint64_t limit = MIB;
     struct user *watcher = user_open(*state, ROWS, 0, limit);
     for (uint64_t i = 0; i < 4; i++) {
-        if (fork() == 0) {
+        pid_t child = fork();
+        assert_true(child >= 0);
+        if (child == 0) {
             struct data data = i % 2 ? ROWS : PICTURES;
             data.recipe = 10 + i;
             struct user *user = user_open(*state, data, 0, limit);

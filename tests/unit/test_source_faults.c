@@ -225,6 +225,7 @@ static void other_bus_errors_reach_the_earlier_handler(void **state)
     struct rig *rig = *state;
     write_file(rig_path(rig, "empty"), slice_of(""));
     pid_t child = fork();
+    assert_true(child >= 0);
     if (child == 0) {
         struct mapping ours;
         int fd = open(rig_path(rig, "empty"), O_RDONLY | O_CLOEXEC);

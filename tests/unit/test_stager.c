@@ -349,6 +349,7 @@ static void a_forked_child_is_told_and_calls_no_driver(void **state)
     open_stager("fixed");
     feedfs_batch *held = take(0, 0), *batch;
     pid_t child = fork();
+    assert_true(child >= 0);
     if (child == 0)
         _exit(feedfs_stager_take(stager, 0, 1, NULL, &batch, &error) != FEEDFS_ERR_USAGE ||
               !strstr(error.message, "fork"));

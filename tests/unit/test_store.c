@@ -110,6 +110,7 @@ static void a_dead_process_leaves_no_lock_mark_or_draft(void **state)
     store_path(store, STORE_DRAFT, "notes.txt", foreign);
     write_file(foreign, slice_of("not ours"));
     pid_t child = fork();
+    assert_true(child >= 0);
     if (child == 0) {
         struct store_draft draft;
         struct store *own = open_store(rig);
