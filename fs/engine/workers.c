@@ -41,11 +41,13 @@ static void unlock_and_share(struct engine *engine)
         pthread_cond_signal(&engine->work_arrived);
 }
 
-static feedfs_status list(struct engine *engine, struct batch *batch)
+static feedfs_status list(struct engine *engine, struct batch *batch, uint64_t *read_ahead_ns)
 {
     arena_reset(&batch->memory);
     TRY(batch_list_contents(batch->name, &batch->memory, &batch->contents, &batch->failure));
+    uint64_t start = clock_ns();
     read_ahead_for_batch(engine->source, batch->name, &batch->contents);
+    *read_ahead_ns = clock_ns() - start;
     return FEEDFS_OK;
 }
 
@@ -69,14 +71,15 @@ static void prepare(struct engine *engine, struct batch *batch)
     batches_trim(engine, batch->name.view->typical_bytes);
     uint64_t slot_limit = engine->memory.slots + engine->referenced_bytes;
     unlock_and_share(engine);
-    uint64_t start = clock_ns();
-    feedfs_status status = was_listed ? FEEDFS_OK : list(engine, batch);
+    uint64_t start = clock_ns(), read_ahead_ns = 0;
+    feedfs_status status = was_listed ? FEEDFS_OK : list(engine, batch, &read_ahead_ns);
     if (status == FEEDFS_OK && !only_list)
         status = lay_out(engine, batch, slot_limit);
     uint64_t elapsed = clock_ns() - start;
     pthread_mutex_lock(&engine->lock);
 
-    engine->counts.work.stage_ns[STAGE_DELIVER] += elapsed;
+    engine->counts.work.stage_ns[STAGE_READ] += read_ahead_ns;
+    engine->counts.work.stage_ns[STAGE_DELIVER] += elapsed - read_ahead_ns;
     batch->state = only_list ? BATCH_QUEUED : BATCH_FILLING;
     if (status != FEEDFS_OK)
         batch->failed_entry = 0;

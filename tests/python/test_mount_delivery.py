@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from support.batch import batch_files
-from support.cli import PROGRAM, Cli, stats
+from support.cli import PROGRAM, Cli, late_threads, stats
 from support.client import eventually
 from support.tfrecord import int64_list, write_examples
 
@@ -195,9 +195,7 @@ def test_bytes_spliced_into_a_pipe_stay_as_they_were(cli: Cli, data: Path, route
 @pytest.mark.parametrize("late", ["", "replies"])
 def test_copies_are_counted_at_once_and_leave_the_page_cache(cli: Cli, data: Path, late: str) -> None:
     """With late replies, the reader asks for the stats before the thread that served it runs again."""
-    preload = f"{os.environ.get('LD_PRELOAD', '')} {PROGRAM.parent / 'tests/support/late_threads.so'}"
-    env = {"LD_PRELOAD": preload, "LATE_THREADS": late} if late else None
-    root = cli.mount(data, SPEC, "--delivery", "copy", env=env)
+    root = cli.mount(data, SPEC, "--delivery", "copy", env=late_threads(late))
     path = root / "fixed/epoch-0/00000000.safetensors"
 
     def reading_copies() -> bool:

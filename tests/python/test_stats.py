@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from support.batch import batch_files
-from support.cli import PROGRAM, Cli
+from support.cli import PROGRAM, Cli, late_threads
 from support.slow import slow_source
 from support.tfrecord import write_examples
 
@@ -58,9 +58,11 @@ def test_a_decode_bound_job(cli: Cli, source: Path) -> None:
     assert report(cli, root)["stage_shares"]["decode"] > 0.5
 
 
-def test_a_slow_source(cli: Cli, source: Path, tmp_path: Path) -> None:
-    with slow_source(write_ids(source, 200, 20000), tmp_path / "slow", delay_ms=5, direct=True) as slow:
-        root = cli.mount(slow.path, SPEC, "--threads", 2)
+@pytest.mark.parametrize(("delay_ms", "late"), [(100, ""), (5, "starts")])
+def test_a_slow_source(cli: Cli, source: Path, tmp_path: Path, delay_ms: int, late: str) -> None:
+    """The reads, or starting the threads that read ahead, dwarf all else even on a busy machine."""
+    with slow_source(write_ids(source, 200, 20000), tmp_path / "slow", delay_ms, direct=True) as slow:
+        root = cli.mount(slow.path, SPEC, "--threads", 2, env=late_threads(late))
         slow.forget()
         read_all(root)
         verdict = report(cli, root)["verdict"]

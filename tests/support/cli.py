@@ -33,6 +33,12 @@ def stats(root: Path) -> dict[str, Any]:
     return counters
 
 
+def late_threads(mode: str) -> Env:
+    """The environment in which threads are held up; late_threads.c lists the modes. "" holds up none."""
+    preload = f"{os.environ.get('LD_PRELOAD', '')} {PROGRAM.parent / 'tests/support/late_threads.so'}"
+    return {"LD_PRELOAD": preload, "LATE_THREADS": mode} if mode else None
+
+
 class Cli:
     """Everything it makes lies under `scratch`; `cache` is the default cache folder of its commands."""
 

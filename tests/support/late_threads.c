@@ -1,6 +1,7 @@
 /* Preloaded, this holds a thread up just after it has let another go on, as a busy machine may.
  *
  *     LATE_THREADS=replies   for a fifth of a second after each FUSE reply that carries a page or more
+ *     LATE_THREADS=starts    for 30 ms after a worker starts a thread
  *     LATE_THREADS=random    for up to 30 ms, now and then, after replies, messages, writes and unlocks
  */
 #include <dlfcn.h>
@@ -10,6 +11,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -24,12 +26,13 @@
         (__typeof__(name) *)real;                                                                            \
     })
 
-static bool after_replies, at_random;
+static bool after_replies, after_starts, at_random;
 
 __attribute__((constructor)) static void choose_mode(void)
 {
     const char *mode = getenv("LATE_THREADS");
     after_replies = mode && strcmp(mode, "replies") == 0;
+    after_starts = mode && strcmp(mode, "starts") == 0;
     at_random = mode && strcmp(mode, "random") == 0;
 }
 
@@ -80,6 +83,16 @@ EXPORTED ssize_t write(int fd, const void *buf, size_t n)
     ssize_t written = REAL(write)(fd, buf, n);
     hold_up_one_in(4);
     return written;
+}
+
+EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(void *),
+                            void *arg)
+{
+    char starter[16];
+    int failure = REAL(pthread_create)(thread, attr, routine, arg);
+    if (after_starts && prctl(PR_GET_NAME, starter) == 0 && strcmp(starter, "feedfs-work") == 0)
+        hold_up(30000);
+    return failure;
 }
 
 EXPORTED int pthread_mutex_unlock(pthread_mutex_t *mutex)
