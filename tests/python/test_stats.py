@@ -58,10 +58,10 @@ def test_a_decode_bound_job(cli: Cli, source: Path) -> None:
     assert report(cli, root)["stage_shares"]["decode"] > 0.5
 
 
-@pytest.mark.parametrize(("delay_ms", "late"), [(100, ""), (5, "starts")])
-def test_a_slow_source(cli: Cli, source: Path, tmp_path: Path, delay_ms: int, late: str) -> None:
-    """The reads, or starting the threads that read ahead, dwarf all else even on a busy machine."""
-    with slow_source(write_ids(source, 200, 20000), tmp_path / "slow", delay_ms, direct=True) as slow:
+@pytest.mark.parametrize("late", ["", "starts"])
+def test_a_slow_source(cli: Cli, source: Path, tmp_path: Path, late: str) -> None:
+    """With late starts, most of the time goes to starting the threads that read ahead."""
+    with slow_source(write_ids(source, 200, 20000), tmp_path / "slow", delay_ms=5, direct=True) as slow:
         root = cli.mount(slow.path, SPEC, "--threads", 2, env=late_threads(late))
         slow.forget()
         read_all(root)
