@@ -104,6 +104,18 @@ static void describe_shape(const struct view *view, const struct plan_output *ou
         text_printf(out, ", %" PRId64, output->inner[axis]);
 }
 
+/* What a loader needs to resume at another batch size, or to say why it cannot. */
+static void describe_order(const struct view *view, struct text *out)
+{
+    char records[DIGEST_HEX_SIZE], spec[DIGEST_HEX_SIZE];
+    digest_hex(view->dataset->contents, records);
+    digest_hex(view->dataset->plan->identity, spec);
+    text_printf(out,
+                "  \"records_digest\": \"%s\",\n  \"spec_digest\": \"%s\",\n  \"rows\": %" PRIu64
+                ",\n  \"order_depends_on_batch_size\": %s,\n",
+                records, spec, view->rows, view->dataset->spec->bucket.window ? "true" : "false");
+}
+
 void view_describe(const struct view *view, struct text *out)
 {
     static const char *const last_batch[] = {"keep", "drop", "pad"};
@@ -111,10 +123,11 @@ void view_describe(const struct view *view, struct text *out)
     text_printf(out,
                 "{\n  \"format\": \"" BATCH_FORMAT "\",\n  \"records\": %" PRIu64 ",\n  \"skipped\": %" PRIu64
                 ",\n  \"batches\": %" PRIu64 ",\n  \"batch_size\": %" PRIu64 ",\n  \"seed\": %" PRIu64
-                ",\n  \"epochs\": %" PRIu64 ",\n  \"last_batch\": \"%s\",\n  \"fingerprint\": \"%s\",\n"
-                "  \"tensors\": {",
+                ",\n  \"epochs\": %" PRIu64 ",\n  \"last_batch\": \"%s\",\n  \"fingerprint\": \"%s\",\n",
                 info->records, info->skipped, info->batches, info->batch_size, info->seed, info->epochs,
                 last_batch[info->last_batch], info->fingerprint);
+    describe_order(view, out);
+    text_add(out, "  \"tensors\": {");
     for (size_t i = 0; i < view->plan->output_count; i++) {
         const struct plan_output *output = view->plan->by_name[i];
         text_add(out, i ? ",\n    " : "\n    ");
