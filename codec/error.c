@@ -1,7 +1,9 @@
 #include "codec/error.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "codec/text.h"
 
@@ -26,6 +28,19 @@ static void store_message(feedfs_error *err, struct text *raw)
     text_free(raw);
 }
 
+static void name_limit(struct text *out, int number)
+{
+    struct rlimit limit;
+    if (number == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        text_printf(out, " (the limit on open files is %" PRIu64 "; raise it with `ulimit -n`)",
+                    (uint64_t)limit.rlim_cur);
+    else if (number == ENFILE)
+        text_add(out, " (the machine's limit on open files is reached; raise it with `sysctl fs.file-max`)");
+    else if (number == EFBIG && getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        text_printf(out, " (the limit on file size is %" PRIu64 " bytes; raise it with `ulimit -f`)",
+                    (uint64_t)limit.rlim_cur);
+}
+
 void error_format(feedfs_error *err, feedfs_status status, int sys_errno, const char *format, ...)
 {
     if (!err)
@@ -38,6 +53,7 @@ void error_format(feedfs_error *err, feedfs_status status, int sys_errno, const 
     if (sys_errno) {
         char buffer[128];
         text_printf(&raw, ": %s", strerror_r(sys_errno, buffer, sizeof buffer));
+        name_limit(&raw, sys_errno);
     }
     err->status = status;
     err->sys_errno = sys_errno;

@@ -21,7 +21,13 @@
 #define error_sys(err, number, ...) (error_format(err, FEEDFS_ERR_IO, number, __VA_ARGS__), FEEDFS_ERR_IO)
 #define error_nomem(err) error_set(err, FEEDFS_ERR_NOMEM, "out of memory")
 
-/* A `sys_errno` other than 0 appends ": " and its description. */
+/* Whether an errno means a limit on descriptors or on file size, which says nothing of the data. */
+static inline bool errno_is_limit(int number)
+{
+    return number == EMFILE || number == ENFILE || number == EFBIG;
+}
+
+/* A `sys_errno` other than 0 appends ": " and its description, and for a limit its value and remedy. */
 __attribute__((cold)) PRINTF_LIKE(4) void error_format(feedfs_error *err, feedfs_status status, int sys_errno,
                                                        const char *format, ...);
 

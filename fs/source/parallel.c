@@ -1,8 +1,6 @@
 #include "fs/source/parallel.h"
 
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "codec/text.h"
 
@@ -31,35 +29,6 @@ void reporter_notice(const struct reporter *reporter, const char *format, ...)
     reporter->notice(reporter->context, text_string(&clean));
     text_free(&clean);
     text_free(&raw);
-}
-
-int thread_start(pthread_t *thread, const char *name, void *(*function)(void *), void *argument)
-{
-    static const int faults[] = {SIGBUS, SIGSEGV, SIGFPE, SIGILL, SIGABRT, SIGPROF};
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(faults); i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    int failure = pthread_create(thread, NULL, function, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!failure)
-        pthread_setname_np(*thread, name);
-    return failure;
-}
-
-void cond_init_monotonic(pthread_cond_t *cond)
-{
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(cond, &monotonic);
-}
-
-bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t due_ns)
-{
-    struct timespec due = {.tv_sec = (time_t)(due_ns / 1000000000), .tv_nsec = (long)(due_ns % 1000000000)};
-    return pthread_cond_timedwait(cond, lock, &due) != ETIMEDOUT;
 }
 
 static void *run_tasks(void *argument)

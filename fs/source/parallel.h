@@ -2,10 +2,10 @@
 #ifndef FEEDFS_FS_SOURCE_PARALLEL_H
 #define FEEDFS_FS_SOURCE_PARALLEL_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "cache/io.h"
+#include "cache/thread.h"
 #include "codec/error.h"
 
 /* How library code talks to the person waiting. Both functions may be NULL, and are called only on the thread
@@ -49,14 +49,5 @@ struct parallel_work {
 
 /* Tasks start in order. After a failure no further one starts, and the error is that of the lowest index. */
 feedfs_status parallel_run(const struct parallel_work *work, feedfs_error *err);
-
-/* Starts a thread that leaves every asynchronous signal to the program's own threads. Returns an errno. */
-int thread_start(pthread_t *thread, const char *name, void *(*function)(void *), void *argument);
-
-/* A condition whose timed waits go by clock_ns. */
-void cond_init_monotonic(pthread_cond_t *cond);
-
-/* Waits on such a condition. False if `due_ns` came first. */
-bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t due_ns);
 
 #endif
