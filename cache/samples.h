@@ -27,6 +27,9 @@ uint64_t samples_least_memory(uint64_t records);
 
 feedfs_status samples_open(struct samples **out, const struct samples_options *options, feedfs_error *err);
 
+/* Whether another process holds the lock that writers of samples need. */
+bool samples_quota_is_held(const struct store *store);
+
 /* Publishes what is not yet published. Accepts NULL. Every sample_worker must have been freed. */
 void samples_close(struct samples *samples);
 
@@ -95,6 +98,9 @@ void sample_flush(struct sample_worker *worker);
 
 /* Spends a few milliseconds writing samples that are in memory alone. True if it has come to their end. */
 bool sample_save(struct sample_worker *worker);
+
+/* Whether the last sample_save ended early because the disk was slow, so that a later one will do more. */
+bool sample_save_was_put_off(const struct sample_worker *worker);
 
 struct samples_usage {
     uint64_t memory_bytes, disk_bytes;

@@ -164,3 +164,8 @@ bool sample_save(struct sample_worker *worker)
     sample_flush(worker);
     return ended;
 }
+
+bool sample_save_was_put_off(const struct sample_worker *worker)
+{
+    return !worker->outbox.open && worker->samples->writable;
+}

@@ -46,6 +46,17 @@ bool quota_lock(struct quota *quota, const struct store *store, bool patient)
     return true;
 }
 
+bool samples_quota_is_held(const struct store *store)
+{
+    int lock = folder_create_file(store, ".", USAGE_FILE, 0);
+    if (lock < 0)
+        return false;
+    bool held = flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    flock(lock, LOCK_UN);
+    close(lock);
+    return held;
+}
+
 static void remember(struct quota *quota)
 {
     uint64_t stored[] = {quota->used, ~quota->used};

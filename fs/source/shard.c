@@ -68,6 +68,7 @@ static feedfs_status shard_new(struct shard **out, struct source *source, const 
                                   .bytes = header->bytes,
                                   .contents = header->contents,
                                   .stamp = header->stamp,
+                                  .sample_stamp = header->stamp,
                                   .compressed = header->compression != COMPRESSION_NONE,
                                   .damage = damage,
                                   .lost_bytes = header->lost_bytes,

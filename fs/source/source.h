@@ -15,6 +15,7 @@ struct source_options {
     uint64_t map_limit;    /* how much of it mappings may take; other files are read with pread */
     unsigned threads;
     const struct reporter *reporter; /* may be NULL */
+    bool reindex;                    /* read each selected shard whole, whatever the store has of it */
 };
 
 /* Lists the files, once: the set is fixed from here on. Reads none of them. */
@@ -32,7 +33,9 @@ struct shard {
     uint64_t records;
     uint64_t bytes;         /* of those records with their framing, after inflating */
     struct digest contents; /* of each record's length and stored checksum */
-    struct digest stamp;    /* of the file's size, mtime and ctime */
+    /* Damage changes a payload and not `contents`, so what is cached of a shard is also named by a stamp: a
+     * digest of the file's size, mtime and ctime, and of what its last whole reading found. */
+    struct digest stamp, sample_stamp; /* for tables; for samples */
     bool compressed;
     const feedfs_error *damage; /* where and why the records end early (a broken length, a cut), or NULL */
     uint64_t lost_bytes;        /* about how many follow the damage */

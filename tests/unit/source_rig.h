@@ -23,6 +23,7 @@ struct rig {
     char top[256], data[300], cache[300];
     struct budget memory;
     uint64_t map_limit;
+    bool reindex;
     struct store *store;
     struct source *source;
     struct reader *reader;
@@ -73,7 +74,8 @@ static inline feedfs_status rig_select(struct rig *rig, const char *pattern)
 {
     rig_close(rig);
     TRY(store_open(&rig->store, rig->cache, rig->data, &rig->err));
-    struct source_options options = {rig->data, rig->store, &rig->memory, rig->map_limit, 4, NULL};
+    struct source_options options = {rig->data, rig->store, &rig->memory, rig->map_limit,
+                                     4,         NULL,       rig->reindex};
     TRY(source_open(&rig->source, &options, &rig->err));
     rig->reader = reader_new(rig->source);
     return source_select(rig->source, &pattern, pattern != NULL, &rig->list, &rig->err);
