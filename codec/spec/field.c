@@ -1,17 +1,20 @@
 #include "codec/spec/field.h"
 
+#include "codec/typo.h"
+
 #define MOST_FIELDS 20
 #define MOST_WORDS_LISTED 24
 
 void parser_blame(const struct parser *parser, int line)
 {
-    if (parser->step)
+    /* A path names the step and the tensor itself. */
+    if (parser->step && !parser->dict_root)
         error_prefix(parser->err, "%s", parser->step);
-    if (parser->tensor)
+    if (parser->tensor && !parser->dict_root)
         error_prefix(parser->err, "tensor '%s'", parser->tensor);
     if (parser->view)
         error_prefix(parser->err, "view '%s'", parser->view);
-    error_prefix(parser->err, "%s:%d", parser->origin, line);
+    place_blame(parser->origin, parser->dict_root, line, parser->err);
 }
 
 feedfs_status parser_allocate(struct parser *parser, size_t count, size_t size, void *pointer_out)
@@ -35,11 +38,9 @@ void field_explain(const struct parser *parser, const char *name, const struct n
 static const char *nearest_word(struct slice written, const char *const *words)
 {
     const char *nearest = NULL;
-    size_t least = SIZE_MAX;
+    size_t least = TYPO_FAR;
     for (; *words; words++) {
-        size_t distance = edit_distance(written, slice_of(*words));
-        if (written.size >= 3 && strcasestr(*words, (const char *)written.data))
-            distance = min_u64(distance, 2);
+        size_t distance = typo_distance(written, slice_of(*words));
         if (distance < least) {
             nearest = *words;
             least = distance;
@@ -55,7 +56,7 @@ void field_suggest(const struct parser *parser, const char *what, const struct n
     struct text fix = {0};
     if (nearest)
         text_printf(&fix, "; did you mean '%s'?", nearest);
-    if (words[0] && words[1]) {
+    if (words[0] && (words[1] || !nearest)) {
         size_t i = 0;
         for (; words[i] && i < MOST_WORDS_LISTED; i++)
             text_printf(&fix, "%s%s", i ? ", " : " (known: ", words[i]);
@@ -83,6 +84,25 @@ static bool is_unset(const struct field *field, const struct node *value)
     return !value || (node_is_null(value) && (!field->is_name || value->text.size == 0));
 }
 
+/* `key:` with nothing after it is more often a forgotten value than a wish for the default. */
+static feedfs_status warn_of_empty(struct parser *parser, const struct node *key)
+{
+    struct spec_warnings *warnings = parser->warnings;
+    if (warnings->count == MAX_SPEC_WARNINGS)
+        return FEEDFS_OK;
+    feedfs_error warning;
+    struct parser here = *parser;
+    here.err = &warning;
+    (void)parser_fail(&here, key->line,
+                      "'%s' has no value, so its default applies; give it one%s, or write null",
+                      node_string(key), node_is(key, "pad") ? ", such as 'longest'" : "");
+    const char *message = arena_copy(parser->memory, warning.message, strlen(warning.message));
+    if (!message)
+        return error_nomem(parser->err);
+    warnings->messages[warnings->count++] = message;
+    return FEEDFS_OK;
+}
+
 static feedfs_status require_fields(struct parser *parser, const struct field *fields, const char *what,
                                     const struct node *map)
 {
@@ -106,9 +126,13 @@ feedfs_status fields_read(struct parser *parser, const struct field *fields, con
             field++;
         if (!field->name)
             return refuse_key(parser, fields, item->key);
-        if (!is_unset(field, item->value))
+        if (!is_unset(field, item->value)) {
             TRY(field->type->read(parser, field, item->value, owner));
-        else if (defaults)
+            continue;
+        }
+        if (item->value->text.size == 0 && !field->may_be_empty)
+            TRY(warn_of_empty(parser, item->key));
+        if (defaults)
             memcpy(field_place(field, owner), field_place(field, defaults), field->size);
     }
     return require_fields(parser, fields, what, map);

@@ -7,6 +7,8 @@
 
 struct parser {
     const char *origin, *folder;
+    const struct node *dict_root; /* for place_blame */
+    struct spec_warnings *warnings;
     const char *view, *tensor, *step; /* being read, or NULL: a line alone says little in one-line JSON */
     bool without_vocabularies;
     struct loaded_vocabulary *vocabularies;
@@ -40,6 +42,7 @@ struct field {
     size_t offset, size;
     bool required;
     bool is_name;             /* so a bare `null` is text */
+    bool may_be_empty;        /* so the key alone gets no warning */
     bool omit_zero;           /* 0 stands for "not given" */
     uint64_t low, high;       /* of a count */
     const char *const *words; /* of a choice, up to a NULL */
@@ -57,7 +60,8 @@ static inline void *field_place(const struct field *field, const void *owner)
 }
 
 /* Reads the keys of `map`, which may be a null, into `owner`. A key whose value is null is left as it is, or
- * taken from `defaults` if that is not NULL. `what` names the map in messages. */
+ * taken from `defaults` if that is not NULL; one with no value at all also gets a warning. `what` names the
+ * map in messages. */
 feedfs_status fields_read(struct parser *parser, const struct field *fields, const char *what,
                           const struct node *map, void *owner, const void *defaults);
 
@@ -75,7 +79,7 @@ void fields_print_lines(const struct field *fields, const void *owner, int inden
 void field_explain(const struct parser *parser, const char *name, const struct node *node,
                    const char *expected);
 
-/* Fails with "unknown WHAT 'x'", the nearest of the words, and all of them. */
+/* Fails with "unknown WHAT 'x'", a word that is near if there is one, and all of them. */
 #define field_unknown(parser, what, node, words) (field_suggest(parser, what, node, words), FEEDFS_ERR_SPEC)
 void field_suggest(const struct parser *parser, const char *what, const struct node *node,
                    const char *const *words);

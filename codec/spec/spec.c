@@ -45,6 +45,7 @@ static feedfs_status read_spec(struct parser *parser, struct slice text,
         return parser_fail(parser, document->line, "%s; `feedfs infer SOURCE` prints one to start from",
                            node_is_null(document) ? "the spec is empty"
                                                   : "a spec is a map of keys and values");
+    parser->dict_root = node_find(document, PLACE_BY_PATH_KEY) ? document : NULL;
     struct node root = *document;
     TRY(check_version(parser, &root));
     TRY(drop_extensions(parser, &root));
@@ -63,7 +64,8 @@ feedfs_status spec_parse(struct spec **out, struct slice text, const char *origi
     struct spec *spec = calloc(1, sizeof *spec);
     if (!spec)
         return error_nomem(err);
-    struct parser parser = {.folder = folder, .memory = &spec->memory, .err = err};
+    struct parser parser = {
+        .folder = folder, .warnings = &spec->warnings, .memory = &spec->memory, .err = err};
     parser.without_vocabularies = overrides && overrides->without_vocabularies;
     parser.origin = arena_copy(&spec->memory, origin, strlen(origin));
     feedfs_status status = parser.origin ? read_spec(&parser, text, overrides, spec) : error_nomem(err);

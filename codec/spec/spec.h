@@ -7,6 +7,7 @@
 #include "codec/bounds.h"
 #include "codec/dtype.h"
 #include "codec/error.h"
+#include "codec/spec/place.h"
 #include "codec/text.h"
 
 #define DIM_RAGGED (-1)
@@ -135,7 +136,8 @@ struct spec_filter {
 
 struct spec_view {
     const char *name;   /* usable as a folder name: no '/' or '@', and none of the mount's own files */
-    const char *origin; /* the spec's file name, for messages that start "ORIGIN:LINE: " */
+    const char *origin; /* the spec's file name, for spec_blame */
+    const struct node *dict_root; /* likewise; NULL unless the spec was a Python dict */
     int line;
     const char *const *files; /* none is "every shard" */
     size_t file_count;
@@ -166,9 +168,27 @@ struct spec_view {
     size_t tensor_count;
 };
 
+/* Puts the place of one of the view's `line`s in front of the message. */
+static inline void spec_blame(const struct spec_view *view, int line, feedfs_error *err)
+{
+    place_blame(view->origin, view->dict_root, line, err);
+}
+
+#define spec_fail(view, line, err, ...)                                                                      \
+    (error_format(err, FEEDFS_ERR_SPEC, 0, __VA_ARGS__), spec_blame(view, line, err), FEEDFS_ERR_SPEC)
+
+#define MAX_SPEC_WARNINGS 8
+
+/* The first few things in the text that are allowed but seldom meant. Each starts with its place. */
+struct spec_warnings {
+    const char *messages[MAX_SPEC_WARNINGS];
+    size_t count;
+};
+
 struct spec {
     const struct spec_view *views; /* in the order written */
     size_t view_count;
+    struct spec_warnings warnings;
     struct arena memory;
 };
 

@@ -250,7 +250,7 @@ static const struct field top_fields[] = {
     {"filter", &filters_type, AT(filter_count)},
     {"bucket", &bucket_type, AT(bucket)},
     {"pack", &pack_type, AT(pack)},
-    {.name = "tensors", &tensors_type},
+    {.name = "tensors", &tensors_type, .may_be_empty = true}, /* `infer` may put only comments under it */
     {0},
 };
 
@@ -276,6 +276,7 @@ static feedfs_status finish_view(struct parser *parser, const struct draft *draf
 {
     *view = draft->view;
     view->origin = parser->origin;
+    view->dict_root = parser->dict_root;
     if (overrides && overrides->batch_size)
         view->batch_size = overrides->batch_size;
     if (overrides && overrides->has_seed)

@@ -12,24 +12,63 @@ from feedfs._errors import SpecError
 Spec = Union[str, "os.PathLike[str]", Mapping[str, Any], None]
 
 
-def _plain(value: Any, keys: tuple[object, object] = (None, None)) -> Any:
-    """JSON's types for NumPy's and for paths. A vocabulary lies relative to the working directory."""
+Keys = tuple[Union[str, int], ...]
+MAX_DEPTH = 32
+
+
+def _refusal(keys: Keys, cause: str) -> SpecError:
+    """Names the place as the library does: tensors.image.steps[1]."""
+    parts = (
+        f".{key}"
+        if isinstance(key, str) and key and set(key).isdisjoint('.[]": ')
+        else f"[{json.dumps(key, ensure_ascii=False)}]"
+        for key in keys
+    )
+    return SpecError(f"spec: {''.join(parts).removeprefix('.')}{': ' if keys else ''}{cause}")
+
+
+def _plain_map(items: Mapping[Any, Any], keys: Keys) -> dict[str, Any]:
+    plain = {}
+    for given, item in items.items():
+        key = _plain(given, keys)
+        if isinstance(key, (list, dict)):
+            raise _refusal(keys, f"a key must be text, not {given!r}")
+        name = key if isinstance(key, str) else json.dumps(key)
+        if name in plain:
+            raise _refusal(keys, f"two keys read {name!r}; remove one of them")
+        plain[name] = _plain(item, (*keys, name))
+    return plain
+
+
+def _names_vocabulary(keys: Keys) -> bool:
+    step = keys[:-1] if keys[-1:] == ("vocabulary",) else keys
+    return step[-1:] == ("lookup",) and "steps" in step[-3:-1]
+
+
+def _plain(value: Any, keys: Keys) -> Any:
+    """JSON's types for NumPy's and for paths."""
+    if len(keys) > MAX_DEPTH:
+        raise _refusal(keys, f"the spec nests more than {MAX_DEPTH} levels deep")
+    value = value.tolist() if hasattr(value, "tolist") else value
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, Mapping):
-        return {key: _plain(item, (keys[1], key)) for key, item in value.items()}
+        plain = _plain_map(value, keys)
+        for name, item in plain.items():  # a mount would look beside its own copy of the spec
+            if item and isinstance(item, str) and _names_vocabulary((*keys, name)):
+                plain[name] = os.path.abspath(item)
+        return plain
     if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    if keys == ("lookup", "vocabulary") and isinstance(value, (str, os.PathLike)):
-        return os.path.abspath(value)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else value
+        return [_plain(item, (*keys, index)) for index, item in enumerate(value)]
+    if isinstance(value, str) and any("\ud800" <= letter <= "\udfff" for letter in value):
+        raise _refusal(keys, f"{value!r} is not UTF-8")
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    raise _refusal(keys, f"a spec is made of dicts, lists, strings and numbers, not {type(value).__name__}")
 
 
 def spec_text(spec: Mapping[str, Any]) -> str:
-    try:
-        return json.dumps(_plain({"version": 1, **spec}), ensure_ascii=False, indent=1)
-    except TypeError as error:
-        raise SpecError(f"the spec must be made of dicts, lists, strings and numbers: {error}") from None
+    """One key or item a line, and a mark that has the library's messages give paths in place of lines."""
+    return json.dumps(_plain({"version": 1, **spec, "x-from-dict": True}, ()), ensure_ascii=False, indent=1)
 
 
 def settings(spec: Spec, flags: Mapping[str, Any]) -> dict[str, str]:
