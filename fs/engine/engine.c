@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "fs/engine/empty_epoch.h"
 #include "fs/engine/shares.h"
 #include "fs/infer/infer.h"
 
@@ -94,10 +95,7 @@ static feedfs_status open_view(struct engine *engine, const struct spec_view *sp
     TRY(dataset_select(dataset, &workshop, err));
     report_skipped(engine, dataset, reporter);
     TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed, err));
-    if (engine->views[index]->info.batches == 0)
-        reporter_notice(reporter, "view \"%s\" has no batch: it keeps %" PRIu64 " of %" PRIu64 " records%s",
-                        spec->name, dataset->kept, dataset->all_records,
-                        dataset->kept ? ", too few to fill one, and what is left over is dropped" : "");
+    warn_of_empty_epoch(dataset, dataset->kept, dataset->total_length, reporter);
     return FEEDFS_OK;
 }
 
@@ -143,6 +141,8 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
 {
     shares_begin(engine, options);
     TRY(read_given_spec(engine, options, err));
+    for (size_t i = 0; engine->spec && i < engine->spec->warnings.count; i++)
+        reporter_notice(&options->reporter, "warning: %s", engine->spec->warnings.messages[i]);
     TRY(open_source(engine, options, use, err));
     TRY(open_views(engine, options, use, err));
     if (use == USE_CHECKING)
