@@ -66,10 +66,15 @@ size_t compressor_unpacked_size(struct slice packed)
     return size <= MAX_SAMPLE_ON_DISK ? (size_t)size : 0; /* zstd's two errors are larger */
 }
 
-bool compressor_unpack(struct compressor *compressor, struct slice packed, void *sample, size_t size)
+bool compressor_ready_to_unpack(struct compressor *compressor)
 {
     if (!compressor->unpacker)
         compressor->unpacker = ZSTD_createDCtx();
-    return compressor->unpacker &&
+    return compressor->unpacker;
+}
+
+bool compressor_unpack(struct compressor *compressor, struct slice packed, void *sample, size_t size)
+{
+    return compressor_ready_to_unpack(compressor) &&
            ZSTD_decompressDCtx(compressor->unpacker, sample, size, packed.data, packed.size) == size;
 }

@@ -25,6 +25,9 @@ struct slice compressor_pack(struct compressor *compressor, struct slice sample,
 
 /* 0 if `packed` is not what compressor_pack gives. */
 size_t compressor_unpacked_size(struct slice packed);
+
+/* False if memory ran out. Once it is true, unpacking allocates nothing, and fails only on damage. */
+bool compressor_ready_to_unpack(struct compressor *compressor);
 bool compressor_unpack(struct compressor *compressor, struct slice packed, void *sample, size_t size);
 
 #endif

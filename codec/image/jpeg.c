@@ -199,6 +199,7 @@ static feedfs_status read_picture(struct reader *reader, const struct decode_job
         return error_set(err, FEEDFS_ERR_DATA, "the JPEG cannot be decoded: %s", message);
     }
     jpeg_create_decompress(jpeg);
+    jpeg->mem->max_memory_to_use = 0; /* past a limit from $JPEGMEM, a sound file would be called bad */
     jpeg_mem_src(jpeg, job->file.data, job->file.size);
     jpeg_read_header(jpeg, TRUE);
     if (jpeg->image_height != job->info.height || jpeg->image_width != job->info.width)

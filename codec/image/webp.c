@@ -41,7 +41,10 @@ feedfs_status webp_file_decode(const struct decode_job *job, feedfs_error *err)
     config.output.is_external_memory = 1;
     config.output.u.RGBA =
         (WebPRGBABuffer){.rgba = pixels, .stride = (int)job->info.width * channels, .size = count * channels};
-    TRY(translate(WebPDecode(job->file.data, job->file.size, &config), err));
+    /* libwebp reports most failed allocations in lossless and alpha data as damage. Only errno tells. */
+    errno = 0;
+    VP8StatusCode code = WebPDecode(job->file.data, job->file.size, &config);
+    TRY(translate(code != VP8_STATUS_OK && errno == ENOMEM ? VP8_STATUS_OUT_OF_MEMORY : code, err));
     if (pixels != job->pixels)
         channels_convert(job->pixels, job->channels, pixels, channels, count, 8);
     return FEEDFS_OK;
