@@ -1,10 +1,9 @@
 #include "codec/arena.h"
 
-#include <stdlib.h>
-
 #include "codec/bounds.h"
 
 #define SMALLEST_BLOCK (16 << 10)
+#define MOST_METERED_SPARE (256 << 10) /* a meter counts spare room as if it were used */
 
 struct arena_block {
     struct arena_block *older;
@@ -12,15 +11,27 @@ struct arena_block {
     _Alignas(ARENA_ALIGN) uint8_t bytes[];
 };
 
+static size_t block_bytes(size_t size)
+{
+    return sizeof(struct arena_block) + size + READ_SLACK;
+}
+
 static bool add_block(struct arena *arena, size_t size)
 {
-    struct arena_block *block = malloc(sizeof *block + size + READ_SLACK);
+    struct arena_block *block = meter_malloc(arena->meter, block_bytes(size));
     if (!block)
         return false;
     block->older = arena->blocks;
     block->size = size;
-    *arena = (struct arena){.next = block->bytes, .left = size, .blocks = block};
+    *arena = (struct arena){.next = block->bytes, .left = size, .blocks = block, .meter = arena->meter};
     return true;
+}
+
+static void drop_block(struct arena *arena)
+{
+    struct arena_block *block = arena->blocks;
+    *arena = (struct arena){.blocks = block->older, .meter = arena->meter};
+    meter_free(arena->meter, block, block_bytes(block->size));
 }
 
 void *arena_grow(struct arena *arena, size_t size)
@@ -31,7 +42,8 @@ void *arena_grow(struct arena *arena, size_t size)
     return add_block(arena, size) ? arena->next : NULL;
 #else
     size_t taken = round_up(size, ARENA_ALIGN);
-    if (!add_block(arena, taken + max_u64(SMALLEST_BLOCK, round_up(arena_footprint(arena) / 4, ARENA_ALIGN))))
+    size_t spare = max_u64(SMALLEST_BLOCK, round_up(arena_footprint(arena) / 4, ARENA_ALIGN));
+    if (!add_block(arena, taken + (arena->meter ? min_u64(spare, MOST_METERED_SPARE) : spare)))
         return NULL;
     arena->next += taken;
     arena->left -= taken;
@@ -57,6 +69,17 @@ void *arena_copy(struct arena *arena, const void *bytes, size_t size)
     return copy;
 }
 
+void arena_undo(struct arena *arena, const void *memory)
+{
+    if (memory == arena->blocks->bytes) {
+        drop_block(arena);
+        return;
+    }
+    size_t taken = arena->next - (const uint8_t *)memory;
+    arena->next -= taken;
+    arena->left += taken;
+}
+
 void arena_reset(struct arena *arena)
 {
 #ifdef ARENA_CHECKED
@@ -77,11 +100,8 @@ void arena_reset(struct arena *arena)
 
 void arena_free(struct arena *arena)
 {
-    for (struct arena_block *block = arena->blocks, *older; block; block = older) {
-        older = block->older;
-        free(block);
-    }
-    *arena = (struct arena){0};
+    while (arena->blocks)
+        drop_block(arena);
 }
 
 size_t arena_footprint(const struct arena *arena)

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_CODEC_ARENA_H
 #define FEEDFS_CODEC_ARENA_H
 
-#include "codec/base.h"
+#include "codec/meter.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #define ARENA_CHECKED 1
@@ -17,6 +17,7 @@ struct arena {
     uint8_t *next;
     size_t left; /* a multiple of ARENA_ALIGN */
     struct arena_block *blocks;
+    struct meter *meter; /* counts the blocks, or is NULL */
 };
 
 #define ARENA_ALIGN 16
@@ -44,10 +45,13 @@ void *arena_zeroed(struct arena *arena, size_t count, size_t size);
 /* A copy with a NUL after it. */
 void *arena_copy(struct arena *arena, const void *bytes, size_t size);
 
+/* Ends the newest allocation, which must be `memory`. */
+void arena_undo(struct arena *arena, const void *memory);
+
 /* Ends every allocation but keeps the memory, so a loop that resets soon stops allocating. */
 void arena_reset(struct arena *arena);
 
-/* Leaves the arena empty and usable. */
+/* Leaves the arena empty and usable, with its meter. */
 void arena_free(struct arena *arena);
 
 size_t arena_footprint(const struct arena *arena);

@@ -38,6 +38,11 @@ void decoder_close(struct decoder *decoder)
     run_release(&decoder->run);
 }
 
+void decoder_rest(struct decoder *decoder)
+{
+    claim_release(&decoder->claim);
+}
+
 static feedfs_status read_entry(struct decoder *decoder, struct entry entry, uint64_t following,
                                 struct slice *bytes)
 {

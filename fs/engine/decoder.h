@@ -3,6 +3,7 @@
 #define FEEDFS_FS_ENGINE_DECODER_H
 
 #include "fs/engine/view.h"
+#include "fs/source/workspace.h"
 
 struct decoder_counts {
     uint64_t decoded, hits, misses;
@@ -16,6 +17,7 @@ struct decoder {
     bool keeps_copies;             /* treats large raw samples like any others */
     size_t record_bytes;           /* of the last one parsed */
     struct run run;
+    struct claim claim;
     struct decoder_counts counts; /* for the owner to collect and clear */
     struct stopwatch watch;       /* of the rows that were timed, fading */
     uint64_t rows_until_timed;
@@ -25,6 +27,10 @@ struct decoder {
 feedfs_status decoder_open(struct decoder *decoder, struct source *source, struct samples *samples,
                            bool keeps_copies, feedfs_error *err);
 void decoder_close(struct decoder *decoder);
+
+/* Repays the memory that large records made it borrow. Other threads may be waiting for that, so it is called
+ * whenever the thread may stop decoding for good. */
+void decoder_rest(struct decoder *decoder);
 
 struct chunk {
     struct batch_name name;

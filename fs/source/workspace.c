@@ -1,0 +1,278 @@
+#include "fs/source/workspace.h"
+
+#include <inttypes.h>
+
+#define MIB (UINT64_C(1) << 20)
+
+void workspace_init(struct workspace *workspace, bool strict)
+{
+    *workspace = (struct workspace){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .strict = strict};
+}
+
+void workspace_reset(struct workspace *workspace, uint64_t size, struct budget *reserve,
+                     void (*wake)(void *context), void *context)
+{
+    if (workspace->reserve)
+        budget_give(workspace->reserve, workspace->from_reserve);
+    workspace->size = size;
+    workspace->reserve = reserve;
+    workspace->from_reserve = workspace->kept = 0;
+    workspace->wake = wake;
+    workspace->wake_context = context;
+}
+
+/* The static functions on a workspace are called with its lock held. */
+
+static uint64_t excess(uint64_t bytes, uint64_t over)
+{
+    return bytes - min_u64(bytes, over);
+}
+
+/* Work that could not be done otherwise gets most of the reserve. More work at once gets only half. */
+static uint64_t left_in_reserve(const struct workspace *workspace, bool essential)
+{
+    const struct budget *reserve = workspace->reserve;
+    uint64_t share = essential ? reserve->limit - reserve->limit / 8 : reserve->limit / 2;
+    return min_u64(excess(share, workspace->from_reserve), excess(reserve->limit, reserve->used));
+}
+
+/* The most that one borrower could have. */
+static uint64_t capacity(const struct workspace *workspace)
+{
+    return excess(workspace->size + left_in_reserve(workspace, true), workspace->kept);
+}
+
+static bool grow(struct workspace *workspace, uint64_t bytes, bool essential)
+{
+    if (bytes > left_in_reserve(workspace, essential) || !budget_take(workspace->reserve, bytes))
+        return false;
+    workspace->size += bytes;
+    workspace->from_reserve += bytes;
+    return true;
+}
+
+/* Whether `bytes` more can be lent or kept now. `alone` says that no other thread has borrowed. */
+static bool make_room(struct workspace *workspace, uint64_t bytes, bool alone)
+{
+    uint64_t lacking = excess(workspace->lent + workspace->kept + bytes, workspace->size);
+    return lacking == 0 || grow(workspace, lacking, alone) || (alone && !workspace->strict);
+}
+
+/* First come, first served, so that a large record is not passed by small ones for ever. Adds at least `need`
+ * to *account, and `hope` where that could ever fit. Returns what it added: 0 if `need` cannot fit. */
+static uint64_t await_room(struct workspace *workspace, uint64_t need, uint64_t hope, uint64_t *account)
+{
+    uint64_t turn = workspace->next_turn++, bytes;
+    bool announced = false;
+    workspace->waiting++;
+    for (;;) {
+        bytes = max_u64(need, min_u64(hope, capacity(workspace)));
+        if (workspace->turn == turn) {
+            if (workspace->strict && need > capacity(workspace))
+                bytes = 0;
+            if (bytes == 0 || make_room(workspace, bytes, workspace->lent == 0))
+                break;
+            if (workspace->lent == 0) /* the reserve has just shrunk */
+                continue;
+        }
+        if (announced) {
+            pthread_cond_wait(&workspace->changed, &workspace->lock);
+            continue;
+        }
+        announced = true;
+        workspace->waits++;
+        pthread_mutex_unlock(&workspace->lock);
+        if (workspace->wake)
+            workspace->wake(workspace->wake_context);
+        pthread_mutex_lock(&workspace->lock);
+    }
+    *account += bytes;
+    workspace->waiting--;
+    workspace->turn++;
+    pthread_cond_broadcast(&workspace->changed);
+    return bytes;
+}
+
+/* Past its size, a lenient workspace grows by what it keeps, so that this does not crowd out the work. */
+static bool keep(struct workspace *workspace, uint64_t bytes, bool may_wait)
+{
+    if (!workspace->strict)
+        workspace->size += excess(workspace->kept + bytes, max_u64(workspace->size / 2, workspace->kept));
+    if (workspace->strict && !make_room(workspace, bytes, workspace->lent == 0))
+        return may_wait && await_room(workspace, bytes, bytes, &workspace->kept) == bytes;
+    workspace->kept += bytes;
+    return true;
+}
+
+bool workspace_keep(struct workspace *workspace, uint64_t bytes)
+{
+    pthread_mutex_lock(&workspace->lock);
+    bool kept = keep(workspace, bytes, true);
+    pthread_mutex_unlock(&workspace->lock);
+    return kept;
+}
+
+bool workspace_keep_for_good(struct workspace *workspace, uint64_t bytes)
+{
+    pthread_mutex_lock(&workspace->lock);
+    bool kept = !workspace->strict || bytes + workspace->largest <= capacity(workspace);
+    if (kept) {
+        grow(workspace, min_u64(bytes, left_in_reserve(workspace, true)), true);
+        kept = keep(workspace, bytes, true);
+    }
+    pthread_mutex_unlock(&workspace->lock);
+    return kept;
+}
+
+static void repay(struct workspace *workspace, uint64_t *account, uint64_t bytes)
+{
+    *account -= bytes;
+    pthread_cond_broadcast(&workspace->changed);
+}
+
+void workspace_unkeep(struct workspace *workspace, uint64_t bytes)
+{
+    pthread_mutex_lock(&workspace->lock);
+    repay(workspace, &workspace->kept, bytes);
+    pthread_mutex_unlock(&workspace->lock);
+}
+
+static feedfs_status refuse(const char *what, uint64_t bytes, uint64_t beside, feedfs_error *err)
+{
+    return error_set(err, FEEDFS_ERR_NOMEM,
+                     "%s needs at least %" PRIu64 " MiB, more than --memory leaves for it: "
+                     "the minimum is --memory %" PRIu64 "M",
+                     what, divide_up(bytes, MIB), divide_up(bytes + beside, MIB) * WORKSPACE_DIVISOR);
+}
+
+feedfs_status workspace_refuse(struct workspace *workspace, const char *what, uint64_t bytes,
+                               feedfs_error *err)
+{
+    pthread_mutex_lock(&workspace->lock);
+    uint64_t beside = workspace->kept + workspace->largest;
+    pthread_mutex_unlock(&workspace->lock);
+    return refuse(what, bytes, beside, err);
+}
+
+struct workspace_usage workspace_usage(struct workspace *workspace)
+{
+    pthread_mutex_lock(&workspace->lock);
+    struct workspace_usage usage = {workspace->lent, workspace->kept, workspace->waits};
+    pthread_mutex_unlock(&workspace->lock);
+    return usage;
+}
+
+static void set_lent(struct claim *claim, uint64_t bytes)
+{
+    claim->lent = bytes;
+    claim->meter.granted = CLAIM_OWN_BYTES + bytes;
+}
+
+/* A thread that has begun its record may finish it; one that has borrowed nothing queues behind the others.
+ */
+static bool extend(struct meter *meter, uint64_t total)
+{
+    struct claim *claim = (struct claim *)meter;
+    struct workspace *workspace = claim->workspace;
+    uint64_t more = total - meter->granted;
+    pthread_mutex_lock(&workspace->lock);
+    bool granted = (claim->lent > 0 || workspace->waiting == 0) &&
+                   make_room(workspace, more, workspace->lent == claim->lent);
+    workspace->lent += granted ? more : 0;
+    pthread_mutex_unlock(&workspace->lock);
+    if (granted)
+        set_lent(claim, claim->lent + more);
+    else
+        claim->denied = total;
+    return granted;
+}
+
+void claim_open(struct claim *claim, struct workspace *workspace, void (*shed)(void *owner), void *owner)
+{
+    *claim = (struct claim){.meter = {.granted = workspace ? CLAIM_OWN_BYTES : UINT64_MAX, .extend = extend},
+                            .workspace = workspace,
+                            .shed = shed,
+                            .owner = owner};
+}
+
+static void shed_and_repay(struct claim *claim)
+{
+    if (claim->shed)
+        claim->shed(claim->owner);
+    meter_drop_library(&claim->meter);
+    pthread_mutex_lock(&claim->workspace->lock);
+    repay(claim->workspace, &claim->workspace->lent, claim->lent);
+    pthread_mutex_unlock(&claim->workspace->lock);
+    set_lent(claim, 0);
+    claim->denied = 0;
+}
+
+void claim_release(struct claim *claim)
+{
+    if (claim->lent == 0)
+        return;
+    claim->last_used = claim->meter.used;
+    shed_and_repay(claim);
+}
+
+bool claim_could_wait(struct claim *claim)
+{
+    if (!claim->denied)
+        return false;
+    pthread_mutex_lock(&claim->workspace->lock);
+    bool could = claim->denied <= CLAIM_OWN_BYTES + capacity(claim->workspace);
+    pthread_mutex_unlock(&claim->workspace->lock);
+    return could;
+}
+
+/* `need` and `hope` are totals for the meter. */
+static bool borrow(struct claim *claim, uint64_t need, uint64_t hope)
+{
+    struct workspace *workspace = claim->workspace;
+    pthread_mutex_lock(&workspace->lock);
+    need = excess(need, CLAIM_OWN_BYTES);
+    set_lent(claim, await_room(workspace, need, excess(hope, CLAIM_OWN_BYTES), &workspace->lent));
+    pthread_mutex_unlock(&workspace->lock);
+    return claim->lent >= need;
+}
+
+bool claim_await(struct claim *claim, uint64_t bytes)
+{
+    claim_release(claim);
+    return bytes <= claim->meter.granted || borrow(claim, bytes, bytes);
+}
+
+bool claim_keep(struct claim *claim, uint64_t bytes)
+{
+    pthread_mutex_lock(&claim->workspace->lock);
+    bool kept = keep(claim->workspace, bytes, false);
+    pthread_mutex_unlock(&claim->workspace->lock);
+    if (kept)
+        return true;
+    claim_release(claim);
+    return workspace_keep(claim->workspace, bytes);
+}
+
+/* A first attempt's total includes what earlier records left behind, so it only guides. Later ones start from
+ * nothing and show a true need. They ask for more than that, or a record that takes its memory in many steps
+ * would start again at each. */
+bool claim_recover(struct claim *claim, unsigned retries, feedfs_error *err)
+{
+    uint64_t denied = claim->denied;
+    if (!denied)
+        return false;
+    struct workspace *workspace = claim->workspace;
+    shed_and_repay(claim);
+    if (retries == 0)
+        return borrow(claim, 0, max_u64(denied, claim->last_used));
+    bool granted = borrow(claim, denied, denied + (retries == 1 ? denied / 8 : denied));
+    pthread_mutex_lock(&workspace->lock);
+    uint64_t kept = workspace->kept;
+    if (granted)
+        workspace->largest = max_u64(workspace->largest, denied);
+    pthread_mutex_unlock(&workspace->lock);
+    if (!granted)
+        (void)refuse("the record", denied, kept, err);
+    return granted;
+}

@@ -1,0 +1,107 @@
+/* The memory that work in progress may take: records, decoded pictures, tables. Threads borrow from it
+ * through claims. A thread never waits for memory while it has borrowed some: when it is denied more it frees
+ * all that it has, waits for its turn, and starts its record again. So no two threads wait for each other. */
+#ifndef FEEDFS_FS_SOURCE_WORKSPACE_H
+#define FEEDFS_FS_SOURCE_WORKSPACE_H
+
+#include <pthread.h>
+
+#include "cache/budget.h"
+#include "codec/error.h"
+#include "codec/meter.h"
+
+/* A workspace has at least --memory divided by this, which is what the minimum in a refusal rests on. */
+#define WORKSPACE_DIVISOR 4
+
+/* What each claim may use without borrowing. */
+#define CLAIM_OWN_BYTES (UINT64_C(1) << 20)
+
+/* Thread-safe. The fields are its own. */
+struct workspace {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool strict;
+    uint64_t size, lent, kept;
+    struct budget *reserve;
+    uint64_t from_reserve; /* the part of `size` that was taken from it, and is not given back */
+    uint64_t largest;      /* that a record was found to need */
+    uint64_t next_turn, turn, waits;
+    _Atomic unsigned waiting;
+    void (*wake)(void *context);
+    void *wake_context;
+};
+
+/* Unless it is `strict`, what cannot fit is allowed when nothing else is lent, instead of being refused. */
+void workspace_init(struct workspace *workspace, bool strict);
+
+/* Starts afresh with `size` bytes, to which it may add from `reserve`. No claim may be open. `wake`, which
+ * may be NULL, is called when a thread begins to wait, to rouse idle threads that should give way. */
+void workspace_reset(struct workspace *workspace, uint64_t size, struct budget *reserve,
+                     void (*wake)(void *context), void *context);
+
+/* Sets memory aside for a table or the like, until workspace_unkeep. False if it can never fit. It may wait,
+ * so the thread must have borrowed nothing. */
+bool workspace_keep(struct workspace *workspace, uint64_t bytes);
+void workspace_unkeep(struct workspace *workspace, uint64_t bytes);
+
+/* The same for memory that stays in use. It comes from the reserve while that lasts, and leaves room for the
+ * largest record so far. */
+bool workspace_keep_for_good(struct workspace *workspace, uint64_t bytes);
+
+/* FEEDFS_ERR_NOMEM, with a message that `what` needs `bytes` and which --memory is sure to have them. */
+feedfs_status workspace_refuse(struct workspace *workspace, const char *what, uint64_t bytes,
+                               feedfs_error *err);
+
+struct workspace_usage {
+    uint64_t lent, kept, waits;
+};
+
+struct workspace_usage workspace_usage(struct workspace *workspace);
+
+/* One thread's share. It must stay in place while it is open. */
+struct claim {
+    struct meter meter;          /* for the thread's buffers */
+    struct workspace *workspace; /* with NULL, all is granted */
+    void (*shed)(void *owner);   /* frees all that the meter counts; may be NULL */
+    void *owner;
+    uint64_t lent;
+    uint64_t denied;    /* the total that the meter last asked for in vain, or 0 */
+    uint64_t last_used; /* when it last gave way */
+};
+
+void claim_open(struct claim *claim, struct workspace *workspace, void (*shed)(void *owner), void *owner);
+
+/* If it has borrowed, sheds its buffers and repays. This must be called before the thread ends, and before it
+ * waits for anything that another borrower may have to do first. */
+void claim_release(struct claim *claim);
+
+/* Whether another thread waits for memory, and this one should release its own before it goes on. */
+static inline bool claim_is_in_the_way(const struct claim *claim)
+{
+    return claim->lent > 0 && claim->workspace->waiting > 0;
+}
+
+/* Whether what was denied would be granted after a wait. */
+bool claim_could_wait(struct claim *claim);
+
+/* Waits until `bytes` are granted, for work whose needs are known. False if they can never fit. */
+bool claim_await(struct claim *claim, uint64_t bytes);
+
+/* workspace_keep for a thread with a claim, which it releases if it has to wait. */
+bool claim_keep(struct claim *claim, uint64_t bytes);
+
+/* For work that failed with FEEDFS_ERR_NOMEM, after `retries` earlier calls. If the meter was the cause, this
+ * releases the claim, waits for more memory and returns true. If the work can never fit, it says so in `err`.
+ */
+bool claim_recover(struct claim *claim, unsigned retries, feedfs_error *err);
+
+/* Sets `status` to the result of `attempt`, which is repeated for as long as claim_recover advises. */
+#define CLAIM_RUN(claim, status, attempt, err)                                                               \
+    do {                                                                                                     \
+        unsigned retries = 0;                                                                                \
+        do                                                                                                   \
+            (status) = (attempt);                                                                            \
+        while (UNLIKELY((status) == FEEDFS_ERR_NOMEM) && claim_recover(claim, retries++, err));              \
+    } while (0)
+
+#endif
