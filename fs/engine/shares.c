@@ -25,6 +25,9 @@ void shares_begin(struct engine *engine, const struct engine_options *options)
     engine->threads = options->threads ? options->threads : divide_up(machine_cores(), sharers);
     engine->memory.total = options->memory ? options->memory : machine_memory() / 3 / sharers;
     engine->memory.source.limit = percent_of(engine->memory.total, SOURCE_PERCENT);
+    order_tables_init(&engine->memory.orders);
+    workspace_init(&engine->memory.work, options->memory != 0);
+    workspace_reset(&engine->memory.work, engine->memory.total, &engine->memory.source, NULL, NULL);
 }
 
 struct needs {

@@ -4,6 +4,7 @@
 #define FEEDFS_FS_ENGINE_STATE_H
 
 #include "fs/engine/decoder.h"
+#include "fs/engine/order_tables.h"
 #include "fs/engine/slots.h"
 
 #define BATCH_BUCKETS 1024
@@ -65,6 +66,8 @@ struct shares {
     uint64_t fixed; /* the program, the surveys, and the workers' buffers */
     uint64_t slots;
     struct budget source, samples;
+    struct workspace work;
+    struct order_tables orders;
 };
 
 struct engine {
