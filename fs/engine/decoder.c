@@ -40,7 +40,7 @@ void decoder_close(struct decoder *decoder)
 
 void decoder_rest(struct decoder *decoder)
 {
-    claim_release(&decoder->claim);
+    loan_repay(&decoder->loan);
 }
 
 static feedfs_status read_entry(struct decoder *decoder, struct entry entry, uint64_t following,

@@ -17,7 +17,7 @@ struct decoder {
     bool keeps_copies;             /* treats large raw samples like any others */
     size_t record_bytes;           /* of the last one parsed */
     struct run run;
-    struct claim claim;
+    struct loan loan;
     struct decoder_counts counts; /* for the owner to collect and clear */
     struct stopwatch watch;       /* of the rows that were timed, fading */
     uint64_t rows_until_timed;

@@ -163,110 +163,110 @@ struct workspace_usage workspace_usage(struct workspace *workspace)
     return usage;
 }
 
-static void set_lent(struct claim *claim, uint64_t bytes)
+static void set_lent(struct loan *loan, uint64_t bytes)
 {
-    claim->lent = bytes;
-    claim->meter.granted = CLAIM_OWN_BYTES + bytes;
+    loan->lent = bytes;
+    loan->meter.granted = LOAN_OWN_BYTES + bytes;
 }
 
 /* A thread that has begun its record may finish it; one that has borrowed nothing queues behind the others.
  */
 static bool extend(struct meter *meter, uint64_t total)
 {
-    struct claim *claim = (struct claim *)meter;
-    struct workspace *workspace = claim->workspace;
+    struct loan *loan = (struct loan *)meter;
+    struct workspace *workspace = loan->workspace;
     uint64_t more = total - meter->granted;
     pthread_mutex_lock(&workspace->lock);
-    bool granted = (claim->lent > 0 || workspace->waiting == 0) &&
-                   make_room(workspace, more, workspace->lent == claim->lent);
+    bool granted = (loan->lent > 0 || workspace->waiting == 0) &&
+                   make_room(workspace, more, workspace->lent == loan->lent);
     workspace->lent += granted ? more : 0;
     pthread_mutex_unlock(&workspace->lock);
     if (granted)
-        set_lent(claim, claim->lent + more);
+        set_lent(loan, loan->lent + more);
     else
-        claim->denied = total;
+        loan->denied = total;
     return granted;
 }
 
-void claim_open(struct claim *claim, struct workspace *workspace, void (*shed)(void *owner), void *owner)
+void loan_open(struct loan *loan, struct workspace *workspace, void (*shed)(void *owner), void *owner)
 {
-    *claim = (struct claim){.meter = {.granted = workspace ? CLAIM_OWN_BYTES : UINT64_MAX, .extend = extend},
-                            .workspace = workspace,
-                            .shed = shed,
-                            .owner = owner};
+    *loan = (struct loan){.meter = {.granted = workspace ? LOAN_OWN_BYTES : UINT64_MAX, .extend = extend},
+                          .workspace = workspace,
+                          .shed = shed,
+                          .owner = owner};
 }
 
-static void shed_and_repay(struct claim *claim)
+static void shed_and_repay(struct loan *loan)
 {
-    if (claim->shed)
-        claim->shed(claim->owner);
-    meter_drop_library(&claim->meter);
-    pthread_mutex_lock(&claim->workspace->lock);
-    repay(claim->workspace, &claim->workspace->lent, claim->lent);
-    pthread_mutex_unlock(&claim->workspace->lock);
-    set_lent(claim, 0);
-    claim->denied = 0;
+    if (loan->shed)
+        loan->shed(loan->owner);
+    meter_drop_library(&loan->meter);
+    pthread_mutex_lock(&loan->workspace->lock);
+    repay(loan->workspace, &loan->workspace->lent, loan->lent);
+    pthread_mutex_unlock(&loan->workspace->lock);
+    set_lent(loan, 0);
+    loan->denied = 0;
 }
 
-void claim_release(struct claim *claim)
+void loan_repay(struct loan *loan)
 {
-    if (claim->lent == 0)
+    if (loan->lent == 0)
         return;
-    claim->last_used = claim->meter.used;
-    shed_and_repay(claim);
+    loan->last_used = loan->meter.used;
+    shed_and_repay(loan);
 }
 
-bool claim_could_wait(struct claim *claim)
+bool loan_could_wait(struct loan *loan)
 {
-    if (!claim->denied)
+    if (!loan->denied)
         return false;
-    pthread_mutex_lock(&claim->workspace->lock);
-    bool could = claim->denied <= CLAIM_OWN_BYTES + capacity(claim->workspace);
-    pthread_mutex_unlock(&claim->workspace->lock);
+    pthread_mutex_lock(&loan->workspace->lock);
+    bool could = loan->denied <= LOAN_OWN_BYTES + capacity(loan->workspace);
+    pthread_mutex_unlock(&loan->workspace->lock);
     return could;
 }
 
 /* `need` and `hope` are totals for the meter. */
-static bool borrow(struct claim *claim, uint64_t need, uint64_t hope)
+static bool borrow(struct loan *loan, uint64_t need, uint64_t hope)
 {
-    struct workspace *workspace = claim->workspace;
+    struct workspace *workspace = loan->workspace;
     pthread_mutex_lock(&workspace->lock);
-    need = excess(need, CLAIM_OWN_BYTES);
-    set_lent(claim, await_room(workspace, need, excess(hope, CLAIM_OWN_BYTES), &workspace->lent));
+    need = excess(need, LOAN_OWN_BYTES);
+    set_lent(loan, await_room(workspace, need, excess(hope, LOAN_OWN_BYTES), &workspace->lent));
     pthread_mutex_unlock(&workspace->lock);
-    return claim->lent >= need;
+    return loan->lent >= need;
 }
 
-bool claim_await(struct claim *claim, uint64_t bytes)
+bool loan_await(struct loan *loan, uint64_t bytes)
 {
-    claim_release(claim);
-    return bytes <= claim->meter.granted || borrow(claim, bytes, bytes);
+    loan_repay(loan);
+    return bytes <= loan->meter.granted || borrow(loan, bytes, bytes);
 }
 
-bool claim_keep(struct claim *claim, uint64_t bytes)
+bool loan_keep(struct loan *loan, uint64_t bytes)
 {
-    pthread_mutex_lock(&claim->workspace->lock);
-    bool kept = keep(claim->workspace, bytes, false);
-    pthread_mutex_unlock(&claim->workspace->lock);
+    pthread_mutex_lock(&loan->workspace->lock);
+    bool kept = keep(loan->workspace, bytes, false);
+    pthread_mutex_unlock(&loan->workspace->lock);
     if (kept)
         return true;
-    claim_release(claim);
-    return workspace_keep(claim->workspace, bytes);
+    loan_repay(loan);
+    return workspace_keep(loan->workspace, bytes);
 }
 
 /* A first attempt's total includes what earlier records left behind, so it only guides. Later ones start from
  * nothing and show a true need. They ask for more than that, or a record that takes its memory in many steps
  * would start again at each. */
-bool claim_recover(struct claim *claim, unsigned retries, feedfs_error *err)
+bool loan_recover(struct loan *loan, unsigned retries, feedfs_error *err)
 {
-    uint64_t denied = claim->denied;
+    uint64_t denied = loan->denied;
     if (!denied)
         return false;
-    struct workspace *workspace = claim->workspace;
-    shed_and_repay(claim);
+    struct workspace *workspace = loan->workspace;
+    shed_and_repay(loan);
     if (retries == 0)
-        return borrow(claim, 0, max_u64(denied, claim->last_used));
-    bool granted = borrow(claim, denied, denied + (retries == 1 ? denied / 8 : denied));
+        return borrow(loan, 0, max_u64(denied, loan->last_used));
+    bool granted = borrow(loan, denied, denied + (retries == 1 ? denied / 8 : denied));
     pthread_mutex_lock(&workspace->lock);
     uint64_t kept = workspace->kept;
     if (granted)

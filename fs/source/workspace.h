@@ -1,5 +1,5 @@
 /* The memory that work in progress may take: records, decoded pictures, tables. Threads borrow from it
- * through claims. A thread never waits for memory while it has borrowed some: when it is denied more it frees
+ * through loans. A thread never waits for memory while it has borrowed some: when it is denied more it frees
  * all that it has, waits for its turn, and starts its record again. So no two threads wait for each other. */
 #ifndef FEEDFS_FS_SOURCE_WORKSPACE_H
 #define FEEDFS_FS_SOURCE_WORKSPACE_H
@@ -13,8 +13,8 @@
 /* A workspace has at least --memory divided by this, which is what the minimum in a refusal rests on. */
 #define WORKSPACE_DIVISOR 4
 
-/* What each claim may use without borrowing. */
-#define CLAIM_OWN_BYTES (UINT64_C(1) << 20)
+/* What each loan may use without borrowing. */
+#define LOAN_OWN_BYTES (UINT64_C(1) << 20)
 
 /* Thread-safe. The fields are its own. */
 struct workspace {
@@ -34,7 +34,7 @@ struct workspace {
 /* Unless it is `strict`, what cannot fit is allowed when nothing else is lent, instead of being refused. */
 void workspace_init(struct workspace *workspace, bool strict);
 
-/* Starts afresh with `size` bytes, to which it may add from `reserve`. No claim may be open. `wake`, which
+/* Starts afresh with `size` bytes, to which it may add from `reserve`. No loan may be open. `wake`, which
  * may be NULL, is called when a thread begins to wait, to rouse idle threads that should give way. */
 void workspace_reset(struct workspace *workspace, uint64_t size, struct budget *reserve,
                      void (*wake)(void *context), void *context);
@@ -59,7 +59,7 @@ struct workspace_usage {
 struct workspace_usage workspace_usage(struct workspace *workspace);
 
 /* One thread's share. It must stay in place while it is open. */
-struct claim {
+struct loan {
     struct meter meter;          /* for the thread's buffers */
     struct workspace *workspace; /* with NULL, all is granted */
     void (*shed)(void *owner);   /* frees all that the meter counts; may be NULL */
@@ -69,39 +69,39 @@ struct claim {
     uint64_t last_used; /* when it last gave way */
 };
 
-void claim_open(struct claim *claim, struct workspace *workspace, void (*shed)(void *owner), void *owner);
+void loan_open(struct loan *loan, struct workspace *workspace, void (*shed)(void *owner), void *owner);
 
 /* If it has borrowed, sheds its buffers and repays. This must be called before the thread ends, and before it
  * waits for anything that another borrower may have to do first. */
-void claim_release(struct claim *claim);
+void loan_repay(struct loan *loan);
 
-/* Whether another thread waits for memory, and this one should release its own before it goes on. */
-static inline bool claim_is_in_the_way(const struct claim *claim)
+/* Whether another thread waits for memory, and this one should repay before it goes on. */
+static inline bool loan_is_in_the_way(const struct loan *loan)
 {
-    return claim->lent > 0 && claim->workspace->waiting > 0;
+    return loan->lent > 0 && loan->workspace->waiting > 0;
 }
 
 /* Whether what was denied would be granted after a wait. */
-bool claim_could_wait(struct claim *claim);
+bool loan_could_wait(struct loan *loan);
 
 /* Waits until `bytes` are granted, for work whose needs are known. False if they can never fit. */
-bool claim_await(struct claim *claim, uint64_t bytes);
+bool loan_await(struct loan *loan, uint64_t bytes);
 
-/* workspace_keep for a thread with a claim, which it releases if it has to wait. */
-bool claim_keep(struct claim *claim, uint64_t bytes);
+/* workspace_keep for a thread with a loan, which it repays if it has to wait. */
+bool loan_keep(struct loan *loan, uint64_t bytes);
 
 /* For work that failed with FEEDFS_ERR_NOMEM, after `retries` earlier calls. If the meter was the cause, this
- * releases the claim, waits for more memory and returns true. If the work can never fit, it says so in `err`.
+ * repays the loan, waits for more memory and returns true. If the work can never fit, it says so in `err`.
  */
-bool claim_recover(struct claim *claim, unsigned retries, feedfs_error *err);
+bool loan_recover(struct loan *loan, unsigned retries, feedfs_error *err);
 
-/* Sets `status` to the result of `attempt`, which is repeated for as long as claim_recover advises. */
-#define CLAIM_RUN(claim, status, attempt, err)                                                               \
+/* Sets `status` to the result of `attempt`, which is repeated for as long as loan_recover advises. */
+#define LOAN_RUN(loan, status, attempt, err)                                                                 \
     do {                                                                                                     \
         unsigned retries = 0;                                                                                \
         do                                                                                                   \
             (status) = (attempt);                                                                            \
-        while (UNLIKELY((status) == FEEDFS_ERR_NOMEM) && claim_recover(claim, retries++, err));              \
+        while (UNLIKELY((status) == FEEDFS_ERR_NOMEM) && loan_recover(loan, retries++, err));                \
     } while (0)
 
 #endif
