@@ -57,8 +57,10 @@ feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec
     TRY(wanted_from_view(&dataset->wanted, spec, &dataset->memory, err));
     feedfs_status status =
         source_select(workshop->source, spec->files, spec->file_count, &dataset->shards, err);
-    if (status == FEEDFS_ERR_SPEC)
-        error_prefix(err, "%s:%d: view \"%s\"", spec->origin, spec->line, spec->name);
+    if (status == FEEDFS_ERR_SPEC) {
+        error_prefix(err, "view \"%s\"", spec->name);
+        spec_blame(spec, spec->line, err);
+    }
     TRY(status);
     TRY(cut_into_parts(dataset, err));
 
@@ -182,7 +184,7 @@ feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *sa
         return error_nomem(err);
     for (size_t i = 0; i < count; i++) {
         const struct shard *shard = dataset->shards.shards[i];
-        ids[i] = (struct sample_shard_id){shard->contents, shard->stamp, shard->records};
+        ids[i] = (struct sample_shard_id){shard->contents, shard->sample_stamp, shard->records};
     }
     TRY(samples_attach(samples, dataset->plan->recipe, ids, count, attached, err));
     for (size_t i = 0, shard = 0; i < dataset->part_count; i++) {

@@ -28,6 +28,7 @@ struct dataset {
     unsigned guide_shift;
 
     struct wanted wanted;
+    const char **absent; /* for each wanted key: NULL if a record has it, else a likely fix or "" */
     const struct plan *plan;
     const struct plan *device_plan; /* NULL if no step can be left to a GPU */
 

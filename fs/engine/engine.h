@@ -23,6 +23,7 @@ struct engine_options {
     bool has_cache_size;
     uint64_t cache_size;
     bool no_cache;
+    bool reindex;
     struct reporter reporter; /* used only while opening */
 };
 

@@ -4,12 +4,12 @@
 
 #include "codec/bounds.h"
 #include "fs/engine/scan.h"
+#include "fs/source/lock_wait.h"
 
 struct surveyor {
     const struct plan *plan;
     struct store *store;
-    bool waits; /* for a part that another process is surveying */
-    _Atomic bool incomplete;
+    struct part *_Atomic busy; /* one that another process was surveying */
 };
 
 /* A survey before it is packed. */
@@ -149,9 +149,9 @@ static feedfs_status survey_part(void *context, struct part *part, struct scanne
     struct digest key = survey_key(surveyor->plan, part);
     if (part->survey || load_survey(surveyor, part, key, scanner))
         return FEEDFS_OK;
-    int lock = (surveyor->waits ? store_lock : store_try_lock)(surveyor->store, key);
+    int lock = store_try_lock(surveyor->store, key);
     if (lock == STORE_LOCK_BUSY) {
-        surveyor->incomplete = true;
+        surveyor->busy = part;
         return FEEDFS_OK;
     }
     feedfs_status status = FEEDFS_OK;
@@ -164,13 +164,17 @@ static feedfs_status survey_part(void *context, struct part *part, struct scanne
     return status;
 }
 
-/* Processes that start together share the parts in the first pass, and collect each other's in the second. */
+/* Processes that start together share the parts in the first pass, and collect each other's in later ones. */
 feedfs_status survey_dataset(struct dataset *dataset, const struct workshop *workshop, feedfs_error *err)
 {
     const char *activity = dataset->spec->skip_errors ? "checking records" : "measuring records";
     struct surveyor surveyor = {.plan = dataset->plan, .store = workshop->store};
-    TRY(scan_parts(dataset, workshop, activity, survey_part, &surveyor, err));
-    surveyor.waits = true;
-    return surveyor.incomplete ? scan_parts(dataset, workshop, activity, survey_part, &surveyor, err)
-                               : FEEDFS_OK;
+    struct lock_wait wait = {workshop->store, workshop->reporter, "reading the same records", false};
+    for (;;) {
+        surveyor.busy = NULL;
+        TRY(scan_parts(dataset, workshop, activity, survey_part, &surveyor, err));
+        if (!surveyor.busy)
+            return FEEDFS_OK;
+        TRY(lock_wait_for_key(&wait, survey_key(dataset->plan, surveyor.busy), err));
+    }
 }

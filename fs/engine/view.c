@@ -30,8 +30,8 @@ static feedfs_status check_bucket_window(const struct view *view, feedfs_error *
     if (min_u64(saturating_product(spec->bucket.window, view->info.batch_size), view->rows) <=
         MAX_BUCKET_RECORDS)
         return FEEDFS_OK;
-    return error_set(err, FEEDFS_ERR_SPEC, "%s:%d: a bucket window may hold at most %" PRIu64 " records",
-                     spec->origin, spec->bucket.line, MAX_BUCKET_RECORDS);
+    return spec_fail(spec, spec->bucket.line, err, "a bucket window may hold at most %" PRIu64 " records",
+                     MAX_BUCKET_RECORDS);
 }
 
 feedfs_status view_new(struct view **out, const struct dataset *dataset, const struct plan *plan,

@@ -144,7 +144,7 @@ static void sync_samples(struct engine *engine, struct decoder *decoder, bool id
     if (saved || !idle)
         samples_sync(engine->samples);
     pthread_mutex_lock(&engine->lock);
-    engine->samples_unsynced |= !saved;
+    engine->samples_unsynced |= !saved || sample_save_was_put_off(decoder->samples);
     engine->is_saving = idle && !saved;
 }
 
