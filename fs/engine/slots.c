@@ -7,9 +7,15 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "fs/engine/huge_pages.h"
+
+#ifndef F_SEAL_FUTURE_WRITE
+#define F_SEAL_FUTURE_WRITE 0x10 /* Linux 5.1 */
+#endif
 
 #define MOST_SPARE 256
 #define LONGEST_SPARE 4096 /* reuses of other slots, after which one is not needed or is being hoarded */
@@ -22,11 +28,19 @@ static int reopen(int fd)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+/* An open that meets the lease signals its holder. SIGIO would end a host program; SIGURG is ignored. The
+ * kernel goes back to SIGIO at each unlock. */
+static void choose_lease_signal(const struct slot *slot)
+{
+    fcntl(slot->anchor, F_SETSIG, SIGURG);
+}
+
 static bool is_unheld(const struct slot *slot)
 {
     if (fcntl(slot->anchor, F_SETLEASE, F_WRLCK) != 0)
         return false;
     fcntl(slot->anchor, F_SETLEASE, F_UNLCK);
+    choose_lease_signal(slot);
     return true;
 }
 
@@ -39,8 +53,26 @@ static void slot_free(struct slot *slot)
     free(slot);
 }
 
+/* Linux 5.1 brought the seal, but until 5.5 it could turn a reader's private mapping into a shared one. */
+static bool write_seal_is_safe(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "5.5") >= 0;
+}
+
+/* Returns false with errno. Without the seal on writes, only the file's mode keeps a reader from opening its
+ * ticket again for writing. Sandboxes that give a new version may still refuse that seal. */
+static bool seal(int fd, bool against_writes)
+{
+    const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+    if (against_writes && fcntl(fd, F_ADD_SEALS, seals | F_SEAL_FUTURE_WRITE) == 0)
+        return true;
+    fchmod(fd, 0444);
+    return fcntl(fd, F_ADD_SEALS, seals) == 0;
+}
+
 /* Returns an errno. The first `size` bytes are faulted in at once, which is quicker than page by page. */
-static int slot_make(uint64_t capacity, uint64_t size, struct slot **out)
+static int slot_make(const struct slot_pool *pool, uint64_t capacity, uint64_t size, struct slot **out)
 {
     struct slot *slot = malloc(sizeof *slot);
     if (!slot)
@@ -49,8 +81,7 @@ static int slot_make(uint64_t capacity, uint64_t size, struct slot **out)
     int fd = memfd_create("feedfs-batch", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd >= 0 && ftruncate(fd, (off_t)capacity) == 0)
         slot->bytes = huge_pages_map(capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
-    if (slot->bytes != MAP_FAILED &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) == 0)
+    if (slot->bytes != MAP_FAILED && seal(fd, pool->seals_writes))
         slot->anchor = reopen(fd);
     int failure = slot->anchor < 0 ? errno : 0;
     if (fd >= 0)
@@ -59,8 +90,7 @@ static int slot_make(uint64_t capacity, uint64_t size, struct slot **out)
         slot_free(slot);
         return failure ? failure : EIO;
     }
-    /* An open that meets the lease signals its holder. SIGIO would end a host program; SIGURG is ignored. */
-    fcntl(slot->anchor, F_SETSIG, SIGURG);
+    choose_lease_signal(slot);
     madvise(slot->bytes, capacity, MADV_DONTFORK);
     madvise(slot->bytes, capacity, MADV_HUGEPAGE);
     huge_pages_populate(slot->bytes, size);
@@ -68,11 +98,12 @@ static int slot_make(uint64_t capacity, uint64_t size, struct slot **out)
     return 0;
 }
 
-/* The lease must be refused while only a mapping is left, and granted once that is gone. */
-static bool leases_work(void)
+/* The lease must be refused while only a mapping is left, and granted once that is gone. Before Linux 5.3
+ * our own mapping is enough to have it refused. */
+static bool leases_work(const struct slot_pool *pool)
 {
     struct slot *slot;
-    if (slot_make(1, 1, &slot) != 0)
+    if (slot_make(pool, 1, 1, &slot) != 0)
         return false;
     int ticket = reopen(slot->anchor);
     void *mapping = ticket < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_READ, MAP_PRIVATE, ticket, 0);
@@ -88,9 +119,13 @@ static bool leases_work(void)
 
 void slot_pool_init(struct slot_pool *pool)
 {
-    struct rlimit files = {.rlim_cur = 1024};
+    struct rlimit files = {.rlim_cur = 1024}, file_size = {.rlim_cur = RLIM_INFINITY};
     getrlimit(RLIMIT_NOFILE, &files);
-    *pool = (struct slot_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .leases_work = leases_work()};
+    getrlimit(RLIMIT_FSIZE, &file_size);
+    *pool = (struct slot_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+                               .largest = file_size.rlim_cur,
+                               .seals_writes = write_seal_is_safe()};
+    pool->leases_work = leases_work(pool);
     pool->most_spare = pool->leases_work ? min_u64(MOST_SPARE, files.rlim_cur / 8) : 0;
     link_init(&pool->spare);
 }
@@ -158,7 +193,7 @@ static uint64_t roomy_capacity(uint64_t size)
 feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint64_t limit, struct slot **out,
                         feedfs_error *err)
 {
-    uint64_t capacity = exact ? size : roomy_capacity(size), id = 0;
+    uint64_t capacity = exact ? size : max_u64(size, min_u64(roomy_capacity(size), pool->largest)), id = 0;
     struct link dropped;
     link_init(&dropped);
     pthread_mutex_lock(&pool->lock);
@@ -177,7 +212,7 @@ feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint6
         memset((*out)->bytes + size, 0, page_end - size);
         return FEEDFS_OK;
     }
-    int failure = slot_make(capacity, size, out);
+    int failure = slot_make(pool, capacity, size, out);
     if (!failure) {
         (*out)->id = id;
         return FEEDFS_OK;
@@ -186,7 +221,7 @@ feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint6
     pool->counts.slots--;
     pool->counts.bytes -= capacity;
     pthread_mutex_unlock(&pool->lock);
-    return error_sys(err, failure, "cannot make room for a batch of %" PRIu64 " bytes", size);
+    return error_sys(err, failure, "cannot make the memory file for a batch of %" PRIu64 " bytes", size);
 }
 
 void slot_give_back(struct slot_pool *pool, struct slot *slot)

@@ -26,6 +26,8 @@ struct slot_pool {
     pthread_mutex_t lock;
     struct link spare; /* slots without a batch, oldest first; readers may still hold them */
     size_t spare_count, most_spare;
+    uint64_t largest; /* the limit on file size, which holds for memory files too */
+    bool seals_writes;
     bool leases_work; /* if not, no slot is ever reused */
     struct slot_counts counts;
 };
