@@ -6,7 +6,7 @@
 
 #include "codec/batch/file_json.h"
 
-#define FEW_TENSORS 16 /* up to here, comparing every pair of names beats sorting */
+#define FEW_TENSORS 16 /* up to here, comparing names one by one beats sorting them */
 
 static feedfs_status check_shape(const struct file_tensor *tensor, feedfs_error *err)
 {
@@ -29,7 +29,8 @@ static int by_place(const void *left, const void *right)
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const struct file_tensor *)left)->name, ((const struct file_tensor *)right)->name);
+    const struct file_tensor *const *a = left, *const *b = right;
+    return strcmp((*a)->name, (*b)->name);
 }
 
 /* Where the data ends if each tensor starts where the one before it ends, and otherwise 0. */
@@ -42,13 +43,30 @@ static uint64_t end_of_run(const struct file_tensor *tensors, size_t count, uint
     return at;
 }
 
-/* A name that two tensors at most `reach` apart share, or NULL. */
-static const char *repeated_name(const struct file_tensor *tensors, size_t count, size_t reach)
+static feedfs_status index_names(struct batch_file *file, feedfs_error *err)
 {
-    for (size_t i = 0; i < count; i++) {
-        for (size_t j = i + 1; j < count && j <= i + reach; j++) {
-            if (strcmp(tensors[i].name, tensors[j].name) == 0)
-                return tensors[i].name;
+    size_t count = file->tensor_count, size = sizeof(const struct file_tensor *);
+    free(file->by_name);
+    file->by_name = NULL;
+    if (count <= FEW_TENSORS)
+        return FEEDFS_OK;
+    if (!(file->by_name = malloc(count * size)))
+        return error_nomem(err);
+    for (size_t i = 0; i < count; i++)
+        file->by_name[i] = &file->tensors[i];
+    qsort(file->by_name, count, size, by_name);
+    return FEEDFS_OK;
+}
+
+/* A name that two tensors share, or NULL. */
+static const char *repeated_name(const struct batch_file *file)
+{
+    for (size_t i = 1; i < file->tensor_count; i++) {
+        if (file->by_name && by_name(&file->by_name[i - 1], &file->by_name[i]) == 0)
+            return file->by_name[i]->name;
+        for (size_t j = 0; !file->by_name && j < i; j++) {
+            if (strcmp(file->tensors[i].name, file->tensors[j].name) == 0)
+                return file->tensors[i].name;
         }
     }
     return NULL;
@@ -62,18 +80,16 @@ static feedfs_status check_tensors(const struct batch_file *file, uint64_t size,
     for (size_t i = 0; i < count; i++)
         TRY(check_shape(&file->tensors[i], err));
     uint64_t end = end_of_run(file->tensors, count, file->data_offset);
-    const char *twice = count <= FEW_TENSORS ? repeated_name(file->tensors, count, count) : NULL;
-    if (count > FEW_TENSORS || !end) {
+    if (!end) {
         struct file_tensor *sorted = malloc(count * sizeof *sorted);
         if (!sorted)
             return error_nomem(err);
         memcpy(sorted, file->tensors, count * sizeof *sorted);
         qsort(sorted, count, sizeof *sorted, by_place);
         end = end_of_run(sorted, count, file->data_offset);
-        qsort(sorted, count, sizeof *sorted, by_name);
-        twice = repeated_name(sorted, count, 1);
         free(sorted);
     }
+    const char *twice = repeated_name(file);
     if (twice)
         return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: two tensors are named '%s'", twice);
     if (!end)
@@ -102,6 +118,7 @@ static feedfs_status parse_header(struct batch_file *file, struct slice json, ui
                                   feedfs_error *err)
 {
     TRY(batch_file_read_json(file, json, err));
+    TRY(index_names(file, err));
     return check_tensors(file, size, err);
 }
 
@@ -146,12 +163,19 @@ feedfs_status batch_file_read(struct batch_file *file, int fd, uint64_t size, fe
 void batch_file_free(struct batch_file *file)
 {
     free(file->tensors);
+    free(file->by_name);
     free(file->strings);
     *file = (struct batch_file){0};
 }
 
 const struct file_tensor *batch_file_find(const struct batch_file *file, const char *name)
 {
+    if (file->by_name) {
+        const struct file_tensor *key = &(struct file_tensor){.name = name};
+        const struct file_tensor **found =
+            bsearch(&key, file->by_name, file->tensor_count, sizeof(const struct file_tensor *), by_name);
+        return found ? *found : NULL;
+    }
     for (size_t i = 0; i < file->tensor_count; i++) {
         if (strcmp(file->tensors[i].name, name) == 0)
             return &file->tensors[i];

@@ -25,6 +25,7 @@ struct batch_file {
     uint64_t data_offset;
     const char *traits; /* the JSON text of the metadata's `tensors`; batch_file_traits reads it */
 
+    const struct file_tensor **by_name; /* NULL where there are few */
     char *strings;
     size_t strings_capacity, tensors_capacity;
 };
