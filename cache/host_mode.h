@@ -23,4 +23,13 @@ void host_mode_set_plain(void);
 void host_mode_suspend(struct host_mode *host);
 void host_mode_resume(const struct host_mode *host);
 
+/* Runs a statement in the plain mode, on a thread of the host's. The statement must not return. */
+#define IN_PLAIN_MODE(statement)                                                                             \
+    do {                                                                                                     \
+        struct host_mode suspended;                                                                          \
+        host_mode_suspend(&suspended);                                                                       \
+        statement;                                                                                           \
+        host_mode_resume(&suspended);                                                                        \
+    } while (0)
+
 #endif

@@ -1,14 +1,11 @@
 #include "fs/source/machine.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cache/path.h"
-
-#define MOST_CPUS 8192
 
 static FILE *open_under(const char *folder, const char *name)
 {
@@ -129,12 +126,32 @@ uint64_t cgroup_memory(const char *process)
     return cgroup_limit(process, "memory", memory_allowed);
 }
 
+static unsigned usable_cores(const struct affinity *affinity)
+{
+    return (unsigned)min_u64(affinity_count(affinity), cgroup_cores("/proc/self"));
+}
+
 unsigned machine_cores(void)
 {
-    cpu_set_t allowed[MOST_CPUS / CPU_SETSIZE];
-    long cores = sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed)
-                                                                    : sysconf(_SC_NPROCESSORS_ONLN);
-    return (unsigned)min_u64(cores > 0 ? (uint64_t)cores : 1, cgroup_cores("/proc/self"));
+    struct affinity own = affinity_of_thread();
+    return usable_cores(&own);
+}
+
+unsigned machine_share_of_cores(unsigned sharers)
+{
+    if (sharers <= 1)
+        return machine_cores();
+    struct affinity job = affinity_of_job();
+    return (unsigned)min_u64(machine_cores(), divide_up(usable_cores(&job), sharers));
+}
+
+bool machine_unbind(unsigned sharers, struct affinity *before)
+{
+    if (sharers <= 1)
+        return false;
+    *before = affinity_of_thread();
+    struct affinity job = affinity_of_job();
+    return affinity_count(before) < usable_cores(&job) / sharers && affinity_set(&job);
 }
 
 uint64_t machine_memory(void)

@@ -4,7 +4,17 @@
 
 #include <stdint.h>
 
+#include "fs/source/affinity.h"
+
 unsigned machine_cores(void);
+
+/* For one of `sharers` ranks: its part of the job's cores, but no more than the calling thread may run on. */
+unsigned machine_share_of_cores(unsigned sharers);
+
+/* Lets the calling thread, and those that it starts, run on all of the job's cores, if it is bound to less
+ * than its part. If so it returns true, and `before` is for affinity_set. */
+bool machine_unbind(unsigned sharers, struct affinity *before);
+
 uint64_t machine_memory(void);
 
 /* The limits of the cgroups alone, or UINT64_MAX. `process` is a folder like /proc/self. */

@@ -1,9 +1,11 @@
 /* The feedfs command: finds the subcommand, runs it, and turns its status into an exit status. */
 #include <fcntl.h>
+#include <locale.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "cache/host_mode.h"
 #include "tools/cli/options.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
@@ -130,6 +132,9 @@ static feedfs_status dispatch(int argc, char **argv, feedfs_error *err)
 
 int main(int argc, char **argv)
 {
+    /* A preloaded library may have changed either. libfuse's threads inherit what is set here. */
+    setlocale(LC_ALL, "C");
+    host_mode_set_plain();
     reserve_standard_streams();
     raise_descriptor_limit();
     feedfs_error err = {0};

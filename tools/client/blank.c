@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "cache/host_mode.h"
 #include "codec/error.h"
 #include "tools/client/folder.h"
 
@@ -106,9 +107,9 @@ feedfs_status folder_make_blank(const char *folder, const char *info, uint64_t e
     feedfs_status status = batch_file_read(&file, first.ticket, first.size, err);
     delivery_close(&first);
     if (status == FEEDFS_OK)
-        status = empty_all(&file, info, err);
+        IN_PLAIN_MODE(status = empty_all(&file, info, err));
     if (status == FEEDFS_OK)
-        status = write_file(&file, batch, out, err);
+        IN_PLAIN_MODE(status = write_file(&file, batch, out, err));
     if (status != FEEDFS_OK)
         error_prefix(err, "%s", folder);
     batch_file_free(&file);

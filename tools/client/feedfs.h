@@ -67,12 +67,13 @@ FEEDFS_API void feedfs_options_free(feedfs_options *options);
  * "memory", "cache-dir", "cache-size" or "no-cache" ("true" or "false"). There are three more:
  *   "spec-text"  the spec itself
  *   "view"       index only this view
- *   "sharers"    sources on this machine, among which the default threads and memory are divided */
+ *   "sharers"    sources on this machine, among which the job's cores and the default memory are divided */
 FEEDFS_API feedfs_status feedfs_options_set(feedfs_options *options, const char *name, const char *value,
                                             feedfs_error *err);
 
-/* Both are called only within feedfs_source_open, on its thread. A progress function is called about ten
- * times a second; by returning nonzero it ends the call with FEEDFS_ERR_STOPPED. */
+/* Both are called only within feedfs_source_open, on its thread. They find that thread's floating-point mode
+ * and locale as you left them. A progress function is called about ten times a second; by returning nonzero
+ * it ends the call with FEEDFS_ERR_STOPPED. */
 typedef int feedfs_progress_fn(void *context, const char *activity, uint64_t done, uint64_t total);
 typedef void feedfs_notice_fn(void *context, const char *message);
 FEEDFS_API void feedfs_options_on_progress(feedfs_options *options, feedfs_progress_fn *call, void *context);

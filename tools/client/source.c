@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cache/host_mode.h"
 #include "codec/quantity.h"
 #include "fs/handoff/handoff.h"
+#include "fs/source/machine.h"
 #include "tools/client/feedfs.h"
 
 struct feedfs_options {
@@ -84,7 +86,9 @@ static feedfs_status set_threads(struct setting setting, unsigned *field)
 static feedfs_status set_size(struct setting setting, uint64_t least, uint64_t *field)
 {
     uint64_t value;
-    if (!quantity_parse_size(setting.value, &value) || value < least)
+    bool is_size;
+    IN_PLAIN_MODE(is_size = quantity_parse_size(setting.value, &value));
+    if (!is_size || value < least)
         return refuse(setting, "a size such as 512M or 8G");
     *field = value;
     return FEEDFS_OK;
@@ -147,36 +151,61 @@ void feedfs_options_on_notice(feedfs_options *options, feedfs_notice_fn *call, v
     options->notice_context = context;
 }
 
+/* The host's callbacks run in its own mode. */
+struct opening {
+    feedfs_options options;
+    struct host_mode host;
+};
+
 static bool pass_progress(void *context, const char *activity, uint64_t done, uint64_t total)
 {
-    const feedfs_options *options = context;
-    return !options->progress || options->progress(options->progress_context, activity, done, total) == 0;
+    struct opening *opening = context;
+    const feedfs_options *options = &opening->options;
+    if (!options->progress)
+        return true;
+    host_mode_resume(&opening->host);
+    int stop = options->progress(options->progress_context, activity, done, total);
+    host_mode_suspend(&opening->host);
+    return !stop;
 }
 
 static void pass_notice(void *context, const char *message)
 {
-    const feedfs_options *options = context;
-    if (options->notice)
-        options->notice(options->notice_context, message);
+    struct opening *opening = context;
+    const feedfs_options *options = &opening->options;
+    if (!options->notice)
+        return;
+    host_mode_resume(&opening->host);
+    options->notice(options->notice_context, message);
+    host_mode_suspend(&opening->host);
 }
 
 feedfs_status feedfs_source_open(feedfs_source **out, const char *path, const feedfs_options *options,
                                  feedfs_error *err)
 {
     *out = NULL;
-    feedfs_options given = options ? *options : (feedfs_options){0};
-    if (given.engine.spec_path && given.engine.spec_text)
+    struct opening opening = {0};
+    if (options)
+        opening.options = *options;
+    struct engine_options *given = &opening.options.engine;
+    if (given->spec_path && given->spec_text)
         return error_set(err, FEEDFS_ERR_USAGE, "give spec or spec-text, not both");
-    given.engine.source = path;
-    given.engine.reporter = (struct reporter){pass_progress, pass_notice, &given};
+    given->source = path;
+    given->reporter = (struct reporter){pass_progress, pass_notice, &opening};
 
     feedfs_source *source = calloc(1, sizeof *source);
     if (!source)
         return error_nomem(err);
     source->owner = getpid();
-    feedfs_status status = engine_open(&source->engine, &given.engine, err);
+    struct affinity bound;
+    bool is_unbound = machine_unbind(given->sharers, &bound);
+    host_mode_suspend(&opening.host);
+    feedfs_status status = engine_open(&source->engine, given, err);
     if (status == FEEDFS_OK)
         status = handoff_start(&source->server, source->engine, err);
+    host_mode_resume(&opening.host);
+    if (is_unbound)
+        affinity_set(&bound);
     if (status == FEEDFS_OK)
         *out = source;
     else
@@ -190,7 +219,7 @@ void feedfs_source_close(feedfs_source *source)
     if (!source || source->owner != getpid())
         return;
     handoff_stop(source->server);
-    engine_close(source->engine);
+    IN_PLAIN_MODE(engine_close(source->engine));
     free(source);
 }
 
@@ -206,7 +235,7 @@ feedfs_status feedfs_source_stats(feedfs_source *source, char **json, feedfs_err
         return error_set(err, FEEDFS_ERR_USAGE, "only the process that opened a source can read its stats");
     struct text stats = {0};
     text_printf(&stats, "{\"handoffs\": %" PRIu64 ", ", handoff_count(source->server));
-    engine_describe_stats(source->engine, &stats);
+    IN_PLAIN_MODE(engine_describe_stats(source->engine, &stats));
     text_add(&stats, "}");
     if (stats.failed) {
         text_free(&stats);

@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "cache/host_mode.h"
 #include "fs/handoff/handoff.h"
 #include "fs/handoff/protocol.h"
 #include "tools/client/batch.h"
@@ -70,7 +71,9 @@ static bool parse_facts(const struct text *info, struct view_facts *facts)
 static feedfs_status accept_info(feedfs_view *view, struct text *info, feedfs_error *err)
 {
     struct view_facts facts;
-    if (!parse_facts(info, &facts))
+    bool is_valid;
+    IN_PLAIN_MODE(is_valid = parse_facts(info, &facts));
+    if (!is_valid)
         return error_set(err, FEEDFS_ERR_DATA, "%s: its info.json is damaged, or not feedfs's", view->place);
     if (view->info.data && strcmp(facts.fingerprint, view->facts.fingerprint) != 0)
         return error_set(err, FEEDFS_ERR_IO, "%s: its data or spec has changed since it was opened",

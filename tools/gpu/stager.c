@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cache/host_mode.h"
 #include "cache/io.h"
 #include "codec/text.h"
 #include "tools/client/batch.h"
@@ -147,7 +148,7 @@ static feedfs_status send_batch(feedfs_stager *stager, uint64_t epoch, uint64_t 
     feedfs_status status = client_receive(stager->view, epoch, number, &delivery, &header, err);
     stager->wait_ns += clock_ns() - start;
     if (status == FEEDFS_OK) {
-        status = upload(stager, &delivery, &header, out, err);
+        IN_PLAIN_MODE(status = upload(stager, &delivery, &header, out, err));
         if (status != FEEDFS_OK)
             error_prefix(err, "batch %" PRIu64 " of epoch %" PRIu64, number, epoch);
         delivery_close(&delivery);
@@ -323,6 +324,8 @@ static void add_string(struct text *out, const char *key, const char *value)
 
 feedfs_status feedfs_stager_stats(const feedfs_stager *stager, char **json, feedfs_error *err)
 {
+    struct host_mode host;
+    host_mode_suspend(&host);
     struct stager_report report = stager_report(stager);
     struct text out = {0};
     text_printf(&out,
@@ -332,6 +335,7 @@ feedfs_status feedfs_stager_stats(const feedfs_stager *stager, char **json, feed
                 report.batches, report.sent.direct_batches, report.sent.staged_batches,
                 report.sent.finished_batches, report.sent.bytes, report.registrations);
     text_real(&out, report.wait_seconds, true);
+    host_mode_resume(&host);
     add_string(&out, "device", stager->driver.name);
     add_string(&out, "route", report.route);
     add_string(&out, "why_staged", report.why_staged);

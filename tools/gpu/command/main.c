@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cache/host_mode.h"
 #include "tools/gpu/command/passes.h"
 
 static const char help[] =
@@ -227,6 +228,7 @@ static feedfs_status run(const struct arguments *args, feedfs_error *err)
 
 int main(int count, char **words)
 {
+    host_mode_set_plain();
     struct arguments args;
     feedfs_error error;
     feedfs_status status = parse(&args, count, words, &error);

@@ -10,12 +10,15 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import math
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 
 USERS, LOG, SPEC, MOUNTPOINT = "users", "log", "spec.json", "mnt"
+WAKE_SECONDS = 0.05
 
 
 def _is_same(fd: int, path: str) -> bool:
@@ -25,9 +28,22 @@ def _is_same(fd: int, path: str) -> bool:
         return False
 
 
+def _lock(fd: int, deadline: float) -> None:
+    """Polls, since Ctrl-C does not end a blocking wait once any library has asked for SA_RESTART."""
+    pause = 0.001
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if time.monotonic() >= deadline:
+            raise TimeoutError
+        time.sleep(pause)
+        pause = min(2 * pause, WAKE_SECONDS)
+
+
 @contextlib.contextmanager
-def locked(folder: str) -> Iterator[int]:
+def locked(folder: str, patience: float = math.inf) -> Iterator[int]:
     """Makes the folder if need be. Whoever held the lock before may have removed it."""
+    deadline = time.monotonic() + patience
     while True:
         with contextlib.suppress(FileExistsError):
             os.mkdir(folder, 0o700)
@@ -36,7 +52,7 @@ def locked(folder: str) -> Iterator[int]:
         except FileNotFoundError:
             continue
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
+            _lock(fd, deadline)
             if _is_same(fd, folder):
                 yield fd
                 return
@@ -76,9 +92,13 @@ def remove(folder: str) -> None:
             os.rmdir(path)
 
 
-def _keep(folder: str, lock: int, mountpoint: str, command: list[str]) -> None:
+def _keep(folder: str, lock: int, cores: int, mountpoint: str, command: list[str]) -> None:
     """Prints the command's exit status. The lock is shared with whoever started it,
-    so that no other mount begins here while this one is on its way, even if they are killed."""
+    so that no other mount begins here while this one is on its way, even if they are killed.
+    `cores` has a bit for each core that the daemon may use, or is 0 to leave them as they are."""
+    with contextlib.suppress(OSError):
+        if cores:
+            os.sched_setaffinity(0, [core for core in range(cores.bit_length()) if cores >> core & 1])
     users_path = os.path.join(folder, USERS)
     users = os.open(users_path, os.O_RDONLY | os.O_NONBLOCK)
     with open(os.path.join(folder, LOG), "wb") as log:
@@ -104,4 +124,4 @@ def _keep(folder: str, lock: int, mountpoint: str, command: list[str]) -> None:
 
 
 if __name__ == "__main__" and os.fork() == 0:  # an orphan, beyond the reach of launchers that kill children
-    _keep(sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4:])
+    _keep(sys.argv[1], int(sys.argv[2]), int(sys.argv[3], 16), sys.argv[4], sys.argv[5:])

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import logging
+import math
 import os
+import selectors
 import shutil
 import signal
 import stat
@@ -16,9 +18,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from feedfs import _flags, _keeper, _ranks
+from feedfs import _flags, _keeper, _native, _ranks
 from feedfs._errors import Error, ReadError, SpecError, UsageError
 from feedfs._frameworks import StrPath
+
+_INTERRUPTED_PATIENCE = 1.0  # seconds for which a process that is leaving on Ctrl-C waits for the lock
 
 
 def find_program() -> str:
@@ -63,10 +67,12 @@ def _arguments(folder: str, settings: dict[str, str]) -> Iterator[str]:
             yield f"--{name}" if value == "true" else f"--{name}={value}"
 
 
-def _run_keeper(folder: str, lock: int, mountpoint: str, command: list[str]) -> int | None:
+def _run_keeper(folder: str, lock: int, shared: bool, mountpoint: str, command: list[str]) -> int | None:
     """The mount command's exit status."""
+    # This rank may be bound to a few cores, but a shared daemon works for all ranks.
+    cores = int.from_bytes(_native.job_cores(), "little") if shared else 0
     with subprocess.Popen(
-        [sys.executable, "-I", "-S", _keeper.__file__, folder, str(lock), mountpoint, *command],
+        [sys.executable, "-I", "-S", _keeper.__file__, folder, str(lock), f"{cores:x}", mountpoint, *command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -75,6 +81,10 @@ def _run_keeper(folder: str, lock: int, mountpoint: str, command: list[str]) -> 
     ) as keeper:
         assert keeper.stdout
         try:
+            with selectors.PollSelector() as selector:  # unlike a read, it is never restarted after Ctrl-C
+                selector.register(keeper.stdout, selectors.EVENT_READ)
+                while not selector.select(_keeper.WAKE_SECONDS):
+                    pass
             line = keeper.stdout.readline()
         except BaseException:
             os.killpg(keeper.pid, signal.SIGTERM)
@@ -88,7 +98,7 @@ def _failure(status: int | None, log: str) -> Error:
 
 
 def _start(
-    folder: str, lock: int, program: str, source: str, mountpoint: str, settings: dict[str, str]
+    folder: str, lock: int, shared: bool, program: str, source: str, mountpoint: str, settings: dict[str, str]
 ) -> int:
     """Needs the lock. Returns the first user's descriptor."""
     _keeper.clear(folder, program, mountpoint)
@@ -104,7 +114,7 @@ def _start(
         undo.callback(os.close, users)
         log_path.touch()
         command = [program, "mount", source, mountpoint, *_arguments(folder, settings)]
-        status = _run_keeper(folder, lock, mountpoint, command)
+        status = _run_keeper(folder, lock, shared, mountpoint, command)
         log = log_path.read_text(encoding="utf-8", errors="replace")
         if status != 0:
             users_path.unlink()  # nothing of ours is mounted
@@ -113,6 +123,20 @@ def _start(
             logging.getLogger("feedfs").warning("%s", line)
         undo.pop_all()
     return users
+
+
+def _leave(folder: str, users: int, shared: bool, program: str, mountpoint: str, patience: float) -> None:
+    """If the wait for the lock is cut short, the unmounting is left to the keeper."""
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(_keeper.locked(folder, patience))
+        except TimeoutError:
+            return
+        finally:
+            os.close(users)
+        if not (shared and _keeper.has_users(folder)):
+            _keeper.clear(folder, program, mountpoint)
+            _keeper.remove(folder)
 
 
 @contextlib.contextmanager
@@ -130,7 +154,8 @@ def mount(
         mountpoint: An empty folder. By default a temporary one is made.
         spec: A path or a dict.
         shared: Whether this user's processes that pass the same arguments get one mount, which lasts until
-            the last of them leaves. By default they do under a launcher of several ranks.
+            the last of them leaves. By default they do under a launcher of several ranks. A shared
+            mount runs on all of the job's cores, however its ranks are bound.
         flags: Those of `feedfs mount`, such as `batch_size=64`, `memory="8G"` or `no_cache=True`.
 
     The mount also goes if its processes are killed.
@@ -146,15 +171,15 @@ def mount(
         if _keeper.has_users(folder):
             users = os.open(os.path.join(folder, _keeper.USERS), os.O_RDWR)
         else:
-            users = _start(folder, lock, program, path, root, settings)
+            users = _start(folder, lock, shared, program, path, root, settings)
+    patience = math.inf
     try:
         yield Path(root)
+    except KeyboardInterrupt:
+        patience = _INTERRUPTED_PATIENCE
+        raise
     finally:
         if os.getpid() != owner:
             os.close(users)
         else:
-            with _keeper.locked(folder):
-                os.close(users)
-                if not (shared and _keeper.has_users(folder)):
-                    _keeper.clear(folder, program, root)
-                    _keeper.remove(folder)
+            _leave(folder, users, shared, program, root, patience)

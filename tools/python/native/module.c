@@ -1,6 +1,8 @@
 /* The module's functions. feedfs/_native.pyi describes them. */
 #include "tools/python/native/native.h"
 
+#include "fs/source/affinity.h"
+
 #define VIEW_CAPSULE "feedfs.view"
 #define SOURCE_CAPSULE "feedfs.source"
 
@@ -178,6 +180,12 @@ static PyObject *source_stats(PyObject *Py_UNUSED(module), PyObject *capsule)
     return text;
 }
 
+static PyObject *job_cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    struct affinity job = affinity_of_job();
+    return PyBytes_FromStringAndSize((const char *)job.cores, sizeof job.cores);
+}
+
 static PyMethodDef functions[] = {
     {"load", load, METH_VARARGS, NULL},
     {"open_view", open_view, METH_VARARGS, NULL},
@@ -187,6 +195,7 @@ static PyMethodDef functions[] = {
     {"open_source", open_source, METH_VARARGS, NULL},
     {"source_address", source_address, METH_O, NULL},
     {"source_stats", source_stats, METH_O, NULL},
+    {"job_cores", job_cores, METH_NOARGS, NULL},
     {0},
 };
 
