@@ -25,6 +25,11 @@ static bool poll_for(struct handoff *server, int operation, int fd, uint32_t eve
     return epoll_ctl(server->poller.fd, operation, fd, &event) == 0;
 }
 
+static bool keep_reserve(struct handoff *server)
+{
+    return server->reserve.fd >= 0 || unforked_adopt(&server->reserve, eventfd(0, EFD_CLOEXEC));
+}
+
 static void end_connection(struct connection *connection)
 {
     struct handoff *server = connection->server;
@@ -36,6 +41,7 @@ static void end_connection(struct connection *connection)
     uint64_t reader = connection->view ? connection->reader : 0;
     poll_for(server, EPOLL_CTL_DEL, connection->socket.fd, 0, NULL);
     replies_close(connection);
+    keep_reserve(server);
     if (reader)
         engine_forget_reader(server->engine, reader);
 }
@@ -50,6 +56,16 @@ static void evict_strangers(struct handoff *server)
     }
 }
 
+static int accept_socket(struct handoff *server)
+{
+    for (;;) {
+        int fd = accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd >= 0 || !errno_is_limit(errno) || server->reserve.fd < 0)
+            return fd;
+        unforked_close(&server->reserve);
+    }
+}
+
 /* False when descriptors or memory have run out. */
 static bool accept_connection(struct handoff *server)
 {
@@ -60,7 +76,7 @@ static bool accept_connection(struct handoff *server)
                                       .socket = UNFORKED_NONE,
                                       .next = server->connections,
                                       .reader = READER_MARK | ++server->accepted};
-    int fd = accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int fd = accept_socket(server);
     if (!unforked_adopt(&connection->socket, fd) ||
         !poll_for(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection)) {
         bool is_passing = errno == EAGAIN || errno == ECONNABORTED;
@@ -115,8 +131,8 @@ static feedfs_status send_info(const struct connection *connection, const struct
     struct text info = {0};
     view_describe(view, &info);
     int fd = memfd_create("feedfs-info", MFD_CLOEXEC), failure = fd < 0 ? errno : 0;
-    if (!failure && (info.failed || write(fd, info.data, info.size) != (ssize_t)info.size))
-        failure = ENOMEM;
+    if (!failure)
+        failure = info.failed ? ENOMEM : write_fully(fd, info.data, info.size, 0);
     if (!failure)
         failure = replies_send(connection,
                                &(struct handoff_reply){.size = info.size, .capacity = connection->depth}, &fd,
@@ -227,7 +243,7 @@ static feedfs_status start(struct handoff *server, feedfs_error *err)
         bind(server->listener.fd, (struct sockaddr *)&name, size) != 0 ||
         listen(server->listener.fd, SOMAXCONN) != 0 ||
         !unforked_adopt(&server->poller, epoll_create1(EPOLL_CLOEXEC)) ||
-        !unforked_adopt(&server->stopper, eventfd(0, EFD_CLOEXEC)) ||
+        !unforked_adopt(&server->stopper, eventfd(0, EFD_CLOEXEC)) || !keep_reserve(server) ||
         !poll_for(server, EPOLL_CTL_ADD, server->listener.fd, EPOLLIN, &server->listener) ||
         !poll_for(server, EPOLL_CTL_ADD, server->stopper.fd, EPOLLIN, &server->stopper))
         return error_sys(err, errno, "cannot open the hand-off socket");
@@ -237,6 +253,7 @@ static feedfs_status start(struct handoff *server, feedfs_error *err)
 
 static void free_server(struct handoff *server)
 {
+    unforked_close(&server->reserve);
     unforked_close(&server->stopper);
     unforked_close(&server->poller);
     unforked_close(&server->listener);
@@ -256,6 +273,7 @@ feedfs_status handoff_start(struct handoff **out, struct engine *engine, feedfs_
         .listener = UNFORKED_NONE,
         .poller = UNFORKED_NONE,
         .stopper = UNFORKED_NONE,
+        .reserve = UNFORKED_NONE,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .idle = PTHREAD_COND_INITIALIZER,
     };

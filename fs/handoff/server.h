@@ -11,6 +11,7 @@ struct handoff {
     struct engine *engine;
     char address[HANDOFF_ADDRESS_SIZE + 1];
     struct unforked listener, poller, stopper;
+    struct unforked reserve; /* given up to accept a client who must be told that descriptors have run out */
     pthread_t thread;
     _Atomic uint64_t sent;
 

@@ -7,8 +7,11 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
+
+#include "fs/mount/trails.h"
 
 #define READ_AHEAD_KIB 4096
 
@@ -25,7 +28,8 @@ struct backing_map {
 /* The kernel wants all opens of an inode to share one route and one backing file. */
 struct open_file {
     fuse_ino_t node;
-    struct batch *batch; /* holds the bytes for reads that come to us */
+    struct slice bytes;  /* for reads that come to us */
+    struct batch *batch; /* holds the bytes; if NULL, they are a mapping of a ticket */
     int backing;         /* the kernel's number for a ticket, or 0 on the copy route */
     uint64_t opens;
 };
@@ -47,6 +51,8 @@ struct delivery {
     struct mount *mount;
     _Atomic bool passthrough, settled;
     _Atomic uint64_t opens, copied_opens, copy_ns, waiter_count, file_count;
+    _Atomic uint64_t held_batches; /* by open files; each keeps its slot's descriptor open */
+    uint64_t most_held_batches;
     /* A reply wakes its reader before the copy's time is known. Copies share this lock and the stats take it
      * alone, so a reader that has its bytes finds them counted. */
     pthread_rwlock_t copying;
@@ -55,13 +61,17 @@ struct delivery {
     pthread_cond_t waiter_left;
     LIST_HEAD(, waiter) waiters;
     void *files; /* a search tree, by node */
+    struct trails trails;
 };
 
 struct delivery *delivery_new(struct mount *mount)
 {
+    struct rlimit files = {.rlim_cur = 1024};
+    getrlimit(RLIMIT_NOFILE, &files);
     struct delivery *delivery = malloc(sizeof *delivery);
     if (delivery)
         *delivery = (struct delivery){.mount = mount,
+                                      .most_held_batches = files.rlim_cur / 8,
                                       .copying = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .waiter_left = PTHREAD_COND_INITIALIZER};
@@ -135,8 +145,27 @@ static int compare_nodes(const void *a, const void *b)
 static void free_file(void *item)
 {
     struct open_file *file = item;
-    batch_release(file->batch);
+    if (file->batch)
+        batch_release(file->batch);
+    else
+        munmap((void *)file->bytes.data, file->bytes.size);
     free(file);
+}
+
+/* A mapping holds the bytes without a descriptor, but costs page faults. So it is only for when readers
+ * keep many files. */
+static void hold_by_mapping(struct open_file *file)
+{
+    int ticket;
+    if (batch_ticket(file->batch, &ticket, NULL) != FEEDFS_OK)
+        return;
+    void *mapping = mmap(NULL, file->bytes.size, PROT_READ, MAP_PRIVATE, ticket, 0);
+    close(ticket);
+    if (mapping == MAP_FAILED)
+        return;
+    batch_release(file->batch);
+    file->batch = NULL;
+    file->bytes.data = mapping;
 }
 
 /* Counts one more open of the node, and takes over the batch. NULL without memory. */
@@ -147,10 +176,12 @@ static struct open_file *hold_file(struct delivery *delivery, fuse_ino_t node, s
         batch_release(batch);
         return NULL;
     }
-    *fresh = (struct open_file){.node = node, .batch = batch};
+    *fresh = (struct open_file){.node = node, .bytes = batch_bytes(batch), .batch = batch};
     int ticket;
     if (delivery->passthrough && batch_ticket(batch, &ticket, NULL) == FEEDFS_OK)
         fresh->backing = open_backing(delivery, ticket);
+    if (delivery->held_batches >= delivery->most_held_batches)
+        hold_by_mapping(fresh);
 
     pthread_mutex_lock(&delivery->lock);
     struct open_file **found = tsearch(fresh, &delivery->files, compare_nodes);
@@ -158,6 +189,7 @@ static struct open_file *hold_file(struct delivery *delivery, fuse_ino_t node, s
     if (file)
         file->opens++;
     delivery->file_count += file == fresh;
+    delivery->held_batches += file == fresh && fresh->batch;
     pthread_mutex_unlock(&delivery->lock);
 
     if (file != fresh) {
@@ -175,6 +207,7 @@ static bool drop_file(struct delivery *delivery, struct open_file *file)
     if (was_last) {
         tdelete(file, &delivery->files, compare_nodes);
         delivery->file_count--;
+        delivery->held_batches -= file->batch != NULL;
     }
     pthread_mutex_unlock(&delivery->lock);
     if (was_last) {
@@ -235,7 +268,7 @@ static void on_done(struct request *request, struct batch *batch, const feedfs_e
     if (file)
         reply_opened(waiter->delivery, waiter->req, file);
     else
-        fuse_reply_err(waiter->req, batch ? ENOMEM : status_errno(err->status));
+        fuse_reply_err(waiter->req, batch ? ENOMEM : error_errno(err));
     retire(waiter);
 }
 
@@ -262,6 +295,24 @@ static uint64_t reader_of(fuse_req_t req, struct place place)
     return place_serial(place);
 }
 
+/* The kernel gives 0 for every process outside our PID namespace, so all of those have one `reader` until
+ * they are on a trail. A trail's reader is a small even number, which no serial is. */
+static void follow_trail(struct delivery *delivery, struct request *request)
+{
+    struct batch_name name = request->name;
+    pthread_mutex_lock(&delivery->lock);
+    struct trail_match match =
+        trails_follow(&delivery->trails, (struct footprint){request->reader, name.epoch, name.batch},
+                      view_info(name.view)->batches);
+    pthread_mutex_unlock(&delivery->lock);
+    if (!match.stride)
+        return;
+    request->reader = 2 * (match.index + UINT64_C(1));
+    request->stride = match.stride;
+    if (match.is_new)
+        engine_forget_reader(delivery->mount->engine, request->reader);
+}
+
 void delivery_open(struct delivery *delivery, fuse_req_t req, fuse_ino_t node, struct place place)
 {
     settle(delivery);
@@ -280,6 +331,8 @@ void delivery_open(struct delivery *delivery, fuse_req_t req, fuse_ino_t node, s
         .node = node,
         .holders = 2,
     };
+    if (fuse_req_ctx(req)->pid == 0)
+        follow_trail(delivery, &waiter->request);
     pthread_mutex_lock(&delivery->lock);
     LIST_INSERT_HEAD(&delivery->waiters, waiter, link);
     delivery->waiter_count++;
@@ -307,7 +360,7 @@ void delivery_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_
 {
     struct delivery *delivery = mount_of(req)->delivery;
     pthread_mutex_lock(&delivery->lock);
-    struct slice bytes = batch_bytes(file_of(info)->batch);
+    struct slice bytes = file_of(info)->bytes;
     pthread_mutex_unlock(&delivery->lock);
     pthread_rwlock_rdlock(&delivery->copying);
     uint64_t start = clock_ns();

@@ -58,7 +58,7 @@ static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
     if (status != FEEDFS_OK) {
         if (status != FEEDFS_ERR_RANGE)
             engine_log_error(mount->engine, name, &err);
-        fuse_reply_err(req, status_errno(status));
+        fuse_reply_err(req, status == FEEDFS_ERR_RANGE ? ENOENT : error_errno(&err));
         return;
     }
     entry.attr_timeout = attribute_timeout(place);

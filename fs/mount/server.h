@@ -42,6 +42,12 @@ static inline int status_errno(feedfs_status status)
     }
 }
 
+/* The same where the whole error is at hand. A limit keeps its errno, so as not to pass for bad data. */
+static inline int error_errno(const feedfs_error *err)
+{
+    return errno_is_limit(err->sys_errno) ? err->sys_errno : status_errno(err->status);
+}
+
 /* Answers a read of a file that holds `bytes`. */
 static inline void reply_part(fuse_req_t req, struct slice bytes, size_t size, off_t offset)
 {

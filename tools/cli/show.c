@@ -24,8 +24,7 @@ static feedfs_status map_file(const char *path, struct slice *bytes, feedfs_erro
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     int failure = fd < 0 ? errno : 0;
-    if (failure == EIO && folder_explain_refusal(path, err))
-        return FEEDFS_ERR_DATA;
+    TRY(folder_explain_refusal(path, failure, err));
     if (fd < 0)
         return point_explain(path, failure, err);
     struct stat facts;

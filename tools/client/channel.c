@@ -39,7 +39,9 @@ void channel_set_timeout(struct channel *channel, unsigned milliseconds)
 static feedfs_status lose(struct channel *channel, int cause, feedfs_error *err)
 {
     unforked_close(&channel->socket);
-    return error_sys(err, cause, "no connection to the process that builds the batches");
+    return error_sys(err, cause,
+                     errno_is_limit(cause) ? "cannot receive batches"
+                                           : "no connection to the process that builds the batches");
 }
 
 static int send_message(const struct channel *channel, const void *message, size_t size)

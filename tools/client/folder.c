@@ -106,8 +106,10 @@ static bool locate(char *path, struct text *label)
     return strncmp(part, "epoch-", 6) == 0 && !label->failed;
 }
 
-bool folder_explain_refusal(const char *path, feedfs_error *err)
+feedfs_status folder_explain_refusal(const char *path, int failure, feedfs_error *err)
 {
+    if (failure != EIO && !errno_is_limit(failure))
+        return FEEDFS_OK;
     struct text label = {0}, log = {0};
     const char *reason = NULL;
     char *root = realpath(path, NULL);
@@ -117,12 +119,16 @@ bool folder_explain_refusal(const char *path, feedfs_error *err)
                 reason = at + label.size;
         }
     }
-    if (reason)
-        error_format(err, FEEDFS_ERR_DATA, 0, "%s: %.*s", path, (int)strcspn(reason, "\n"), reason);
+    feedfs_status status = !reason ? FEEDFS_OK : failure == EIO ? FEEDFS_ERR_DATA : FEEDFS_ERR_IO;
+    if (reason && err) {
+        error_format(err, status, 0, "%s: %s%.*s", path,
+                     failure == EIO ? "" : "in the mount's process: ", (int)strcspn(reason, "\n"), reason);
+        err->sys_errno = failure == EIO ? 0 : failure;
+    }
     free(root);
     text_free(&label);
     text_free(&log);
-    return reason != NULL;
+    return status;
 }
 
 static feedfs_status describe_failure(const char *path, int failure, feedfs_error *err)
@@ -131,8 +137,7 @@ static feedfs_status describe_failure(const char *path, int failure, feedfs_erro
         return error_set(err, FEEDFS_ERR_STOPPED, "%s: interrupted", path);
     if (failure == ENOTCONN || failure == ECONNABORTED)
         return error_sys(err, failure, "%s: " DEAD_MOUNT, path);
-    if (failure == EIO && folder_explain_refusal(path, err))
-        return FEEDFS_ERR_DATA;
+    TRY(folder_explain_refusal(path, failure, err));
     return error_sys(err, failure, "%s", path);
 }
 

@@ -26,8 +26,8 @@ bool folder_has_stamp(const char *folder, const struct stat *stamp);
 /* Appends all of `fd`, and closes it. Returns 0 or an errno, which is errno itself if `fd` is -1. */
 int folder_read_text(int fd, struct text *out);
 
-/* A mount can answer an open only with an errno, and puts the reason in its errors.log. False if it has not.
- */
-bool folder_explain_refusal(const char *path, feedfs_error *err);
+/* A mount can answer an open only with an errno, and puts the reason in its errors.log. This fails with that
+ * reason, and gives FEEDFS_OK if there is none for `failure`. */
+feedfs_status folder_explain_refusal(const char *path, int failure, feedfs_error *err);
 
 #endif
