@@ -58,9 +58,8 @@ feedfs_status header_prepare(struct plan *plan, struct arena *memory, feedfs_err
     }
     plan->header_bytes = round_up(size, BATCH_ALIGNMENT);
     if (plan->header_bytes > MAX_HEADER_BYTES)
-        return error_set(err, FEEDFS_ERR_SPEC,
-                         "%s:%d: the tensors' names and shapes need a header of over %d bytes",
-                         plan->view->origin, plan->view->line, MAX_HEADER_BYTES);
+        return spec_fail(plan->view, plan->view->line, err,
+                         "the tensors' names and shapes need a header of over %d bytes", MAX_HEADER_BYTES);
     return FEEDFS_OK;
 }
 

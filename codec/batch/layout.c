@@ -66,10 +66,9 @@ feedfs_status layout_place(struct layout *layout, struct arena *memory, feedfs_e
         }
     }
     if (layout->bytes > MAX_BATCH_BYTES)
-        return error_set(err, FEEDFS_ERR_SPEC,
-                         "%s:%d: a batch of %" PRIu64 " rows of view \"%s\" is past the limit of %" PRIu64
+        return spec_fail(plan->view, plan->view->line, err,
+                         "a batch of %" PRIu64 " rows of view \"%s\" is past the limit of %" PRIu64
                          " GiB; lower batch_size",
-                         plan->view->origin, plan->view->line, layout->stored_rows, plan->view->name,
-                         MAX_BATCH_BYTES >> 30);
+                         layout->stored_rows, plan->view->name, MAX_BATCH_BYTES >> 30);
     return FEEDFS_OK;
 }
