@@ -1,8 +1,6 @@
 /* What a batch file's metadata says that its tensors mean. */
-#include <jansson.h>
-
 #include "codec/batch/file.h"
-#include "codec/error.h"
+#include "codec/json_load.h"
 
 static feedfs_status damaged(const char *key, feedfs_error *err)
 {
@@ -82,7 +80,9 @@ feedfs_status batch_file_traits(const struct batch_file *file, struct arena *are
     struct tensor_traits *traits = arena_zeroed(arena, file->tensor_count, sizeof *traits);
     if (!traits)
         return error_nomem(err);
-    json_t *root = json_loads(file->traits, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, NULL);
+    json_t *root;
+    TRY(json_load_slice(&root, slice_of(file->traits), JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES,
+                        err));
     feedfs_status status = FEEDFS_OK;
     if (!json_is_object(root))
         status = error_set(err, FEEDFS_ERR_DATA, "damaged batch header: 'tensors' is not a JSON object");

@@ -1,11 +1,10 @@
 /* Batches with no valid row, for readers of plain files. */
 #include <inttypes.h>
-#include <jansson.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "cache/host_mode.h"
-#include "codec/error.h"
+#include "codec/json_load.h"
 #include "tools/client/folder.h"
 
 #define DATA_ALIGNMENT 64
@@ -87,10 +86,11 @@ static feedfs_status write_file(const struct batch_file *file, uint64_t batch, s
 
 static feedfs_status empty_all(struct batch_file *file, const char *info, feedfs_error *err)
 {
-    json_t *root = json_loads(info, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *root;
+    TRY(json_load_slice(&root, slice_of(info), JSON_DECODE_INT_AS_REAL, err));
     struct arena arena = {0};
     const struct tensor_traits *traits = NULL;
-    feedfs_status status = root ? batch_file_traits(file, &arena, &traits, err) : error_nomem(err);
+    feedfs_status status = batch_file_traits(file, &arena, &traits, err);
     for (size_t i = 0; i < file->tensor_count && status == FEEDFS_OK; i++)
         status = empty_out(&file->tensors[i], json_object_get(root, "tensors"), &traits[i], err);
     arena_free(&arena);

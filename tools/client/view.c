@@ -1,12 +1,12 @@
 /* A view, and the choice of the route by which its batches come. */
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "cache/host_mode.h"
+#include "codec/json_load.h"
 #include "fs/handoff/handoff.h"
 #include "fs/handoff/protocol.h"
 #include "tools/client/batch.h"
@@ -45,11 +45,10 @@ const char *feedfs_version(void)
     return FEEDFS_VERSION;
 }
 
-static bool parse_facts(const struct text *info, struct view_facts *facts)
+static bool parse_facts(json_t *root, struct view_facts *facts)
 {
     static const char *const policies[] = {
         [LAST_BATCH_KEEP] = "keep", [LAST_BATCH_DROP] = "drop", [LAST_BATCH_PAD] = "pad"};
-    json_t *root = json_loads(text_string(info), JSON_DECODE_INT_AS_REAL, NULL); /* a seed may pass int64 */
     const char *fingerprint, *policy;
     double batches;
     bool is_valid = false;
@@ -63,7 +62,6 @@ static bool parse_facts(const struct text *info, struct view_facts *facts)
             is_valid = strcmp(policy, policies[i]) == 0;
         }
     }
-    json_decref(root);
     return is_valid;
 }
 
@@ -71,8 +69,10 @@ static bool parse_facts(const struct text *info, struct view_facts *facts)
 static feedfs_status accept_info(feedfs_view *view, struct text *info, feedfs_error *err)
 {
     struct view_facts facts;
-    bool is_valid;
-    IN_PLAIN_MODE(is_valid = parse_facts(info, &facts));
+    json_t *root;
+    TRY(json_load_slice(&root, text_slice(info), JSON_DECODE_INT_AS_REAL, err)); /* a seed may pass int64 */
+    bool is_valid = parse_facts(root, &facts);
+    json_decref(root);
     if (!is_valid)
         return error_set(err, FEEDFS_ERR_DATA, "%s: its info.json is damaged, or not feedfs's", view->place);
     if (view->info.data && strcmp(facts.fingerprint, view->facts.fingerprint) != 0)
@@ -94,8 +94,11 @@ static feedfs_status open_channel(feedfs_view *view, const char *address, const 
     TRY(channel_open(&view->channel, address, name, view->for_device, patience_ms, &fd, err));
     struct text info = {0};
     int failure = folder_read_text(fd, &info);
-    feedfs_status status = failure ? error_sys(err, failure, "cannot read the view's description")
-                                   : accept_info(view, &info, err);
+    feedfs_status status;
+    if (failure)
+        status = error_sys(err, failure, "cannot read the view's description");
+    else
+        IN_PLAIN_MODE(status = accept_info(view, &info, err));
     text_free(&info);
     if (status != FEEDFS_OK)
         channel_close(&view->channel);
@@ -118,7 +121,7 @@ static feedfs_status check_folder(feedfs_view *view, feedfs_error *err)
     struct text info = {0};
     feedfs_status status = folder_read_info(view->place, &info, err);
     if (status == FEEDFS_OK)
-        status = accept_info(view, &info, err);
+        IN_PLAIN_MODE(status = accept_info(view, &info, err));
     if (status == FEEDFS_OK)
         view->info_stamp = stamp;
     text_free(&info);
