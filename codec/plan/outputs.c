@@ -47,11 +47,10 @@ static feedfs_status name_taken(const struct plan *plan, const char *name, int l
         if (strcmp(plan->tensors[i].name, name) == 0)
             line = plan->tensors[i].spec->line;
     }
-    return error_set(
-        err, FEEDFS_ERR_SPEC,
-        "%s:%d: the name \"%s\" is that of a generated tensor; give the tensor another, and name its "
-        "feature in `from`",
-        plan->view->origin, line, name);
+    return spec_fail(plan->view, line, err,
+                     "the name \"%s\" is that of a generated tensor; give the tensor another, and name its "
+                     "feature in `from`",
+                     name);
 }
 
 /* Readers find a tensor's companions by name, so none may seem to be one without being it. */

@@ -114,10 +114,9 @@ static feedfs_status index_length(struct plan *plan, size_t index, const char *k
 {
     struct plan_tensor *tensor = &plan->tensors[index];
     if (tensor->type.rank == 0 || tensor->type.dims[0] != DIM_RAGGED)
-        return error_set(
-            err, FEEDFS_ERR_SPEC,
-            "%s:%d: `%s` needs a tensor whose length varies, and \"%s\" has none; try `shape: [-1]`",
-            plan->view->origin, line, key, tensor->name);
+        return spec_fail(plan->view, line, err,
+                         "`%s` needs a tensor whose length varies, and \"%s\" has none; try `shape: [-1]`",
+                         key, tensor->name);
     index_extents(plan, tensor);
     return FEEDFS_OK;
 }
@@ -132,11 +131,9 @@ static feedfs_status check_fixed_lengths(const struct plan *plan, feedfs_error *
             continue;
         first = first ? first : tensor;
         if (tensor->type.dims[0] != first->type.dims[0])
-            return error_set(err, FEEDFS_ERR_SPEC,
-                             "%s:%d: `pack` needs one length, but \"%s\" has %" PRId64
-                             " and \"%s\" has %" PRId64,
-                             plan->view->origin, plan->view->pack.line, first->name, first->type.dims[0],
-                             tensor->name, tensor->type.dims[0]);
+            return spec_fail(plan->view, plan->view->pack.line, err,
+                             "`pack` needs one length, but \"%s\" has %" PRId64 " and \"%s\" has %" PRId64,
+                             first->name, first->type.dims[0], tensor->name, tensor->type.dims[0]);
     }
     return FEEDFS_OK;
 }
@@ -176,8 +173,8 @@ static feedfs_status compile_tensors(struct plan *plan, const struct testimony *
         int line = tensor->spec->line;
         feedfs_status status = compile_tensor(plan, tensor, testimony, for_device, memory, &line, err);
         if (status != FEEDFS_OK) {
-            error_prefix(err, "%s:%d: tensor \"%s\" of view \"%s\"", view->origin, line, tensor->name,
-                         view->name);
+            error_prefix(err, "tensor \"%s\" of view \"%s\"", tensor->name, view->name);
+            spec_blame(view, line, err);
             return status;
         }
     }
@@ -186,8 +183,10 @@ static feedfs_status compile_tensors(struct plan *plan, const struct testimony *
     enum feature_kind kind;
     feedfs_status status = testimony_kind(testimony, wanted_index(&plan->wanted, view->split.by, false), true,
                                           &kind, memory, err);
-    if (status != FEEDFS_OK)
-        error_prefix(err, "%s:%d: split", view->origin, view->split.line);
+    if (status != FEEDFS_OK) {
+        error_prefix(err, "split");
+        spec_blame(view, view->split.line, err);
+    }
     return status;
 }
 

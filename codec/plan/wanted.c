@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "codec/plan/missing.h"
+
 static int compare_keys(const void *left, const void *right)
 {
     const struct feature_key *a = left, *b = right;
@@ -32,8 +34,8 @@ feedfs_status wanted_from_view(struct wanted *wanted, const struct spec_view *vi
             keys[distinct++] = keys[i];
     }
     if (distinct > MAX_FEATURES)
-        return error_set(err, FEEDFS_ERR_SPEC, "%s:%d: the view reads %zu features, and the limit is %d",
-                         view->origin, view->line, distinct, MAX_FEATURES);
+        return spec_fail(view, view->line, err, "the view reads %zu features, and the limit is %d", distinct,
+                         MAX_FEATURES);
     *wanted = (struct wanted){keys, distinct, feature_finder_new(keys, distinct, memory)};
     return wanted->finder ? FEEDFS_OK : error_nomem(err);
 }
@@ -67,40 +69,11 @@ enum evidence feature_evidence(struct feature feature, enum feature_kind *kind, 
     return evidence_of_values(best);
 }
 
-struct nearest {
-    struct feature_key missing, best;
-    size_t distance;
-};
-
-static feedfs_status note_if_nearer(void *context, struct feature_key key, struct feature feature)
-{
-    (void)feature;
-    struct nearest *nearest = context;
-    size_t distance = edit_distance(nearest->missing.name, key.name);
-    if (distance < nearest->distance) {
-        nearest->distance = distance;
-        nearest->best = key;
-    }
-    return FEEDFS_OK;
-}
-
 feedfs_status wanted_missing(struct feature_key key, struct witnesses witnesses, feedfs_error *err)
 {
-    struct nearest nearest = {.missing = key, .distance = SIZE_MAX};
-    struct arena scratch = {0};
-    for (size_t i = 0; i < witnesses.count; i++)
-        example_walk(witnesses.records[i], false, note_if_nearer, &nearest, &scratch, NULL);
-    arena_free(&scratch);
-
     struct text fix = {0};
-    if (nearest.distance == 0)
-        text_printf(&fix, key.in_lists ? "it is a plain feature, so leave out `feature_list`"
-                                       : "it is a feature list, so add `feature_list: true`");
-    else if (nearest.distance != SIZE_MAX)
-        text_printf(&fix, "the nearest name is \"%.*s\"; ", (int)nearest.best.name.size,
-                    nearest.best.name.data);
-    if (nearest.distance != 0)
-        text_add(&fix, "`optional: true` lets a tensor do without");
+    if (!missing_feature_hint(key, witnesses, &fix))
+        text_printf(&fix, "%s`optional: true` lets a tensor do without", fix.size ? "; " : "");
     error_format(err, FEEDFS_ERR_SPEC, 0, "no record has the feature%s \"%.*s\": %s",
                  key.in_lists ? " list" : "", (int)key.name.size, key.name.data, text_string(&fix));
     text_free(&fix);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "fs/engine/empty_epoch.h"
 #include "fs/engine/scan.h"
 #include "fs/engine/state.h"
 
@@ -18,6 +19,7 @@ struct checker {
     pthread_mutex_t lock;
     struct text notes; /* an array of struct note */
     struct arena messages;
+    _Atomic uint64_t kept, total_length; /* of this dataset, as its survey would count them */
 };
 
 static feedfs_status add_note(struct checker *checker, const struct shard *shard, uint64_t record,
@@ -39,12 +41,20 @@ static feedfs_status check_part(void *context, struct part *part, struct scanner
     feedfs_error *err = scanner->run.err;
     uint32_t *extents = calloc(plan->extent_count + 1, sizeof *extents);
     feedfs_status status = extents ? FEEDFS_OK : error_nomem(err);
+    uint64_t kept_count = 0, total_length = 0;
     for (uint64_t record = part->first; status == FEEDFS_OK && record < part->first + part->count; record++) {
         bool kept;
         status = scanner_inspect(scanner, plan, part, record, true, &kept, extents);
+        if (status == FEEDFS_OK ? kept : !plan->view->skip_errors) {
+            kept_count++;
+            total_length +=
+                status == FEEDFS_OK && plan->view->pack.length ? tensor_length(plan->tensors, extents) : 1;
+        }
         if (status == FEEDFS_ERR_DATA)
             status = add_note(checker, part->shard, record, err->message, err);
     }
+    checker->kept += kept_count;
+    checker->total_length += total_length;
     free(extents);
     return status;
 }
@@ -56,7 +66,9 @@ static feedfs_status check_views(struct checker *checker, struct engine *engine,
     for (size_t i = 0; i < engine->view_count; i++) {
         struct dataset *dataset = &engine->datasets[i];
         checker->dataset = dataset;
+        checker->kept = checker->total_length = 0;
         TRY(scan_parts(dataset, &workshop, "checking records", check_part, checker, err));
+        warn_of_empty_epoch(dataset, checker->kept, checker->total_length, reporter);
         for (size_t s = 0; s < dataset->shards.count; s++) {
             const struct shard *shard = dataset->shards.shards[s];
             TRY(add_note(checker, shard, shard->records, shard->damage ? shard->damage->message : NULL, err));
