@@ -55,6 +55,12 @@ struct sample_worker; /* one thread's buffers */
 struct sample_worker *sample_worker_new(struct samples *samples);
 void sample_worker_free(struct sample_worker *worker);
 
+/* Has `meter` count the buffers for large samples. What it denies is not compressed, or not saved. */
+void sample_worker_set_meter(struct sample_worker *worker, struct meter *meter);
+
+/* Frees those buffers. No miss may be held. */
+void sample_worker_shed(struct sample_worker *worker);
+
 /* Three stages of CPU prefetch, each some rows before the next, and the last some rows before sample_find.
  * The second says whether sample_find seems set to give SAMPLE_HIT. */
 void sample_prefetch_entry(const struct sample_shard *shard, uint64_t record);

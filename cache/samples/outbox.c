@@ -10,6 +10,8 @@
 
 #define SWEEP_NS 5000000
 
+#define KEPT_PACKED_BYTES (512 << 10) /* of the compressor's buffer, between samples */
+
 static void review(struct sample_worker *worker, uint64_t now)
 {
     struct outbox *outbox = &worker->outbox;
@@ -105,7 +107,10 @@ static void send_small(struct sample_worker *worker, const struct sample_shard *
 static void send_large(struct sample_worker *worker, const struct sample_shard *shard, struct segment_row row,
                        struct slice sample, uint64_t made_ns)
 {
-    struct slice packed = compressor_pack(&worker->compressor, sample, made_ns);
+    size_t counted = sample.size / 2 > KEPT_PACKED_BYTES ? sample.size / 2 : 0;
+    bool has_room = meter_take(worker->spare.meter, counted);
+    struct slice packed =
+        has_room ? compressor_pack(&worker->compressor, sample, made_ns) : (struct slice){0};
     if (packed.size) {
         sample = packed;
         row.stored = (uint32_t)packed.size | FRAME_COMPRESSED;
@@ -113,6 +118,10 @@ static void send_large(struct sample_worker *worker, const struct sample_shard *
     struct frame frame = {.row = row};
     frame.checksum = segment_frame_checksum(&frame, sample.data, shard->seed);
     write_out(worker, shard->set, (struct frames){&row, 1, {(const uint8_t *)&frame, sizeof frame}, sample});
+    if (has_room && counted) {
+        pages_discard(worker->compressor.buffer, worker->compressor.capacity);
+        meter_give(worker->spare.meter, counted);
+    }
 }
 
 void outbox_send(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,

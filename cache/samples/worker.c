@@ -16,6 +16,16 @@ struct sample_worker *sample_worker_new(struct samples *samples)
     return worker;
 }
 
+void sample_worker_set_meter(struct sample_worker *worker, struct meter *meter)
+{
+    worker->spare.meter = meter;
+}
+
+void sample_worker_shed(struct sample_worker *worker)
+{
+    arena_free(&worker->spare);
+}
+
 void sample_worker_free(struct sample_worker *worker)
 {
     if (!worker)

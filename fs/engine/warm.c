@@ -36,12 +36,10 @@ static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, ui
     return FEEDFS_OK;
 }
 
-static feedfs_status warm_task(void *context, size_t index, unsigned thread, struct progress *progress,
-                               feedfs_error *err)
+static feedfs_status warm_records(struct warmer *warmer, size_t index, struct decoder *decoder,
+                                  struct progress *progress, feedfs_error *err)
 {
-    struct warmer *warmer = context;
     const struct dataset *dataset = warmer->dataset;
-    struct decoder *decoder = &warmer->workers[thread].decoder;
     uint64_t first = warmer->first + index * warmer->task_records;
     uint64_t end = min_u64(warmer->end, first + warmer->task_records);
     uint64_t run = divide_up(FLUSH_EVERY_BYTES, dataset->bytes / dataset->all_records);
@@ -54,6 +52,16 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
             return error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
     }
     return FEEDFS_OK;
+}
+
+static feedfs_status warm_task(void *context, size_t index, unsigned thread, struct progress *progress,
+                               feedfs_error *err)
+{
+    struct warmer *warmer = context;
+    struct decoder *decoder = &warmer->workers[thread].decoder;
+    feedfs_status status = warm_records(warmer, index, decoder, progress, err);
+    decoder_rest(decoder);
+    return status;
 }
 
 static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *reporter,

@@ -27,10 +27,15 @@ struct reader *reader_new(struct source *source)
     return reader;
 }
 
-static void drop_buffer(struct reader *reader)
+void reader_set_meter(struct reader *reader, struct meter *meter)
 {
-    free(reader->buffer);
-    budget_give(reader->source->options.memory, reader->capacity);
+    reader->meter = meter;
+}
+
+void reader_shed(struct reader *reader)
+{
+    meter_free(reader->meter, reader->buffer, reader->capacity + READ_SLACK);
+    reader->run_shard = NULL;
     reader->buffer = NULL;
     reader->capacity = 0;
 }
@@ -39,19 +44,18 @@ void reader_free(struct reader *reader)
 {
     if (!reader)
         return;
-    drop_buffer(reader);
+    reader_shed(reader);
     free(reader);
 }
 
 static bool resize_buffer(struct reader *reader, size_t size)
 {
-    drop_buffer(reader);
+    reader_shed(reader);
     size_t capacity = round_up(size + size / 8, 4096);
-    reader->buffer = calloc(1, capacity + READ_SLACK);
+    reader->buffer = meter_malloc(reader->meter, capacity + READ_SLACK);
     if (!reader->buffer)
         return false;
     reader->capacity = capacity;
-    budget_force(reader->source->options.memory, capacity);
     return true;
 }
 

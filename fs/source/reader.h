@@ -8,6 +8,12 @@ struct reader; /* one thread's buffers */
 
 struct reader *reader_new(struct source *source);
 
+/* Has `meter` count the buffer for records. It comes before the first read. */
+void reader_set_meter(struct reader *reader, struct meter *meter);
+
+/* Frees that buffer, and with it the last payload. The reader stays usable. */
+void reader_shed(struct reader *reader);
+
 /* Accepts NULL. */
 void reader_free(struct reader *reader);
 

@@ -13,6 +13,7 @@ struct reader {
     const struct pace *pace;
     uint8_t *buffer;
     size_t capacity;
+    struct meter *meter;
     unsigned untimed; /* reads from mappings until the next is timed */
     struct read_timer timer;
 

@@ -39,6 +39,11 @@ void source_close(struct source *source)
     free(source);
 }
 
+struct workspace *source_workspace(const struct source *source)
+{
+    return source->options.workspace;
+}
+
 const char *source_folder(const struct source *source)
 {
     return source->listing.folder;

@@ -5,6 +5,7 @@
 #include "cache/budget.h"
 #include "cache/store.h"
 #include "fs/source/parallel.h"
+#include "fs/source/workspace.h"
 
 struct source;
 
@@ -16,6 +17,7 @@ struct source_options {
     unsigned threads;
     const struct reporter *reporter; /* may be NULL */
     bool reindex;                    /* read each selected shard whole, whatever the store has of it */
+    struct workspace *workspace;     /* for the records in work; NULL sets no limit */
 };
 
 /* Lists the files, once: the set is fixed from here on. Reads none of them. */
@@ -23,6 +25,9 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
 
 /* Accepts NULL. No read may be in progress. */
 void source_close(struct source *source);
+
+/* The one that it was opened with, which may be NULL. */
+struct workspace *source_workspace(const struct source *source);
 
 /* Absolute: SOURCE, or the folder of a SOURCE that is one file. */
 const char *source_folder(const struct source *source);

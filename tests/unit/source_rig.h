@@ -75,7 +75,7 @@ static inline feedfs_status rig_select(struct rig *rig, const char *pattern)
     rig_close(rig);
     TRY(store_open(&rig->store, rig->cache, rig->data, &rig->err));
     struct source_options options = {rig->data, rig->store, &rig->memory, rig->map_limit,
-                                     4,         NULL,       rig->reindex};
+                                     4,         NULL,       rig->reindex, NULL};
     TRY(source_open(&rig->source, &options, &rig->err));
     rig->reader = reader_new(rig->source);
     return source_select(rig->source, &pattern, pattern != NULL, &rig->list, &rig->err);
