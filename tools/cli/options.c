@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "codec/quantity.h"
+#include "codec/typo.h"
 #include "tools/cli/progress.h"
 
 static const struct cli_option source_options[] = {
@@ -62,13 +63,9 @@ static const struct cli_option *find_letter(const struct command *command, char 
 
 void suggestion_offer(struct suggestion *suggestion, const char *name)
 {
-    struct slice typed = suggestion->typed;
-    bool is_prefix = typed.size >= 3 && strncmp(name, (const char *)typed.data, typed.size) == 0;
-    size_t distance = is_prefix ? 1 : edit_distance(typed, slice_of(name));
-    if (distance > 1 + typed.size / 4)
+    size_t distance = typo_distance(suggestion->typed, slice_of(name));
+    if (distance == TYPO_FAR)
         return;
-    /* People seldom get the first letter wrong: "umount" is not "mount". */
-    distance = 2 * distance + (typed.size == 0 || typed.data[0] != (uint8_t)name[0]);
     if (!suggestion->best || distance < suggestion->distance) {
         suggestion->best = name;
         suggestion->distance = distance;
