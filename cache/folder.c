@@ -6,19 +6,19 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "cache/io.h"
+#include "cache/owner.h"
 #include "cache/store_state.h"
 #include "codec/text.h"
-
-/* Where there are no locks, a file this old is taken to be abandoned. */
-#define ABANDONED_SECONDS (7L * 24 * 3600)
 
 static const char *const kind_folders[] = {
     [STORE_INDEX] = "index",     [STORE_INFLATED] = "inflated", [STORE_TABLE] = "tables",
     [STORE_SAMPLES] = "samples", [STORE_DRAFT] = "tmp",         [STORE_USER] = "users",
+    [STORE_SEEN] = "seen",
 };
 
 const char *store_folder(const struct store *store)
@@ -79,7 +79,7 @@ static struct digest unique_name(void)
         return name;
     clock_gettime(CLOCK_REALTIME, &now);
     digest_add(&name, &now, sizeof now);
-    digest_add_number(&name, (uint64_t)gettid());
+    digest_add_number(&name, (uint64_t)syscall(SYS_gettid));
     return name;
 }
 
@@ -87,7 +87,7 @@ int store_draft_begin(struct store *store, struct store_draft *draft)
 {
     for (int tries = 0; tries < 8; tries++) {
         char path[PATH_MAX];
-        draft->name = unique_name();
+        draft->name = (struct digest){.high = unique_name().high, .low = store->owner};
         store_key_path(store, STORE_DRAFT, draft->name, path);
         draft->fd = store_create(store, path, O_EXCL);
         if (draft->fd < 0)
@@ -128,7 +128,9 @@ static void begin_marks(struct store *store)
     if (store_problem(store) || store_draft_begin(store, &store->marks) != 0)
         return;
     store_key_path(store, STORE_USER, store->marks.name, path);
-    if (store_draft_publish(store, &store->marks, path) != 0)
+    if (store_draft_publish(store, &store->marks, path) == 0)
+        heartbeat_add(&store->heartbeat, store->marks.fd);
+    else
         store_draft_end(store, &store->marks);
 }
 
@@ -137,10 +139,9 @@ void store_mark_used(struct store *store, struct digest key)
     pthread_mutex_lock(&store->marks_lock);
     if (store->marks.fd < 0)
         begin_marks(store);
-    if (store->marks.fd >= 0) {
-        ssize_t written = write(store->marks.fd, &key, sizeof key);
-        (void)written; /* a file that is pruned for lack of its mark is rebuilt */
-    }
+    /* A file that is pruned for lack of its mark is rebuilt. */
+    if (store->marks.fd >= 0 && write_fully(store->marks.fd, &key, sizeof key, store->marks_size) == 0)
+        store->marks_size += sizeof key;
     pthread_mutex_unlock(&store->marks_lock);
 }
 
@@ -179,24 +180,24 @@ static int walk(struct store *store, enum store_kind kind, visitor *visit, void 
 
 static void remove_if_abandoned(void *context, const struct store_entry *entry)
 {
-    (void)context;
+    const struct store *store = context;
     int fd = open(entry->path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)
         return;
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0 ||
-        (errno != EWOULDBLOCK && time(NULL) - entry->modified > ABANDONED_SECONDS))
+    if (owner_has_abandoned(store, entry->key.low, fd))
         unlink(entry->path);
     close(fd);
 }
 
 void store_sweep(struct store *store)
 {
-    walk(store, STORE_DRAFT, remove_if_abandoned, NULL);
-    walk(store, STORE_USER, remove_if_abandoned, NULL);
+    walk(store, STORE_DRAFT, remove_if_abandoned, store);
+    walk(store, STORE_USER, remove_if_abandoned, store);
 }
 
 struct listing {
     struct text marks; /* digests, sorted once they are all in */
+    int failure;       /* a shortage that hid some */
     visitor *visit;
     void *context;
 };
@@ -207,6 +208,8 @@ static void collect_marks(void *context, const struct store_entry *user)
     struct digest keys[256];
     struct stat status;
     int fd = open_regular(user->path, &status);
+    if (fd < 0 && errno_is_shortage(errno))
+        listing->failure = errno;
     if (fd < 0)
         return;
     ssize_t got;
@@ -236,8 +239,8 @@ feedfs_status store_list(struct store *store, enum store_kind kind, visitor *vis
     struct listing listing = {.visit = visit, .context = context};
     store_sweep(store);
     int failure = walk(store, STORE_USER, collect_marks, &listing);
-    if (listing.marks.failed)
-        failure = ENOMEM;
+    if (!failure)
+        failure = listing.marks.failed ? ENOMEM : listing.failure;
     if (!failure && listing.marks.size)
         qsort(listing.marks.data, listing.marks.size / sizeof(struct digest), sizeof(struct digest),
               compare_keys);

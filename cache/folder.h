@@ -2,14 +2,16 @@
  *
  *     FOLDER/v1/index/KEY      a shard's record index
  *     FOLDER/v1/inflated/KEY   a compressed shard's plain copy
+ *     FOLDER/v1/seen/KEY       a table of the files that an index was found to fit
  *     FOLDER/v1/tables/KEY     a table
  *     FOLDER/v1/samples/...    decoded samples
  *     FOLDER/v1/tmp/KEY        a draft, locked by its writer
  *     FOLDER/v1/users/KEY      the keys that one process has in use, locked by it
  *     FOLDER/v1/locks          an empty file with a lockable byte for each store_lock
  *
- * KEY is a digest in hex. Nothing with another name is ever listed or removed. Any of it may vanish at any
- * time, so files are reached by path, and folders are made again when they are needed. */
+ * KEY is a digest in hex; in tmp/ and users/ its low half is the owner (cache/owner.h). Nothing with another
+ * name is ever listed or removed. Any of it may vanish at any time, so files are reached by path, and folders
+ * are made again when they are needed. */
 #ifndef FEEDFS_CACHE_FOLDER_H
 #define FEEDFS_CACHE_FOLDER_H
 
@@ -20,7 +22,15 @@
 
 #define STORE_VERSION "v1"
 
-enum store_kind { STORE_INDEX, STORE_INFLATED, STORE_TABLE, STORE_SAMPLES, STORE_DRAFT, STORE_USER };
+enum store_kind {
+    STORE_INDEX,
+    STORE_INFLATED,
+    STORE_TABLE,
+    STORE_SAMPLES,
+    STORE_DRAFT,
+    STORE_USER,
+    STORE_SEEN
+};
 
 /* FOLDER, absolute; "" if there is none. */
 const char *store_folder(const struct store *store);
@@ -33,7 +43,7 @@ void store_key_path(const struct store *store, enum store_kind kind, struct dige
  * to open's. What is made is private to the user, unless FOLDER is setgid and writable by its group. */
 int store_create(const struct store *store, const char *path, int flags);
 
-/* A file that nobody sees until it is whole. One whose writer died is removed by the next store_open. */
+/* A file that nobody sees until it is whole. One whose writer died is removed by a later store_open. */
 struct store_draft {
     int fd; /* readable and writable */
     struct digest name;
@@ -62,7 +72,14 @@ feedfs_status store_list(struct store *store, enum store_kind kind,
                          void (*visit)(void *context, const struct store_entry *entry), void *context,
                          feedfs_error *err);
 
-/* Whether store_load_table would take this table. For indexes and inflated copies see cache/index.h. */
+/* As store_load_table and store_save_table, for any kind that has a table's format. Nothing is marked as
+ * used. */
+void *store_read_table(struct store *store, enum store_kind kind, struct digest key, size_t *size);
+int store_write_table(struct store *store, enum store_kind kind, struct digest key, const void *bytes,
+                      size_t size);
+
+/* Whether store_load_table would take this table; if not, errno may name a shortage. For indexes and inflated
+ * copies see cache/index.h. */
 bool store_table_intact(struct store *store, struct digest key);
 
 /* Removes what dead processes left behind. */

@@ -108,6 +108,7 @@ static bool range_matches(struct lazy_file *file, uint64_t from, uint64_t to, st
 bool index_copy_matches(const struct index_header *header, struct lazy_file *index, struct lazy_file *copy,
                         uint64_t offset, uint64_t size)
 {
+    errno = 0;
     uint8_t *block = malloc(INDEX_COPY_BLOCK);
     bool matches = block;
     uint64_t end = min_u64(offset + size, header->copy_bytes);
@@ -124,6 +125,7 @@ bool index_copy_matches(const struct index_header *header, struct lazy_file *ind
 
 bool index_matches(const struct index_header *header, struct lazy_file *index, struct lazy_file *copy)
 {
+    errno = 0;
     return range_matches(index, index_entry_at(0), sums_at(header), header->contents) &&
            range_matches(index, sums_at(header), path_at(header), header->copy_digest) &&
            index_copy_matches(header, index, copy, 0, header->copy_bytes);
@@ -133,6 +135,7 @@ bool index_intact(struct store *store, struct digest key)
 {
     char path[PATH_MAX];
     struct index_header header;
+    errno = 0;
     if (!index_load_header(store, key, &header) || !index_shard_path(store, key, path))
         return false;
     struct budget unused = {0};

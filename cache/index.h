@@ -70,6 +70,8 @@ uint64_t index_header_checksum(const struct index_header *header);
 /* False unless the header is sound, and the index and any copy have the sizes it gives. */
 bool index_load_header(struct store *store, struct digest key, struct index_header *header);
 
+/* When one of the checks below says no, errno_is_shortage(errno) means that it could not tell. */
+
 /* Whether both files hold what `header` describes. Reads all of them. `copy` is unused for a plain shard. */
 bool index_matches(const struct index_header *header, struct lazy_file *index, struct lazy_file *copy);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,8 +21,23 @@ ssize_t read_fully(int fd, void *bytes, size_t size, uint64_t offset)
     return (ssize_t)done;
 }
 
+static bool is_past_size_limit(uint64_t size)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
+}
+
+int resize_file(int fd, uint64_t size)
+{
+    if (is_past_size_limit(size))
+        return EFBIG;
+    return TEMP_FAILURE_RETRY(ftruncate(fd, (off_t)size)) == 0 ? 0 : errno;
+}
+
 int write_fully(int fd, const void *bytes, size_t size, uint64_t offset)
 {
+    if (size && is_past_size_limit(offset + size))
+        return EFBIG;
     size_t done = 0;
     while (done < size) {
         ssize_t put = pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));

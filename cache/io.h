@@ -6,13 +6,20 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
-#include "codec/base.h"
+#include "codec/error.h"
 
 /* The bytes read, fewer than `size` only at the end of the file; or -1 with errno. */
 ssize_t read_fully(int fd, void *bytes, size_t size, uint64_t offset);
 
-/* Returns an errno. */
+/* These return an errno. Past the limit on file size it is EFBIG, and no SIGXFSZ is raised. */
 int write_fully(int fd, const void *bytes, size_t size, uint64_t offset);
+int resize_file(int fd, uint64_t size);
+
+/* Whether an errno is about this process's means, so that the file it came from may well be sound. */
+static inline bool errno_is_shortage(int number)
+{
+    return number == ENOMEM || errno_is_limit(number);
+}
 
 /* Opens a regular file for reading, never waiting on a FIFO. Anything else is -1 with errno. */
 int open_regular(const char *path, struct stat *status);

@@ -20,6 +20,25 @@ bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, str
     return file->path;
 }
 
+void lazy_file_require(struct lazy_file *file, uint64_t offset, struct digest label)
+{
+    file->label_at = offset;
+    file->label = label;
+}
+
+static int open_file(const struct lazy_file *file, struct stat *status)
+{
+    struct digest label;
+    int fd = open_regular(file->path, status);
+    if (fd < 0 || !file->label_at ||
+        (read_fully(fd, &label, sizeof label, file->label_at) == sizeof label &&
+         digest_equal(label, file->label)))
+        return fd;
+    close(fd);
+    errno = ESTALE;
+    return -1;
+}
+
 uint64_t lazy_file_footprint(const struct lazy_file *file)
 {
     return round_up(file->size, (uint64_t)sysconf(_SC_PAGESIZE));
@@ -43,6 +62,15 @@ static void refund(struct lazy_file *file)
         budget_give(file->share, lazy_file_footprint(file));
 }
 
+void lazy_file_drop_descriptor(struct lazy_file *file)
+{
+    if (file->fd < 0)
+        return;
+    close(file->fd);
+    file->fd = -1;
+    kept_descriptors--;
+}
+
 void lazy_file_close(struct lazy_file *file)
 {
     if (!file->path)
@@ -55,10 +83,7 @@ void lazy_file_close(struct lazy_file *file)
         free((void *)file->bytes);
         budget_give(file->memory, file->size);
     }
-    if (file->fd >= 0) {
-        close(file->fd);
-        kept_descriptors--;
-    }
+    lazy_file_drop_descriptor(file);
     free(file->path);
     *file = (struct lazy_file){0};
 }
@@ -77,7 +102,7 @@ static int borrow(struct lazy_file *file)
 {
     int fd = atomic_load_explicit(&file->fd, memory_order_acquire);
     struct stat status;
-    if (fd < 0 && (fd = open_regular(file->path, &status)) >= 0)
+    if (fd < 0 && (fd = open_file(file, &status)) >= 0)
         keep(file, fd);
     return fd;
 }
@@ -96,7 +121,7 @@ const uint8_t *lazy_file_try_map(struct lazy_file *file)
     if (atomic_exchange(&file->map_tried, true) || file->size == 0 || !charge(file))
         return lazy_file_peek(file);
     struct stat status;
-    int fd = open_regular(file->path, &status);
+    int fd = open_file(file, &status);
     if (fd >= 0 && mapping_open(&file->mapping, fd, file->size)) {
         const uint8_t *none = NULL;
         file->mapped = true;
@@ -140,7 +165,7 @@ void lazy_file_hint(struct lazy_file *file, uint64_t offset, uint64_t size)
 void lazy_file_reopen(struct lazy_file *file)
 {
     struct stat status;
-    int fd = file->in_memory ? -1 : open_regular(file->path, &status);
+    int fd = file->in_memory ? -1 : open_file(file, &status);
     if (fd < 0)
         return;
     if (file->fd >= 0)

@@ -8,6 +8,7 @@
 
 #include "cache/budget.h"
 #include "cache/mapping.h"
+#include "codec/digest.h"
 
 struct lazy_file {
     uint64_t size;
@@ -19,14 +20,23 @@ struct lazy_file {
     struct budget *memory, *share;
     struct mapping mapping;
     _Atomic bool mapped;
+    uint64_t label_at; /* 0 if any file will do */
+    struct digest label;
 };
 
 /* A mapping is charged to `memory`, and to `share` as well unless that is NULL. False if out of memory. */
 bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, struct budget *memory,
                     struct budget *share);
 
+/* From now on a file at the path is opened only if it has `label` at `offset`, which is not 0. Another gives
+ * ESTALE. Call it before any read. */
+void lazy_file_require(struct lazy_file *file, uint64_t offset, struct digest label);
+
 /* Accepts a file of all zeros. No read may be in progress. */
 void lazy_file_close(struct lazy_file *file);
+
+/* Gives up the kept descriptor, if there is one. No read may be in progress. */
+void lazy_file_drop_descriptor(struct lazy_file *file);
 
 /* What mapping it costs. */
 uint64_t lazy_file_footprint(const struct lazy_file *file);

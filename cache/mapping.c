@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SLOTS 32768 /* half of Linux's default vm.max_map_count */
@@ -41,7 +42,8 @@ static void pass_on(int number, siginfo_t *info, void *context)
 {
     /* A handler that was installed over this one, and then displaced by it, hands the signal back. */
     static _Atomic pid_t passing_thread;
-    bool came_back = atomic_exchange(&passing_thread, gettid()) == gettid();
+    pid_t thread = (pid_t)syscall(SYS_gettid);
+    bool came_back = atomic_exchange(&passing_thread, thread) == thread;
     if (came_back || earlier.sa_handler == SIG_DFL || (earlier.sa_handler == SIG_IGN && info->si_code > 0)) {
         signal(number, SIG_DFL);
         raise(number);

@@ -37,6 +37,13 @@ void samples_close(struct samples *samples);
  * changed. The engine calls it when it goes idle, and at most every few seconds while it has misses. */
 void samples_sync(struct samples *samples);
 
+/* samples_sync, after which sample_on_disk is false for what was removed from the folder meanwhile. Returns
+ * whether anything was. No worker may be writing. */
+bool samples_audit(struct samples *samples);
+
+/* Lets writes be tried again now, after a refusal. */
+void samples_resume(struct samples *samples);
+
 struct sample_shard; /* the samples of one shard under one recipe */
 
 struct sample_shard_id {
@@ -110,8 +117,10 @@ bool sample_save_was_put_off(const struct sample_worker *worker);
 
 struct samples_usage {
     uint64_t memory_bytes, disk_bytes;
-    uint64_t faults; /* damaged samples and failed writes */
+    uint64_t faults;           /* damaged samples and failed writes */
+    uint64_t failed_publishes; /* segments that were written, and could not be given their lasting name */
     bool memory_full, disk_full;
+    bool quota_held; /* since samples_resume, a write was refused because another process kept the quota */
 };
 
 struct samples_usage samples_usage(struct samples *samples);

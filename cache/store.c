@@ -2,14 +2,21 @@
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cache/io.h"
+#include "cache/owner.h"
 #include "cache/path.h"
 #include "cache/store_state.h"
+
+#define HEARTBEAT_NS (UINT64_C(60) * 1000000000)
+#define LOCK_POLL_US 10000
+#define LOCK_POLLS 100
 
 bool store_default_folder(char path[PATH_MAX])
 {
@@ -49,7 +56,8 @@ static void add_cache_tag(const struct store *store)
     int fd = store_create(store, path, O_EXCL);
     if (fd < 0)
         return;
-    write_fully(fd, tag, sizeof tag - 1, 0);
+    if (write_fully(fd, tag, sizeof tag - 1, 0) != 0)
+        unlink(path);
     close(fd);
 }
 
@@ -61,10 +69,13 @@ static void prepare(struct store *store)
     struct store_draft probe;
     int failure = store_draft_begin(store, &probe);
     if (failure) {
+        store_note_failure(store, failure);
         error_format(&store->problem, FEEDFS_ERR_IO, failure, "cannot write to the cache folder %s",
                      store->folder);
         return;
     }
+    if (fstat(probe.fd, &status) == 0)
+        store->clock_ahead = status.st_mtime - time(NULL);
     store_draft_end(store, &probe);
     add_cache_tag(store);
     store_sweep(store);
@@ -93,6 +104,8 @@ feedfs_status store_open(struct store **out, const char *folder, const char *sou
     memcpy(store->folder, resolved, strlen(resolved) + 1);
     pthread_mutex_init(&store->marks_lock, NULL);
     store->marks.fd = -1;
+    store->owner = owner_of_this_process();
+    heartbeat_init(&store->heartbeat, HEARTBEAT_NS);
     if (folder)
         prepare(store);
     else
@@ -105,6 +118,7 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
+    heartbeat_end(&store->heartbeat);
     if (store->marks.fd >= 0) {
         char path[PATH_MAX];
         store_key_path(store, STORE_USER, store->marks.name, path);
@@ -120,8 +134,19 @@ const char *store_problem(const struct store *store)
     return store->problem.status == FEEDFS_OK ? NULL : store->problem.message;
 }
 
+void store_note_failure(struct store *store, int failure)
+{
+    int none = 0;
+    atomic_compare_exchange_strong(&store->failure, &none, failure);
+}
+
+int store_failure(const struct store *store)
+{
+    return store->failure;
+}
+
 /* Locks that belong to a descriptor also keep out the other threads of this process. */
-static int lock_byte(struct store *store, struct digest key, int command)
+int store_try_lock(struct store *store, struct digest key)
 {
     char path[PATH_MAX];
     if (store_problem(store))
@@ -131,21 +156,19 @@ static int lock_byte(struct store *store, struct digest key, int command)
     if (fd < 0)
         return -1;
     struct flock range = {.l_type = F_WRLCK, .l_start = (off_t)(key.low >> 2), .l_len = 1};
-    if (TEMP_FAILURE_RETRY(fcntl(fd, command, &range)) == 0)
+    if (TEMP_FAILURE_RETRY(fcntl(fd, F_OFD_SETLK, &range)) == 0)
         return fd;
-    bool busy = command == F_OFD_SETLK && (errno == EAGAIN || errno == EACCES);
+    bool busy = errno == EAGAIN || errno == EACCES;
     close(fd);
     return busy ? STORE_LOCK_BUSY : -1;
 }
 
 int store_lock(struct store *store, struct digest key)
 {
-    return lock_byte(store, key, F_OFD_SETLKW);
-}
-
-int store_try_lock(struct store *store, struct digest key)
-{
-    return lock_byte(store, key, F_OFD_SETLK);
+    int lock;
+    for (int polls = 0; (lock = store_try_lock(store, key)) == STORE_LOCK_BUSY && polls < LOCK_POLLS; polls++)
+        usleep(LOCK_POLL_US);
+    return lock;
 }
 
 void store_unlock(struct store *store, int lock)

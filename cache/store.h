@@ -22,20 +22,24 @@ void store_close(struct store *store);
 /* NULL if there is none. */
 const char *store_problem(const struct store *store);
 
+/* The errno of the first index, table or sample that this process failed to save, or 0. */
+int store_failure(const struct store *store);
+void store_note_failure(struct store *store, int failure);
+
 /* Tables are small results of indexing, kept whole under a key and read into private memory. A table that is
  * missing or damaged is a miss, and one that cannot be saved is dropped. The caller frees *bytes, which is
  * followed by READ_SLACK readable bytes. */
 bool store_load_table(struct store *store, struct digest key, void **bytes, size_t *size);
 void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size);
 
-/* Waits until no other thread or process holds `key`, so that its work is done once. The kernel releases the
- * lock of a process that dies. Where locks cannot be had this returns -1 at once, which store_unlock accepts.
- */
-int store_lock(struct store *store, struct digest key);
-void store_unlock(struct store *store, int lock);
-
-/* As store_lock, but returns STORE_LOCK_BUSY instead of waiting. */
+/* Keeps other threads and processes from `key`, so that its work is done once. That only saves work: the lock
+ * may not reach other machines, and where none can be had this returns -1. store_unlock accepts any result.
+ * To wait for as long as it takes, see fs/source/lock_wait.h. */
 #define STORE_LOCK_BUSY (-2)
 int store_try_lock(struct store *store, struct digest key);
+void store_unlock(struct store *store, int lock);
+
+/* Tries for about a second, for work that nothing can interrupt. */
+int store_lock(struct store *store, struct digest key);
 
 #endif

@@ -34,11 +34,11 @@ static void *read_table(int fd, uint64_t file_size, struct digest key, size_t *s
     return NULL;
 }
 
-static void *load(struct store *store, struct digest key, size_t *size)
+void *store_read_table(struct store *store, enum store_kind kind, struct digest key, size_t *size)
 {
     char path[PATH_MAX];
     struct stat status;
-    store_key_path(store, STORE_TABLE, key, path);
+    store_key_path(store, kind, key, path);
     int fd = open_regular(path, &status);
     if (fd < 0)
         return NULL;
@@ -50,7 +50,7 @@ static void *load(struct store *store, struct digest key, size_t *size)
 bool store_load_table(struct store *store, struct digest key, void **bytes, size_t *size)
 {
     *size = 0;
-    *bytes = load(store, key, size);
+    *bytes = store_read_table(store, STORE_TABLE, key, size);
     if (*bytes)
         store_mark_used(store, key);
     return *bytes;
@@ -59,25 +59,38 @@ bool store_load_table(struct store *store, struct digest key, void **bytes, size
 bool store_table_intact(struct store *store, struct digest key)
 {
     size_t size;
-    void *bytes = load(store, key, &size);
+    errno = 0;
+    void *bytes = store_read_table(store, STORE_TABLE, key, &size);
     bool intact = bytes;
     free(bytes);
     return intact;
 }
 
-void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size)
+int store_write_table(struct store *store, enum store_kind kind, struct digest key, const void *bytes,
+                      size_t size)
 {
     struct table_header header = {.size = size, .checksum = key};
     struct store_draft draft;
     char path[PATH_MAX];
-    if (store_draft_begin(store, &draft) != 0)
-        return;
     memcpy(header.magic, TABLE_MAGIC, sizeof header.magic);
     digest_add(&header.checksum, bytes, size);
-    store_key_path(store, STORE_TABLE, key, path);
-    if (write_fully(draft.fd, &header, sizeof header, 0) == 0 &&
-        write_fully(draft.fd, bytes, size, sizeof header) == 0 &&
-        store_draft_publish(store, &draft, path) == 0)
-        store_mark_used(store, key);
+    store_key_path(store, kind, key, path);
+    int failure = store_draft_begin(store, &draft);
+    if (!failure)
+        failure = write_fully(draft.fd, &header, sizeof header, 0);
+    if (!failure)
+        failure = write_fully(draft.fd, bytes, size, sizeof header);
+    if (!failure)
+        failure = store_draft_publish(store, &draft, path);
     store_draft_end(store, &draft);
+    return failure;
+}
+
+void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size)
+{
+    int failure = store_write_table(store, STORE_TABLE, key, bytes, size);
+    if (failure)
+        store_note_failure(store, failure);
+    else
+        store_mark_used(store, key);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cache/io.h"
+#include "cache/thread.h"
 
 #define PREFETCH_ROWS 48
 #define RECORDS_PER_LOADER (UINT64_C(1) << 21)
@@ -20,7 +21,7 @@ static struct shelf *shelf_new(struct sample_set *set, const struct roster *rost
         free(shards);
         return NULL;
     }
-    *shelf = (struct shelf){.set = set, .roster = roster_digest(roster), .lock = -1};
+    *shelf = (struct shelf){.set = set, .roster = roster_digest(roster), .use = FOLDER_UNUSED};
     roster_folder_name(roster, shelf->name);
     for (size_t i = 0; i < roster->count; i++) {
         struct sample_shard *shard = set_find(set, &roster->shards[i]);
@@ -57,7 +58,7 @@ void catalog_end(struct sample_set *set)
         struct shelf *shelf = set->shelves;
         set->shelves = shelf->next;
         tdestroy(shelf->known, free_segment);
-        folder_leave(shelf->lock);
+        folder_leave(set->samples->store, shelf->name, &shelf->use);
         free(shelf->shards);
         free(shelf);
     }
@@ -74,7 +75,7 @@ static bool add_segment(struct shelf *shelf, struct digest id, uint32_t *number)
     struct segment *segment = samples->segment_count < ENTRY_SEGMENT_LIMIT ? malloc(sizeof *segment) : NULL;
     if (!segment)
         return false;
-    *segment = (struct segment){id, shelf, -1};
+    *segment = (struct segment){id, shelf, -1, UINT64_MAX};
     struct segment **node = (struct segment **)tsearch(segment, &shelf->known, compare_segments);
     if (!node || *node != segment) {
         free(segment);
@@ -169,21 +170,11 @@ static void load_shelf(struct loading *loading)
     pthread_t helpers[MAX_LOADERS];
     size_t count = 0;
     while (count + 1 < min_u64(wanted, MAX_LOADERS) &&
-           pthread_create(&helpers[count], NULL, load_segments, loading) == 0)
+           thread_start(&helpers[count], "feedfs-load", load_segments, loading) == 0)
         count++;
     load_segments(loading);
     while (count)
         pthread_join(helpers[--count], NULL);
-}
-
-/* Also after the folder was removed and made again. */
-static void enter(struct shelf *shelf)
-{
-    struct stat lock;
-    if (shelf->lock >= 0 && fstat(shelf->lock, &lock) == 0 && lock.st_nlink > 0)
-        return;
-    folder_leave(shelf->lock);
-    shelf->lock = folder_enter(shelf->set->samples->store, shelf->name);
 }
 
 static void scan_shelf(struct shelf *shelf)
@@ -192,7 +183,7 @@ static void scan_shelf(struct shelf *shelf)
     int folder = shelf->shards ? folder_open(set->samples->store, shelf->name) : -1;
     if (folder < 0)
         return;
-    enter(shelf);
+    folder_enter(set->samples->store, shelf->name, &shelf->use);
     struct loading loading = {shelf, folder, names_list(folder, NAME_SEGMENT), 0, PTHREAD_MUTEX_INITIALIZER};
     if (!set->attached && shelf == set->own && loading.names.count &&
         !roster_is_stored(&set->roster, set->samples->store))
@@ -236,8 +227,26 @@ void catalog_scan(struct sample_set *set)
 void catalog_enter_own(struct sample_set *set)
 {
     pthread_mutex_lock(&set->samples->catalog);
-    enter(set->own);
+    folder_enter(set->samples->store, set->own->name, &set->own->use);
     pthread_mutex_unlock(&set->samples->catalog);
+}
+
+bool catalog_find_lost(struct samples *samples)
+{
+    bool any = false;
+    pthread_mutex_lock(&samples->catalog);
+    for (uint32_t i = 0; i < samples->segment_count; i++) {
+        struct segment *segment = samples->segments[i];
+        char name[SEGMENT_NAME_SIZE], path[PATH_MAX];
+        segment_name(segment->id, NAME_SEGMENT, name);
+        folder_file_path(samples->store, segment->shelf->name, name, path);
+        if (access(path, F_OK) != 0) {
+            segment->lost_from = 0;
+            any = true;
+        }
+    }
+    pthread_mutex_unlock(&samples->catalog);
+    return any;
 }
 
 static int open_segment(const struct samples *samples, const struct segment *segment)
@@ -267,15 +276,15 @@ static bool keep_open(struct samples *samples, struct segment *segment, int fd)
     return false;
 }
 
-size_t catalog_read(struct samples *samples, uint32_t number, void *buffer, size_t size, uint64_t offset)
+ssize_t catalog_read(struct samples *samples, uint32_t number, void *buffer, size_t size, uint64_t offset)
 {
     struct segment *segment = samples->segments[number];
     int kept = segment->fd;
     int fd = kept >= 0 ? kept : open_segment(samples, segment);
     if (fd < 0)
-        return 0;
+        return errno_is_shortage(errno) ? -1 : 0;
     ssize_t got = read_fully(fd, buffer, size, offset);
     if (kept < 0 && !keep_open(samples, segment, fd))
         close(fd);
-    return got < 0 ? 0 : (size_t)got;
+    return got < 0 ? 0 : got;
 }

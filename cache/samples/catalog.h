@@ -17,8 +17,11 @@ void catalog_enter_own(struct sample_set *set);
 /* Numbers a segment that this process is about to write. */
 bool catalog_add_own(struct sample_set *set, struct digest id, uint32_t *number);
 
-/* How many bytes were read, 0 on failure. Thread-safe. */
-size_t catalog_read(struct samples *samples, uint32_t number, void *buffer, size_t size, uint64_t offset);
+/* Marks as lost the segments that are not in their folders; true if there is one. None may be unpublished. */
+bool catalog_find_lost(struct samples *samples);
+
+/* How many bytes were read, 0 on failure, and -1 for a shortage that is not the file's fault. Thread-safe. */
+ssize_t catalog_read(struct samples *samples, uint32_t number, void *buffer, size_t size, uint64_t offset);
 
 /* The shard of the set that a row of the shelf belongs to, if there is one and it has that record. */
 static inline const struct shelf_shard *shelf_resolve(const struct shelf *shelf, struct segment_row row)

@@ -38,8 +38,8 @@ static void promote_window(struct sample_worker *worker, uint32_t segment, uint6
     uint8_t *bytes = arena_alloc(&worker->spare, WINDOW_BYTES + WINDOW_OVERHANG);
     if (!bytes)
         return;
-    struct slice window = {
-        bytes, catalog_read(worker->samples, segment, bytes, WINDOW_BYTES + WINDOW_OVERHANG, start)};
+    ssize_t got = catalog_read(worker->samples, segment, bytes, WINDOW_BYTES + WINDOW_OVERHANG, start);
+    struct slice window = {bytes, got < 0 ? 0 : (size_t)got};
     const struct shelf *shelf = worker->samples->segments[segment]->shelf;
     bool prefetched = false;
     for (size_t at = 0, step; at < WINDOW_BYTES && at + sizeof(struct frame) <= window.size; at += step) {
@@ -82,10 +82,12 @@ enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard
 
     struct frame *frame = arena_alloc(scratch, sizeof *frame + bound);
     if (!frame)
-        return FETCH_NO_MEMORY;
-    size_t got =
+        return FETCH_SHORTAGE;
+    ssize_t got =
         catalog_read(worker->samples, entry_segment(seen), frame, sizeof *frame + bound, entry_offset(seen));
-    if (!frame_is_sound((struct slice){(const uint8_t *)frame, got}, shard->seed) ||
+    if (got < 0)
+        return FETCH_SHORTAGE;
+    if (!frame_is_sound((struct slice){(const uint8_t *)frame, (size_t)got}, shard->seed) ||
         frame->row.record != record)
         return drop(worker->samples, entry, seen);
     *sample = (struct slice){(const uint8_t *)(frame + 1), row_size(frame->row)};
@@ -93,8 +95,8 @@ enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard
     if (frame->row.stored & FRAME_COMPRESSED) {
         size_t size = compressor_unpacked_size(*sample);
         uint8_t *data = arena_alloc(scratch, size);
-        if (!data)
-            return FETCH_NO_MEMORY;
+        if (!data || !compressor_ready_to_unpack(&worker->compressor))
+            return FETCH_SHORTAGE;
         if (!size || !compressor_unpack(&worker->compressor, *sample, data, size))
             return drop(worker->samples, entry, seen);
         *sample = (struct slice){data, size};

@@ -1,19 +1,20 @@
 #include "cache/samples/files.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "cache/io.h"
+#include "cache/owner.h"
+#include "cache/store_state.h"
+
 #define HEX_SIZE (DIGEST_HEX_SIZE - 1)
 #define LOCK_FILE "lock"
-
-/* Where the file system has no locks, what has not been touched for this long counts as abandoned. */
-#define ABANDONED_SECONDS 86400
 
 int folder_open(const struct store *store, const char *name)
 {
@@ -65,6 +66,11 @@ static int is_temporary(const struct dirent *entry)
     return is_digest_then(entry->d_name, ".tmp") && !entry->d_name[SEGMENT_NAME_SIZE - 1];
 }
 
+static int is_user(const struct dirent *entry)
+{
+    return is_digest_then(entry->d_name, ".use") && !entry->d_name[SEGMENT_NAME_SIZE - 1];
+}
+
 static int last_first(const struct dirent **a, const struct dirent **b)
 {
     return strcmp((*b)->d_name, (*a)->d_name);
@@ -72,10 +78,11 @@ static int last_first(const struct dirent **a, const struct dirent **b)
 
 struct names names_list(int folder, enum name_kind kind)
 {
-    static int (*const filters[])(const struct dirent *) = {is_folder, is_segment, is_temporary};
+    static int (*const filters[])(const struct dirent *) = {is_folder, is_segment, is_temporary, is_user};
     struct dirent **entries;
     int count = folder < 0 ? -1 : scandirat(folder, ".", &entries, filters[kind], last_first);
-    return count < 0 ? (struct names){0} : (struct names){entries, (size_t)count};
+    return count < 0 ? (struct names){.failed = errno_is_shortage(errno)}
+                     : (struct names){entries, (size_t)count, false};
 }
 
 void names_free(struct names *names)
@@ -91,60 +98,72 @@ static int64_t nanoseconds(struct timespec time)
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
-struct digest segment_new_id(void)
+struct digest segment_new_id(const struct store *store)
 {
+    static _Atomic uint64_t latest; /* so that no two of a process are the same */
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    struct digest id = {.high = (uint64_t)nanoseconds(now)};
-    if (getrandom(&id.low, sizeof id.low, GRND_NONBLOCK) != sizeof id.low)
-        id.low = (uint64_t)getpid();
-    return id;
+    uint64_t seen = latest, time;
+    do
+        time = max_u64((uint64_t)nanoseconds(now), seen + 1);
+    while (!atomic_compare_exchange_weak(&latest, &seen, time));
+    return (struct digest){.high = time, .low = store->owner};
 }
 
 void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_SIZE])
 {
+    static const char endings[][5] = {
+        [NAME_SEGMENT] = ".seg", [NAME_TEMPORARY] = ".tmp", [NAME_USER] = ".use"};
     digest_hex(id, name);
-    memcpy(name + HEX_SIZE, kind == NAME_SEGMENT ? ".seg" : ".tmp", 5);
+    memcpy(name + HEX_SIZE, endings[kind], sizeof *endings);
 }
 
-int folder_enter(const struct store *store, const char *name)
-{
-    int lock = folder_create_file(store, name, LOCK_FILE, 0);
-    if (lock < 0)
-        lock = folder_open_file(store, name, LOCK_FILE);
-    if (lock < 0)
-        return -1;
-    /* Whoever has seized the folder is done in a moment, and is not waited for if stopped. */
-    for (int tries = 0; flock(lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK && tries < 200; tries++)
-        usleep(5000);
-    futimens(lock, NULL);
-    return lock;
-}
-
-void folder_leave(int lock)
-{
-    if (lock < 0)
-        return;
-    futimens(lock, NULL);
-    flock(lock, LOCK_UN); /* a forked child may still have the descriptor */
-    close(lock);
-}
-
-static bool lock_if_abandoned(int fd)
+static bool still_exists(int fd)
 {
     struct stat file;
-    return flock(fd, LOCK_EX | LOCK_NB) == 0 ||
-           (errno != EWOULDBLOCK && fstat(fd, &file) == 0 && file.st_mtime < time(NULL) - ABANDONED_SECONDS);
+    return fd >= 0 && fstat(fd, &file) == 0 && file.st_nlink > 0;
 }
 
-int folder_seize(const struct store *store, const char *name)
+void folder_enter(struct store *store, const char *name, struct folder_use *use)
 {
-    int lock = folder_create_file(store, name, LOCK_FILE, 0);
-    if (lock >= 0 && !lock_if_abandoned(lock)) {
-        close(lock);
-        return -1;
+    if (still_exists(use->lock) && (still_exists(use->mark) || store_problem(store)))
+        return;
+    folder_leave(store, name, use);
+    use->lock = folder_create_file(store, name, LOCK_FILE, 0);
+    if (use->lock < 0)
+        use->lock = folder_open_file(store, name, LOCK_FILE);
+    if (use->lock < 0)
+        return;
+    /* Whoever has seized the folder is done in a moment, and is not waited for if stopped. */
+    for (int tries = 0; flock(use->lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK && tries < 200;
+         tries++)
+        usleep(5000);
+    futimens(use->lock, NULL);
+
+    char mark[SEGMENT_NAME_SIZE];
+    use->id = segment_new_id(store);
+    segment_name(use->id, NAME_USER, mark);
+    use->mark = folder_create_file(store, name, mark, O_EXCL);
+    if (use->mark >= 0)
+        heartbeat_add(&store->heartbeat, use->mark);
+}
+
+void folder_leave(struct store *store, const char *name, struct folder_use *use)
+{
+    if (use->mark >= 0) {
+        char mark[SEGMENT_NAME_SIZE], path[PATH_MAX];
+        segment_name(use->id, NAME_USER, mark);
+        folder_file_path(store, name, mark, path);
+        heartbeat_remove(&store->heartbeat, use->mark);
+        close(use->mark);
+        unlink(path);
     }
-    return lock;
+    if (use->lock >= 0) {
+        futimens(use->lock, NULL);
+        flock(use->lock, LOCK_UN); /* a forked child may still have the descriptor */
+        close(use->lock);
+    }
+    *use = FOLDER_UNUSED;
 }
 
 static uint64_t size_of(int folder, const char *name)
@@ -160,55 +179,89 @@ static uint64_t remove_file(int folder, const char *name)
     return unlinkat(folder, name, 0) == 0 ? size : 0;
 }
 
-static uint64_t sweep_temporaries(int folder)
+struct sweep {
+    uint64_t removed_bytes;
+    bool any_left;
+};
+
+/* Removes the files of a kind whose owners have ended. */
+static struct sweep sweep_abandoned(const struct store *store, int folder, enum name_kind kind)
 {
-    uint64_t removed = 0;
-    struct names names = names_list(folder, NAME_TEMPORARY);
+    struct names names = names_list(folder, kind);
+    struct sweep sweep = {.any_left = names.failed};
     for (size_t i = 0; i < names.count; i++) {
-        int fd = openat(folder, names.entries[i]->d_name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-        if (fd < 0)
+        const char *name = names.entries[i]->d_name;
+        int fd = openat(folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0) {
+            sweep.any_left |= errno_is_shortage(errno);
             continue;
-        bool abandoned = lock_if_abandoned(fd);
+        }
+        bool abandoned = owner_has_abandoned(store, digest_from_hex(name).low, fd);
         close(fd);
         if (abandoned)
-            removed += remove_file(folder, names.entries[i]->d_name);
+            sweep.removed_bytes += remove_file(folder, name);
+        sweep.any_left |= !abandoned;
     }
     names_free(&names);
-    return removed;
+    return sweep;
 }
 
-static uint64_t size_of_all(int folder, enum name_kind kind)
+static bool has_users(const struct store *store, const char *name)
 {
-    uint64_t bytes = 0;
+    int folder = folder_open(store, name);
+    bool any = sweep_abandoned(store, folder, NAME_USER).any_left;
+    if (folder >= 0)
+        close(folder);
+    return any;
+}
+
+int folder_seize(const struct store *store, const char *name)
+{
+    int lock = folder_create_file(store, name, LOCK_FILE, 0);
+    if (lock >= 0 &&
+        ((flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || has_users(store, name))) {
+        close(lock);
+        errno = EWOULDBLOCK;
+        return -1;
+    }
+    return lock;
+}
+
+static void add_sizes(struct folder_size *size, int folder, enum name_kind kind)
+{
     struct names names = names_list(folder, kind);
     for (size_t i = 0; i < names.count; i++)
-        bytes += size_of(folder, names.entries[i]->d_name);
+        size->bytes += size_of(folder, names.entries[i]->d_name);
+    size->failed |= names.failed;
     names_free(&names);
-    return bytes;
 }
 
-struct folder_size folder_measure(int folder, bool sweep)
+struct folder_size folder_measure(const struct store *store, int folder, bool sweep)
 {
-    if (sweep)
-        sweep_temporaries(folder);
+    if (sweep) {
+        sweep_abandoned(store, folder, NAME_TEMPORARY);
+        sweep_abandoned(store, folder, NAME_USER);
+    }
     struct stat lock;
-    /* In this order, a segment that is published meanwhile is not missed. */
-    uint64_t bytes = size_of_all(folder, NAME_TEMPORARY);
-    bytes += size_of_all(folder, NAME_SEGMENT) + size_of(folder, ROSTER_FILE);
-    return (struct folder_size){
-        .bytes = bytes,
+    struct folder_size size = {
+        .bytes = size_of(folder, ROSTER_FILE),
         .last_use_ns = fstatat(folder, LOCK_FILE, &lock, 0) == 0 ? nanoseconds(lock.st_mtim) : 0,
     };
+    /* In this order, a segment that is published meanwhile is not missed. */
+    add_sizes(&size, folder, NAME_TEMPORARY);
+    add_sizes(&size, folder, NAME_SEGMENT);
+    return size;
 }
 
-uint64_t folder_shrink(int root, const char *name, int folder, uint64_t bytes)
+uint64_t folder_shrink(const struct store *store, int root, const char *name, int folder, uint64_t bytes)
 {
-    uint64_t removed = sweep_temporaries(folder);
+    struct sweep sweep = sweep_abandoned(store, folder, NAME_TEMPORARY);
+    uint64_t removed = sweep.removed_bytes;
     struct names names = names_list(folder, NAME_SEGMENT);
     size_t done = 0;
     while (done < names.count && removed < bytes)
         removed += remove_file(folder, names.entries[done++]->d_name);
-    if (done == names.count) {
+    if (done == names.count && !names.failed && !sweep.any_left) {
         removed += remove_file(folder, ROSTER_FILE);
         remove_file(folder, LOCK_FILE);
         unlinkat(root, name, AT_REMOVEDIR);

@@ -2,6 +2,7 @@
  *
  *   RECIPE-ROSTER/roster     the shards, in the order in which segments number them
  *                 lock       share-locked by each user; its mtime is the time of the last use
+ *                 ID.use     stands for one user, also to machines that do not see its lock
  *                 ID.seg     a published segment, which never changes
  *                 ID.tmp     one being written, locked by its writer
  *
@@ -27,24 +28,34 @@ int folder_open_file(const struct store *store, const char *name, const char *fi
 /* As store_create. */
 int folder_create_file(const struct store *store, const char *name, const char *file, int flags);
 
-enum name_kind { NAME_FOLDER, NAME_SEGMENT, NAME_TEMPORARY };
+enum name_kind { NAME_FOLDER, NAME_SEGMENT, NAME_TEMPORARY, NAME_USER };
 
 struct names {
     struct dirent **entries;
     size_t count;
+    bool failed; /* for a shortage, so there may be files after all */
 };
 
 /* Last name first, which for segments is newest first. Empty on failure. */
 struct names names_list(int folder, enum name_kind kind);
 void names_free(struct names *names);
 
-/* The high half of an id is the time. */
-struct digest segment_new_id(void);
+/* The high half of an id is the time, and the low half its owner (cache/owner.h). */
+struct digest segment_new_id(const struct store *store);
 void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_SIZE]);
 
-/* Makes the folder if need be, and keeps it until the result, a descriptor or -1, goes to folder_leave. */
-int folder_enter(const struct store *store, const char *name);
-void folder_leave(int lock);
+/* One process's use of a folder. Starts as FOLDER_UNUSED. */
+struct folder_use {
+    int lock, mark;
+    struct digest id; /* of the mark */
+};
+
+#define FOLDER_UNUSED ((struct folder_use){.lock = -1, .mark = -1})
+
+/* Makes the folder if need be, and keeps it until folder_leave. Calling it again mends a use whose files have
+ * been removed. */
+void folder_enter(struct store *store, const char *name, struct folder_use *use);
+void folder_leave(struct store *store, const char *name, struct folder_use *use);
 
 /* Keeps users out until the result is closed. -1 with EWOULDBLOCK if the folder is in use. */
 int folder_seize(const struct store *store, const char *name);
@@ -52,13 +63,14 @@ int folder_seize(const struct store *store, const char *name);
 struct folder_size {
     uint64_t bytes; /* with what writers have reserved */
     int64_t last_use_ns;
+    bool failed; /* as in struct names */
 };
 
 /* With `sweep`, first removes the files of writers that died. That needs the quota's lock. */
-struct folder_size folder_measure(int folder, bool sweep);
+struct folder_size folder_measure(const struct store *store, int folder, bool sweep);
 
 /* Removes segments of a seized folder, newest first, until at least `bytes` are gone, and the folder with the
  * last of them. Returns how many bytes went. */
-uint64_t folder_shrink(int root, const char *name, int folder, uint64_t bytes);
+uint64_t folder_shrink(const struct store *store, int root, const char *name, int folder, uint64_t bytes);
 
 #endif

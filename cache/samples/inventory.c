@@ -54,7 +54,7 @@ void inventory_list(struct store *store, void (*visit)(void *context, const stru
         int fd = folder_open(store, name);
         if (fd < 0)
             continue;
-        struct folder_size size = folder_measure(fd, false);
+        struct folder_size size = folder_measure(store, fd, false);
         close(fd);
 
         if (!size.bytes)
@@ -101,10 +101,11 @@ static uint32_t count_bad_frames(const struct roster *roster, const struct segme
     return bad;
 }
 
-static uint32_t count_bad_samples(int fd, const struct roster *roster, const struct segment_row *rows,
-                                  uint32_t count)
+/* Returns ENOMEM or 0. */
+static int count_bad_samples(int fd, const struct roster *roster, const struct segment_row *rows,
+                             uint32_t count, uint32_t *bad)
 {
-    uint32_t bad = 0;
+    int failure = 0;
     uint64_t offset = 0;
     struct arena buffer = {0};
     for (uint32_t first = 0, end = 0; first < count; first = end) {
@@ -113,30 +114,38 @@ static uint32_t count_bad_samples(int fd, const struct roster *roster, const str
             size += frame_bytes(rows[end++]);
         arena_reset(&buffer);
         uint8_t *bytes = arena_alloc(&buffer, size);
-        ssize_t got = bytes ? read_fully(fd, bytes, size, offset) : -1;
-        bad += got < 0
-                   ? end - first
-                   : count_bad_frames(roster, rows + first, end - first, (struct slice){bytes, (size_t)got});
+        if (!bytes) {
+            failure = ENOMEM;
+            break;
+        }
+        ssize_t got = read_fully(fd, bytes, size, offset);
+        *bad += got < 0
+                    ? end - first
+                    : count_bad_frames(roster, rows + first, end - first, (struct slice){bytes, (size_t)got});
         offset += size;
     }
     arena_free(&buffer);
-    return bad;
+    return failure;
 }
 
+/* False if the check is to end. */
 static bool verify_segment(const char *path, const struct roster *roster, struct digest digest,
-                           const struct inventory_check *check)
+                           const struct inventory_check *check, int *shortage)
 {
     struct stat file = {0};
+    errno = 0;
     int fd = open_regular(path, &file);
     if (fd < 0 && errno == ENOENT)
         return true;
     struct segment_row *rows = NULL;
-    uint32_t count = 0, bad;
+    uint32_t count = 0, bad = 0;
     enum segment_state state = fd < 0 ? SEGMENT_UNREADABLE : segment_read_table(fd, digest, &rows, &count);
-    if (state != SEGMENT_SOUND) {
+    if (state == SEGMENT_UNREADABLE && errno_is_shortage(errno)) {
+        *shortage = errno;
+    } else if (state != SEGMENT_SOUND) {
         check->damaged(check->context, path,
                        state == SEGMENT_DAMAGED ? "its table is cut or damaged" : "it cannot be read");
-    } else if ((bad = count_bad_samples(fd, roster, rows, count))) {
+    } else if (!(*shortage = count_bad_samples(fd, roster, rows, count, &bad)) && bad) {
         char cause[80];
         snprintf(cause, sizeof cause, "wrong checksum in %" PRIu32 " of its %" PRIu32 " samples", bad, count);
         check->damaged(check->context, path, cause);
@@ -144,27 +153,33 @@ static bool verify_segment(const char *path, const struct roster *roster, struct
     free(rows);
     if (fd >= 0)
         close(fd);
-    return check->advance(check->context, (uint64_t)file.st_size);
+    return check->advance(check->context, (uint64_t)file.st_size) && !*shortage;
 }
 
-void inventory_verify(struct store *store, const char *name, const struct inventory_check *check)
+int inventory_verify(struct store *store, const char *name, const struct inventory_check *check)
 {
     char path[PATH_MAX];
     struct names names = list_segments(store, name);
+    if (names.failed)
+        return errno;
     struct roster roster;
+    int shortage = errno = 0;
     if (roster_read(&roster, store, name)) {
         struct digest digest = roster_digest(&roster);
         bool going = true;
         for (size_t i = 0; i < names.count && going; i++) {
             folder_file_path(store, name, names.entries[i]->d_name, path);
-            going = verify_segment(path, &roster, digest, check);
+            going = verify_segment(path, &roster, digest, check, &shortage);
         }
+    } else if (errno_is_shortage(errno)) {
+        shortage = errno;
     } else if (names.count) {
         folder_file_path(store, name, ROSTER_FILE, path);
         check->damaged(check->context, path, "it is missing or damaged");
     }
     roster_free(&roster);
     names_free(&names);
+    return shortage;
 }
 
 uint64_t inventory_remove(struct store *store, const char *name)

@@ -25,10 +25,11 @@ struct inventory_check {
     void *context;
 };
 
-/* Reads every sample. */
-void inventory_verify(struct store *store, const char *name, const struct inventory_check *check);
+/* Reads every sample. Returns the errno of a shortage that ended the check, or 0. */
+int inventory_verify(struct store *store, const char *name, const struct inventory_check *check);
 
-/* These leave what is in use, and return the bytes freed. inventory_trim takes the longest unused first. */
+/* These leave what is in use, and return the bytes freed. inventory_trim takes the longest unused first. Both
+ * give up if another process keeps the quota for seconds. */
 uint64_t inventory_remove(struct store *store, const char *name);
 uint64_t inventory_trim(struct store *store, uint64_t limit);
 

@@ -59,8 +59,13 @@ static void write_out(struct sample_worker *worker, struct sample_set *set, stru
         }
         frames.rows += count;
     }
-    for (size_t i = 0; i < frames.count; i++)
+    /* While the disk takes writes, what is left is too large for it, and no sweep need come back. */
+    bool refused = !worker->samples->writable;
+    for (size_t i = 0; i < frames.count; i++) {
         note_unwritten(entry_of(set, frames.rows[i]));
+        if (refused)
+            set->shards[frames.rows[i].shard].has_unsaved = true;
+    }
 
     uint64_t now = clock_ns();
     worker->outbox.stalled_ns += max_u64(now - start, allowed) - allowed;
@@ -145,30 +150,33 @@ void outbox_send_unsaved(struct sample_worker *worker, struct sample_shard *shar
         outbox_send(worker, shard, record, entry_sample(seen), 0);
 }
 
-/* False if time ran out first. */
+/* False if time ran out first. If the outbox closes, the sweep keeps its place. A sample that was made behind
+ * that place is met in a further round. */
 static bool sweep_shard(struct sample_worker *worker, struct sample_shard *shard, uint64_t until_ns)
 {
-    if (shard->swept == 0 && !atomic_exchange(&shard->has_unsaved, false))
-        return true;
-    while (shard->swept < shard->records) {
-        bool large = entry_size_bits(shard->entries[shard->swept]) > SMALL_SAMPLE;
-        outbox_send_unsaved(worker, shard, shard->swept++);
+    while (worker->outbox.open && (shard->swept > 0 || atomic_exchange(&shard->has_unsaved, false))) {
+        uint64_t record = shard->swept;
+        bool large = entry_size_bits(shard->entries[record]) > SMALL_SAMPLE;
+        outbox_send_unsaved(worker, shard, record);
+        shard->swept = record + 1 < shard->records ? record + 1 : 0;
         if ((large || shard->swept % OUTBOX_ROWS == 0) && clock_ns() > until_ns)
             return false;
     }
-    shard->swept = 0;
     return true;
 }
 
 bool sample_save(struct sample_worker *worker)
 {
     struct samples *samples = worker->samples;
-    uint64_t until_ns = clock_ns() + SWEEP_NS;
+    uint64_t now = clock_ns();
     bool ended = true;
+    if (samples->store)
+        writer_retry(samples);
+    review(worker, now);
     pthread_mutex_lock(&samples->sweeping);
     for (struct sample_set *set = samples->sets; set && ended; set = set->next)
-        for (size_t i = 0; i < set->roster.count && ended && worker->outbox.open; i++)
-            ended = sweep_shard(worker, &set->shards[i], until_ns);
+        for (size_t i = 0; i < set->roster.count && ended; i++)
+            ended = sweep_shard(worker, &set->shards[i], now + SWEEP_NS);
     pthread_mutex_unlock(&samples->sweeping);
     sample_flush(worker);
     return ended;

@@ -10,7 +10,8 @@
 #include "cache/samples/segment.h"
 
 #define USAGE_FILE "usage"
-#define PATIENCE_MICROSECONDS 2000000
+#define PATIENCE_US 2000000
+#define MOMENT_US 50000
 
 /* Of the room that is left, one writer takes this share at a time, so that many can fill it together. */
 #define SHARES 16
@@ -18,14 +19,16 @@
 static bool take_lock(int lock, bool patient)
 {
     unsigned waited = 0;
-    while (flock(lock, patient ? LOCK_EX : LOCK_EX | LOCK_NB) != 0) {
+    while (flock(lock, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK && errno != EINTR)
             return true; /* a file system without locks: the limit is then kept only roughly */
-        if (waited > PATIENCE_MICROSECONDS)
+        if (waited > (patient ? PATIENCE_US : MOMENT_US)) {
+            errno = EWOULDBLOCK;
             return false;
+        }
         unsigned pause = 50 + waited / 8;
         usleep(pause);
-        waited += patient ? 0 : pause;
+        waited += pause;
     }
     return true;
 }
@@ -76,20 +79,23 @@ static struct folder_size measure_one(const struct store *store, const char *nam
 {
     int folder = folder_open(store, name);
     if (folder < 0)
-        return (struct folder_size){0};
-    struct folder_size size = folder_measure(folder, sweep);
+        return (struct folder_size){.failed = errno_is_shortage(errno)};
+    struct folder_size size = folder_measure(store, folder, sweep);
     close(folder);
     return size;
 }
 
-static uint64_t measure_all(const struct store *store, int root, bool sweep)
+static struct folder_size measure_all(const struct store *store, int root, bool sweep)
 {
-    uint64_t bytes = 0;
     struct names names = names_list(root, NAME_FOLDER);
-    for (size_t i = 0; i < names.count; i++)
-        bytes += measure_one(store, names.entries[i]->d_name, sweep).bytes;
+    struct folder_size all = {.failed = names.failed};
+    for (size_t i = 0; i < names.count; i++) {
+        struct folder_size one = measure_one(store, names.entries[i]->d_name, sweep);
+        all.bytes += one.bytes;
+        all.failed |= one.failed;
+    }
     names_free(&names);
-    return bytes;
+    return all;
 }
 
 uint64_t quota_measure(const struct store *store)
@@ -97,15 +103,17 @@ uint64_t quota_measure(const struct store *store)
     int root = folder_open(store, "");
     if (root < 0)
         return 0;
-    uint64_t bytes = measure_all(store, root, false);
+    uint64_t bytes = measure_all(store, root, false).bytes;
     close(root);
     return bytes;
 }
 
 void quota_count(struct quota *quota)
 {
-    quota->used = measure_all(quota->store, quota->root, true);
-    quota->known = quota->counted = true;
+    struct folder_size all = measure_all(quota->store, quota->root, true);
+    quota->used = all.failed ? max_u64(quota->used, all.bytes) : all.bytes;
+    quota->known |= !all.failed;
+    quota->counted = true;
 }
 
 struct candidate {
@@ -127,7 +135,7 @@ uint64_t quota_shrink(struct quota *quota, const char *name, uint64_t bytes)
     uint64_t freed = 0;
     int lock = folder_seize(quota->store, name);
     if (lock >= 0) {
-        freed = folder_shrink(quota->root, name, folder, bytes);
+        freed = folder_shrink(quota->store, quota->root, name, folder, bytes);
         close(lock);
     }
     close(folder);
@@ -152,7 +160,7 @@ void quota_evict(struct quota *quota, uint64_t limit)
     names_free(&names);
 }
 
-static uint64_t room(const struct quota *quota, uint64_t limit)
+uint64_t quota_room(const struct quota *quota, uint64_t limit)
 {
     return limit - min_u64(quota->used, limit);
 }
@@ -161,13 +169,13 @@ uint64_t quota_reserve(struct quota *quota, uint64_t limit, uint64_t need)
 {
     if (need > limit)
         return 0;
-    if (!quota->counted && (!quota->known || room(quota, limit) < need))
+    if (!quota->counted && (!quota->known || quota_room(quota, limit) < need))
         quota_count(quota);
-    if (room(quota, limit) < need)
+    if (quota_room(quota, limit) < need)
         quota_evict(quota, limit - max_u64(need, min_u64(limit / SHARES, SEGMENT_BYTES)));
-    if (room(quota, limit) < need)
+    if (quota_room(quota, limit) < need)
         return 0;
-    uint64_t granted = max_u64(need, min_u64(room(quota, limit) / SHARES, SEGMENT_BYTES / 4));
+    uint64_t granted = max_u64(need, min_u64(quota_room(quota, limit) / SHARES, SEGMENT_BYTES / 4));
     quota->used += granted;
     remember(quota); /* before the file grows, in case this process dies in between */
     return granted;

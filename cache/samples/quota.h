@@ -1,6 +1,7 @@
 /* The limit on the disk cache, kept across processes. A writer reserves room by lengthening its file while it
  * holds the quota, so the truth is always the sum of the files' sizes. The lock file remembers that sum, or
- * more, so that the files need counting only once in a process and when room runs out. */
+ * more, so that the files need counting seldom. Where the lock does not reach other machines, their updates
+ * of the sum can overwrite each other, and the limit is kept only roughly. */
 #ifndef FEEDFS_CACHE_SAMPLES_QUOTA_H
 #define FEEDFS_CACHE_SAMPLES_QUOTA_H
 
@@ -15,8 +16,8 @@ struct quota {
     uint64_t used;
 };
 
-/* False if the root cannot be written or, unless `patient`, if another process keeps the quota for seconds.
- */
+/* False, with errno, if the root cannot be written, and with EWOULDBLOCK if another process keeps the quota:
+ * for two seconds if `patient`, else for a moment. */
 bool quota_lock(struct quota *quota, const struct store *store, bool patient);
 void quota_unlock(struct quota *quota);
 
@@ -28,6 +29,9 @@ uint64_t quota_shrink(struct quota *quota, const char *name, uint64_t bytes);
 
 /* Removes unused samples, the longest unused first, until at most `limit` bytes are left or none can go. */
 void quota_evict(struct quota *quota, uint64_t limit);
+
+/* What is left of `limit`. */
+uint64_t quota_room(const struct quota *quota, uint64_t limit);
 
 /* Grants at least `need` bytes, and more where room is plentiful, or else 0. It may evict. */
 uint64_t quota_reserve(struct quota *quota, uint64_t limit, uint64_t need);

@@ -1,6 +1,5 @@
 #include "cache/samples/roster.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -46,12 +45,12 @@ uint64_t roster_bytes(const struct roster *roster)
 }
 
 /* Written in place: whoever meets half of it sees a wrong checksum, and looks again later. */
-bool roster_write(const struct roster *roster, const struct store *store)
+int roster_write(const struct roster *roster, const struct store *store)
 {
     size_t size = roster_bytes(roster);
     struct roster_header *header = malloc(size);
     if (!header)
-        return false;
+        return ENOMEM;
     *header = (struct roster_header){
         .version = SEGMENT_VERSION, .count = (uint32_t)roster->count, .recipe = roster->recipe};
     memcpy(header->magic, MAGIC, sizeof MAGIC);
@@ -61,12 +60,14 @@ bool roster_write(const struct roster *roster, const struct store *store)
 
     char name[FOLDER_NAME_SIZE];
     roster_folder_name(roster, name);
-    int fd = folder_create_file(store, name, ROSTER_FILE, O_TRUNC);
-    bool written = fd >= 0 && write_fully(fd, header, size, 0) == 0;
+    int fd = folder_create_file(store, name, ROSTER_FILE, 0);
+    int failure = fd < 0 ? errno : write_fully(fd, header, size, 0);
+    if (!failure)
+        failure = resize_file(fd, size);
     if (fd >= 0)
         close(fd);
     free(header);
-    return written;
+    return failure;
 }
 
 static bool parse(struct roster *roster, char *bytes, size_t size)

@@ -15,7 +15,9 @@ struct roster {
 struct digest roster_digest(const struct roster *roster);
 void roster_folder_name(const struct roster *roster, char name[FOLDER_NAME_SIZE]);
 uint64_t roster_bytes(const struct roster *roster);
-bool roster_write(const struct roster *roster, const struct store *store);
+
+/* Returns an errno. */
+int roster_write(const struct roster *roster, const struct store *store);
 
 /* Whether its folder has it whole. */
 bool roster_is_stored(const struct roster *roster, const struct store *store);

@@ -44,6 +44,7 @@ feedfs_status samples_open(struct samples **out, const struct samples_options *o
         samples->segments = (struct segment **)calloc(ENTRY_SEGMENT_LIMIT, sizeof(struct segment *));
         samples->spare_descriptors = spare_descriptors();
         samples->disk_reserved = quota_measure(samples->store);
+        samples->counted_room = UINT64_MAX;
         samples->writable = !store_problem(samples->store);
     }
     if (!samples->label || (samples->store && !samples->segments)) {
@@ -91,6 +92,19 @@ void samples_sync(struct samples *samples)
     writer_retry(samples);
 }
 
+bool samples_audit(struct samples *samples)
+{
+    samples_sync(samples);
+    return samples->store && catalog_find_lost(samples);
+}
+
+void samples_resume(struct samples *samples)
+{
+    samples->retry_ns = 0;
+    samples->disk_full = samples->quota_held = false;
+    writer_retry(samples);
+}
+
 struct samples_usage samples_usage(struct samples *samples)
 {
     uint64_t reserved = samples->disk_reserved, unwritten = samples->disk_unwritten;
@@ -98,8 +112,10 @@ struct samples_usage samples_usage(struct samples *samples)
         .memory_bytes = samples->pool.charged,
         .disk_bytes = reserved - min_u64(reserved, unwritten),
         .faults = samples->faults,
+        .failed_publishes = samples->failed_publishes,
         .memory_full = samples->pool.refused,
         .disk_full = samples->disk_full,
+        .quota_held = samples->quota_held,
     };
 }
 

@@ -38,8 +38,8 @@ bool frame_is_sound(struct slice bytes, uint32_t seed)
            frame->checksum == segment_frame_checksum(frame, frame + 1, seed);
 }
 
-bool segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows, uint32_t count,
-                        struct digest roster)
+int segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows, uint32_t count,
+                       struct digest roster)
 {
     size_t table_bytes = count * sizeof *rows;
     struct segment_footer footer = {
@@ -49,8 +49,8 @@ bool segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows,
         .table_checksum = XXH3_64bits(rows, table_bytes),
     };
     memcpy(footer.magic, MAGIC, sizeof MAGIC);
-    return write_fully(fd, rows, table_bytes, offset) == 0 &&
-           write_fully(fd, &footer, sizeof footer, offset + table_bytes) == 0;
+    int failure = write_fully(fd, rows, table_bytes, offset);
+    return failure ? failure : write_fully(fd, &footer, sizeof footer, offset + table_bytes);
 }
 
 static enum segment_state read_footer(int fd, struct segment_footer *footer, uint64_t *table_offset)

@@ -53,9 +53,9 @@ uint32_t segment_frame_checksum(const struct frame *frame, const void *payload, 
 /* Whether `bytes`, aligned to 8, start with a whole frame whose checksum holds. */
 bool frame_is_sound(struct slice bytes, uint32_t seed);
 
-/* Writes the table and the footer, which must end the file. */
-bool segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows, uint32_t count,
-                        struct digest roster);
+/* Writes the table and the footer, which must end the file. Returns an errno. */
+int segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows, uint32_t count,
+                       struct digest roster);
 
 enum segment_state {
     SEGMENT_SOUND,

@@ -42,8 +42,8 @@ struct shelf {
         uint64_t doubt;             /* ENTRY_UNCONFIRMED if its stamp differs */
     } * shards;                     /* by place in the folder's roster; NULL if it has none of ours */
     size_t count;
-    int lock;    /* guarded by the catalog's lock, like `known` */
-    void *known; /* a tsearch tree of the segments met so far */
+    struct folder_use use; /* guarded by the catalog's lock, like `known` */
+    void *known;           /* a tsearch tree of the segments met so far */
 };
 
 /* The shards that one call of samples_attach added. */
@@ -62,7 +62,8 @@ struct sample_set {
 struct segment {
     struct digest id;
     struct shelf *shelf;
-    _Atomic int fd; /* for reading; -1 unless one is kept open */
+    _Atomic int fd;             /* for reading; -1 unless one is kept open */
+    _Atomic uint64_t lost_from; /* frames from this offset on are not in the folder */
 };
 
 struct samples {
@@ -82,12 +83,21 @@ struct samples {
     uint32_t segment_count;
     atomic_int spare_descriptors;
 
-    atomic_bool counted;   /* this process has summed the files itself */
-    atomic_bool disk_full; /* the last request for room was refused */
+    _Atomic uint64_t
+        counted_room;       /* what was left when this process last summed the files; at first all ones */
+    atomic_bool disk_full;  /* the last request for room was refused */
+    atomic_bool quota_held; /* one was because another process kept the quota */
     _Atomic uint64_t retry_ns;
     _Atomic uint64_t disk_reserved, disk_unwritten; /* by all processes, as last seen; by this one */
-    _Atomic uint64_t faults;
+    _Atomic uint64_t faults, failed_publishes;
 };
+
+/* Whether an entry points at a frame that failed to be published, or has been removed since. */
+static inline bool entry_is_lost(const struct samples *samples, uint64_t entry)
+{
+    return entry_kind(entry) == ENTRY_DISK &&
+           entry_offset(entry) >= samples->segments[entry_segment(entry)]->lost_from;
+}
 
 /* A shard of the set with the same contents and, if there is one, the same stamp. NULL if none. */
 struct sample_shard *set_find(const struct sample_set *set, const struct sample_shard_id *id);

@@ -72,7 +72,8 @@ void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record)
 bool sample_on_disk(const struct sample_shard *shard, uint64_t record)
 {
     uint64_t entry = peek(shard, record);
-    return entry_kind(entry) >= ENTRY_MEMORY && !(entry & ENTRY_UNSAVED);
+    return entry_kind(entry) >= ENTRY_MEMORY && !(entry & ENTRY_UNSAVED) &&
+           !entry_is_lost(shard->set->samples, entry);
 }
 
 void sample_confirm(struct sample_shard *shard, uint64_t record)

@@ -65,8 +65,8 @@ static inline bool worker_can_keep(struct sample_worker *worker, size_t size)
 
 enum fetch_result {
     FETCHED,
-    FETCH_AGAIN, /* the entry has changed: the sample is now in memory, or was damaged and dropped */
-    FETCH_NO_MEMORY,
+    FETCH_AGAIN,    /* the entry has changed: the sample is now in memory, or was damaged and dropped */
+    FETCH_SHORTAGE, /* of memory or descriptors; the sample stays */
 };
 
 enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,

@@ -49,99 +49,191 @@ static void unlock_quota(struct samples *samples, struct quota *quota)
     quota_unlock(quota);
 }
 
-/* On a full disk, the table takes the place of the last frames. */
-static bool write_tail(const struct sample_set *set, struct lane *lane)
+static bool is_no_room(int failure)
 {
-    if (segment_write_tail(lane->fd, lane->written, lane->rows, lane->count, set->own->roster))
-        return true;
-    set->samples->faults++;
+    return failure == ENOSPC || failure == EDQUOT;
+}
+
+/* A disk without room is a full cache, and nothing to report. */
+static void note_failure(struct samples *samples, int failure)
+{
+    samples->faults++;
+    if (!is_no_room(failure))
+        store_note_failure(samples->store, failure);
+}
+
+static void stop_writing(struct samples *samples)
+{
+    samples->retry_ns = clock_ns() + RETRY_NS;
+    samples->disk_full = true;
+    samples->writable = false;
+}
+
+/* On a full disk, the table takes the place of the last frames. Returns an errno. */
+static int write_tail(const struct sample_set *set, struct lane *lane)
+{
+    int failure = segment_write_tail(lane->fd, lane->written, lane->rows, lane->count, set->own->roster);
+    if (!failure)
+        return 0;
+    note_failure(set->samples, failure);
+    stop_writing(set->samples);
     uint64_t end = lane->written;
     while (lane->count && lane->written + segment_tail_bytes(lane->count) > end)
         lane->written -= frame_bytes(lane->rows[--lane->count]);
-    return lane->count &&
-           segment_write_tail(lane->fd, lane->written, lane->rows, lane->count, set->own->roster);
+    return lane->count
+               ? segment_write_tail(lane->fd, lane->written, lane->rows, lane->count, set->own->roster)
+               : 0;
 }
 
-/* There is no fsync: what a crash loses fails its checksum. */
+/* Gives the lane's file its lasting name, and closes it. Returns an errno, and leaves the file at `path`.
+ * There is no fsync: what a crash loses fails its checksum. */
+static int finish_file(const struct sample_set *set, struct lane *lane, char path[PATH_MAX])
+{
+    const struct samples *samples = set->samples;
+    char name[SEGMENT_NAME_SIZE], lasting[PATH_MAX];
+    segment_name(samples->segments[lane->segment]->id, NAME_TEMPORARY, name);
+    folder_file_path(samples->store, set->own->name, name, path);
+    segment_name(samples->segments[lane->segment]->id, NAME_SEGMENT, name);
+    folder_file_path(samples->store, set->own->name, name, lasting);
+    int failure = lane->count ? resize_file(lane->fd, lane->written + segment_tail_bytes(lane->count)) : 0;
+    if (lane->count && !failure && rename(path, lasting) != 0)
+        failure = errno;
+    if (lane->count && !failure)
+        memcpy(path, lasting, PATH_MAX);
+    /* A network file system may report a failed write only now. */
+    return close(lane->fd) != 0 && errno != EINTR && !failure ? errno : failure;
+}
+
+/* Those of the lane's samples that are also in memory can be saved again. */
+static void mark_unsaved(struct sample_set *set, const struct lane *lane, uint32_t first, uint32_t end)
+{
+    for (uint32_t i = first; i < end; i++) {
+        struct sample_shard *shard = &set->shards[lane->rows[i].shard];
+        _Atomic uint64_t *entry = &shard->entries[lane->rows[i].record];
+        if (entry_kind(*entry) == ENTRY_MEMORY) {
+            *entry |= ENTRY_UNSAVED;
+            shard->has_unsaved = true;
+        }
+    }
+}
+
+/* Does without the quota if another process keeps it: the sum that is remembered may be too high. */
 static void publish(struct sample_set *set, struct lane *lane)
 {
     struct samples *samples = set->samples;
     if (lane->fd < 0)
         return;
     uint64_t unwritten = lane->reserved - lane->written;
-    bool whole = lane->count && write_tail(set, lane);
-    uint64_t size = lane->written + segment_tail_bytes(lane->count);
+    uint32_t frames = lane->count;
+    int failure = frames ? write_tail(set, lane) : 0;
+    if (failure)
+        lane->count = 0;
 
-    char temporary[SEGMENT_NAME_SIZE], name[SEGMENT_NAME_SIZE];
-    segment_name(samples->segments[lane->segment]->id, NAME_TEMPORARY, temporary);
-    segment_name(samples->segments[lane->segment]->id, NAME_SEGMENT, name);
+    char path[PATH_MAX];
     struct quota quota;
-    bool locked = quota_lock(&quota, samples->store, samples->disk_only);
-    int folder = folder_open(samples->store, set->own->name);
-    uint64_t freed = 0;
-    if (folder >= 0) {
-        if (whole && ftruncate(lane->fd, (off_t)size) == 0 && renameat(folder, temporary, folder, name) == 0)
-            freed = lane->reserved - size;
-        else if (unlinkat(folder, temporary, 0) == 0)
-            freed = lane->reserved;
-        close(folder);
+    bool locked = quota_lock(&quota, samples->store, false);
+    failure = finish_file(set, lane, path);
+    uint64_t freed = lane->reserved - lane->written - segment_tail_bytes(lane->count);
+    if (failure || !lane->count) {
+        freed = unlink(path) == 0 ? lane->reserved : 0;
+        lane->written = lane->count = 0;
     }
     samples->disk_unwritten -= unwritten;
     if (locked) {
         quota_refund(&quota, freed);
         unlock_quota(samples, &quota);
     }
-    close(lane->fd);
+
+    if (failure) {
+        samples->failed_publishes++;
+        store_note_failure(samples->store, failure);
+    }
+    if (failure && failure != ENOENT) /* a folder that was removed is made again */
+        stop_writing(samples);
+    samples->segments[lane->segment]->lost_from = lane->written;
+    mark_unsaved(set, lane, lane->count, frames);
     lane->fd = -1;
     lane->written = lane->reserved = lane->count = 0;
 }
 
-/* Lets other sets with the same recipe use this one's samples. Any surplus of the grant is given back. */
-static bool ensure_roster(struct sample_set *set, struct quota *quota)
+/* Lets other sets with the same recipe use this one's samples. Any surplus of the grant is given back.
+ * Returns an errno. */
+static int ensure_roster(struct sample_set *set, struct quota *quota)
 {
     if (roster_is_stored(&set->roster, quota->store))
-        return true;
+        return 0;
     uint64_t size = roster_bytes(&set->roster);
     uint64_t granted = quota_reserve(quota, set->samples->disk_limit, size);
-    if (granted)
-        quota_refund(quota, granted - size);
-    return granted && roster_write(&set->roster, quota->store);
+    if (!granted)
+        return ENOSPC;
+    quota_refund(quota, granted - size);
+    return roster_write(&set->roster, quota->store);
 }
 
-/* Made under the quota's lock, so no sweep finds the file before it is locked. */
-static bool start_segment(struct sample_set *set, struct lane *lane, struct quota *quota)
+/* Made under the quota's lock, so no sweep finds the file before it is locked. Returns an errno. */
+static int start_segment(struct sample_set *set, struct lane *lane, struct quota *quota)
 {
     catalog_enter_own(set);
-    struct digest id = segment_new_id();
+    struct digest id = segment_new_id(quota->store);
     char name[SEGMENT_NAME_SIZE];
     segment_name(id, NAME_TEMPORARY, name);
-    if (ensure_roster(set, quota) && catalog_add_own(set, id, &lane->segment))
-        lane->fd = folder_create_file(quota->store, set->own->name, name, O_EXCL);
-    return lane->fd >= 0 && (flock(lane->fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
+    int failure = ensure_roster(set, quota);
+    if (failure)
+        return failure;
+    if (!catalog_add_own(set, id, &lane->segment))
+        return ENOMEM;
+    lane->fd = folder_create_file(quota->store, set->own->name, name, O_EXCL);
+    if (lane->fd < 0)
+        return errno;
+    flock(lane->fd, LOCK_EX | LOCK_NB);
+    return 0;
+}
+
+/* Returns an errno, which is ENOSPC if the quota has no room. */
+static int grow_file(struct sample_set *set, struct lane *lane, struct quota *quota, uint64_t size)
+{
+    struct samples *samples = set->samples;
+    /* Counting each time that the room has halved mends a sum that machines have overwritten. */
+    if (quota_room(quota, samples->disk_limit) < samples->counted_room / 2 ||
+        samples->counted_room == UINT64_MAX) {
+        quota_count(quota);
+        samples->counted_room = quota_room(quota, samples->disk_limit);
+    }
+    int failure = lane->fd < 0 ? start_segment(set, lane, quota) : 0;
+    if (failure)
+        return failure;
+    uint64_t granted = quota_reserve(quota, samples->disk_limit, size - lane->reserved);
+    failure = granted ? resize_file(lane->fd, lane->reserved + granted) : ENOSPC;
+    if (failure) {
+        quota_refund(quota, granted);
+        return failure;
+    }
+    lane->reserved += granted;
+    samples->disk_unwritten += granted;
+    return 0;
 }
 
 /* Makes the lane's file at least `size` bytes long. */
 static bool reserve(struct sample_set *set, struct lane *lane, uint64_t size)
 {
     struct samples *samples = set->samples;
-    struct quota quota;
-    if (!quota_lock(&quota, samples->store, samples->disk_only))
+    if (!samples->writable) /* since this thread began to wait for the lane */
         return false;
-    if (!atomic_exchange(&samples->counted, true))
-        quota_count(&quota);
-    uint64_t granted = 0;
-    if (lane->fd >= 0 || start_segment(set, lane, &quota))
-        granted = quota_reserve(&quota, samples->disk_limit, size - lane->reserved);
-    if (granted && ftruncate(lane->fd, (off_t)(lane->reserved + granted)) != 0) {
-        quota_refund(&quota, granted);
-        granted = 0;
+    struct quota quota;
+    int failure = quota_lock(&quota, samples->store, true) ? 0 : errno;
+    if (!failure) {
+        failure = grow_file(set, lane, &quota, size);
+        unlock_quota(samples, &quota);
     }
-    lane->reserved += granted;
-    samples->disk_unwritten += granted;
-    unlock_quota(samples, &quota);
-    if (granted)
+    if (!failure) {
         samples->disk_full = false;
-    return granted != 0;
+    } else if (failure == EWOULDBLOCK) {
+        samples->quota_held = true;
+        stop_writing(samples);
+    } else if (!is_no_room(failure)) {
+        note_failure(samples, failure);
+    }
+    return !failure;
 }
 
 /* How many of the frames the lane has room for, and their bytes. */
@@ -159,12 +251,13 @@ static size_t count_fitting(const struct lane *lane, const struct frames *frames
     return count;
 }
 
-/* The file was lengthened with zeros, so the last frame's padding is already there. */
-static bool write_frames(const struct lane *lane, const struct frames *frames, uint64_t bytes)
+/* The file was lengthened with zeros, so the last frame's padding is already there. Returns an errno. */
+static int write_frames(const struct lane *lane, const struct frames *frames, uint64_t bytes)
 {
     size_t head = min_u64(frames->head.size, bytes);
-    return write_fully(lane->fd, frames->head.data, head, lane->written) == 0 &&
-           write_fully(lane->fd, frames->body.data, frames->body.size, lane->written + head) == 0;
+    int failure = write_fully(lane->fd, frames->head.data, head, lane->written);
+    return failure ? failure
+                   : write_fully(lane->fd, frames->body.data, frames->body.size, lane->written + head);
 }
 
 static size_t append(struct sample_set *set, struct lane *lane, const struct frames *frames, bool may_reserve,
@@ -179,8 +272,9 @@ static size_t append(struct sample_set *set, struct lane *lane, const struct fra
 
     uint64_t bytes;
     size_t count = count_fitting(lane, frames, &bytes);
-    if (!write_frames(lane, frames, bytes)) {
-        set->samples->faults++;
+    int failure = write_frames(lane, frames, bytes);
+    if (failure) {
+        note_failure(set->samples, failure);
         publish(set, lane);
         return 0;
     }
@@ -218,11 +312,8 @@ size_t writer_append(struct sample_set *set, const struct frames *frames, struct
         count = append(set, &set->lanes[i], frames, false, place);
         pthread_mutex_unlock(&set->lanes[i].lock);
     }
-    if (!count) {
-        samples->retry_ns = clock_ns() + RETRY_NS;
-        samples->disk_full = true;
-        samples->writable = false;
-    }
+    if (!count)
+        stop_writing(samples);
     return count;
 }
 

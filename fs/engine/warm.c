@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "cache/folder.h"
 #include "fs/engine/state.h"
+#include "fs/source/lock_wait.h"
 
 #define TASKS_PER_THREAD 16
 #define MOST_TASK_RECORDS 65536
@@ -71,14 +73,28 @@ static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *
     uint64_t records = warmer->end - warmer->first;
     warmer->published_ns = clock_ns();
     warmer->task_records = min_u64(MOST_TASK_RECORDS, 1 + records / threads / TASKS_PER_THREAD);
-    TRY(parallel_run(&(struct parallel_work){warm_task, warmer, divide_up(records, warmer->task_records),
-                                             threads, reporter, "warming", records},
-                     err));
-    samples_sync(warmer->engine->samples);
+    struct samples *samples = warmer->engine->samples;
+    struct lock_wait wait = {warmer->engine->store, reporter, "saving samples", false};
+    for (;;) {
+        TRY(parallel_run(&(struct parallel_work){warm_task, warmer, divide_up(records, warmer->task_records),
+                                                 threads, reporter, "warming", records},
+                         err));
+        if (!samples_usage(samples).quota_held)
+            break;
+        TRY(lock_wait_for_quota(&wait, err));
+        samples_resume(samples);
+        for (unsigned i = 0; i < threads; i++)
+            sample_flush(warmer->workers[i].decoder.samples); /* which lets it write again */
+    }
+    bool removed = samples_audit(samples);
+    uint64_t cached = 0;
     for (uint64_t number = warmer->first; number < warmer->end; number++) {
         struct entry entry = dataset_entry(warmer->dataset, number);
-        totals->cached += sample_on_disk(entry.part->samples, entry.record);
+        cached += sample_on_disk(entry.part->samples, entry.record);
     }
+    totals->cached += cached;
+    if (removed && cached < records && !samples_usage(samples).disk_full)
+        store_note_failure(warmer->engine->store, ENOENT);
     return FEEDFS_OK;
 }
 
@@ -121,6 +137,11 @@ feedfs_status engine_warm(const struct engine_options *options, uint64_t part, u
         totals->disk_full = usage.disk_full;
         totals->disk_limit = engine->disk_limit;
     }
+    int failure = store_failure(engine->store);
+    if (failure)
+        error_format(&totals->unsaved, FEEDFS_ERR_IO, failure,
+                     "cannot save everything in the cache folder %s%s", store_folder(engine->store),
+                     failure == ENOENT ? ", from which files were removed meanwhile" : "");
     free(warmer.workers);
     engine_close(engine);
     return status;

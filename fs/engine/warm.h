@@ -10,6 +10,7 @@ struct warm_totals {
     uint64_t cached;  /* on disk at the end */
     uint64_t disk_bytes, disk_limit;
     bool disk_full;
+    feedfs_error unsaved; /* why an index, a table or samples were not saved; samples may just lack room */
 };
 
 /* Does part `part` of `parts`, counted from 0, of each view's records. Progress is in records. With

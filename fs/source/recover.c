@@ -1,7 +1,5 @@
 /* A record failed its check. That may be the fault of the record, of a shard that changed, or of the index
  * or the inflated copy. This finds out which, and mends the last two. */
-#include <unistd.h>
-
 #include "fs/source/reader_state.h"
 
 #define ROUNDS 5
@@ -17,14 +15,17 @@ struct attempt {
 static struct attempt read_afresh(struct reader *reader, struct shard_state *state, uint64_t record)
 {
     uint8_t entry[INDEX_PLACE_BYTES];
-    if (lazy_file_read(&state->index, entry, sizeof entry, index_entry_at(record)) != sizeof entry)
+    ssize_t got = lazy_file_read(&state->index, entry, sizeof entry, index_entry_at(record));
+    if (got < 0 && errno_is_shortage(errno))
+        return (struct attempt){.verdict = FRAME_UNREADABLE, .failure = errno};
+    if (got != sizeof entry)
         return (struct attempt){.verdict = FRAME_MISMATCH};
     struct frame_place place = place_of(entry, record);
     if (!place_possible(state, place))
         return (struct attempt){.verdict = FRAME_MISMATCH};
     if (!reader_reserve(reader, place.size))
         return (struct attempt){FRAME_UNREADABLE, place, ENOMEM};
-    ssize_t got = lazy_file_read(&state->data, reader->buffer, place.size, place.offset);
+    got = lazy_file_read(&state->data, reader->buffer, place.size, place.offset);
     if (got < 0)
         return (struct attempt){FRAME_UNREADABLE, place, errno};
     bool whole = (uint64_t)got == place.size;
@@ -46,6 +47,12 @@ static void reopen(struct shard_state *state)
     lazy_file_reopen(&state->data);
 }
 
+static feedfs_status report_shortage(int failure, feedfs_error *err)
+{
+    return failure == ENOMEM ? error_nomem(err)
+                             : error_sys(err, failure, "cannot open the shard or its index");
+}
+
 /* Another process may have mended the files already, or be doing so. Sets *rebuilt if they were damaged. */
 static feedfs_status mend(struct shard_state *state, bool in_memory, bool *rebuilt, feedfs_error *err)
 {
@@ -53,7 +60,10 @@ static feedfs_status mend(struct shard_state *state, bool in_memory, bool *rebui
     int lock = store_lock(store, state->header.key);
     reopen(state);
     *rebuilt = !index_matches(&state->header, &state->index, &state->data);
-    feedfs_status status = *rebuilt ? shard_rebuild(state, in_memory, err) : FEEDFS_OK;
+    feedfs_status status = FEEDFS_OK;
+    if (*rebuilt)
+        status =
+            errno_is_shortage(errno) ? report_shortage(errno, err) : shard_rebuild(state, in_memory, err);
     store_unlock(store, lock);
     return status;
 }
@@ -68,8 +78,7 @@ static feedfs_status blame_shard(struct shard_state *state, struct attempt attem
         return status;
     if (attempt.failure)
         return error_sys(err, attempt.failure, "cannot read the shard");
-    /* The change left no trace in the file's times, so the next mount would trust this index too. */
-    unlink(state->index.path);
+    shard_discard_index(state);
     return error_set(err, FEEDFS_ERR_IO, SHARD_CHANGED);
 }
 
@@ -85,8 +94,8 @@ static feedfs_status recover(struct reader *reader, struct shard_state *state, u
             *payload = payload_of(reader->buffer, attempt.place);
             return FEEDFS_OK;
         }
-        if (attempt.failure == ENOMEM)
-            return error_nomem(err);
+        if (errno_is_shortage(attempt.failure))
+            return report_shortage(attempt.failure, err);
         if (attempt.verdict == FRAME_BAD_PAYLOAD && bad_from_the_start(state, attempt.place))
             return error_set(err, FEEDFS_ERR_DATA, "the payload fails its checksum (CRC-32C)");
         /* Twice, since the files could have been damaged between their check and the read. */

@@ -5,6 +5,7 @@
 
 #include "codec/text.h"
 #include "fs/source/candidate.h"
+#include "fs/source/lock_wait.h"
 #include "fs/source/names.h"
 
 #define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
@@ -16,7 +17,6 @@ struct selection {
     size_t pattern_count;
     size_t *chosen; /* places in the listing, rising */
     size_t count;
-    bool wait;
 };
 
 static bool full_path(const struct source *source, size_t index, char path[PATH_MAX])
@@ -157,7 +157,7 @@ static feedfs_status judge(struct candidate *candidate, const char *name, const 
     if (candidate->unreadable) {
         /* A file that exists and cannot be read may well be a shard. */
         bool absent = candidate->unreadable == ENOENT || candidate->unreadable == ELOOP;
-        if (required || (!absent && !name_is_foreign(name)))
+        if (required || errno_is_shortage(candidate->unreadable) || (!absent && !name_is_foreign(name)))
             return error_sys(err, candidate->unreadable, "%s: cannot read this file%s", name,
                              absent ? ", or the one it links to" : "");
         candidate->passed_over = absent ? "a broken link" : "unreadable";
@@ -266,12 +266,11 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
     if (candidate->shard)
         return FEEDFS_OK;
     full_path(source, index, path);
-    struct shard_order order = {source->listing.files[index].name, path, candidate->sniffed.compression,
-                                selection->wait};
+    struct shard_order order = {source->listing.files[index].name, path, candidate->sniffed.compression};
     return shard_index(&candidate->shard, source, &order, progress, err);
 }
 
-static feedfs_status index_missing(struct selection *selection, bool wait, feedfs_error *err)
+static feedfs_status index_missing(struct selection *selection, feedfs_error *err)
 {
     struct source *source = selection->source;
     struct parallel_work work = {.task = index_one,
@@ -286,8 +285,26 @@ static feedfs_status index_missing(struct selection *selection, bool wait, feedf
             work.total += candidate->size;
         }
     }
-    selection->wait = wait;
     return parallel_run(&work, err);
+}
+
+/* Processes that start together share the work: each takes the shards that no other has, and waits for the
+ * rest. */
+static feedfs_status index_all(struct selection *selection, feedfs_error *err)
+{
+    const struct source *source = selection->source;
+    struct lock_wait wait = {source->options.store, source->options.reporter, "indexing the same shards",
+                             false};
+    TRY(index_missing(selection, err));
+    for (size_t i = 0; i < selection->count; i++) {
+        char path[PATH_MAX];
+        while (!source->candidates[selection->chosen[i]].shard) {
+            full_path(source, selection->chosen[i], path);
+            TRY(lock_wait_for_key(&wait, index_key(path), err));
+            TRY(index_missing(selection, err));
+        }
+    }
+    return FEEDFS_OK;
 }
 
 static feedfs_status choose(struct selection *selection, feedfs_error *err)
@@ -320,17 +337,17 @@ static feedfs_status select_shards(struct selection *selection, feedfs_error *er
 {
     struct source *source = selection->source;
     TRY(choose(selection, err));
-
-    /* Processes that start together share the work: each first takes the shards that no other has. */
     int earlier_failure = source->store_failure;
-    TRY(index_missing(selection, false, err));
-    TRY(index_missing(selection, true, err));
+    TRY(index_all(selection, err));
     uint64_t map_limit = source->options.map_limit;
     source->mapped_shards.limit = map_limit - min_u64(map_limit, source->index_bytes);
-    if (source->store_failure && !earlier_failure && !store_problem(source->options.store))
-        reporter_notice(source->options.reporter,
-                        "cannot write to the cache folder %s (%s), so indexes stay in memory",
-                        store_folder(source->options.store), strerror(source->store_failure));
+    if (source->store_failure && !earlier_failure && !store_problem(source->options.store)) {
+        feedfs_error why;
+        error_format(&why, FEEDFS_ERR_IO, source->store_failure,
+                     "indexes stay in memory, since feedfs cannot write to the cache folder %s",
+                     store_folder(source->options.store));
+        reporter_notice(source->options.reporter, "%s", why.message);
+    }
     return FEEDFS_OK;
 }
 

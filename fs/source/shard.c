@@ -9,10 +9,9 @@
 #include "fs/source/scan.h"
 
 #define LARGEST_MAPPED_FRAME (32 << 10) /* on average */
-#define LOCK_POLL_US 20000
 #define SCAN_TRIES 3
 
-static struct digest stamp_of(const struct stat *status)
+struct digest shard_stamp(const struct stat *status)
 {
     int64_t fields[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
                         status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
@@ -49,6 +48,8 @@ static bool init_files(struct shard_state *state)
     if (!lazy_file_init(&state->index, path, index_file_size(header), source->options.memory,
                         &source->mapped_indexes))
         return false;
+    /* Entries are checked against the records, which cannot expose a later index of a later file. */
+    lazy_file_require(&state->index, offsetof(struct index_header, contents), header->contents);
     bool copied = state->shard.compressed;
     store_key_path(source->options.store, STORE_INFLATED, header->key, path);
     return lazy_file_init(&state->data, copied ? path : state->path,
@@ -56,8 +57,8 @@ static bool init_files(struct shard_state *state)
                           &source->mapped_shards);
 }
 
-static feedfs_status shard_new(struct shard **out, struct source *source, const char *name, const char *path,
-                               const struct index_header *header, feedfs_error *err)
+feedfs_status shard_new(struct shard **out, struct source *source, const char *name, const char *path,
+                        const struct index_header *header, feedfs_error *err)
 {
     struct shard_state *state = calloc(1, sizeof *state + strlen(path) + 1);
     if (!state)
@@ -103,17 +104,6 @@ void shard_free(struct shard *shard)
     free(state);
 }
 
-feedfs_status shard_load(struct shard **out, struct source *source, const char *name, const char *path,
-                         const struct stat *status, feedfs_error *err)
-{
-    struct index_header header;
-    *out = NULL;
-    if (!index_load_header(source->options.store, index_key(path), &header) ||
-        !digest_equal(header.stamp, stamp_of(status)))
-        return FEEDFS_OK;
-    return shard_new(out, source, name, path, &header, err);
-}
-
 /* File times advance in ticks, so a second write within the tick of the first leaves the stamp as it was.
  * Once that tick is over, every write shows. */
 static void outwait_tick(const struct stat *status)
@@ -137,8 +127,8 @@ static feedfs_status scan_once(const char *path, struct index_writer *writer, bo
         return error_sys(err, errno, "cannot open the shard");
     outwait_tick(&before);
     feedfs_status status = scan_shard(fd, (uint64_t)before.st_size, writer, progress, err);
-    writer->header.stamp = stamp_of(&before);
-    *steady = fstat(fd, &after) == 0 && digest_equal(stamp_of(&after), writer->header.stamp);
+    writer->header.stamp = shard_stamp(&before);
+    *steady = fstat(fd, &after) == 0 && digest_equal(shard_stamp(&after), writer->header.stamp);
     close(fd);
     return status;
 }
@@ -168,11 +158,15 @@ static feedfs_status write_index(struct index_writer **out, struct source *sourc
 
 static feedfs_status no_room(struct source *source, const struct shard_order *order, feedfs_error *err)
 {
+    const char *file = order->compression == COMPRESSION_NONE ? "index" : "inflated copy";
+    if (errno_is_limit(source->store_failure))
+        return error_sys(err, source->store_failure,
+                         "its %s does not fit in --memory, and cannot be written to the cache folder %s",
+                         file, store_folder(source->options.store));
     return error_set(err, FEEDFS_ERR_NOMEM,
                      "its %s cannot be written to the cache folder %s (%s) and does not fit in memory; give "
                      "--cache-dir a writable folder with room, or raise --memory",
-                     order->compression == COMPRESSION_NONE ? "index" : "inflated copy",
-                     store_folder(source->options.store), strerror(source->store_failure));
+                     file, store_folder(source->options.store), strerror(source->store_failure));
 }
 
 /* New files take the place of the old, so the sizes must agree even where a header lies about its digests. */
@@ -182,17 +176,36 @@ static bool same_records(const struct index_header *a, const struct index_header
            index_file_size(a) == index_file_size(b) && a->copy_bytes == b->copy_bytes;
 }
 
+static bool is_stored(const struct source *source, const struct index_header *header)
+{
+    struct index_header stored;
+    return index_load_header(source->options.store, header->key, &stored) &&
+           stored.checksum == header->checksum;
+}
+
+void shard_discard_index(const struct shard_state *state)
+{
+    if (is_stored(state->source, &state->header))
+        unlink(state->index.path);
+}
+
 /* Makes *shard if it is NULL, and otherwise gives it new files. */
 static feedfs_status install(struct shard **shard, struct source *source, const struct shard_order *order,
                              struct index_writer *writer, feedfs_error *err)
 {
-    if (!*shard)
+    bool is_new = !*shard;
+    if (is_new)
         TRY(shard_new(shard, source, order->name, order->path, &writer->header, err));
+    if (is_new && !source->options.reindex && is_stored(source, &writer->header))
+        return FEEDFS_OK; /* the file was in doubt, and has turned out to fit */
     struct shard_state *state = (*shard)->state;
     if (!same_records(&state->header, &writer->header)) {
         state->foreign_stamp = writer->header.stamp;
+        if (digest_equal(writer->header.stamp, state->header.stamp))
+            shard_discard_index(state);
         return error_set(err, FEEDFS_ERR_IO, SHARD_CHANGED);
     }
+    source->shards_indexed += is_new;
     index_writer_publish(writer, &state->index, &state->data);
     return FEEDFS_OK;
 }
@@ -207,45 +220,29 @@ static feedfs_status build(struct shard **shard, struct source *source, const st
         if (status == FEEDFS_OK && !writer->failure)
             status = install(shard, source, order, writer, err);
         int failure = status == FEEDFS_OK ? writer->failure : 0;
+        if (status == FEEDFS_ERR_IO && !in_memory && err && errno_is_limit(err->sys_errno))
+            failure = err->sys_errno; /* the drafts may have taken the last descriptors */
         index_writer_free(writer);
         if (!failure)
             return status;
         if (in_memory)
             return no_room(source, order, err);
         source->store_failure = failure;
+        store_note_failure(source->options.store, failure);
     }
 }
 
-feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_order *order,
+feedfs_status shard_build(struct shard **out, struct source *source, const struct shard_order *order,
                           struct progress *progress, feedfs_error *err)
 {
-    struct store *store = source->options.store;
-    int lock;
-    *out = NULL;
-    while ((lock = store_try_lock(store, index_key(order->path))) == STORE_LOCK_BUSY) {
-        if (!order->wait)
-            return FEEDFS_OK;
-        if (!progress_add(progress, 0))
-            return error_set(err, FEEDFS_ERR_STOPPED, "indexing was interrupted");
-        usleep(LOCK_POLL_US);
-    }
-    struct stat file;
-    feedfs_status status = FEEDFS_OK;
-    if (stat(order->path, &file) == 0)
-        status = shard_load(out, source, order->name, order->path, &file, err);
-    if (*out) {
-        progress_add(progress, (uint64_t)file.st_size);
-    } else if (status == FEEDFS_OK) {
-        status = build(out, source, order, false, progress, err);
-        source->shards_indexed += status == FEEDFS_OK;
-    }
-    store_unlock(store, lock);
-    if (status != FEEDFS_OK) {
-        shard_free(*out);
-        *out = NULL;
-        error_prefix(err, "%s", order->name);
-    }
-    return status;
+    TRY(build(out, source, order, false, progress, err));
+    /* An earlier file's index that could not be replaced must not serve the next mount. */
+    const struct shard_state *state = (*out)->state;
+    struct index_header stored;
+    if (state->index.in_memory && index_load_header(source->options.store, state->header.key, &stored) &&
+        stored.checksum != state->header.checksum)
+        unlink(state->index.path);
+    return FEEDFS_OK;
 }
 
 feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err)
@@ -255,7 +252,8 @@ feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err
         return error_sys(err, errno,
                          errno == ENOENT ? "the shard has vanished since it was indexed"
                                          : "the shard can no longer be reached");
-    if (digest_equal(stamp_of(&status), state->header.stamp))
+    if (digest_equal(shard_stamp(&status), state->header.stamp) &&
+        (!state->inode || status.st_ino == state->inode))
         return FEEDFS_OK;
     if (!state->shard.compressed && (uint64_t)status.st_size < state->header.bytes)
         return error_set(err, FEEDFS_ERR_IO,
@@ -268,7 +266,7 @@ feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err
 feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, feedfs_error *err)
 {
     struct stat file;
-    if (stat(state->path, &file) != 0 || digest_equal(stamp_of(&file), state->foreign_stamp))
+    if (stat(state->path, &file) != 0 || digest_equal(shard_stamp(&file), state->foreign_stamp))
         TRY(shard_unchanged(state, err));
     struct shard *shard = &state->shard;
     struct shard_order order = {

@@ -33,28 +33,41 @@ struct shard_state {
     struct source *source;
     pthread_mutex_t repair_lock;
     struct digest foreign_stamp; /* of a later file at this path, found to hold other records */
+    uint64_t inode;              /* of the file when it was opened; 0 if that means nothing */
     char path[];
 };
 
-/* The shard at `path`, if the store has an index that fits `status`. *out is NULL otherwise. */
+/* Of the file's size, mtime and ctime. */
+struct digest shard_stamp(const struct stat *status);
+
+/* The shard at `path`, if the store has an index that is known to fit the file. *out is NULL otherwise. */
 feedfs_status shard_load(struct shard **out, struct source *source, const char *name, const char *path,
                          const struct stat *status, feedfs_error *err);
 
 struct shard_order {
     const char *name, *path;
     enum compression compression;
-    bool wait; /* for another process that is indexing the shard; otherwise *out is then NULL */
 };
 
-/* Indexes a shard, unless another process turns out to have done so. */
+/* Indexes a shard, unless the store's index turns out to fit. *out is NULL while another process is at it. */
 feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_order *order,
                           struct progress *progress, feedfs_error *err);
+
+/* For those two: a shard with the store's index, and one that is scanned now. *out starts as NULL, and the
+ * caller frees it also on failure. */
+feedfs_status shard_new(struct shard **out, struct source *source, const char *name, const char *path,
+                        const struct index_header *header, feedfs_error *err);
+feedfs_status shard_build(struct shard **out, struct source *source, const struct shard_order *order,
+                          struct progress *progress, feedfs_error *err);
+
+/* For a change that left no trace in the file's times, so that the next mount does not trust the index. */
+void shard_discard_index(const struct shard_state *state);
 
 /* Builds the index and any copy again and switches to them, unless the shard no longer holds the same
  * records. Called with the repair lock held. Its messages leave out the shard's name. */
 feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, feedfs_error *err);
 
-/* Says how the file differs from the one that was indexed; FEEDFS_OK if its stamp does not. */
+/* Says how the file differs from the one that was indexed; FEEDFS_OK if its stamp and inode do not. */
 feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err);
 
 /* Accepts NULL. */

@@ -68,11 +68,11 @@ static void write_segment(const struct store *store)
     }
     mend_frames(frames, size);
     char name[SEGMENT_NAME_SIZE];
-    segment_name(segment_new_id(), NAME_SEGMENT, name);
+    segment_name((struct digest){1, 1}, NAME_SEGMENT, name);
     folder_file_path(store, folder, name, segment_path);
     int fd = folder_create_file(store, folder, name, 0);
     REQUIRE(write_fully(fd, frames, size, 0) == 0 &&
-            segment_write_tail(fd, size, rows, ROWS, roster_digest(&roster)));
+            segment_write_tail(fd, size, rows, ROWS, roster_digest(&roster)) == 0);
     close(fd);
 }
 
@@ -125,7 +125,7 @@ void fuzz_prepare(void)
     struct store *store = scratch_store();
     roster_folder_name(&roster, folder);
     folder_file_path(store, folder, ROSTER_FILE, roster_path);
-    REQUIRE(roster_write(&roster, store));
+    REQUIRE(roster_write(&roster, store) == 0);
     write_segment(store);
     segment = load_file(segment_path);
     roster_file = load_file(roster_path);

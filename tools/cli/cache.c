@@ -10,6 +10,7 @@
 #include "cache/index.h"
 #include "cache/path.h"
 #include "cache/samples/inventory.h"
+#include "fs/source/lock_wait.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
 
@@ -101,7 +102,9 @@ struct outcome {
     bool json, remove;
     struct text found;
     uint64_t checked_bytes, damaged, freed_bytes, kept_bytes;
-    int failure; /* of the first removal that failed */
+    int failure;  /* of the first removal that failed */
+    int shortage; /* that kept a file from being checked */
+    struct lock_wait wait;
 };
 
 static void remove_file(struct outcome *outcome, const char *path)
@@ -113,14 +116,20 @@ static void remove_file(struct outcome *outcome, const char *path)
         outcome->failure = errno;
 }
 
+/* False after an interrupt. */
+static bool await_quota(struct outcome *outcome)
+{
+    return !cli_interrupted() && lock_wait_for_quota(&outcome->wait, NULL) == FEEDFS_OK;
+}
+
 static void remove_item(struct outcome *outcome, const struct cached *item)
 {
     if (item->in_use)
         outcome->kept_bytes += item->bytes;
-    else if (item->kind == STORE_SAMPLES)
-        outcome->freed_bytes += inventory_remove(outcome->holdings->store, samples_name(item));
-    else
+    else if (item->kind != STORE_SAMPLES)
         remove_file(outcome, item->path);
+    else if (await_quota(outcome))
+        outcome->freed_bytes += inventory_remove(outcome->holdings->store, samples_name(item));
 }
 
 static void note_damage(void *context, const char *path, const char *cause)
@@ -161,14 +170,17 @@ static bool is_intact(struct store *store, const struct cached *item)
 static void check_all(struct outcome *outcome)
 {
     const struct holdings *holdings = outcome->holdings;
-    for (size_t i = 0; i < holdings->count && !cli_interrupted(); i++) {
+    for (size_t i = 0; i < holdings->count && !cli_interrupted() && !outcome->shortage; i++) {
         const struct cached *item = outcome->item = &holdings->items[i];
         if (item->kind == STORE_SAMPLES) {
-            inventory_verify(holdings->store, samples_name(item),
-                             &(struct inventory_check){note_damage, advance, outcome});
+            outcome->shortage = inventory_verify(holdings->store, samples_name(item),
+                                                 &(struct inventory_check){note_damage, advance, outcome});
             continue;
         }
-        if (!is_intact(holdings->store, item))
+        bool intact = is_intact(holdings->store, item);
+        if (!intact && errno_is_shortage(errno))
+            outcome->shortage = errno;
+        else if (!intact)
             note_damage(outcome, item->path,
                         item->kind == STORE_TABLE
                             ? "it is cut or damaged"
@@ -178,6 +190,11 @@ static void check_all(struct outcome *outcome)
     advance(outcome, holdings->bytes);
 }
 
+static feedfs_status report_shortage(const struct outcome *outcome, feedfs_error *err)
+{
+    return error_sys(err, outcome->shortage, "cannot check %s", outcome->item->path);
+}
+
 static feedfs_status verify(const struct holdings *holdings, bool json, feedfs_error *err)
 {
     struct outcome outcome = {.holdings = holdings, .json = json};
@@ -185,6 +202,10 @@ static feedfs_status verify(const struct holdings *holdings, bool json, feedfs_e
     if (json)
         text_printf(out, "{\"bytes\": %" PRIu64 ", \"damaged\": [", holdings->bytes);
     check_all(&outcome);
+    if (outcome.shortage) {
+        text_free(out);
+        return report_shortage(&outcome, err);
+    }
     if (json) {
         text_add(out, "]}\n");
     } else if (!outcome.damaged && !cli_interrupted()) {
@@ -225,9 +246,19 @@ static feedfs_status report_pruning(const struct outcome *outcome, bool json, fe
     return FEEDFS_OK;
 }
 
+/* These are too small to be listed. They go with the tables, whose names may depend on them. */
+static void remove_seen(void *context, const struct store_entry *entry)
+{
+    (void)context;
+    if (!entry->in_use)
+        unlink(entry->path);
+}
+
 static feedfs_status prune(const struct invocation *call, const struct holdings *holdings, feedfs_error *err)
 {
-    struct outcome outcome = {.holdings = holdings, .remove = true};
+    struct reporter reporter = cli_reporter();
+    struct outcome outcome = {
+        .holdings = holdings, .remove = true, .wait = {holdings->store, &reporter, "saving samples", false}};
     uint64_t limit = 0;
     TRY(cli_size(call, "cache-size", &limit, err));
     if (holdings->count && store_problem(holdings->store))
@@ -235,13 +266,17 @@ static feedfs_status prune(const struct invocation *call, const struct holdings 
     bool damaged = cli_given(call, "damaged"), trim = cli_given(call, "cache-size");
     if (damaged)
         check_all(&outcome);
-    if (trim && holdings->store)
+    if (outcome.shortage)
+        return report_shortage(&outcome, err);
+    if (trim && holdings->store && await_quota(&outcome))
         outcome.freed_bytes += inventory_trim(holdings->store, limit);
     for (size_t i = 0; i < holdings->count; i++) {
         const struct cached *item = &holdings->items[i];
         if (trim ? item->in_use && item->kind == STORE_SAMPLES : !damaged)
             remove_item(&outcome, item);
     }
+    if (holdings->store && !trim && !damaged && !call->arguments[1])
+        TRY(store_list(holdings->store, STORE_SEEN, remove_seen, NULL, err));
     return report_pruning(&outcome, cli_given(call, "json"), err);
 }
 

@@ -16,6 +16,7 @@ static const struct cli_option source_options[] = {
     {"cache-dir", "DIR", "folder for indexes and samples (default: $XDG_CACHE_HOME/feedfs)", 0},
     {"cache-size", "SIZE", "disk space for cached samples", 0},
     {"no-cache", NULL, "keep no decoded samples", 0},
+    {"reindex", NULL, "read every shard again, even if its size and times are as they were", 0},
     {0},
 };
 
@@ -212,6 +213,7 @@ feedfs_status cli_read_source_options(struct invocation *call, feedfs_error *err
         .cache_dir = cli_value(call, "cache-dir"),
         .has_cache_size = cli_given(call, "cache-size"),
         .no_cache = cli_given(call, "no-cache"),
+        .reindex = cli_given(call, "reindex"),
         .reporter = cli_reporter(),
     };
     uint64_t threads = 0;

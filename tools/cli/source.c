@@ -11,7 +11,8 @@ feedfs_status cli_source_open(struct cli_source *source, const struct invocation
         .options = {.path = flags->source,
                     .memory = &source->memory,
                     .threads = flags->threads ? flags->threads : machine_cores(),
-                    .reporter = &flags->reporter},
+                    .reporter = &flags->reporter,
+                    .reindex = flags->reindex},
         .memory = {.limit = flags->memory ? flags->memory : DEFAULT_MEMORY},
     };
     TRY(store_open(&source->options.store, flags->cache_dir, flags->source, err));

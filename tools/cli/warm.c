@@ -49,6 +49,10 @@ static void describe_shortfall(const struct warm_totals *totals, bool whole, str
 
 static void describe(const struct warm_totals *totals, bool whole, double seconds, struct text *out)
 {
+    bool failed = totals->unsaved.status != FEEDFS_OK;
+    /* Where it is an index or a table that was not saved, the figures would read as success. */
+    if (failed && (!totals->disk_limit || totals->cached == totals->records))
+        return;
     if (!totals->disk_limit) {
         text_printf(out, "%" PRIu64 " records indexed, and no samples kept\n", totals->records);
         return;
@@ -62,7 +66,7 @@ static void describe(const struct warm_totals *totals, bool whole, double second
     text_add(out, " of ");
     text_bytes(out, totals->disk_limit);
     text_add(out, "\n");
-    if (totals->cached < totals->records)
+    if (totals->cached < totals->records && !failed)
         describe_shortfall(totals, whole, out);
 }
 
@@ -80,7 +84,9 @@ static feedfs_status run(struct invocation *call, feedfs_error *err)
         describe_as_json(&totals, &out);
     else
         describe(&totals, parts == 1, (double)(clock_ns() - start) / 1e9, &out);
-    return cli_print_and_free(&out, err);
+    TRY(cli_print_and_free(&out, err));
+    *err = totals.unsaved;
+    return totals.unsaved.status;
 }
 
 static const struct cli_option options[] = {

@@ -126,6 +126,8 @@ feedfs_status feedfs_options_set(feedfs_options *options, const char *name, cons
         return set_size(setting, 1, &engine->memory);
     if (is(setting, "no-cache"))
         return set_switch(setting, &engine->no_cache);
+    if (is(setting, "reindex"))
+        return set_switch(setting, &engine->reindex);
     if (is(setting, "seed")) {
         TRY(set_count(setting, 0, UINT64_MAX, &engine->overrides.seed));
         engine->overrides.has_seed = true;

@@ -1,0 +1,18 @@
+/* Telling whether the process that made a file has ended. A refused lock shows that it lives, but a granted
+ * one shows nothing: NFS's nolock and Lustre's localflock keep locks within a node. So a file's name says
+ * whose it is. A process of this machine is looked up, and any other must keep its files' times fresh. */
+#ifndef FEEDFS_CACHE_OWNER_H
+#define FEEDFS_CACHE_OWNER_H
+
+#include "cache/store.h"
+
+/* A file of another machine is abandoned once it has not been touched for this long. */
+#define OWNER_SILENCE_SECONDS (15L * 60)
+
+/* Names this process among all that share a cache folder. */
+uint64_t owner_of_this_process(void);
+
+/* `fd` is open for writing, and is left locked if that can be done. */
+bool owner_has_abandoned(const struct store *store, uint64_t owner, int fd);
+
+#endif

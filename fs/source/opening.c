@@ -1,0 +1,182 @@
+/* Opening a shard: by the store's index if that fits the file, and otherwise by indexing it. */
+#include <unistd.h>
+
+#include "codec/random.h"
+#include "fs/source/reader.h"
+#include "fs/source/seen.h"
+#include "fs/source/shard.h"
+
+#define STOP_CHECK_BYTES (1 << 20)
+
+/* Tables may tell of payloads that have been damaged or mended since. Samples were all made from sound ones,
+ * so they stay beyond doubt unless one is bad now. */
+static void apply_check(struct shard *shard, struct payload_check payloads)
+{
+    if (payloads.done)
+        digest_add_number(&shard->stamp, payloads.bad_marks);
+    if (payloads.bad_marks)
+        digest_add_number(&shard->sample_stamp, payloads.bad_marks);
+}
+
+static bool load_header(const struct source *source, const char *path, const struct stat *status,
+                        struct index_header *header)
+{
+    return !source->options.reindex && index_load_header(source->options.store, index_key(path), header) &&
+           digest_equal(header->stamp, shard_stamp(status));
+}
+
+static bool is_of_this_copy(const struct seen *seen, const struct index_header *header)
+{
+    return digest_equal(seen->copy_digest, header->copy_digest);
+}
+
+feedfs_status shard_load(struct shard **out, struct source *source, const char *name, const char *path,
+                         const struct stat *status, feedfs_error *err)
+{
+    struct index_header header;
+    struct seen seen;
+    struct seen_file file = {0};
+    *out = NULL;
+    if (!load_header(source, path, status, &header))
+        return FEEDFS_OK;
+    bool fits = seen_load(source->options.store, &header, &seen) && is_of_this_copy(&seen, &header);
+    if (seen_open(&file, path)) {
+        fits = fits && seen_compare(&seen, &file) == SEEN_BEFORE;
+        close(file.fd);
+    } else {
+        fits = errno == EACCES; /* a warm cache serves also those who may not read the shard */
+    }
+    if (!fits)
+        return FEEDFS_OK;
+    TRY(shard_new(out, source, name, path, &header, err));
+    (*out)->state->inode = file.id.inode;
+    apply_check(*out, seen.payloads);
+    return FEEDFS_OK;
+}
+
+/* Takes the store's index where the spots vouch for it, and notes the file. *out is NULL otherwise. */
+static feedfs_status adopt(struct shard **out, struct source *source, const struct shard_order *order,
+                           const struct seen_file *file, feedfs_error *err)
+{
+    struct store *store = source->options.store;
+    struct index_header header;
+    struct seen seen;
+    if (!load_header(source, order->path, &file->status, &header))
+        return FEEDFS_OK;
+    bool known = seen_load(store, &header, &seen);
+    if (known && (!is_of_this_copy(&seen, &header) || seen_compare(&seen, file) == SEEN_OTHER))
+        return FEEDFS_OK;
+    /* An index alone does not say what lies at these files' spots. They are read once, if that can be noted.
+     */
+    if (!known && (header.compression != COMPRESSION_NONE || seen_covers(file)) && !store_problem(store))
+        return FEEDFS_OK;
+    TRY(shard_new(out, source, order->name, order->path, &header, err));
+    if (!known && !seen_take(&seen, file, &header, &(*out)->state->index)) {
+        shard_free(*out);
+        *out = NULL;
+        return FEEDFS_OK;
+    }
+    seen_add_file(&seen, file->id);
+    seen_save(store, &header, &seen);
+    apply_check(*out, seen.payloads);
+    return FEEDFS_OK;
+}
+
+static void shed_reader(void *reader)
+{
+    reader_shed(reader);
+}
+
+static feedfs_status check_payloads(struct shard *shard, struct payload_check *out, struct progress *progress,
+                                    feedfs_error *err)
+{
+    struct reader *reader = reader_new(shard->state->source);
+    if (!reader)
+        return error_nomem(err);
+    struct loan loan;
+    loan_open(&loan, source_workspace(shard->state->source), shed_reader, reader);
+    reader_set_meter(reader, &loan.meter);
+    feedfs_status status = FEEDFS_OK;
+    uint64_t stop_check_every = 1 + STOP_CHECK_BYTES / shard_mean_frame(shard);
+    *out = (struct payload_check){.done = 1};
+    for (uint64_t record = 0; record < shard->records && status == FEEDFS_OK; record++) {
+        struct slice payload;
+        if (loan_is_in_the_way(&loan))
+            loan_repay(&loan);
+        LOAN_RUN(&loan, status, reader_read(reader, shard, record, UINT64_MAX, &payload, err), err);
+        if (status == FEEDFS_ERR_DATA) {
+            out->bad_marks = random_derive(out->bad_marks, record) | 1;
+            status = FEEDFS_OK;
+        }
+        if (record % stop_check_every == 0 && !progress_add(progress, 0))
+            status = error_set(err, FEEDFS_ERR_STOPPED, "indexing was interrupted");
+    }
+    loan_repay(&loan);
+    reader_free(reader);
+    return status;
+}
+
+/* For a shard that has just been scanned. If its stamp and contents are those of an earlier file, so are the
+ * names of its tables and samples, and only its payloads can tell whether those still hold. */
+static feedfs_status note_scanned(struct shard *shard, const struct seen_file *file,
+                                  struct progress *progress, feedfs_error *err)
+{
+    const struct source_options *options = &shard->state->source->options;
+    const struct index_header *header = &shard->state->header;
+    struct seen earlier, seen;
+    bool doubted = seen_load(options->store, header, &earlier) &&
+                   (!is_of_this_copy(&earlier, header) || seen_compare(&earlier, file) == SEEN_OTHER);
+    struct payload_check payloads = earlier.payloads;
+    if (doubted || options->reindex)
+        TRY(check_payloads(shard, &payloads, progress, err));
+    apply_check(shard, payloads);
+    if (!seen_take(&seen, file, header, &shard->state->index))
+        return FEEDFS_OK;
+    seen.payloads = payloads;
+    if (payloads.bad_marks == earlier.payloads.bad_marks)
+        memcpy(seen.files, earlier.files, sizeof seen.files);
+    seen_add_file(&seen, file->id);
+    seen_save(options->store, header, &seen);
+    return FEEDFS_OK;
+}
+
+/* The file is opened first, so that one which takes its place meanwhile is not noted as fitting. */
+static feedfs_status open_with_lock(struct shard **out, struct source *source,
+                                    const struct shard_order *order, struct progress *progress,
+                                    feedfs_error *err)
+{
+    struct seen_file file;
+    if (!seen_open(&file, order->path))
+        return error_sys(err, errno, "cannot open the shard");
+    feedfs_status status = adopt(out, source, order, &file, err);
+    if (*out) {
+        progress_add(progress, (uint64_t)file.status.st_size);
+    } else if (status == FEEDFS_OK) {
+        status = shard_build(out, source, order, progress, err);
+        if (status == FEEDFS_OK)
+            status = note_scanned(*out, &file, progress, err);
+    }
+    if (*out) {
+        (*out)->state->inode = file.id.inode;
+        lazy_file_drop_descriptor(&(*out)->state->index); /* it is likely to be mapped instead */
+    }
+    close(file.fd);
+    return status;
+}
+
+feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_order *order,
+                          struct progress *progress, feedfs_error *err)
+{
+    *out = NULL;
+    int lock = store_try_lock(source->options.store, index_key(order->path));
+    if (lock == STORE_LOCK_BUSY)
+        return FEEDFS_OK;
+    feedfs_status status = open_with_lock(out, source, order, progress, err);
+    store_unlock(source->options.store, lock);
+    if (status != FEEDFS_OK) {
+        shard_free(*out);
+        *out = NULL;
+        error_prefix(err, "%s", order->name);
+    }
+    return status;
+}
