@@ -113,12 +113,14 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
     if (fuse_set_signal_handlers(mount->session) != 0)
         return error_sys(err, errno, "cannot catch signals");
     mount->catches_signals = true;
-    if (fuse_session_mount(mount->session, mount->options.point) != 0)
+    if (fuse_session_mount(mount->session, mount->options.point) != 0) {
+        TRY(point_check(mount->options.point, err)); /* it may know the cause */
         return error_set(
             err, FEEDFS_ERR_IO,
             "cannot mount on %s: that needs the fuse3 package and write access to the folder, and in "
             "a container `--cap-add SYS_ADMIN`. " WITHOUT_FUSE_ADVICE,
             mount->options.point);
+    }
     mount->attached = true;
 #if FUSE_MINOR_VERSION >= 18
     const struct fuse_custom_io io = {.read = read_request, .writev = write_reply};

@@ -1,5 +1,7 @@
 """feedfs.mount: alone, and shared by processes that come and go in any order."""
 
+import errno
+import json
 import os
 import signal
 import subprocess
@@ -12,7 +14,8 @@ import numpy as np
 import pytest
 
 import feedfs
-from support.cli import mounts_under
+from feedfs import _keeper
+from support.cli import PROGRAM, mounts_under
 from support.client import eventually, ids, processes_naming
 from support.tfrecord import write_examples
 
@@ -149,3 +152,87 @@ def test_a_restart_clears_what_a_killed_job_left(source: Path, tmp_path: Path) -
     assert Path(second.answer()) == root
     assert second.can_read()
     second.leave()
+
+
+CORES = f"""
+import json, os, sys, feedfs
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+with feedfs.mount(sys.argv[1], spec={SPEC}) as root:
+    daemon = int(os.getxattr(root, "user.feedfs.daemon").split()[0])
+    threads = json.loads((root / "stats.json").read_text())["threads"]
+    print(json.dumps([threads, sorted(os.sched_getaffinity(daemon)), sorted(os.sched_getaffinity(0))]))
+"""
+
+
+def test_only_a_shared_daemon_gets_the_launchers_cores(source: Path) -> None:
+    def run(launcher: list[str], **env: str) -> object:
+        command = [*launcher, sys.executable, "-c", CORES, str(source)]
+        return json.loads(subprocess.check_output(command, env=os.environ | env))
+
+    cores = sorted(os.sched_getaffinity(0))
+    first = cores[:1]
+    with feedfs.Loader.from_source(source, spec=SPEC) as unbound:
+        threads = unbound.stats()["threads"]
+    wrapper = ["taskset", "-c", str(cores[0]), "sh", "-c", '"$@"; exit', "sh"]
+    assert run([]) == [1, first, first]
+    assert run(wrapper, OMPI_COMM_WORLD_LOCAL_SIZE="2") == [threads, cores, first]
+    assert run([*wrapper, "env", "LOCAL_WORLD_SIZE=2"]) == [1, first, first]  # taskset on the launcher
+
+
+INTERRUPTED = f"""
+import signal, sys, time, feedfs
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.siginterrupt(signal.SIGINT, False)
+with feedfs.mount(sys.argv[1], spec={SPEC}, shared=True) as root:
+    print(root, flush=True)
+    time.sleep(600)
+"""
+
+
+def interrupt(process: "subprocess.Popen[bytes]") -> None:
+    process.send_signal(signal.SIGINT)
+    try:
+        assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+    finally:
+        process.kill()
+
+
+def has_open(pid: int, path: Path) -> bool:
+    return any(os.path.realpath(fd) == str(path) for fd in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def test_ctrl_c_ends_the_waits_for_another_ranks_lock(source: Path) -> None:
+    command = [sys.executable, "-c", INTERRUPTED, str(source)]
+    leaving = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert leaving.stdout
+    folder = Path(leaving.stdout.readline().decode().strip()).parent
+    with _keeper.locked(str(folder)):
+        joining = subprocess.Popen(command, stderr=subprocess.PIPE)
+        assert eventually(lambda: has_open(joining.pid, folder))
+        interrupt(joining)
+        interrupt(leaving)
+    assert eventually(lambda: not folder.exists())
+
+
+def test_ctrl_c_ends_the_wait_for_a_mount(source: Path, tmp_path: Path) -> None:
+    (program := tmp_path / "slow-feedfs").write_text(
+        f'#!/bin/sh\n[ "$1" = mount ] || exit 1\n: >{tmp_path}/began\nsleep 600\n'
+    )
+    program.chmod(0o755)
+    command = [sys.executable, "-c", INTERRUPTED, str(source)]
+    waiting = subprocess.Popen(command, stderr=subprocess.PIPE, env=os.environ | {"FEEDFS": str(program)})
+    assert eventually((tmp_path / "began").exists)
+    interrupt(waiting)
+
+
+def test_a_limit_that_stops_the_mount_keeps_its_errno(
+    source: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    (program := tmp_path / "limited-feedfs").write_text(
+        f'#!/bin/sh\nexec prlimit --nofile=4 {PROGRAM} "$@"\n'
+    )
+    program.chmod(0o755)
+    monkeypatch.setenv("FEEDFS", str(program))
+    with pytest.raises(feedfs.ReadError, match="ulimit -n") as caught, feedfs.mount(source, spec=SPEC):
+        pass
+    assert caught.value.errno == errno.EMFILE

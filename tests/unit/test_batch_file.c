@@ -130,6 +130,9 @@ static void reads_a_long_header_from_a_descriptor(void **state)
         assert_int_equal(batch_file_read(&file, fd, bytes.size, NULL),
                          names == 500 ? FEEDFS_OK : FEEDFS_ERR_DATA);
         assert_int_equal(file.tensors[499].offset, bytes.size - 500);
+        for (int i = 0; names == 500 && i < 500; i++)
+            assert_ptr_equal(batch_file_find(&file, file.tensors[i].name), &file.tensors[i]);
+        assert_null(batch_file_find(&file, "t"));
         assert_int_equal(ftruncate(fd, 5000), 0);
         assert_int_equal(batch_file_read(&file, fd, bytes.size, NULL), FEEDFS_ERR_DATA);
         close(fd);

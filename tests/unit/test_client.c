@@ -1,4 +1,8 @@
 /* feedfs.h over a source in this process, which also puts the hand-off server under the sanitizers. */
+#include <signal.h>
+
+#include "fs/engine/slots.h"
+#include "tests/support/odd_floats.h"
 #include "tests/unit/source_rig.h"
 #include "tools/client/delivery.h"
 
@@ -208,6 +212,68 @@ static void readers_wander_until_the_source_closes(void **state)
     }
 }
 
+static void note_float_control(void *out, const char *message)
+{
+    (void)message;
+    *(uint64_t *)out = float_control();
+}
+
+/* Any inexact result in the host's mode ends the test with SIGFPE. */
+static void the_hosts_floating_point_mode_is_used_only_by_the_host(void **state)
+{
+    struct rig *rig = *state;
+    feedfs_source_close(open_source(rig));
+    feedfs_options *options;
+    feedfs_source *source = NULL;
+    feedfs_view *view = NULL;
+    feedfs_batch *batch = NULL;
+    char *stats = NULL;
+    uint64_t in_callback = 0;
+    assert_int_equal(feedfs_options_new(&options, NULL), FEEDFS_OK);
+    feedfs_options_on_notice(options, note_float_control, &in_callback);
+    set_odd_floats(FE_ALL_EXCEPT);
+    uint64_t before = float_control();
+    bool failed =
+        feedfs_options_set(options, "memory", "0.3G", NULL) ||
+        feedfs_options_set(options, "cache-dir", "/dev/null/gives-a-notice", NULL) ||
+        feedfs_options_set(
+            options, "spec-text",
+            "{version: 1, tensors: {x: {steps: [decode_raw: {dtype: uint8, shape: [20000]}, scale: 0.1]}}}",
+            NULL) ||
+        feedfs_source_open(&source, rig->data, options, NULL) ||
+        feedfs_view_connect(&view, feedfs_source_address(source), NULL, NULL) ||
+        feedfs_view_take(view, 0, 0, &batch, NULL) || feedfs_source_stats(source, &stats, NULL);
+    feedfs_view_close(view);
+    feedfs_source_close(source);
+    uint64_t after = float_control();
+    fesetenv(FE_DFL_ENV);
+
+    assert_false(failed);
+    assert_true(in_callback == before && after == before);
+    const float *values = feedfs_tensor_data(feedfs_batch_find(batch, "x"));
+    for (size_t row = 0; row < feedfs_batch_rows(batch); row++)
+        assert_true(values[row * ROW_BYTES] == (float)(row + 1) * 0.1f);
+    feedfs_batch_release(batch);
+    feedfs_options_free(options);
+    free(stats);
+}
+
+/* The kernel forgets the signal at each unlock, and its default, SIGIO, would end the host. */
+static void a_reused_slots_lease_signals_harmlessly(void **state)
+{
+    (void)state;
+    struct slot_pool pool;
+    slot_pool_init(&pool);
+    for (int round = 0; round < 3; round++) {
+        struct slot *slot;
+        assert_int_equal(slot_take(&pool, 100, true, 1 << 20, &slot, NULL), FEEDFS_OK);
+        assert_int_equal(fcntl(slot->anchor, F_GETSIG), SIGURG);
+        slot_give_back(&pool, slot);
+    }
+    assert_int_equal(slot_pool_counts(&pool).reuses, pool.leases_work ? 2 : 0);
+    slot_pool_close(&pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +281,8 @@ int main(void)
         RIG_TEST(wrong_options_are_refused),
         RIG_TEST(a_delivery_names_its_slot),
         RIG_TEST(readers_wander_until_the_source_closes),
+        cmocka_unit_test(a_reused_slots_lease_signals_harmlessly),
+        RIG_TEST(the_hosts_floating_point_mode_is_used_only_by_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import logging
 import math
@@ -94,6 +95,11 @@ def _run_keeper(folder: str, lock: int, shared: bool, mountpoint: str, command: 
 
 def _failure(status: int | None, log: str) -> Error:
     message = log.strip().removeprefix("feedfs: ") or f"`feedfs mount` ended with status {status}"
+    for limit in (errno.EMFILE, errno.ENFILE, errno.EFBIG):
+        if f": {os.strerror(limit)} (" in message.rpartition("\n")[2]:
+            error = ReadError(message)
+            error.errno = limit
+            return error
     return (SpecError if status == 2 else Error)(message)
 
 
