@@ -208,9 +208,11 @@ def test_ctrl_c_ends_the_waits_for_another_ranks_lock(source: Path) -> None:
     folder = Path(leaving.stdout.readline().decode().strip()).parent
     with _keeper.locked(str(folder)):
         joining = subprocess.Popen(command, stderr=subprocess.PIPE)
-        assert eventually(lambda: has_open(joining.pid, folder))
-        interrupt(joining)
-        interrupt(leaving)
+        try:
+            assert eventually(lambda: has_open(joining.pid, folder))
+            interrupt(joining)
+        finally:
+            interrupt(leaving)
     assert eventually(lambda: not folder.exists())
 
 
