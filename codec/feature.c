@@ -28,6 +28,10 @@ struct pieces {
 static bool pieces_add(struct pieces *pieces, struct slice piece, struct arena *scratch)
 {
     struct slice *joined = &pieces->joined;
+    if (!scratch) {
+        joined->size += piece.size;
+        return true;
+    }
     if (!pieces->copy) {
         if (joined->size == 0)
             joined->data = piece.data;

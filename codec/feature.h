@@ -4,7 +4,7 @@
 
 #include "codec/example.h"
 
-/* With `strict`, unknown fields are errors. */
+/* With `strict`, unknown fields are errors. With no `scratch`, only the kind and the size come out. */
 feedfs_status feature_parse(struct slice message, bool strict, struct feature *out, struct arena *scratch,
                             feedfs_error *err);
 feedfs_status feature_list_parse(struct slice message, bool strict, struct feature *out,

@@ -43,7 +43,7 @@ struct testimony {
 /* FEATURE_NO_KIND if none shows one. A spec error if there are witnesses and none has a key that is required.
  */
 feedfs_status testimony_kind(const struct testimony *testimony, size_t key, bool required,
-                             enum feature_kind *kind, struct arena *scratch, feedfs_error *err);
+                             enum feature_kind *kind, feedfs_error *err);
 
 feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *tensor,
                              const struct testimony *testimony, struct arena *memory, feedfs_error *err);

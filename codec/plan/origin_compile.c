@@ -8,7 +8,7 @@
 
 /* By majority, so that one damaged record does not make all the others bad. */
 feedfs_status testimony_kind(const struct testimony *testimony, size_t key, bool required,
-                             enum feature_kind *kind, struct arena *scratch, feedfs_error *err)
+                             enum feature_kind *kind, feedfs_error *err)
 {
     size_t votes[FEATURE_STEPS + 1] = {0};
     enum evidence best = EVIDENCE_NONE;
@@ -16,7 +16,7 @@ feedfs_status testimony_kind(const struct testimony *testimony, size_t key, bool
     for (size_t i = 0; i < testimony->count; i++) {
         enum feature_kind shown;
         enum evidence evidence =
-            feature_evidence(testimony->found[i * testimony->wanted->count + key], &shown, scratch);
+            feature_evidence(testimony->found[i * testimony->wanted->count + key], &shown);
         if (evidence > best)
             memset(votes, 0, sizeof votes);
         best = evidence > best ? evidence : best;
@@ -185,7 +185,7 @@ feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *te
     for (size_t i = 0; i < tensor->from_count; i++) {
         columns[i].name = tensor->from[i];
         columns[i].key = wanted_index(testimony->wanted, tensor->from[i], tensor->feature_list);
-        TRY(testimony_kind(testimony, columns[i].key, !tensor->optional, &columns[i].kind, memory, err));
+        TRY(testimony_kind(testimony, columns[i].key, !tensor->optional, &columns[i].kind, err));
     }
     TRY(settle_kind(origin, columns, tensor, err));
     TRY(settle_type(origin, tensor, err));

@@ -181,8 +181,8 @@ static feedfs_status compile_tensors(struct plan *plan, const struct testimony *
     if (!view->split.by.data)
         return FEEDFS_OK;
     enum feature_kind kind;
-    feedfs_status status = testimony_kind(testimony, wanted_index(&plan->wanted, view->split.by, false), true,
-                                          &kind, memory, err);
+    feedfs_status status =
+        testimony_kind(testimony, wanted_index(&plan->wanted, view->split.by, false), true, &kind, err);
     if (status != FEEDFS_OK) {
         error_prefix(err, "split");
         spec_blame(view, view->split.line, err);

@@ -54,13 +54,13 @@ static enum evidence evidence_of_values(struct feature feature)
     return feature.kind == FEATURE_NO_KIND ? EVIDENCE_NAME : feature.size ? EVIDENCE_VALUES : EVIDENCE_KIND;
 }
 
-enum evidence feature_evidence(struct feature feature, enum feature_kind *kind, struct arena *scratch)
+enum evidence feature_evidence(struct feature feature, enum feature_kind *kind)
 {
     struct feature best = feature, step;
     if (feature.kind == FEATURE_STEPS) {
         best = (struct feature){.kind = FEATURE_NO_KIND};
         while (best.size == 0 && feature.size > 0 &&
-               feature_next_step(&feature, &step, scratch, NULL) == FEEDFS_OK) {
+               feature_next_step(&feature, &step, NULL, NULL) == FEEDFS_OK) {
             if (evidence_of_values(step) > evidence_of_values(best))
                 best = step;
         }

@@ -21,7 +21,7 @@ size_t wanted_index(const struct wanted *wanted, struct slice name, bool in_list
 enum evidence { EVIDENCE_NONE, EVIDENCE_NAME, EVIDENCE_KIND, EVIDENCE_VALUES };
 
 /* Also gives the kind, which for a feature list is that of its first step with values. */
-enum evidence feature_evidence(struct feature feature, enum feature_kind *kind, struct arena *scratch);
+enum evidence feature_evidence(struct feature feature, enum feature_kind *kind);
 
 /* Whole records, in the view's order, that between them show the most that any record shows of each feature.
  * A plan takes from them what its spec leaves open. Each is followed by READ_SLACK readable bytes. */

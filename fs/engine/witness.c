@@ -53,12 +53,12 @@ static feedfs_status call_witness(struct search *search, struct slice bytes, fee
 }
 
 /* Returns whether the record tells anything new, and counts the keys that want no more. */
-static bool weigh(struct search *search, const struct feature *found, struct arena *scratch, size_t *settled)
+static bool weigh(struct search *search, const struct feature *found, size_t *settled)
 {
     bool useful = search->count == 0;
     for (size_t key = 0; key < search->dataset->wanted.count; key++) {
         enum feature_kind kind;
-        enum evidence evidence = feature_evidence(found[key], &kind, scratch);
+        enum evidence evidence = feature_evidence(found[key], &kind);
         if (evidence > search->best[key]) {
             search->best[key] = evidence;
             useful = true;
@@ -86,7 +86,7 @@ static feedfs_status read_opening(struct search *search, struct scanner *scanner
             struct slice bytes;
             struct feature *found;
             TRY(read_features(search, scanner, part, record, &bytes, &found));
-            if (found && weigh(search, found, &scanner->run.scratch, &settled))
+            if (found && weigh(search, found, &settled))
                 TRY(call_witness(search, bytes, scanner->run.err));
             bytes_read += found ? bytes.size : 0;
         }
@@ -122,8 +122,7 @@ static feedfs_status search_part(void *context, struct part *part, struct scanne
         TRY(read_features(search, scanner, part, record, &bytes, &found));
         for (size_t i = 0; found && i < search->missing_count; i++) {
             enum feature_kind kind;
-            enum evidence evidence =
-                feature_evidence(found[search->missing[i]], &kind, &scanner->run.scratch);
+            enum evidence evidence = feature_evidence(found[search->missing[i]], &kind);
             lower_to(&search->sightings[i].first[evidence], part->shard_start + record);
         }
     }
@@ -143,7 +142,7 @@ static struct digest search_key(const struct search *search)
     for (size_t i = 0; i < dataset->wanted.count; i++) {
         struct feature_key wanted = dataset->wanted.keys[i];
         digest_add(&key, wanted.name.data, wanted.name.size);
-        digest_add_number(&key, wanted.in_lists);
+        digest_add_number(&key, wanted.in_lists ? 2 : 0); /* tables under 1 may rest on a failed allocation */
     }
     digest_add(&key, search->missing, search->missing_count * sizeof *search->missing);
     return key;
@@ -187,8 +186,7 @@ static feedfs_status call_sighted(struct search *search, struct scanner *scanner
             if (record - part->first >= part->count)
                 continue;
             TRY(read_features(search, scanner, part, record, &bytes, &found));
-            if (found && search->best[search->missing[i]] < EVIDENCE_VALUES &&
-                weigh(search, found, &scanner->run.scratch, &settled))
+            if (found && search->best[search->missing[i]] < EVIDENCE_VALUES && weigh(search, found, &settled))
                 TRY(call_witness(search, bytes, scanner->run.err));
         }
     }

@@ -1,9 +1,9 @@
 #include "fs/infer/tfds.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "codec/json_load.h"
 #include "codec/text_file.h"
 
 #define FEATURES_FILE "features.json"
@@ -137,7 +137,10 @@ static bool walk_node(struct tfds *tfds, json_t *node, const char *key, struct s
         json_t *body = json_object_get(node, is_old ? "content" : families[i].member);
         if (!body)
             continue;
-        body = json_is_string(body) ? json_loads(json_string_value(body), 0, NULL) : json_incref(body);
+        if (!json_is_string(body))
+            json_incref(body);
+        else if (json_load_slice(&body, slice_of(json_string_value(body)), 0, NULL) != FEEDFS_OK)
+            return false;
         bool fine = walk_body(tfds, body, families[i].family, key, outer, depth);
         json_decref(body);
         return fine;
@@ -179,9 +182,11 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
         if (status == FEEDFS_ERR_IO && why.sys_errno != EACCES)
             outcome = error_sys(err, why.sys_errno, "cannot read %s", text_string(&path));
         if (status == FEEDFS_OK && text_file_decode(&text, text_slice(&raw)))
-            *json = json_loadb(text_string(&text), text.size, 0, NULL);
+            outcome = json_load_slice(json, text_slice(&text), 0, err);
         if (!*json)
             tfds->unreadable = name;
+        /* Specs stored without the number may have taken a failed allocation for bad JSON. */
+        digest_add_number(&tfds->digest, 2);
         digest_add_string(&tfds->digest, name);
         digest_add(&tfds->digest, text_string(&text), text.size);
     }

@@ -85,6 +85,8 @@ static size_t feed_jansson(void *buffer, size_t capacity, void *context)
 {
     (void)capacity;
     struct input *input = context;
+    if (errno == ENOMEM) /* jansson would drop a character and go on */
+        return 0;
     if (!input->inserted || !*input->inserted) {
         int byte = next_byte(input);
         if (byte == EOF || ++input->object_bytes > MAX_RECORD_BYTES)
@@ -117,8 +119,6 @@ static feedfs_status explain(const struct input *input, const json_error_t *faul
         return error_set(err, FEEDFS_ERR_DATA, "the record's text is over the limit of %" PRIu64 " bytes",
                          MAX_RECORD_BYTES);
     switch (json_error_code(fault)) {
-    case json_error_out_of_memory:
-        return error_nomem(err);
     case json_error_invalid_utf8:
         return error_set(err, FEEDFS_ERR_DATA, "not UTF-8 (%s); convert the text with iconv", fault->text);
     case json_error_numeric_overflow:
@@ -145,7 +145,13 @@ static feedfs_status read_object(struct input *input, json_t **object, feedfs_er
     input->object_bytes = 0;
     json_error_t fault = {0};
     size_t flags = JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL;
+    errno = 0;
     *object = json_load_callback(feed_jansson, input, flags, &fault);
+    if (errno == ENOMEM) {
+        json_decref(*object);
+        *object = NULL;
+        return error_nomem(err);
+    }
     if (*object)
         return FEEDFS_OK;
     feedfs_status status = explain(input, &fault, err);

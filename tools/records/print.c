@@ -45,7 +45,10 @@ static feedfs_status list_entries(struct printer *printer, struct slice record, 
                                   feedfs_error *err)
 {
     struct arena *scratch = &printer->scratch;
-    printer->left_out = example_walk(record, true, add_entry, entries, scratch, NULL) != FEEDFS_OK;
+    feedfs_status strictly = example_walk(record, true, add_entry, entries, scratch, NULL);
+    if (strictly == FEEDFS_ERR_NOMEM)
+        return error_nomem(err);
+    printer->left_out = strictly != FEEDFS_OK;
     if (printer->left_out) {
         *entries = (struct entries){0};
         TRY(example_walk(record, false, add_entry, entries, scratch, err));
