@@ -184,3 +184,27 @@ feedfs_status example_walk(struct slice record, bool strict, feature_visitor *vi
         }
     }
 }
+
+struct signs {
+    bool has_values, encoded_key;
+};
+
+static feedfs_status note_signs(void *context, struct feature_key key, struct feature feature)
+{
+    struct signs *signs = context;
+    signs->has_values |= !feature_is_blank(feature);
+    signs->encoded_key |= feature_key_is_encoded(key);
+    return FEEDFS_OK;
+}
+
+feedfs_status example_is_other_message(struct slice record, bool *is_other, struct arena *scratch,
+                                       feedfs_error *err)
+{
+    struct signs signs = {0};
+    feedfs_status strictly = example_walk(record, true, note_signs, &signs, scratch, NULL);
+    feedfs_status status = strictly;
+    if (strictly == FEEDFS_ERR_DATA)
+        status = example_walk(record, false, note_signs, &signs, scratch, NULL);
+    *is_other = !signs.has_values && (signs.encoded_key || strictly != FEEDFS_OK);
+    return status == FEEDFS_ERR_NOMEM ? error_nomem(err) : FEEDFS_OK;
+}

@@ -57,4 +57,20 @@ typedef feedfs_status feature_visitor(void *context, struct feature_key key, str
 feedfs_status example_walk(struct slice record, bool strict, feature_visitor *visit, void *context,
                            struct arena *scratch, feedfs_error *err);
 
+/* Whether the record is a message of another type, even if example_find accepts it: it has no values, and
+ * breaks the strict rules or has a key that is itself an encoded message, as a list of Examples does. */
+feedfs_status example_is_other_message(struct slice record, bool *is_other, struct arena *scratch,
+                                       feedfs_error *err);
+
+/* What that test asks of one entry. */
+static inline bool feature_is_blank(struct feature feature)
+{
+    return feature.kind == FEATURE_NO_KIND || (feature.kind == FEATURE_STEPS && feature.size == 0);
+}
+
+static inline bool feature_key_is_encoded(struct feature_key key)
+{
+    return key.name.size > 0 && key.name.data[0] < ' ';
+}
+
 #endif

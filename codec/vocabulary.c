@@ -19,7 +19,7 @@ struct vocabulary {
     struct digest digest;
 };
 
-static struct slice entry_at(const struct vocabulary *vocabulary, uint32_t index)
+struct slice vocabulary_entry(const struct vocabulary *vocabulary, uint32_t index)
 {
     const uint32_t *start = &vocabulary->starts[index];
     return (struct slice){vocabulary->bytes + start[0], start[1] - start[0]};
@@ -30,8 +30,8 @@ static struct bucket *bucket_of(const struct vocabulary *vocabulary, struct slic
 {
     for (uint64_t at = hash;; at++) {
         struct bucket *bucket = &vocabulary->buckets[at & vocabulary->mask];
-        if (bucket->line == 0 ||
-            (bucket->check == hash >> 32 && slice_equal(entry_at(vocabulary, bucket->line - 1), entry)))
+        if (bucket->line == 0 || (bucket->check == hash >> 32 &&
+                                  slice_equal(vocabulary_entry(vocabulary, bucket->line - 1), entry)))
             return bucket;
     }
 }
@@ -79,7 +79,7 @@ static feedfs_status build(const struct vocabulary **out, struct slice text, con
         return error_nomem(err);
 
     for (uint32_t line = 1; line <= vocabulary->count; line++) {
-        struct slice entry = entry_at(vocabulary, line - 1);
+        struct slice entry = vocabulary_entry(vocabulary, line - 1);
         uint64_t hash = XXH3_64bits(entry.data, entry.size);
         struct bucket *bucket = bucket_of(vocabulary, entry, hash);
         if (bucket->line)

@@ -14,6 +14,9 @@ feedfs_status vocabulary_load(const struct vocabulary **out, const char *path, s
 
 uint64_t vocabulary_size(const struct vocabulary *vocabulary);
 
+/* `index` is below the size. */
+struct slice vocabulary_entry(const struct vocabulary *vocabulary, uint32_t index);
+
 /* -1 if there is no such entry. */
 int64_t vocabulary_find(const struct vocabulary *vocabulary, struct slice entry);
 

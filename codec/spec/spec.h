@@ -212,6 +212,9 @@ void spec_free(struct spec *spec);
 /* YAML with every default written out, which parses to the same spec from any folder. */
 void spec_print(const struct spec *spec, struct text *out);
 
+/* NULL if the view has none so named. */
+const struct spec_tensor *spec_find_tensor(const struct spec_view *view, const char *name);
+
 const char *step_name(enum step_kind kind);
 
 #endif

@@ -277,16 +277,21 @@ feedfs_status spec_read_tensors(struct parser *parser, const struct node *map, s
     return FEEDFS_OK;
 }
 
+const struct spec_tensor *spec_find_tensor(const struct spec_view *view, const char *name)
+{
+    struct spec_tensor key = {.name = name};
+    return bsearch(&key, view->tensors, view->tensor_count, sizeof key, compare_tensors);
+}
+
 feedfs_status spec_check_draws(struct parser *parser, const struct spec_view *view)
 {
     for (size_t i = 0; i < view->tensor_count; i++) {
-        const struct spec_tensor *tensor = &view->tensors[i],
-                                 key = {.name = (const char *)tensor->draws_like.data};
-        if (!key.name)
+        const struct spec_tensor *tensor = &view->tensors[i];
+        const char *name = (const char *)tensor->draws_like.data;
+        if (!name)
             continue;
-        const struct spec_tensor *model =
-            bsearch(&key, view->tensors, view->tensor_count, sizeof key, compare_tensors);
-        if (!model || model->draws_like.data || strlen(key.name) != tensor->draws_like.size)
+        const struct spec_tensor *model = spec_find_tensor(view, name);
+        if (!model || model->draws_like.data || strlen(name) != tensor->draws_like.size)
             return parser_fail(parser, tensor->line,
                                "'draws_like' must name a tensor of view '%s' that has draws of its own",
                                view->name);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "fs/engine/audit/audit.h"
 #include "fs/engine/empty_epoch.h"
 #include "fs/engine/shares.h"
 #include "fs/infer/infer.h"
@@ -117,6 +118,15 @@ static feedfs_status open_views(struct engine *engine, const struct engine_optio
                                   : spec_lacks_view(spec, only ? only : "", FEEDFS_ERR_USAGE, err);
 }
 
+static feedfs_status audit(const struct engine *engine, const struct reporter *reporter, enum engine_use use,
+                           feedfs_error *err)
+{
+    struct workshop workshop = engine_workshop(engine, reporter);
+    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &workshop,
+                            use == USE_CHECKING};
+    return audit_views(&job, err);
+}
+
 static feedfs_status open_samples(struct engine *engine, const struct engine_options *options,
                                   enum engine_use use, feedfs_error *err)
 {
@@ -141,10 +151,13 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
 {
     shares_begin(engine, options);
     TRY(read_given_spec(engine, options, err));
-    for (size_t i = 0; engine->spec && i < engine->spec->warnings.count; i++)
+    bool is_given = engine->spec; /* an inference sees every record, and has warnings of its own */
+    for (size_t i = 0; is_given && i < engine->spec->warnings.count; i++)
         reporter_notice(&options->reporter, "warning: %s", engine->spec->warnings.messages[i]);
     TRY(open_source(engine, options, use, err));
     TRY(open_views(engine, options, use, err));
+    if (is_given && options->reporter.notice)
+        TRY(audit(engine, &options->reporter, use, err));
     if (use == USE_CHECKING)
         return FEEDFS_OK;
     TRY(shares_finish(engine, options, err));

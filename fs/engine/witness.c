@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "codec/plan/missing.h"
 #include "fs/engine/scan.h"
 
 #define VOTES 9             /* witnesses wanted for each feature */
 #define OPENING_RECORDS 512 /* how far to read for them */
 #define OPENING_BYTES (8 << 20)
+#define MOST_HINTS 16 /* each compares a name with all of the witnesses' */
 #define NOT_FOUND UINT64_MAX
 
 /* For one feature, the number of the first record that gives each degree of evidence. */
@@ -24,6 +26,11 @@ struct search {
     size_t *missing;     /* the keys with no values in the opening */
     size_t missing_count;
     struct sightings *sightings; /* one for each of those */
+    struct {
+        size_t examples, others;
+        const struct shard *shard; /* of the first other */
+        uint64_t record;
+    } messages; /* of the opening's intact records, until one has a wanted value */
 };
 
 /* Sets *found to NULL for a record that is damaged. */
@@ -71,6 +78,19 @@ static bool weigh(struct search *search, const struct feature *found, size_t *se
     return useful;
 }
 
+static feedfs_status count_message(struct search *search, const struct part *part, uint64_t record,
+                                   struct slice bytes, struct run *run)
+{
+    bool is_other;
+    TRY(example_is_other_message(bytes, &is_other, &run->scratch, run->err));
+    search->messages.examples += !is_other;
+    if (is_other && search->messages.others++ == 0) {
+        search->messages.shard = part->shard;
+        search->messages.record = record;
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status read_opening(struct search *search, struct scanner *scanner, bool *read_all)
 {
     const struct dataset *dataset = search->dataset;
@@ -88,6 +108,8 @@ static feedfs_status read_opening(struct search *search, struct scanner *scanner
             TRY(read_features(search, scanner, part, record, &bytes, &found));
             if (found && weigh(search, found, &settled))
                 TRY(call_witness(search, bytes, scanner->run.err));
+            if (found && search->count == 1 && settled == 0)
+                TRY(count_message(search, part, record, bytes, &scanner->run));
             bytes_read += found ? bytes.size : 0;
         }
     }
@@ -207,6 +229,46 @@ static feedfs_status gather(struct search *search, const struct workshop *worksh
     return call_sighted(search, scanner);
 }
 
+/* Some other messages parse as Examples that lack every feature. */
+static feedfs_status refuse_other_messages(const struct search *search, feedfs_error *err)
+{
+    const struct dataset *dataset = search->dataset;
+    if (search->messages.others <= search->messages.examples)
+        return FEEDFS_OK;
+    for (size_t key = 0; key < dataset->wanted.count; key++) {
+        if (search->best[key] >= EVIDENCE_KIND)
+            return FEEDFS_OK;
+    }
+    error_format(err, FEEDFS_ERR_DATA, 0,
+                 "not a tf.train.Example or SequenceExample but another message, so no record has a feature "
+                 "that view \"%s\" reads",
+                 dataset->spec->name);
+    shard_blame(search->messages.shard, search->messages.record, err);
+    return FEEDFS_ERR_DATA;
+}
+
+static feedfs_status note_absent(const struct search *search, struct witnesses witnesses, feedfs_error *err)
+{
+    struct dataset *dataset = search->dataset;
+    dataset->absent =
+        (const char **)arena_zeroed(&dataset->memory, dataset->wanted.count, sizeof *dataset->absent);
+    if (!dataset->absent)
+        return error_nomem(err);
+    for (size_t key = 0, hints = 0; key < dataset->wanted.count && witnesses.count > 0; key++) {
+        if (search->best[key] > EVIDENCE_NONE)
+            continue;
+        struct text hint = {0};
+        if (hints++ < MOST_HINTS)
+            missing_feature_hint(dataset->wanted.keys[key], witnesses, &hint);
+        dataset->absent[key] =
+            hint.failed ? NULL : arena_copy(&dataset->memory, text_string(&hint), hint.size);
+        text_free(&hint);
+        if (!dataset->absent[key])
+            return error_nomem(err);
+    }
+    return FEEDFS_OK;
+}
+
 feedfs_status witnesses_gather(struct dataset *dataset, const struct workshop *workshop, struct arena *memory,
                                struct witnesses *out, feedfs_error *err)
 {
@@ -226,5 +288,7 @@ feedfs_status witnesses_gather(struct dataset *dataset, const struct workshop *w
     reader_free(scanner.reader);
     run_release(&scanner.run);
     *out = (struct witnesses){search.records, search.count};
-    return status;
+    TRY(status);
+    TRY(refuse_other_messages(&search, err));
+    return note_absent(&search, *out, err);
 }

@@ -1,10 +1,9 @@
 /* Warns of shards that seem to be there twice, or to be missing. */
 #include <inttypes.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
 #include "codec/spec/scalar.h"
 #include "fs/infer/inference.h"
+#include "fs/source/numbering.h"
 
 static struct slice contents_key(const struct shard *shard)
 {
@@ -98,34 +97,9 @@ static void check_claimed_records(struct inference *inference, const struct grou
                     group->name, found, *claimed);
 }
 
-/* The 8 of "train-00003-of-00008", or 0. */
-static uint64_t named_total(const char *path)
-{
-    const char *of = strstr(path + path_folder_size(path), "-of-");
-    return of && of[4] >= '0' && of[4] <= '9' ? strtoull(of + 4, NULL, 10) : 0;
-}
-
-static void check_numbering(struct inference *inference)
-{
-    struct shard **shards = inference->shards.shards;
-    for (size_t first = 0, end; first < inference->shards.count; first = end) {
-        const char *name = shards[first]->name;
-        for (end = first + 1; end < inference->shards.count && paths_are_siblings(name, shards[end]->name);)
-            end++;
-        if (end - first >= named_total(name))
-            continue;
-        text_printf(&inference->warnings, "only %zu of %" PRIu64 " shards named like ", end - first,
-                    named_total(name));
-        scalar_print_text(&inference->warnings, slice_of(name));
-        text_add(&inference->warnings, " are here\n");
-    }
-}
-
 feedfs_status inference_audit(struct inference *inference, feedfs_error *err)
 {
-    struct stat info;
-    if (stat(inference->options->path, &info) == 0 && S_ISDIR(info.st_mode))
-        check_numbering(inference);
+    TRY(source_describe_gaps(inference->source, NULL, 0, inference->shards, &inference->warnings, err));
     for (const struct group *group = inference->groups; group; group = group->next) {
         check_claimed_records(inference, group);
         TRY(warn_of_repeats(inference, group, err));

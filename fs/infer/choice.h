@@ -21,12 +21,15 @@ struct choice {
     struct text warning;
     uint64_t row_bytes; /* roughly */
 
+    bool is_mask;                     /* its pictures hold classes, which must not be blended */
+    struct size_span heights, widths; /* of its pictures; they count none unless its steps decode some */
+
     size_t lanes;          /* how many means it would be normalized with; 0 if it is no measurement */
     struct text mean, std; /* YAML, once they are measured */
 };
 
-/* Fills a choice that has only its key and kind. `records` is how many could have had the feature, and
- * `claim` may be NULL. */
+/* Fills a choice that has only its key, its kind and `is_mask`. `records` is how many could have had the
+ * feature, and `claim` may be NULL. */
 void choice_make(struct choice *choice, const struct feature_profile *column, uint64_t records,
                  const struct tfds_feature *claim);
 

@@ -48,17 +48,6 @@ static bool decode_as_claimed(struct choice *choice, const struct string_content
     return true;
 }
 
-/* Blending the pixels of such a picture would make up classes. */
-static bool is_mask(const struct choice *choice, const struct string_contents *contents)
-{
-    static const char *const words[] = {"mask", "segment", "label", "annotation", "class", "instance"};
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcasestr((const char *)choice->key.name.data, words[i]))
-            return true;
-    }
-    return contents->pictures.palettes == contents->pictures.heights.count;
-}
-
 static bool decode_pictures(struct choice *choice, const struct string_contents *contents,
                             const struct tfds_feature *claim)
 {
@@ -81,7 +70,7 @@ static bool decode_pictures(struct choice *choice, const struct string_contents 
     int64_t claimed = claim && claim->shape.rank == PICTURE_RANK ? claim->shape.dims[2] : 0;
     if (claimed == 3 || claimed == 4)
         channels = claimed;
-    bool mask = is_mask(choice, contents), has_palettes = contents->pictures.palettes == heights->count;
+    bool mask = choice->is_mask, has_palettes = contents->pictures.palettes == heights->count;
     if (has_palettes && claimed == 1) {
         text_add(&choice->steps, "decode_image: {palette: indices}");
     } else {
@@ -98,13 +87,13 @@ static bool decode_pictures(struct choice *choice, const struct string_contents 
         height = width = USUAL_SIDE;
         text_printf(&choice->steps, ", resize: {size: [%d, %d]%s}", USUAL_SIDE, USUAL_SIDE,
                     mask ? ", method: nearest" : "");
-        text_printf(
-            &choice->advice,
-            "Pictures, %" PRIu64 " to %" PRIu64 " high and %" PRIu64 " to %" PRIu64
-            " wide. Choose their size below, or\n"
-            "replace `resize` by `random_resized_crop: {size: [224, 224]}, random_flip` for training.\n",
-            heights->low, heights->high, widths->low, widths->high);
+        text_printf(&choice->advice,
+                    "Pictures, %" PRIu64 " to %" PRIu64 " high and %" PRIu64 " to %" PRIu64
+                    " wide. Choose their size below.\n",
+                    heights->low, heights->high, widths->low, widths->high);
     }
+    choice->heights = *heights;
+    choice->widths = *widths;
     choice->row_bytes = height * width * channels * contents->pictures.depths.low / 8;
     choice->lanes = mask ? 0 : channels;
     return true;

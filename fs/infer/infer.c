@@ -5,7 +5,7 @@
 #include "fs/infer/inference.h"
 
 /* Part of the key of stored results: raise it whenever the same records would give another spec. */
-#define INFERENCE_VERSION 2
+#define INFERENCE_VERSION 3
 #define SIDE_FILES_LISTED 20
 
 static feedfs_status read_folder(struct inference *inference, struct slice name, feedfs_error *err)

@@ -1,7 +1,9 @@
 /* Gives the groups of one data set one schema, and names its tensors. */
 #include <stdlib.h>
 
+#include "fs/infer/augmentation.h"
 #include "fs/infer/inference.h"
+#include "fs/infer/masks.h"
 
 static feedfs_status join_schema(struct inference *inference, struct group *group, feedfs_error *err)
 {
@@ -137,9 +139,12 @@ static feedfs_status choose_all(struct inference *inference, struct schema *sche
                 (struct feature_key){columns[in_lists].entries[i].key, in_lists};
     }
     qsort(schema->choices, schema->choice_count, sizeof *schema->choices, compare_choices);
+    TRY(masks_find(inference, schema, err));
     for (size_t i = 0; i < schema->choice_count; i++)
         choose(inference, schema, &schema->choices[i]);
-    return name_tensors(schema, &inference->memory, err);
+    TRY(name_tensors(schema, &inference->memory, err));
+    advise_augmentation(schema);
+    return FEEDFS_OK;
 }
 
 feedfs_status inference_choose(struct inference *inference, feedfs_error *err)

@@ -107,10 +107,9 @@ static bool is_accident(const struct entry *entries, size_t count, bool strict)
 {
     bool encoded_key = false;
     for (size_t i = 0; i < count; i++) {
-        const struct feature *feature = &entries[i].feature;
-        if (feature->kind != FEATURE_NO_KIND && (feature->kind != FEATURE_STEPS || feature->size > 0))
+        if (!feature_is_blank(entries[i].feature))
             return false;
-        encoded_key |= entries[i].key.name.size > 0 && entries[i].key.name.data[0] < ' ';
+        encoded_key |= feature_key_is_encoded(entries[i].key);
     }
     return encoded_key || !strict;
 }

@@ -15,6 +15,8 @@
 #include "tools/records/input.h"
 #include "tools/records/sink.h"
 
+#define MOST_WARNINGS 16
+
 struct job {
     const char *name;      /* OUT as typed */
     char target[PATH_MAX]; /* with a link followed */
@@ -80,6 +82,7 @@ static feedfs_status encode_all(struct job *job, struct input *input, struct sin
         if (!object)
             return FEEDFS_OK;
         struct slice record;
+        job->encoder.line = input->first_line;
         feedfs_status status = encoder_encode(&job->encoder, object, &record, err);
         json_decref(object);
         if (status != FEEDFS_OK) {
@@ -133,6 +136,32 @@ static feedfs_status write_target(struct job *job, feedfs_error *err)
     return status;
 }
 
+static void warn_of_rounding(const char *feature, const struct rounding *rounding)
+{
+    struct text change = {0};
+    if (rounding->is_integer)
+        text_printf(&change, "%" PRId64, rounding->integer);
+    else
+        text_real(&change, rounding->real, false);
+    text_add(&change, " is stored as ");
+    text_real(&change, rounding->stored, false);
+    if (rounding->count > 1)
+        text_printf(&change, ", and %" PRIu64 " more of its numbers change too", rounding->count - 1);
+    cli_say("warning: line %" PRIu64 ": feature '%.200s': %s: a record's float has 32 bits; to keep them, %s",
+            rounding->line, feature, text_string(&change),
+            rounding->is_integer ? "write all of the feature's numbers without a decimal point or an exponent"
+                                 : "scale them to integers, or quote them");
+    text_free(&change);
+}
+
+static void warn_of_roundings(const struct string_map *roundings)
+{
+    for (size_t i = 0; i < min_u64(roundings->count, MOST_WARNINGS); i++)
+        warn_of_rounding((const char *)roundings->entries[i].key.data, roundings->entries[i].value);
+    if (roundings->count > MOST_WARNINGS)
+        cli_say("warning: numbers change in %zu more features", roundings->count - MOST_WARNINGS);
+}
+
 static feedfs_status write_all(struct job *job, bool force, feedfs_error *err)
 {
     TRY(choose_target(job, force, err));
@@ -141,7 +170,10 @@ static feedfs_status write_all(struct job *job, bool force, feedfs_error *err)
     if (job->records == 0)
         return error_set(err, FEEDFS_ERR_DATA, "no records on standard input, so %s was not written",
                          job->name);
-    return write_target(job, err);
+    string_map_free(&job->encoder.roundings); /* the first pass did not know all kinds yet */
+    TRY(write_target(job, err));
+    warn_of_roundings(&job->encoder.roundings);
+    return FEEDFS_OK;
 }
 
 static feedfs_status run(struct invocation *call, feedfs_error *err)

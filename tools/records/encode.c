@@ -1,10 +1,12 @@
 #include "tools/records/encode.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "codec/bounds.h"
+#include "codec/text.h"
 #include "tools/records/base64.h"
 #include "tools/records/example.pb-c.h"
 
@@ -106,6 +108,48 @@ static feedfs_status float_value(json_t *value, float *out, feedfs_error *err)
     return FEEDFS_OK;
 }
 
+/* Whether `real` is the float as `feedfs records` prints it, such as 1e20. */
+static bool spells_float(double real, float stored)
+{
+    struct text as_float = {0};
+    text_real(&as_float, stored, true);
+    bool same = strtod(text_string(&as_float), NULL) == real;
+    text_free(&as_float);
+    return same;
+}
+
+/* 0.1 becomes the nearest float, as everyone expects. An id, a time or a tiny number may become another. */
+static bool is_changed(json_t *value, float stored)
+{
+    if (json_is_integer(value))
+        return stored >= 0x1p63F || (int64_t)stored != json_integer_value(value);
+    if (!json_is_real(value))
+        return false;
+    double real = json_real_value(value), error = fabs(real - stored);
+    return (error >= 0.5 || error > fabs(real) * FLT_EPSILON) && !spells_float(real, stored);
+}
+
+static feedfs_status note_roundings(struct encoder *encoder, const char *key, json_t *values,
+                                    const Pb__Floats *floats, feedfs_error *err)
+{
+    for (size_t i = 0; i < floats->n_values; i++) {
+        json_t *value = value_at(values, i);
+        if (!is_changed(value, floats->values[i]))
+            continue;
+        struct rounding *rounding = string_map_add(&encoder->roundings, slice_of(key), sizeof *rounding);
+        if (!rounding)
+            return error_nomem(err);
+        if (rounding->count++ == 0)
+            *rounding = (struct rounding){1,
+                                          encoder->line,
+                                          json_is_integer(value),
+                                          json_integer_value(value),
+                                          json_real_value(value),
+                                          floats->values[i]};
+    }
+    return FEEDFS_OK;
+}
+
 static ProtobufCBinaryData binary(struct slice bytes)
 {
     return (ProtobufCBinaryData){.len = bytes.size, .data = (uint8_t *)bytes.data};
@@ -188,7 +232,8 @@ static feedfs_status build_feature(struct encoder *encoder, const char *key, boo
                                                    : "it is text here, but was a number before");
     if (kind != before)
         TRY(kinds_set(&encoder->kinds, key, in_lists, kind, err));
-    return fill_list(built, kind, values, &encoder->scratch, err);
+    TRY(fill_list(built, kind, values, &encoder->scratch, err));
+    return kind == FEATURE_FLOAT ? note_roundings(encoder, key, values, &built->floats, err) : FEEDFS_OK;
 }
 
 static feedfs_status add_feature(struct encoder *encoder, Pb__Features *features, const char *key,
@@ -276,5 +321,6 @@ feedfs_status encoder_encode(struct encoder *encoder, json_t *object, struct sli
 void encoder_free(struct encoder *encoder)
 {
     kinds_free(&encoder->kinds);
+    string_map_free(&encoder->roundings);
     arena_free(&encoder->scratch);
 }

@@ -2,7 +2,18 @@
 #ifndef FEEDFS_TOOLS_RECORDS_ENCODE_H
 #define FEEDFS_TOOLS_RECORDS_ENCODE_H
 
+#include "codec/string_map.h"
 #include "tools/records/form.h"
+
+/* The numbers of one feature that a float of 32 bits changes by more than its last digits. */
+struct rounding {
+    uint64_t count;
+    uint64_t line; /* the rest is about the first */
+    bool is_integer;
+    int64_t integer;
+    double real;
+    float stored;
+};
 
 /* One stream of records. Starts as {0}. A feature is float if any of its bare values in the stream is, so the
  * stream is encoded twice: the first pass finds the kinds and the errors, and the second gives the records.
@@ -10,6 +21,8 @@
 struct encoder {
     struct kinds kinds;
     struct arena scratch;
+    uint64_t line;               /* where the record starts, set by the caller */
+    struct string_map roundings; /* struct rounding, by the feature's key */
 };
 
 /* `record` lasts until the next call. */

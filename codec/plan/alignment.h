@@ -1,0 +1,19 @@
+/* Whether a tensor with `draws_like` shows the same part of its picture as its model does. Equal draws give
+ * that only with the same random steps, on pictures of one size. */
+#ifndef FEEDFS_CODEC_PLAN_ALIGNMENT_H
+#define FEEDFS_CODEC_PLAN_ALIGNMENT_H
+
+#include "codec/plan/plan.h"
+
+bool tensor_has_random_steps(const struct spec_tensor *tensor);
+
+/* Appends to `fault` how the random steps differ, if they do. */
+void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec_tensor *model,
+                             struct text *fault);
+
+/* For tensors whose steps agree: appends how this record's sizes part them, if they do. It reads only the
+ * pictures' headers. A bad record has no such fault. */
+feedfs_status alignment_compare_sizes(const struct plan_tensor *tensor, const struct plan_tensor *model,
+                                      const struct feature *found, struct run *run, struct text *fault);
+
+#endif
