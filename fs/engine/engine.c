@@ -47,7 +47,8 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
                                       .memory = &engine->memory.source,
                                       .map_limit = engine->memory.source.limit / 100 * MAP_PERCENT,
                                       .threads = engine->threads,
-                                      .reporter = &options->reporter};
+                                      .reporter = &options->reporter,
+                                      .reindex = options->reindex};
     TRY(source_open(&engine->source, &settings, err));
     if (engine->spec)
         return FEEDFS_OK;

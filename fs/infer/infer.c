@@ -3,6 +3,7 @@
 #include "codec/spec/scalar.h"
 #include "fs/engine/engine.h"
 #include "fs/infer/inference.h"
+#include "fs/source/lock_wait.h"
 
 /* Part of the key of stored results: raise it whenever the same records would give another spec. */
 #define INFERENCE_VERSION 3
@@ -97,7 +98,9 @@ static feedfs_status run_stages(struct inference *inference, const struct engine
 static feedfs_status load_or_run(struct inference *inference, struct text *yaml, feedfs_error *err)
 {
     struct store *store = inference->options->store;
-    int lock = store_lock(store, inference->inputs);
+    struct lock_wait wait = {store, inference->options->reporter, "inferring the same spec", false};
+    int lock;
+    TRY(lock_wait_take(&wait, inference->inputs, &lock, err));
     feedfs_status status;
     void *stored;
     size_t size;

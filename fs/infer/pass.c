@@ -22,6 +22,7 @@ feedfs_status pass_run(const struct pass *pass, const struct engine_options *opt
     own.spec_text = pass->spec_text;
     own.overrides = (struct spec_overrides){0};
     own.no_cache = true;
+    own.reindex = false; /* the inference has done so */
     struct engine *engine;
     TRY(engine_open(&engine, &own, err));
 
