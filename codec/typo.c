@@ -63,7 +63,8 @@ size_t typo_distance(struct slice typed, struct slice name)
     struct slice a = fold_into(folded[0], typed), b = fold_into(folded[1], name);
     size_t edits = count_edits(a, b);
     size_t distance = is_part(a, b) || is_part(b, a) ? PART_COST : TYPO_FAR;
-    if (edits > min_u64(MOST_EDITS, max_u64(a.size, b.size) / LETTERS_PER_EDIT))
+    size_t allowed = min_u64(MOST_EDITS, max_u64(a.size, b.size) / LETTERS_PER_EDIT);
+    if (a.size == 0 || b.size == 0 || edits > max_u64(allowed, a.size != b.size))
         return distance;
     /* People seldom get the first letter wrong: "umount" is not "mount", nor "flip" "clip". */
     return min_u64(distance, 1 + EDIT_COST * (edits + (a.data[0] != b.data[0])));

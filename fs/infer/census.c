@@ -104,9 +104,9 @@ static void drop_spec_talk(feedfs_error *err)
     char *cause = strstr(err->message, "no record has");
     if (!cause)
         return;
-    char *advice = strstr(cause, "; `optional");
+    char *advice = strstr(cause, " `optional");
     if (advice)
-        *advice = '\0';
+        advice[-1] = '\0';
     memmove(err->message, cause, strlen(cause) + 1);
 }
 

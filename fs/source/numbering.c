@@ -1,6 +1,7 @@
 #include "fs/source/numbering.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "fs/source/shard.h"
@@ -102,7 +103,7 @@ static feedfs_status check_set(struct gap_search *search, const struct numbered 
     uint64_t end = present < set->total ? index + set->total : 0;
     char name[PATH_MAX];
     bool picked = false;
-    for (size_t at = 0, tried = 0; index < end && tried < MOST_TRIED && !picked; index++) {
+    for (size_t at = 0, attempts = 0; index < end && attempts < MOST_TRIED && !picked; index++) {
         while (at < count && set[at].index < index)
             at++;
         if (at < count && set[at].index == index)
@@ -110,7 +111,7 @@ static feedfs_status check_set(struct gap_search *search, const struct numbered 
         snprintf(name, sizeof name, "%.*s%0*" PRIu64 "%s", set->stem_size, set->name, set->digits, index,
                  set->name + set->stem_size + set->digits);
         TRY(would_pick(search, name, &picked, err));
-        tried++;
+        attempts++;
     }
     if (!picked)
         return FEEDFS_OK;

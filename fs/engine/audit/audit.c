@@ -44,7 +44,7 @@ static feedfs_status audit_shards(struct audit *audit, const struct dataset *dat
     for (const char *line = text_string(&lines), *end; status == FEEDFS_OK && *line; line = end + 1) {
         end = strchrnul(line, '\n');
         feedfs_error warning;
-        (void)spec_fail(view, view->line, &warning, "view \"%s\": %.*s", view->name, (int)(end - line), line);
+        error_format(&warning, FEEDFS_ERR_DATA, 0, "view \"%s\": %.*s", view->name, (int)(end - line), line);
         status = audit_warn(audit, (struct slice){(const uint8_t *)line, end - line}, warning.message);
     }
     text_free(&lines);
