@@ -47,6 +47,7 @@ struct workshop {
     struct store *store;
     unsigned threads;
     const struct reporter *reporter;
+    struct order_tables *orders;
 };
 
 /* Selects and indexes the shards and compiles the plan. Close the dataset even if this fails. */

@@ -12,9 +12,10 @@
 #define DEFAULT_SPEC "feedfs.yaml"
 #define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
 
-struct workshop engine_workshop(const struct engine *engine, const struct reporter *reporter)
+struct workshop engine_workshop(struct engine *engine, const struct reporter *reporter)
 {
-    return (struct workshop){engine->source, engine->store, engine->threads, reporter};
+    return (struct workshop){engine->source, engine->store, engine->threads, reporter,
+                             &engine->memory.orders};
 }
 
 static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
@@ -46,6 +47,7 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
                                       .store = engine->store,
                                       .memory = &engine->memory.source,
                                       .map_limit = engine->memory.source.limit / 100 * MAP_PERCENT,
+                                      .workspace = &engine->memory.work,
                                       .threads = engine->threads,
                                       .reporter = &options->reporter,
                                       .reindex = options->reindex};
@@ -119,7 +121,7 @@ static feedfs_status open_views(struct engine *engine, const struct engine_optio
                                   : spec_lacks_view(spec, only ? only : "", FEEDFS_ERR_USAGE, err);
 }
 
-static feedfs_status audit(const struct engine *engine, const struct reporter *reporter, enum engine_use use,
+static feedfs_status audit(struct engine *engine, const struct reporter *reporter, enum engine_use use,
                            feedfs_error *err)
 {
     struct workshop workshop = engine_workshop(engine, reporter);

@@ -115,7 +115,7 @@ enum engine_use { USE_SERVING, USE_WARMING, USE_CHECKING };
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
                               feedfs_error *err);
 
-struct workshop engine_workshop(const struct engine *engine, const struct reporter *reporter);
+struct workshop engine_workshop(struct engine *engine, const struct reporter *reporter);
 
 /* Returns `status`, with a message that lists the views there are. */
 feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_status status,

@@ -284,6 +284,8 @@ feedfs_status witnesses_gather(struct dataset *dataset, const struct workshop *w
         return error_nomem(err);
     struct scanner scanner = {.reader = reader_new(workshop->source),
                               .run = {.kernels = kernels_best(), .err = err}};
+    if (scanner.reader)
+        reader_set_meter(scanner.reader, memory->meter);
     feedfs_status status = scanner.reader ? gather(&search, workshop, &scanner) : error_nomem(err);
     reader_free(scanner.reader);
     run_release(&scanner.run);

@@ -15,6 +15,7 @@ struct scan_piece {
 
 struct scanner {
     struct reader *reader;
+    struct loan loan; /* on the reader's memory */
     struct surveyor surveyor;
 };
 
@@ -37,8 +38,11 @@ static feedfs_status read_piece(struct scanner *scanner, struct scan_piece *piec
 {
     for (uint64_t i = 0; i < piece->count; i++) {
         struct slice record;
-        feedfs_status status =
-            reader_read(scanner->reader, piece->shard, piece->first + i, piece->count - i - 1, &record, err);
+        feedfs_status status;
+        LOAN_RUN(
+            &scanner->loan, status,
+            reader_read(scanner->reader, piece->shard, piece->first + i, piece->count - i - 1, &record, err),
+            err);
         if (status == FEEDFS_ERR_DATA) {
             piece->survey.damaged++;
             continue;
@@ -68,23 +72,32 @@ static feedfs_status hand_on(struct scan *scan, feedfs_error *err)
     return FEEDFS_OK;
 }
 
+static void shed(void *reader)
+{
+    reader_shed(reader);
+}
+
 static feedfs_status scan_piece(void *context, size_t index, unsigned thread, struct progress *progress,
                                 feedfs_error *err)
 {
     struct scan *scan = context;
     struct scanner *scanner = &scan->scanners[thread];
     struct scan_piece *piece = &scan->pieces[index];
-    if (!scanner->reader)
-        scanner->reader = reader_new(scan->source);
-    if (!scanner->reader)
-        return error_nomem(err);
+    if (!scanner->reader) {
+        if (!(scanner->reader = reader_new(scan->source)))
+            return error_nomem(err);
+        loan_open(&scanner->loan, source_workspace(scan->source), shed, scanner->reader);
+        reader_set_meter(scanner->reader, &scanner->loan.meter);
+    }
     scanner->surveyor.integer_ranges = scan->integer_ranges;
-    TRY(read_piece(scanner, piece, err));
+    feedfs_status status = read_piece(scanner, piece, err);
+    loan_repay(&scanner->loan);
+    TRY(status);
     if (!progress_add(progress, piece->count))
         return error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
     pthread_mutex_lock(&scan->lock);
     piece->done = true;
-    feedfs_status status = hand_on(scan, err);
+    status = hand_on(scan, err);
     pthread_mutex_unlock(&scan->lock);
     return status;
 }
