@@ -174,22 +174,3 @@ void text_real(struct text *text, double value, bool single)
     freelocale(plain);
     text_add(text, digits);
 }
-
-size_t edit_distance(struct slice a, struct slice b)
-{
-    uint16_t row[256];
-    if (a.size >= COUNT_OF(row) || b.size >= COUNT_OF(row))
-        return SIZE_MAX;
-    for (size_t j = 0; j <= b.size; j++)
-        row[j] = j;
-    for (size_t i = 1; i <= a.size; i++) {
-        size_t diagonal = row[0];
-        row[0] = i;
-        for (size_t j = 1; j <= b.size; j++) {
-            size_t replaced = diagonal + (a.data[i - 1] != b.data[j - 1]);
-            diagonal = row[j];
-            row[j] = min_u64(replaced, min_u64(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[b.size];
-}

@@ -49,7 +49,4 @@ size_t utf8_encode(uint32_t code_point, char *out);
 /* Whether a terminal might act on the character instead of showing it. */
 bool utf8_is_control(uint32_t code_point);
 
-/* Edits that turn `a` into `b`, for "did you mean". SIZE_MAX if either is longer than 255 bytes. */
-size_t edit_distance(struct slice a, struct slice b);
-
 #endif

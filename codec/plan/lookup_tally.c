@@ -139,6 +139,20 @@ static const struct unknown_value *meant_by(const struct lookup_tally *tally, st
     return value;
 }
 
+static void quote(struct text *out, const uint8_t *bytes, size_t size)
+{
+    text_add(out, "\"");
+    for (size_t i = 0; i < min_u64(size, BYTES_COMPARED); i++) {
+        if (bytes[i] == '\t')
+            text_add(out, "\\t");
+        else if (bytes[i] == '\0')
+            text_add(out, "\\0");
+        else
+            text_append(out, &bytes[i], 1);
+    }
+    text_add(out, "\"");
+}
+
 void lookup_tally_judge(const struct lookup_tally *tally, struct text *fault)
 {
     if (tally->unknown <= tally->found)
@@ -161,9 +175,9 @@ void lookup_tally_judge(const struct lookup_tally *tally, struct text *fault)
     text_printf(
         fault, "lookup finds %" PRIu64 " of %" PRIu64 " sampled values in %s: line %" PRIu64 " there is ",
         tally->found, tally->found + tally->unknown, tally->op->step->vocabulary_file, shown_index + 1);
-    text_json_string(fault, (struct slice){entry.data, min_u64(entry.size, BYTES_COMPARED)});
+    quote(fault, entry.data, entry.size);
     text_add(fault, ", and a value is ");
-    text_json_string(fault, (struct slice){shown->bytes, shown->size});
+    quote(fault, shown->bytes, shown->size);
     text_add(fault, near ? "; a line must be the value alone, byte for byte, as `feedfs vocab` writes it"
                          : "; is it this feature's vocabulary?");
 }
