@@ -104,6 +104,18 @@ static void describe_shape(const struct view *view, const struct plan_output *ou
         text_printf(out, ", %" PRId64, output->inner[axis]);
 }
 
+static bool has_random_step(const struct plan *plan)
+{
+    for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
+         tensor++) {
+        for (size_t i = 0; i < tensor->op_count; i++) {
+            if (tensor->ops[i].flags & OP_RANDOM)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* What a loader needs to resume at another batch size, or to say why it cannot. */
 static void describe_order(const struct view *view, struct text *out)
 {
@@ -114,6 +126,9 @@ static void describe_order(const struct view *view, struct text *out)
                 "  \"records_digest\": \"%s\",\n  \"spec_digest\": \"%s\",\n  \"rows\": %" PRIu64
                 ",\n  \"order_depends_on_batch_size\": %s,\n",
                 records, spec, view->rows, view->dataset->spec->bucket.window ? "true" : "false");
+    text_printf(out, "  \"shuffled\": %s,\n  \"augmented\": %s,\n",
+                view->dataset->spec->shuffle ? "true" : "false",
+                has_random_step(view->dataset->plan) ? "true" : "false");
 }
 
 void view_describe(const struct view *view, struct text *out)
