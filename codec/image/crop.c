@@ -70,13 +70,31 @@ static struct region choose_by_area(const struct crop *crop, struct extent size,
                            part.width};
 }
 
+/* Whether the smallest area fits at any of the ratios, with room to spare for rounding. */
+static bool some_attempt_may_fit(const struct spec_step *step, struct extent size)
+{
+    double height = (double)size.height + 0.501, width = (double)size.width + 0.501;
+    double area = (double)size.height * (double)size.width * step->area[0];
+    return area * step->ratio[0] <= width * width && area / step->ratio[1] <= height * height;
+}
+
+uint64_t crop_count_draws(const struct crop *crop, struct extent size)
+{
+    const struct spec_step *step = crop->step;
+    if (step->kind == STEP_RANDOM_RESIZED_CROP)
+        return some_attempt_may_fit(step, size) ? COUNTLESS_DRAWS : 1;
+    int64_t tops = size.height + 2 * step->padding - step->size[0] + 1;
+    int64_t lefts = size.width + 2 * step->padding - step->size[1] + 1;
+    return step->kind == STEP_RANDOM_CROP && tops > 0 && lefts > 0 ? tops * lefts : 1;
+}
+
 feedfs_status crop_choose(struct region *region, const struct crop *crop, struct extent size, struct rng rng,
                           feedfs_error *err)
 {
     const struct spec_step *step = crop->step;
     struct extent part = {step->size[0], step->size[1]};
     if (step->kind == STEP_RANDOM_RESIZED_CROP) {
-        *region = choose_by_area(crop, size, &rng);
+        *region = choose_by_area(crop, size, crop->is_told ? &(struct rng){crop->draw} : &rng);
     } else if (step->kind == STEP_CENTER_CROP) {
         *region = (struct region){centered_start(size.height, part.height),
                                   centered_start(size.width, part.width), part.height, part.width};
@@ -85,6 +103,10 @@ feedfs_status crop_choose(struct region *region, const struct crop *crop, struct
                          "a picture of [%" PRId64 ", %" PRId64 "] is too small for a crop of [%" PRId64
                          ", %" PRId64 "]; resize it first, or add padding",
                          size.height, size.width, part.height, part.width);
+    } else if (crop->is_told) {
+        int64_t lefts = size.width + 2 * step->padding - part.width + 1, draw = (int64_t)crop->draw;
+        *region = (struct region){draw / lefts - step->padding, draw % lefts - step->padding, part.height,
+                                  part.width};
     } else {
         *region = place(part, size, step->padding, &rng);
     }

@@ -7,7 +7,7 @@
 feedfs_status resize_allocate(const struct resize_job *job, uint64_t count, size_t item_size,
                               void *pointer_out, feedfs_error *err)
 {
-    if (saturating_product(count, item_size) > MAX_VALUE_BYTES)
+    if (saturating_product(count, item_size) > MAX_VALUE_BYTES && !job->drawn)
         return error_set(err, FEEDFS_ERR_DATA, "a picture of [%u, %u] is too long and thin for this resize",
                          job->source.height, job->source.width);
     void *memory = arena_zeroed(job->temporary, count, item_size);

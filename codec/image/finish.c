@@ -127,6 +127,17 @@ static feedfs_status finish_pictures(const struct op *op, struct value *value, s
     return FEEDFS_OK;
 }
 
+feedfs_status finish_values(const struct op *op, struct value *value, struct run *run)
+{
+    struct finisher finisher = {.op = op, .args = op->args, .run = run};
+    const void *items = value->items;
+    void *out;
+    TRY(op_allocate(run, value->count, dtype_size(op->out.dtype), &out));
+    TRY(op_allocate(run, value->count, sizeof *finisher.floats, &finisher.floats));
+    value->items = out;
+    return convert(&finisher, out, items, value->count, finisher.args->rescales);
+}
+
 static const float *repeated(float value, struct arena *memory)
 {
     float *cycle = arena_alloc(memory, (1 + RESCALE_REPEAT) * sizeof *cycle);
@@ -210,7 +221,10 @@ feedfs_status compile_picture_finish(struct program *program, const struct pictu
     out.dtype = finish->dtype;
     out.item_rank = shape.rank;
     TRY(type_append(&out, &shape, err));
-    program_add(program, NULL, finish_pictures, args, &out, 0, STAGE_TRANSFORM);
+    unsigned flags = 0;
+    for (size_t i = 0; i < finish->rescale_count; i++)
+        flags |= step_lane_flag(&finish->rescales[i]);
+    program_add(program, NULL, finish_pictures, args, &out, flags, STAGE_TRANSFORM);
     program->is_picture = true;
     return FEEDFS_OK;
 }

@@ -24,6 +24,7 @@ feedfs_status png_file_decode(const struct decode_job *job, feedfs_error *err);
 feedfs_status webp_file_decode(const struct decode_job *job, feedfs_error *err);
 
 void jpeg_add_library(struct digest *digest);
+void png_add_library(struct digest *digest);
 void webp_add_library(struct digest *digest);
 
 /* Converts `count` pixels of `depth` bits between the channel counts of picture_info. Grey is repeated or

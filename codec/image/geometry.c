@@ -1,4 +1,6 @@
 /* The steps that resize, crop and flip. */
+#include "codec/image/geometry.h"
+
 #include <inttypes.h>
 
 #include "codec/image/crop.h"
@@ -49,6 +51,7 @@ static feedfs_status resize_one(const struct op *op, struct picture *picture, st
                              .channels = op->in.picture.channels,
                              .method = op->step->method,
                              .antialias = op->step->antialias,
+                             .drawn = op->flags & OP_RANDOM,
                              .size = size,
                              .pixels = pixels,
                              .kernels = run->kernels,
@@ -118,6 +121,43 @@ static feedfs_status flip(const struct op *op, struct value *value, struct run *
 {
     struct rng rng = op_rng(op, run);
     return rng_below(&rng, 2) ? map_pictures(op, value, run, flip_one) : FEEDFS_OK;
+}
+
+struct geometry_reach geometry_reach(const struct op *op, const struct value *pictures)
+{
+    struct geometry_reach reach = {.draws = 1};
+    if (!op_is_geometry(op))
+        return reach;
+    const struct spec_step *step = op->step;
+    bool resizes = step->kind == STEP_RESIZE, centers = step->kind == STEP_CENTER_CROP;
+    bool may_blend = step->method != RESIZE_NEAREST;
+    reach.draws = step->kind == STEP_RANDOM_FLIP ? 2 : 1;
+    reach.pads = step->padding > 0 || (centers && !pictures);
+    reach.blends = may_blend && (step->kind == STEP_RANDOM_RESIZED_CROP || (resizes && !pictures));
+    for (size_t i = 0; pictures && i < pictures->count; i++) {
+        const struct picture *all = pictures->items;
+        struct extent size = picture_extent(&all[i]);
+        reach.pads |= centers && (size.height < step->size[0] || size.width < step->size[1]);
+        reach.blends |= may_blend && resizes && !extent_equal(result_size(step, size), size);
+        /* Frames of different sizes share a draw in more ways than either has places. */
+        if (step->kind == STEP_RANDOM_CROP || step->kind == STEP_RANDOM_RESIZED_CROP) {
+            bool alike = reach.draws != COUNTLESS_DRAWS && extent_equal(size, picture_extent(all));
+            reach.draws = alike ? crop_count_draws(op->args, size) : COUNTLESS_DRAWS;
+        }
+    }
+    return reach;
+}
+
+feedfs_status geometry_run_draw(const struct op *op, uint64_t draw, struct value *value, struct run *run)
+{
+    if (op->step->kind == STEP_RANDOM_FLIP)
+        return draw ? map_pictures(op, value, run, flip_one) : FEEDFS_OK;
+    struct crop told = *(const struct crop *)op->args;
+    told.is_told = true;
+    told.draw = draw;
+    struct op copy = *op;
+    copy.args = &told;
+    return op->run(&copy, value, run);
 }
 
 static bool holds_indices(const struct program *program)

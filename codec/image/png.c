@@ -132,3 +132,8 @@ feedfs_status png_file_decode(const struct decode_job *job, feedfs_error *err)
         return error_nomem(err);
     return done ? FEEDFS_OK : FEEDFS_ERR_DATA;
 }
+
+void png_add_library(struct digest *digest)
+{
+    digest_add_number(digest, png_access_version_number());
+}

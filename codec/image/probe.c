@@ -61,3 +61,9 @@ void picture_add_libraries(struct digest *digest)
     jpeg_add_library(digest);
     webp_add_library(digest);
 }
+
+void picture_add_judges(struct digest *digest)
+{
+    picture_add_libraries(digest);
+    png_add_library(digest);
+}

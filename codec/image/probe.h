@@ -24,4 +24,7 @@ feedfs_status picture_probe(struct picture_info *info, struct slice file, feedfs
 /* Names the builds of the libraries whose pixels may differ from one release to the next. */
 void picture_add_libraries(struct digest *digest);
 
+/* Those and libpng, whose releases give the same pixels but may differ on what is damage. */
+void picture_add_judges(struct digest *digest);
+
 #endif

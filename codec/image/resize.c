@@ -36,8 +36,8 @@ static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *
     return FEEDFS_OK;
 }
 
-/* To the whole numbers of an integer type. The 64-bit tops are the last doubles that fit. */
-static void saturate(double *values, size_t count, feedfs_dtype dtype, bool round)
+/* The 64-bit tops are the last doubles that fit. */
+void resize_saturate(double *values, size_t count, feedfs_dtype dtype, bool round)
 {
     static const double ranges[FEEDFS_FLOAT16][2] = {
         [FEEDFS_BOOL] = {0, 1},
@@ -93,7 +93,7 @@ static const double *load_row(const struct passes *passes, size_t y)
 static void store_row(const struct passes *passes, size_t y)
 {
     const struct resize_job *job = passes->job;
-    saturate(passes->row, passes->count, job->dtype, true);
+    resize_saturate(passes->row, passes->count, job->dtype, true);
     job->kernels->cast(job->pixels + y * passes->count * dtype_size(job->dtype), job->dtype, passes->row,
                        FEEDFS_FLOAT64, passes->count);
 }
@@ -115,7 +115,7 @@ static feedfs_status down_then_across(const struct passes *passes, feedfs_error 
             add_row(sums, load_row(passes, down->first[y] + tap), down->weights[y * down->taps + tap],
                     passes->source_count);
         if (resize_clips_between(passes->job))
-            saturate(sums, passes->source_count, passes->job->dtype, false);
+            resize_saturate(sums, passes->source_count, passes->job->dtype, false);
         filter_across(passes->row, sums, passes->across, passes->job->channels);
         store_row(passes, y);
     }
@@ -133,7 +133,7 @@ static feedfs_status across_then_down(const struct passes *passes, feedfs_error 
         for (; next_row < first + down->count[y]; next_row++) {
             double *row = ring + next_row % down->taps * count;
             filter_across(row, load_row(passes, next_row), passes->across, passes->job->channels);
-            saturate(row, count, passes->job->dtype, false);
+            resize_saturate(row, count, passes->job->dtype, false);
         }
         memset(passes->row, 0, count * sizeof *passes->row);
         for (size_t tap = 0; tap < down->count[y]; tap++)

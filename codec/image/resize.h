@@ -10,6 +10,7 @@ struct resize_job {
     size_t channels;
     enum resize_method method;
     bool antialias;
+    bool drawn; /* the source's size comes from a draw, so it must not make the record bad */
     struct extent size;
     uint8_t *pixels; /* the result, without gaps; to be read in the same direction as the source */
     const struct kernels *kernels;
@@ -17,5 +18,8 @@ struct resize_job {
 };
 
 feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err);
+
+/* Clips blended values to an integer dtype's range, and with `round` to its values. Floats stay. */
+void resize_saturate(double *values, size_t count, feedfs_dtype dtype, bool round);
 
 #endif

@@ -107,6 +107,35 @@ static void add_selection(struct digest *digest, const struct spec_view *view)
                     view->filters[i].max_length);
 }
 
+/* What else decides verdicts. Each part is added only where it applies, so that other views' surveys serve
+ * on.
+ */
+static void add_verdict_terms(struct digest *digest, const struct plan_tensor *tensor, bool thorough)
+{
+    if (thorough && tensor->draws_can_fail)
+        digest_add_string(digest, "every draw");
+    for (size_t i = 0; i < tensor->op_count; i++) {
+        const struct op *op = &tensor->ops[i];
+        /* A shape that was written makes a record that differs bad, where a learned one fails the mount. */
+        if (op->step && op->step->kind == STEP_DECODE_TENSOR)
+            digest_add_number(digest, op->step->has_shape);
+        /* A size that was learned, which later steps may hide from the result's type. */
+        bool finishes = op->in.form == FORM_PICTURES && op->out.form == FORM_NUMBERS;
+        if (finishes && !op->in.picture.height && i + 1 < tensor->op_count)
+            add_type(digest, &op->out);
+    }
+}
+
+static bool decodes_pictures(const struct plan *plan)
+{
+    for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
+         tensor++)
+        for (size_t i = 0; i < tensor->op_count; i++)
+            if (tensor->ops[i].step && tensor->ops[i].step->kind == STEP_DECODE_IMAGE)
+                return true;
+    return false;
+}
+
 void plan_take_digests(struct plan *plan)
 {
     const struct spec_view *view = plan->view;
@@ -129,6 +158,11 @@ void plan_take_digests(struct plan *plan)
     }
     add_selection(&rows, view);
     ADD_NUMBERS(&plan->survey, rows.low, rows.high);
+    for (size_t i = 0; i < plan->tensor_count; i++)
+        add_verdict_terms(&plan->survey, &plan->tensors[i], view->skip_errors);
+    plan->earlier_survey = plan->survey;
+    if (view->skip_errors && decodes_pictures(plan))
+        picture_add_judges(&plan->survey);
     ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window, view->last_batch,
                 view->bucket.window, view->bucket.window ? view->bucket.tensor : 0, view->pack.length);
 }

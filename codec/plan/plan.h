@@ -15,11 +15,13 @@ struct plan_tensor {
     const struct op *ops;
     size_t op_count;
     size_t cached_ops; /* the sample cache holds the value after this many */
+    size_t fixed_ops;  /* before the first random one */
     size_t shape_ops;  /* after this many, the value's lengths and learned shapes are settled */
     struct type type;  /* of the result, which is numbers */
     const char *decoding;
     const char *metadata; /* JSON for the batch header; NULL for `.present` */
     bool is_string, learned_shape, deferred;
+    bool draws_can_fail; /* some record could pass under one draw and fail under another */
 
     enum storage storage;
     int levels;    /* axes up to the last ragged one; under `pack`, the first */
@@ -72,6 +74,10 @@ struct plan {
     struct digest identity; /* of all that shapes a batch, but for its size, the seed and the records */
     struct digest survey;   /* of all that decides which records are kept, and their extents */
     struct digest recipe;   /* of all that decides a cached sample */
+
+    /* The key under which earlier versions may have stored a survey. It serves only if it skipped nothing,
+     * since they took a shortage of memory for a bad picture. */
+    struct digest earlier_survey;
 };
 
 /* The plan lives in `memory`, and borrows `view` and `wanted` but not the witnesses. */

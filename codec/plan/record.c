@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "codec/plan/every_draw.h"
+
 feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct record *record,
                            struct run *run)
 {
@@ -33,8 +35,7 @@ static feedfs_status run_ops(const struct plan_tensor *tensor, size_t from, size
         run->destination = last ? destination : NULL;
         feedfs_status status = (op->run_for_next && !last ? op->run_for_next : op->run)(op, value, run);
         if (UNLIKELY(status != FEEDFS_OK)) {
-            if (op->step)
-                error_prefix(run->err, "%s", step_name(op->step->kind));
+            op_blame(op, run->err);
             return tensor_blame(tensor, status, run->err);
         }
         stopwatch_lap(run->watch, op->stage);
@@ -171,6 +172,22 @@ static feedfs_status check_packed_lengths(const struct plan *plan, const uint32_
     return FEEDFS_OK;
 }
 
+/* Meets every error that a batch could, whatever it draws. */
+static feedfs_status check_tensor(const struct plan_tensor *tensor, const struct record *record,
+                                  struct run *run)
+{
+    struct value value; /* a padded tensor's length is settled before any draw */
+    uint64_t stored;
+    TRY(run_from_origin(tensor, tensor->draws_can_fail ? tensor->fixed_ops : tensor->op_count, record, NULL,
+                        &value, run));
+    feedfs_status status = tensor->draws_can_fail ? check_every_draw(tensor, &value, run) : FEEDFS_OK;
+    if (status != FEEDFS_OK)
+        return tensor_blame(tensor, status, run->err);
+    if (tensor->storage == STORAGE_PADDED)
+        TRY(tensor_padded_length(tensor, value.ragged[0].lengths[0], &stored, run->err));
+    return FEEDFS_OK;
+}
+
 feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64_t number, bool thorough,
                              bool *kept, uint32_t *extents, struct run *run)
 {
@@ -188,13 +205,7 @@ feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64
     }
     if (*kept && view->pack.length)
         TRY(check_packed_lengths(plan, extents, run->err));
-    for (size_t i = 0; i < plan->tensor_count && *kept && thorough; i++) {
-        const struct plan_tensor *tensor = &plan->tensors[i];
-        struct value value;
-        uint64_t stored;
-        TRY(record_evaluate(plan, tensor, &record, NULL, 0, &value, run));
-        if (tensor->storage == STORAGE_PADDED)
-            TRY(tensor_padded_length(tensor, value.ragged[0].lengths[0], &stored, run->err));
-    }
+    for (size_t i = 0; i < plan->tensor_count && *kept && thorough; i++)
+        TRY(check_tensor(&plan->tensors[i], &record, run));
     return FEEDFS_OK;
 }

@@ -34,7 +34,8 @@ feedfs_status tensor_padded_length(const struct plan_tensor *tensor, uint64_t le
 void value_extents(const struct type *type, const struct value *value, uint32_t *extents);
 
 /* For indexing: whether `split` and `filter` keep the record, and its extents. With `thorough` it does all
- * the work of a batch, and so meets every error that one would; otherwise as little as it can. */
+ * the work of a batch, and so meets every error that one could under any draw; otherwise as little as it can.
+ */
 feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64_t number, bool thorough,
                              bool *kept, uint32_t *extents, struct run *run);
 

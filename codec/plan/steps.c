@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "codec/plan/compile.h"
+#include "codec/plan/ranges.h"
 
 #define MAX_EXAMPLES 64
 
@@ -232,6 +233,20 @@ static size_t choose_shape_ops(const struct plan_tensor *tensor)
     return count;
 }
 
+static feedfs_status weigh_draws(struct plan_tensor *tensor, struct run *run, feedfs_error *err)
+{
+    while (tensor->fixed_ops < tensor->op_count && !(tensor->ops[tensor->fixed_ops].flags & OP_RANDOM))
+        tensor->fixed_ops++;
+    const struct op *ops = tensor->ops + tensor->fixed_ops;
+    size_t count = tensor->op_count - tensor->fixed_ops;
+    struct geometry_reach reach[MAX_OPS];
+    for (size_t i = 0; i < count; i++)
+        reach[i] = geometry_reach(&ops[i], NULL);
+    feedfs_status status = count ? ranges_check(ops, count, reach, NULL, run) : FEEDFS_OK;
+    tensor->draws_can_fail = status == FEEDFS_ERR_DATA;
+    return status == FEEDFS_ERR_NOMEM ? error_nomem(err) : FEEDFS_OK;
+}
+
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct testimony *testimony,
                                    bool for_device, struct arena *memory, int *line, feedfs_error *err)
 {
@@ -260,6 +275,7 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct test
         tensor->learned_shape = program->learned_shape;
         tensor->cached_ops = choose_cached_ops(tensor);
         tensor->shape_ops = choose_shape_ops(tensor);
+        status = weigh_draws(tensor, &run, err);
     }
     run_release(&run);
     free(program);

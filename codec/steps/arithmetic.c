@@ -117,6 +117,7 @@ feedfs_status compile_arithmetic(struct program *program, const struct spec_step
         TRY(check_last_axis(&step->numbers, type_last_dim(&program->type), err));
     struct type out = program->type;
     out.dtype = result_dtype(step, out.dtype);
-    program_add(program, step, run_arithmetic, NULL, &out, OP_SAME_SHAPE, STAGE_TRANSFORM);
+    program_add(program, step, run_arithmetic, NULL, &out, OP_SAME_SHAPE | step_lane_flag(step),
+                STAGE_TRANSFORM);
     return FEEDFS_OK;
 }

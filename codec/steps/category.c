@@ -59,7 +59,8 @@ feedfs_status compile_lookup(struct program *program, const struct spec_step *st
                          dtype_name(out.dtype));
     out.form = FORM_NUMBERS;
     out.dtype = FEEDFS_INT64;
-    program_add(program, step, run_category, NULL, &out, OP_SAME_SHAPE | OP_COSTLY, STAGE_TRANSFORM);
+    program_add(program, step, run_category, NULL, &out, OP_SAME_SHAPE | OP_COSTLY | step_lane_flag(step),
+                STAGE_TRANSFORM);
     return FEEDFS_OK;
 }
 

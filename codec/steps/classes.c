@@ -1,15 +1,8 @@
 /* Numbers to classes and classes to indicators: bucketize, one_hot and multi_hot. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "codec/steps/cast.h"
 #include "codec/steps/program.h"
-
-union wide {
-    int64_t integer;
-    uint64_t natural;
-    double real;
-};
 
 /* As in TensorFlow, float32 values meet bounds rounded to float32, and NaN is below none. */
 static bool is_below(union wide x, feedfs_dtype dtype, const struct spec_number *bound)
@@ -26,11 +19,8 @@ static feedfs_status run_bucketize(const struct op *op, struct value *value, str
 {
     const struct spec_numbers *bounds = &op->step->numbers;
     feedfs_dtype dtype = op->in.dtype;
-    feedfs_dtype widest = dtype_is_float(dtype)    ? FEEDFS_FLOAT64
-                          : dtype == FEEDFS_UINT64 ? dtype
-                                                   : FEEDFS_INT64;
     union wide *items;
-    TRY(cast_to_scratch(&items, widest, value, dtype, run));
+    TRY(cast_to_scratch(&items, dtype_widest(dtype), value, dtype, run));
     for (size_t i = 0; i < value->count; i++) {
         size_t low = 0, high = bounds->count;
         while (low < high) {
@@ -68,9 +58,7 @@ static feedfs_status mark_classes(const struct op *op, struct value *value, size
         value->items = memset(row, 0, groups * classes * sizeof one);
         for (size_t group = 0; group < groups; group++, row += classes * sizeof one) {
             for (size_t left = lengths ? lengths[group] : width; left > 0; left--, items++) {
-                if (*items < 0 || *items >= classes)
-                    return error_set(run->err, FEEDFS_ERR_DATA, "class %" PRId64 " is outside 0 to %" PRId64,
-                                     *items, classes - 1);
+                TRY(check_class(*items, classes, run->err));
                 memcpy(row + *items * sizeof one, &one, sizeof one);
             }
         }

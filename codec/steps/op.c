@@ -11,6 +11,12 @@ void run_release(struct run *run)
     run->pictures = NULL;
 }
 
+void op_blame(const struct op *op, feedfs_error *err)
+{
+    if (op->step)
+        error_prefix(err, "%s", step_name(op->step->kind));
+}
+
 feedfs_status op_allocate(struct run *run, uint64_t count, size_t item_size, void *pointer_out)
 {
     uint64_t size = saturating_product(count, item_size);

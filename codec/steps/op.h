@@ -57,6 +57,7 @@ enum op_flag {
     OP_COSTLY = 2,     /* worth caching the result even where that is larger than the input */
     OP_SAME_SHAPE = 4, /* changes only the items' contents, so it is left out under `shapes_only` */
     OP_EXPANDS = 8,    /* gives several times as many items as it takes, so the cache keeps its input */
+    OP_BY_LANE = 16,   /* has an operand for each place along the last axis */
 };
 
 struct op;
@@ -76,6 +77,9 @@ struct op {
     enum stage stage;
     uint64_t draw_part; /* of the tensor's name, and which of its random steps this is */
 };
+
+/* Names the op's step in front of the message of its failure. */
+void op_blame(const struct op *op, feedfs_error *err);
 
 /* The same draws at every call for one record, so that all frames of a clip share them. */
 static inline struct rng op_rng(const struct op *op, const struct run *run)

@@ -2,6 +2,8 @@
 #ifndef FEEDFS_CODEC_STEPS_PROGRAM_H
 #define FEEDFS_CODEC_STEPS_PROGRAM_H
 
+#include <inttypes.h>
+
 #include "codec/steps/op.h"
 
 #define MAX_OPS (3 * MAX_STEPS + 4)
@@ -39,6 +41,13 @@ feedfs_status type_append(struct type *type, const struct spec_shape *shape, fee
 /* A spec error unless there is one number, or one for each place along the axis. */
 feedfs_status check_last_axis(const struct spec_numbers *numbers, int64_t last_dim, feedfs_error *err);
 
+/* OP_BY_LANE if the step has a list of such numbers, and otherwise 0. */
+static inline unsigned step_lane_flag(const struct spec_step *step)
+{
+    bool has_list = step->numbers.count > 1 || step->std.count > 1;
+    return has_list && step->kind != STEP_CLIP && step->kind != STEP_BUCKETIZE ? OP_BY_LANE : 0;
+}
+
 /* The arguments of a scale or normalize step, for a last axis of `last_dim` (1 if there is none). */
 feedfs_status rescale_from_step(struct rescale *out, const struct spec_step *step, int64_t last_dim,
                                 struct arena *memory, feedfs_error *err);
@@ -51,6 +60,14 @@ step_compiler compile_decode_raw, compile_decode_tensor, compile_decode_wav, com
 step_compiler compile_decode_image, compile_geometry;
 step_compiler compile_rescale, compile_log1p, compile_arithmetic;
 step_compiler compile_bucketize, compile_one_hot, compile_multi_hot, compile_hash, compile_lookup;
+
+/* For one_hot and multi_hot. */
+static inline feedfs_status check_class(int64_t value, int64_t classes, feedfs_error *err)
+{
+    if (LIKELY(value >= 0 && value < classes))
+        return FEEDFS_OK;
+    return error_set(err, FEEDFS_ERR_DATA, "class %" PRId64 " is outside 0 to %" PRId64, value, classes - 1);
+}
 
 bool step_takes_strings(enum step_kind kind);
 
@@ -72,6 +89,10 @@ struct picture_finish {
  * examples' size. Given numbers, it first takes their last axes as pictures. */
 feedfs_status compile_picture_finish(struct program *program, const struct picture_finish *finish,
                                      feedfs_error *err);
+
+/* What that op does to each value, on a flat list of them that starts at a pixel, or a row without channels.
+ */
+op_function finish_values;
 
 /* Accepts NULL. */
 void picture_decoder_free(struct picture_decoder *decoder);

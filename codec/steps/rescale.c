@@ -29,7 +29,7 @@ static void add_float_op(struct program *program, const struct spec_step *step, 
 {
     struct type out = program->type;
     out.dtype = FEEDFS_FLOAT32;
-    program_add(program, step, run, args, &out, OP_SAME_SHAPE, STAGE_TRANSFORM);
+    program_add(program, step, run, args, &out, OP_SAME_SHAPE | step_lane_flag(step), STAGE_TRANSFORM);
 }
 
 static feedfs_status run_rescale(const struct op *op, struct value *value, struct run *run)

@@ -175,6 +175,14 @@ static void read_back(const struct layout *layout, const uint8_t *bytes)
     batch_file_free(&file);
 }
 
+static bool draws_can_fail(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->tensor_count; i++)
+        if (plan->tensors[i].draws_can_fail)
+            return true;
+    return false;
+}
+
 void pipeline_check(const struct plan *plan, struct slice record)
 {
     struct draft draft;
@@ -190,7 +198,8 @@ void pipeline_check(const struct plan *plan, struct slice record)
     feedfs_status direct = explained(write_directly(&draft, file, record, &best));
     feedfs_status cached = explained(write_through_sample(&draft, twin, record, slice_of(""), &plain));
     if (thorough.status != FEEDFS_ERR_NOMEM && direct != FEEDFS_ERR_NOMEM && cached != FEEDFS_ERR_NOMEM) {
-        REQUIRE(direct == thorough.status && cached == direct && direct != FEEDFS_ERR_IO);
+        bool luck = direct == FEEDFS_OK && thorough.status == FEEDFS_ERR_DATA && draws_can_fail(plan);
+        REQUIRE((direct == thorough.status || luck) && cached == direct && direct != FEEDFS_ERR_IO);
         if (direct == FEEDFS_OK) {
             REQUIRE(memcmp(file, twin, draft.layout.bytes) == 0);
             read_back(&draft.layout, file);

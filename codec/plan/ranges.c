@@ -1,0 +1,379 @@
+/* The real ops do the work, on flat lists of values: first on the pixels themselves, and from the first blend
+ * on, on the ends of their ranges. Steps may take a list along the last axis, so each place on that axis, a
+ * lane, has its own range. */
+#include "codec/plan/ranges.h"
+
+#include <math.h>
+
+#include "codec/image/resize.h"
+#include "codec/steps/cast.h"
+#include "codec/vocabulary.h"
+
+/* A range of integers is tried value by value up to these sizes. */
+#define MOST_LISTED_ROWS (1 << 16)
+#define MOST_LISTED_VALUES (1 << 20)
+
+/* Bicubic's negative weights add up to at most 0.135 along an axis, and so to 0.31 over both. */
+#define BICUBIC_OVERSHOOT (1.0 / 3)
+#define BLEND_ROUNDING 0x1p-30 /* more than sums in float64 lose, and less than float32 shows */
+
+enum effect {
+    EFFECT_MOVES,    /* keeps values as they are */
+    EFFECT_BLENDS,   /* mixes neighbours */
+    EFFECT_ORDERED,  /* keeps or reverses the order, so a range's ends give the result's */
+    EFFECT_SCATTERS, /* maps each value, in no order */
+    EFFECT_MARKS,    /* turns classes into zeros and ones */
+};
+
+/* From -inf to inf stands for anything, NaN too: where an end became NaN, nothing is known of the rest. */
+struct range {
+    union wide low, high;
+    bool seen;
+};
+
+struct ranges {
+    feedfs_dtype dtype;
+    size_t lanes; /* 1 stands for all */
+    struct range *of;
+};
+
+struct walk {
+    const struct op *ops;
+    size_t op_count;
+    const struct geometry_reach *reach;
+    struct arena memory; /* for the ranges */
+    struct run *run;
+};
+
+static enum effect effect_of(const struct walk *walk, size_t index)
+{
+    const struct op *op = &walk->ops[index];
+    if (op->out.form == FORM_PICTURES)
+        return walk->reach[index].blends ? EFFECT_BLENDS : EFFECT_MOVES;
+    if (!op->step) /* a cast, or the rescales and cast that finish pictures */
+        return EFFECT_ORDERED;
+    switch (op->step->kind) {
+    case STEP_SCALE:
+    case STEP_NORMALIZE:
+    case STEP_LOG1P:
+    case STEP_ADD:
+    case STEP_CLIP:
+    case STEP_BUCKETIZE:
+        return EFFECT_ORDERED;
+    case STEP_MOD:
+    case STEP_HASH:
+    case STEP_LOOKUP:
+        return EFFECT_SCATTERS;
+    case STEP_ONE_HOT:
+    case STEP_MULTI_HOT:
+        return EFFECT_MARKS;
+    /* With no default, the compiler asks for each new step's effect. These never come here. */
+    case STEP_DECODE_RAW:
+    case STEP_DECODE_TENSOR:
+    case STEP_DECODE_WAV:
+    case STEP_INFLATE:
+    case STEP_DECODE_IMAGE:
+    case STEP_RESIZE:
+    case STEP_CENTER_CROP:
+    case STEP_RANDOM_CROP:
+    case STEP_RANDOM_RESIZED_CROP:
+    case STEP_RANDOM_FLIP:
+    case STEP_KIND_COUNT:
+        break;
+    }
+    return EFFECT_MOVES;
+}
+
+/* The lanes that the op needs, where there are `lanes` before it. */
+static size_t lanes_for(const struct walk *walk, size_t index, size_t lanes)
+{
+    const struct op *op = &walk->ops[index];
+    if (op->out.form ==
+        FORM_PICTURES) /* without channels the last axis is the width, along which they move */
+        return op->out.picture.channel_axis ? lanes : 1;
+    if (!(op->flags & OP_BY_LANE))
+        return lanes;
+    if (op->in.form == FORM_NUMBERS)
+        return type_last_dim(&op->in);
+    return op->in.picture.channel_axis ? op->in.picture.channels : type_last_dim(&op->out);
+}
+
+static feedfs_status start_ranges(struct walk *walk, struct ranges *ranges, feedfs_dtype dtype, size_t lanes)
+{
+    *ranges = (struct ranges){dtype, lanes, arena_zeroed(&walk->memory, lanes, sizeof *ranges->of)};
+    return ranges->of ? FEEDFS_OK : error_nomem(walk->run->err);
+}
+
+static inline bool is_less(union wide a, union wide b, feedfs_dtype widest)
+{
+    if (widest == FEEDFS_FLOAT64)
+        return a.real < b.real;
+    return widest == FEEDFS_UINT64 ? a.natural < b.natural : a.integer < b.integer;
+}
+
+/* Widens the ranges to hold the values, which have their dtype and go round their lanes. */
+static feedfs_status include(struct ranges ranges, struct value values, struct run *run)
+{
+    feedfs_dtype widest = dtype_widest(ranges.dtype);
+    union wide *items;
+    TRY(cast_to_scratch(&items, widest, &values, ranges.dtype, run));
+    for (size_t lane = 0; lane < ranges.lanes; lane++) {
+        struct range range = ranges.of[lane];
+        for (size_t i = lane; i < values.count; i += ranges.lanes) {
+            if (widest == FEEDFS_FLOAT64 && isnan(items[i].real))
+                range = (struct range){{.real = -INFINITY}, {.real = INFINITY}, true};
+            if (!range.seen || is_less(items[i], range.low, widest))
+                range.low = items[i];
+            if (!range.seen || is_less(range.high, items[i], widest))
+                range.high = items[i];
+            range.seen = true;
+        }
+        ranges.of[lane] = range;
+    }
+    return FEEDFS_OK;
+}
+
+/* The same for one lane, and values of any dtype, which must fit. */
+static feedfs_status widen_lane(struct ranges ranges, size_t lane, struct value values, feedfs_dtype from,
+                                struct run *run)
+{
+    struct value fitted = {.count = values.count};
+    TRY(cast_to_scratch(&fitted.items, ranges.dtype, &values, from, run));
+    return include((struct ranges){ranges.dtype, 1, &ranges.of[lane]}, fitted, run);
+}
+
+/* How many rows list every value of the ranges, or 0 if they are too many. */
+static size_t rows_to_list(struct ranges ranges)
+{
+    uint64_t span = 0;
+    for (size_t lane = 0; lane < ranges.lanes; lane++)
+        span = max_u64(span, ranges.of[lane].high.natural - ranges.of[lane].low.natural);
+    bool few = span < MOST_LISTED_ROWS && (span + 1) * ranges.lanes <= MOST_LISTED_VALUES;
+    return few && !dtype_is_float(ranges.dtype) ? span + 1 : 0;
+}
+
+/* Rows with a value for each lane: `listed` of them that count up from the low ends, or with 0 the ends. */
+static feedfs_status write_rows(struct value *out, struct ranges ranges, size_t listed, struct run *run)
+{
+    union wide *items;
+    size_t rows = listed ? listed : 3, lanes = ranges.lanes;
+    TRY(op_allocate(run, rows * lanes, sizeof *items, &items));
+    for (size_t lane = 0; lane < lanes; lane++) {
+        struct range range = ranges.of[lane];
+        for (size_t row = 0; row < listed; row++)
+            items[row * lanes + lane].natural =
+                range.low.natural + min_u64(row, range.high.natural - range.low.natural);
+        if (!listed) {
+            items[lane] = range.low;
+            items[lanes + lane] = range.high;
+            bool anything =
+                dtype_is_float(ranges.dtype) && range.low.real == -INFINITY && range.high.real == INFINITY;
+            items[2 * lanes + lane] = anything ? (union wide){.real = NAN} : range.low;
+        }
+    }
+    *out = (struct value){.count = rows * lanes};
+    return cast_to_scratch(&out->items, ranges.dtype, &(struct value){.items = items, .count = out->count},
+                           dtype_widest(ranges.dtype), run);
+}
+
+/* Gives each of `lanes` lanes the range of all the old ones. */
+static feedfs_status regroup(struct walk *walk, struct ranges *ranges, size_t lanes)
+{
+    struct value ends;
+    TRY(write_rows(&ends, *ranges, 0, walk->run));
+    TRY(start_ranges(walk, ranges, ranges->dtype, lanes));
+    TRY(widen_lane(*ranges, 0, ends, ranges->dtype, walk->run));
+    for (size_t lane = 1; lane < lanes; lane++)
+        ranges->of[lane] = ranges->of[0];
+    return FEEDFS_OK;
+}
+
+/* Where the run of ops from `from` ends that map or move each value by itself. */
+static size_t stretch_end(const struct walk *walk, size_t from, size_t lanes)
+{
+    while (from < walk->op_count && effect_of(walk, from) != EFFECT_BLENDS &&
+           effect_of(walk, from) != EFFECT_MARKS && lanes_for(walk, from, lanes) == lanes)
+        from++;
+    return from;
+}
+
+static feedfs_status blamed(const struct op *op, feedfs_status status, feedfs_error *err)
+{
+    if (status != FEEDFS_OK)
+        op_blame(op, err);
+    return status;
+}
+
+/* Runs such ops on rows of values, and includes the results in `after`. */
+static feedfs_status pass_rows(struct walk *walk, size_t from, size_t to, struct value rows,
+                               struct ranges after)
+{
+    struct run *run = walk->run;
+    for (const struct op *op = walk->ops + from; op < walk->ops + to; op++) {
+        if (op->out.form == FORM_NUMBERS)
+            TRY(blamed(op, (op->in.form == FORM_PICTURES ? finish_values : op->run)(op, &rows, run),
+                       run->err));
+    }
+    TRY(include(after, rows, run));
+    arena_reset(&run->scratch);
+    return FEEDFS_OK;
+}
+
+static feedfs_status pass_padding(struct walk *walk, size_t from, size_t to, struct ranges after)
+{
+    for (size_t i = from; i < to; i++) {
+        if (!walk->reach[i].pads)
+            continue;
+        struct value zeros = {.items = arena_zeroed(&walk->run->scratch, after.lanes, sizeof(union wide)),
+                              .count = after.lanes};
+        TRY(zeros.items ? pass_rows(walk, i + 1, to, zeros, after) : error_nomem(walk->run->err));
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status pass_ranges(struct walk *walk, size_t from, size_t to, size_t listed,
+                                 struct ranges *ranges)
+{
+    struct value rows;
+    TRY(write_rows(&rows, *ranges, listed, walk->run));
+    TRY(start_ranges(walk, ranges, walk->ops[to - 1].out.dtype, ranges->lanes));
+    TRY(pass_rows(walk, from, to, rows, *ranges));
+    return pass_padding(walk, from, to, *ranges);
+}
+
+static feedfs_status blend_lane(const struct op *op, struct ranges ranges, size_t lane, struct run *run)
+{
+    struct range range = ranges.of[lane];
+    double ends[2];
+    run->kernels->cast(ends, FEEDFS_FLOAT64, (const union wide[]){range.low, range.high},
+                       dtype_widest(ranges.dtype), 2);
+    double overshoot = op->step->method == RESIZE_BICUBIC ? (ends[1] - ends[0]) * BICUBIC_OVERSHOOT : 0;
+    ends[0] -= overshoot + fabs(ends[0]) * BLEND_ROUNDING;
+    ends[1] += overshoot + fabs(ends[1]) * BLEND_ROUNDING;
+    resize_saturate(ends, 2, ranges.dtype, true);
+    return widen_lane(ranges, lane, (struct value){.items = ends, .count = 2}, FEEDFS_FLOAT64, run);
+}
+
+/* For a range too wide to list, all that the step can give. */
+static feedfs_status scatter_lane(const struct op *op, struct ranges before, struct ranges after, size_t lane,
+                                  struct run *run)
+{
+    const struct spec_step *step = op->step;
+    union wide ends[3] = {0};
+    struct value values = {.items = ends, .count = 3};
+    if (step->kind == STEP_LOOKUP) {
+        if (step->oov_buckets == 0)
+            return error_set(run->err, FEEDFS_ERR_DATA, "not all values are in %s, and oov_buckets is 0",
+                             step->vocabulary_file);
+        ends[1].natural = vocabulary_size(step->vocabulary) + step->oov_buckets - 1;
+        return widen_lane(after, lane, values, FEEDFS_UINT64, run);
+    }
+    const struct spec_number *divisor = &step->numbers.items[lane % step->numbers.count];
+    struct range range = before.of[lane];
+    double reals[2];
+    feedfs_dtype widest = dtype_widest(before.dtype);
+    ends[0] = range.low;
+    ends[1] = ends[2] = range.high;
+    run->kernels->cast(reals, FEEDFS_FLOAT64, ends, widest, 2);
+    if (step->kind == STEP_MOD && reals[0] >= 0 && (float)reals[1] < (float)divisor->real)
+        return widen_lane(after, lane, values, widest, run);
+    ends[0].natural = ends[2].natural = 0;
+    if (dtype_is_float(after.dtype)) {
+        ends[1].real = divisor->real;
+        ends[2].real = isinf(reals[0]) || isinf(reals[1]) || (float)divisor->real == 0 ? NAN : 0;
+        return widen_lane(after, lane, values, FEEDFS_FLOAT64, run);
+    }
+    ends[1].integer = divisor->is_integer ? divisor->integer : (int64_t)divisor->real;
+    ends[1].integer += ends[1].integer < 0 ? 1 : -1;
+    return widen_lane(after, lane, values, FEEDFS_INT64, run);
+}
+
+static feedfs_status mark(struct walk *walk, const struct op *op, struct ranges *ranges)
+{
+    struct value ends;
+    int64_t *classes;
+    TRY(write_rows(&ends, *ranges, 0, walk->run));
+    TRY(cast_to_scratch(&classes, FEEDFS_INT64, &ends, ranges->dtype, walk->run));
+    for (size_t i = 0; i < ends.count; i++)
+        TRY(check_class(classes[i], op->step->classes, walk->run->err));
+    TRY(start_ranges(walk, ranges, FEEDFS_FLOAT32, 1));
+    return include(*ranges, (struct value){.items = (const float[]){0, 1}, .count = 2}, walk->run);
+}
+
+/* Takes the ranges through the op at *at, or through several, and moves *at past them. */
+static feedfs_status advance(struct walk *walk, size_t *at, struct ranges *ranges)
+{
+    size_t index = (*at)++, lanes = lanes_for(walk, index, ranges->lanes);
+    const struct op *op = &walk->ops[index];
+    struct run *run = walk->run;
+    if (lanes != ranges->lanes)
+        TRY(regroup(walk, ranges, lanes));
+    struct ranges before = *ranges;
+    switch (effect_of(walk, index)) {
+    case EFFECT_MOVES:
+    case EFFECT_ORDERED:
+        return pass_ranges(walk, index, *at, 0, ranges);
+    case EFFECT_BLENDS:
+        for (size_t lane = 0; lane < lanes; lane++)
+            TRY(blend_lane(op, before, lane, run));
+        return FEEDFS_OK;
+    case EFFECT_MARKS:
+        return blamed(op, mark(walk, op, ranges), run->err);
+    case EFFECT_SCATTERS:
+        break;
+    }
+    if (rows_to_list(before)) {
+        *at = stretch_end(walk, index, lanes);
+        return pass_ranges(walk, index, *at, rows_to_list(before), ranges);
+    }
+    TRY(start_ranges(walk, ranges, op->out.dtype, lanes));
+    for (size_t lane = 0; lane < lanes; lane++)
+        TRY(blamed(op, scatter_lane(op, before, *ranges, lane, run), run->err));
+    return FEEDFS_OK;
+}
+
+/* The pixels themselves go as far as they can, a row at a time. Sets *at to where they stop. */
+static feedfs_status start_from_pixels(struct walk *walk, const struct value *value, size_t *at,
+                                       struct ranges *ranges)
+{
+    const struct type *type = &walk->ops[0].in;
+    size_t channels = type->picture.channels;
+    *at = stretch_end(walk, 0, channels);
+    TRY(start_ranges(walk, ranges, *at ? walk->ops[*at - 1].out.dtype : type->dtype, channels));
+    const struct picture *pictures = value->items;
+    for (const struct picture *picture = pictures; picture < pictures + value->count; picture++) {
+        for (size_t y = 0; y < picture->height; y++) {
+            struct value row = {.items = picture->pixels + y * picture->stride,
+                                .count = picture->width * channels};
+            TRY(pass_rows(walk, 0, *at, row, *ranges));
+        }
+    }
+    return pass_padding(walk, 0, *at, *ranges);
+}
+
+/* Whatever the dtype, these bits hold its ends, or a NaN. */
+static feedfs_status start_from_anything(struct walk *walk, struct ranges *ranges)
+{
+    feedfs_dtype dtype = walk->ops[0].in.dtype;
+    uint64_t top = UINT64_C(1) << (8 * dtype_size(dtype) - 1), patterns[] = {0, top - 1, top, UINT64_MAX};
+    TRY(start_ranges(walk, ranges, dtype, 1));
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        TRY(include(*ranges, (struct value){.items = &patterns[i], .count = 1}, walk->run));
+    return FEEDFS_OK;
+}
+
+feedfs_status ranges_check(const struct op *ops, size_t op_count, const struct geometry_reach *reach,
+                           const struct value *pictures, struct run *run)
+{
+    if (pictures && pictures->count == 0)
+        return FEEDFS_OK;
+    struct walk walk = {.ops = ops, .op_count = op_count, .reach = reach, .run = run};
+    struct ranges ranges;
+    size_t at = 0;
+    feedfs_status status =
+        pictures ? start_from_pixels(&walk, pictures, &at, &ranges) : start_from_anything(&walk, &ranges);
+    while (status == FEEDFS_OK && at < op_count)
+        status = advance(&walk, &at, &ranges);
+    arena_free(&walk.memory);
+    return status;
+}
