@@ -188,6 +188,15 @@ static void read_rows(struct jpeg_decompress_struct *jpeg, const struct decode_j
     }
 }
 
+/* With several scans, libjpeg holds the whole picture's coefficients. */
+static uint64_t coefficient_bytes(struct jpeg_decompress_struct *jpeg)
+{
+    uint64_t blocks = 0;
+    for (int i = 0; i < jpeg->num_components && jpeg_has_multiple_scans(jpeg); i++)
+        blocks += (uint64_t)jpeg->comp_info[i].width_in_blocks * jpeg->comp_info[i].height_in_blocks;
+    return blocks * sizeof(JBLOCK);
+}
+
 static feedfs_status read_picture(struct reader *reader, const struct decode_job *job, feedfs_error *err)
 {
     struct jpeg_decompress_struct *jpeg = &reader->jpeg;
@@ -204,6 +213,8 @@ static feedfs_status read_picture(struct reader *reader, const struct decode_job
     jpeg_read_header(jpeg, TRUE);
     if (jpeg->image_height != job->info.height || jpeg->image_width != job->info.width)
         return error_set(err, FEEDFS_ERR_DATA, "the JPEG is damaged: its headers disagree");
+    if (!meter_cover_library(job->temporary->meter, coefficient_bytes(jpeg)))
+        return error_nomem(err);
     jpeg->out_color_space = choose_color_space(jpeg, job);
     jpeg->dct_method = job->fast_dct ? JDCT_IFAST : JDCT_ISLOW;
     jpeg_start_decompress(jpeg);

@@ -18,6 +18,7 @@ struct arena *picture_temporary(struct run *run)
 {
     if (!run->pictures && !(run->pictures = calloc(1, sizeof *run->pictures)))
         return NULL;
+    run->pictures->temporary.meter = run->scratch.meter;
     arena_reset(&run->pictures->temporary);
     return &run->pictures->temporary;
 }

@@ -27,12 +27,26 @@ feedfs_status webp_file_probe(struct picture_info *info, struct slice file, feed
     return FEEDFS_OK;
 }
 
+/* libwebp holds lossless data whole, at four bytes a pixel. The alpha of a lossy file is such data, and has a
+ * plane of its own too. */
+static uint64_t library_bytes(struct slice file)
+{
+    enum { LOSSY = 1 };
+    WebPBitstreamFeatures features;
+    if (WebPGetFeatures(file.data, file.size, &features) != VP8_STATUS_OK)
+        return 0;
+    uint64_t pixels = (uint64_t)features.width * features.height;
+    if (features.format != LOSSY)
+        return 4 * pixels;
+    return features.has_alpha ? 5 * pixels : 0;
+}
+
 feedfs_status webp_file_decode(const struct decode_job *job, feedfs_error *err)
 {
     int channels = job->channels % 2 ? 3 : 4;
     size_t count = (size_t)job->info.height * job->info.width;
     uint8_t *pixels = channels == job->channels ? job->pixels : arena_alloc(job->temporary, count * channels);
-    if (!pixels)
+    if (!pixels || !meter_cover_library(job->temporary->meter, library_bytes(job->file)))
         return error_nomem(err);
     WebPDecoderConfig config;
     if (!WebPInitDecoderConfig(&config))

@@ -250,12 +250,13 @@ static feedfs_status weigh_draws(struct plan_tensor *tensor, struct run *run, fe
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct testimony *testimony,
                                    bool for_device, struct arena *memory, int *line, feedfs_error *err)
 {
-    struct run run = {.kernels = kernels_best()};
+    struct run run = {.kernels = kernels_best(), .scratch.meter = memory->meter};
     struct program *program = calloc(1, sizeof *program);
     if (!program)
         return error_nomem(err);
     program->tensor = tensor->spec;
     program->memory = memory;
+    program->scratch = &run.scratch;
     program->type = tensor->origin.type;
 
     feedfs_status status = FEEDFS_OK;

@@ -5,8 +5,9 @@
 #include "codec/steps/program.h"
 
 #define DEFLATE_MAX_RATIO 1032
+#define AMPLE_BYTES (UINT64_C(1) << 21) /* past this, room is guessed sparingly: all of it counts as used */
 #define EXAMPLE_LIMIT (UINT64_C(1) << 28)
-#define ENOUGH_EXAMPLE_BYTES (UINT64_C(1) << 23) /* they are kept as long as the ops */
+#define ENOUGH_EXAMPLE_BYTES (UINT64_C(1) << 23)
 
 struct inflater {
     struct inflate_state *state;
@@ -66,8 +67,9 @@ static feedfs_status inflate_one(const struct inflater *inflater, struct slice *
         return error_set(err, FEEDFS_ERR_DATA, "the string of %zu bytes is no zlib or gzip stream",
                          stream.size);
     uint64_t most = min_u64(inflater->limit, (uint64_t)stream.size * DEFLATE_MAX_RATIO);
-    uint64_t room = max_u64(inflater->expected, 4 * (uint64_t)stream.size);
-    for (;; room *= 8) {
+    uint64_t room =
+        max_u64(inflater->expected, stream.size + min_u64(3 * (uint64_t)stream.size, AMPLE_BYTES));
+    for (;; room *= room < AMPLE_BYTES ? 8 : 2) {
         room = min_u64(room, most);
         if (!(out->data = arena_alloc(inflater->memory, room)))
             return error_nomem(err);
@@ -80,6 +82,7 @@ static feedfs_status inflate_one(const struct inflater *inflater, struct slice *
                              result == ISAL_END_INPUT ? "truncated" : "damaged");
         if (room == most)
             return error_set(err, FEEDFS_ERR_DATA, "the string inflates past the limit for one record");
+        arena_undo(inflater->memory, out->data);
     }
 }
 
@@ -108,10 +111,10 @@ static feedfs_status run_inflate(const struct op *op, struct value *value, struc
 /* Replaces the examples by those of them that inflate, and finds the largest. */
 static feedfs_status inflate_examples(struct program *program, size_t *largest, feedfs_error *err)
 {
-    struct slice *strings = arena_zeroed(program->memory, program->example_count, sizeof *strings);
+    struct slice *strings = arena_zeroed(program->scratch, program->example_count, sizeof *strings);
     if (!strings)
         return error_nomem(err);
-    struct arena temporary = {0};
+    struct arena temporary = {.meter = program->scratch->meter};
     size_t count = 0, total = 0;
     feedfs_status status = FEEDFS_OK;
     for (size_t i = 0;
@@ -121,7 +124,7 @@ static feedfs_status inflate_examples(struct program *program, size_t *largest, 
         status = inflate_string(&string, program->examples[i], EXAMPLE_LIMIT, &temporary, NULL);
         if (status != FEEDFS_OK)
             continue;
-        if (!(string.data = arena_copy(program->memory, string.data, string.size)))
+        if (!(string.data = arena_copy(program->scratch, string.data, string.size)))
             status = FEEDFS_ERR_NOMEM;
         strings[count++] = string;
         total += string.size;

@@ -10,8 +10,9 @@
 
 struct program {
     const struct spec_tensor *tensor;
-    struct arena *memory; /* for the ops' arguments; lives as long as they do */
-    struct type type;     /* after the ops so far */
+    struct arena *memory;  /* for the ops' arguments; lives as long as they do */
+    struct arena *scratch; /* for the examples; lives while the steps are compiled */
+    struct type type;      /* after the ops so far */
     struct op ops[MAX_OPS];
     size_t op_count;
 

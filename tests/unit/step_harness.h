@@ -60,7 +60,7 @@ static inline struct program *new_program(const struct slice *examples, size_t c
     struct program *program = arena_zeroed(&memory, 1, sizeof *program);
     assert_non_null(program);
     program->tensor = &tensor;
-    program->memory = &memory;
+    program->memory = program->scratch = &memory;
     program->type = (struct type){.form = FORM_STRINGS, .item_rank = -1};
     program->examples = examples;
     program->example_count = count;
