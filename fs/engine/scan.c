@@ -15,16 +15,31 @@ struct scan {
     void *context;
 };
 
+static void shed(void *owner)
+{
+    struct scanner *scanner = owner;
+    reader_shed(scanner->reader);
+    run_release(&scanner->run);
+}
+
 static feedfs_status scan_one(void *context, size_t index, unsigned thread, struct progress *progress,
                               feedfs_error *err)
 {
     struct scan *scan = context;
     struct scanner *scanner = &scan->scanners[thread];
-    if (!scanner->reader && !(scanner->reader = reader_new(scan->source)))
-        return error_nomem(err);
+    if (!scanner->reader) {
+        if (!(scanner->reader = reader_new(scan->source)))
+            return error_nomem(err);
+        loan_open(&scanner->loan, source_workspace(scan->source), shed, scanner);
+        reader_set_meter(scanner->reader, &scanner->loan.meter);
+        scanner->run.scratch.meter = &scanner->loan.meter;
+    }
     scanner->run.err = err;
     scanner->progress = progress;
-    return scan->task(scan->context, &scan->dataset->parts[index], scanner);
+    feedfs_status status;
+    LOAN_RUN(&scanner->loan, status, scan->task(scan->context, &scan->dataset->parts[index], scanner), err);
+    loan_repay(&scanner->loan);
+    return status;
 }
 
 feedfs_status scan_parts(struct dataset *dataset, const struct workshop *workshop, const char *activity,
@@ -68,14 +83,20 @@ void scanner_pass_over(struct scanner *scanner, const struct part *part)
     progress_add(scanner->progress, part->shard->bytes / part->shard->records * part->count);
 }
 
+static feedfs_status inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
+                             uint64_t record, bool thorough, bool *kept, uint32_t *extents)
+{
+    struct slice bytes;
+    TRY(scanner_read(scanner, part, record, &bytes));
+    return record_inspect(plan, bytes, part->shard_start + record, thorough, kept, extents, &scanner->run);
+}
+
 feedfs_status scanner_inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
                               uint64_t record, bool thorough, bool *kept, uint32_t *extents)
 {
-    struct slice bytes;
-    feedfs_status status = scanner_read(scanner, part, record, &bytes);
-    if (status == FEEDFS_OK)
-        status =
-            record_inspect(plan, bytes, part->shard_start + record, thorough, kept, extents, &scanner->run);
+    feedfs_status status;
+    LOAN_RUN(&scanner->loan, status, inspect(scanner, plan, part, record, thorough, kept, extents),
+             scanner->run.err);
     if (UNLIKELY(status != FEEDFS_OK))
         shard_blame(part->shard, record, scanner->run.err);
     return status;

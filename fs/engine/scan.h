@@ -7,11 +7,13 @@
 /* One thread's tools. */
 struct scanner {
     _Alignas(128) struct reader *reader;
-    struct run run; /* its error is the task's */
+    struct run run;   /* its error is the task's */
+    struct loan loan; /* on the memory of the reader and the run */
     struct progress *progress;
     uint64_t unreported; /* bytes */
 };
 
+/* A task that fails because memory was denied to it is run again. */
 typedef feedfs_status scan_task(void *context, struct part *part, struct scanner *scanner);
 
 feedfs_status scan_parts(struct dataset *dataset, const struct workshop *workshop, const char *activity,
