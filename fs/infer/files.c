@@ -45,7 +45,20 @@ static bool all_hold(struct shard_list run, const char *part, size_t size)
     return true;
 }
 
-enum pattern_form { BY_START, BY_START_AND_END, BY_SPLIT_NAME, PATTERN_FORMS };
+enum pattern_form { BY_START, BY_START_AND_END, BY_SPLIT_NAME, BY_NUMBER };
+
+/* "train-*-of-00008" for a lone "train-00003-of-00008", so that a saved spec misses the others too. */
+static void write_numbered_pattern(struct text *pattern, const char *name)
+{
+    const char *mark = strstr(name + path_folder_size(name), "-of-"), *digits = mark;
+    while (digits && digits > name && strchr("0123456789", digits[-1]))
+        digits--;
+    if (digits == mark || strtoull(mark + strlen("-of-"), NULL, 10) < 2)
+        return;
+    add_literal(pattern, name, digits - name);
+    text_add(pattern, "*");
+    add_literal(pattern, mark, strlen(mark));
+}
 
 /* START*END or START*SPLIT*, from what all the names share, without the digits of their numbers. */
 static void write_pattern(struct text *pattern, struct shard_list run, enum pattern_form form,
@@ -98,7 +111,12 @@ static feedfs_status try_pattern(struct inference *inference, struct group *grou
     struct text pattern = {0};
     struct shard_list found = {0};
     feedfs_error cause = {.status = FEEDFS_ERR_NOMEM, .message = "out of memory"};
-    write_pattern(&pattern, run, form, &group->split.name);
+    if (form == BY_NUMBER)
+        write_numbered_pattern(&pattern, run.shards[0]->name);
+    else
+        write_pattern(&pattern, run, form, &group->split.name);
+    if (pattern.size == 0 && !pattern.failed)
+        return FEEDFS_OK;
     const char *string = pattern.data;
     feedfs_status status =
         pattern.failed ? FEEDFS_ERR_NOMEM : source_select(inference->source, &string, 1, &found, &cause);
@@ -125,10 +143,14 @@ static bool are_close(const char *a, const char *b, enum closeness closeness)
 static feedfs_status name_run(struct inference *inference, struct group *group, struct shard_list run,
                               enum closeness closeness, feedfs_error *err)
 {
-    bool taken = run.count == 1;
-    if (taken)
-        add_file(group, slice_of(run.shards[0]->name));
-    for (enum pattern_form form = BY_START; form < PATTERN_FORMS && !taken; form++)
+    bool taken = false;
+    if (run.count == 1) {
+        TRY(try_pattern(inference, group, run, BY_NUMBER, &taken, err));
+        if (!taken)
+            add_file(group, slice_of(run.shards[0]->name));
+        return FEEDFS_OK;
+    }
+    for (enum pattern_form form = BY_START; form < BY_NUMBER && !taken; form++)
         TRY(try_pattern(inference, group, run, form, &taken, err));
     if (taken)
         return FEEDFS_OK;

@@ -162,23 +162,32 @@ static feedfs_status look_at_feature(struct look *look, const struct inference *
     return status;
 }
 
+static const struct string_contents *strings_of(const struct schema *schema, struct feature_key key)
+{
+    const struct feature_profile *column = string_map_find(&schema->survey.columns[key.in_lists], key.name);
+    return &column->strings;
+}
+
 feedfs_status masks_find(const struct inference *inference, struct schema *schema, feedfs_error *err)
 {
+    size_t picture_features = 0;
+    for (size_t i = 0; i < schema->choice_count; i++)
+        picture_features += strings_of(schema, schema->choices[i].key)->pictures.heights.count > 0;
     for (struct choice *choice = schema->choices; choice < schema->choices + schema->choice_count; choice++) {
-        const struct feature_profile *column =
-            string_map_find(&schema->survey.columns[choice->key.in_lists], choice->key.name);
-        const struct string_contents *strings = &column->strings;
+        const struct string_contents *strings = strings_of(schema, choice->key);
         const char *name = (const char *)choice->key.name.data;
         if (strings->pictures.heights.count == 0)
             continue;
         choice->is_mask =
             is_named_as_mask(name) || strings->pictures.palettes == strings->pictures.heights.count;
-        if (choice->is_mask || (is_named_as_input(name) && !is_named_as_target(name)))
+        bool is_grey = strings->pictures.channels.high == 1, is_target = is_named_as_target(name);
+        bool is_input = is_named_as_input(name) || (picture_features == 1 && !is_grey);
+        if (choice->is_mask || (is_input && !is_target))
             continue;
         struct look look = {0};
         TRY(look_at_feature(&look, inference, schema, choice->key, err));
-        bool is_grey_target = is_named_as_target(name) && strings->pictures.channels.high == 1;
-        choice->is_mask = !look.lossy && (is_grey_target || (look.several_colors && !look.many_colors));
+        choice->is_mask =
+            !look.lossy && ((is_grey && is_target) || (look.several_colors && !look.many_colors));
     }
     return FEEDFS_OK;
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from support.batch import read_epoch
 from support.cli import Cli
 from support.media import Array, encode, noise
@@ -34,6 +35,11 @@ def test_masks_are_told_by_name_or_by_their_few_colors(cli: Cli, source: Path) -
     write_examples(source / "a", [row(16), row(20)])
     spec = cli.run("infer", source).stdout
     assert set(re.findall(r"^  (\S+): .*nearest", spec, re.MULTILINE)) == {"seg", "gt", "y", "image/parts"}
+
+
+def test_a_lone_drawing_in_few_colors_is_no_mask(cli: Cli, source: Path) -> None:
+    write_examples(source / "a", [{"png": encode(np.stack([quarters(n, 16)] * 3, -1))} for n in (16, 20)])
+    assert "nearest" not in cli.run("infer", source).stdout
 
 
 def follow_advice(spec: str) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pytest
+
+import feedfs
 from support.cli import Cli, Spec
 from support.media import encode, noise
 from support.tfrecord import example, field, write_examples, write_records
-
-import feedfs
 
 RANKING_LIST = field(1, example({"relevance": [1]})) * 2 + field(2, example({"query": "q"}))
 CROP, FLIP = {"random_crop": 8}, "random_flip"
@@ -130,6 +130,11 @@ def test_a_missing_shard_is_named_unless_files_leaves_it_out(
         write_examples(source / name, [{"x": 1}])
     assert_warns(warnings_of(cli, source, {"files": files, "tensors": {"x": {}}}), words)
     assert not warnings_of(cli, source / names[0], {"tensors": {"x": {}}})
+
+
+def test_a_saved_inferred_spec_misses_the_neighbours_of_a_lone_shard(cli: Cli, source: Path) -> None:
+    write_examples(source / "train-00001-of-00003", [{"x": 1}])
+    assert "train-00000-of-00003 is missing" in warnings_of(cli, source, cli.run("infer", source).stdout)
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *data
     trial.tallies = calloc(trial.count, sizeof *trial.tallies);
     if (!trial.tallies)
         return error_nomem(audit->err);
-    list_lookups(dataset->plan, trial.tallies);
+    trial.count = list_lookups(dataset->plan, trial.tallies);
     trial.reader = reader_new(audit->job->workshop->source);
     feedfs_status status = trial.reader ? try_runs(&trial) : error_nomem(audit->err);
     for (struct lookup_tally *tally = trial.tallies; tally < trial.tallies + trial.count; tally++) {
