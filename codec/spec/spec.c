@@ -89,7 +89,7 @@ feedfs_status spec_load(struct spec **out, const char *path, const struct spec_o
         folder.failed ? error_nomem(err) : text_file_read(&text, path, MAX_SPEC_BYTES, err);
     if (status == FEEDFS_OK)
         status = spec_parse(out, text_slice(&text), path, folder.data, overrides, err);
-    if (status == FEEDFS_ERR_IO) {
+    if (status == FEEDFS_ERR_IO && !(err && errno_is_limit(err->sys_errno))) {
         status = FEEDFS_ERR_SPEC;
         if (err)
             err->status = status;

@@ -85,10 +85,14 @@ static feedfs_status export_info(struct view *view, const char *folder, feedfs_e
     TRY(join(path, folder, "info.json", err));
     struct text info = {0};
     view_describe(view, &info);
+    errno = 0;
+    bool differs = (access(path, F_OK) == 0 || has_epochs(folder)) && !file_agrees(path, text_slice(&info));
     feedfs_status status;
     if (info.failed)
         status = error_nomem(err);
-    else if ((access(path, F_OK) == 0 || has_epochs(folder)) && !file_agrees(path, text_slice(&info)))
+    else if (errno_is_limit(errno))
+        status = error_sys(err, errno, "cannot read %s", folder);
+    else if (differs)
         status =
             error_set(err, FEEDFS_ERR_IO,
                       "%s holds an export of other data or settings; remove it or use another DIR", folder);
