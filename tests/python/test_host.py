@@ -104,7 +104,7 @@ def test_readers_outside_the_daemons_pid_namespace_get_prefetch(source: Path, tm
         pytest.skip("this user may not make a PID namespace")
     write_examples(source / "a.tfrecord", ({"id": n} for n in range(200)))
     (root := tmp_path / "mnt").mkdir()
-    command = [PROGRAM, "mount", "-f", source, root, "--batch-size=1"]
+    command: list[str | Path] = [PROGRAM, "mount", "-f", source, root, "--batch-size=1"]
     # LeakSanitizer cannot find its threads in another namespace's /proc.
     env = os.environ | {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=0"}
     with subprocess.Popen(["unshare", "--pid", "--fork", "--kill-child", *command], env=env) as daemon:

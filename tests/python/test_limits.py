@@ -107,14 +107,20 @@ def test_a_source_past_the_file_size_limit_raises(source: Path, limit: int) -> N
 
 
 def test_a_batch_that_just_fits_the_file_size_limit_is_served(cli: Cli, source: Path) -> None:
-    spec = {"tensors": {"blob": {}}}  # sizes that vary get slots with room to spare
+    spec: dict[str, object] = {"tensors": {"blob": {}}}  # sizes that vary get slots with room to spare
     size = (cli.export(write_blobs(source, 5), spec) / FIRST).stat().st_size
     statement = f"print(len(list(feedfs.Loader.from_source(sys.argv[1], spec={spec}))))"
     assert with_small_files(statement, source, size) == "1\n"
 
 
 def test_export_names_the_file_size_limit(cli: Cli, source: Path) -> None:
-    command = [PROGRAM, "export", write_blobs(source, 20), cli.scratch / "out", *cli.spec_flags(SPEC)]
+    command: list[str | Path] = [
+        PROGRAM,
+        "export",
+        write_blobs(source, 20),
+        cli.scratch / "out",
+        *cli.spec_flags(SPEC),
+    ]
     for limit in (100, 100_000):  # for info.json, and for a batch
         result = subprocess.run(
             ["prlimit", f"--fsize={limit}", *command], capture_output=True, text=True, check=False

@@ -36,38 +36,37 @@ static int refuse(int number)
     return -1;
 }
 
-EXPORTED int uname(struct utsname *system)
+EXPORTED int uname(struct utsname *name)
 {
-    int result = (int)syscall(SYS_uname, system);
+    int result = (int)syscall(SYS_uname, name);
     const char *kernel = getenv("ODD_KERNEL");
     if (kernel)
-        snprintf(system->release, sizeof system->release, "%s", kernel);
+        snprintf(name->release, sizeof name->release, "%s", kernel);
     return result;
 }
 
-EXPORTED int fcntl(int fd, int command, ...)
+EXPORTED int fcntl(int fd, int cmd, ...)
 {
     va_list rest;
-    va_start(rest, command);
+    va_start(rest, cmd);
     long argument = va_arg(rest, long);
     va_end(rest);
-    if (command == F_ADD_SEALS && (argument & F_SEAL_FUTURE_WRITE) &&
-        (is_before("5.1") || getenv("ODD_SEALS")))
+    if (cmd == F_ADD_SEALS && (argument & F_SEAL_FUTURE_WRITE) && (is_before("5.1") || getenv("ODD_SEALS")))
         return refuse(EINVAL);
-    if (command == F_SETLEASE && (int)argument == F_WRLCK && is_before("5.3"))
+    if (cmd == F_SETLEASE && (int)argument == F_WRLCK && is_before("5.3"))
         return refuse(EAGAIN); /* any other open of the file was a conflict */
-    return (int)syscall(SYS_fcntl, fd, command, argument);
+    return (int)syscall(SYS_fcntl, fd, cmd, argument);
 }
 
-EXPORTED int madvise(void *start, size_t size, int advice)
+EXPORTED int madvise(void *addr, size_t len, int advice)
 {
     const int populate_write = 23, collapse = 25;
     if ((advice == populate_write && is_before("5.14")) || (advice == collapse && is_before("6.1")))
         return refuse(EINVAL);
-    return (int)syscall(SYS_madvise, start, size, advice);
+    return (int)syscall(SYS_madvise, addr, len, advice);
 }
 
-EXPORTED int statx(int folder, const char *path, int flags, unsigned mask, struct statx *facts)
+EXPORTED int statx(int dirfd, const char *path, int flags, unsigned mask, struct statx *buf)
 {
-    return is_before("4.11") ? refuse(ENOSYS) : (int)syscall(SYS_statx, folder, path, flags, mask, facts);
+    return is_before("4.11") ? refuse(ENOSYS) : (int)syscall(SYS_statx, dirfd, path, flags, mask, buf);
 }

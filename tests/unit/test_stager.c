@@ -1,6 +1,7 @@
 /* The stager, on a real source and the stand-in driver, which ends the process at any breach or leak. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <fenv.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -274,6 +275,16 @@ static void the_kernel_gives_the_bytes_that_the_cpu_gives(void **state)
     }
 }
 
+static void the_trainers_rounding_does_not_reach_the_kernels_numbers(void **state)
+{
+    (void)state;
+    open_stager("pictures");
+    fesetround(FE_UPWARD);
+    feedfs_batch *staged = take(0, 0);
+    fesetround(FE_TONEAREST);
+    assert_as_on_the_cpu(staged);
+}
+
 static void without_the_kernel_the_host_does_its_steps(void **state)
 {
     (void)state;
@@ -464,6 +475,7 @@ int main(int argc, char **argv)
         TEST(slots_that_never_return_are_let_go),
         TEST(varying_and_empty_tensors_arrive_on_both_routes),
         TEST(the_kernel_gives_the_bytes_that_the_cpu_gives),
+        TEST(the_trainers_rounding_does_not_reach_the_kernels_numbers),
         TEST(without_the_kernel_the_host_does_its_steps),
         TEST(two_batches_go_ahead_along_the_stride),
         TEST(a_bad_batch_ahead_fails_only_in_its_turn),
