@@ -22,12 +22,6 @@ static inline bool budget_take(struct budget *budget, uint64_t bytes)
     return true;
 }
 
-/* For memory that is needed whether it fits or not. */
-static inline void budget_force(struct budget *budget, uint64_t bytes)
-{
-    atomic_fetch_add(&budget->used, bytes);
-}
-
 static inline void budget_give(struct budget *budget, uint64_t bytes)
 {
     atomic_fetch_sub(&budget->used, bytes);

@@ -11,6 +11,9 @@ struct meter {
     bool (*extend)(struct meter *meter, uint64_t total); /* raises `granted` to `total`, or returns false */
 };
 
+/* For buffers that are counted in some other way, and whose pages should still go back to the system. */
+#define METER_UNLIMITED ((struct meter){.granted = UINT64_MAX})
+
 /* Counts nothing if it returns false. The caller then fails as if memory had run out. */
 bool meter_take(struct meter *meter, uint64_t bytes);
 void meter_give(struct meter *meter, uint64_t bytes);

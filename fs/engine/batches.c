@@ -3,7 +3,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
-#include "fs/engine/state.h"
+#include "fs/engine/admission.h"
 
 /* Libraries open a file twice, and readers trail each other. But the fewer slots go round, the more of them
  * stay in the CPU's caches. */
@@ -25,13 +25,24 @@ static void unlist(struct batch *batch)
         *at = batch->next_in_bucket;
 }
 
+static uint64_t footprint(const struct batch *batch)
+{
+    return (batch->slot ? batch->slot->capacity : 0) + batch->meter.used;
+}
+
+/* An unused batch keeps its arena for the next, as far as a small part of the slots' share goes. */
 static void discard(struct batch *batch)
 {
+    struct engine *engine = batch->engine;
     unlist(batch);
     if (batch->slot)
-        slot_give_back(&batch->engine->slots, batch->slot);
+        slot_give_back(&engine->slots, batch->slot);
     link_remove(&batch->link);
-    link_insert_before(batch->engine->unused.next, &batch->link);
+    link_insert_before(engine->unused.next, &batch->link);
+    if (engine->unused_bytes + batch->meter.used > engine->memory.slots / 8)
+        arena_free(&batch->memory);
+    engine->unused_bytes += batch->meter.used;
+    admission_charge(batch, 0);
 }
 
 static bool is_retired(const struct batch *batch)
@@ -46,16 +57,20 @@ static void unretire(struct batch *batch)
     batch->engine->retired_bytes -= batch->slot->capacity;
 }
 
+void batches_drop_retired(struct engine *engine)
+{
+    struct batch *oldest = LINK_OWNER(engine->retired.next, struct batch, link);
+    unretire(oldest);
+    discard(oldest);
+}
+
 void batches_trim(struct engine *engine, uint64_t wanted)
 {
     uint64_t taken = min_u64(engine->memory.slots, engine->prefetch_bytes + wanted);
     uint64_t room = engine->memory.slots - taken;
     while (engine->retired_bytes > room || engine->retired_count > RETIRED_BATCHES ||
-           (engine->retired_count > 1 && engine->retired_bytes > RETIRED_BYTES)) {
-        struct batch *oldest = LINK_OWNER(engine->retired.next, struct batch, link);
-        unretire(oldest);
-        discard(oldest);
-    }
+           (engine->retired_count > 1 && engine->retired_bytes > RETIRED_BYTES))
+        batches_drop_retired(engine);
 }
 
 void batches_settle(struct batch *batch)
@@ -90,6 +105,7 @@ void batches_queue(struct batch *batch)
 static struct batch *new_batch(struct engine *engine, struct batch_name name)
 {
     struct arena memory = {0};
+    struct meter meter = METER_UNLIMITED;
     struct batch *batch;
     if (link_is_alone(&engine->unused)) {
         if (!(batch = malloc(sizeof *batch)))
@@ -98,6 +114,8 @@ static struct batch *new_batch(struct engine *engine, struct batch_name name)
         batch = LINK_OWNER(engine->unused.next, struct batch, link);
         link_remove(&batch->link);
         memory = batch->memory;
+        meter = batch->meter;
+        engine->unused_bytes -= meter.used;
     }
     struct batch **bucket = bucket_of(engine, name);
     *batch = (struct batch){.engine = engine,
@@ -105,7 +123,9 @@ static struct batch *new_batch(struct engine *engine, struct batch_name name)
                             .sequence = engine->sequence++,
                             .next_in_bucket = *bucket,
                             .memory = memory,
+                            .meter = meter,
                             .failed_entry = SIZE_MAX};
+    batch->memory.meter = &batch->meter;
     *bucket = batch;
     link_init(&batch->link);
     batches_queue(batch);
@@ -125,8 +145,10 @@ struct batch *batches_obtain(struct engine *engine, struct batch_name name)
 static void refer(struct batch *batch)
 {
     struct engine *engine = batch->engine;
-    if (batch->references++ == 0)
+    if (batch->references++ == 0) {
         engine->referenced_bytes += batch->slot->capacity;
+        admission_charge(batch, 0);
+    }
     engine->counts.batches_served++;
     engine->counts.records_served += batch->contents.count;
     engine->counts.bytes_served += batch->contents.layout.bytes;
@@ -138,8 +160,10 @@ void batch_release(struct batch *batch)
         return;
     struct engine *engine = batch->engine;
     pthread_mutex_lock(&engine->lock);
-    if (--batch->references == 0)
+    if (--batch->references == 0) {
         engine->referenced_bytes -= batch->slot->capacity;
+        admission_charge(batch, footprint(batch));
+    }
     batches_settle(batch);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -154,6 +178,7 @@ void batches_finish(struct batch *batch)
     batch->state = failed ? BATCH_FAILED : BATCH_READY;
     batch->waiting = NULL;
     link_remove(&batch->link);
+    admission_end(batch, footprint(batch));
     engine->counts.batches_built += !failed;
     if (failed) {
         failure = batch->failure;

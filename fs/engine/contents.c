@@ -3,6 +3,9 @@
 
 #include "fs/engine/order.h"
 
+#define SMALL_LISTING_BYTES (2 << 20)
+#define ORIGIN_BYTES 192 /* about what one takes as text */
+
 feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
 {
     const struct view_info *info = &name.view->info;
@@ -41,6 +44,29 @@ static feedfs_status sum_extents(struct contents *contents, struct arena *memory
     return FEEDFS_OK;
 }
 
+static uint64_t typical_entries(const struct view *view)
+{
+    return view->dataset->spec->pack.length ? divide_up(view->dataset->kept, view->info.batches)
+                                            : min_u64(view->rows, view->info.batch_size);
+}
+
+static uint64_t entry_bytes(const struct plan *plan)
+{
+    size_t beside =
+        plan->view->pack.length ? sizeof(struct piece) : (1 + plan->extent_count) * sizeof(uint64_t);
+    return sizeof(struct entry) + beside;
+}
+
+uint64_t contents_bytes(const struct contents *contents)
+{
+    return contents->count * entry_bytes(contents->layout.plan);
+}
+
+uint64_t contents_estimate(const struct view *view)
+{
+    return typical_entries(view) * entry_bytes(view->plan);
+}
+
 feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
                                   feedfs_error *err)
 {
@@ -53,6 +79,33 @@ feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, 
     return layout_place(&out->layout, memory, err);
 }
 
+/* Memory for contents that no worker lists. */
+struct listing_memory {
+    struct arena arena;
+    struct meter meter;
+    struct loan loan;
+};
+
+/* A large listing waits for its turn, since many readers may ask at once. End it even if this fails. */
+static feedfs_status listing_begin(struct listing_memory *memory, const struct view *view, uint64_t bytes,
+                                   feedfs_error *err)
+{
+    *memory = (struct listing_memory){.meter = METER_UNLIMITED};
+    if (bytes <= SMALL_LISTING_BYTES)
+        return FEEDFS_OK;
+    memory->arena.meter = &memory->meter;
+    loan_open(&memory->loan, view->dataset->workspace, NULL, NULL);
+    if (!loan_await(&memory->loan, bytes))
+        return workspace_refuse(view->dataset->workspace, "listing a batch's records", bytes, err);
+    return FEEDFS_OK;
+}
+
+static void listing_end(struct listing_memory *memory)
+{
+    arena_free(&memory->arena);
+    loan_repay(&memory->loan);
+}
+
 feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_error *err)
 {
     TRY(batch_check_name(name, err));
@@ -63,11 +116,14 @@ feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_erro
         *bytes = view->typical_bytes;
         return FEEDFS_OK;
     }
-    struct arena memory = {0};
-    feedfs_status status = view->plan->fixed_size ? layout_place(&contents.layout, &memory, err)
-                                                  : batch_list_contents(name, &memory, &contents, err);
+    struct listing_memory memory;
+    feedfs_status status =
+        listing_begin(&memory, view, view->plan->fixed_size ? 0 : view->listing_bytes, err);
+    if (status == FEEDFS_OK)
+        status = view->plan->fixed_size ? layout_place(&contents.layout, &memory.arena, err)
+                                        : batch_list_contents(name, &memory.arena, &contents, err);
     *bytes = contents.layout.bytes;
-    arena_free(&memory);
+    listing_end(&memory);
     return status;
 }
 
@@ -84,9 +140,12 @@ static void describe_origin(uint64_t row, struct entry entry, struct text *out)
 feedfs_status batch_describe_origins(struct batch_name name, struct text *out, feedfs_error *err)
 {
     TRY(batch_check_name(name, err));
-    struct arena memory = {0};
+    struct listing_memory memory;
     struct contents contents;
-    feedfs_status status = batch_list_contents(name, &memory, &contents, err);
+    feedfs_status status = listing_begin(
+        &memory, name.view, name.view->listing_bytes + typical_entries(name.view) * ORIGIN_BYTES, err);
+    if (status == FEEDFS_OK)
+        status = batch_list_contents(name, &memory.arena, &contents, err);
     uint64_t length = name.view->dataset->spec->pack.length;
     text_add(out, "[");
     for (size_t i = 0; status == FEEDFS_OK && i < contents.count; i++) {
@@ -99,6 +158,6 @@ feedfs_status batch_describe_origins(struct batch_name name, struct text *out, f
         }
     }
     text_add(out, "\n]\n");
-    arena_free(&memory);
+    listing_end(&memory);
     return status == FEEDFS_OK && out->failed ? error_nomem(err) : status;
 }

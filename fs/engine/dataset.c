@@ -50,10 +50,45 @@ static feedfs_status compile_plans(struct dataset *dataset, struct witnesses wit
     return FEEDFS_OK;
 }
 
+/* A meter that keeps its memory and does not borrow it, since its thread waits for others that borrow. */
+struct keeper {
+    struct meter meter;
+    struct workspace *workspace;
+    uint64_t denied;
+};
+
+static bool keep_more(struct meter *meter, uint64_t total)
+{
+    struct keeper *keeper = (struct keeper *)meter;
+    bool kept = workspace_keep(keeper->workspace, total - meter->granted);
+    *(kept ? &meter->granted : &keeper->denied) = total;
+    return kept;
+}
+
+static feedfs_status plan_within_memory(struct dataset *dataset, const struct workshop *workshop,
+                                        feedfs_error *err)
+{
+    struct keeper keeper = {.meter.extend = keep_more, .workspace = dataset->workspace};
+    struct arena records = {.meter = &keeper.meter};
+    struct witnesses witnesses;
+    dataset->memory.meter = &keeper.meter;
+    feedfs_status status = witnesses_gather(dataset, workshop, &records, &witnesses, err);
+    if (status == FEEDFS_OK)
+        status = compile_plans(dataset, witnesses, err);
+    arena_free(&records);
+    dataset->memory.meter = NULL;
+    workspace_unkeep(keeper.workspace, keeper.meter.granted - keeper.meter.used);
+    if (status == FEEDFS_ERR_NOMEM && keeper.denied)
+        return workspace_refuse(keeper.workspace, "learning from the first records", keeper.denied, err);
+    return status;
+}
+
 feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec,
                            const struct workshop *workshop, feedfs_error *err)
 {
     dataset->spec = spec;
+    dataset->workspace = source_workspace(workshop->source);
+    dataset->orders = workshop->orders;
     TRY(wanted_from_view(&dataset->wanted, spec, &dataset->memory, err));
     feedfs_status status =
         source_select(workshop->source, spec->files, spec->file_count, &dataset->shards, err);
@@ -64,13 +99,7 @@ feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec
     TRY(status);
     TRY(cut_into_parts(dataset, err));
 
-    struct arena records = {0};
-    struct witnesses witnesses;
-    status = witnesses_gather(dataset, workshop, &records, &witnesses, err);
-    if (status == FEEDFS_OK)
-        status = compile_plans(dataset, witnesses, err);
-    arena_free(&records);
-    return status;
+    return plan_within_memory(dataset, workshop, err);
 }
 
 static feedfs_status refuse_damage(const struct dataset *dataset, feedfs_error *err)

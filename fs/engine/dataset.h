@@ -5,6 +5,7 @@
 
 #include "cache/samples.h"
 #include "codec/plan/plan.h"
+#include "fs/engine/order_tables.h"
 #include "fs/engine/survey.h"
 #include "fs/source/reader.h"
 
@@ -39,6 +40,9 @@ struct dataset {
     uint64_t survey_bytes;
     struct digest contents; /* of the records, and of the bad ones that move others */
     struct arena memory;
+
+    struct workspace *workspace; /* the engine's, for its views */
+    struct order_tables *orders; /* likewise */
 };
 
 /* What building a dataset works with. */

@@ -18,6 +18,18 @@
 
 #define LARGE_COPY_BYTES (128 << 10)
 
+/* The flush lets go of the cache entries that others may be waiting for, since this thread may wait next. */
+static void shed(void *owner)
+{
+    struct decoder *decoder = owner;
+    if (decoder->samples) {
+        sample_flush(decoder->samples);
+        sample_worker_shed(decoder->samples);
+    }
+    reader_shed(decoder->reader);
+    run_release(&decoder->run);
+}
+
 feedfs_status decoder_open(struct decoder *decoder, struct source *source, struct samples *samples,
                            bool keeps_copies, feedfs_error *err)
 {
@@ -27,7 +39,14 @@ feedfs_status decoder_open(struct decoder *decoder, struct source *source, struc
                                 .keeps_copies = keeps_copies,
                                 .run.kernels = kernels_best(),
                                 .watch.now = clock_ns};
-    return decoder->reader && (decoder->samples || !samples) ? FEEDFS_OK : error_nomem(err);
+    if (!decoder->reader || (samples && !decoder->samples))
+        return error_nomem(err);
+    loan_open(&decoder->loan, source_workspace(source), shed, decoder);
+    decoder->run.scratch.meter = &decoder->loan.meter;
+    reader_set_meter(decoder->reader, &decoder->loan.meter);
+    if (samples)
+        sample_worker_set_meter(decoder->samples, &decoder->loan.meter);
+    return FEEDFS_OK;
 }
 
 void decoder_close(struct decoder *decoder)
@@ -36,6 +55,8 @@ void decoder_close(struct decoder *decoder)
         sample_worker_free(decoder->samples);
     reader_free(decoder->reader);
     run_release(&decoder->run);
+    decoder->loan.shed = NULL;
+    loan_repay(&decoder->loan);
 }
 
 void decoder_rest(struct decoder *decoder)
@@ -83,11 +104,14 @@ static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan
         return status;
     }
     size_t size = sample_size(plan, record);
+    decoder->loan.denied = 0;
     uint8_t *room =
         (is_cheap(decoder, plan, size) ? sample_reserve_cheap : sample_reserve)(decoder->samples, size);
     if (room) {
         sample_encode(plan, record, room);
         sample_commit(decoder->samples);
+    } else if (decoder->loan.denied && (decoder->is_warming || loan_could_wait(&decoder->loan))) {
+        return error_nomem(decoder->run.err);
     }
     stopwatch_lap(decoder->run.watch, STAGE_CACHE);
     return FEEDFS_OK;
@@ -186,11 +210,33 @@ static inline void prefetch_for_row(const struct chunk *chunk, size_t row, bool 
     }
 }
 
+/* A row that lacked memory will be tried again, so it is not counted. */
+static inline feedfs_status fill_row(struct decoder *decoder, const struct chunk *chunk, size_t row,
+                                     bool cached, uint64_t following, uint64_t draws)
+{
+    const struct contents *contents = chunk->contents;
+    struct run *run = &decoder->run;
+    uint64_t decoded = decoder->counts.decoded, hits = decoder->counts.hits, misses = decoder->counts.misses;
+    struct record record;
+    feedfs_status status =
+        fetch(decoder, chunk->name.view->plan, contents->entries[row], cached, following, &record);
+    run->draw_key = random_derive(draws, record.number);
+    if (LIKELY(status == FEEDFS_OK))
+        status = contents->pieces
+                     ? rows_write_piece(&contents->layout, chunk->file, &contents->pieces[row], &record, run)
+                     : rows_write(&contents->layout, chunk->file, row, &record, run);
+    if (UNLIKELY(status == FEEDFS_ERR_NOMEM)) {
+        decoder->counts.decoded = decoded;
+        decoder->counts.hits = hits;
+        decoder->counts.misses = misses;
+    }
+    return status;
+}
+
 static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chunk)
 {
     const struct view *view = chunk->name.view;
-    const struct contents *contents = chunk->contents;
-    const struct entry *entries = contents->entries;
+    const struct entry *entries = chunk->contents->entries;
     struct run *run = &decoder->run;
     uint64_t draws = epoch_key(view, chunk->name.epoch, PURPOSE_STEPS), to_read = 0;
     bool cached = decoder->samples && view->uses_samples;
@@ -206,13 +252,14 @@ static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chun
             run->watch->last = clock_ns();
             decoder->rows_until_timed = run->watch->last % (2 * TIME_A_ROW_EVERY_NS / chunk->row_ns + 1);
         }
-        struct record record;
-        feedfs_status status = fetch(decoder, view->plan, entries[i], cached, run_end - i - 1, &record);
-        run->draw_key = random_derive(draws, record.number);
-        if (LIKELY(status == FEEDFS_OK))
-            status = contents->pieces ? rows_write_piece(&contents->layout, chunk->file, &contents->pieces[i],
-                                                         &record, run)
-                                      : rows_write(&contents->layout, chunk->file, i, &record, run);
+        /* A record that does not fit beside its sample may still fit alone. */
+        feedfs_status status;
+        for (bool by_cache = cached;; by_cache = false) {
+            LOAN_RUN(&decoder->loan, status, fill_row(decoder, chunk, i, by_cache, run_end - i - 1, draws),
+                     run->err);
+            if (LIKELY(status != FEEDFS_ERR_NOMEM) || !by_cache)
+                break;
+        }
         if (UNLIKELY(status != FEEDFS_OK)) {
             shard_blame(entries[i].part->shard, entries[i].record, run->err);
             return status;
@@ -282,7 +329,11 @@ feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, str
 {
     struct record record;
     decoder->run.err = err;
-    feedfs_status status = fetch(decoder, plan, entry, true, following, &record);
+    decoder->is_warming = true;
+    uint64_t decoded = decoder->counts.decoded;
+    feedfs_status status;
+    LOAN_RUN(&decoder->loan, status, fetch(decoder, plan, entry, true, following, &record), err);
+    decoder->counts.decoded = min_u64(decoder->counts.decoded, decoded + 1);
     if (status != FEEDFS_OK)
         shard_blame(entry.part->shard, entry.record, err);
     return status;

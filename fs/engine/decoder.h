@@ -15,6 +15,7 @@ struct decoder {
     struct reader *reader;
     struct sample_worker *samples; /* NULL without a sample cache */
     bool keeps_copies;             /* treats large raw samples like any others */
+    bool is_warming;               /* so a sample that cannot be saved is a failure */
     size_t record_bytes;           /* of the last one parsed */
     struct run run;
     struct loan loan;

@@ -1,60 +1,55 @@
 #include "fs/engine/order.h"
 
-#include <stdlib.h>
-
 #include "fs/engine/shuffle.h"
 
 /* Under `pack`, the total length so far is noted at every so many records of an epoch. */
 #define MILESTONE_RECORDS 128
 
-/* Returns a table for the caller to free, or NULL when out of memory. */
-typedef uint64_t *memo_maker(const struct view *view, uint64_t epoch, uint64_t window);
-
-/* Called with the view's lock held, which the table needs for as long as it is used. */
-static const uint64_t *recall(struct view *view, uint64_t epoch, uint64_t window, memo_maker *make)
-{
-    for (size_t i = 0; i < VIEW_MEMOS; i++) {
-        const struct memo *memo = &view->memos[i];
-        if (memo->table && memo->epoch == epoch && memo->window == window)
-            return memo->table;
-    }
-    struct memo *memo = &view->memos[view->next_memo++ % VIEW_MEMOS];
-    free(memo->table);
-    *memo = (struct memo){epoch, window, make(view, epoch, window)};
-    return memo->table;
-}
-
-static int compare_numbers(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
+#define DIGIT_BITS 8
 
 static uint64_t bucket_window_rows(const struct view *view)
 {
     return saturating_product(view->dataset->spec->bucket.window, view->info.batch_size);
 }
 
-/* The window's record numbers by length; equal ones stay in the epoch's order. */
-static uint64_t *sort_window(const struct view *view, uint64_t epoch, uint64_t window)
+/* A stable sort of `from` into `to`, by the digit at `shift`. */
+static void sort_by_digit(uint64_t *to, const uint64_t *from, size_t count, int shift)
 {
+    const uint64_t mask = (1 << DIGIT_BITS) - 1;
+    size_t starts[(1 << DIGIT_BITS) + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        starts[(from[i] >> shift & mask) + 1]++;
+    for (size_t digit = 1; digit <= mask; digit++)
+        starts[digit] += starts[digit - 1];
+    for (size_t i = 0; i < count; i++)
+        to[starts[from[i] >> shift & mask]++] = from[i];
+}
+
+/* The window's record numbers by length; equal ones stay in the epoch's order. qsort would allocate a third
+ * array, which the thread's heap would keep. */
+static void sort_window(const struct order_recipe *recipe, uint64_t *sorted, uint64_t *spare)
+{
+    const struct view *view = recipe->view;
     const struct plan_tensor *by = &view->plan->tensors[view->dataset->spec->bucket.tensor];
-    uint64_t first = window * bucket_window_rows(view),
-             count = min_u64(bucket_window_rows(view), view->rows - first);
-    uint64_t *numbers = malloc(count * sizeof *numbers), *sorted = malloc(count * sizeof *sorted);
-    if (!numbers || !sorted) {
-        free(numbers);
-        free(sorted);
-        return NULL;
+    uint64_t first = recipe->window * bucket_window_rows(view), count = recipe->count, used_bits = 0;
+    shuffle_places(view, recipe->epoch, first, count, spare);
+    for (uint64_t i = 0; i < count; i++) {
+        sorted[i] = entry_length(dataset_entry(view->dataset, spare[i]), by) << 32 | i;
+        used_bits |= sorted[i];
     }
-    shuffle_places(view, epoch, first, count, numbers);
+    for (int shift = 32; shift < 64 && used_bits >> shift; shift += 2 * DIGIT_BITS) {
+        sort_by_digit(spare, sorted, count, shift);
+        sort_by_digit(sorted, spare, count, shift + DIGIT_BITS);
+    }
+    shuffle_places(view, recipe->epoch, first, count, spare);
     for (uint64_t i = 0; i < count; i++)
-        sorted[i] = entry_length(dataset_entry(view->dataset, numbers[i]), by) << 32 | i;
-    qsort(sorted, count, sizeof *sorted, compare_numbers);
-    for (uint64_t i = 0; i < count; i++)
-        sorted[i] = numbers[(uint32_t)sorted[i]];
-    free(numbers);
-    return sorted;
+        sorted[i] = spare[(uint32_t)sorted[i]];
+}
+
+static struct order_recipe window_recipe(struct view *view, uint64_t epoch, uint64_t window)
+{
+    uint64_t count = min_u64(bucket_window_rows(view), view->rows - window * bucket_window_rows(view));
+    return (struct order_recipe){view, epoch, window, count, true, sort_window};
 }
 
 /* The window's full batches are shuffled; a short one stays the epoch's last. */
@@ -69,12 +64,13 @@ static bool bucket_numbers(struct batch_name name, size_t count, uint64_t *numbe
         permutation_init(&order, full, random_derive(epoch_key(view, name.epoch, PURPOSE_BUCKET), window));
         permutation_apply(&order, &batch, 1);
     }
-    pthread_mutex_lock(&view->lock);
-    const uint64_t *sorted = recall(view, name.epoch, window, sort_window);
-    if (sorted)
-        memcpy(numbers, sorted + batch * view->info.batch_size, count * sizeof *numbers);
-    pthread_mutex_unlock(&view->lock);
-    return sorted != NULL;
+    struct order_recipe recipe = window_recipe(view, name.epoch, window);
+    const uint64_t *sorted = order_tables_lock(view->dataset->orders, &recipe);
+    if (!sorted)
+        return false;
+    memcpy(numbers, sorted + batch * view->info.batch_size, count * sizeof *numbers);
+    order_tables_unlock(view->dataset->orders);
+    return true;
 }
 
 feedfs_status order_rows(struct batch_name name, struct arena *memory, struct contents *contents,
@@ -108,18 +104,35 @@ static size_t list_stretch(const struct view *view, uint64_t epoch, uint64_t mil
     return count;
 }
 
-static uint64_t *measure_epoch(const struct view *view, uint64_t epoch, uint64_t window)
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is the recipe's */
+static void measure_epoch(const struct order_recipe *recipe, uint64_t *totals, uint64_t *spare)
 {
-    (void)window;
-    uint64_t count = divide_up(view->dataset->kept, MILESTONE_RECORDS), total = 0;
-    uint64_t *totals = malloc(count * sizeof *totals);
+    (void)spare;
+    const struct view *view = recipe->view;
     struct entry entries[MILESTONE_RECORDS];
-    for (uint64_t milestone = 0; totals && milestone < count; milestone++) {
+    for (uint64_t milestone = 0, total = 0; milestone < recipe->count; milestone++) {
         totals[milestone] = total;
-        for (size_t i = 0, listed = list_stretch(view, epoch, milestone, entries); i < listed; i++)
+        for (size_t i = 0, listed = list_stretch(view, recipe->epoch, milestone, entries); i < listed; i++)
             total += entry_length(entries[i], &view->plan->tensors[0]);
     }
-    return totals;
+}
+
+static struct order_recipe milestones_recipe(struct view *view, uint64_t epoch)
+{
+    return (struct order_recipe){.view = view,
+                                 .epoch = view->dataset->spec->shuffle ? epoch : 0,
+                                 .count = divide_up(view->dataset->kept, MILESTONE_RECORDS),
+                                 .fill = measure_epoch};
+}
+
+feedfs_status order_reserve(struct view *view, feedfs_error *err)
+{
+    const struct dataset *dataset = view->dataset;
+    if (!dataset->spec->pack.length && !dataset->spec->bucket.window)
+        return FEEDFS_OK;
+    struct order_recipe largest =
+        dataset->spec->pack.length ? milestones_recipe(view, 0) : window_recipe(view, 0, 0);
+    return order_tables_allow(dataset->orders, &largest, dataset->workspace, err);
 }
 
 /* The last milestone that is not past `place`. */
@@ -150,19 +163,19 @@ feedfs_status order_packed(struct batch_name name, struct arena *memory, struct 
     uint64_t row_length = view->dataset->spec->pack.length,
              begin = name.batch * view->info.batch_size * row_length;
     uint64_t end = begin + contents->layout.rows * row_length;
-    uint64_t milestones = divide_up(view->dataset->kept, MILESTONE_RECORDS);
 
-    pthread_mutex_lock(&view->lock);
-    const uint64_t *totals = recall(view, view->dataset->spec->shuffle ? name.epoch : 0, 0, measure_epoch);
-    uint64_t first = totals ? milestone_at(totals, milestones, begin) : 0;
-    uint64_t last = totals ? milestone_at(totals, milestones, end - 1) : 0,
-             place = totals ? totals[first] : 0;
-    pthread_mutex_unlock(&view->lock);
+    struct order_recipe recipe = milestones_recipe(view, name.epoch);
+    const uint64_t *totals = order_tables_lock(view->dataset->orders, &recipe);
+    if (!totals)
+        return error_nomem(err);
+    uint64_t first = milestone_at(totals, recipe.count, begin), place = totals[first];
+    uint64_t last = milestone_at(totals, recipe.count, end - 1);
+    order_tables_unlock(view->dataset->orders);
 
     size_t most = min_u64((last - first + 1) * MILESTONE_RECORDS, end - begin);
     contents->entries = arena_alloc(memory, most * sizeof *contents->entries);
     contents->pieces = arena_alloc(memory, most * sizeof *contents->pieces);
-    if (!totals || !contents->entries || !contents->pieces)
+    if (!contents->entries || !contents->pieces)
         return error_nomem(err);
     struct entry entries[MILESTONE_RECORDS];
     for (uint64_t milestone = first; milestone <= last; milestone++) {

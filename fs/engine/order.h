@@ -4,6 +4,9 @@
 
 #include "fs/engine/view.h"
 
+/* Sees to it that the view's order tables will have room. It must have a batch. */
+feedfs_status order_reserve(struct view *view, feedfs_error *err);
+
 /* Each fills in the entries for the `layout.rows` rows of `contents`, of which there is at least one. */
 feedfs_status order_rows(struct batch_name name, struct arena *memory, struct contents *contents,
                          feedfs_error *err);

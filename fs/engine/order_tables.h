@@ -3,9 +3,10 @@
 #ifndef FEEDFS_FS_ENGINE_ORDER_TABLES_H
 #define FEEDFS_FS_ENGINE_ORDER_TABLES_H
 
-#include <pthread.h>
-
 #include "fs/engine/list.h"
+#include "fs/source/workspace.h"
+
+struct view;
 
 struct order_tables {
     pthread_mutex_t lock;
@@ -16,5 +17,28 @@ struct order_tables {
 };
 
 void order_tables_init(struct order_tables *tables);
+
+/* Which table, and how to make it. */
+struct order_recipe {
+    struct view *view;
+    uint64_t epoch, window;
+    size_t count;     /* of its numbers */
+    bool needs_spare; /* `fill` needs as many again to work in */
+    void (*fill)(const struct order_recipe *recipe, uint64_t *numbers, uint64_t *spare);
+};
+
+/* Raises the limit, with memory from the workspace, until such a table can be made while another is kept. */
+feedfs_status order_tables_allow(struct order_tables *tables, const struct order_recipe *recipe,
+                                 struct workspace *workspace, feedfs_error *err);
+
+/* Finds or makes the table, and keeps it and all others in place until order_tables_unlock. NULL, with
+ * nothing to unlock, when out of memory. */
+const uint64_t *order_tables_lock(struct order_tables *tables, const struct order_recipe *recipe);
+void order_tables_unlock(struct order_tables *tables);
+
+/* Frees the view's tables. */
+void order_tables_forget(struct order_tables *tables, const struct view *view);
+
+uint64_t order_tables_bytes(struct order_tables *tables);
 
 #endif

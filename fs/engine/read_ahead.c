@@ -31,10 +31,10 @@ static void announce_run(void *context, uint64_t number, uint64_t count)
 static bool is_first_to_announce(struct view *view, uint64_t epoch, uint64_t window)
 {
     bool first = true;
-    for (size_t i = 0; i < min_u64(view->next_announced, VIEW_MEMOS); i++)
-        first &= view->announced[i].epoch != epoch || view->announced[i].window != window;
+    for (size_t i = 0; i < min_u64(view->next_announced, ANNOUNCED_WINDOWS); i++)
+        first &= view->announced[i].epoch != epoch || view->announced[i].number != window;
     if (first)
-        view->announced[view->next_announced++ % VIEW_MEMOS] = (struct memo){epoch, window, NULL};
+        view->announced[view->next_announced++ % ANNOUNCED_WINDOWS] = (struct shuffle_window){epoch, window};
     return first;
 }
 

@@ -10,6 +10,7 @@
 #define BATCH_BUCKETS 1024
 #define MAX_STREAMS 256
 #define MAX_PREFETCH 64
+#define VARIANT_BYTES (sizeof(struct view) + 192) /* with the folder that a mount keeps for it */
 
 enum batch_state { BATCH_QUEUED, BATCH_PREPARING, BATCH_FILLING, BATCH_READY, BATCH_FAILED };
 
@@ -29,6 +30,9 @@ struct batch {
     bool is_listed; /* a worker has begun to work out the contents */
     struct contents contents;
     struct arena memory;
+    struct meter meter; /* of that arena */
+    bool is_admitted;   /* and not yet finished */
+    uint64_t charge;    /* what admission counts it as */
     struct slot *slot;
     size_t next_entry; /* the first that no worker has taken */
     unsigned workers;
@@ -63,8 +67,12 @@ struct engine_counts {
 /* How --memory is divided. */
 struct shares {
     uint64_t total;
-    uint64_t fixed; /* the program, the surveys, and the workers' buffers */
+    bool was_given;
+    uint64_t fixed;       /* the program, the surveys, and what each worker has without borrowing */
+    uint64_t surveys;     /* with the plans */
+    uint64_t least_fixed; /* all but the slots and the source, with the fewest threads allowed */
     uint64_t slots;
+    uint64_t added_to_slots; /* under the engine's lock */
     struct budget source, samples;
     struct workspace work;
     struct order_tables orders;
@@ -91,7 +99,11 @@ struct engine {
     struct batch *buckets[BATCH_BUCKETS];
     struct link urgent, ahead; /* the queues: batches that a reader waits for, and the others */
     struct link retired;       /* finished and unreferenced, but kept in case they are opened again */
+    struct link deferred;      /* taken from the queues for lack of room */
     struct link unused;
+    uint64_t charged_bytes, unused_bytes;
+    unsigned building;
+    bool reader_needs_room;
     uint64_t sequence, retired_count, retired_bytes, referenced_bytes;
 
     struct stream streams[MAX_STREAMS];
@@ -124,6 +136,9 @@ feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_
 feedfs_status workers_start(struct engine *engine, feedfs_error *err);
 void workers_stop(struct engine *engine);
 
+/* Wakes the idle workers, so that they repay their loans. `context` is the engine. */
+void workers_rouse(void *context);
+
 /* The functions below are called with the lock held. */
 
 /* Queues the batch if it is not known. NULL when out of memory. The caller makes it wait, hold or refer. */
@@ -140,6 +155,9 @@ void batches_finish(struct batch *batch);
 
 /* Gives the slots of old batches back, as far as needed to stay in the budget with `wanted` bytes more. */
 void batches_trim(struct engine *engine, uint64_t wanted);
+
+/* Drops the oldest retired batch. There must be one. */
+void batches_drop_retired(struct engine *engine);
 
 void batches_free_all(struct engine *engine);
 

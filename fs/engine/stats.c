@@ -84,6 +84,23 @@ static void put_times(struct engine *engine, const struct engine_counts *counts,
                 decoding ? decoding : "null");
 }
 
+static void put_memory(struct engine *engine, uint64_t slots, uint64_t samples, uint64_t mapped,
+                       struct text *out)
+{
+    struct shares *memory = &engine->memory;
+    uint64_t scratch = workspace_usage(&memory->work).lent;
+    pthread_mutex_lock(&engine->lock);
+    uint64_t tables = engine->variant_count * VARIANT_BYTES;
+    pthread_mutex_unlock(&engine->lock);
+    tables += order_tables_bytes(&memory->orders);
+    uint64_t used = memory->fixed + slots + samples + memory->source.used + scratch + tables;
+    text_printf(out,
+                "  \"memory\": {\"budget\": %" PRIu64 ", \"used\": %" PRIu64 ", \"slots\": %" PRIu64
+                ", \"samples\": %" PRIu64 ", \"mapped\": %" PRIu64 ", \"scratch\": %" PRIu64
+                ", \"tables\": %" PRIu64 "},\n",
+                memory->total, used, slots, samples, mapped, scratch, memory->surveys + tables);
+}
+
 static const char *truth(bool value)
 {
     return value ? "true" : "false";
@@ -98,7 +115,6 @@ void engine_describe_stats(struct engine *engine, struct text *out)
     struct source_usage source = source_usage(engine->source);
     struct samples_usage samples =
         engine->samples ? samples_usage(engine->samples) : (struct samples_usage){0};
-    const struct shares *memory = &engine->memory;
 
     put_count(out, "threads", engine->threads);
     put_count(out, "batches_built", counts.batches_built);
@@ -108,8 +124,9 @@ void engine_describe_stats(struct engine *engine, struct text *out)
     put_count(out, "records_decoded", counts.work.decoded);
     put_count(out, "cache_hits", counts.work.hits);
     put_count(out, "cache_misses", counts.work.misses);
-    put_count(out, "cache_faults", samples.faults);
+    put_count(out, "cache_faults", samples.faults + samples.failed_publishes);
     put_count(out, "errors", counts.errors);
+    put_count(out, "memory_waits", workspace_usage(&engine->memory.work).waits);
     put_count(out, "pauses", counts.pauses);
     put_count(out, "slots", slots.slots);
     put_count(out, "slots_made", slots.made);
@@ -119,17 +136,13 @@ void engine_describe_stats(struct engine *engine, struct text *out)
     put_count(out, "repairs", source.repairs);
     put_times(engine, &counts, out);
     text_printf(out, "  \"simd\": \"%s\",\n", kernels_best()->name);
-    text_printf(out,
-                "  \"memory\": {\"budget\": %" PRIu64 ", \"used\": %" PRIu64 ", \"slots\": %" PRIu64
-                ", \"samples\": %" PRIu64 ", \"mapped\": %" PRIu64 "},\n",
-                memory->total, memory->fixed + slots.bytes + memory->source.used + samples.memory_bytes,
-                slots.bytes, samples.memory_bytes, source.mapped_bytes);
+    put_memory(engine, slots.bytes, samples.memory_bytes, source.mapped_bytes, out);
     text_printf(
         out,
         "  \"cache\": {\"enabled\": %s, \"memory_full\": %s, \"disk_full\": %s, \"disk_bytes\": %" PRIu64
-        ", \"disk_limit\": %" PRIu64 "}",
+        ", \"disk_limit\": %" PRIu64 ", \"failed_publishes\": %" PRIu64 "}",
         truth(engine->samples), truth(samples.memory_full), truth(samples.disk_full), samples.disk_bytes,
-        engine->disk_limit);
+        engine->disk_limit, samples.failed_publishes);
 }
 
 void errors_append(struct engine *engine, const char *format, ...)

@@ -23,7 +23,7 @@ static struct batch_name step_from(struct batch_name name, uint64_t stride)
 void stream_drop_ahead(struct engine *engine, struct stream *stream, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        engine->prefetch_bytes -= stream->last.view->typical_bytes;
+        engine->prefetch_bytes -= view_batch_cost(stream->last.view);
         stream->ahead[i]->holds--;
         batches_settle(stream->ahead[i]);
     }
@@ -94,7 +94,7 @@ static bool make_room(struct engine *engine, uint64_t bytes, uint64_t now_ns)
 
 static void extend(struct engine *engine, struct stream *stream, uint64_t now_ns)
 {
-    uint64_t bytes = stream->last.view->typical_bytes;
+    uint64_t bytes = view_batch_cost(stream->last.view);
     while (stream->stride && stream->ahead_count < stream->depth && make_room(engine, bytes, now_ns)) {
         struct batch_name name =
             step_from(stream->ahead_count ? stream->ahead[stream->ahead_count - 1]->name : stream->last,
@@ -115,7 +115,7 @@ static void extend(struct engine *engine, struct stream *stream, uint64_t now_ns
 static bool wants_depth(const struct engine *engine, const struct stream *stream)
 {
     uint64_t fair_share = engine->memory.slots / 2 / max_u64(engine->stream_count / 2, 1);
-    uint64_t bytes = (stream->depth + 1) * stream->last.view->typical_bytes;
+    uint64_t bytes = (stream->depth + 1) * view_batch_cost(stream->last.view);
     if (stream->depth == MAX_PREFETCH || bytes > fair_share)
         return false;
     return source_is_slow(engine->source) ||

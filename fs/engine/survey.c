@@ -1,31 +1,51 @@
 #include "fs/engine/survey.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
-#include "codec/bounds.h"
+#include "cache/folder.h"
 #include "fs/engine/scan.h"
+#include "fs/engine/survey_draft.h"
 #include "fs/source/lock_wait.h"
 
+#define SMALL_SURVEY_BYTES (2 << 20)
+#define BESIDE_SURVEYS_BYTES (64 << 20) /* a guess at what the program, its threads and two batches need */
+
 struct surveyor {
+    const struct dataset *dataset;
     const struct plan *plan;
     struct store *store;
-    struct part *_Atomic busy; /* one that another process was surveying */
+    struct part *_Atomic busy;       /* one that another process was surveying */
+    _Atomic uint64_t records, bytes; /* of the surveys so far */
 };
 
-/* A survey before it is packed. */
-struct draft {
-    uint32_t *rows;
-    size_t columns;
-    uint64_t kept, skipped, bad_marks, total_length;
-    feedfs_error first_error;
-};
+/* The minimum supposes that the view's other records are like those so far. */
+static feedfs_status refuse_surveys(const struct surveyor *surveyor, const struct part *part, uint64_t bytes,
+                                    feedfs_error *err)
+{
+    const struct dataset *dataset = surveyor->dataset;
+    uint64_t so_far = surveyor->bytes, kept = workspace_usage(dataset->workspace).kept;
+    uint64_t all = (uint64_t)((unsigned __int128)(so_far + bytes) * dataset->all_records /
+                              (surveyor->records + part->count));
+    uint64_t others = kept - min_u64(kept, so_far);
+    return memory_refuse("the table of the records' lengths", all, 2 * (all + others) + BESIDE_SURVEYS_BYTES,
+                         err);
+}
 
-static feedfs_status draft_part(struct draft *draft, const struct plan *plan, const struct part *part,
+/* Sets memory aside for the part's survey, until the engine is open. */
+static feedfs_status keep_room(const struct surveyor *surveyor, const struct part *part, uint64_t bytes,
+                               struct scanner *scanner)
+{
+    return loan_keep(&scanner->loan, bytes) ? FEEDFS_OK
+                                            : refuse_surveys(surveyor, part, bytes, scanner->run.err);
+}
+
+static feedfs_status draft_part(struct survey_draft *draft, const struct plan *plan, const struct part *part,
                                 struct scanner *scanner)
 {
     const struct spec_view *view = plan->view;
+    uint32_t *row = draft->row, *extents = row + SURVEY_EXTENTS;
     for (uint64_t i = 0; i < part->count; i++) {
-        uint32_t *row = draft->rows + draft->kept * draft->columns, *extents = row + SURVEY_EXTENTS;
         bool kept = true;
         feedfs_status status =
             scanner_inspect(scanner, plan, part, part->first + i, view->skip_errors, &kept, extents);
@@ -43,76 +63,40 @@ static feedfs_status draft_part(struct draft *draft, const struct plan *plan, co
             extents[e] = view->pack.length > 0;
         if (!kept && status == FEEDFS_OK)
             continue;
-        row[SURVEY_LEFT_OUT] = i - draft->kept++;
+        row[SURVEY_LEFT_OUT] = i - draft->kept;
         row[SURVEY_BAD] = status != FEEDFS_OK;
         draft->total_length += view->pack.length ? tensor_length(&plan->tensors[0], extents) : 0;
+        TRY(survey_draft_add(draft, scanner->run.err));
     }
     return FEEDFS_OK;
 }
 
-static struct survey_column fit_column(const struct draft *draft, size_t column, uint32_t *row_size)
+static feedfs_status finish_survey(const struct surveyor *surveyor, struct part *part,
+                                   struct survey_draft *draft, struct scanner *scanner)
 {
-    uint32_t least = UINT32_MAX, most = 0;
-    for (uint64_t row = 0; row < draft->kept; row++) {
-        least = min_u64(least, draft->rows[row * draft->columns + column]);
-        most = max_u64(most, draft->rows[row * draft->columns + column]);
-    }
-    struct survey_column fitted = {.least = least, .offset = *row_size};
-    for (; most > least && fitted.mask < most - least; ++*row_size)
-        fitted.mask = fitted.mask << 8 | 0xff;
-    return fitted;
+    TRY(draft_part(draft, surveyor->plan, part, scanner));
+    if (draft->too_large)
+        return refuse_surveys(surveyor, part, survey_draft_bytes(draft), scanner->run.err);
+    TRY(keep_room(surveyor, part, survey_draft_bytes(draft), scanner));
+    part->survey = survey_draft_pack(draft);
+    return part->survey ? FEEDFS_OK : error_nomem(scanner->run.err);
 }
 
-static struct survey *pack_draft(const struct draft *draft)
+static feedfs_status make_survey(const struct surveyor *surveyor, struct part *part, struct scanner *scanner)
 {
-    struct survey head = {.kept = draft->kept,
-                          .skipped = draft->skipped,
-                          .bad_marks = draft->bad_marks,
-                          .total_length = draft->total_length,
-                          .rows_offset = sizeof head + draft->columns * sizeof *head.columns};
-    struct survey *survey = malloc(head.rows_offset);
-    if (!survey)
-        return NULL;
-    for (size_t column = 0; column < draft->columns; column++)
-        survey->columns[column] = fit_column(draft, column, &head.row_size);
-    size_t message_size = strlen(draft->first_error.message) + 1;
-    head.size = head.rows_offset + head.kept * head.row_size + message_size;
-    struct survey *whole = realloc(survey, head.size + READ_SLACK);
-    if (!whole) {
-        free(survey);
-        return NULL;
-    }
-    memcpy(whole, &head, sizeof head);
-
-    /* Each store may spill into what follows, which is written after it. */
-    uint8_t *at = (uint8_t *)whole + head.rows_offset;
-    const uint32_t *value = draft->rows;
-    for (uint64_t row = 0; row < head.kept; row++, at += head.row_size) {
-        for (size_t column = 0; column < draft->columns; column++)
-            store_u32(at + whole->columns[column].offset, *value++ - whole->columns[column].least);
-    }
-    memcpy(at, draft->first_error.message, message_size);
-    memset(at + message_size, 0, READ_SLACK);
-    return whole;
-}
-
-static feedfs_status make_survey(const struct plan *plan, struct part *part, struct scanner *scanner)
-{
-    struct draft draft = {.columns = SURVEY_EXTENTS + plan->extent_count};
-    draft.rows = calloc(part->count, draft.columns * sizeof *draft.rows);
-    feedfs_status status =
-        draft.rows ? draft_part(&draft, plan, part, scanner) : error_nomem(scanner->run.err);
-    if (status == FEEDFS_OK && !(part->survey = pack_draft(&draft)))
-        status = error_nomem(scanner->run.err);
-    free(draft.rows);
+    struct survey_draft draft;
+    feedfs_status status = survey_draft_open(&draft, SURVEY_EXTENTS + surveyor->plan->extent_count,
+                                             &scanner->loan, scanner->run.err);
+    if (status == FEEDFS_OK)
+        status = finish_survey(surveyor, part, &draft, scanner);
+    survey_draft_close(&draft);
     return status;
 }
 
 /* The stamp counts too: damage changes a record's bytes but not the checksum stored beside them. */
-static struct digest survey_key(const struct plan *plan, const struct part *part)
+static struct digest survey_key(struct digest key, const struct plan *plan, const struct part *part)
 {
     const struct shard *shard = part->shard;
-    struct digest key = plan->survey;
     digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
     digest_add(&key, (const uint64_t[]){part->first, part->count}, 2 * sizeof(uint64_t));
     digest_add_string(&key, shard->name);
@@ -123,40 +107,75 @@ static struct digest survey_key(const struct plan *plan, const struct part *part
     return key;
 }
 
-static bool load_survey(const struct surveyor *surveyor, struct part *part, struct digest key,
-                        struct scanner *scanner)
+static struct survey *read_survey(const struct surveyor *surveyor, const struct part *part, struct digest key)
 {
     void *bytes = NULL;
     size_t size = 0;
     if (!store_load_table(surveyor->store, key, &bytes, &size))
-        return false;
+        return NULL;
     const struct survey *survey = bytes;
     size_t rows_offset =
         sizeof *survey + (SURVEY_EXTENTS + surveyor->plan->extent_count) * sizeof *survey->columns;
     if (size <= rows_offset || survey->size != size || survey->rows_offset != rows_offset ||
         survey->kept > part->count || survey->kept * survey->row_size >= size - rows_offset) {
         free(bytes);
-        return false;
+        return NULL;
     }
-    part->survey = bytes;
-    scanner_pass_over(scanner, part);
-    return true;
+    return bytes;
 }
 
-static feedfs_status survey_part(void *context, struct part *part, struct scanner *scanner)
+static uint64_t widest_rows(const struct plan *plan, const struct part *part)
 {
-    struct surveyor *surveyor = context;
-    struct digest key = survey_key(surveyor->plan, part);
-    if (part->survey || load_survey(surveyor, part, key, scanner))
+    return part->count * (SURVEY_EXTENTS + plan->extent_count) * sizeof(uint32_t);
+}
+
+/* The size of a stored survey that could be too large to read first and count later; otherwise 0. */
+static uint64_t size_if_large(const struct surveyor *surveyor, const struct part *part, struct digest key)
+{
+    char path[PATH_MAX];
+    struct stat about;
+    if (widest_rows(surveyor->plan, part) <= SMALL_SURVEY_BYTES)
+        return 0;
+    store_key_path(surveyor->store, STORE_TABLE, key, path);
+    return stat(path, &about) == 0 ? about.st_size : 0;
+}
+
+/* Leaves the part without a survey if the store has none. */
+static feedfs_status load_survey(const struct surveyor *surveyor, struct part *part, struct digest key,
+                                 bool may_skip, struct scanner *scanner)
+{
+    uint64_t announced = size_if_large(surveyor, part, key);
+    TRY(keep_room(surveyor, part, announced, scanner));
+    part->survey = read_survey(surveyor, part, key);
+    if (part->survey && part->survey->skipped && !may_skip) {
+        free(part->survey);
+        part->survey = NULL;
+    }
+    if (!part->survey) {
+        workspace_unkeep(surveyor->dataset->workspace, announced);
+        return FEEDFS_OK;
+    }
+    scanner_pass_over(scanner, part);
+    return announced ? FEEDFS_OK : keep_room(surveyor, part, part->survey->size, scanner);
+}
+
+static feedfs_status load_or_make(struct surveyor *surveyor, struct part *part, struct scanner *scanner)
+{
+    const struct plan *plan = surveyor->plan;
+    struct digest key = survey_key(plan->survey, plan, part);
+    TRY(load_survey(surveyor, part, key, true, scanner));
+    if (!part->survey && !digest_equal(plan->earlier_survey, plan->survey))
+        TRY(load_survey(surveyor, part, survey_key(plan->earlier_survey, plan, part), false, scanner));
+    if (part->survey)
         return FEEDFS_OK;
     int lock = store_try_lock(surveyor->store, key);
     if (lock == STORE_LOCK_BUSY) {
         surveyor->busy = part;
         return FEEDFS_OK;
     }
-    feedfs_status status = FEEDFS_OK;
-    if (!load_survey(surveyor, part, key, scanner)) {
-        status = make_survey(surveyor->plan, part, scanner);
+    feedfs_status status = load_survey(surveyor, part, key, true, scanner);
+    if (status == FEEDFS_OK && !part->survey) {
+        status = make_survey(surveyor, part, scanner);
         if (status == FEEDFS_OK)
             store_save_table(surveyor->store, key, part->survey, part->survey->size);
     }
@@ -164,17 +183,44 @@ static feedfs_status survey_part(void *context, struct part *part, struct scanne
     return status;
 }
 
+static feedfs_status survey_part(void *context, struct part *part, struct scanner *scanner)
+{
+    struct surveyor *surveyor = context;
+    if (part->survey)
+        return FEEDFS_OK;
+    TRY(load_or_make(surveyor, part, scanner));
+    if (part->survey) {
+        surveyor->records += part->count;
+        surveyor->bytes += part->survey->size;
+    }
+    return FEEDFS_OK;
+}
+
+/* A draft cannot be given up to make room, so no more are made at once than fit in a quarter of it. A column
+ * that changes takes about two bytes of a draft, and at least four times as many of the record. */
+static unsigned drafting_threads(const struct dataset *dataset, unsigned threads)
+{
+    uint64_t largest = 1;
+    for (const struct part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
+        uint64_t bytes = part->shard->bytes / part->shard->records * part->count;
+        largest = max_u64(largest, min_u64(widest_rows(dataset->plan, part), bytes / 2));
+    }
+    return min_u64(threads, max_u64(workspace_usage(dataset->workspace).capacity / 4 / largest, 1));
+}
+
 /* Processes that start together share the parts in the first pass, and collect each other's in later ones. */
 feedfs_status survey_dataset(struct dataset *dataset, const struct workshop *workshop, feedfs_error *err)
 {
     const char *activity = dataset->spec->skip_errors ? "checking records" : "measuring records";
-    struct surveyor surveyor = {.plan = dataset->plan, .store = workshop->store};
+    struct surveyor surveyor = {.dataset = dataset, .plan = dataset->plan, .store = workshop->store};
+    struct workshop drafting = *workshop;
+    drafting.threads = drafting_threads(dataset, workshop->threads);
     struct lock_wait wait = {workshop->store, workshop->reporter, "reading the same records", false};
     for (;;) {
         surveyor.busy = NULL;
-        TRY(scan_parts(dataset, workshop, activity, survey_part, &surveyor, err));
+        TRY(scan_parts(dataset, &drafting, activity, survey_part, &surveyor, err));
         if (!surveyor.busy)
             return FEEDFS_OK;
-        TRY(lock_wait_for_key(&wait, survey_key(dataset->plan, surveyor.busy), err));
+        TRY(lock_wait_for_key(&wait, survey_key(dataset->plan->survey, dataset->plan, surveyor.busy), err));
     }
 }

@@ -1,7 +1,7 @@
 /* Finds a view by name, making those with another batch size or seed as they are asked for. */
 #include <stdlib.h>
 
-#include "fs/engine/state.h"
+#include "fs/engine/shares.h"
 
 #define MAX_VARIANTS 65536
 
@@ -66,6 +66,16 @@ static struct view *find_or_add(struct engine *engine, const struct plan *plan, 
     return view;
 }
 
+static feedfs_status make_room(struct engine *engine, const struct view *variant, const struct view *base,
+                               feedfs_error *err)
+{
+    if (variant->info.batch_size > base->info.batch_size)
+        TRY(shares_check_variant(engine, variant, err));
+    if (!workspace_keep_for_good(&engine->memory.work, VARIANT_BYTES))
+        return workspace_refuse(&engine->memory.work, "one more batch size or seed", VARIANT_BYTES, err);
+    return FEEDFS_OK;
+}
+
 feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_status status,
                               feedfs_error *err)
 {
@@ -99,9 +109,16 @@ feedfs_status engine_find_view(struct engine *engine, const char *name, bool for
     if (*out)
         return FEEDFS_OK;
     TRY(view_new(&made, dataset, plan, batch_size, seed, err));
-    *out = find_or_add(engine, plan, batch_size, seed, made);
-    if (*out != made)
+    feedfs_status status = make_room(engine, made, base, err);
+    if (status != FEEDFS_OK) {
         view_free(made);
+        return status;
+    }
+    *out = find_or_add(engine, plan, batch_size, seed, made);
+    if (*out != made) {
+        workspace_unkeep(&engine->memory.work, VARIANT_BYTES);
+        view_free(made);
+    }
     return *out ? FEEDFS_OK
                 : error_set(err, FEEDFS_ERR_NOMEM, "one mount serves at most %d batch sizes and seeds",
                             MAX_VARIANTS);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "codec/batch/header.h"
+#include "fs/engine/order.h"
 
 static void count_batches(struct view *view)
 {
@@ -34,6 +35,14 @@ static feedfs_status check_bucket_window(const struct view *view, feedfs_error *
                      MAX_BUCKET_RECORDS);
 }
 
+static feedfs_status measure_first_batch(struct view *view, feedfs_error *err)
+{
+    TRY(check_bucket_window(view, err));
+    TRY(order_reserve(view, err));
+    view->listing_bytes = contents_estimate(view);
+    return batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
+}
+
 feedfs_status view_new(struct view **out, const struct dataset *dataset, const struct plan *plan,
                        uint64_t batch_size, uint64_t seed, feedfs_error *err)
 {
@@ -56,9 +65,7 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
                                               (plan->decoding ? 16 : 1)};
     count_batches(view);
     take_fingerprint(view);
-    feedfs_status status = check_bucket_window(view, err);
-    if (status == FEEDFS_OK && view->info.batches > 0)
-        status = batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
+    feedfs_status status = view->info.batches > 0 ? measure_first_batch(view, err) : FEEDFS_OK;
     if (status != FEEDFS_OK) {
         view_free(view);
         return status;
@@ -69,8 +76,8 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
 
 void view_free(struct view *view)
 {
-    for (size_t i = 0; view && i < VIEW_MEMOS; i++)
-        free(view->memos[i].table);
+    if (view)
+        order_tables_forget(view->dataset->orders, view);
     free(view);
 }
 

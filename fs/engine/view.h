@@ -6,12 +6,10 @@
 #include "fs/engine/dataset.h"
 #include "fs/engine/engine.h"
 
-#define VIEW_MEMOS 8
+#define ANNOUNCED_WINDOWS 8
 
-/* A table that the order of several batches comes from. */
-struct memo {
-    uint64_t epoch, window;
-    uint64_t *table; /* NULL in an unused memo */
+struct shuffle_window {
+    uint64_t epoch, number;
 };
 
 struct view {
@@ -20,12 +18,12 @@ struct view {
     struct view_info info;
     uint64_t rows;          /* in an epoch, without those that are dropped */
     uint64_t typical_bytes; /* of a full batch; exact if the plan's size is fixed */
+    uint64_t listing_bytes; /* about what a full batch's contents take */
     bool uses_samples;
 
-    pthread_mutex_t lock; /* of the memos and the announced windows */
-    struct memo memos[VIEW_MEMOS];
-    struct memo announced[VIEW_MEMOS];
-    size_t next_memo, next_announced;
+    pthread_mutex_t lock; /* held to make an order table, and over the announced windows */
+    struct shuffle_window announced[ANNOUNCED_WINDOWS];
+    size_t next_announced;
 
     uint64_t row_ns;   /* a running estimate for one entry, under the engine's lock */
     struct view *next; /* likewise */
@@ -36,6 +34,12 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
 
 /* Accepts NULL. */
 void view_free(struct view *view);
+
+/* The memory that a typical batch takes. */
+static inline uint64_t view_batch_cost(const struct view *view)
+{
+    return view->typical_bytes + view->listing_bytes;
+}
 
 /* What goes into one batch, and where. */
 struct contents {
@@ -52,7 +56,12 @@ static inline bool batch_name_equal(struct batch_name a, struct batch_name b)
 
 /* FEEDFS_ERR_RANGE if there is no such batch. */
 feedfs_status batch_check_name(struct batch_name name, feedfs_error *err);
+
 feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
                                   feedfs_error *err);
+
+/* About what batch_list_contents allocated for these, and what it would for a full batch of the view. */
+uint64_t contents_bytes(const struct contents *contents);
+uint64_t contents_estimate(const struct view *view);
 
 #endif

@@ -2,8 +2,9 @@
 #include <stdlib.h>
 
 #include "codec/batch/header.h"
+#include "fs/engine/admission.h"
 #include "fs/engine/read_ahead.h"
-#include "fs/engine/state.h"
+#include "fs/engine/shares.h"
 
 #define CHUNK_NS 500000         /* long enough to make the lock's cost vanish */
 #define SHORTEST_CHUNK_NS 25000 /* below this, waking a helper takes longer than the work */
@@ -61,32 +62,76 @@ static feedfs_status lay_out(struct engine *engine, struct batch *batch, uint64_
     return FEEDFS_OK;
 }
 
-/* On slow storage many batches are listed ahead. They queue again, and get a slot only in their turn. */
-static void prepare(struct engine *engine, struct batch *batch)
+static uint64_t listed_bytes(const struct batch *batch)
 {
-    bool was_listed = batch->is_listed, only_list = !was_listed && source_is_slow(engine->source);
-    batch->state = BATCH_PREPARING;
-    batch->is_listed = true;
-    link_remove(&batch->link);
-    batches_trim(engine, batch->name.view->typical_bytes);
-    uint64_t slot_limit = engine->memory.slots + engine->referenced_bytes;
+    return batch->contents.layout.bytes + contents_bytes(&batch->contents);
+}
+
+/* Until the batch is listed this is a guess, with some margin if sizes vary. */
+static uint64_t expected_bytes(const struct engine *engine, const struct batch *batch)
+{
+    if (batch->is_listed)
+        return listed_bytes(batch);
+    uint64_t typical = view_batch_cost(batch->name.view);
+    uint64_t margin = batch->name.view->plan->fixed_size ? 0 : typical / 4;
+    return max_u64(typical, min_u64(typical + margin, engine->memory.slots));
+}
+
+/* For a batch that is larger than all the slots' memory. It is the only one that is admitted. */
+static feedfs_status raise_limit(struct engine *engine, struct batch *batch, struct decoder *decoder)
+{
+    uint64_t bytes = batch->charge, lacking = bytes - admission_limit(engine);
+    pthread_mutex_unlock(&engine->lock);
+    decoder_rest(decoder);
+    feedfs_status status = shares_find_for_batch(engine, bytes, lacking, &batch->failure);
+    pthread_mutex_lock(&engine->lock);
+    engine->memory.added_to_slots += status == FEEDFS_OK ? lacking : 0;
+    return status;
+}
+
+/* Lists the batch if need be, and gives it a slot if it is no larger than it was admitted as. */
+static feedfs_status list_and_lay_out(struct engine *engine, struct batch *batch, bool was_listed)
+{
+    uint64_t admitted = batch->charge, slot_limit = admission_limit(engine) + engine->referenced_bytes;
     unlock_and_share(engine);
     uint64_t start = clock_ns(), read_ahead_ns = 0;
     feedfs_status status = was_listed ? FEEDFS_OK : list(engine, batch, &read_ahead_ns);
-    if (status == FEEDFS_OK && !only_list)
+    if (status == FEEDFS_OK && listed_bytes(batch) <= admitted)
         status = lay_out(engine, batch, slot_limit);
     uint64_t elapsed = clock_ns() - start;
     pthread_mutex_lock(&engine->lock);
-
     engine->counts.work.stage_ns[STAGE_READ] += read_ahead_ns;
     engine->counts.work.stage_ns[STAGE_DELIVER] += elapsed - read_ahead_ns;
-    batch->state = only_list ? BATCH_QUEUED : BATCH_FILLING;
+    return status;
+}
+
+/* A batch that is listed but gets no slot queues again. That happens if it is larger than was guessed, and on
+ * slow storage, where many are listed ahead without being admitted. */
+static void prepare(struct engine *engine, struct batch *batch, struct decoder *decoder)
+{
+    bool was_listed = batch->is_listed, only_list = !was_listed && source_is_slow(engine->source);
+    if (!only_list && !admission_begin(batch, expected_bytes(engine, batch)))
+        return;
+    batch->state = BATCH_PREPARING;
+    batch->is_listed = true;
+    link_remove(&batch->link);
+    feedfs_status status =
+        batch->charge > admission_limit(engine) ? raise_limit(engine, batch, decoder) : FEEDFS_OK;
+    if (status == FEEDFS_OK)
+        status = list_and_lay_out(engine, batch, was_listed);
+
+    batch->state = batch->slot ? BATCH_FILLING : BATCH_QUEUED;
     if (status != FEEDFS_OK)
         batch->failed_entry = 0;
-    if (status != FEEDFS_OK || (!only_list && batch->contents.count == 0))
+    if (status != FEEDFS_OK || (batch->slot && batch->contents.count == 0)) {
         batches_finish(batch);
-    else
-        batches_queue(batch);
+        return;
+    }
+    if (!batch->slot && !only_list)
+        admission_end(batch, 0);
+    batches_queue(batch);
+    if (!batch->slot)
+        batches_settle(batch); /* its stream may have let go of it meanwhile */
 }
 
 /* A batch is split among the workers only as far as a waiting reader gains by it. */
@@ -148,10 +193,30 @@ static void sync_samples(struct engine *engine, struct decoder *decoder, bool id
     engine->is_saving = idle && !saved;
 }
 
-static void wait_for_work(struct engine *engine, struct decoder *decoder)
+/* A worker keeps what it has borrowed for its next record, unless another needs it or it is a great deal. */
+static bool should_rest(const struct decoder *decoder, bool idle)
 {
-    if (arena_footprint(&decoder->run.scratch) > KEPT_SCRATCH_BYTES)
-        run_release(&decoder->run);
+    return loan_is_in_the_way(&decoder->loan) ||
+           (idle && arena_footprint(&decoder->run.scratch) > KEPT_SCRATCH_BYTES);
+}
+
+static void rest(struct engine *engine, struct decoder *decoder)
+{
+    unlock_and_share(engine);
+    decoder_rest(decoder);
+    pthread_mutex_lock(&engine->lock);
+}
+
+void workers_rouse(void *context)
+{
+    struct engine *engine = context;
+    pthread_mutex_lock(&engine->lock);
+    pthread_cond_broadcast(&engine->work_arrived);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+static void wait_for_work(struct engine *engine)
+{
     engine->idles++;
     engine->idle_workers++;
     if (engine->samples_unsynced)
@@ -169,16 +234,19 @@ static void *work(void *argument)
     while (!engine->closing) {
         struct batch *batch = next_batch(engine);
         bool due = (engine->is_saving && !batch) || clock_ns() >= engine->synced_ns + SYNC_EVERY_NS;
-        if (engine->samples_unsynced && due)
+        if (should_rest(&worker->decoder, !batch))
+            rest(engine, &worker->decoder);
+        else if (engine->samples_unsynced && due)
             sync_samples(engine, &worker->decoder, !batch);
         else if (!batch)
-            wait_for_work(engine, &worker->decoder);
+            wait_for_work(engine);
         else if (batch->state == BATCH_QUEUED)
-            prepare(engine, batch);
+            prepare(engine, batch, &worker->decoder);
         else
             fill_chunk(engine, batch, &worker->decoder);
     }
     pthread_mutex_unlock(&engine->lock);
+    decoder_rest(&worker->decoder);
     return NULL;
 }
 

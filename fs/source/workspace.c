@@ -138,12 +138,12 @@ void workspace_unkeep(struct workspace *workspace, uint64_t bytes)
     pthread_mutex_unlock(&workspace->lock);
 }
 
-static feedfs_status refuse(const char *what, uint64_t bytes, uint64_t beside, feedfs_error *err)
+feedfs_status memory_refuse(const char *what, uint64_t bytes, uint64_t minimum, feedfs_error *err)
 {
     return error_set(err, FEEDFS_ERR_NOMEM,
                      "%s needs at least %" PRIu64 " MiB, more than --memory leaves for it: "
                      "the minimum is --memory %" PRIu64 "M",
-                     what, divide_up(bytes, MIB), divide_up(bytes + beside, MIB) * WORKSPACE_DIVISOR);
+                     what, divide_up(bytes, MIB), divide_up(minimum, MIB));
 }
 
 feedfs_status workspace_refuse(struct workspace *workspace, const char *what, uint64_t bytes,
@@ -152,13 +152,13 @@ feedfs_status workspace_refuse(struct workspace *workspace, const char *what, ui
     pthread_mutex_lock(&workspace->lock);
     uint64_t beside = workspace->kept + workspace->largest;
     pthread_mutex_unlock(&workspace->lock);
-    return refuse(what, bytes, beside, err);
+    return memory_refuse(what, bytes, (bytes + beside) * WORKSPACE_DIVISOR, err);
 }
 
 struct workspace_usage workspace_usage(struct workspace *workspace)
 {
     pthread_mutex_lock(&workspace->lock);
-    struct workspace_usage usage = {workspace->lent, workspace->kept, workspace->waits};
+    struct workspace_usage usage = {workspace->lent, workspace->kept, workspace->waits, capacity(workspace)};
     pthread_mutex_unlock(&workspace->lock);
     return usage;
 }
@@ -179,7 +179,10 @@ static bool extend(struct meter *meter, uint64_t total)
     pthread_mutex_lock(&workspace->lock);
     bool granted = (loan->lent > 0 || workspace->waiting == 0) &&
                    make_room(workspace, more, workspace->lent == loan->lent);
-    workspace->lent += granted ? more : 0;
+    if (granted) {
+        workspace->lent += more;
+        workspace->largest = max_u64(workspace->largest, loan->lent + more);
+    }
     pthread_mutex_unlock(&workspace->lock);
     if (granted)
         set_lent(loan, loan->lent + more);
@@ -273,6 +276,6 @@ bool loan_recover(struct loan *loan, unsigned retries, feedfs_error *err)
         workspace->largest = max_u64(workspace->largest, denied);
     pthread_mutex_unlock(&workspace->lock);
     if (!granted)
-        (void)refuse("the record", denied, kept, err);
+        (void)memory_refuse("the record", denied, (denied + kept) * WORKSPACE_DIVISOR, err);
     return granted;
 }

@@ -52,8 +52,12 @@ bool workspace_keep_for_good(struct workspace *workspace, uint64_t bytes);
 feedfs_status workspace_refuse(struct workspace *workspace, const char *what, uint64_t bytes,
                                feedfs_error *err);
 
+/* The same, for a caller that knows the `minimum` better. */
+feedfs_status memory_refuse(const char *what, uint64_t bytes, uint64_t minimum, feedfs_error *err);
+
 struct workspace_usage {
     uint64_t lent, kept, waits;
+    uint64_t capacity; /* the most that one more table or record could have */
 };
 
 struct workspace_usage workspace_usage(struct workspace *workspace);
