@@ -249,6 +249,7 @@ static feedfs_status name_group(struct inference *inference, struct group *group
         struct text part = {0};
         add_name_part(&part, split, strlen(split));
         text_printf(&name, "%s%s", name.size ? "_" : "", text_string(&part));
+        name.failed |= part.failed;
         text_free(&part);
     }
     if (spec_view_name_fault(text_slice(&name))) {

@@ -78,11 +78,12 @@ static void read_words(struct split *split, const char *at, const char *end)
     }
 }
 
-static bool has_split_word(const char *start, const char *end)
+static bool has_split_word(struct split *split, const char *start, const char *end)
 {
     struct split words = {0};
     read_words(&words, start, end);
     bool has_word = words.key.size > 0;
+    split->key.failed |= words.key.failed || words.name.failed;
     split_free(&words);
     return has_word;
 }
@@ -95,7 +96,7 @@ static bool read_tfds_name(struct split *split, const char *file, const struct t
         return false;
     struct slice name = {(const uint8_t *)hyphen + 1, end - hyphen - 1};
     bool is_listed = string_map_find(&tfds->splits, name) || tfds->features.count > 0;
-    if (!is_listed && (has_split_word(file, end) || !is_lower(hyphen[1]) ||
+    if (!is_listed && (has_split_word(split, file, end) || !is_lower(hyphen[1]) ||
                        strcspn(hyphen, DIGITS) < (size_t)(end - hyphen)))
         return false;
     name_split(split, hyphen + 1, name.size);
@@ -187,11 +188,11 @@ bool split_of_path(struct split *split, const char *path, const struct tfds *tfd
             name_split(split, tfx_name, end - tfx_name);
         else
             read_words(split, path, end);
-        if (tfx_name || has_split_word(path, end))
+        if (tfx_name || has_split_word(split, path, end))
             unread = end;
     }
     if (!read_tfds_name(split, file, tfds) && !read_coded_name(split, file)) {
-        if (has_split_word(file, file_end))
+        if (has_split_word(split, file, file_end))
             read_words(split, file, file_end);
         else
             read_joined_words(split, whole, unread, outlines);

@@ -185,8 +185,6 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
             outcome = json_load_slice(json, text_slice(&text), 0, err);
         if (!*json)
             tfds->unreadable = name;
-        /* Specs stored without the number may have taken a failed allocation for bad JSON. */
-        digest_add_number(&tfds->digest, 2);
         digest_add_string(&tfds->digest, name);
         digest_add(&tfds->digest, text_string(&text), text.size);
     }
