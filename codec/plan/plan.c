@@ -203,7 +203,7 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
     plan->view = view;
     plan->wanted = *wanted;
 
-    struct arena scratch = {0};
+    struct arena scratch = {.meter = memory->meter};
     struct testimony testimony = {.wanted = wanted, .witnesses = witnesses};
     feedfs_status status = hear_witnesses(&testimony, &scratch, err);
     if (status == FEEDFS_OK)
