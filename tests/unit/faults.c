@@ -11,6 +11,7 @@
 
 static _Atomic enum fault_kind failing;
 static _Atomic uint64_t calls, first_failure, last_failure;
+static _Atomic size_t spared_size;
 
 void faults_start(enum fault_kind kind, uint64_t first, bool lasting)
 {
@@ -18,6 +19,11 @@ void faults_start(enum fault_kind kind, uint64_t first, bool lasting)
     first_failure = first;
     last_failure = lasting ? UINT64_MAX : first;
     failing = kind;
+}
+
+void faults_spare_size(size_t size)
+{
+    spared_size = size;
 }
 
 uint64_t faults_stop(void)
@@ -33,7 +39,7 @@ static bool fails(enum fault_kind kind)
                                   [FAULT_OPEN] = EMFILE,
                                   [FAULT_READ] = EIO,
                                   [FAULT_SPACE] = ENOSPC};
-    if (failing != kind)
+    if (failing != kind || kind == FAULT_NONE)
         return false;
     uint64_t call = calls++;
     if (call < first_failure || call > last_failure)
@@ -49,7 +55,7 @@ static bool fails(enum fault_kind kind)
         return fails(kind) ? (failure) : __real_##name(__VA_ARGS__);                                         \
     }
 
-WRAP(malloc, FAULT_MEMORY, NULL, void *, (size_t a), a)
+WRAP(malloc, a == spared_size ? FAULT_NONE : FAULT_MEMORY, NULL, void *, (size_t a), a)
 WRAP(calloc, FAULT_MEMORY, NULL, void *, (size_t a, size_t b), a, b)
 WRAP(realloc, FAULT_MEMORY, NULL, void *, (void *a, size_t b), a, b)
 WRAP(reallocarray, FAULT_MEMORY, NULL, void *, (void *a, size_t b, size_t c), a, b, c)

@@ -7,7 +7,9 @@
 
 #include "codec/example.h"
 #include "fs/engine/check.h"
+#include "fs/engine/state.h"
 #include "fs/engine/warm.h"
+#include "fs/infer/infer.h"
 #include "tests/unit/faults.h"
 
 #define RECORDS 12
@@ -308,6 +310,81 @@ static void no_failed_read_changes_an_inferred_spec(void **state)
     sweep((struct trial){.rig = *state, .infers = true, .every_call = true}, serve, FAULT_READ);
 }
 
+static void no_failed_allocation_changes_an_inferred_spec(void **state)
+{
+    struct rig *rig = *state;
+    struct trial trial = {.rig = rig, .noting = true};
+    struct text shard = {0};
+    char tables[PATH_MAX];
+    write_source(rig);
+    add_example(&shard, 1);
+    write_file(rig_path(rig, "more/train-2"), text_slice(&shard));
+    write_file(rig_path(rig, "train-3"), text_slice(&shard));
+    text_free(&shard);
+    rig_open(rig, NULL);
+    snprintf(tables, sizeof tables, "%s/v1/tables", rig->cache);
+    for (uint64_t call = UINT64_MAX, calls = 0; trial.noting || call < calls; call++) {
+        struct text yaml = {0};
+        remove_tree(tables);
+        faults_start(FAULT_MEMORY, call, false);
+        feedfs_status status = infer_spec(
+            rig->source, &(struct source_options){.path = rig->data, .store = rig->store, .threads = 1},
+            &yaml, &rig->err);
+        uint64_t made = faults_stop();
+        snprintf(trial.name, sizeof trial.name, "call %llu", (unsigned long long)call);
+        expect_excuse(&trial, status);
+        trial.next = 0;
+        if (status == FEEDFS_OK)
+            expect_result(&trial, text_slice(&yaml));
+        text_free(&yaml);
+        calls = trial.noting ? made : calls;
+        trial.noting = false;
+    }
+}
+
+static struct engine *open_pictures(struct rig *rig, const char *view_keys, enum engine_use use)
+{
+    char spec[200];
+    snprintf(spec, sizeof spec,
+             "{on_error: skip, max_skipped: 1, tensors: {png: {steps: [decode_image]}, %s}", view_keys);
+    struct engine_options options = options_of(&(struct trial){.rig = rig, .infers = true});
+    options.spec_text = spec;
+    struct engine *engine = NULL;
+    if (engine_open_for(&engine, &options, use, &rig->err) != FEEDFS_OK)
+        fail_msg("%s", rig->err.message);
+    return engine;
+}
+
+/* Stores another spec's verdicts where an earlier version would have stored those of a spec that keeps every
+ * record, and returns how many records that spec then has. */
+static uint64_t records_after_earlier_survey(struct rig *rig, const char *other_keys)
+{
+    remove_tree(rig->cache);
+    struct engine *engine = open_pictures(rig, "id: {}}", USE_CHECKING);
+    struct digest key = engine->datasets->plan->earlier_survey;
+    engine_close(engine);
+
+    engine = open_pictures(rig, other_keys, USE_CHECKING);
+    struct plan plan = *engine->datasets->plan;
+    plan.survey = key;
+    engine->datasets->plan = &plan;
+    struct workshop workshop = engine_workshop(engine, NULL);
+    assert_int_equal(survey_dataset(engine->datasets, &workshop, &rig->err), FEEDFS_OK);
+    engine_close(engine);
+
+    engine = open_pictures(rig, "id: {}}", USE_SERVING);
+    uint64_t records = view_info(engine_view_at(engine, 0))->records;
+    engine_close(engine);
+    return records;
+}
+
+static void an_earlier_survey_of_pictures_serves_only_if_it_skipped_nothing(void **state)
+{
+    write_source(*state);
+    assert_int_equal(records_after_earlier_survey(*state, "id: {steps: [one_hot: 5]}}"), RECORDS);
+    assert_in_range(records_after_earlier_survey(*state, "id: {}}, split: [0, 0.5]"), 1, RECORDS - 1);
+}
+
 static void the_disk_fills(void **state)
 {
     sweep_every_job(*state, FAULT_SPACE);
@@ -323,11 +400,14 @@ static int stop_faults(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {FAULT_TEST(memory_runs_out),
-                                       FAULT_TEST(a_thread_does_not_start),
-                                       FAULT_TEST(descriptors_run_out),
-                                       FAULT_TEST(a_read_fails),
-                                       FAULT_TEST(no_failed_read_changes_an_inferred_spec),
-                                       FAULT_TEST(the_disk_fills)};
+    const struct CMUnitTest tests[] = {
+        FAULT_TEST(memory_runs_out),
+        FAULT_TEST(a_thread_does_not_start),
+        FAULT_TEST(descriptors_run_out),
+        FAULT_TEST(a_read_fails),
+        FAULT_TEST(no_failed_read_changes_an_inferred_spec),
+        FAULT_TEST(no_failed_allocation_changes_an_inferred_spec),
+        FAULT_TEST(an_earlier_survey_of_pictures_serves_only_if_it_skipped_nothing),
+        FAULT_TEST(the_disk_fills)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

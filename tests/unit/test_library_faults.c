@@ -1,0 +1,214 @@
+/* Whichever allocation fails inside a library, the outcome is FEEDFS_ERR_NOMEM or the right result. */
+#include <stdio.h>
+
+#include <jpeglib.h>
+#include <png.h>
+#include <webp/encode.h>
+
+#include "cache/samples/compressor.h"
+#include "codec/digest.h"
+#include "codec/json_load.h"
+#include "tests/unit/faults.h"
+#include "tests/unit/step_harness.h"
+
+#define SIDE 96
+
+/* Ends the faults once its work is done, and adds its result to `result`. Returns the calls counted. */
+typedef uint64_t job(struct slice input, feedfs_status *status, struct digest *result);
+
+static void fail_each_allocation(job *run, struct slice input, uint64_t least_calls)
+{
+    feedfs_status status;
+    struct digest right = {0};
+    faults_start(FAULT_MEMORY, UINT64_MAX, false);
+    uint64_t calls = run(input, &status, &right);
+    assert_int_equal(status, FEEDFS_OK);
+    assert_true(calls >= least_calls); /* or the library's calls are not being wrapped */
+    for (uint64_t i = 0; i < 2 * calls; i++) {
+        struct digest result = {0};
+        faults_start(FAULT_MEMORY, i / 2, i % 2);
+        run(input, &status, &result);
+        if (status != FEEDFS_ERR_NOMEM && (status != FEEDFS_OK || !digest_equal(result, right)))
+            fail_msg("allocation %d of %d: status %d", (int)(i / 2), (int)calls, status);
+    }
+}
+
+static const struct op *decoding;
+
+static uint64_t decode_picture(struct slice file, feedfs_status *status, struct digest *result)
+{
+    struct run run = {.kernels = kernels_best()};
+    struct value value = {.items = &file, .count = 1};
+    *status = decoding->run(decoding, &value, &run);
+    const struct picture *picture = value.items;
+    if (*status == FEEDFS_OK)
+        digest_add(result, picture->pixels, picture->height * picture->stride);
+    run_release(&run);
+    return faults_stop();
+}
+
+static void decode_with_faults(struct slice file, uint64_t least_calls)
+{
+    for (int64_t channels = 3; channels <= 4; channels++) {
+        struct program *program = new_program(NULL, 0);
+        add_step(program, compile_decode_image,
+                 (struct spec_step){.kind = STEP_DECODE_IMAGE, .channels = channels});
+        decoding = program->ops;
+        fail_each_allocation(decode_picture, file, least_calls);
+    }
+}
+
+/* Slopes and noise, or a few levels: encoders take other transforms for each. */
+static uint8_t *make_pixels(bool few_levels)
+{
+    uint8_t *pixels = noise((size_t)SIDE * SIDE * 4);
+    for (size_t i = 0; i < (size_t)SIDE * SIDE * 4; i++)
+        pixels[i] =
+            few_levels ? pixels[i] % 2 * 100u + 50 : i / 4 % SIDE * 2 + i / 4 / SIDE / 2 + pixels[i] % 8;
+    return pixels;
+}
+
+static void webp_of_each_kind(void **state)
+{
+    (void)state;
+    /* libwebp 1.3.2, and builds with its Huffman tables, free a wild pointer if this one allocation fails. */
+    faults_spare_size(512);
+    for (int kind = 0; kind < 6; kind++) {
+        uint8_t *bytes, *pixels = make_pixels(kind % 2);
+        size_t size = kind < 2   ? WebPEncodeLosslessRGBA(pixels, SIDE, SIDE, SIDE * 4, &bytes)
+                      : kind < 4 ? WebPEncodeRGBA(pixels, SIDE, SIDE, SIDE * 4, 80, &bytes)
+                                 : WebPEncodeRGB(pixels, SIDE, SIDE, SIDE * 3, 80, &bytes);
+        struct slice file = keep(bytes, size);
+        WebPFree(bytes);
+        decode_with_faults(file, 5);
+    }
+    faults_spare_size(0);
+}
+
+static struct slice make_jpeg(bool progressive)
+{
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    unsigned char *bytes = NULL, *pixels = make_pixels(false);
+    unsigned long size = 0;
+    jpeg_create_compress(&jpeg);
+    jpeg_mem_dest(&jpeg, &bytes, &size);
+    jpeg.image_height = jpeg.image_width = 4 * SIDE / 3;
+    jpeg.input_components = 3;
+    jpeg.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&jpeg);
+    if (progressive)
+        jpeg_simple_progression(&jpeg);
+    jpeg_start_compress(&jpeg, TRUE);
+    while (jpeg.next_scanline < jpeg.image_height)
+        jpeg_write_scanlines(&jpeg, &(JSAMPROW){pixels + jpeg.next_scanline}, 1);
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    struct slice file = keep(bytes, size);
+    free(bytes);
+    return file;
+}
+
+static void jpeg_of_each_kind(void **state)
+{
+    (void)state;
+    struct slice baseline = make_jpeg(false), progressive = make_jpeg(true);
+    setenv("JPEGMEM", "1", 1); /* a limit of a kilobyte, which libjpeg must not heed */
+    decode_with_faults(baseline, 5);
+    decode_with_faults(progressive, 5);
+    unsetenv("JPEGMEM");
+}
+
+static void png_and_its_zlib(void **state)
+{
+    (void)state;
+    png_image image = {
+        .version = PNG_IMAGE_VERSION, .width = SIDE, .height = SIDE, .format = PNG_FORMAT_RGBA};
+    png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+    uint8_t *bytes = noise(size);
+    assert_true(png_image_write_to_memory(&image, bytes, &size, 0, make_pixels(false), 0, NULL));
+    decode_with_faults(keep(bytes, size), 4);
+}
+
+static uint64_t parse_spec(struct slice text, feedfs_status *status, struct digest *result)
+{
+    struct spec *spec = NULL;
+    feedfs_error err;
+    *status = spec_parse(&spec, text, "spec", ".", &(struct spec_overrides){0}, &err);
+    uint64_t calls = faults_stop();
+    for (size_t i = 0; *status == FEEDFS_OK && i < spec->views[0].tensor_count; i++) {
+        const struct spec_tensor *tensor = &spec->views[0].tensors[i];
+        digest_add_string(result, tensor->name);
+        digest_add(result, tensor->from[0].data, tensor->from[0].size);
+        digest_add_number(result, tensor->step_count);
+    }
+    if (*status == FEEDFS_OK)
+        spec_free(spec);
+    return calls;
+}
+
+static void yaml_of_a_spec(void **state)
+{
+    (void)state;
+    fail_each_allocation(parse_spec,
+                         slice_of("%YAML 1.1\n---\n"
+                                  "x-base: &base {steps: [log1p, scale: 1/255]}\n"
+                                  "tensors:\n"
+                                  "  a name that outgrows the first buffer: {<<: *base}\n"
+                                  "  'b': {from: \"two\n\n    lines \\u00e9\"}\n"
+                                  "  c:\n"
+                                  "    from: >-\n      folded\n      text\n"
+                                  "  d: {from: !!binary aGVsbG8=}\n"),
+                         100);
+}
+
+static uint64_t parse_json(struct slice text, feedfs_status *status, struct digest *result)
+{
+    json_t *root;
+    char printed[300];
+    *status = json_load_slice(&root, text, 0, NULL);
+    uint64_t calls = faults_stop();
+    digest_add(result, printed, root ? json_dumpb(root, printed, sizeof printed, 0) : 0);
+    json_decref(root);
+    return calls;
+}
+
+static void json_with_numbers_after_long_strings(void **state)
+{
+    (void)state;
+    fail_each_allocation(
+        parse_json,
+        slice_of("{\"a key that outgrows the first buffer\": [1, 2.5, true, \"text\"], \"b\": {}}"), 10);
+}
+
+static uint64_t pack_and_unpack(struct slice sample, feedfs_status *status, struct digest *result)
+{
+    static uint8_t unpacked[SIDE * SIDE * 4];
+    struct compressor compressor = {0};
+    struct slice packed = compressor_pack(&compressor, sample, 0);
+    *status = FEEDFS_ERR_NOMEM;
+    if (packed.size && compressor_ready_to_unpack(&compressor))
+        *status = compressor_unpack(&compressor, packed, unpacked, sample.size) ? FEEDFS_OK : FEEDFS_ERR_DATA;
+    digest_add(result, unpacked, sample.size);
+    compressor_free(&compressor);
+    return faults_stop();
+}
+
+static void zstd_of_a_sample(void **state)
+{
+    (void)state;
+    fail_each_allocation(pack_and_unpack, (struct slice){make_pixels(true), (size_t)SIDE * SIDE * 4}, 4);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(webp_of_each_kind),
+        cmocka_unit_test(jpeg_of_each_kind),
+        cmocka_unit_test(png_and_its_zlib),
+        cmocka_unit_test(yaml_of_a_spec),
+        cmocka_unit_test(json_with_numbers_after_long_strings),
+        cmocka_unit_test(zstd_of_a_sample),
+    };
+    return cmocka_run_group_tests(tests, NULL, forget);
+}
