@@ -10,6 +10,7 @@
 
 #include "cache/samples/inventory.h"
 #include "cache/samples/quota.h"
+#include "cache/samples/worker.h"
 #include "cache/samples/writer.h"
 
 #define PLENTY (64 * MIB)
@@ -269,6 +270,41 @@ static void thousands_of_segments_need_few_descriptors(void **state)
     setrlimit(RLIMIT_NOFILE, &usual);
 }
 
+enum mishap { SWEEP_WAS_PAST, DISK_REFUSED, DISK_WAS_SLOW, FILE_WAS_REMOVED, MISHAPS };
+
+static void samples_that_were_passed_over_are_saved_later(void **state)
+{
+    for (enum mishap mishap = 0; mishap < MISHAPS; mishap++) {
+        struct user *user = user_open(*state, ROWS, PLENTY, PLENTY);
+        struct sample_worker *worker = sample_worker_new(user->samples);
+        struct arena scratch = {0};
+        user->samples->saves_late = true;
+        for (uint64_t index = 0; index < SHARDS * ROWS.records; index++)
+            user_visit(user, worker, &scratch, index, &(struct tally){0});
+        if (mishap == SWEEP_WAS_PAST) {
+            user->shards[0]->swept = ROWS.records / 2;
+        } else {
+            user->samples->disk_limit = mishap == DISK_REFUSED ? 200 * KIB : PLENTY;
+            worker->outbox.now_ns = clock_ns();
+            worker->outbox.stalled_ns = mishap == DISK_WAS_SLOW ? UINT64_MAX / 2 : 0;
+            while (!sample_save(worker)) {
+            }
+            assert_int_equal(sample_save_was_put_off(worker), mishap == DISK_WAS_SLOW);
+            if (mishap == FILE_WAS_REMOVED)
+                remove_tree(*state);
+            samples_sync(user->samples);
+            assert_int_equal(samples_usage(user->samples).failed_publishes, mishap == FILE_WAS_REMOVED);
+            user->samples->disk_limit = PLENTY;
+            user->samples->retry_ns = worker->outbox.stalled_ns = 0;
+        }
+        sample_worker_free(worker);
+        arena_free(&scratch);
+        user_close(user);
+        assert_int_equal(run_once(*state, ROWS, 0, PLENTY).made, 0);
+        remove_tree(*state);
+    }
+}
+
 /* tests/fixtures/samples-v1 was written from these. It is never written again. */
 static const struct data STORED[] = {
     {.recipe = 1, .contents = 10, .records = 4, .spread = 40},
@@ -297,6 +333,7 @@ int main(void)
         SCRATCH_TEST(processes_share_one_limit),
         SCRATCH_TEST(the_longest_unused_goes_first_and_none_in_use),
         SCRATCH_TEST(thousands_of_segments_need_few_descriptors),
+        SCRATCH_TEST(samples_that_were_passed_over_are_saved_later),
         SCRATCH_TEST(the_first_format_still_opens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

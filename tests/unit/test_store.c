@@ -1,6 +1,7 @@
 /* The cache folder. */
 #include <sys/wait.h>
 
+#include "cache/store_state.h"
 #include "tests/unit/source_rig.h"
 
 static const struct digest key = {1, 2}, other_key = {UINT64_MAX, 4};
@@ -139,6 +140,21 @@ static void a_dead_process_leaves_no_lock_mark_or_draft(void **state)
     assert_int_equal(access(foreign, F_OK), 0);
 }
 
+static void marks_of_use_are_kept_fresh(void **state)
+{
+    struct rig *rig = *state;
+    struct store *store = rig->store = open_store(rig);
+    store->heartbeat.period_ns = 1000000;
+    store_mark_used(store, key);
+    assert_int_equal(futimens(store->marks.fd, (struct timespec[2]){0}), 0);
+    struct stat marks = {0};
+    for (int tries = 0; marks.st_mtime == 0 && tries < 30000; tries++) {
+        usleep(1000);
+        assert_int_equal(fstat(store->marks.fd, &marks), 0);
+    }
+    assert_true(marks.st_mtime > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +162,7 @@ int main(void)
         RIG_TEST(files_are_private_unless_the_folder_is_a_groups),
         RIG_TEST(a_damaged_table_is_a_miss),
         RIG_TEST(a_dead_process_leaves_no_lock_mark_or_draft),
+        RIG_TEST(marks_of_use_are_kept_fresh),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
