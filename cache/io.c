@@ -21,22 +21,22 @@ ssize_t read_fully(int fd, void *bytes, size_t size, uint64_t offset)
     return (ssize_t)done;
 }
 
-static bool is_past_size_limit(uint64_t size)
+uint64_t file_size_limit(void)
 {
     struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
 }
 
 int resize_file(int fd, uint64_t size)
 {
-    if (is_past_size_limit(size))
+    if (size > file_size_limit())
         return EFBIG;
     return TEMP_FAILURE_RETRY(ftruncate(fd, (off_t)size)) == 0 ? 0 : errno;
 }
 
 int write_fully(int fd, const void *bytes, size_t size, uint64_t offset)
 {
-    if (size && is_past_size_limit(offset + size))
+    if (size && offset + size > file_size_limit())
         return EFBIG;
     size_t done = 0;
     while (done < size) {

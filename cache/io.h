@@ -11,7 +11,9 @@
 /* The bytes read, fewer than `size` only at the end of the file; or -1 with errno. */
 ssize_t read_fully(int fd, void *bytes, size_t size, uint64_t offset);
 
-/* These return an errno. Past the limit on file size it is EFBIG, and no SIGXFSZ is raised. */
+uint64_t file_size_limit(void);
+
+/* These return an errno. Past that limit it is EFBIG, and no SIGXFSZ is raised. */
 int write_fully(int fd, const void *bytes, size_t size, uint64_t offset);
 int resize_file(int fd, uint64_t size);
 

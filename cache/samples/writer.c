@@ -203,13 +203,16 @@ static int grow_file(struct sample_set *set, struct lane *lane, struct quota *qu
     if (failure)
         return failure;
     uint64_t granted = quota_reserve(quota, samples->disk_limit, size - lane->reserved);
-    failure = granted ? resize_file(lane->fd, lane->reserved + granted) : ENOSPC;
-    if (failure) {
-        quota_refund(quota, granted);
+    if (!granted)
+        return ENOSPC;
+    /* Room that is only taken in advance must not run into the limit on file size. */
+    uint64_t taken = min_u64(granted, max_u64(size, file_size_limit()) - lane->reserved);
+    failure = resize_file(lane->fd, lane->reserved + taken);
+    quota_refund(quota, failure ? granted : granted - taken);
+    if (failure)
         return failure;
-    }
-    lane->reserved += granted;
-    samples->disk_unwritten += granted;
+    lane->reserved += taken;
+    samples->disk_unwritten += taken;
     return 0;
 }
 

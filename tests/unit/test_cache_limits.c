@@ -43,7 +43,9 @@ static void a_limit_on_size_only_stops_the_saving(void **state)
         assert_int_equal(second.hits, SHARDS * ROWS.records);
         assert_int_equal(failure, EFBIG);
     }
+    rlim_t usual = set_limit(RLIMIT_FSIZE, 200 * KIB); /* enough, but less than a writer reserves */
     run_once(rig->cache, ROWS, 0, PLENTY);
+    set_limit(RLIMIT_FSIZE, usual);
     assert_int_equal(run_once(rig->cache, ROWS, 0, PLENTY).hits, SHARDS * ROWS.records);
 }
 
