@@ -6,6 +6,7 @@
 #include "fs/source/seen.h"
 #include "fs/source/shard.h"
 
+#define FEW_FILES 64 /* with more, reading every spot of each would hold up each start on slow storage */
 #define STOP_CHECK_BYTES (1 << 20)
 
 /* Tables may tell of payloads that have been damaged or mended since. Samples were all made from sound ones,
@@ -41,7 +42,7 @@ feedfs_status shard_load(struct shard **out, struct source *source, const char *
         return FEEDFS_OK;
     bool fits = seen_load(source->options.store, &header, &seen) && is_of_this_copy(&seen, &header);
     if (seen_open(&file, path)) {
-        fits = fits && seen_compare(&seen, &file) == SEEN_BEFORE;
+        fits = fits && seen_compare(&seen, &file, source->listing.count > FEW_FILES) == SEEN_BEFORE;
         close(file.fd);
     } else {
         fits = errno == EACCES; /* a warm cache serves also those who may not read the shard */
@@ -64,7 +65,7 @@ static feedfs_status adopt(struct shard **out, struct source *source, const stru
     if (!load_header(source, order->path, &file->status, &header))
         return FEEDFS_OK;
     bool known = seen_load(store, &header, &seen);
-    if (known && (!is_of_this_copy(&seen, &header) || seen_compare(&seen, file) == SEEN_OTHER))
+    if (known && (!is_of_this_copy(&seen, &header) || seen_compare(&seen, file, false) == SEEN_OTHER))
         return FEEDFS_OK;
     /* An index alone does not say what lies at these files' spots. They are read once, if that can be noted.
      */
@@ -125,7 +126,7 @@ static feedfs_status note_scanned(struct shard *shard, const struct seen_file *f
     const struct index_header *header = &shard->state->header;
     struct seen earlier, seen;
     bool doubted = seen_load(options->store, header, &earlier) &&
-                   (!is_of_this_copy(&earlier, header) || seen_compare(&earlier, file) == SEEN_OTHER);
+                   (!is_of_this_copy(&earlier, header) || seen_compare(&earlier, file, false) == SEEN_OTHER);
     struct payload_check payloads = earlier.payloads;
     if (doubted || options->reindex)
         TRY(check_payloads(shard, &payloads, progress, err));

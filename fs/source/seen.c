@@ -9,6 +9,7 @@
 #include "fs/source/shard.h"
 
 #define SPOT_BYTES 4096
+#define ONE_READ_BYTES (256 << 10) /* on slow storage, cheaper than several spots */
 
 _Static_assert(sizeof(struct seen) == 320, "stored as it is, and has no padding");
 
@@ -68,30 +69,58 @@ bool seen_covers(const struct seen_file *file)
     return file->status.st_size <= (off_t)SEEN_SPOTS * SPOT_BYTES;
 }
 
-static bool spot_agrees(const struct seen *seen, const struct seen_file *file, size_t spot)
+struct spot_reader {
+    int fd;
+    uint8_t *whole; /* NULL unless the file is small */
+    size_t size;
+    uint8_t spot[SPOT_BYTES];
+};
+
+/* The caller frees `whole`. */
+static void spots_begin(struct spot_reader *reader, const struct seen_file *file, bool wants_all)
 {
-    uint8_t bytes[SPOT_BYTES];
-    if (spot > 0 && seen->spots[spot].offset == seen->spots[spot - 1].offset && spot < SEEN_SPOTS - 1)
-        return true;
-    ssize_t got = read_fully(file->fd, bytes, sizeof bytes, seen->spots[spot].offset);
-    return got >= 0 && XXH3_64bits(bytes, (size_t)got) == seen->spots[spot].checksum;
+    reader->fd = file->fd;
+    reader->size = (size_t)file->status.st_size;
+    reader->whole = wants_all && reader->size <= ONE_READ_BYTES ? malloc(reader->size + 1) : NULL;
+    if (reader->whole && read_fully(file->fd, reader->whole, reader->size, 0) != (ssize_t)reader->size) {
+        free(reader->whole);
+        reader->whole = NULL;
+    }
 }
 
-enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *file)
+/* Its data is NULL if the read fails. */
+static struct slice spot_at(struct spot_reader *reader, uint64_t offset)
+{
+    if (reader->whole && offset <= reader->size)
+        return (struct slice){reader->whole + offset, min_u64(SPOT_BYTES, reader->size - offset)};
+    ssize_t got = read_fully(reader->fd, reader->spot, SPOT_BYTES, offset);
+    return got < 0 ? (struct slice){0} : (struct slice){reader->spot, (size_t)got};
+}
+
+static bool spots_agree(const struct seen *seen, const struct seen_file *file, bool all)
+{
+    struct spot_reader reader;
+    spots_begin(&reader, file, all);
+    bool agree = true;
+    for (size_t i = 0; i < SEEN_SPOTS && agree; i += all ? 1 : SEEN_SPOTS - 1) {
+        struct slice spot = spot_at(&reader, seen->spots[i].offset);
+        agree = spot.data && XXH3_64bits(spot.data, spot.size) == seen->spots[i].checksum;
+    }
+    free(reader.whole);
+    return agree;
+}
+
+enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *file, bool hurry)
 {
     bool same_numbering = false, same_inode = false;
-    for (size_t i = 0; i < SEEN_FILES && file->id.numbering; i++) {
+    for (size_t i = 0; i < SEEN_FILES; i++) {
         same_numbering |= seen->files[i].numbering == file->id.numbering;
         same_inode |= memcmp(&seen->files[i], &file->id, sizeof file->id) == 0;
     }
-    if (same_numbering && !same_inode)
+    bool is_known = same_inode || !file->id.numbering; /* as far as it can be */
+    if ((same_numbering && !is_known) || !spots_agree(seen, file, !(hurry && is_known) || seen_covers(file)))
         return SEEN_OTHER;
-    /* For a known inode the two ends will do. They tell apart disk images that number their files alike. */
-    size_t step = same_inode && !seen_covers(file) ? SEEN_SPOTS - 1 : 1;
-    for (size_t spot = 0; spot < SEEN_SPOTS; spot += step)
-        if (!spot_agrees(seen, file, spot))
-            return SEEN_OTHER;
-    return same_inode || !file->id.numbering ? SEEN_BEFORE : SEEN_ELSEWHERE;
+    return is_known ? SEEN_BEFORE : SEEN_ELSEWHERE;
 }
 
 /* Spots are spread evenly, from the start to the end, where a compressed shard has its checksum. In a large
@@ -103,26 +132,31 @@ bool seen_take(struct seen *out, const struct seen_file *file, const struct inde
         .stamp = header->stamp, .contents = header->contents, .copy_digest = header->copy_digest};
     uint64_t size = (uint64_t)file->status.st_size;
     bool by_record = header->compression == COMPRESSION_NONE && header->records && !seen_covers(file);
-    for (size_t spot = 0; spot < SEEN_SPOTS; spot++) {
-        uint64_t offset = (size - min_u64(size, SPOT_BYTES)) * spot / (SEEN_SPOTS - 1);
-        uint8_t entry[INDEX_PLACE_BYTES], bytes[SPOT_BYTES];
+    struct spot_reader reader;
+    spots_begin(&reader, file, true);
+    size_t i = 0;
+    for (; i < SEEN_SPOTS; i++) {
+        uint64_t end = size - (size - min_u64(size, SPOT_BYTES)) * (SEEN_SPOTS - 1 - i) / (SEEN_SPOTS - 1);
         struct frame_place place = {0};
         if (by_record) {
-            uint64_t record = (header->records - 1) * spot / (SEEN_SPOTS - 1);
+            uint64_t record = (header->records - 1) * i / (SEEN_SPOTS - 1);
+            uint8_t entry[INDEX_PLACE_BYTES];
             if (lazy_file_read(index, entry, sizeof entry, index_entry_at(record)) != sizeof entry)
-                return false;
+                break;
             place = place_of(entry, record);
-            offset = max_u64(place.offset + place.size, SPOT_BYTES) - SPOT_BYTES;
+            end = place.offset + place.size;
         }
-        ssize_t got = read_fully(file->fd, bytes, sizeof bytes, offset);
-        uint64_t end = place.offset + place.size - offset;
-        if (got < 0 || (by_record && (end < FRAME_TRAILER_BYTES || end > (uint64_t)got ||
-                                      load_u32(bytes + end - FRAME_TRAILER_BYTES) != place.checksum)))
-            return false;
-        out->spots[spot].offset = offset;
-        out->spots[spot].checksum = XXH3_64bits(bytes, (size_t)got);
+        uint64_t offset = end - min_u64(end, SPOT_BYTES), ends_at = end - offset;
+        struct slice spot = spot_at(&reader, offset);
+        if (!spot.data ||
+            (by_record && (ends_at < FRAME_TRAILER_BYTES || ends_at > spot.size ||
+                           load_u32(spot.data + ends_at - FRAME_TRAILER_BYTES) != place.checksum)))
+            break;
+        out->spots[i].offset = offset;
+        out->spots[i].checksum = XXH3_64bits(spot.data, spot.size);
     }
-    return true;
+    free(reader.whole);
+    return i == SEEN_SPOTS;
 }
 
 void seen_add_file(struct seen *seen, struct file_id id)

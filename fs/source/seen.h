@@ -53,7 +53,8 @@ enum seen_verdict {
     SEEN_OTHER,     /* another inode or other bytes: only reading it tells whether the index fits */
 };
 
-enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *file);
+/* In a `hurry`, a file that is not new to this numbering is compared only at its two ends. */
+enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *file, bool hurry);
 
 /* Starts a record of `file`, with no file in its list. False if the file cannot be read, or if a plain
  * shard's spots disagree with its index. */

@@ -133,6 +133,15 @@ def test_spots_show_a_swap_where_no_inode_is_known(
     assert served(cli, data, env=node("b") if stranger == "node" else None) == MANY_CHANGED
 
 
+def test_among_many_files_the_ends_are_still_compared(cli: Cli, source: Path) -> None:
+    for i in range(70):
+        (source / f"{i}.jpg").touch()
+    with mapped(source / "a.tfrecord", shard(OLD)) as view:
+        for expected in (OLD, [*OLD[1:], 2], [2, *OLD[2:], 2]):
+            view[:] = shard(expected)
+            assert served(cli, source) == expected
+
+
 @either_kind
 def test_a_mount_does_not_take_up_the_index_of_a_later_one(cli: Cli, source: Path, packed: bool) -> None:
     (source / "a.tfrecord").write_bytes(shard(OLD, packed))

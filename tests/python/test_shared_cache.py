@@ -1,4 +1,4 @@
-"""One cache folder for many processes: with locks that others do not see, and behind locks that are never freed."""
+"""One cache folder for many processes: with locks that others do not see, or that are never freed."""
 
 import fcntl
 import json
