@@ -3,6 +3,7 @@
 #include "fs/source/machine.h"
 
 #define DEFAULT_MEMORY (UINT64_C(256) << 20)
+#define THREAD_BYTES (UINT64_C(8) << 20) /* of --memory, for each thread that may read */
 
 feedfs_status cli_source_open(struct cli_source *source, const struct invocation *call, feedfs_error *err)
 {
@@ -12,9 +13,15 @@ feedfs_status cli_source_open(struct cli_source *source, const struct invocation
                     .memory = &source->memory,
                     .threads = flags->threads ? flags->threads : machine_cores(),
                     .reporter = &flags->reporter,
-                    .reindex = flags->reindex},
+                    .reindex = flags->reindex,
+                    .workspace = &source->work},
         .memory = {.limit = flags->memory ? flags->memory : DEFAULT_MEMORY},
     };
+    uint64_t memory = source->memory.limit;
+    if (flags->memory)
+        source->options.threads = min_u64(source->options.threads, 1 + memory / THREAD_BYTES);
+    workspace_init(&source->work, flags->memory != 0);
+    workspace_reset(&source->work, memory / WORKSPACE_DIVISOR, &source->memory, NULL, NULL);
     TRY(store_open(&source->options.store, flags->cache_dir, flags->source, err));
     return source_open(&source->source, &source->options, err);
 }

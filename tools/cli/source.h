@@ -10,6 +10,7 @@ struct cli_source {
     struct source *source;
     struct source_options options;
     struct budget memory;
+    struct workspace work;
 };
 
 /* Close it whatever this returns. */
