@@ -59,10 +59,11 @@ feedfs_status check_every_draw(const struct plan_tensor *tensor, const struct va
                           .op_count = tensor->op_count - tensor->fixed_ops};
     /* The record and `value` live in the scratch memory, and each draw needs some that it can reset. */
     struct arena held = run->scratch;
-    run->scratch = (struct arena){.meter = held.meter};
+    run->scratch = run->trials;
+    run->scratch.meter = held.meter;
     run->destination = NULL;
     feedfs_status status = judge(&trial, value, run);
-    arena_free(&run->scratch);
+    run->trials = run->scratch;
     run->scratch = held;
     return status;
 }

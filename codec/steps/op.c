@@ -7,6 +7,7 @@
 void run_release(struct run *run)
 {
     arena_free(&run->scratch);
+    arena_free(&run->trials);
     picture_decoder_free(run->pictures);
     run->pictures = NULL;
 }

@@ -47,6 +47,7 @@ struct run {
     size_t destination_size;
     struct stopwatch *watch;
     feedfs_error *err;
+    struct arena trials; /* check_every_draw's scratch memory, kept from one record to the next */
 };
 
 /* Frees what the run holds and leaves it usable. */
