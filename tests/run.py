@@ -21,6 +21,7 @@ SUITES = {
     "unit": "tests/unit/test_*.c",
     "cli": "tests/cli/*.bats",
     "python": "tests/python/test_*.py",
+    "trainers": "tests/trainers/test_*.py",
     "frameworks": "tests/frameworks/test_*.py",
     "install": "tests/install/*.bats",
 }

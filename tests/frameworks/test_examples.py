@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -74,6 +75,39 @@ def test_ddp(fashion: Path, env: dict[str, str], tmp_path: Path) -> None:
     saved = (tmp_path / "checkpoint").read_bytes()
     assert run(loopback.torchrun(1, *arguments), env)[0] >= 0.83
     assert (tmp_path / "checkpoint").read_bytes() == saved
+
+
+def on_two_ranks(trainer: str, *arguments: Path) -> list[str]:
+    if trainer == "lightning":
+        return loopback.command(EXAMPLES / "train_lightning.py", *arguments)
+    if trainer in ("accelerate", "huggingface"):
+        return loopback.torchrun(2, EXAMPLES / f"train_{trainer}.py", *arguments)
+    script = 'exec "$@" 127.0.0.1:$((MASTER_PORT + 1)) "$RANK" "$WORLD_SIZE"'
+    program = sys.executable, EXAMPLES / f"train_{trainer}_ranks.py"
+    return loopback.torchrun(2, "--no-python", "sh", "-c", script, "sh", *program, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "least"),
+    [
+        pytest.param("lightning", 0.83, marks=needs("lightning")),
+        pytest.param("accelerate", 0.83, marks=needs("accelerate")),
+        pytest.param("huggingface", 0.83, marks=needs("transformers")),
+        pytest.param("keras", 0.83, marks=needs("keras")),
+        pytest.param("jax", 0.79, marks=needs("jax")),
+    ],
+)
+def test_two_ranks_resume_to_the_same_result(
+    fashion: Path, env: dict[str, str], tmp_path: Path, trainer: str, least: float
+) -> None:
+    checkpoints, env = tmp_path / "checkpoints", env | {"KERAS_BACKEND": "jax"}
+    accuracy, _ = run(on_two_ranks(trainer, fashion, checkpoints), env)
+    assert accuracy >= least
+    shutil.rmtree(checkpoints / "checkpoint-468", ignore_errors=True)  # Hugging Face also saves at the end
+    saved = {path: path.stat().st_mtime_ns for path in checkpoints.rglob("*") if path.is_file()}
+    assert run(on_two_ranks(trainer, fashion, checkpoints), env)[0] == accuracy
+    # Too few steps were left to save again, so it did not start over.
+    assert saved and saved == {path: path.stat().st_mtime_ns for path in saved}
 
 
 @needs("ray")

@@ -1,6 +1,5 @@
 """The Loader's contract: routes, ranks, resuming, transforms and errors."""
 
-import copy
 import json
 import pickle
 import shutil
@@ -15,7 +14,6 @@ import numpy as np
 import pytest
 
 import feedfs
-from feedfs import _workers
 from support.batch import batch_files, read_batch, read_epoch
 from support.cli import Cli
 from support.client import count_threads, eventually, ids
@@ -217,32 +215,6 @@ def test_all_ranks_have_one_state(root: Path, view: str, start: int, world_size:
     assert after == [after[0]] * world_size
     loader.load_state_dict(after[-1])
     assert len(loader) == 0
-
-
-def test_new_workers_do_not_resume_twice(root: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    """DataLoader's workers are copies of the loader, which share only its board."""
-    loader = feedfs.Loader(root / "keep")
-    epoch = ids(loader)
-    loader._board = _workers.Board([0] * _workers.Board.CELLS)
-
-    def read_in_new_workers() -> list[list[int]]:
-        found = []
-        for worker in range(2):
-            board = copy.copy(loader._board)
-            with monkeypatch.context() as patch:
-                patch.setattr(_workers, "share", lambda worker=worker: (worker, 2))
-                twin = copy.copy(loader)
-                twin._board = board
-                found += ids(twin)
-        return sorted(found)
-
-    assert read_in_new_workers() == read_in_new_workers() == sorted(epoch)
-    loader.load_state_dict(loader.state_dict(steps=4))
-    assert read_in_new_workers() == sorted(epoch[4:])
-    with pytest.raises(feedfs.UsageError, match="set_epoch"):
-        read_in_new_workers()
-    loader.set_epoch(1)
-    assert read_in_new_workers() == sorted(ids(read_epoch(root / "keep/epoch-1")))
 
 
 def test_another_epoch_starts_at_its_beginning(root: Path) -> None:

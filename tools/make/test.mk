@@ -2,7 +2,7 @@
 TESTS ?= unit cli python conformance
 RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
 
-.PHONY: test test-late test-frameworks test-programs demo bench soak
+.PHONY: test test-late test-trainers test-frameworks test-programs demo bench soak
 # Whatever else a test runs is added to this target by the file that builds it.
 test-programs: all
 
@@ -16,7 +16,13 @@ test-late: $(call python_needs,test) ## run the tests while threads are held up 
 	$(MAKE) $(PARALLEL) test-programs $(UNIT_TESTS)
 	LATE_THREADS=random LD_PRELOAD=$(abspath $(LATE_THREADS_LIBRARY)) $(RUN_TESTS) $(TESTS)
 
-test-frameworks: $(call python_needs,test) $(call python_needs,frameworks) ## test with TensorFlow, PyTorch, JAX and Ray (several GB)
+TRAINER_NEEDS = $(call python_needs,test) $(call python_needs,trainers)
+test-trainers: $(TRAINER_NEEDS) ## test under Lightning, Accelerate, Hugging Face, Keras and JAX (several GB)
+	$(PACKAGES_SH) install build run python test
+	$(MAKE) $(PARALLEL) test-programs
+	$(RUN_TESTS) trainers
+
+test-frameworks: $(TRAINER_NEEDS) $(call python_needs,frameworks) ## run the examples, and compare with TensorFlow and torchvision
 	$(PACKAGES_SH) install build run python test fashion photos
 	$(MAKE) $(PARALLEL) test-programs
 	$(RUN_TESTS) --jobs 1 frameworks

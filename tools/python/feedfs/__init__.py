@@ -5,6 +5,7 @@ with feedfs.mount("data/") as root:
         ...
 """
 
+from feedfs._dataloader import DataLoader
 from feedfs._errors import DataError, DeviceError, Error, ReadError, SpecError, UsageError
 from feedfs._frameworks import Batch, load
 from feedfs._loader import Loader
@@ -14,6 +15,7 @@ from feedfs._native import VERSION
 __all__ = [
     "Batch",
     "DataError",
+    "DataLoader",
     "DeviceError",
     "Error",
     "Loader",

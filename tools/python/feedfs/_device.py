@@ -177,10 +177,10 @@ class Gpu:
 def choose(framework: str, device: object) -> Gpu | None:
     """None for the host. `device` is a name, a torch.device or a jax.Device."""
     name = f"cuda:{device.local_hardware_id}" if getattr(device, "platform", "") == "gpu" else str(device)  # type: ignore[attr-defined]
-    if device is None or (name == "cpu" and framework != "jax"):
+    if device is None or (name in ("cpu", "cpu:0") and framework != "jax"):
         return None
     if not (match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name)):
-        raise UsageError(f"device must be 'cuda', 'cuda:N' or None, not {device!r}")
+        raise UsageError(f"device must be 'cuda', 'cuda:N', a JAX sharding or None, not {device!r}")
     if framework == "numpy":
         raise UsageError("NumPy has no GPU arrays: with `device`, pass framework='torch' or 'jax'")
     return Gpu(framework, int(match[1]) if match[1] else None)

@@ -1,4 +1,9 @@
-"""The package's exceptions."""
+"""The package's exceptions and warnings."""
+
+import contextlib
+import logging
+import operator
+from typing import Any
 
 
 class Error(Exception):
@@ -37,6 +42,10 @@ class DeviceError(Error):
     __module__ = "feedfs"
 
 
+class NotIndexedError(UsageError, TypeError):
+    """Python's own answer to indexing a loader would be a TypeError."""
+
+
 _BY_STATUS = {
     1: DataError,
     2: SpecError,
@@ -54,3 +63,14 @@ def from_status(status: int, errno: int, message: str) -> Exception:
     if isinstance(error, OSError) and errno:
         error.errno = errno
     return error
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    with contextlib.suppress(TypeError):
+        if least <= (number := operator.index(value)) <= most:
+            return number
+    raise UsageError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+
+
+def warn(message: str) -> None:
+    logging.getLogger("feedfs").warning("%s", message)

@@ -54,16 +54,20 @@ def _check_narrowing(name: str, array: Any) -> None:
             )
 
 
+def for_jax(batch: Batch) -> Batch:
+    """NumPy arrays that JAX takes unchanged."""
+    import jax
+
+    if not jax.config.jax_enable_x64:
+        for name, array in batch.items():
+            _check_narrowing(name, array)
+    return _to_numpy(batch)
+
+
 def _jax_converter() -> Callable[[Batch], Batch]:
     import jax
 
-    def convert(batch: Batch) -> Batch:
-        if not jax.config.jax_enable_x64:
-            for name, array in batch.items():
-                _check_narrowing(name, array)
-        return dict(jax.device_put(_to_numpy(batch)))
-
-    return convert
+    return lambda batch: dict(jax.device_put(for_jax(batch)))
 
 
 def converter(framework: str) -> Callable[[Batch], Batch]:

@@ -4,34 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import operator
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
-from feedfs import _device, _flags, _frameworks, _native, _ranks, _transform, _workers
-from feedfs._errors import UsageError
+from feedfs import (
+    _accelerate,
+    _device,
+    _flags,
+    _frameworks,
+    _keras,
+    _lightning,
+    _native,
+    _ranks,
+    _sharding,
+    _state,
+    _tensorflow,
+    _transform,
+    _workers,
+)
+from feedfs._dataloader import DataLoader, Sampler
+from feedfs._errors import NotIndexedError, UsageError, warn, whole
 from feedfs._frameworks import Framework, StrPath
 from feedfs._origin import FolderOrigin, Origin, SourceOrigin
+from feedfs._position import Pass, Position
+from feedfs._ranks import Share
 
-STATE_FORMAT = "feedfs-loader-1"
-MAX_EPOCH = 2**32 - 1
-MAX_WORLD_SIZE = 2**24
 MAX_WORKERS = 4096
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> int:
-    with contextlib.suppress(TypeError):
-        if least <= (number := operator.index(value)) <= most:
-            return number
-    raise UsageError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
-
-
-class _Pass:
-    """One iteration's progress. An iterator that was left behind moves only its own."""
-
-    def __init__(self, start: int) -> None:
-        self.start = start  # the batch that rank 0 reads first
-        self.steps = 0
 
 
 class Loader:
@@ -41,14 +39,17 @@ class Loader:
         folder: A view's folder on a mount or in an export, such as "mnt/train".
         framework: Whose tensors to give: "numpy", "torch" or "jax".
         device: "cuda" or "cuda:N" puts torch or jax tensors on that GPU, copied while earlier steps run.
+            A `jax.sharding.Sharding` gives global arrays.
         rank, world_size: Both or neither. They default to what torch.distributed, JAX or the launcher says.
         uneven: Allow ranks to have different numbers of steps.
         transform: Called as `transform(batch, rng)`; its result is given instead of the batch. `rng` is a
-            NumPy Generator that depends only on the seed, the epoch and the batch's number.
+            NumPy Generator that depends only on the seed, the epoch and the batch's number. The results are
+            reproducible only if every random choice is drawn from it.
         workers: Threads that run `transform` ahead of need. With 0 it runs as each batch is asked for.
     """
 
     __module__ = "feedfs"
+    batch_sampler = None  # Lightning takes it that whatever has a sampler has this too
 
     def __init__(
         self,
@@ -66,18 +67,27 @@ class Loader:
             raise UsageError("give both rank and world_size, or neither")
         _frameworks.converter(framework)  # so that a wrong or missing one fails here
         self._framework = framework
-        self._gpu = _device.choose(framework, device)
         self._uneven = uneven
         self._transform = transform
-        self._workers = _whole("workers", workers, 0, MAX_WORKERS)
+        self._workers = whole("workers", workers, 0, MAX_WORKERS)
+        self._given_rank = None if rank is None or world_size is None else (rank, world_size)
+        self._sharding = _sharding.choose(framework, device)
+        self._gpu = None if self._sharding else _device.choose(framework, device)
         self._origin = folder if isinstance(folder, Origin) else FolderOrigin(folder)
+        if self._sharding:
+            self._given_rank = self._sharding.place(
+                self._origin.info, self._given_rank, transform is not None
+            )
+        self._found_rank: tuple[int, int] | None = None
+        self._checked: Share | None = None
+        self._position = Position()
         self._board = _workers.Board.create(Loader)
-        self._epoch = 0
-        self._start = 0  # of the next pass
-        self._pass = _Pass(0)
-        self._place(
-            _ranks.detect(self._framework) if rank is None or world_size is None else (rank, world_size)
-        )
+        self._feed = _tensorflow.Feed()
+        self._wrapper_watch = _lightning.WrapperWatch()
+        self._tells_seen_by_accelerate = 0
+        self._is_steered = False  # Lightning says each epoch
+        self._has_warned_of_repeat = False
+        self._share()
 
     @classmethod
     def from_source(
@@ -93,6 +103,7 @@ class Loader:
         cache_dir: StrPath | None = None,
         cache_size: int | str | None = None,
         no_cache: bool = False,
+        reindex: bool = False,
         **keywords: Any,
     ) -> Loader:
         """The same batches as a mount's, built on threads of this process, with no FUSE.
@@ -108,6 +119,7 @@ class Loader:
             "cache_dir": cache_dir,
             "cache_size": cache_size,
             "no_cache": no_cache,
+            "reindex": reindex,
             "sharers": _ranks.local_size(),
         }
         return cls(SourceOrigin(source, view, _flags.settings(spec, flags)), **keywords)
@@ -119,15 +131,20 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        return self._epoch
+        return self._position.latest.epoch
 
     @property
     def rank(self) -> int:
-        return self._rank
+        return self._share().rank
 
     @property
     def world_size(self) -> int:
-        return self._world_size
+        return self._share().world_size
+
+    @property
+    def sampler(self) -> Sampler:
+        """Where Lightning, and loops written for a DistributedSampler, call `set_epoch`."""
+        return Sampler(self)
 
     @property
     def route(self) -> str:
@@ -147,53 +164,55 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that iterating gives. That of a restored state keeps its position."""
-        epoch = _whole("epoch", epoch, 0, MAX_EPOCH)
-        self._move(epoch, self._start if epoch == self._epoch else 0)
+        epoch = whole("epoch", epoch, 0, _state.MAX_EPOCH)
+        position = self._hear()
+        if _accelerate.check_wrapper(self._share()):
+            if position.tells != self._tells_seen_by_accelerate:
+                _accelerate.check_epoch(self.epoch, epoch)
+            self._tells_seen_by_accelerate = position.tells + 1
+        position.set_epoch(epoch)
+        self._post()
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the batches given so far. It is the same on all ranks, and fit for JSON.
 
-        Where something reads ahead of the training loop, as DataLoader workers do, pass the number of `steps`
-        that the loop has done since it began to iterate.
+        Where something reads ahead of the training loop, as DataLoader workers and tf.data do, pass the
+        number of `steps` that the loop has done since it began to iterate.
         """
-        if steps is not None:
-            steps = _whole("steps", steps, 0, len(self._numbers(self._pass.start, 0)))
-        elif self._board and self._board.has_readers and not _workers.share():
-            raise UsageError("DataLoader workers are reading this loader, so say how far you are: steps=N")
-        done = self._pass.steps if steps is None else steps
-        return {
-            "format": STATE_FORMAT,
-            "fingerprint": self._origin.info["fingerprint"],
-            "epoch": self._epoch,
-            "batch": min(self._pass.start + done * self._world_size, self._origin.info["batches"]),
-        }
+        latest = self._hear().latest
+        steps = None if steps is None else whole("steps", steps, 0, 2**63)
+        place: tuple[int, int] | None = None
+        if latest.reader == _tensorflow.READER:
+            place = self._feed.locate(self, steps)
+        elif steps is not None:
+            place = self._share().place_after(latest, steps)
+        elif not latest.reader or (latest.reader == _accelerate.READER and latest.is_finished):
+            redone = _lightning.steps_in_flight() if latest.steps else 0
+            place = latest.epoch, latest.batch - redone * latest.world_size
+        if not place:
+            raise UsageError(
+                f"this loader is read ahead of your loop by {latest.reader}, so say how far the loop is in "
+                "its epoch: state_dict(steps=N)"
+            )
+        return _state.save(self._origin.info, *place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration go on from the state, whatever the world size was then."""
-        info = self._origin.info
-        if (found := state.get("format")) != STATE_FORMAT:
-            raise UsageError(f"the state's format is {found!r}, and this feedfs reads {STATE_FORMAT!r}")
-        if state.get("fingerprint") != info["fingerprint"]:
-            raise UsageError(
-                f"the state's fingerprint is {state.get('fingerprint')}, the view's {info['fingerprint']}: "
-                "the records, the spec, the batch size or the seed differ"
-            )
-        start = _whole("the state's batch", state.get("batch"), 0, info["batches"])
-        self._check_even(start)
-        self._move(_whole("the state's epoch", state.get("epoch"), 0, MAX_EPOCH), start)
+        """Makes the next iteration go on from the state, whatever the world size or batch size was then."""
+        epoch, start = _state.load(self._origin.info, state)
+        if not self._uneven:
+            self._share().check_even(start)
+        self._position.restore(epoch, start)
+        self._post()
+
+    def as_dataloader(self) -> DataLoader:
+        """What Lightning and Accelerate expect: its length is constant, and each pass is the next epoch."""
+        return DataLoader(self)
 
     def as_dataset(self) -> Any:
         """A tf.data.Dataset of this rank's batches. Each complete pass moves on to the next epoch."""
-        from feedfs import _tensorflow
-
         if self._framework != "numpy":
             raise UsageError("as_dataset needs a loader with framework='numpy'")
-        if self._transform is None:
-            signature = _tensorflow.signature_of_view(self._origin.info)
-        else:
-            with contextlib.closing(self._read(self._epoch, range(1))) as batches:
-                signature = _tensorflow.signature_of_sample(next(batches))
-        return _tensorflow.dataset(self._next_pass, signature, None if self._start else len(self))
+        return self._feed.dataset(self)
 
     def close(self) -> None:
         """Lets go of the connection or the engine, as dropping the loader does. Batches stay good."""
@@ -209,90 +228,128 @@ class Loader:
 
     def __len__(self) -> int:
         """This rank's steps in the next iteration: after `load_state_dict`, those that are left."""
-        return len(self._numbers(self._start, self._rank))
+        position, share = self._hear(), self._share()
+        if trainer := _lightning.calling_trainer():
+            if self._origin.info.get("shuffled", True) or self._origin.info["augmented"] or self._transform:
+                self._wrapper_watch.check(trainer, position.tells)
+            return len(share.numbers())  # Lightning counts the steps before a checkpoint itself
+        return len(share.numbers(position.latest.next_start))
 
     def __iter__(self) -> Iterator[Any]:
-        share = _workers.share()
-        if share and self._board and (news := self._board.read()):
-            self._epoch, self._start = news
-        if self._board and _workers.is_first() and self._board.has_resumed_from(self._start):
-            raise UsageError(
-                f"DataLoader workers have finished the restored epoch, and would skip {self._start} batches "
-                "again; call set_epoch on the loader before each iteration"
-            )
-        worker, workers = share or (0, 1)
-        self._pass = _Pass(self._start)
-        numbers = self._numbers(self._start, self._rank)[worker::workers]
-        return self._count(self._pass, workers, self._read(self._epoch, numbers))
+        if _lightning.calling_trainer() and not _workers.current():
+            return self._give_later()
+        return self._give(*self._begin())
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise NotIndexedError(
+            "a feedfs.Loader gives its batches in turn, not by index; to put it in a torch DataLoader, "
+            "import torch before making it, and give trainers its as_dataloader()"
+        )
 
     def __repr__(self) -> str:
-        return f"feedfs.Loader({self._origin!r}, rank={self._rank}, world_size={self._world_size})"
+        share = self._checked
+        place = f", rank={share.rank}, world_size={share.world_size}" if share else ""
+        remedy = ", which Keras takes as loader.as_dataset()" if _keras.is_choosing_adapter() else ""
+        return f"feedfs.Loader({self._origin!r}{place}){remedy}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_board": self._board if _workers.Board.can_be_pickled() else None}
+        self._share()  # a spawned worker cannot ask torch.distributed
+        return {
+            **self.__dict__,
+            "_position": self._hear().at_rest(),
+            "_board": self._board if _workers.is_being_spawned() else None,
+            "_feed": _tensorflow.Feed(),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._board = self._board or _workers.Board.create(Loader)
-        if not self._has_rank:  # made by a driver, and now sent to the ranks
-            self._place(_ranks.detect(self._framework))
 
-    def _place(self, place: tuple[int, int] | None) -> None:
-        rank, world_size = place or (0, 1)
-        self._has_rank = place is not None
-        self._world_size = _whole("world_size", world_size, 1, MAX_WORLD_SIZE)
-        self._rank = _whole("rank", rank, 0, self._world_size - 1)
-        self._check_even(self._start)
+    def _share(self) -> Share:
+        """Looks for the rank anew, since trainers start their ranks after they have been given the loader."""
+        if not self._given_rank:
+            self._found_rank = _lightning.rank() or _ranks.detect(self._framework, self._found_rank)
+        share = Share.checked(self._origin.info, *(self._given_rank or self._found_rank or (0, 1)))
+        if share != self._checked:
+            if not self._uneven:
+                share.check_even(0)
+                share.check_even(self._position.latest.next_start)
+            if reason := share.why_empty():
+                warn(f"{self._origin!r}: {reason}")
+            self._checked = share
+        return share
 
-    def _numbers(self, start: int, rank: int) -> range:
-        """A rank's batches from `start` on, with the tail evened out as `last_batch` says."""
-        end, policy = self._origin.info["batches"], self._origin.info["last_batch"]
-        if policy == "drop":
-            end -= (end - start) % self._world_size
-        elif policy == "pad":
-            end += (start - end) % self._world_size
-        return range(start + rank, end, self._world_size)
+    def _hear(self) -> Position:
+        """The position, with what DataLoader workers have done to it."""
+        if self._board and not _workers.current():
+            self._board.hear(self._position)
+        return self._position
 
-    def _check_even(self, start: int) -> None:
-        most, least = (len(self._numbers(start, rank)) for rank in (0, self._world_size - 1))
-        if most != least and not self._uneven:
-            raise UsageError(
-                f"{self._origin.info['batches'] - start} batches give some of the {self._world_size} ranks "
-                f"{most} steps and others {least}, which would hang their collectives; set `last_batch` to "
-                "drop or pad in the spec, or pass uneven=True"
-            )
+    def _post(self) -> None:
+        if self._board:
+            self._board.post(self._position)
 
-    def _move(self, epoch: int, start: int) -> None:
-        self._epoch, self._start, self._pass = epoch, start, _Pass(start)
-        if self._board and not _workers.share():
-            self._board.post(epoch, start)
+    def _begin(self, advance: bool = False) -> tuple[Pass, Share]:
+        share = self._share()
+        is_prepared = _accelerate.check_wrapper(share)
+        if self._board and _workers.current() and not advance:
+            return self._board.join(self._position, share), share
+        begun = self._hear().begin(share.world_size, advance)
+        begun.reader = _accelerate.READER if is_prepared else ""
+        return begun, share
 
-    def _read(self, epoch: int, numbers: range) -> Generator[Any, None, None]:
-        gpu, origin = self._gpu, self._origin
-        raw = gpu.batches(origin, epoch, numbers) if gpu else origin.batches(epoch, numbers)
-        with contextlib.closing(raw):
-            batches = raw if gpu else map(_frameworks.converter(self._framework), raw)
-            if self._transform is None:
-                yield from batches
-            else:
-                keys = ((self._origin.info["seed"], epoch, number) for number in numbers)
-                yield from _transform.apply(self._transform, self._workers, zip(batches, keys))
+    def _give_later(self) -> Iterator[Any]:
+        """Begins only at the first batch, since Lightning calls `iter` before it says the epoch."""
+        yield from self._give(*self._begin())
 
-    def _count(self, progress: _Pass, steps_each: int, batches: Generator[Any, None, None]) -> Iterator[Any]:
-        with contextlib.closing(batches):
+    def _give(self, current: Pass, share: Share) -> Iterator[Any]:
+        """A pass's batches, or a DataLoader worker's part of them, counted as they are given."""
+        if current.is_repeat:
+            self._object_to_repeat(current)
+        worker, position = _workers.current(), self._position
+        first, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        batches = self._read(current.epoch, share.numbers(current.start)[first::stride])
+        try:
             for batch in batches:
-                progress.steps += steps_each
+                position.step(current, stride)
                 yield batch
                 del batch  # so that its slot can be free while the next is awaited
-        # A rank with one step fewer is now where the others are, or its state would repeat their last step.
-        progress.steps = max(progress.steps, len(self._numbers(progress.start, 0)))
-        if progress is self._pass:
-            self._start = 0
-            if self._board and _workers.is_first():
-                self._board.mark_finished()
+            position.finish(current, len(share.numbers(current.start, 0)))
+            if self._board and worker:
+                self._board.finish(current)
+            else:
+                self._post()
+        finally:
+            position.leave(current)
+            batches.close()
 
-    def _next_pass(self) -> Iterator[Any]:
-        # By count, since Keras stops at the last batch without asking for another.
-        if self._pass.steps >= len(self._numbers(self._pass.start, self._rank)):
-            self.set_epoch(self._epoch + 1)
-        return iter(self)
+    def _object_to_repeat(self, current: Pass) -> None:
+        if not self._origin.info.get("shuffled"):
+            return
+        if not self._position.tells:
+            _lightning.check_repeat()
+        fit = _keras.running_fit()
+        if fit and fit.epoch > fit.initial_epoch and current.reader != _tensorflow.READER:
+            raise UsageError("every epoch would have the same order; give Keras the loader's as_dataset()")
+        if not self._has_warned_of_repeat:
+            self._has_warned_of_repeat = True
+            warn(
+                f"epoch {current.epoch} of {self._origin!r} is read again, in the same order and with the "
+                "same draws; call set_epoch before each pass, or iterate over as_dataloader()"
+            )
+
+    def _read(self, epoch: int, numbers: range) -> Generator[Any, None, None]:
+        gpu, origin, sharding = self._gpu, self._origin, self._sharding
+        raw = gpu.batches(origin, epoch, numbers) if gpu else origin.batches(epoch, numbers)
+        with contextlib.ExitStack() as stack:
+            batches: Iterator[Any] = stack.enter_context(contextlib.closing(raw))
+            if not gpu:
+                # With no transform between, arrays go to their devices straight from the host.
+                is_direct = sharding and self._transform is None
+                convert = _frameworks.for_jax if is_direct else _frameworks.converter(self._framework)
+                batches = map(convert, batches)
+            if self._transform is not None:
+                keys = ((origin.info["seed"], epoch, number) for number in numbers)
+                results = _transform.apply(self._transform, self._workers, zip(batches, keys))
+                batches = stack.enter_context(contextlib.closing(results))
+            yield from map(sharding.assemble, batches) if sharding else batches

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import logging
 import os
 from collections.abc import Generator, Iterator
 from typing import Any
 
 from feedfs import _native
-from feedfs._errors import ReadError, UsageError
+from feedfs._errors import ReadError, UsageError, warn
 from feedfs._frameworks import Batch, StrPath
 
 
@@ -89,10 +88,6 @@ class FolderOrigin(Origin):
             raise UsageError(f"{self._folder} is not on a mount, so it has no stats") from None
 
 
-def _log_notice(message: str) -> None:
-    logging.getLogger("feedfs").warning("%s", message)
-
-
 class SourceOrigin(Origin):
     """A pickled copy uses the original's engine while it can reach it, and otherwise starts its own."""
 
@@ -116,7 +111,7 @@ class SourceOrigin(Origin):
                 with contextlib.suppress(ReadError):
                     return _native.open_view(os.fsencode(self._view), self._address)
             options = [(name, os.fsencode(value)) for name, value in self._settings.items()]
-            self._source = _native.open_source(os.fsencode(self._path), options, _log_notice)
+            self._source = _native.open_source(os.fsencode(self._path), options, warn)
             self._address = _native.source_address(self._source)
         return _native.open_view(os.fsencode(self._view), self._address)
 

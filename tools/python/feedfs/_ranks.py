@@ -1,12 +1,17 @@
-"""Which rank of how many this process is."""
+"""Which rank of how many this process is, and which batches are that rank's."""
 
 from __future__ import annotations
 
 import os
 import re
 import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from feedfs._errors import UsageError
+from feedfs._errors import UsageError, whole
+from feedfs._position import Pass
+
+MAX_WORLD_SIZE = 2**24
 
 # SLURM_NTASKS is no guide: sbatch sets it also for a script that runs once. srun alone sets the step's.
 _RANK_VARIABLES = (
@@ -49,9 +54,12 @@ def _from_launcher() -> tuple[int, int] | None:
     return None
 
 
-def detect(framework: str | None = None) -> tuple[int, int] | None:
-    """The rank and the world size, if anything says what they are."""
-    return _from_framework(framework) or _from_launcher()
+def detect(framework: str | None = None, known: tuple[int, int] | None = None) -> tuple[int, int] | None:
+    """The rank and the world size, if anything says what they are.
+
+    What was `known` still holds where the framework cannot be asked, as in a worker that was spawned.
+    """
+    return _from_framework(framework) or known or _from_launcher()
 
 
 def local_size() -> int:
@@ -66,3 +74,56 @@ def local_size() -> int:
 def is_distributed() -> bool:
     found = detect()
     return local_size() > 1 or (found is not None and found[1] > 1)
+
+
+class Share(NamedTuple):
+    """One rank's part of a view, whose info.json is `info`."""
+
+    info: Mapping[str, Any]
+    rank: int
+    world_size: int
+
+    @classmethod
+    def checked(cls, info: Mapping[str, Any], rank: int, world_size: int) -> Share:
+        world_size = whole("world_size", world_size, 1, MAX_WORLD_SIZE)
+        return cls(info, whole("rank", rank, 0, world_size - 1), world_size)
+
+    def numbers(self, start: int = 0, rank: int | None = None) -> range:
+        """Its batches from `start` on, or another rank's, with the tail evened out as `last_batch` says."""
+        end, policy = self.info["batches"], self.info["last_batch"]
+        if policy == "drop":
+            end -= (end - start) % self.world_size
+        elif policy == "pad":
+            end += (start - end) % self.world_size
+        return range(start + (self.rank if rank is None else rank), end, self.world_size)
+
+    def rows_of_all_ranks(self) -> int:
+        """The real ones, in a whole epoch. An older export counts only its records."""
+        room = len(self.numbers(0, 0)) * self.world_size * self.info["batch_size"]
+        return int(min(room, self.info.get("rows", self.info["records"])))
+
+    def place_after(self, begun: Pass, steps: int) -> tuple[int, int]:
+        """The epoch and the batch after so many of a pass's steps."""
+        steps = whole("steps", steps, 0, len(self.numbers(begun.start, 0)))
+        return begun.epoch, begun.start + steps * self.world_size
+
+    def check_even(self, start: int) -> None:
+        most, least = (len(self.numbers(start, rank)) for rank in (0, self.world_size - 1))
+        if most != least:
+            raise UsageError(
+                f"{self.info['batches'] - start} batches give some of the {self.world_size} ranks "
+                f"{most} steps and others {least}, which would hang their collectives; set `last_batch` to "
+                "drop or pad in the spec, or pass uneven=True"
+            )
+
+    def why_empty(self) -> str | None:
+        """The warning for a view that gives no rank a step."""
+        if self.numbers(0, 0):
+            return None
+        counts = "{records} records make {batches} batches at batch_size {batch_size}".format_map(self.info)
+        if not self.info["batches"]:
+            return f"every epoch is empty: {counts}"
+        return (
+            f"every epoch is empty: {counts}, too few for {self.world_size} ranks under `last_batch: drop`; "
+            "use a smaller batch size, or `last_batch: pad`"
+        )

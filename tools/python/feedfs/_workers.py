@@ -2,36 +2,129 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import fcntl
+import json
+import os
 import sys
+import tempfile
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
+from feedfs._position import Pass, Position
+from feedfs._ranks import Share
 
-def share() -> tuple[int, int] | None:
-    """Which worker of how many this process is."""
+READER = "DataLoader workers"
+_PASSES_KEPT = 8
+
+
+def current() -> Any:
+    """PyTorch's facts about the worker that this process is, or None."""
     data = sys.modules.get("torch.utils.data")
-    worker = data.get_worker_info() if data else None
-    return (worker.id, worker.num_workers) if worker else None
+    return data.get_worker_info() if data else None
 
 
-def is_first() -> bool:
-    """Whether this process is worker 0, whose batch a DataLoader gives first."""
-    found = share()
-    return found is not None and found[0] == 0
+def is_being_spawned() -> bool:
+    """Whether the pickling that is going on is for a new process, which can be given descriptors."""
+    context = sys.modules.get("multiprocessing.context")
+    return bool(context and context.get_spawning_popen())
+
+
+def _parent_id() -> int:
+    import multiprocessing
+
+    parent = multiprocessing.parent_process()  # under forkserver, not the one that forked
+    return (parent and parent.pid) or os.getppid()
+
+
+@dataclasses.dataclass
+class _SharedPass:
+    """A pass that several workers make together. The first to arrive writes it down, and the others join."""
+
+    serial: int
+    key: list[int]
+    version: int
+    tells: int
+    epoch: int
+    start: int
+    repeats: int
+    world_size: int
+    is_short: bool  # a look at one batch is enough for the workers to read all of it
+    unfinished: int  # workers
+    joined: list[int] = dataclasses.field(default_factory=list)
+
+    def as_pass(self) -> Pass:
+        return Pass(
+            self.epoch,
+            self.start,
+            self.version,
+            self.world_size,
+            tells=self.tells,
+            repeats=self.repeats,
+            reader=READER,
+            is_finished=not self.unfinished,
+            is_in_doubt=not self.unfinished and self.is_short and self.start > 0,
+        )
+
+
+@dataclasses.dataclass
+class _Page:
+    told: list[int]  # the version, tells, epoch and start of the position that was last posted
+    passes: list[_SharedPass]
+    has_repeated: bool  # and so has had its warning
+
+    def last_pass(self, version: int) -> _SharedPass | None:
+        return next((shared for shared in reversed(self.passes) if shared.version == version), None)
+
+    def position_at(self, version: int, tells: int, epoch: int, start: int) -> Position:
+        """A position as it was posted, and as the workers' passes have left it since."""
+        position = Position()
+        position.version, position.tells = version, tells
+        shared = self.last_pass(version)
+        is_current = shared and shared.start <= start  # else the loader has finished the epoch by itself
+        position.latest = shared.as_pass() if shared and is_current else Pass(epoch, start, version)
+        return position
+
+    def add(self, key: list[int], begun: Pass, tells: int, steps: int, workers: int) -> _SharedPass:
+        shared = _SharedPass(
+            serial=self.passes[-1].serial + 1 if self.passes else 0,
+            key=key,
+            version=begun.version,
+            tells=tells,
+            epoch=begun.epoch,
+            start=begun.start,
+            repeats=begun.repeats,
+            world_size=begun.world_size,
+            is_short=steps <= workers + 1,
+            unfinished=workers,
+        )
+        self.passes = [*self.passes[1 - _PASSES_KEPT :], shared]
+        return shared
+
+
+def _summary(position: Position) -> list[int]:
+    return [position.version, position.tells, position.latest.epoch, position.latest.next_start]
+
+
+def _reopen(descriptor: Any) -> Board:
+    return Board(descriptor.detach())
 
 
 class Board:
-    """A few numbers in shared memory.
+    """A nameless file through which a loader and its copies in workers keep to one position.
 
-    Persistent workers keep their first copy of a loader. Without this they would never hear of `set_epoch`,
-    and would repeat one epoch's order for ever.
+    Persistent workers would otherwise never hear of `set_epoch`, nor the loader of a pass that they finished.
+    Ranks that were forked or spawned with the loader share the file, so each process has its own page.
     """
 
-    CELLS = 5
-    _VERSION, _EPOCH, _START, _HAS_READERS, _IS_FINISHED = range(CELLS)
-
-    def __init__(self, cells: Any) -> None:
-        self._cells = cells
-        self._seen = 0
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._heard: tuple[int, bool] | None = None  # a pass's serial, and whether it was finished
+        self._passes = 0  # that this worker has begun
+        self._overruled: list[int] | None = None  # the post that stood when this worker chose for itself
+        weakref.finalize(self, os.close, descriptor).atexit = False
 
     @classmethod
     def create(cls, loader_type: type) -> Board | None:
@@ -39,40 +132,72 @@ class Board:
         data = sys.modules.get("torch.utils.data")
         if not data:
             return None
-        from multiprocessing.sharedctypes import RawArray
-
         data.IterableDataset.register(loader_type)
-        return cls(RawArray("Q", cls.CELLS))
+        with tempfile.TemporaryFile() as file:
+            return cls(os.dup(file.fileno()))
 
-    @staticmethod
-    def can_be_pickled() -> bool:
-        """Shared memory goes only to a process that is being spawned."""
-        from multiprocessing.context import get_spawning_popen
+    def __reduce__(self) -> tuple[Any, ...]:
+        from multiprocessing.reduction import DupFd
 
-        return get_spawning_popen() is not None
+        return _reopen, (DupFd(self._descriptor),)
 
-    def post(self, epoch: int, start: int) -> None:
-        self._seen += 1
-        self._cells[:] = [self._seen, epoch, start, False, False]
+    @contextlib.contextmanager
+    def _page(self, process: int, writes: bool = True) -> Iterator[_Page]:
+        fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
+        try:
+            size = os.fstat(self._descriptor).st_size
+            pages = json.loads(os.pread(self._descriptor, size, 0) or "{}")
+            stored = pages.get(str(process), {"told": [], "passes": [], "has_repeated": False})
+            page = _Page(**{**stored, "passes": [_SharedPass(**fields) for fields in stored["passes"]]})
+            yield page
+            if writes:
+                pages[str(process)] = dataclasses.asdict(page)
+                os.pwrite(self._descriptor, json.dumps(pages).encode().ljust(size), 0)
+        finally:
+            fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
 
-    def read(self) -> tuple[int, int] | None:
-        """For a worker: the epoch and its first batch, if they are news."""
-        self._cells[self._HAS_READERS] = True
-        if self._seen == self._cells[self._VERSION]:
-            return None
-        self._seen = self._cells[self._VERSION]
-        return self._cells[self._EPOCH], self._cells[self._START]
+    def post(self, position: Position) -> None:
+        """Says where the next pass begins. Said in a worker, it holds there until the loader posts again."""
+        if current():
+            with self._page(_parent_id(), writes=False) as page:
+                self._overruled = page.told
+        else:
+            with self._page(os.getpid()) as page:
+                page.told = _summary(position)
 
-    def mark_finished(self) -> None:
-        """For the first worker, unless there has been a post since it began."""
-        if self._seen == self._cells[self._VERSION]:
-            self._cells[self._IS_FINISHED] = True
+    def hear(self, position: Position) -> None:
+        """For the loader's own process: takes over a pass that workers have begun or finished."""
+        with self._page(os.getpid(), writes=False) as page:
+            shared = page.last_pass(position.version)
+        if shared and self._heard != (news := (shared.serial, not shared.unfinished)):
+            self._heard, position.latest = news, shared.as_pass()
 
-    def has_resumed_from(self, start: int) -> bool:
-        """Whether `start` is a restored position that has been used up, which the parent cannot know."""
-        return start > 0 and start == self._cells[self._START] and bool(self._cells[self._IS_FINISHED])
+    def join(self, position: Position, share: Share) -> Pass:
+        """For a worker: begins the pass that all workers make.
 
-    @property
-    def has_readers(self) -> bool:
-        """Whether a worker has begun to read since the last post."""
-        return bool(self._cells[self._HAS_READERS])
+        Its first goes by its own copy of the position, which is as old as the call of `iter`.
+        """
+        worker = current()
+        key = [worker.seed - worker.id, position.tells, self._passes]
+        self._passes += 1
+        with self._page(_parent_id()) as page:
+            if page.told == self._overruled:
+                return position.begin(share.world_size)
+            shared = next((shared for shared in reversed(page.passes) if shared.key == key), None)
+            is_repeat = False
+            if not shared or worker.id in shared.joined:
+                told = page.told if self._passes > 1 and page.told else _summary(position)
+                begun = page.position_at(*told).begin(share.world_size)
+                shared = page.add(key, begun, told[1], len(share.numbers(begun.start)), worker.num_workers)
+                is_repeat = begun.is_repeat and not page.has_repeated
+                page.has_repeated |= is_repeat
+            shared.joined.append(worker.id)
+        position.latest = Pass(shared.epoch, shared.start, position.version, share.world_size)
+        position.latest.is_repeat, position.latest.serial = is_repeat, shared.serial
+        return position.latest
+
+    def finish(self, finished: Pass) -> None:
+        """For a worker that has given its last batch."""
+        with self._page(_parent_id()) as page:
+            for shared in page.passes:
+                shared.unfinished -= shared.serial == finished.serial

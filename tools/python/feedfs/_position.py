@@ -1,0 +1,128 @@
+"""Where a loader is: which epoch comes next, from which batch, and how far the latest pass has come."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+
+from feedfs._errors import UsageError
+
+
+@dataclasses.dataclass(eq=False)
+class Pass:
+    """One iteration over an epoch."""
+
+    epoch: int
+    start: int  # the batch that rank 0 reads first
+    version: int  # of the position that it began at
+    world_size: int = 1
+    steps: int = 0
+    tells: int = -1  # the position's count when this pass gave its first batch
+    repeats: int = 0  # passes over this epoch that came before it, with no `set_epoch` since
+    is_repeat: bool = False  # and they were more than a look
+    serial: int = -1  # among the passes of DataLoader workers
+    reader: str = ""  # what takes its batches ahead of the training loop, if anything does
+    is_open: bool = False  # it has given a batch, and may give more
+    is_finished: bool = False
+    is_in_doubt: bool = False  # it may have been finished only by reading ahead
+    interrupted: Pass | None = None  # the pass that was open when this one began
+
+    @property
+    def batch(self) -> int:
+        """The first that no rank has had."""
+        return self.start + self.steps * self.world_size
+
+    @property
+    def next_start(self) -> int:
+        """Of another pass over this epoch. Only finishing uses up a restored position."""
+        return 0 if self.is_finished else self.start
+
+    @property
+    def is_look(self) -> bool:
+        """People look at a batch before they train, which must cost them nothing."""
+        return not self.is_finished and self.repeats == 0 and (self.steps <= 1 or bool(self.reader))
+
+    def check_sure(self) -> None:
+        if self.is_in_doubt:
+            raise UsageError(
+                f"DataLoader workers have read ahead to the end of the restored epoch {self.epoch}, so it is "
+                "unclear whether your loop has had its last batches; call set_epoch with the next epoch, or "
+                "load_state_dict again"
+            )
+
+
+class Position:
+    """It is that of the pass that last gave a batch. A pass that began before a move changes nothing."""
+
+    def __init__(self) -> None:
+        self.latest = Pass(0, 0, 0)
+        self.version = 0  # counts moves
+        self.tells = 0  # counts calls of `set_epoch` and `restore`
+        self.is_restored = False  # and not moved since
+
+    @property
+    def is_told(self) -> bool:
+        """Whether the epoch has been chosen since the latest pass gave its first batch."""
+        return self.latest.tells != self.tells
+
+    @property
+    def is_used(self) -> bool:
+        """Whether another pass over this epoch would repeat it unasked."""
+        return not self.is_told and not self.latest.is_look
+
+    def at_rest(self) -> Position:
+        """A copy, for a loader that has none of this one's iterators."""
+        twin = copy.copy(self)
+        twin.latest = dataclasses.replace(self.latest, is_open=False, interrupted=None)
+        return twin
+
+    def move(self, epoch: int, start: int) -> None:
+        self.version += 1
+        self.latest, self.is_restored = Pass(epoch, start, self.version), False
+
+    def set_epoch(self, epoch: int) -> None:
+        latest = self.latest
+        if epoch != latest.epoch:
+            self.move(epoch, 0)
+        elif latest.is_finished or (latest.steps and not latest.is_open):
+            latest.check_sure()
+            self.move(epoch, latest.next_start)
+        self.tells += 1
+
+    def restore(self, epoch: int, start: int) -> None:
+        self.move(epoch, start)
+        self.tells += 1
+        self.is_restored = True
+
+    def begin(self, world_size: int, advance: bool = False) -> Pass:
+        """A pass over this epoch, or with `advance` over the next."""
+        latest = self.latest
+        if advance:
+            begun = Pass(latest.epoch + 1, 0, self.version, world_size)
+        else:
+            latest.check_sure()
+            begun = Pass(latest.epoch, latest.next_start, self.version, world_size, is_repeat=self.is_used)
+            begun.repeats = 0 if self.is_told else latest.repeats + 1
+        if not latest.is_open:
+            self.latest = begun
+        return begun
+
+    def step(self, current: Pass, steps: int) -> None:
+        if not current.is_open:
+            current.is_open, current.tells = True, self.tells
+        current.steps += steps
+        if self.latest is not current and current.version == self.version:
+            if current.steps == steps and self.latest.is_open:
+                current.interrupted = self.latest
+            self.latest = current
+
+    def finish(self, current: Pass, steps: int) -> None:
+        """`steps` are rank 0's. A rank with one fewer gets there too, or its state would repeat that step."""
+        self.step(current, max(0, steps - current.steps))
+        current.is_finished = True
+
+    def leave(self, current: Pass) -> None:
+        """Its iterator has ended or was dropped. After a look, the pass that it interrupted counts again."""
+        current.is_open, interrupted, current.interrupted = False, current.interrupted, None
+        if self.latest is current and current.steps <= 1 and interrupted and interrupted.is_open:
+            self.latest = interrupted

@@ -1,0 +1,56 @@
+"""A loader's position in the form that users store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from feedfs._errors import UsageError, whole
+
+FORMAT = "feedfs-loader-1"
+MAX_EPOCH = 2**32 - 1
+
+# What a fingerprint is made of, by the keys of info.json. Older states and exports lack the digests.
+_PARTS = {
+    "records_digest": "the records differ",
+    "spec_digest": "the spec differs",
+    "seed": "the seed differs ({} then, {} now)",
+    "batch_size": "the batch size differs ({} then, {} now), and under `bucket` the order depends on it",
+}
+
+
+def save(info: Mapping[str, Any], epoch: int, batch: int) -> dict[str, Any]:
+    batch = min(batch, info["batches"])
+    state = {"format": FORMAT, "fingerprint": info["fingerprint"], "epoch": epoch, "batch": batch}
+    if "rows" in info:
+        state["row"] = min(batch * info["batch_size"], info["rows"])
+        state.update((key, info[key]) for key in _PARTS)
+    return state
+
+
+def _differences(info: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]:
+    """Those that rule out resuming, given that the fingerprints differ."""
+    is_known = all(key in info and key in state for key in _PARTS)
+    keys = [key for key in _PARTS if is_known and state[key] != info[key]]
+    if not keys:
+        return ["the records, the spec, the batch size or the seed differ"]
+    if not info["order_depends_on_batch_size"]:
+        keys = [key for key in keys if key != "batch_size"]
+    return [_PARTS[key].format(state[key], info[key]) for key in keys]
+
+
+def load(info: Mapping[str, Any], state: Mapping[str, Any]) -> tuple[int, int]:
+    """The epoch, and this view's batch that holds the state's next row."""
+    if (found := state.get("format")) != FORMAT:
+        raise UsageError(f"the state's format is {found!r}, and this feedfs reads {FORMAT!r}")
+    if state.get("fingerprint") == info["fingerprint"]:
+        batch = whole("the state's batch", state.get("batch"), 0, info["batches"])
+    elif differences := _differences(info, state):
+        raise UsageError(
+            f"the state's fingerprint is {state.get('fingerprint')}, the view's {info['fingerprint']}: "
+            + "; ".join(differences)
+        )
+    else:
+        row = whole("the state's row", state.get("row"), 0, 2**64 - 1)
+        batch = row // info["batch_size"] if row < info["rows"] else info["batches"]
+    return whole("the state's epoch", state.get("epoch"), 0, MAX_EPOCH), batch
