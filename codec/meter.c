@@ -4,8 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define LARGE_BYTES ((size_t)120 << 10)        /* below the size from which glibc may map a block afresh */
-#define HEAP_KEEPS_BYTES ((uint64_t)128 << 20) /* twice what glibc leaves at the top of a thread's heap */
+#define LARGE_BYTES ((size_t)128 << 10)
+#define PIECE_BYTES ((size_t)1 << 20)
+#define HEAP_KEEPS_BYTES ((size_t)128 << 20) /* twice what glibc leaves at the top of a thread's heap */
 
 bool meter_take(struct meter *meter, uint64_t bytes)
 {
@@ -64,17 +65,17 @@ bool meter_cover_library(struct meter *meter, uint64_t bytes)
 }
 
 /* malloc_trim leaves the top of a thread's heap alone, and mallopt would change the host program's heap too.
- * So what the library freed is allocated again, in pieces, to discard its pages. */
+ * So all that the heap may have free is allocated, in pieces, to discard its pages. */
 void meter_drop_library(struct meter *meter)
 {
-    if (!meter)
+    if (!meter || meter->library == 0)
         return;
     void **pieces = NULL;
-    for (uint64_t i = 0; i < min_u64(meter->library, HEAP_KEEPS_BYTES) / LARGE_BYTES; i++) {
-        void **piece = (void **)malloc(LARGE_BYTES);
+    for (size_t i = 0; i < HEAP_KEEPS_BYTES / PIECE_BYTES && meter->library >= PIECE_BYTES; i++) {
+        void **piece = (void **)malloc(PIECE_BYTES);
         if (!piece)
             break;
-        pages_discard((void *)piece, LARGE_BYTES);
+        pages_discard((void *)piece, PIECE_BYTES);
         *piece = (void *)pieces;
         pieces = piece;
     }

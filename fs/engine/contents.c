@@ -4,7 +4,7 @@
 #include "fs/engine/order.h"
 
 #define SMALL_LISTING_BYTES (2 << 20)
-#define ORIGIN_BYTES 192 /* about what one takes as text */
+#define ORIGIN_BYTES 128 /* about what one takes as text */
 
 feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
 {

@@ -76,8 +76,8 @@ static feedfs_status parse_entry(struct decoder *decoder, const struct plan *pla
                                  uint64_t following, struct record *record)
 {
     struct slice bytes;
-    TRY(read_entry(decoder, entry, following, &bytes));
     decoder->counts.decoded++;
+    TRY(read_entry(decoder, entry, following, &bytes));
     decoder->record_bytes = bytes.size;
     TRY(record_parse(plan, bytes, record, &decoder->run));
     stopwatch_lap(decoder->run.watch, STAGE_PARSE);
@@ -104,7 +104,6 @@ static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan
         return status;
     }
     size_t size = sample_size(plan, record);
-    decoder->loan.denied = 0;
     uint8_t *room =
         (is_cheap(decoder, plan, size) ? sample_reserve_cheap : sample_reserve)(decoder->samples, size);
     if (room) {
@@ -121,8 +120,14 @@ static feedfs_status fetch_through_cache(struct decoder *decoder, const struct p
                                          uint64_t following, struct record *record)
 {
     struct slice sample, bytes;
+    decoder->loan.denied = 0;
     enum sample_result result =
         sample_find(decoder->samples, entry.part->samples, entry.record, &decoder->run.scratch, &sample);
+    if (UNLIKELY(result == SAMPLE_NO_ROOM &&
+                 decoder->loan.denied)) { /* a hit on disk, once there is memory */
+        decoder->counts.hits++;
+        return error_nomem(decoder->run.err);
+    }
     if (UNLIKELY(result == SAMPLE_HIT_UNCONFIRMED)) {
         TRY(read_entry(decoder, entry, following, &bytes));
         sample_confirm(entry.part->samples, entry.record);
@@ -210,26 +215,34 @@ static inline void prefetch_for_row(const struct chunk *chunk, size_t row, bool 
     }
 }
 
-/* A row that lacked memory will be tried again, so it is not counted. */
-static inline feedfs_status fill_row(struct decoder *decoder, const struct chunk *chunk, size_t row,
-                                     bool cached, uint64_t following, uint64_t draws)
+static inline __attribute__((always_inline)) feedfs_status fill_row(struct decoder *decoder,
+                                                                    const struct chunk *chunk, size_t row,
+                                                                    bool cached, uint64_t following,
+                                                                    uint64_t draws)
 {
     const struct contents *contents = chunk->contents;
     struct run *run = &decoder->run;
-    uint64_t decoded = decoder->counts.decoded, hits = decoder->counts.hits, misses = decoder->counts.misses;
     struct record record;
-    feedfs_status status =
-        fetch(decoder, chunk->name.view->plan, contents->entries[row], cached, following, &record);
+    TRY(fetch(decoder, chunk->name.view->plan, contents->entries[row], cached, following, &record));
     run->draw_key = random_derive(draws, record.number);
-    if (LIKELY(status == FEEDFS_OK))
-        status = contents->pieces
-                     ? rows_write_piece(&contents->layout, chunk->file, &contents->pieces[row], &record, run)
-                     : rows_write(&contents->layout, chunk->file, row, &record, run);
-    if (UNLIKELY(status == FEEDFS_ERR_NOMEM)) {
-        decoder->counts.decoded = decoded;
-        decoder->counts.hits = hits;
-        decoder->counts.misses = misses;
-    }
+    return contents->pieces
+               ? rows_write_piece(&contents->layout, chunk->file, &contents->pieces[row], &record, run)
+               : rows_write(&contents->layout, chunk->file, row, &record, run);
+}
+
+/* For a row that lacked memory. Only its first attempt is counted. */
+static __attribute__((noinline)) feedfs_status
+fill_row_again(struct decoder *decoder, const struct chunk *chunk, size_t row, bool cached, uint64_t draws)
+{
+    struct decoder_counts counts = decoder->counts;
+    feedfs_error *err = decoder->run.err;
+    feedfs_status status = FEEDFS_ERR_NOMEM;
+    for (unsigned retries = 0; status == FEEDFS_ERR_NOMEM && loan_recover(&decoder->loan, retries, err);
+         retries++)
+        status = fill_row(decoder, chunk, row, cached, 0, draws);
+    if (status == FEEDFS_ERR_NOMEM && cached) /* it may still fit without its sample */
+        LOAN_RUN(&decoder->loan, status, fill_row(decoder, chunk, row, false, 0, draws), err);
+    decoder->counts = counts;
     return status;
 }
 
@@ -252,14 +265,9 @@ static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chun
             run->watch->last = clock_ns();
             decoder->rows_until_timed = run->watch->last % (2 * TIME_A_ROW_EVERY_NS / chunk->row_ns + 1);
         }
-        /* A record that does not fit beside its sample may still fit alone. */
-        feedfs_status status;
-        for (bool by_cache = cached;; by_cache = false) {
-            LOAN_RUN(&decoder->loan, status, fill_row(decoder, chunk, i, by_cache, run_end - i - 1, draws),
-                     run->err);
-            if (LIKELY(status != FEEDFS_ERR_NOMEM) || !by_cache)
-                break;
-        }
+        feedfs_status status = fill_row(decoder, chunk, i, cached, run_end - i - 1, draws);
+        if (UNLIKELY(status == FEEDFS_ERR_NOMEM))
+            status = fill_row_again(decoder, chunk, i, cached, draws);
         if (UNLIKELY(status != FEEDFS_OK)) {
             shard_blame(entries[i].part->shard, entries[i].record, run->err);
             return status;

@@ -91,8 +91,12 @@ static void make_room(struct order_tables *tables, uint64_t bytes)
 {
     while (tables->building_bytes > 0 && tables->bytes + tables->building_bytes + bytes > tables->limit)
         pthread_cond_wait(&tables->built, &tables->lock);
-    while (tables->count >= MOST_TABLES || (tables->count > 0 && tables->bytes + bytes > tables->limit))
-        drop(tables, table_at(tables->recent.previous));
+    for (struct link *at = tables->recent.previous, *newer; at != &tables->recent; at = newer) {
+        if (tables->count < MOST_TABLES && tables->bytes + bytes <= tables->limit)
+            break;
+        newer = at->previous;
+        drop(tables, table_at(at));
+    }
 }
 
 static struct table *make(const struct order_recipe *recipe)

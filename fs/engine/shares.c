@@ -54,7 +54,8 @@ struct needs {
 
 static struct needs measure_needs(const struct engine *engine)
 {
-    struct needs needs = {.orders = engine->memory.orders.limit};
+    struct needs needs = {.tables = arena_footprint(&engine->spec->memory),
+                          .orders = engine->memory.orders.limit};
     for (size_t i = 0; i < engine->view_count; i++) {
         const struct dataset *dataset = &engine->datasets[i];
         const struct view *view = engine->views[i];

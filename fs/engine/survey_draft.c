@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "codec/bounds.h"
-#include "codec/wire.h"
 
 /* A row of changes is pairs of varints, the number of columns passed plus 1 and the new value, and then a 0.
  */
@@ -118,14 +117,25 @@ uint64_t survey_draft_bytes(const struct survey_draft *draft)
     return head.size;
 }
 
-/* Takes one row of changes from `rest`, and applies it to `row`. */
-static void apply_changes(struct slice *rest, uint32_t *row)
+static inline uint32_t take_varint(const uint8_t **at)
 {
-    uint64_t step, value;
-    for (size_t passed = 0; wire_varint(rest, &step) && step > 0 && wire_varint(rest, &value);) {
-        passed += step;
-        row[passed - 1] = value;
+    uint32_t value = 0;
+    for (int shift = 0;; shift += 7) {
+        uint32_t byte = *(*at)++;
+        value |= (byte & 0x7f) << shift;
+        if (LIKELY(byte < 0x80))
+            return value;
     }
+}
+
+/* Applies one row of changes to `row`, and returns the next. */
+static const uint8_t *apply_changes(const uint8_t *at, uint32_t *row)
+{
+    for (size_t passed = 0; *at;) {
+        passed += take_varint(&at);
+        row[passed - 1] = take_varint(&at);
+    }
+    return at + 1;
 }
 
 struct survey *survey_draft_pack(struct survey_draft *draft)
@@ -142,9 +152,9 @@ struct survey *survey_draft_pack(struct survey_draft *draft)
 
     /* Each store may spill into what follows, which is written after it. */
     uint8_t *at = (uint8_t *)survey + head.rows_offset;
-    struct slice rest = {draft->changes, draft->size};
+    const uint8_t *changes = draft->changes;
     for (uint64_t i = 0; i < head.kept && head.row_size > 0; i++, at += head.row_size) {
-        apply_changes(&rest, row);
+        changes = apply_changes(changes, row);
         for (size_t column = 0, columns = draft->columns; column < columns; column++)
             store_u32(at + survey->columns[column].offset, row[column] - survey->columns[column].least);
     }
