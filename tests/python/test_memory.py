@@ -2,9 +2,7 @@
 
 import errno
 import functools
-import time
 import zlib
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from PIL import Image
 
 from support.batch import batch_files, epoch_rows, read_batch
 from support.cli import Cli, stats
+from support.client import eventually
 from support.media import encode, noise
 from support.peak import MIB, SANITIZED, bounded_mount, named_minimum, run_bounded
 from support.tfrecord import example, frame, write_examples
@@ -38,13 +37,6 @@ def write_runs(source: Path, *runs: tuple[list[dict[str, Any]], int], shards: in
     data = b"".join(frame(map(example, rows)) * times for rows, times in runs)
     for shard in range(shards):
         (source / f"{shard}.tfrecord").write_bytes(data)
-
-
-def await_stats(root: Path, holds: Callable[[dict[str, Any]], bool]) -> None:
-    deadline = time.monotonic() + 60
-    while not holds(stats(root)):
-        assert time.monotonic() < deadline, stats(root)
-        time.sleep(0.001)
 
 
 def files_of(folder: Path) -> list[bytes]:
@@ -93,7 +85,7 @@ def test_idle_workers_give_way_to_one_huge_picture(cli: Cli, source: Path) -> No
     write_runs(source, ([photo], 15), ([huge], 1))
     with bounded_mount(cli, source, PICTURES, 100 * MIB, "--threads", 8, "--no-cache") as root:
         assert files_of(root / "all") == unthrottled(cli, source, PICTURES)
-        await_stats(root, lambda now: 0 < now["memory"]["scratch"] < now["memory"]["used"])
+        assert eventually(lambda: 0 < (now := stats(root)["memory"])["scratch"] < now["used"])
 
 
 def test_a_picture_that_cannot_fit_is_refused_but_never_skipped(cli: Cli, source: Path) -> None:
@@ -141,17 +133,17 @@ def test_a_batch_size_in_a_path_is_checked_as_the_flag_is(cli: Cli, source: Path
 
 def test_batches_far_larger_than_the_first_are_not_piled_up(cli: Cli, source: Path) -> None:
     short, long = {"x": [1]}, {"x": [1] * 100_000}
-    write_runs(source, ([short], 20 * 200), ([long, *[short] * 19], 8))
+    write_runs(source, ([short], 20 * 50), ([long, *[short] * 19], 8))
     spec = {"batch_size": 20, "tensors": {"x": {"shape": [-1], "pad": True}}}
     sizes = []
     with bounded_mount(cli, source, spec, 48 * MIB, "--threads", 8) as root:
         for path in batch_files(root / "all/epoch-0"):
             sizes.append(len(path.read_bytes()))
-            await_stats(root, lambda now: now["open_batches"] == 0)  # a held batch is outside the bound
+            assert eventually(lambda: not stats(root)["open_batches"])  # a held batch is outside the bound
     assert sum(size > 15 * MIB for size in sizes) == 8
     minimum = minimum_of(cli, source, spec, 16 * MIB, "the batch needs at least 16 MiB")
     with bounded_mount(cli, source, spec, minimum) as root:
-        assert len((root / "all/epoch-0/00000200.safetensors").read_bytes()) == sizes[200]
+        assert len((root / "all/epoch-0/00000050.safetensors").read_bytes()) == sizes[50]
 
 
 @HEAVY
