@@ -10,7 +10,8 @@
 #define PICTURES_TRIED 8
 #define LARGEST_TRIED (UINT64_C(16) << 20) /* bytes of pixels */
 #define MOST_CLASSES 64
-#define PIXELS_PER_CLASS 8 /* at least, or a tiny photo would pass */
+#define PIXELS_PER_CHANGE 4 /* at least, along the rows of a flat picture */
+#define PIXELS_PER_CLASS 8  /* at least, or a tiny photo would pass */
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -59,6 +60,7 @@ static bool is_named_as_input(const char *name)
 struct look {
     size_t pictures;
     bool many_colors, several_colors;
+    bool shaded; /* many colors, and not in flat patches as the many instances of a mask are */
     bool lossy;
     struct arena scratch;
 };
@@ -81,6 +83,14 @@ static size_t count_colors(const uint8_t *pixels, size_t count, size_t pixel_siz
     return known;
 }
 
+static bool is_flat(const uint8_t *pixels, size_t count, size_t pixel_size)
+{
+    size_t changes = 0;
+    for (size_t i = 1; i < count; i++)
+        changes += memcmp(pixels + i * pixel_size, pixels + (i - 1) * pixel_size, pixel_size) != 0;
+    return changes * PIXELS_PER_CHANGE <= count;
+}
+
 static feedfs_status look_at_picture(struct look *look, struct slice file, feedfs_error *err)
 {
     struct arena temporary = {0};
@@ -101,6 +111,7 @@ static feedfs_status look_at_picture(struct look *look, struct slice file, feedf
     size_t colors = count_colors(job.pixels, count, pixel_size);
     look->pictures++;
     look->many_colors |= colors > MOST_CLASSES;
+    look->shaded |= colors > MOST_CLASSES && !is_flat(job.pixels, count, pixel_size);
     look->several_colors |= colors > 1 && colors * PIXELS_PER_CLASS <= count;
     return FEEDFS_OK;
 }
@@ -186,8 +197,8 @@ feedfs_status masks_find(const struct inference *inference, struct schema *schem
             continue;
         struct look look = {0};
         TRY(look_at_feature(&look, inference, schema, choice->key, err));
-        choice->is_mask =
-            !look.lossy && ((is_grey && is_target) || (look.several_colors && !look.many_colors));
+        choice->is_mask = !look.lossy && ((is_grey && is_target && !look.shaded) ||
+                                          (look.several_colors && !look.many_colors));
     }
     return FEEDFS_OK;
 }

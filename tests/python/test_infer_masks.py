@@ -23,7 +23,8 @@ def test_masks_are_told_by_name_or_by_their_few_colors(cli: Cli, source: Path) -
         grey, color, blocks = noise(side, 16), noise(side, 16, 3), quarters(side, 16)
         return {
             "seg": encode(grey),
-            "gt": encode(grey),
+            "gt": encode(noise(side, 16).repeat(8, 1)),
+            "clean_target": encode(grey),
             "y": encode(blocks),
             "image/parts": encode(np.stack([blocks, blocks // 2, blocks], -1)),
             "image": encode(blocks),
