@@ -23,6 +23,12 @@ static inline bool errno_is_shortage(int number)
     return number == ENOMEM || errno_is_limit(number);
 }
 
+/* errno if it is one, and otherwise 0. */
+static inline int errno_shortage(void)
+{
+    return errno_is_shortage(errno) ? errno : 0;
+}
+
 /* Opens a regular file for reading, never waiting on a FIFO. Anything else is -1 with errno. */
 int open_regular(const char *path, struct stat *status);
 

@@ -81,8 +81,8 @@ struct names names_list(int folder, enum name_kind kind)
     static int (*const filters[])(const struct dirent *) = {is_folder, is_segment, is_temporary, is_user};
     struct dirent **entries;
     int count = folder < 0 ? -1 : scandirat(folder, ".", &entries, filters[kind], last_first);
-    return count < 0 ? (struct names){.failed = errno_is_shortage(errno)}
-                     : (struct names){entries, (size_t)count, false};
+    return count < 0 ? (struct names){.shortage = errno_shortage()}
+                     : (struct names){entries, (size_t)count, 0};
 }
 
 void names_free(struct names *names)
@@ -188,7 +188,7 @@ struct sweep {
 static struct sweep sweep_abandoned(const struct store *store, int folder, enum name_kind kind)
 {
     struct names names = names_list(folder, kind);
-    struct sweep sweep = {.any_left = names.failed};
+    struct sweep sweep = {.any_left = names.shortage != 0};
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.entries[i]->d_name;
         int fd = openat(folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -232,7 +232,8 @@ static void add_sizes(struct folder_size *size, int folder, enum name_kind kind)
     struct names names = names_list(folder, kind);
     for (size_t i = 0; i < names.count; i++)
         size->bytes += size_of(folder, names.entries[i]->d_name);
-    size->failed |= names.failed;
+    if (names.shortage)
+        size->shortage = names.shortage;
     names_free(&names);
 }
 
@@ -261,7 +262,7 @@ uint64_t folder_shrink(const struct store *store, int root, const char *name, in
     size_t done = 0;
     while (done < names.count && removed < bytes)
         removed += remove_file(folder, names.entries[done++]->d_name);
-    if (done == names.count && !names.failed && !sweep.any_left) {
+    if (done == names.count && !names.shortage && !sweep.any_left) {
         removed += remove_file(folder, ROSTER_FILE);
         remove_file(folder, LOCK_FILE);
         unlinkat(root, name, AT_REMOVEDIR);

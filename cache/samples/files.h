@@ -33,7 +33,7 @@ enum name_kind { NAME_FOLDER, NAME_SEGMENT, NAME_TEMPORARY, NAME_USER };
 struct names {
     struct dirent **entries;
     size_t count;
-    bool failed; /* for a shortage, so there may be files after all */
+    int shortage; /* the errno of one that hid the files, or 0 */
 };
 
 /* Last name first, which for segments is newest first. Empty on failure. */
@@ -63,7 +63,7 @@ int folder_seize(const struct store *store, const char *name);
 struct folder_size {
     uint64_t bytes; /* with what writers have reserved */
     int64_t last_use_ns;
-    bool failed; /* as in struct names */
+    int shortage; /* as in struct names */
 };
 
 /* With `sweep`, first removes the files of writers that died. That needs the quota's lock. */

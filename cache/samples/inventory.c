@@ -44,21 +44,25 @@ static bool is_in_use(struct store *store, const char *name)
     return lock < 0 && errno == EWOULDBLOCK;
 }
 
-void inventory_list(struct store *store, void (*visit)(void *context, const struct sample_folder *folder),
-                    void *context)
+int inventory_list(struct store *store, void (*visit)(void *context, const struct sample_folder *folder),
+                   void *context)
 {
     int root = folder_open(store, "");
     struct names names = names_list(root, NAME_FOLDER);
-    for (size_t i = 0; i < names.count; i++) {
+    int shortage = names.shortage;
+    for (size_t i = 0; i < names.count && !shortage; i++) {
         const char *name = names.entries[i]->d_name;
         int fd = folder_open(store, name);
-        if (fd < 0)
+        if (fd < 0) {
+            shortage = errno_shortage();
             continue;
+        }
         struct folder_size size = folder_measure(store, fd, false);
+        shortage = size.shortage;
         close(fd);
 
-        if (!size.bytes)
-            continue; /* all that is left of it are files that are not ours */
+        if (shortage || !size.bytes)
+            continue; /* all that is left of it may be files that are not ours */
 
         char path[PATH_MAX];
         store_path(store, STORE_SAMPLES, name, path);
@@ -71,19 +75,24 @@ void inventory_list(struct store *store, void (*visit)(void *context, const stru
             .in_use = is_in_use(store, name),
         };
         struct roster roster;
+        errno = 0;
         if (roster_read(&roster, store, name)) {
             folder.label = roster.label;
             folder.shards = roster.count;
             for (size_t shard = 0; shard < roster.count; shard++)
                 folder.records += roster.shards[shard].records;
             folder.samples = min_u64(folder.samples, folder.records); /* two writers may have made the same */
+        } else {
+            shortage = errno_shortage();
         }
-        visit(context, &folder);
+        if (!shortage)
+            visit(context, &folder);
         roster_free(&roster);
     }
     names_free(&names);
     if (root >= 0)
         close(root);
+    return shortage;
 }
 
 /* The frames of `rows`, which lie at the start of `bytes` unless the file was cut. */
@@ -160,8 +169,8 @@ int inventory_verify(struct store *store, const char *name, const struct invento
 {
     char path[PATH_MAX];
     struct names names = list_segments(store, name);
-    if (names.failed)
-        return errno;
+    if (names.shortage)
+        return names.shortage;
     struct roster roster;
     int shortage = errno = 0;
     if (roster_read(&roster, store, name)) {

@@ -15,9 +15,9 @@ struct sample_folder {
     bool in_use;
 };
 
-/* `visit` may remove the folder. */
-void inventory_list(struct store *store, void (*visit)(void *context, const struct sample_folder *folder),
-                    void *context);
+/* `visit` may remove the folder. Returns the errno of a shortage that ended the listing, or 0. */
+int inventory_list(struct store *store, void (*visit)(void *context, const struct sample_folder *folder),
+                   void *context);
 
 struct inventory_check {
     void (*damaged)(void *context, const char *path, const char *cause);

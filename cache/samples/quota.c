@@ -79,7 +79,7 @@ static struct folder_size measure_one(const struct store *store, const char *nam
 {
     int folder = folder_open(store, name);
     if (folder < 0)
-        return (struct folder_size){.failed = errno_is_shortage(errno)};
+        return (struct folder_size){.shortage = errno_shortage()};
     struct folder_size size = folder_measure(store, folder, sweep);
     close(folder);
     return size;
@@ -88,11 +88,12 @@ static struct folder_size measure_one(const struct store *store, const char *nam
 static struct folder_size measure_all(const struct store *store, int root, bool sweep)
 {
     struct names names = names_list(root, NAME_FOLDER);
-    struct folder_size all = {.failed = names.failed};
+    struct folder_size all = {.shortage = names.shortage};
     for (size_t i = 0; i < names.count; i++) {
         struct folder_size one = measure_one(store, names.entries[i]->d_name, sweep);
         all.bytes += one.bytes;
-        all.failed |= one.failed;
+        if (one.shortage)
+            all.shortage = one.shortage;
     }
     names_free(&names);
     return all;
@@ -111,8 +112,8 @@ uint64_t quota_measure(const struct store *store)
 void quota_count(struct quota *quota)
 {
     struct folder_size all = measure_all(quota->store, quota->root, true);
-    quota->used = all.failed ? max_u64(quota->used, all.bytes) : all.bytes;
-    quota->known |= !all.failed;
+    quota->used = all.shortage ? max_u64(quota->used, all.bytes) : all.bytes;
+    quota->known |= !all.shortage;
     quota->counted = true;
 }
 

@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.cli import PROGRAM, Cli
 from support.tfrecord import write_examples
 
@@ -22,5 +24,30 @@ def test_pruning_without_descriptors_removes_nothing(cli: Cli, source: Path) -> 
         command = ["prlimit", f"--nofile={limit}", str(PROGRAM), "cache", "prune", "--damaged"]
         messages.append(subprocess.run(command, capture_output=True, text=True, check=False).stderr)
         assert stored() == before
-    assert any("cannot check" in message for message in messages), messages
+    assert any("the limit on open files is" in message for message in messages), messages
     assert messages[-1] == ""
+
+
+@pytest.mark.parametrize("of_source", [False, True])
+@pytest.mark.parametrize("victim", ["index/*", "samples/*/*.seg"])
+def test_verifying_without_descriptors_overlooks_no_damage(
+    cli: Cli, source: Path, victim: str, of_source: bool
+) -> None:
+    write_examples(source / "data", ({"x": [i]} for i in range(100)))
+    cli.run("warm", source)
+    path = next(cli.cache.glob(f"v1/{victim}"))
+    contents = bytearray(path.read_bytes())
+    contents[200] ^= 1
+    path.write_bytes(contents)
+    for limit in range(4, 10):
+        command = [
+            "prlimit",
+            f"--nofile={limit}",
+            str(PROGRAM),
+            "cache",
+            "verify",
+            *[str(source)] * of_source,
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode != 0, (limit, done.stdout)
+    assert path.name in done.stdout

@@ -19,6 +19,7 @@ struct folder_survey {
     char only[PATH_MAX]; /* the source asked for, or "" */
     struct text items;   /* of struct cached */
     struct arena strings;
+    int shortage; /* that hid an item or its source */
 };
 
 static void add_item(struct folder_survey *survey, struct cached item)
@@ -35,7 +36,10 @@ static void add_file(void *context, const struct store_entry *entry)
 {
     struct folder_survey *survey = context;
     char shard[PATH_MAX];
+    errno = 0;
     bool known = entry->kind != STORE_TABLE && index_shard_path(survey->store, entry->key, shard);
+    if (!known && !survey->shortage)
+        survey->shortage = errno_shortage();
     add_item(survey, (struct cached){.kind = entry->kind,
                                      .key = entry->key,
                                      .path = entry->path,
@@ -78,7 +82,9 @@ static feedfs_status take_stock(struct folder_survey *survey, struct holdings *h
     static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_TABLE};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         TRY(store_list(survey->store, kinds[i], add_file, survey, err));
-    inventory_list(survey->store, add_samples, survey);
+    int shortage = survey->shortage ? survey->shortage : inventory_list(survey->store, add_samples, survey);
+    if (shortage)
+        return error_sys(err, shortage, "cannot list the cache folder %s", store_folder(survey->store));
     if (survey->items.failed)
         return error_nomem(err);
     *holdings = (struct holdings){survey->store, store_folder(survey->store), (void *)survey->items.data,
