@@ -65,8 +65,8 @@ static void note_failure(struct samples *samples, int failure)
 static void stop_writing(struct samples *samples)
 {
     samples->retry_ns = clock_ns() + RETRY_NS;
-    samples->disk_full = true;
     samples->writable = false;
+    samples->disk_full = true;
 }
 
 /* On a full disk, the table takes the place of the last frames. Returns an errno. */
@@ -230,6 +230,8 @@ static bool reserve(struct sample_set *set, struct lane *lane, uint64_t size)
     }
     if (!failure) {
         samples->disk_full = false;
+        if (!samples->writable) /* another lane was refused meanwhile */
+            samples->disk_full = true;
     } else if (failure == EWOULDBLOCK) {
         samples->quota_held = true;
         stop_writing(samples);
