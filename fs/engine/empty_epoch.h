@@ -8,4 +8,9 @@
 void warn_of_empty_epoch(const struct dataset *dataset, uint64_t kept, uint64_t total_length,
                          const struct reporter *reporter);
 
+struct view;
+
+/* Whether the view has a batch size of its own, which that warning did not cover, and no batch. */
+bool variant_is_empty(const struct view *view, feedfs_error *why);
+
 #endif

@@ -1,6 +1,7 @@
 /* The FUSE requests. Reading a batch takes three: lookup, open and release. */
 #include <stdlib.h>
 
+#include "fs/engine/empty_epoch.h"
 #include "fs/mount/delivery.h"
 #include "fs/mount/documents.h"
 #include "fs/mount/point.h"
@@ -61,6 +62,8 @@ static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
         fuse_reply_err(req, status == FEEDFS_ERR_RANGE ? ENOENT : error_errno(&err));
         return;
     }
+    if (place.kind == PLACE_VIEW && variant_is_empty(place.view, &err))
+        engine_log_error(mount->engine, name, &err);
     entry.attr_timeout = attribute_timeout(place);
     entry.ino = nodes_remember(mount->nodes, parent, name, place);
     if (!entry.ino)

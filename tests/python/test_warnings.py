@@ -154,6 +154,18 @@ def test_an_empty_epoch_gets_its_cause(cli: Cli, source: Path, keys: dict[str, A
     assert_warns(warnings_of(cli, source, {**keys, "tensors": {"x": {"shape": [-1]}}}), words)
 
 
+def test_a_batch_size_in_a_name_can_empty_an_epoch(cli: Cli, source: Path) -> None:
+    write_examples(source / "a", [{"x": [1]}] * 3)
+    spec, words = {"batch_size": 2, "last_batch": "drop", "tensors": {"x": {}}}, "it has 3 of the 4 rows"
+    root = cli.mount(source, spec)
+    for size, expected in ((3, ""), (4, words)):
+        name = f"all@batch_size={size}"
+        assert (root / name).is_dir()
+        assert_warns((root / "errors.log").read_text(), expected)
+        done = cli.run("export", source, cli.scratch / name, *cli.spec_flags(spec), "--view", name)
+        assert_warns(done.stderr, expected)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

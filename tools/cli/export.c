@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include "cache/path.h"
+#include "fs/engine/empty_epoch.h"
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"
 #include "tools/cli/command.h"
+#include "tools/cli/output.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/save.h"
 
@@ -141,6 +143,9 @@ static feedfs_status export_views(struct export_job *job, feedfs_error *err)
     if (job->chosen) {
         struct view *view;
         TRY(engine_find_view(job->engine, job->chosen, false, &view, err));
+        feedfs_error why;
+        if (variant_is_empty(view, &why))
+            cli_say("warning: %s", why.message);
         job->total = view_info(view)->batches;
         return export_view(job, view, err);
     }
