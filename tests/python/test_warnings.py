@@ -297,6 +297,8 @@ def test_a_dict_gets_paths_in_place_of_lines(
         (['{"float": [16777217]}'], "16777217 is stored as"),
         (["1700000001.25"], "1700000001.25 is stored as 1700000000"),
         (["1e-50"], "1e-50 is stored as 0"),
+        (["0.5", "1e-400"], "line 2: a number too near 0 for a float is stored as 0"),
+        (["[-1e-400,2]"], "line 1: a number too near 0"),
         (["0.1", "3.141592653589793", "16777216", "1e20", "1.2345679e8", "1.4013e-45", "0e-400", "true"], ""),
         (["9223372036854775807", "123456789"], ""),
     ],

@@ -24,6 +24,7 @@ struct job {
     FILE *spool; /* the input, kept for the second pass */
     struct encoder encoder;
     uint64_t records;
+    uint64_t tiny_line; /* as in struct input */
 };
 
 static feedfs_status cannot_write(const struct job *job, feedfs_error *err)
@@ -102,7 +103,9 @@ static feedfs_status take_input(struct job *job, feedfs_error *err)
     unlink(path);
     if (isatty(STDIN_FILENO))
         cli_say("type one record a line, such as {\"label\": 3}, and end with Ctrl-D");
-    TRY(encode_all(job, &(struct input){.file = stdin, .copy = job->spool}, NULL, job->spool, err));
+    struct input input = {.file = stdin, .copy = job->spool};
+    TRY(encode_all(job, &input, NULL, job->spool, err));
+    job->tiny_line = input.tiny_line;
     if (ferror(job->spool) || fseek(job->spool, 0, SEEK_SET) != 0)
         return cannot_write(job, err);
     return FEEDFS_OK;
@@ -173,6 +176,10 @@ static feedfs_status write_all(struct job *job, bool force, feedfs_error *err)
     string_map_free(&job->encoder.roundings); /* the first pass did not know all kinds yet */
     TRY(write_target(job, err));
     warn_of_roundings(&job->encoder.roundings);
+    if (job->tiny_line)
+        cli_say("warning: line %" PRIu64
+                ": a number too near 0 for a float is stored as 0; to keep it, quote it",
+                job->tiny_line);
     return FEEDFS_OK;
 }
 

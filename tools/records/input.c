@@ -80,6 +80,13 @@ static const char *replacement(struct input *input, int byte)
     return next == 'I' && take(input, "nfinity") ? "{\"float\":\"-inf\"}" : "-?";
 }
 
+/* jansson rounds such a number, and leaves only strtod's errno behind. */
+static void note_underflow(struct input *input)
+{
+    if (errno == ERANGE && !input->tiny_line)
+        input->tiny_line = input->first_line;
+}
+
 /* One byte at a time, so that jansson takes nothing past the object's end. */
 static size_t feed_jansson(void *buffer, size_t capacity, void *context)
 {
@@ -87,6 +94,7 @@ static size_t feed_jansson(void *buffer, size_t capacity, void *context)
     struct input *input = context;
     if (errno == ENOMEM) /* jansson would drop a character and go on */
         return 0;
+    note_underflow(input);
     if (!input->inserted || !*input->inserted) {
         int byte = next_byte(input);
         if (byte == EOF || ++input->object_bytes > MAX_RECORD_BYTES)
@@ -152,6 +160,7 @@ static feedfs_status read_object(struct input *input, json_t **object, feedfs_er
         *object = NULL;
         return error_nomem(err);
     }
+    note_underflow(input);
     if (*object)
         return FEEDFS_OK;
     feedfs_status status = explain(input, &fault, err);

@@ -13,6 +13,7 @@ struct input {
     FILE *file;
     FILE *copy;          /* if set, gets the text in UTF-8 as it is read */
     uint64_t first_line; /* of the last object, from 1 */
+    uint64_t tiny_line;  /* the same of the first with a number too near 0 for a double, or 0 */
 
     enum { INPUT_UNREAD, INPUT_UTF8, INPUT_UTF16_LITTLE, INPUT_UTF16_BIG } encoding;
     uint8_t waiting[4]; /* the rest of a character, last byte first */
