@@ -83,8 +83,8 @@ struct samples {
     uint32_t segment_count;
     atomic_int spare_descriptors;
 
-    _Atomic uint64_t
-        counted_room;       /* what was left when this process last summed the files; at first all ones */
+    /* The room that was left when this process last summed the files; UINT64_MAX until it has. */
+    _Atomic uint64_t counted_room;
     atomic_bool disk_full;  /* the last request for room was refused */
     atomic_bool quota_held; /* one was because another process kept the quota */
     _Atomic uint64_t retry_ns;

@@ -107,9 +107,8 @@ static void add_selection(struct digest *digest, const struct spec_view *view)
                     view->filters[i].max_length);
 }
 
-/* What else decides verdicts. Each part is added only where it applies, so that other views' surveys serve
- * on.
- */
+/* What else decides whether a record is bad. Each part is added only where it applies, so that the stored
+ * surveys of other views stay valid. */
 static void add_verdict_terms(struct digest *digest, const struct plan_tensor *tensor, bool thorough)
 {
     if (thorough && tensor->draws_can_fail)

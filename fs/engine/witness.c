@@ -164,7 +164,8 @@ static struct digest search_key(const struct search *search)
     for (size_t i = 0; i < dataset->wanted.count; i++) {
         struct feature_key wanted = dataset->wanted.keys[i];
         digest_add(&key, wanted.name.data, wanted.name.size);
-        digest_add_number(&key, wanted.in_lists ? 2 : 0); /* tables under 1 may rest on a failed allocation */
+        /* Not 1: with that key, version 0.1.0 may have stored a feature list as empty when memory ran out. */
+        digest_add_number(&key, wanted.in_lists ? 2 : 0);
     }
     digest_add(&key, search->missing, search->missing_count * sizeof *search->missing);
     return key;

@@ -24,7 +24,7 @@ static struct choice *choose_leader(struct schema *schema)
 {
     struct choice *leader = NULL;
     for (struct choice *choice = schema->choices; choice < schema->choices + schema->choice_count; choice++) {
-        /* Its lanes are its channels, or 0 for a mask. */
+        /* `lanes` is a picture's number of channels, and 0 for a mask. */
         if (has_pictures(choice) && (!leader || choice->lanes > leader->lanes))
             leader = choice;
     }

@@ -9,8 +9,8 @@
 #define FEW_FILES 64 /* with more, reading every spot of each would hold up each start on slow storage */
 #define STOP_CHECK_BYTES (1 << 20)
 
-/* Tables may tell of payloads that have been damaged or mended since. Samples were all made from sound ones,
- * so they stay beyond doubt unless one is bad now. */
+/* Stored tables say which records are bad, so they get a new key once the payloads have been checked. Samples
+ * come only from sound payloads, so they need confirming again only if one is bad now. */
 static void apply_check(struct shard *shard, struct payload_check payloads)
 {
     if (payloads.done)
@@ -67,8 +67,8 @@ static feedfs_status adopt(struct shard **out, struct source *source, const stru
     bool known = seen_load(store, &header, &seen);
     if (known && (!is_of_this_copy(&seen, &header) || seen_compare(&seen, file, false) == SEEN_OTHER))
         return FEEDFS_OK;
-    /* An index alone does not say what lies at these files' spots. They are read once, if that can be noted.
-     */
+    /* An index cannot vouch for a compressed or a small file's spots. Such a file is scanned once, unless the
+     * store is unwritable, where it would be scanned at every start. */
     if (!known && (header.compression != COMPRESSION_NONE || seen_covers(file)) && !store_problem(store))
         return FEEDFS_OK;
     TRY(shard_new(out, source, order->name, order->path, &header, err));

@@ -48,7 +48,7 @@ static bool init_files(struct shard_state *state)
     if (!lazy_file_init(&state->index, path, index_file_size(header), source->options.memory,
                         &source->mapped_indexes))
         return false;
-    /* Entries are checked against the records, which cannot expose a later index of a later file. */
+    /* If the shard is replaced and indexed again, its new records would pass against the new index. */
     lazy_file_require(&state->index, offsetof(struct index_header, contents), header->contents);
     bool copied = state->shard.compressed;
     store_key_path(source->options.store, STORE_INFLATED, header->key, path);
