@@ -22,7 +22,9 @@ with feedfs.mount(data) as root:
     # `prepare` leaves this data loader as it is, so the loader itself puts the batches on the device.
     loader = feedfs.Loader(root / "train", framework="torch", device=accelerator.device)
     model, optimizer, train = accelerator.prepare(model, optimizer, loader.as_dataloader())
-    accelerator.register_for_checkpointing(train)
+    # Not prepared: that would step it once for each rank, and `len(train)` is one rank's already.
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 2 * len(train))
+    accelerator.register_for_checkpointing(train, schedule)
     if os.path.exists(checkpoint):
         accelerator.load_state(checkpoint)
 
@@ -31,6 +33,7 @@ with feedfs.mount(data) as root:
             optimizer.zero_grad()
             accelerator.backward(nn.functional.cross_entropy(model(batch["image"]), batch["label"]))
             optimizer.step()
+            schedule.step()
             if step % 100 == 0:
                 accelerator.save_state(checkpoint)
 

@@ -49,7 +49,7 @@ def test_a_look_in_the_middle_of_a_pass_moves_nothing(view: Path, truth: Truth, 
     for step, batch in enumerate(batches):
         assert batch["id"].tolist() == truth[0][step]
         next(iter(batches))
-        assert place(batches.state_dict()) == (0, step + 1)
+        assert place(loader.state_dict()) == (0, step + 1)
 
 
 def test_a_copy_has_its_own_position(view: Path) -> None:
@@ -73,17 +73,19 @@ def test_each_pass_of_a_dataloader_is_the_next_epoch(view: Path, truth: Truth) -
 
 
 @pytest.mark.parametrize("steps", [0, 5, BATCHES])
-@pytest.mark.parametrize("tells", [False, True])
-def test_a_dataloader_resumes(view: Path, truth: Truth, steps: int, tells: bool) -> None:
+@pytest.mark.parametrize("loop", ["untold", "told", "counts steps", "remembers the epoch"])
+@pytest.mark.parametrize("is_bare", [False, True])
+def test_a_dataloader_resumes(view: Path, truth: Truth, steps: int, loop: str, is_bare: bool) -> None:
     before = feedfs.Loader(view).as_dataloader()
     before.set_epoch(1)
     seen = ids(itertools.islice(before, steps))
     batches = pickle.loads(pickle.dumps(feedfs.Loader(view).as_dataloader()))
-    batches.load_state_dict(before.state_dict())
-    if steps < BATCHES:
+    batches.load_state_dict((before.loader if is_bare else before).state_dict())
+    for _ in range(2 if steps == 5 else 1):
         next(iter(batches))
-    for epoch in range(batches.epoch, 3):
-        if tells:
+    first = {"counts steps": 1 + steps // BATCHES, "remembers the epoch": 1}.get(loop, batches.epoch)
+    for epoch in range(first, 3):
+        if loop in ("told", "remembers the epoch"):
             batches.set_epoch(epoch)
         assert len(batches) == BATCHES
         seen += ids(batches)

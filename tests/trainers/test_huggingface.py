@@ -101,6 +101,41 @@ def test_each_record_is_evaluated_once(data: Path, policy: str, by_batch: bool) 
     check_evaluation(data, policy, 5, batch_eval_metrics=by_batch)
 
 
+@pytest.mark.parametrize(("policy", "size"), [("keep", 4), ("keep", 5), ("pad", 5)])
+def test_a_transform_may_change_the_rows(data: Path, policy: str, size: int) -> None:
+    def predict(*names: str) -> Any:
+        def twice(batch: feedfs.Batch, _: Any) -> feedfs.Batch:
+            return {name: batch[name].repeat_interleave(2) for name in names if name in batch}
+
+        loader = make(data, LABELLED | {"last_batch": policy}, batch_size=size, transform=twice)
+        return Trainer(Recorder(), arguments(data)).predict(loader)
+
+    found = predict("id", "label", "valid")
+    assert found.predictions[:, 0].tolist() == sorted(2 * list(range(64)))
+    assert found.metrics["test_loss"] == pytest.approx(31.5)
+    if policy == "pad":
+        with pytest.raises(feedfs.UsageError, match="made 10 rows of 5, some of them padding"):
+            predict("id", "label")
+
+
+def test_a_real_model_does_not_attend_to_padding(data: Path) -> None:
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.BertForSequenceClassification(
+        transformers.BertConfig(vocab_size=64, initializer_range=1.0, **sizes)
+    )
+    tensors = {"input_ids": {"from": "tokens", "shape": [-1], "pad": 6}}
+    spec = {
+        "tensors": tensors,
+        "shuffle": False,
+        "last_batch": "pad",
+        "filter": [{"tensor": "input_ids", "min_length": 1}],
+    }
+    found = Trainer(model, arguments(data)).predict(make(data, spec)).predictions
+    with torch.no_grad():
+        alone = torch.cat([model(torch.tensor([[i] * (i % 3)])).logits for i in range(64) if i % 3])
+    torch.testing.assert_close(torch.from_numpy(found), alone, atol=1e-4, rtol=0)
+
+
 def test_other_data_sets_are_treated_as_usual(data: Path) -> None:
     seen = train(data, [{"id": i} for i in range(16)], save_strategy="no", eval_strategy="epoch")
     assert sorted(i for batch in seen for i in batch) == sorted(3 * list(range(16)))
@@ -119,8 +154,9 @@ def test_what_would_go_wrong_is_refused(data: Path) -> None:
         for run in (plain.train, plain.evaluate):
             with pytest.raises(feedfs.UsageError, match=r"feedfs\.huggingface\.Trainer"):
                 run()
-    with pytest.raises(feedfs.UsageError, match="last_batch: drop"):
-        train(data, make(data, {"last_batch": "pad"}))
+    for transform in (None, lambda batch, _: batch):
+        with pytest.raises(feedfs.UsageError, match="last_batch: drop"):
+            train(data, make(data, {"last_batch": "pad"}, transform=transform))
     with pytest.raises(feedfs.UsageError, match="framework='torch'"):
         train(data, make(data, framework="numpy"))
     with pytest.raises(feedfs.UsageError, match="data_collator would never see"):

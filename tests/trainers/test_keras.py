@@ -76,6 +76,33 @@ def test_between_epochs_the_state_needs_no_steps(data: Path) -> None:
     assert fit(loader.as_dataset(), 3, initial_epoch=loader.epoch) == expected(data, 3)[BATCHES:]
 
 
+@pytest.mark.parametrize("steps", [None, BATCHES])
+def test_several_steps_an_execution(data: Path, steps: int | None) -> None:
+    def save(step: int, logs: Any) -> None:
+        state = loader.state_dict(steps=step + 1)
+        assert state["epoch"] * BATCHES + state["batch"] == int(model.optimizer.iterations)
+
+    loader, model = numpy_loader(data), keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", steps_per_execution=3)
+    pairs = loader.as_dataset().map(lambda batch: (batch["id"][:, None] / 64, batch["id"] / 64))
+    callbacks = [keras.callbacks.LambdaCallback(on_train_batch_end=save)]
+    model.fit(
+        pairs.repeat() if steps else pairs, epochs=2, steps_per_epoch=steps, callbacks=callbacks, verbose=0
+    )
+    assert int(model.optimizer.iterations) == (36 if steps else 32)
+
+
+def test_a_loop_of_the_users_own(data: Path) -> None:
+    loader = numpy_loader(data)
+    dataset = loader.as_dataset().prefetch(4)
+    for epoch in range(2):
+        for step, _ in enumerate(dataset, 1):
+            with pytest.raises(feedfs.UsageError, match="steps=N"):
+                loader.state_dict()
+            assert loader.state_dict(steps=step)["batch"] == step
+        assert (loader.state_dict()["epoch"], loader.state_dict()["batch"]) == (epoch, BATCHES)
+
+
 def test_initial_epoch(data: Path) -> None:
     whole = expected(data, 4)
     assert fit(numpy_loader(data).as_dataset(), 4, initial_epoch=2) == whole[32:]

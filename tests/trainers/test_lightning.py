@@ -88,11 +88,31 @@ def test_resuming(data: Path, tmp_path: Path, is_bare: bool, every: int | None, 
         assert run(checkpoint) == whole[done:], checkpoint.name
 
 
-def test_validation_sees_every_batch_each_time(data: Path) -> None:
-    val = make(data, {"shuffle": False}).as_dataloader()
-    model = fit(make(data), val=val, val_check_interval=0.5)
-    in_order = expected(data, 1, spec={"shuffle": False})
-    assert model.validated == in_order[:2] + 6 * in_order
+@pytest.mark.parametrize("is_bare", [False, True])
+def test_validation_sees_the_chosen_epoch_each_time(data: Path, is_bare: bool) -> None:
+    val, chosen = make(data), expected(data, 2)[BATCHES:]
+    val.set_epoch(1)
+    model = fit(make(data), val=val if is_bare else val.as_dataloader(), val_check_interval=0.5)
+    assert model.validated == chosen[:2] + 6 * chosen
+
+
+def test_overfitting_repeats_its_batches(data: Path) -> None:
+    assert fit(make(data).as_dataloader(), overfit_batches=2).seen == 3 * expected(data, 1)[:2]
+
+
+def test_a_hook_may_read_the_loader(data: Path, tmp_path: Path) -> None:
+    def count(trainer: Any, *_: Any) -> None:
+        assert sum(1 for _ in trainer.train_dataloader) == BATCHES
+
+    def callbacks() -> list[Any]:
+        return [
+            LambdaCallback(on_train_start=count, on_train_batch_end=count),
+            *saver(tmp_path, every_n_train_steps=4),
+        ]
+
+    assert fit(make(data).as_dataloader(), callbacks=callbacks()).seen == expected(data, 3)
+    resumed = fit(make(data).as_dataloader(), tmp_path / "step=20.ckpt", callbacks=callbacks())
+    assert resumed.seen == expected(data, 3)[20:]
 
 
 def test_a_step_that_failed_is_done_again(data: Path, tmp_path: Path) -> None:

@@ -1,5 +1,6 @@
 """Inside PyTorch's DataLoader, a loader has the same position with workers as without."""
 
+import itertools
 import subprocess
 import time
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+import torch
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import feedfs
 from support import loopback, position
@@ -14,7 +17,6 @@ from support.cli import Cli
 from support.client import ids
 from support.position import BATCHES, SPEC, Truth, Walk
 
-torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:.*(fork|worker processes in total|Length of IterableDataset)")
 
 
@@ -50,7 +52,7 @@ def test_random_walks_follow_the_model(
 def test_a_late_worker_keeps_to_its_pass(view: Path, truth: Truth, persistent: bool) -> None:
     loader = feedfs.Loader(view)
 
-    class Late(torch.utils.data.IterableDataset):  # type: ignore[name-defined]
+    class Late(torch.utils.data.IterableDataset):
         def __iter__(self) -> Iterator[Any]:
             time.sleep(0.3 * torch.utils.data.get_worker_info().id)
             yield from loader
@@ -88,7 +90,7 @@ def test_a_look_that_may_have_used_up_the_position_is_refused(view: Path, truth:
 def test_workers_may_choose_their_own_epochs(view: Path, truth: Truth) -> None:
     loader = feedfs.Loader(view, transform=lambda batch, _: batch)
 
-    class Epochs(torch.utils.data.IterableDataset):  # type: ignore[name-defined]
+    class Epochs(torch.utils.data.IterableDataset):
         def __iter__(self) -> Iterator[Any]:
             for epoch in (2, 1):
                 loader.set_epoch(epoch)
@@ -96,6 +98,25 @@ def test_workers_may_choose_their_own_epochs(view: Path, truth: Truth) -> None:
 
     assert ids(wrap(Epochs(), workers=1)) == truth[2] + truth[1]
     assert ids(wrap(loader)) == truth[0]
+
+
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+@pytest.mark.parametrize("steps", [5, BATCHES + 1])
+def test_torchdatas_stateful_dataloader(
+    view: Path, truth: Truth, workers: int, persistent: bool, steps: int
+) -> None:
+    def make() -> Any:
+        return StatefulDataLoader(
+            feedfs.Loader(view), batch_size=None, num_workers=workers, persistent_workers=persistent
+        )
+
+    before, after = make(), make()
+    seen = ids(itertools.islice(before, steps))
+    after.load_state_dict(before.state_dict())
+    for epoch in range(steps // BATCHES, 3):
+        after.dataset.set_epoch(epoch)
+        seen += ids(after)
+    assert seen == truth[0] + truth[1] + truth[2]
 
 
 JOB = """

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from feedfs import _lightning
+from feedfs import _lightning, _state
 from feedfs._errors import NotIndexedError, UsageError
 
 if TYPE_CHECKING:
@@ -30,9 +30,11 @@ class Sampler:
 
     def set_epoch(self, epoch: int) -> None:
         loader, trainer = self._loader, _lightning.calling_trainer()
-        loader._is_steered |= bool(trainer)
-        if not (trainer and trainer.training):
+        if not trainer:
             return loader.set_epoch(epoch)
+        loader._is_steered = True
+        if not trainer.training or trainer.overfit_batches:  # these must see the same batches each time
+            return loader.set_epoch(loader.epoch)
         _lightning.load_pending_states(trainer)
         latest, share = loader._position.latest, loader._share()
         if loader._position.is_restored and latest.start and not latest.steps:
@@ -75,25 +77,26 @@ class DataLoader:
         self.loader.set_epoch(epoch)
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
-        return self.loader.state_dict(steps)
+        return self._roll_over(self.loader.state_dict(steps))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state)
+        if not _state.is_rolled_over(state):
+            self.loader.load_state_dict(self.state_dict())
+
+    def _roll_over(self, state: dict[str, Any]) -> dict[str, Any]:
+        """After an epoch's last step the next pass is the next epoch. Lightning sees to that itself."""
+        is_at_end = state["batch"] and not self.loader._share().numbers(state["batch"], 0)
+        if not is_at_end or _lightning.calling_trainer():
+            return state
+        return _state.roll_over(self.loader._origin.info, state)
 
     def __len__(self) -> int:
         """The steps of a whole epoch, even where a restored pass has fewer left."""
         return len(self.loader._share().numbers())
 
     def __iter__(self) -> Iterator[Any]:
-        # A generator, which begins only at the first batch: Lightning calls `iter` before it says the epoch.
-        loader = self.loader
-        position = loader._hear()
-        advances = not (loader._is_steered and _lightning.calling_trainer())
-        current, share = loader._begin(advance=advances and position.is_used)
-        yield from loader._give(current, share)
-        if advances and position.latest is current and not position.is_told:
-            position.move(current.epoch + 1, 0)
-            loader._post()
+        return self.loader._give_later(advances=True)
 
     def __getitem__(self, index: object) -> NoReturn:
         raise NotIndexedError(

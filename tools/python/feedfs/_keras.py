@@ -15,7 +15,8 @@ _PACKAGES = ("keras", "tf_keras")
 class Fit(NamedTuple):
     initial_epoch: int
     epochs: int
-    steps_per_epoch: int | None
+    steps_per_epoch: int | None  # as many as it really takes
+    steps_per_execution: int
     epoch: int  # -1 while it looks at a batch to build the model
     is_in_step: bool  # as opposed to between epochs
     call: object  # the same object throughout one call of `fit`
@@ -23,10 +24,12 @@ class Fit(NamedTuple):
 
 def _describe(variables: Mapping[str, Any], inner_calls: set[str]) -> Fit:
     has_begun = "epoch" in variables
+    asked, together = variables["steps_per_epoch"], int(variables["self"].steps_per_execution or 1)
     return Fit(
         variables["initial_epoch"],
         variables["epochs"],
-        variables["steps_per_epoch"],
+        asked and asked + -asked % together,
+        together,
         variables["epoch"] if has_begun else -1,
         not inner_calls & {"on_epoch_begin", "on_epoch_end", "on_train_end"},
         weakref.ref(variables["callbacks"]) if has_begun else None,

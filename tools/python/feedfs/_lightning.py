@@ -24,11 +24,23 @@ def rank() -> tuple[int, int] | None:
     return (place["rank"], place["num_replicas"]) if place else None
 
 
+def is_fetching() -> bool:
+    """Whether Lightning itself asks for a batch, and not one of the user's hooks."""
+    return bool(_callers.find("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers"))
+
+
+def is_restoring() -> bool:
+    """Whether Lightning itself loads a state, as it does only for the loaders that it trains on."""
+    modules = (
+        f"{package}.utilities.combined_loader" for package in ("lightning.pytorch", "pytorch_lightning")
+    )
+    return bool(_callers.find(*modules))
+
+
 def check_repeat() -> None:
     """For a loader that is about to repeat an epoch, and has never been told one."""
     trainer = calling_trainer()
-    is_fetching = _callers.find("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers")
-    if trainer and trainer.training and is_fetching:
+    if trainer and trainer.training and is_fetching():
         raise UsageError(f"Lightning cannot tell the epoch to a loader inside another object; {_REMEDY}")
 
 

@@ -199,9 +199,13 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from the state, whatever the world size or batch size was then."""
         epoch, start = _state.load(self._origin.info, state)
+        if self._position.tells and epoch < self.epoch and _workers.is_stateful_dataloader_calling():
+            return
         if not self._uneven:
             self._share().check_even(start)
-        self._position.restore(epoch, start)
+        end_before = self._origin.info["batches"] if _state.is_rolled_over(state) else None
+        self._position.restore(epoch, start, end_before)
+        self._is_steered |= _lightning.is_restoring()
         self._post()
 
     def as_dataloader(self) -> DataLoader:
@@ -298,9 +302,22 @@ class Loader:
         begun.reader = _accelerate.READER if is_prepared else ""
         return begun, share
 
-    def _give_later(self) -> Iterator[Any]:
-        """Begins only at the first batch, since Lightning calls `iter` before it says the epoch."""
-        yield from self._give(*self._begin())
+    def _give_later(self, advances: bool = False) -> Iterator[Any]:
+        """A pass that begins only at its first batch, since Lightning calls `iter` before it says the epoch.
+
+        With `advances` it is over the next epoch, unless one has been chosen.
+        """
+        position = self._hear()
+        if self._is_steered and _lightning.calling_trainer():
+            advances = False
+            if not _lightning.is_fetching():  # a hook's own pass must not move the training
+                yield from self._read(self.epoch, self._share().numbers())
+                return
+        current, share = self._begin(advance=advances and position.is_used)
+        yield from self._give(current, share)
+        if advances and position.latest is current and not position.is_told:
+            position.move(current.epoch + 1, 0)
+            self._post()
 
     def _give(self, current: Pass, share: Share) -> Iterator[Any]:
         """A pass's batches, or a DataLoader worker's part of them, counted as they are given."""
@@ -324,7 +341,7 @@ class Loader:
             batches.close()
 
     def _object_to_repeat(self, current: Pass) -> None:
-        if not self._origin.info.get("shuffled"):
+        if not self._origin.info.get("shuffled") or (self._is_steered and _lightning.is_fetching()):
             return
         if not self._position.tells:
             _lightning.check_repeat()

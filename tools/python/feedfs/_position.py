@@ -40,7 +40,8 @@ class Pass:
     @property
     def is_look(self) -> bool:
         """People look at a batch before they train, which must cost them nothing."""
-        return not self.is_finished and self.repeats == 0 and (self.steps <= 1 or bool(self.reader))
+        is_short = not self.is_finished and (self.steps <= 1 or bool(self.reader))
+        return is_short and (self.repeats == 0 or self.start > 0)
 
     def check_sure(self) -> None:
         if self.is_in_doubt:
@@ -59,6 +60,7 @@ class Position:
         self.version = 0  # counts moves
         self.tells = 0  # counts calls of `set_epoch` and `restore`
         self.is_restored = False  # and not moved since
+        self._ended: tuple[int, int] | None = None  # the epoch before a restored one, and its end
 
     @property
     def is_told(self) -> bool:
@@ -78,21 +80,25 @@ class Position:
 
     def move(self, epoch: int, start: int) -> None:
         self.version += 1
-        self.latest, self.is_restored = Pass(epoch, start, self.version), False
+        self.latest, self.is_restored, self._ended = Pass(epoch, start, self.version), False, None
 
     def set_epoch(self, epoch: int) -> None:
         latest = self.latest
-        if epoch != latest.epoch:
+        if self._ended and epoch == self._ended[0] and latest.is_look:
+            self.move(*self._ended)
+        elif epoch != latest.epoch:
             self.move(epoch, 0)
         elif latest.is_finished or (latest.steps and not latest.is_open):
             latest.check_sure()
             self.move(epoch, latest.next_start)
         self.tells += 1
 
-    def restore(self, epoch: int, start: int) -> None:
+    def restore(self, epoch: int, start: int, end_before: int | None = None) -> None:
+        """With `end_before`, a loop that comes back to the epoch before finds it at that batch, its end."""
         self.move(epoch, start)
         self.tells += 1
         self.is_restored = True
+        self._ended = None if end_before is None else (epoch - 1, end_before)
 
     def begin(self, world_size: int, advance: bool = False) -> Pass:
         """A pass over this epoch, or with `advance` over the next."""

@@ -28,6 +28,15 @@ def save(info: Mapping[str, Any], epoch: int, batch: int) -> dict[str, Any]:
     return state
 
 
+def roll_over(info: Mapping[str, Any], state: Mapping[str, Any]) -> dict[str, Any]:
+    """A state from an epoch's last step, as the beginning of the next epoch."""
+    return {**save(info, state["epoch"] + 1, 0), "rolled_over": True}
+
+
+def is_rolled_over(state: Mapping[str, Any]) -> bool:
+    return state.get("rolled_over") is True
+
+
 def _differences(info: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]:
     """Those that rule out resuming, given that the fingerprints differ."""
     is_known = all(key in info and key in state for key in _PARTS)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import sys
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from feedfs import _keras
+from feedfs import _callers, _keras
 from feedfs._errors import UsageError
 from feedfs._position import Pass
 from feedfs._ranks import Share
@@ -59,6 +61,17 @@ def _check_short_pass(fit: _keras.Fit | None, has_length: bool) -> None:
         )
 
 
+def _waiting_iterator() -> weakref.ref[Any] | None:
+    """The iterator that is being asked for a batch, on whichever thread, if there is just one."""
+    found = {
+        frame.f_locals["self"]
+        for innermost in sys._current_frames().values()
+        for module, frame in _callers.frames(innermost)
+        if module == "tensorflow.python.data.ops.iterator_ops" and frame.f_code.co_name == "_next_internal"
+    }
+    return weakref.ref(found.pop()) if len(found) == 1 else None
+
+
 class Feed:
     """Begins the passes of a loader's datasets, and works out where their consumer is."""
 
@@ -66,6 +79,7 @@ class Feed:
         self._previous: Pass | None = None  # under `repeat`, the consumer may still be in it
         self._fit: _keras.Fit | None = None  # as it was when the latest pass began
         self._first: tuple[object, Pass] | None = None  # the latest call of `fit`, and its first pass
+        self._iterator: weakref.ref[Any] | None = None  # of a loop of the user's own; it dies with the loop
 
     def dataset(self, loader: Loader) -> Any:
         import tensorflow as tf
@@ -97,14 +111,20 @@ class Feed:
         """The epoch and batch that the consumer has come to, or None if that takes its count of `steps`."""
         latest, share, fit = loader._position.latest, loader._share(), _keras.running_fit()
         if steps is None:
-            is_whole = self._fit and not self._fit.steps_per_epoch and self._is_all_read(loader)
-            return (latest.epoch, latest.batch) if is_whole and not (fit and fit.is_in_step) else None
+            if self._fit:
+                has_ended = not self._fit.steps_per_epoch and not (fit and fit.is_in_step)
+            else:
+                has_ended = self._iterator is not None and self._iterator() is None
+            return (latest.epoch, latest.batch) if has_ended and self._is_all_read(loader) else None
         if fit and self._first and self._first[0] is fit.call:
             if fit.steps_per_epoch:
                 steps += (fit.epoch - fit.initial_epoch) * fit.steps_per_epoch
                 return _advance(share, self._first[1].epoch, self._first[1].start, steps)
             if self._fit and self._fit.epoch < fit.epoch and self._is_all_read(loader):
                 return latest.epoch + 1, 0  # Keras has begun an epoch, and not yet asked for a batch
+            left = len(share.numbers(latest.start))
+            if left < steps < left + fit.steps_per_execution:  # Keras counts a last execution as full
+                steps = left
         return share.place_after(self._previous if self._previous and steps > latest.steps else latest, steps)
 
     @staticmethod
@@ -131,7 +151,7 @@ class Feed:
         if position.latest.next_start:
             _check_short_pass(fit, has_length)
         current = position.begin(share.world_size)
-        current.reader, self._fit = READER, fit
+        current.reader, self._fit, self._iterator = READER, fit, _waiting_iterator()
         if fit and is_first:
             self._first = fit.call, current
         yield from loader._give(current, share)

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from feedfs import _callers
 from feedfs._position import Pass, Position
 from feedfs._ranks import Share
 
@@ -30,6 +31,12 @@ def is_being_spawned() -> bool:
     """Whether the pickling that is going on is for a new process, which can be given descriptors."""
     context = sys.modules.get("multiprocessing.context")
     return bool(context and context.get_spawning_popen())
+
+
+def is_stateful_dataloader_calling() -> bool:
+    """torchdata's loads a state only at `iter`, when the user's loop may have chosen a later epoch."""
+    package = "torchdata.stateful_dataloader"
+    return bool(_callers.find(f"{package}.worker", f"{package}.stateful_dataloader"))
 
 
 def _parent_id() -> int:

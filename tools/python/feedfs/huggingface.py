@@ -12,7 +12,7 @@ import torch
 import transformers
 from accelerate.data_loader import DataLoaderStateMixin
 from accelerate.state import GradientState
-from accelerate.utils import recursively_apply
+from accelerate.utils import find_batch_size, recursively_apply
 from transformers.trainer_callback import ExportableState
 
 from feedfs import _state
@@ -34,21 +34,37 @@ def _loader_of(dataset: object) -> Loader | None:
 class _Columns:
     """Picks a model's arguments from a batch, as the Trainer's collators do from examples."""
 
-    def __init__(self, taken: Collection[str] | None) -> None:
-        self._taken = taken
+    def __init__(self, arguments: Collection[str], drops_others: bool) -> None:
+        self._arguments, self._drops_others = arguments, drops_others
         self._has_warned = False
 
     def takes(self, name: str) -> bool:
-        return self._taken is None or name in self._taken
+        return name in self._arguments or not self._drops_others
 
     def select(self, batch: Batch) -> Batch:
         if not isinstance(batch, Mapping):
             raise UsageError(f"the Trainer needs `transform` to return a dict, not {type(batch).__name__}")
-        unused = [name for name in batch if not self.takes(name) and name != "valid"]
+        inputs = {"labels" if name == "label" else name: batch[name] for name in batch if self.takes(name)}
+        used = {"valid"}
+        if "attention_mask" in self._arguments and "input_ids.lengths" in batch:
+            used.add("input_ids.lengths")
+            lengths = batch["input_ids.lengths"]
+            places = torch.arange(batch["input_ids"].shape[1], device=lengths.device)
+            inputs.setdefault("attention_mask", (places < lengths[:, None]).long())
+        unused = [name for name in batch if not self.takes(name) and name not in used]
         if unused and not self._has_warned:
             self._has_warned = True
             warn(f"the model has no argument for these tensors, so it does not see them: {unused}")
-        return {"labels" if name == "label" else name: batch[name] for name in batch if self.takes(name)}
+        return inputs
+
+    def select_for_training(self, batch: Batch) -> Batch:
+        inputs = self.select(batch)
+        if "valid" in batch and not self.takes("valid"):
+            raise UsageError(
+                "the model takes no `valid`, so it would train on the rows that `last_batch: pad` adds; use "
+                "`last_batch: drop`"
+            )
+        return inputs
 
 
 class _TrainBatches(torch.utils.data.IterableDataset):
@@ -81,37 +97,50 @@ class _EvalBatches(DataLoaderStateMixin):
     def __init__(self, loader: Loader, select: Callable[[Batch], Batch]) -> None:
         self.loader, self.gradient_state = loader, GradientState()
         self._select = select
-        self._real_rows = self._given_rows = 0  # of the latest batch
+        self._real_rows = 0  # of the latest batch
 
     def __len__(self) -> int:
         return len(self.loader.as_dataloader())
 
     def __iter__(self) -> Iterator[Batch]:
-        share = self.loader._share()
-        info, numbers = share.info, share.numbers()
+        numbers = self.loader._share().numbers()
         self.begin()
         try:
             with contextlib.closing(self.loader._read(self.loader.epoch, numbers)) as batches:
                 for number, batch in zip(numbers, batches):
-                    left = share.rows_of_all_ranks() - number * info["batch_size"]
-                    self._real_rows = max(0, min(left, info["batch_size"]))
-                    self._given_rows = max(1, self._real_rows)  # a rank with none must still join collectives
+                    inputs = self._select(batch)
+                    valid = self._find_valid(number, inputs, batch.get("valid"))
+                    self._real_rows = int(valid.sum())
+                    kept = valid if self._real_rows else slice(1)  # a rank with none still joins collectives
                     self.end_of_dataloader = number == numbers[-1]
-                    yield {name: self._trim(tensor) for name, tensor in self._select(batch).items()}
+                    yield {name: v[kept] if v.shape[:1] == valid.shape else v for name, v in inputs.items()}
         finally:
             self.end()
 
-    def _trim(self, tensor: Any) -> Any:
-        has_rows = tensor.shape[:1] == (self.loader._origin.info["batch_size"],)
-        return tensor[: self._given_rows] if has_rows else tensor
+    def _find_valid(self, number: int, inputs: Batch, valid: Any) -> Any:
+        """Which rows of `inputs` are real. A transform may have changed their number, or dropped `valid`."""
+        share = self.loader._share()
+        size = share.info["batch_size"]
+        real = max(0, min(size, share.rows_of_all_ranks() - number * size))
+        stored = size if share.info["last_batch"] == "pad" else real
+        rows = stored if self.loader._transform is None else find_batch_size(inputs)
+        if valid is not None and len(valid) == rows:
+            return valid
+        if real < stored != rows:
+            raise UsageError(
+                f"`transform` made {rows} rows of {stored}, some of them padding; have it return a `valid` "
+                "with an entry for each of its rows"
+            )
+        return torch.arange(rows) < (real if rows == stored else rows)
 
     def gather(self, accelerator: Any, loss_rows: int, data: Any) -> Any:
         """The real rows of all ranks. The Trainer gives a loss as `loss_rows` copies, whatever the batch."""
-        places = torch.arange(self.loader._origin.info["batch_size"], device=accelerator.device)
-        is_real = accelerator.gather(places < self._real_rows)
+        counts = accelerator.gather(torch.tensor([self._real_rows], device=accelerator.device))
+        places = torch.arange(max(1, int(counts.max())), device=accelerator.device)
+        is_real = (places < counts[:, None]).flatten()
 
         def gather_one(tensor: Any) -> Any:
-            if tensor.shape[:1] not in ((self._given_rows,), (loss_rows,)):
+            if tensor.shape[:1] != (max(1, self._real_rows),) and tensor.shape != (loss_rows,):
                 return accelerator.gather(tensor)
             return accelerator.gather(tensor[places % len(tensor)])[is_real]
 
@@ -165,19 +194,14 @@ class Trainer(transformers.Trainer):
         if (loader := _loader_of(self.train_dataset)) is None:
             return super().get_train_dataloader()
         self._check_loader(loader)
-        info, args, columns = loader._origin.info, self.args, self._model_columns()
+        info, args = loader._origin.info, self.args
         if args.auto_find_batch_size:
             raise UsageError("auto_find_batch_size cannot change a loader's batch size")
-        if info["last_batch"] == "pad" and not columns.takes("valid") and loader._transform is None:
-            raise UsageError(
-                "the model takes no `valid`, so it would train on the rows that `last_batch: pad` adds; use "
-                "`last_batch: drop`"
-            )
         if args.per_device_train_batch_size not in (_DEFAULT_BATCH_SIZE, info["batch_size"]):
             warn(f"per_device_train_batch_size is ignored: the loader's batch size is {info['batch_size']}")
         args.per_device_train_batch_size = self._train_batch_size = info["batch_size"]
         self.add_callback(FeedfsPosition)
-        return _TrainBatches(loader, columns.select)
+        return _TrainBatches(loader, self._model_columns().select_for_training)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -209,7 +233,7 @@ class Trainer(transformers.Trainer):
 
     def _model_columns(self) -> _Columns:
         self._set_signature_columns_if_needed()
-        return _Columns(self._signature_columns if self.args.remove_unused_columns else None)
+        return _Columns(self._signature_columns, self.args.remove_unused_columns)
 
     def _check_loader(self, loader: Loader) -> None:
         if loader._framework != "torch":
