@@ -192,7 +192,7 @@ feedfs_status masks_find(const struct inference *inference, struct schema *schem
         choice->is_mask =
             is_named_as_mask(name) || strings->pictures.palettes == strings->pictures.heights.count;
         bool is_grey = strings->pictures.channels.high == 1, is_target = is_named_as_target(name);
-        bool is_input = is_named_as_input(name) || (picture_features == 1 && !is_grey);
+        bool is_input = is_named_as_input(name) || picture_features == 1;
         if (choice->is_mask || (is_input && !is_target))
             continue;
         struct look look = {0};

@@ -38,8 +38,10 @@ def test_masks_are_told_by_name_or_by_their_few_colors(cli: Cli, source: Path) -
     assert set(re.findall(r"^  (\S+): .*nearest", spec, re.MULTILINE)) == {"seg", "gt", "y", "image/parts"}
 
 
-def test_a_lone_drawing_in_few_colors_is_no_mask(cli: Cli, source: Path) -> None:
-    write_examples(source / "a", [{"png": encode(np.stack([quarters(n, 16)] * 3, -1))} for n in (16, 20)])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_lone_drawing_in_few_colors_is_no_mask(cli: Cli, source: Path, channels: int) -> None:
+    drawings = (np.stack([quarters(n, 16)] * channels, -1).squeeze() for n in (16, 20))
+    write_examples(source / "a", [{"png": encode(drawing)} for drawing in drawings])
     assert "nearest" not in cli.run("infer", source).stdout
 
 
