@@ -96,6 +96,15 @@ def test_validation_sees_the_chosen_epoch_each_time(data: Path, is_bare: bool) -
     assert model.validated == chosen[:2] + 6 * chosen
 
 
+def test_one_loader_for_training_and_validation(data: Path, tmp_path: Path) -> None:
+    def run(checkpoint: Path | None) -> Any:
+        both = make(data).as_dataloader()
+        return fit(both, checkpoint, val=both, val_check_interval=0.5, callbacks=saver(tmp_path)).seen
+
+    assert run(None) == expected(data, 3)
+    assert run(tmp_path / "step=24.ckpt") == expected(data, 3)[24:]
+
+
 def test_overfitting_repeats_its_batches(data: Path) -> None:
     assert fit(make(data).as_dataloader(), overfit_batches=2).seen == 3 * expected(data, 1)[:2]
 

@@ -29,6 +29,12 @@ def is_fetching() -> bool:
     return bool(_callers.find("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers"))
 
 
+def is_beside_training() -> bool:
+    """Whether a hook or validation reads within `fit`, which must not move the training's position."""
+    trainer = calling_trainer()
+    return trainer.state.fn == "fit" and not (trainer.training and is_fetching())
+
+
 def is_restoring() -> bool:
     """Whether Lightning itself loads a state, as it does only for the loaders that it trains on."""
     modules = (

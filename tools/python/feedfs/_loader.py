@@ -310,7 +310,7 @@ class Loader:
         position = self._hear()
         if self._is_steered and _lightning.calling_trainer():
             advances = False
-            if not _lightning.is_fetching():  # a hook's own pass must not move the training
+            if _lightning.is_beside_training():
                 yield from self._read(self.epoch, self._share().numbers())
                 return
         current, share = self._begin(advance=advances and position.is_used)
