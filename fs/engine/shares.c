@@ -114,10 +114,8 @@ static uint64_t slots_share(struct needs needs, uint64_t left, bool has_cache)
 {
     uint64_t least = LEAST_SLOTS * needs.batch, enough = min_u64(left, 4 * least);
     uint64_t ample = max_u64(AMPLE_SLOTS * needs.batch, 256 * MIB);
-    if (!has_cache)
-        return max_u64(enough, max_u64(left / 2, min_u64(left, (uint64_t)2 * MAX_PREFETCH * needs.batch)));
     /* Prefetching deeper gains less than the disk cache does. */
-    uint64_t beside_samples = max_u64(left - min_u64(left, needs.samples), least);
+    uint64_t beside_samples = has_cache ? max_u64(left - min_u64(left, needs.samples), least) : left;
     return min_u64(max_u64(enough, min_u64(left / 4, ample)), beside_samples);
 }
 
@@ -143,8 +141,16 @@ feedfs_status shares_finish(struct engine *engine, const struct engine_options *
     memory->orders.limit += spare_orders;
     left -= spare_orders;
     memory->slots = slots_share(needs, left, !options->no_cache);
+    memory->most_slots = options->no_cache ? left : memory->slots;
     memory->samples.limit = left - memory->slots;
     return FEEDFS_OK;
+}
+
+void shares_grow_slots(struct shares *memory, uint64_t wanted)
+{
+    wanted = min_u64(wanted, memory->most_slots);
+    if (wanted > memory->slots && budget_take(&memory->samples, wanted - memory->slots))
+        memory->slots = wanted;
 }
 
 feedfs_status shares_check_variant(const struct engine *engine, const struct view *view, feedfs_error *err)

@@ -12,6 +12,10 @@ void shares_begin(struct engine *engine, const struct engine_options *options);
  * that gives the least that would do. */
 feedfs_status shares_finish(struct engine *engine, const struct engine_options *options, feedfs_error *err);
 
+/* Without a sample cache, prefetching may take the samples' share as it comes to need it, unless records have
+ * taken it first. Called with the engine's lock held. */
+void shares_grow_slots(struct shares *memory, uint64_t wanted);
+
 /* Refuses a variant whose batches shares_finish would have refused, as FEEDFS_ERR_NOMEM. */
 feedfs_status shares_check_variant(const struct engine *engine, const struct view *view, feedfs_error *err);
 

@@ -68,11 +68,11 @@ struct engine_counts {
 struct shares {
     uint64_t total;
     bool was_given;
-    uint64_t fixed;       /* the program, the surveys, and what each worker has without borrowing */
-    uint64_t surveys;     /* with the plans, the spec and its vocabularies */
-    uint64_t least_fixed; /* all but the slots and the source, with the fewest threads allowed */
-    uint64_t slots;
-    uint64_t added_to_slots; /* under the engine's lock */
+    uint64_t fixed;                 /* the program, the surveys, and what each worker has without borrowing */
+    uint64_t surveys;               /* with the plans, the spec and its vocabularies */
+    uint64_t least_fixed;           /* all but the slots and the source, with the fewest threads allowed */
+    uint64_t slots, added_to_slots; /* under the engine's lock */
+    uint64_t most_slots;            /* that `slots` may grow to */
     struct budget source, samples;
     struct workspace work;
     struct order_tables orders;

@@ -1,5 +1,5 @@
 /* Prefetch: learns each reader's stride, and keeps as many batches ahead of it as its pace needs. */
-#include "fs/engine/state.h"
+#include "fs/engine/shares.h"
 
 #define IDLE_NS UINT64_C(5000000000) /* after which a stream's batches may go to one that is reading */
 #define EASY_REQUESTS 32
@@ -83,6 +83,7 @@ static void learn_stride(struct stream *stream, const struct request *request)
 static bool make_room(struct engine *engine, uint64_t bytes, uint64_t now_ns)
 {
     /* The other half is for the batches that are being read or handed over. */
+    shares_grow_slots(&engine->memory, 2 * (engine->prefetch_bytes + bytes));
     uint64_t limit = engine->memory.slots / 2;
     for (size_t i = 0; i < engine->stream_count && engine->prefetch_bytes + bytes > limit; i++) {
         struct stream *stream = &engine->streams[i];
@@ -114,7 +115,7 @@ static void extend(struct engine *engine, struct stream *stream, uint64_t now_ns
  * only evens out jitter, which is not worth many large new slots. */
 static bool wants_depth(const struct engine *engine, const struct stream *stream)
 {
-    uint64_t fair_share = engine->memory.slots / 2 / max_u64(engine->stream_count / 2, 1);
+    uint64_t fair_share = engine->memory.most_slots / 2 / max_u64(engine->stream_count / 2, 1);
     uint64_t bytes = (stream->depth + 1) * view_batch_cost(stream->last.view);
     if (stream->depth == MAX_PREFETCH || bytes > fair_share)
         return false;

@@ -101,6 +101,15 @@ def test_a_picture_that_cannot_fit_is_refused_but_never_skipped(cli: Cli, source
     assert export(cli, source, spec, minimum) == unthrottled(cli, source, PICTURES)
 
 
+@HEAVY
+def test_without_a_cache_a_picture_gets_what_prefetching_does_not_use(cli: Cli, source: Path) -> None:
+    write_runs(source, ([{"x": picture("PNG", 32, 32)}], 11), ([{"x": picture("PNG", 4000, 3000)}], 1))
+    steps = ["decode_image", {"random_resized_crop": {"size": [224, 224]}}]
+    spec = {"batch_size": 4, "tensors": {"x": {"steps": steps}}}
+    flags = ["--no-cache", "--threads", 2]
+    assert export(cli, source, spec, 80 * MIB, *flags) == unthrottled(cli, source, spec)
+
+
 def test_compressed_tensors_take_turns(cli: Cli, source: Path) -> None:
     small, large = ({"x": zlib.compress(bytes(range(256)) * 12 * rows, 1)} for rows in (32, 8000))
     write_runs(source, ([small], 12), ([large], 12))
