@@ -11,9 +11,10 @@
 #define USUAL_WORKER_BYTES (WORKER_BYTES + DECODER_BYTES) /* more is planned for only one at a time */
 #define INDEXER_BYTES (2 * MIB)
 #define INDEXERS_PERCENT 25
-#define LEAST_OPENING_BYTES (16 * MIB) /* enough, as a rule, to find out what the minimum is */
-#define SPARE_ORDERS_PERCENT 10        /* of what slots and samples would have */
-#define AMPLE_ORDERS 32                /* times what one view needs */
+#define LEAST_OPENING_BYTES (16 * MIB)       /* enough, as a rule, to find out what the minimum is */
+#define SPARE_ORDERS_PERCENT 10              /* of what slots and samples would have */
+#define AMPLE_ORDERS 32                      /* times what one view needs */
+#define LEAST_AMPLE_ORDERS_BYTES (256 * MIB) /* a larger @batch_size= has larger windows */
 #define SOURCE_PERCENT 40
 #define READ_AHEAD_PERCENT 10 /* of all memory, what stays with the source beyond what it maps */
 #define WINDOWS_AHEAD 4
@@ -136,8 +137,9 @@ feedfs_status shares_finish(struct engine *engine, const struct engine_options *
                               memory->source.used - usage.mapped_bytes + usage.mappable_bytes + ahead);
     memory->source.limit = source;
     uint64_t left = memory->total - fixed_bytes(needs, engine->threads) - source;
-    uint64_t spare_orders = min_u64(percent_of(left - LEAST_SLOTS * needs.batch, SPARE_ORDERS_PERCENT),
-                                    AMPLE_ORDERS * needs.orders);
+    uint64_t ample_orders = needs.orders ? max_u64(AMPLE_ORDERS * needs.orders, LEAST_AMPLE_ORDERS_BYTES) : 0;
+    uint64_t spare_orders =
+        min_u64(percent_of(left - LEAST_SLOTS * needs.batch, SPARE_ORDERS_PERCENT), ample_orders);
     memory->orders.limit += spare_orders;
     left -= spare_orders;
     memory->slots = slots_share(needs, left, !options->no_cache);

@@ -170,6 +170,15 @@ def test_order_tables_are_evicted_and_made_again(cli: Cli, source: Path, order: 
         assert before < stats(root)["memory"]["tables"] < 6 * MIB
 
 
+def test_ample_memory_keeps_the_tables_of_a_larger_batch_size(cli: Cli, source: Path) -> None:
+    write_runs(source, ([{"x": [1]}, {"x": [1, 2]}], 10_000))
+    spec = {"batch_size": 1, "shuffle": True, "bucket": {"by": "x"}, "tensors": {"x": {"shape": [-1]}}}
+    root = cli.mount(source, spec, "--memory", "256M", "--threads", 2)
+    for seed in range(8):
+        assert (root / f"all@batch_size=400,seed={seed}").is_dir()
+    assert stats(root)["memory"]["tables"] > 8 * 20_000 * 8
+
+
 def test_a_bucket_window_is_sorted_by_long_lengths_too(cli: Cli, source: Path) -> None:
     lengths = [int(length) for length in np.random.default_rng(0).choice([0, 1, 255, 256, 65536, 65537], 40)]
     write_examples(source / "a.tfrecord", [{"x": bytes(n), "id": i} for i, n in enumerate(lengths)])
