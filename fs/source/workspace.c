@@ -17,7 +17,7 @@ void workspace_reset(struct workspace *workspace, uint64_t size, struct budget *
         budget_give(workspace->reserve, workspace->from_reserve);
     workspace->size = size;
     workspace->reserve = reserve;
-    workspace->from_reserve = workspace->kept = 0;
+    workspace->from_reserve = workspace->kept = workspace->largest = 0;
     workspace->wake = wake;
     workspace->wake_context = context;
 }

@@ -125,6 +125,19 @@ def test_large_records_take_turns_without_a_spec(cli: Cli, source: Path) -> None
     assert export(cli, source, spec, 64 * MIB, "--threads", 8) == unthrottled(cli, source, spec)
 
 
+@HEAVY
+def test_a_large_record_that_was_left_out_does_not_cost_a_seed_its_name(cli: Cli, source: Path) -> None:
+    kept, left_out = {"x": [1]}, {"x": [1, 2], "unused": bytes(48 * MIB)}
+    write_runs(source, ([kept], 20), ([left_out], 1), ([kept], 20))
+    spec = {
+        "batch_size": 4,
+        "filter": [{"tensor": "x", "max_length": 1}],
+        "tensors": {"x": {"shape": [-1]}},
+    }
+    root = cli.mount(source, spec, "--memory", "64M", "--threads", 6)
+    assert len(read_batch(root / "all@seed=1" / FIRST_BATCH).rows("x")) == 4
+
+
 def test_a_batch_size_in_a_path_is_checked_as_the_flag_is(cli: Cli, source: Path) -> None:
     write_examples(source / "a.tfrecord", [{"x": [1.0] * 256}] * 10)
     spec = {"batch_size": 4, "last_batch": "pad", "tensors": {"x": {"shape": [256]}}}
