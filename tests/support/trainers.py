@@ -9,7 +9,7 @@ from typing import Any
 
 import feedfs
 from support import loopback
-from support.client import ids
+from support.client import eventually, ids
 from support.tfrecord import int64_list, write_examples
 
 BATCHES = 16
@@ -59,3 +59,15 @@ def serve() -> None:
     rank = int(os.environ["RANK"])
     getattr(sys.modules["__main__"], sys.argv[1])(Path(sys.argv[2]), rank)
     print(f"rank {rank} is done", flush=True)
+    leave(Path(sys.argv[2]).parent)
+
+
+def leave(folder: Path) -> None:
+    """Ends a rank of a PyTorch job once both are here, without finalizing Python.
+
+    A Gloo thread that is still freeing the last collective's tensors then would abort the process.
+    """
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_initialized():
+        (folder / f"left-{distributed.get_rank()}").touch()
+        os._exit(0 if eventually(lambda: len(list(folder.glob("left-*"))) == 2) else 1)

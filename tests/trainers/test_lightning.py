@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, OnExcep
 
 import feedfs
 from support import loopback
-from support.trainers import BATCHES, expected, make, run_job, write_source
+from support.trainers import BATCHES, expected, leave, make, run_job, write_source
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 QUIET = {"accelerator": "cpu", "logger": False, "enable_progress_bar": False, "enable_model_summary": False}
@@ -211,3 +211,4 @@ def test_two_ranks_that_lightning_starts(data: Path, tmp_path: Path, strategy: s
 
 if __name__ == "__main__":
     two_ranks(Path(sys.argv[1]), sys.argv[2])
+    leave(Path(sys.argv[1]).parent)
