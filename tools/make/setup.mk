@@ -8,7 +8,8 @@ $(BUILD)/packages-found: tools/make/packages.sh
 
 # $(call python_needs,GROUP) is a prerequisite that puts tests/requirements/GROUP.txt into $(VENV).
 ifndef VENV
-VENV := build/venv
+OWN_VENV ?= build/venv
+VENV := $(OWN_VENV)
 python_needs = $(VENV)/has-$(1)
 
 $(VENV)/pyvenv.cfg:
