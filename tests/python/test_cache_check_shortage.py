@@ -35,7 +35,8 @@ def test_verifying_without_descriptors_overlooks_no_damage(
 ) -> None:
     write_examples(source / "data", ({"x": [i]} for i in range(100)))
     cli.run("warm", source)
-    path = next(cli.cache.glob(f"v1/{victim}"))
+    # Each thread writes its own segment, which may hold only a few samples.
+    path = max(cli.cache.glob(f"v1/{victim}"), key=lambda path: path.stat().st_size)
     contents = bytearray(path.read_bytes())
     contents[200] ^= 1
     path.write_bytes(contents)
