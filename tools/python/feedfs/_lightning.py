@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import FrameType
 from typing import Any
 
 from feedfs import _callers
@@ -11,9 +12,14 @@ _PACKAGES = ("lightning", "pytorch_lightning")
 _REMEDY = "give Lightning `loader.as_dataloader()`, with nothing around it"
 
 
+def _find(module: str) -> FrameType | None:
+    """Lightning comes under two names."""
+    return _callers.find(f"lightning.pytorch.{module}", f"pytorch_lightning.{module}")
+
+
 def calling_trainer() -> Any:
     """The Trainer within whose `fit`, `validate`, `test` or `predict` we are, or None."""
-    frame = _callers.find("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
+    frame = _find("trainer.trainer")
     return frame and frame.f_locals.get("self")
 
 
@@ -26,7 +32,7 @@ def rank() -> tuple[int, int] | None:
 
 def is_fetching() -> bool:
     """Whether Lightning itself asks for a batch, and not one of the user's hooks."""
-    return bool(_callers.find("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers"))
+    return bool(_find("loops.fetchers"))
 
 
 def is_beside_training() -> bool:
@@ -37,10 +43,7 @@ def is_beside_training() -> bool:
 
 def is_restoring() -> bool:
     """Whether Lightning itself loads a state, as it does only for the loaders that it trains on."""
-    modules = (
-        f"{package}.utilities.combined_loader" for package in ("lightning.pytorch", "pytorch_lightning")
-    )
-    return bool(_callers.find(*modules))
+    return bool(_find("utilities.combined_loader"))
 
 
 def check_repeat() -> None:

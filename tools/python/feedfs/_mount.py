@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import hashlib
-import logging
 import math
 import os
 import selectors
@@ -20,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from feedfs import _flags, _keeper, _native, _ranks
-from feedfs._errors import Error, ReadError, SpecError, UsageError
+from feedfs._errors import Error, ReadError, SpecError, UsageError, warn
 from feedfs._frameworks import StrPath
 
 _INTERRUPTED_PATIENCE = 1.0  # seconds for which a process that is leaving on Ctrl-C waits for the lock
@@ -126,7 +125,7 @@ def _start(
             users_path.unlink()  # nothing of ours is mounted
             raise _failure(status, log)
         for line in log.splitlines():
-            logging.getLogger("feedfs").warning("%s", line)
+            warn(line)
         undo.pop_all()
     return users
 
