@@ -10,10 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cache/io.h"
 #include "cache/owner.h"
 #include "cache/store_state.h"
-#include "codec/text.h"
+#include "cache/system/io.h"
+#include "codec/base/text.h"
 
 static const char *const kind_folders[] = {
     [STORE_INDEX] = "index",     [STORE_INFLATED] = "inflated", [STORE_TABLE] = "tables",

@@ -1,6 +1,6 @@
 #include "cache/heartbeat.h"
 
-#include "cache/io.h"
+#include "cache/system/io.h"
 
 void heartbeat_init(struct heartbeat *heartbeat, uint64_t period_ns)
 {

@@ -2,8 +2,8 @@
 #ifndef FEEDFS_CACHE_HEARTBEAT_H
 #define FEEDFS_CACHE_HEARTBEAT_H
 
-#include "cache/thread.h"
-#include "codec/text.h"
+#include "cache/system/thread.h"
+#include "codec/base/text.h"
 
 struct heartbeat {
     pthread_mutex_t lock;

@@ -4,9 +4,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cache/io.h"
-#include "codec/bounds.h"
-#include "codec/frame.h"
+#include "cache/system/io.h"
+#include "codec/base/bounds.h"
+#include "codec/record/frame.h"
 
 _Static_assert(sizeof(struct index_header) == 136, "the header is stored as it is, and has no padding");
 

@@ -11,7 +11,7 @@
 #define FEEDFS_CACHE_INDEX_H
 
 #include "cache/folder.h"
-#include "cache/lazy_file.h"
+#include "cache/system/lazy_file.h"
 
 #define INDEX_MAGIC "feedidx1"
 #define INDEX_ENTRY_BYTES 12

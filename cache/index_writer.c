@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "cache/io.h"
-#include "codec/frame.h"
+#include "cache/system/io.h"
+#include "codec/record/frame.h"
 
 static int append_to_memory(struct index_output *output, struct budget *memory, const void *bytes,
                             size_t size)

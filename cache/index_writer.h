@@ -4,7 +4,7 @@
 #define FEEDFS_CACHE_INDEX_WRITER_H
 
 #include "cache/index.h"
-#include "codec/text.h"
+#include "codec/base/text.h"
 
 struct index_output {
     struct store_draft draft;

@@ -9,10 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cache/io.h"
 #include "cache/owner.h"
-#include "cache/path.h"
 #include "cache/store_state.h"
+#include "cache/system/io.h"
+#include "cache/system/path.h"
 
 #define HEARTBEAT_NS (UINT64_C(60) * 1000000000)
 #define LOCK_POLL_US 10000

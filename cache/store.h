@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "codec/digest.h"
-#include "codec/error.h"
+#include "codec/base/digest.h"
+#include "codec/base/error.h"
 
 struct store;
 

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cache/folder.h"
-#include "cache/io.h"
-#include "codec/bounds.h"
+#include "cache/system/io.h"
+#include "codec/base/bounds.h"
 
 #define TABLE_MAGIC "feedtab1"
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/io.h"
-#include "cache/thread.h"
+#include "cache/system/io.h"
+#include "cache/system/thread.h"
 
 #define PREFETCH_ROWS 48
 #define RECORDS_PER_LOADER (UINT64_C(1) << 21)

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "cache/io.h"
 #include "cache/samples/segment.h"
+#include "cache/system/io.h"
 
 #define LEVEL 1
 #define PROBE_BYTES ((size_t)32 << 10)

@@ -5,7 +5,7 @@
 
 #include <zstd.h>
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 
 /* Starts as {0}. */
 struct compressor {

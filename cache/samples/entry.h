@@ -12,7 +12,7 @@
 
 #include <stdatomic.h>
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 
 enum entry_kind { ENTRY_EMPTY, ENTRY_HELD, ENTRY_MEMORY, ENTRY_DISK };
 

@@ -9,9 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cache/io.h"
 #include "cache/owner.h"
 #include "cache/store_state.h"
+#include "cache/system/io.h"
 
 #define HEX_SIZE (DIGEST_HEX_SIZE - 1)
 #define LOCK_FILE "lock"

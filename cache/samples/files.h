@@ -13,7 +13,7 @@
 #include <dirent.h>
 
 #include "cache/folder.h"
-#include "cache/samples.h"
+#include "cache/samples/samples.h"
 
 #define ROSTER_FILE "roster"
 #define FOLDER_NAME_SIZE (2 * DIGEST_HEX_SIZE)

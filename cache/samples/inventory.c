@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/io.h"
 #include "cache/samples/quota.h"
 #include "cache/samples/roster.h"
 #include "cache/samples/segment.h"
+#include "cache/system/io.h"
 
 #define READ_BYTES ((size_t)1 << 20)
 

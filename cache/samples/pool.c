@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cache/samples/entry.h"
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 
 #define REGION_BYTES ((size_t)256 << 20)
 #define MAX_CHUNK_BYTES ((size_t)256 << 10)

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "cache/budget.h"
+#include "cache/system/budget.h"
 
 struct pool {
     struct budget *budget;

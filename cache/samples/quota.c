@@ -5,9 +5,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "cache/io.h"
 #include "cache/samples/files.h"
 #include "cache/samples/segment.h"
+#include "cache/system/io.h"
 
 #define USAGE_FILE "usage"
 #define PATIENCE_US 2000000

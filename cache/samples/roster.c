@@ -5,8 +5,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cache/io.h"
 #include "cache/samples/segment.h"
+#include "cache/system/io.h"
 
 #define MAX_ROSTER_BYTES (UINT64_C(1) << 30)
 

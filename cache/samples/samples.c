@@ -1,4 +1,4 @@
-#include "cache/samples.h"
+#include "cache/samples/samples.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>

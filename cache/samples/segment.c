@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cache/io.h"
+#include "cache/system/io.h"
 
 static const char MAGIC[8] = {'f', 'e', 'e', 'd', 'f', 's', 'S', 'G'};
 

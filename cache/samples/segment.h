@@ -3,7 +3,7 @@
 #ifndef FEEDFS_CACHE_SAMPLES_SEGMENT_H
 #define FEEDFS_CACHE_SAMPLES_SEGMENT_H
 
-#include "codec/digest.h"
+#include "codec/base/digest.h"
 
 #define SEGMENT_VERSION 1
 #define SEGMENT_BYTES (UINT64_C(256) << 20) /* no frame starts past this */

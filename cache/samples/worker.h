@@ -3,10 +3,10 @@
 #ifndef FEEDFS_CACHE_SAMPLES_WORKER_H
 #define FEEDFS_CACHE_SAMPLES_WORKER_H
 
-#include "cache/io.h"
 #include "cache/samples/compressor.h"
 #include "cache/samples/set.h"
-#include "codec/bounds.h"
+#include "cache/system/io.h"
+#include "codec/base/bounds.h"
 
 /* Samples up to this size go to the disk and come from it in groups, and are never compressed. */
 #define SMALL_SAMPLE ((size_t)16 << 10)

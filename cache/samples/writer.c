@@ -6,9 +6,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "cache/io.h"
 #include "cache/samples/catalog.h"
 #include "cache/samples/quota.h"
+#include "cache/system/io.h"
 
 #define MIN_ROWS 4096
 #define RETRY_NS (UINT64_C(10) * 1000000000)

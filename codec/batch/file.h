@@ -2,10 +2,10 @@
 #ifndef FEEDFS_CODEC_BATCH_FILE_H
 #define FEEDFS_CODEC_BATCH_FILE_H
 
-#include "codec/arena.h"
+#include "codec/base/arena.h"
+#include "codec/base/bounds.h"
+#include "codec/base/dtype.h"
 #include "codec/batch/format.h"
-#include "codec/bounds.h"
-#include "codec/dtype.h"
 
 #define MAX_FILE_RANK (MAX_RANK + 1)
 

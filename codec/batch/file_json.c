@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 
 struct parser {
     const uint8_t *start, *at, *end;

@@ -2,8 +2,8 @@
 #ifndef FEEDFS_CODEC_BATCH_FILE_JSON_H
 #define FEEDFS_CODEC_BATCH_FILE_JSON_H
 
+#include "codec/base/error.h"
 #include "codec/batch/file.h"
-#include "codec/error.h"
 
 /* Fills `file` with what the header claims. The caller checks that its tensors fit one another and the file.
  */

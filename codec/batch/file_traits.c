@@ -1,6 +1,6 @@
 /* What a batch file's metadata says that its tensors mean. */
+#include "codec/base/json_load.h"
 #include "codec/batch/file.h"
-#include "codec/json_load.h"
 
 static feedfs_status damaged(const char *key, feedfs_error *err)
 {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "codec/decimal.h"
+#include "codec/base/decimal.h"
 #include "codec/plan/compile.h"
 
 #define SIZE_DIGITS 11 /* of MAX_BATCH_BYTES */

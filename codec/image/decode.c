@@ -1,9 +1,9 @@
 /* The decode_image step. */
 #include <inttypes.h>
 
+#include "codec/base/majority.h"
 #include "codec/image/crop.h"
 #include "codec/image/formats.h"
-#include "codec/steps/majority.h"
 
 static feedfs_status check_fit(const struct op *op, const struct picture_info *info, feedfs_error *err)
 {

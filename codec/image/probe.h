@@ -2,8 +2,8 @@
 #ifndef FEEDFS_CODEC_IMAGE_PROBE_H
 #define FEEDFS_CODEC_IMAGE_PROBE_H
 
-#include "codec/digest.h"
-#include "codec/error.h"
+#include "codec/base/digest.h"
+#include "codec/base/error.h"
 
 enum picture_format { PICTURE_JPEG, PICTURE_PNG, PICTURE_WEBP };
 

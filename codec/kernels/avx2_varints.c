@@ -1,6 +1,6 @@
 /* Packed varints, with no branch on a value's length. The input advances by fixed steps, a table turns each
  * step's continuation bits into the offsets at which values start, and lanes decode from there. */
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 #include "codec/kernels/avx2.h"
 
 #ifdef __x86_64__

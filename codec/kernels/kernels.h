@@ -3,7 +3,7 @@
 #ifndef FEEDFS_CODEC_KERNELS_H
 #define FEEDFS_CODEC_KERNELS_H
 
-#include "codec/dtype.h"
+#include "codec/base/dtype.h"
 
 enum simd_level { SIMD_NONE, SIMD_AVX2 };
 

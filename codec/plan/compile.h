@@ -6,7 +6,7 @@
 #include "codec/steps/program.h"
 
 /* From its origin to its ops. A step's error also sets *line. */
-feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct testimony *testimony,
+feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct first_features *features,
                                    bool for_device, struct arena *memory, int *line, feedfs_error *err);
 
 /* The JSON that tells a reader what the tensor is. `tail` holds the rescales at its end, with the layout and

@@ -2,11 +2,11 @@
 #include "codec/batch/header.h"
 #include "codec/image/probe.h"
 #include "codec/plan/compile.h"
-#include "codec/vocabulary.h"
+#include "codec/steps/vocabulary.h"
 
 /* Raise these when the stored result of the same spec and records changes. */
 #define SAMPLE_VERSION 1
-#define SURVEY_VERSION 2
+#define RECORD_TABLE_VERSION 2
 
 #define ADD_NUMBERS(digest, ...)                                                                             \
     digest_add(digest, (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}))
@@ -139,7 +139,7 @@ void plan_take_digests(struct plan *plan)
 {
     const struct spec_view *view = plan->view;
     digest_add_number(&plan->recipe, SAMPLE_VERSION);
-    digest_add_number(&plan->survey, SURVEY_VERSION);
+    digest_add_number(&plan->table_key, RECORD_TABLE_VERSION);
     digest_add_string(&plan->identity, BATCH_FORMAT);
     struct digest rows = {0};
     for (size_t i = 0; i < plan->tensor_count; i++) {
@@ -150,18 +150,18 @@ void plan_take_digests(struct plan *plan)
         add_result(&rows, tensor);
         if (pad->given)
             ADD_NUMBERS(&rows, pad->to, pad->multiple, pad->truncate, load_u64(tensor->pad_value));
-        digest_add_number(&plan->survey, tensor->extent);
+        digest_add_number(&plan->table_key, tensor->extent);
         digest_add_string(&plan->identity, tensor->name);
         if (tensor->spec->draws_like.data)
             digest_add(&plan->identity, tensor->spec->draws_like.data, tensor->spec->draws_like.size);
     }
     add_selection(&rows, view);
-    ADD_NUMBERS(&plan->survey, rows.low, rows.high);
+    ADD_NUMBERS(&plan->table_key, rows.low, rows.high);
     for (size_t i = 0; i < plan->tensor_count; i++)
-        add_verdict_terms(&plan->survey, &plan->tensors[i], view->skip_errors);
-    plan->earlier_survey = plan->survey;
+        add_verdict_terms(&plan->table_key, &plan->tensors[i], view->skip_errors);
+    plan->earlier_table_key = plan->table_key;
     if (view->skip_errors && decodes_pictures(plan))
-        picture_add_judges(&plan->survey);
+        picture_add_judges(&plan->table_key);
     ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window, view->last_batch,
                 view->bucket.window, view->bucket.window ? view->bucket.tensor : 0, view->pack.length);
 }

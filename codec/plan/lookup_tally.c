@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "codec/decimal.h"
+#include "codec/base/decimal.h"
 #include "codec/steps/cast.h"
-#include "codec/vocabulary.h"
+#include "codec/steps/vocabulary.h"
 
 #define VALUES_PER_RECORD 256
 #define VALUES_KEPT 1024

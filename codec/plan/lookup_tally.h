@@ -2,8 +2,8 @@
 #ifndef FEEDFS_CODEC_PLAN_LOOKUP_TALLY_H
 #define FEEDFS_CODEC_PLAN_LOOKUP_TALLY_H
 
+#include "codec/base/string_map.h"
 #include "codec/plan/plan.h"
-#include "codec/string_map.h"
 
 /* Starts as {tensor, op}. Empty strings and defaults are not counted. */
 struct lookup_tally {

@@ -1,6 +1,6 @@
 #include "codec/plan/missing.h"
 
-#include "codec/typo.h"
+#include "codec/base/typo.h"
 
 struct nearest {
     struct feature_key missing, best;
@@ -19,12 +19,12 @@ static feedfs_status note_if_nearer(void *context, struct feature_key key, struc
     return FEEDFS_OK;
 }
 
-bool missing_feature_hint(struct feature_key key, struct witnesses witnesses, struct text *hint)
+bool missing_feature_hint(struct feature_key key, struct first_records first_records, struct text *hint)
 {
     struct nearest nearest = {.missing = key, .distance = TYPO_FAR};
     struct arena scratch = {0};
-    for (size_t i = 0; i < witnesses.count; i++)
-        example_walk(witnesses.records[i], false, note_if_nearer, &nearest, &scratch, NULL);
+    for (size_t i = 0; i < first_records.count; i++)
+        example_walk(first_records.records[i], false, note_if_nearer, &nearest, &scratch, NULL);
     arena_free(&scratch);
     if (nearest.distance == 0)
         text_add(hint, key.in_lists ? "it is a plain feature, so leave out `feature_list`"

@@ -4,8 +4,8 @@
 
 #include "codec/plan/wanted.h"
 
-/* Appends the likeliest fix, or nothing if the witnesses have no name that is near. Returns whether they have
- * the very name, on the other side of `feature_list`. */
-bool missing_feature_hint(struct feature_key key, struct witnesses witnesses, struct text *hint);
+/* Appends the likeliest fix, or nothing if the first_records have no name that is near. Returns whether they
+ * have the very name, on the other side of `feature_list`. */
+bool missing_feature_hint(struct feature_key key, struct first_records first_records, struct text *hint);
 
 #endif

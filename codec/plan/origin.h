@@ -32,21 +32,22 @@ struct origin {
     struct type type;
 };
 
-/* What the witnesses hold: `count` rows of one feature for each wanted key. */
-struct testimony {
+/* What the first_records hold: `count` rows of one feature for each wanted key. */
+struct first_features {
     const struct wanted *wanted;
-    struct witnesses witnesses;
+    struct first_records first_records;
     const struct feature *found;
     size_t count;
 };
 
-/* FEATURE_NO_KIND if none shows one. A spec error if there are witnesses and none has a key that is required.
+/* FEATURE_NO_KIND if none shows one. A spec error if there are first_records and none has a key that is
+ * required.
  */
-feedfs_status testimony_kind(const struct testimony *testimony, size_t key, bool required,
-                             enum feature_kind *kind, feedfs_error *err);
+feedfs_status first_features_kind(const struct first_features *features, size_t key, bool required,
+                                  enum feature_kind *kind, feedfs_error *err);
 
 feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *tensor,
-                             const struct testimony *testimony, struct arena *memory, feedfs_error *err);
+                             const struct first_features *features, struct arena *memory, feedfs_error *err);
 
 /* The origin of the `.present` tensor that goes with `values`. */
 struct origin origin_of_presence(const struct origin *values, const struct spec_tensor *tensor);

@@ -2,29 +2,28 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "codec/decimal.h"
+#include "codec/base/decimal.h"
 #include "codec/plan/origin.h"
 #include "codec/steps/program.h"
 
 /* By majority, so that one damaged record does not make all the others bad. */
-feedfs_status testimony_kind(const struct testimony *testimony, size_t key, bool required,
-                             enum feature_kind *kind, feedfs_error *err)
+feedfs_status first_features_kind(const struct first_features *features, size_t key, bool required,
+                                  enum feature_kind *kind, feedfs_error *err)
 {
     size_t votes[FEATURE_STEPS + 1] = {0};
     enum evidence best = EVIDENCE_NONE;
     *kind = FEATURE_NO_KIND;
-    for (size_t i = 0; i < testimony->count; i++) {
+    for (size_t i = 0; i < features->count; i++) {
         enum feature_kind shown;
-        enum evidence evidence =
-            feature_evidence(testimony->found[i * testimony->wanted->count + key], &shown);
+        enum evidence evidence = feature_evidence(features->found[i * features->wanted->count + key], &shown);
         if (evidence > best)
             memset(votes, 0, sizeof votes);
         best = evidence > best ? evidence : best;
         if (evidence == best && best >= EVIDENCE_KIND && ++votes[shown] > votes[*kind])
             *kind = shown;
     }
-    if (best == EVIDENCE_NONE && required && testimony->count > 0)
-        return wanted_missing(testimony->wanted->keys[key], testimony->witnesses, err);
+    if (best == EVIDENCE_NONE && required && features->count > 0)
+        return wanted_missing(features->wanted->keys[key], features->first_records, err);
     return FEEDFS_OK;
 }
 
@@ -169,7 +168,7 @@ static feedfs_status settle_type(struct origin *origin, const struct spec_tensor
 }
 
 feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *tensor,
-                             const struct testimony *testimony, struct arena *memory, feedfs_error *err)
+                             const struct first_features *features, struct arena *memory, feedfs_error *err)
 {
     if (tensor->from_record) {
         *origin = (struct origin){.source = ORIGIN_RECORD, .type = {.dtype = FEEDFS_INT64, .item_rank = -1}};
@@ -184,8 +183,8 @@ feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *te
                               .variable = tensor->shape.rank > 0 && tensor->shape.dims[0] == DIM_RAGGED};
     for (size_t i = 0; i < tensor->from_count; i++) {
         columns[i].name = tensor->from[i];
-        columns[i].key = wanted_index(testimony->wanted, tensor->from[i], tensor->feature_list);
-        TRY(testimony_kind(testimony, columns[i].key, !tensor->optional, &columns[i].kind, err));
+        columns[i].key = wanted_index(features->wanted, tensor->from[i], tensor->feature_list);
+        TRY(first_features_kind(features, columns[i].key, !tensor->optional, &columns[i].kind, err));
     }
     TRY(settle_kind(origin, columns, tensor, err));
     TRY(settle_type(origin, tensor, err));

@@ -1,9 +1,9 @@
 /* Turns a record's features into a tensor's first value. */
 #include <inttypes.h>
 
-#include "codec/decimal.h"
+#include "codec/base/decimal.h"
 #include "codec/plan/origin.h"
-#include "codec/wire.h"
+#include "codec/record/wire.h"
 
 static feedfs_status broken_numbers(struct run *run)
 {

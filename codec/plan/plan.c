@@ -12,19 +12,20 @@ struct slice text_keep(struct text *text, struct arena *memory)
     return kept;
 }
 
-static feedfs_status hear_witnesses(struct testimony *testimony, struct arena *scratch, feedfs_error *err)
+static feedfs_status find_first_features(struct first_features *features, struct arena *scratch,
+                                         feedfs_error *err)
 {
-    size_t keys = testimony->wanted->count;
-    struct feature *found = arena_zeroed(scratch, testimony->witnesses.count * keys, sizeof *found);
+    size_t keys = features->wanted->count;
+    struct feature *found = arena_zeroed(scratch, features->first_records.count * keys, sizeof *found);
     if (!found)
         return error_nomem(err);
-    testimony->found = found;
-    for (size_t i = 0; i < testimony->witnesses.count; i++) {
-        feedfs_status status = example_find(testimony->wanted->finder, testimony->witnesses.records[i],
-                                            found + testimony->count * keys, scratch, NULL);
+    features->found = found;
+    for (size_t i = 0; i < features->first_records.count; i++) {
+        feedfs_status status = example_find(features->wanted->finder, features->first_records.records[i],
+                                            found + features->count * keys, scratch, NULL);
         if (status == FEEDFS_ERR_NOMEM)
             return error_nomem(err);
-        testimony->count += status == FEEDFS_OK;
+        features->count += status == FEEDFS_OK;
     }
     return FEEDFS_OK;
 }
@@ -87,12 +88,12 @@ static feedfs_status add_presence(struct plan *plan, const struct plan_tensor *v
 }
 
 static feedfs_status compile_tensor(struct plan *plan, struct plan_tensor *tensor,
-                                    const struct testimony *testimony, bool for_device, struct arena *memory,
-                                    int *line, feedfs_error *err)
+                                    const struct first_features *features, bool for_device,
+                                    struct arena *memory, int *line, feedfs_error *err)
 {
     bool packed = plan->view->pack.length;
-    TRY(origin_compile(&tensor->origin, tensor->spec, testimony, memory, err));
-    TRY(tensor_compile_steps(tensor, testimony, for_device && !packed, memory, line, err));
+    TRY(origin_compile(&tensor->origin, tensor->spec, features, memory, err));
+    TRY(tensor_compile_steps(tensor, features, for_device && !packed, memory, line, err));
     TRY(settle_storage(tensor, packed, tensor->spec->pad.given, err));
     if (tensor->spec->present && !tensor->spec->from_record)
         TRY(add_presence(plan, tensor, memory, err));
@@ -150,7 +151,7 @@ static feedfs_status settle_survey(struct plan *plan, feedfs_error *err)
         if (varies || tensor->storage == STORAGE_PACKED)
             index_extents(plan, tensor);
         plan->fixed_size &= !varies;
-        plan->needs_survey |= tensor->learned_shape;
+        plan->needs_record_table |= tensor->learned_shape;
     }
     for (size_t i = 0; i < view->filter_count; i++)
         TRY(index_length(plan, view->filters[i].tensor, "filter", view->filters[i].line, err));
@@ -158,12 +159,12 @@ static feedfs_status settle_survey(struct plan *plan, feedfs_error *err)
         TRY(index_length(plan, view->bucket.tensor, "bucket", view->bucket.line, err));
     if (view->pack.length)
         TRY(check_fixed_lengths(plan, err));
-    plan->needs_survey |= plan->extent_count > 0 || view->skip_errors || view->split.given;
+    plan->needs_record_table |= plan->extent_count > 0 || view->skip_errors || view->split.given;
     return FEEDFS_OK;
 }
 
-static feedfs_status compile_tensors(struct plan *plan, const struct testimony *testimony, bool for_device,
-                                     struct arena *memory, feedfs_error *err)
+static feedfs_status compile_tensors(struct plan *plan, const struct first_features *features,
+                                     bool for_device, struct arena *memory, feedfs_error *err)
 {
     const struct spec_view *view = plan->view;
     plan->tensor_count = view->tensor_count;
@@ -171,7 +172,7 @@ static feedfs_status compile_tensors(struct plan *plan, const struct testimony *
         struct plan_tensor *tensor = &plan->tensors[i];
         *tensor = (struct plan_tensor){.spec = &view->tensors[i], .name = view->tensors[i].name};
         int line = tensor->spec->line;
-        feedfs_status status = compile_tensor(plan, tensor, testimony, for_device, memory, &line, err);
+        feedfs_status status = compile_tensor(plan, tensor, features, for_device, memory, &line, err);
         if (status != FEEDFS_OK) {
             error_prefix(err, "tensor \"%s\" of view \"%s\"", tensor->name, view->name);
             spec_blame(view, line, err);
@@ -182,7 +183,7 @@ static feedfs_status compile_tensors(struct plan *plan, const struct testimony *
         return FEEDFS_OK;
     enum feature_kind kind;
     feedfs_status status =
-        testimony_kind(testimony, wanted_index(&plan->wanted, view->split.by, false), true, &kind, err);
+        first_features_kind(features, wanted_index(&plan->wanted, view->split.by, false), true, &kind, err);
     if (status != FEEDFS_OK) {
         error_prefix(err, "split");
         spec_blame(view, view->split.line, err);
@@ -191,7 +192,7 @@ static feedfs_status compile_tensors(struct plan *plan, const struct testimony *
 }
 
 feedfs_status plan_compile(const struct plan **out, const struct spec_view *view, const struct wanted *wanted,
-                           struct witnesses witnesses, bool for_device, struct arena *memory,
+                           struct first_records first_records, bool for_device, struct arena *memory,
                            feedfs_error *err)
 {
     size_t tensors = view->tensor_count;
@@ -204,10 +205,10 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
     plan->wanted = *wanted;
 
     struct arena scratch = {.meter = memory->meter};
-    struct testimony testimony = {.wanted = wanted, .witnesses = witnesses};
-    feedfs_status status = hear_witnesses(&testimony, &scratch, err);
+    struct first_features features = {.wanted = wanted, .first_records = first_records};
+    feedfs_status status = find_first_features(&features, &scratch, err);
     if (status == FEEDFS_OK)
-        status = compile_tensors(plan, &testimony, for_device, memory, err);
+        status = compile_tensors(plan, &features, for_device, memory, err);
     arena_free(&scratch);
     TRY(status);
     TRY(settle_survey(plan, err));

@@ -3,7 +3,7 @@
 #ifndef FEEDFS_CODEC_PLAN_PLAN_H
 #define FEEDFS_CODEC_PLAN_PLAN_H
 
-#include "codec/digest.h"
+#include "codec/base/digest.h"
 #include "codec/plan/origin.h"
 
 enum storage { STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED };
@@ -63,26 +63,26 @@ struct plan {
 
     /* A record's extents are the total length along each indexed ragged axis. */
     size_t extent_count;
-    bool needs_survey; /* every record must be looked at before the batches are known */
-    bool fixed_size;   /* full batches all have one size */
-    bool defers;       /* some steps are left to the GPU */
+    bool needs_record_table; /* every record must be looked at before the batches are known */
+    bool fixed_size;         /* full batches all have one size */
+    bool defers;             /* some steps are left to the GPU */
     const char *decoding;
 
     struct slice header_metadata;
     uint64_t header_bytes; /* with the length in front: where the data starts */
 
-    struct digest identity; /* of all that shapes a batch, but for its size, the seed and the records */
-    struct digest survey;   /* of all that decides which records are kept, and their extents */
-    struct digest recipe;   /* of all that decides a cached sample */
+    struct digest identity;  /* of all that shapes a batch, but for its size, the seed and the records */
+    struct digest table_key; /* of all that decides which records are kept, and their extents */
+    struct digest recipe;    /* of all that decides a cached sample */
 
     /* The key under which earlier versions may have stored a survey. It serves only if it skipped nothing,
      * since they took a shortage of memory for a bad picture. */
-    struct digest earlier_survey;
+    struct digest earlier_table_key;
 };
 
-/* The plan lives in `memory`, and borrows `view` and `wanted` but not the witnesses. */
+/* The plan lives in `memory`, and borrows `view` and `wanted` but not the first_records. */
 feedfs_status plan_compile(const struct plan **out, const struct spec_view *view, const struct wanted *wanted,
-                           struct witnesses witnesses, bool for_device, struct arena *memory,
+                           struct first_records first_records, bool for_device, struct arena *memory,
                            feedfs_error *err);
 
 static inline const struct type *tensor_type_after(const struct plan_tensor *tensor, size_t ops)

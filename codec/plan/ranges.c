@@ -7,7 +7,7 @@
 
 #include "codec/image/resize.h"
 #include "codec/steps/cast.h"
-#include "codec/vocabulary.h"
+#include "codec/steps/vocabulary.h"
 
 /* A range of integers is tried value by value up to these sizes. */
 #define MOST_LISTED_ROWS (1 << 16)

@@ -76,16 +76,17 @@ static feedfs_status compile_range(struct program *program, size_t from, size_t 
 }
 
 static feedfs_status collect_examples(struct program *program, const struct origin *origin,
-                                      const struct testimony *testimony, struct run *run, feedfs_error *err)
+                                      const struct first_features *features, struct run *run,
+                                      feedfs_error *err)
 {
     struct slice *examples = arena_zeroed(&run->scratch, MAX_EXAMPLES, sizeof *examples);
     if (!examples)
         return error_nomem(err);
     program->examples = examples;
-    for (size_t i = 0; i < testimony->count && program->example_count < MAX_EXAMPLES; i++) {
+    for (size_t i = 0; i < features->count && program->example_count < MAX_EXAMPLES; i++) {
         struct value value;
         feedfs_status status =
-            origin_read(origin, testimony->found + i * testimony->wanted->count, 0, &value, run);
+            origin_read(origin, features->found + i * features->wanted->count, 0, &value, run);
         if (status == FEEDFS_ERR_NOMEM)
             return error_nomem(err);
         if (status == FEEDFS_OK && value.count > 0)
@@ -247,7 +248,7 @@ static feedfs_status weigh_draws(struct plan_tensor *tensor, struct run *run, fe
     return status == FEEDFS_ERR_NOMEM ? error_nomem(err) : FEEDFS_OK;
 }
 
-feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct testimony *testimony,
+feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct first_features *features,
                                    bool for_device, struct arena *memory, int *line, feedfs_error *err)
 {
     struct run run = {.kernels = kernels_best(), .scratch.meter = memory->meter};
@@ -261,7 +262,7 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct test
 
     feedfs_status status = FEEDFS_OK;
     if (program->type.form == FORM_STRINGS && tensor->spec->step_count > 0)
-        status = collect_examples(program, &tensor->origin, testimony, &run, err);
+        status = collect_examples(program, &tensor->origin, features, &run, err);
     if (status == FEEDFS_OK)
         status = compile_program(tensor, program, for_device, line, err);
     if (status == FEEDFS_OK) {

@@ -69,10 +69,10 @@ enum evidence feature_evidence(struct feature feature, enum feature_kind *kind)
     return evidence_of_values(best);
 }
 
-feedfs_status wanted_missing(struct feature_key key, struct witnesses witnesses, feedfs_error *err)
+feedfs_status wanted_missing(struct feature_key key, struct first_records first_records, feedfs_error *err)
 {
     struct text fix = {0};
-    if (!missing_feature_hint(key, witnesses, &fix))
+    if (!missing_feature_hint(key, first_records, &fix))
         text_printf(&fix, "%s`optional: true` lets a tensor do without", fix.size ? "; " : "");
     error_format(err, FEEDFS_ERR_SPEC, 0, "no record has the feature%s \"%.*s\": %s",
                  key.in_lists ? " list" : "", (int)key.name.size, key.name.data, text_string(&fix));

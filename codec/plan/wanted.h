@@ -2,7 +2,7 @@
 #ifndef FEEDFS_CODEC_PLAN_WANTED_H
 #define FEEDFS_CODEC_PLAN_WANTED_H
 
-#include "codec/example.h"
+#include "codec/record/example.h"
 #include "codec/spec/spec.h"
 
 struct wanted {
@@ -25,12 +25,12 @@ enum evidence feature_evidence(struct feature feature, enum feature_kind *kind);
 
 /* Whole records, in the view's order, that between them show the most that any record shows of each feature.
  * A plan takes from them what its spec leaves open. Each is followed by READ_SLACK readable bytes. */
-struct witnesses {
+struct first_records {
     const struct slice *records;
     size_t count;
 };
 
 /* The spec error for a feature that no record has, with the likeliest fix. */
-feedfs_status wanted_missing(struct feature_key key, struct witnesses witnesses, feedfs_error *err);
+feedfs_status wanted_missing(struct feature_key key, struct first_records first_records, feedfs_error *err);
 
 #endif

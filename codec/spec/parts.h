@@ -2,7 +2,7 @@
 #ifndef FEEDFS_CODEC_SPEC_PARTS_H
 #define FEEDFS_CODEC_SPEC_PARTS_H
 
-#include "codec/spec/field.h"
+#include "codec/yaml/field.h"
 
 feedfs_status spec_read_step(struct parser *parser, const struct node *node, struct spec_step *step);
 void spec_print_step(const struct spec_step *step, struct text *out);

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "codec/base/text_file.h"
 #include "codec/spec/parts.h"
-#include "codec/spec/scalar.h"
-#include "codec/text_file.h"
+#include "codec/yaml/scalar.h"
 
 #define SPEC_VERSION 1
 

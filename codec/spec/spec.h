@@ -3,12 +3,12 @@
 #ifndef FEEDFS_CODEC_SPEC_H
 #define FEEDFS_CODEC_SPEC_H
 
-#include "codec/arena.h"
-#include "codec/bounds.h"
-#include "codec/dtype.h"
-#include "codec/error.h"
-#include "codec/spec/place.h"
-#include "codec/text.h"
+#include "codec/base/arena.h"
+#include "codec/base/bounds.h"
+#include "codec/base/dtype.h"
+#include "codec/base/error.h"
+#include "codec/base/text.h"
+#include "codec/yaml/place.h"
 
 #define DIM_RAGGED (-1)
 

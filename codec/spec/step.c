@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "codec/spec/parts.h"
-#include "codec/spec/scalar.h"
-#include "codec/spec/values.h"
-#include "codec/vocabulary.h"
+#include "codec/steps/vocabulary.h"
+#include "codec/yaml/scalar.h"
+#include "codec/yaml/values.h"
 
 #define AT(member) FIELD_AT(struct spec_step, member)
 #define LONGEST_SIDE (UINT64_C(1) << 16)

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "codec/spec/parts.h"
-#include "codec/spec/scalar.h"
-#include "codec/spec/values.h"
+#include "codec/yaml/scalar.h"
+#include "codec/yaml/values.h"
 
 #define AT(member) FIELD_AT(struct spec_tensor, member)
 #define NAME_INDENT 6

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "codec/spec/parts.h"
-#include "codec/spec/scalar.h"
-#include "codec/spec/values.h"
+#include "codec/yaml/scalar.h"
+#include "codec/yaml/values.h"
 
 #define DEFAULT_BUCKET_WINDOW 50
 #define MAX_FILTERS 256

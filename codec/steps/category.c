@@ -1,8 +1,8 @@
 /* Strings and integers to category ids: hash and lookup. */
-#include "codec/decimal.h"
+#include "codec/base/decimal.h"
 #include "codec/steps/cast.h"
 #include "codec/steps/program.h"
-#include "codec/vocabulary.h"
+#include "codec/steps/vocabulary.h"
 
 /* util::Fingerprint64. FarmHash has only a C++ header, but this function's calling convention is C's. */
 uint64_t farmhash_fingerprint(const uint8_t *bytes, size_t size) __asm__("_ZN4util13Fingerprint64EPKcm");

@@ -2,8 +2,8 @@
 #ifndef FEEDFS_CODEC_STEPS_INFLATE_H
 #define FEEDFS_CODEC_STEPS_INFLATE_H
 
-#include "codec/arena.h"
-#include "codec/error.h"
+#include "codec/base/arena.h"
+#include "codec/base/error.h"
 
 /* The result lives in `memory`. Anything but a whole stream with the right checksum, which inflates to at
  * most `limit` bytes, is FEEDFS_ERR_DATA. The limit is below 4 GiB. */

@@ -2,8 +2,8 @@
 #ifndef FEEDFS_CODEC_STEPS_OP_H
 #define FEEDFS_CODEC_STEPS_OP_H
 
+#include "codec/base/random.h"
 #include "codec/kernels/kernels.h"
-#include "codec/random.h"
 #include "codec/steps/value.h"
 
 /* Where a worker's time goes. */

@@ -1,7 +1,7 @@
 /* The decode_tensor step. */
 #include <inttypes.h>
 
-#include "codec/steps/majority.h"
+#include "codec/base/majority.h"
 #include "codec/steps/program.h"
 #include "codec/steps/tensor_proto.h"
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "codec/wire.h"
+#include "codec/record/wire.h"
 
 enum { FIELD_DTYPE = 1, FIELD_SHAPE = 2, FIELD_CONTENT = 4 };
 enum { SHAPE_FIELD_DIM = 2, SHAPE_FIELD_UNKNOWN_RANK = 3, DIM_FIELD_SIZE = 1 };

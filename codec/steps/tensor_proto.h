@@ -2,9 +2,9 @@
 #ifndef FEEDFS_CODEC_STEPS_TENSOR_PROTO_H
 #define FEEDFS_CODEC_STEPS_TENSOR_PROTO_H
 
-#include "codec/bounds.h"
-#include "codec/dtype.h"
-#include "codec/error.h"
+#include "codec/base/bounds.h"
+#include "codec/base/dtype.h"
+#include "codec/base/error.h"
 
 struct tensor_proto {
     feedfs_dtype dtype;

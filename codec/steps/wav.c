@@ -1,6 +1,6 @@
 #include "codec/steps/wav.h"
 
-#include "codec/steps/majority.h"
+#include "codec/base/majority.h"
 #include "codec/steps/program.h"
 
 #define RIFF_HEADER_SIZE 12

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_CODEC_STEPS_WAV_H
 #define FEEDFS_CODEC_STEPS_WAV_H
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 
 struct wav {
     uint32_t channels;

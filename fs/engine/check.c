@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "fs/dataset/pass.h"
 #include "fs/engine/empty_epoch.h"
-#include "fs/engine/scan.h"
 #include "fs/engine/state.h"
 
 /* A bad record, or with no message the end of a sound shard. */
@@ -62,12 +62,12 @@ static feedfs_status check_part(void *context, struct part *part, struct scanner
 static feedfs_status check_views(struct checker *checker, struct engine *engine,
                                  const struct reporter *reporter, feedfs_error *err)
 {
-    struct workshop workshop = engine_workshop(engine, reporter);
+    struct dataset_context context = engine_dataset_context(engine, reporter);
     for (size_t i = 0; i < engine->view_count; i++) {
         struct dataset *dataset = &engine->datasets[i];
         checker->dataset = dataset;
         checker->kept = checker->total_length = 0;
-        TRY(scan_parts(dataset, &workshop, "checking records", check_part, checker, err));
+        TRY(scan_parts(dataset, &context, "checking records", check_part, checker, err));
         warn_of_empty_epoch(dataset, checker->kept, checker->total_length, reporter);
         for (size_t s = 0; s < dataset->shards.count; s++) {
             const struct shard *shard = dataset->shards.shards[s];

@@ -1,7 +1,7 @@
 /* From a batch's name to its records and its layout. */
 #include <inttypes.h>
 
-#include "fs/engine/order.h"
+#include "fs/order/order.h"
 
 #define SMALL_LISTING_BYTES (2 << 20)
 #define ORIGIN_BYTES 128 /* about what one takes as text */
@@ -39,7 +39,7 @@ static feedfs_status sum_extents(struct contents *contents, struct arena *memory
     contents->layout.starts = memset(sums, 0, extents * sizeof *sums);
     for (size_t row = 0; row < contents->count; row++, sums += extents) {
         for (size_t e = 0; e < extents; e++)
-            sums[extents + e] = sums[e] + entry_extent(contents->entries[row], e);
+            sums[extents + e] = sums[e] + kept_record_extent(contents->entries[row], e);
     }
     return FEEDFS_OK;
 }
@@ -54,7 +54,7 @@ static uint64_t entry_bytes(const struct plan *plan)
 {
     size_t beside =
         plan->view->pack.length ? sizeof(struct piece) : (1 + plan->extent_count) * sizeof(uint64_t);
-    return sizeof(struct entry) + beside;
+    return sizeof(struct kept_record) + beside;
 }
 
 uint64_t contents_bytes(const struct contents *contents)
@@ -127,7 +127,7 @@ feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_erro
     return status;
 }
 
-static void describe_origin(uint64_t row, struct entry entry, struct text *out)
+static void describe_origin(uint64_t row, struct kept_record entry, struct text *out)
 {
     const struct shard *shard = entry.part->shard;
     text_printf(out, "\n  {\"row\": %" PRIu64 ", \"record\": %" PRIu64 ", \"shard\": ", row,

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "codec/plan/sample.h"
-#include "fs/engine/shuffle.h"
+#include "fs/order/shuffle.h"
 
 /* CPU prefetch touches a group of rows ahead, and looks up where they are a group before that. The rest of
  * each row is fetched singly, since a whole group's lines are more than the CPU can wait for at once. */
@@ -64,7 +64,7 @@ void decoder_rest(struct decoder *decoder)
     loan_repay(&decoder->loan);
 }
 
-static feedfs_status read_entry(struct decoder *decoder, struct entry entry, uint64_t following,
+static feedfs_status read_entry(struct decoder *decoder, struct kept_record entry, uint64_t following,
                                 struct slice *bytes)
 {
     TRY(reader_read(decoder->reader, entry.part->shard, entry.record, following, bytes, decoder->run.err));
@@ -72,7 +72,7 @@ static feedfs_status read_entry(struct decoder *decoder, struct entry entry, uin
     return FEEDFS_OK;
 }
 
-static feedfs_status parse_entry(struct decoder *decoder, const struct plan *plan, struct entry entry,
+static feedfs_status parse_entry(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
                                  uint64_t following, struct record *record)
 {
     struct slice bytes;
@@ -93,8 +93,8 @@ static bool is_cheap(const struct decoder *decoder, const struct plan *plan, siz
     return copy && !decoder->keeps_copies && !source_is_slow(decoder->source);
 }
 
-static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan *plan, struct entry entry,
-                                      uint64_t following, struct record *record)
+static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan *plan,
+                                      struct kept_record entry, uint64_t following, struct record *record)
 {
     feedfs_status status = parse_entry(decoder, plan, entry, following, record);
     if (status == FEEDFS_OK)
@@ -116,8 +116,8 @@ static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan
     return FEEDFS_OK;
 }
 
-static feedfs_status fetch_through_cache(struct decoder *decoder, const struct plan *plan, struct entry entry,
-                                         uint64_t following, struct record *record)
+static feedfs_status fetch_through_cache(struct decoder *decoder, const struct plan *plan,
+                                         struct kept_record entry, uint64_t following, struct record *record)
 {
     struct slice sample, bytes;
     decoder->loan.denied = 0;
@@ -144,7 +144,7 @@ static feedfs_status fetch_through_cache(struct decoder *decoder, const struct p
 
 /* The batch was laid out without this record's true lengths, so it fails even if the record has been mended.
  */
-static feedfs_status explain_bad(struct decoder *decoder, const struct plan *plan, struct entry entry)
+static feedfs_status explain_bad(struct decoder *decoder, const struct plan *plan, struct kept_record entry)
 {
     struct slice bytes;
     uint32_t *extents;
@@ -157,19 +157,19 @@ static feedfs_status explain_bad(struct decoder *decoder, const struct plan *pla
                      "the record was bad when it was indexed; mount the source again");
 }
 
-static feedfs_status fetch(struct decoder *decoder, const struct plan *plan, struct entry entry, bool cached,
-                           uint64_t following, struct record *record)
+static feedfs_status fetch(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
+                           bool cached, uint64_t following, struct record *record)
 {
     *record = (struct record){.number = entry.part->shard_start + entry.record};
     arena_reset(&decoder->run.scratch);
-    if (UNLIKELY(entry.part->survey && survey_value(entry.part->survey, entry.row, SURVEY_BAD)))
+    if (UNLIKELY(entry.part->survey && record_table_value(entry.part->survey, entry.row, RECORD_TABLE_BAD)))
         return explain_bad(decoder, plan, entry);
     return (cached ? fetch_through_cache : parse_entry)(decoder, plan, entry, following, record);
 }
 
 static void look_up_group(const struct chunk *chunk, size_t first, bool cached, bool reading)
 {
-    const struct entry *entries = chunk->contents->entries;
+    const struct kept_record *entries = chunk->contents->entries;
     for (size_t i = first; i < min_u64(chunk->end, first + GROUP_ROWS); i++) {
         if (cached)
             sample_prefetch_entry(entries[i].part->samples, entries[i].record);
@@ -181,7 +181,7 @@ static void look_up_group(const struct chunk *chunk, size_t first, bool cached, 
 /* Returns a bit for each row of the group that will have to be read from its shard. */
 static uint64_t fetch_group(const struct chunk *chunk, size_t first, bool cached)
 {
-    const struct entry *entries = chunk->contents->entries;
+    const struct kept_record *entries = chunk->contents->entries;
     uint64_t to_read = 0;
     for (size_t i = first; i < min_u64(chunk->end, first + GROUP_ROWS); i++) {
         if (cached && sample_prefetch(entries[i].part->samples, entries[i].record))
@@ -206,11 +206,11 @@ static inline void prefetch_for_row(const struct chunk *chunk, size_t row, bool 
         look_up_group(chunk, row + (size_t)2 * GROUP_ROWS, cached, *to_read != 0);
     }
     if (cached && row + LAST_SAMPLE_AHEAD < chunk->end) {
-        const struct entry *entry = &chunk->contents->entries[row + LAST_SAMPLE_AHEAD];
+        const struct kept_record *entry = &chunk->contents->entries[row + LAST_SAMPLE_AHEAD];
         sample_prefetch_rest(entry->part->samples, entry->record);
     }
     if (*to_read >> LAST_FETCH_AHEAD & 1) {
-        const struct entry *entry = &chunk->contents->entries[row + LAST_FETCH_AHEAD];
+        const struct kept_record *entry = &chunk->contents->entries[row + LAST_FETCH_AHEAD];
         shard_prefetch_record(entry->part->shard, entry->record);
     }
 }
@@ -249,7 +249,7 @@ fill_row_again(struct decoder *decoder, const struct chunk *chunk, size_t row, b
 static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chunk)
 {
     const struct view *view = chunk->name.view;
-    const struct entry *entries = chunk->contents->entries;
+    const struct kept_record *entries = chunk->contents->entries;
     struct run *run = &decoder->run;
     uint64_t draws = epoch_key(view, chunk->name.epoch, PURPOSE_STEPS), to_read = 0;
     bool cached = decoder->samples && view->uses_samples;
@@ -332,7 +332,7 @@ feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, u
     return status;
 }
 
-feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct entry entry,
+feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
                            uint64_t following, feedfs_error *err)
 {
     struct record record;

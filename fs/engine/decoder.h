@@ -2,8 +2,8 @@
 #ifndef FEEDFS_FS_ENGINE_DECODER_H
 #define FEEDFS_FS_ENGINE_DECODER_H
 
+#include "cache/system/workspace.h"
 #include "fs/engine/view.h"
-#include "fs/source/workspace.h"
 
 struct decoder_counts {
     uint64_t decoded, hits, misses;
@@ -46,7 +46,7 @@ feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, u
                            feedfs_error *err);
 
 /* Decodes a record for the cache alone. `following` is as for reader_read. */
-feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct entry entry,
+feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
                            uint64_t following, feedfs_error *err);
 
 #endif

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "fs/engine/audit/audit.h"
+#include "fs/audit/audit.h"
 #include "fs/engine/empty_epoch.h"
 #include "fs/engine/shares.h"
 #include "fs/infer/infer.h"
@@ -12,10 +12,10 @@
 #define DEFAULT_SPEC "feedfs.yaml"
 #define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
 
-struct workshop engine_workshop(struct engine *engine, const struct reporter *reporter)
+struct dataset_context engine_dataset_context(struct engine *engine, const struct reporter *reporter)
 {
-    return (struct workshop){engine->source, engine->store, engine->threads, reporter,
-                             &engine->memory.orders};
+    return (struct dataset_context){engine->source, engine->store, engine->threads, reporter,
+                                    &engine->memory.orders};
 }
 
 static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
@@ -76,10 +76,10 @@ static void report_skipped(struct engine *engine, const struct dataset *dataset,
     }
     uint64_t skipped = 0;
     for (size_t i = 0; i < dataset->part_count; i++) {
-        const struct survey *survey = dataset->parts[i].survey;
+        const struct record_table *survey = dataset->parts[i].survey;
         if (survey && survey->skipped)
             errors_append(engine, "%s: skipped %" PRIu64 ", the first being %s", name, survey->skipped,
-                          survey_first_error(survey));
+                          record_table_first_error(survey));
         skipped += survey ? survey->skipped : 0;
     }
     if (skipped)
@@ -90,13 +90,13 @@ static void report_skipped(struct engine *engine, const struct dataset *dataset,
 static feedfs_status open_view(struct engine *engine, const struct spec_view *spec, enum engine_use use,
                                const struct reporter *reporter, feedfs_error *err)
 {
-    struct workshop workshop = engine_workshop(engine, reporter);
+    struct dataset_context context = engine_dataset_context(engine, reporter);
     size_t index = engine->view_count++;
     struct dataset *dataset = &engine->datasets[index];
-    TRY(dataset_open(dataset, spec, &workshop, err));
+    TRY(dataset_open(dataset, spec, &context, err));
     if (use == USE_CHECKING)
         return FEEDFS_OK;
-    TRY(dataset_select(dataset, &workshop, err));
+    TRY(dataset_select(dataset, &context, err));
     report_skipped(engine, dataset, reporter);
     TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed, err));
     warn_of_empty_epoch(dataset, dataset->kept, dataset->total_length, reporter);
@@ -124,8 +124,8 @@ static feedfs_status open_views(struct engine *engine, const struct engine_optio
 static feedfs_status audit(struct engine *engine, const struct reporter *reporter, enum engine_use use,
                            feedfs_error *err)
 {
-    struct workshop workshop = engine_workshop(engine, reporter);
-    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &workshop,
+    struct dataset_context context = engine_dataset_context(engine, reporter);
+    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &context,
                             use == USE_CHECKING};
     return audit_views(&job, err);
 }

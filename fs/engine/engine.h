@@ -3,8 +3,8 @@
 #ifndef FEEDFS_FS_ENGINE_ENGINE_H
 #define FEEDFS_FS_ENGINE_ENGINE_H
 
+#include "cache/system/parallel.h"
 #include "codec/spec/spec.h"
-#include "fs/source/parallel.h"
 
 struct engine;
 struct view; /* lives as long as its engine */

@@ -1,13 +1,13 @@
 #include "fs/engine/read_ahead.h"
 
-#include "fs/engine/shuffle.h"
+#include "fs/order/shuffle.h"
 
 struct announcer {
     struct source *source;
     const struct view *view;
 };
 
-static bool is_cached(const struct view *view, struct entry entry)
+static bool is_cached(const struct view *view, struct kept_record entry)
 {
     return view->uses_samples && entry.part->samples && sample_prefetch(entry.part->samples, entry.record);
 }
@@ -17,9 +17,9 @@ static void announce_run(void *context, uint64_t number, uint64_t count)
     const struct announcer *announcer = context;
     const struct dataset *dataset = announcer->view->dataset;
     while (count > 0) {
-        struct entry first = dataset_entry(dataset, number);
+        struct kept_record first = dataset_kept_record(dataset, number);
         uint64_t taken = min_u64(count, first.part->kept - first.row);
-        struct entry last = dataset_entry(dataset, number + taken - 1);
+        struct kept_record last = dataset_kept_record(dataset, number + taken - 1);
         if (!is_cached(announcer->view, first) || !is_cached(announcer->view, last))
             source_read_ahead(announcer->source, first.part->shard, first.record,
                               last.record - first.record + 1, false);
@@ -60,7 +60,7 @@ static void announce_windows(struct announcer *announcer, struct batch_name name
 static void announce_entries(const struct announcer *announcer, const struct contents *contents, bool again)
 {
     for (size_t i = 0, length; i < contents->count; i += length) {
-        const struct entry *first = &contents->entries[i];
+        const struct kept_record *first = &contents->entries[i];
         length = entries_run_length(first, contents->count - i);
         if (!is_cached(announcer->view, *first) || !is_cached(announcer->view, first[length - 1]))
             source_read_ahead(announcer->source, first->part->shard, first->record, length, again);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "fs/source/machine.h"
+#include "cache/system/machine.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define PROGRAM_BYTES (8 * MIB)

@@ -6,8 +6,8 @@
 
 #include <pthread.h>
 
-#include "codec/error.h"
-#include "fs/engine/list.h"
+#include "codec/base/error.h"
+#include "codec/base/list.h"
 
 struct slot {
     uint64_t id, capacity;

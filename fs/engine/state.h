@@ -4,8 +4,8 @@
 #define FEEDFS_FS_ENGINE_STATE_H
 
 #include "fs/engine/decoder.h"
-#include "fs/engine/order_tables.h"
 #include "fs/engine/slots.h"
+#include "fs/order/tables.h"
 
 #define BATCH_BUCKETS 1024
 #define MAX_STREAMS 256
@@ -127,7 +127,7 @@ enum engine_use { USE_SERVING, USE_WARMING, USE_CHECKING };
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
                               feedfs_error *err);
 
-struct workshop engine_workshop(struct engine *engine, const struct reporter *reporter);
+struct dataset_context engine_dataset_context(struct engine *engine, const struct reporter *reporter);
 
 /* Returns `status`, with a message that lists the views there are. */
 feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_status status,

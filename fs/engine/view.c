@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "codec/batch/header.h"
-#include "fs/engine/order.h"
+#include "fs/order/order.h"
 
 static void count_batches(struct view *view)
 {

@@ -3,7 +3,7 @@
 #define FEEDFS_FS_ENGINE_VIEW_H
 
 #include "codec/batch/rows.h"
-#include "fs/engine/dataset.h"
+#include "fs/dataset/dataset.h"
 #include "fs/engine/engine.h"
 
 #define ANNOUNCED_WINDOWS 8
@@ -43,7 +43,7 @@ static inline uint64_t view_batch_cost(const struct view *view)
 
 /* What goes into one batch, and where. */
 struct contents {
-    struct entry *entries;
+    struct kept_record *entries;
     struct piece *pieces; /* under `pack`, one for each entry; otherwise NULL, and entry i is row i */
     size_t count;
     struct layout layout;

@@ -30,7 +30,7 @@ static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, ui
                               uint64_t task_end, feedfs_error *err)
 {
     for (uint64_t number = first; number < end; number++) {
-        struct entry entry = dataset_entry(warmer->dataset, number);
+        struct kept_record entry = dataset_kept_record(warmer->dataset, number);
         uint64_t following = min_u64(task_end - number, entry.part->shard->records - entry.record) - 1;
         if (!sample_on_disk(entry.part->samples, entry.record))
             TRY(decoder_warm(decoder, warmer->dataset->plan, entry, following, err));
@@ -89,7 +89,7 @@ static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *
     bool removed = samples_audit(samples);
     uint64_t cached = 0;
     for (uint64_t number = warmer->first; number < warmer->end; number++) {
-        struct entry entry = dataset_entry(warmer->dataset, number);
+        struct kept_record entry = dataset_kept_record(warmer->dataset, number);
         cached += sample_on_disk(entry.part->samples, entry.record);
     }
     totals->cached += cached;

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_HANDOFF_HANDOFF_H
 #define FEEDFS_FS_HANDOFF_HANDOFF_H
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 #include "fs/engine/engine.h"
 
 /* The extended attribute of each view's folder, "@" forms included, that leads clients to the server. */

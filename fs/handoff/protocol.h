@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 
 /* Every version keeps the address, the hello's first two fields and the reply as they are, so that a mismatch
  * can be explained. */

@@ -1,7 +1,7 @@
 /* Warns of shards that seem to be there twice, or to be missing. */
 #include <inttypes.h>
 
-#include "codec/spec/scalar.h"
+#include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 #include "fs/source/numbering.h"
 

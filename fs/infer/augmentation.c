@@ -1,6 +1,6 @@
 #include "fs/infer/augmentation.h"
 
-#include "codec/spec/scalar.h"
+#include "codec/yaml/scalar.h"
 
 static bool has_pictures(const struct choice *choice)
 {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "codec/decimal.h"
+#include "codec/base/decimal.h"
 #include "fs/infer/pass.h"
 
 #define VALUES "values"

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_INFER_CENSUS_H
 #define FEEDFS_FS_INFER_CENSUS_H
 
-#include "codec/string_map.h"
+#include "codec/base/string_map.h"
 #include "fs/engine/engine.h"
 
 /* Adds a uint64_t count for each value in the records that `view` serves, or in every shard if it is NULL.

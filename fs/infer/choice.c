@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "codec/spec/values.h"
+#include "codec/yaml/values.h"
 
 #define MOST_LANES 4096
 #define RARE_LENGTH 100 /* one record in so many */

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_INFER_CONTENTS_H
 #define FEEDFS_FS_INFER_CONTENTS_H
 
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 #include "fs/infer/span.h"
 
 /* Starts as {0}. Each span counts the strings that it describes. */

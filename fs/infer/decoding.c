@@ -1,7 +1,7 @@
 /* Chooses the steps that decode a feature's strings. */
 #include <inttypes.h>
 
-#include "codec/spec/values.h"
+#include "codec/yaml/values.h"
 #include "fs/infer/choice.h"
 
 #define USUAL_SIDE 224

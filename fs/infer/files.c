@@ -2,7 +2,7 @@
  * pattern names, so the spec cannot mean anything else when it is read. */
 #include <stdlib.h>
 
-#include "codec/spec/scalar.h"
+#include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 
 static bool matters(const struct shard *shard)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "codec/spec/parts.h"
-#include "codec/spec/scalar.h"
+#include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 #include "fs/infer/scan.h"
 

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_INFER_INFER_H
 #define FEEDFS_FS_INFER_INFER_H
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 #include "fs/source/source.h"
 
 /* Reads every record, unless the store has the result of an earlier run. `options` are the source's own. */

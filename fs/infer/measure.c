@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "codec/spec/scalar.h"
+#include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 #include "fs/infer/pass.h"
 

@@ -1,8 +1,8 @@
 /* Writes the inferred spec, with comments for the person who will edit it. */
 #include <inttypes.h>
 
-#include "codec/spec/scalar.h"
-#include "codec/spec/values.h"
+#include "codec/yaml/scalar.h"
+#include "codec/yaml/values.h"
 #include "fs/infer/inference.h"
 
 #define WARNING "Warning: "

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_INFER_SPAN_H
 #define FEEDFS_FS_INFER_SPAN_H
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 
 /* Starts as {0}. */
 struct size_span {

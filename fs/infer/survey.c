@@ -1,6 +1,6 @@
 #include "fs/infer/survey.h"
 
-#include "codec/wire.h"
+#include "codec/record/wire.h"
 
 struct entry {
     struct feature_key key;

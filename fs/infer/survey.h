@@ -2,9 +2,9 @@
 #ifndef FEEDFS_FS_INFER_SURVEY_H
 #define FEEDFS_FS_INFER_SURVEY_H
 
-#include "codec/example.h"
-#include "codec/string_map.h"
-#include "codec/text.h"
+#include "codec/base/string_map.h"
+#include "codec/base/text.h"
+#include "codec/record/example.h"
 #include "fs/infer/contents.h"
 
 /* Up to one in this many may be at fault and still count as damage, not as the way the data is. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "codec/json_load.h"
-#include "codec/text_file.h"
+#include "codec/base/json_load.h"
+#include "codec/base/text_file.h"
 
 #define FEATURES_FILE "features.json"
 #define INFO_FILE "dataset_info.json"

@@ -3,9 +3,9 @@
 #ifndef FEEDFS_FS_INFER_TFDS_H
 #define FEEDFS_FS_INFER_TFDS_H
 
-#include "codec/digest.h"
+#include "codec/base/digest.h"
+#include "codec/base/string_map.h"
 #include "codec/spec/spec.h"
-#include "codec/string_map.h"
 
 enum tfds_encoding { TFDS_VALUES, TFDS_BYTES, TFDS_ZLIB, TFDS_PICTURE };
 

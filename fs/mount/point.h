@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "codec/text.h"
-#include "fs/source/parallel.h"
+#include "cache/system/parallel.h"
+#include "codec/base/text.h"
 
 #define MOUNT_SUBTYPE "feedfs"
 #define DAEMON_XATTR "user.feedfs.daemon" /* on the root */

@@ -4,7 +4,7 @@
 #ifndef FEEDFS_FS_MOUNT_TRAILS_H
 #define FEEDFS_FS_MOUNT_TRAILS_H
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 
 #define MOST_TRAILS 128
 #define MOST_RECENT 256

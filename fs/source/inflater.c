@@ -5,7 +5,7 @@
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
 
-#include "cache/io.h"
+#include "cache/system/io.h"
 
 enum { GZIP_HEADER_CRC = 2, GZIP_EXTRA = 4, GZIP_NAME = 8, GZIP_COMMENT = 16 };
 

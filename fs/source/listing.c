@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "cache/path.h"
+#include "cache/system/path.h"
 
 /* A folder on the way down. */
 struct level {

@@ -2,8 +2,8 @@
 #ifndef FEEDFS_FS_SOURCE_LISTING_H
 #define FEEDFS_FS_SOURCE_LISTING_H
 
-#include "codec/arena.h"
-#include "codec/error.h"
+#include "codec/base/arena.h"
+#include "codec/base/error.h"
 
 struct listed {
     const char *name; /* relative to the listing's folder */

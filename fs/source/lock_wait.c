@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cache/folder.h"
-#include "cache/samples.h"
+#include "cache/samples/samples.h"
 
 #define POLL_US 10000
 #define POLLS_PER_REPORT 10

@@ -5,7 +5,7 @@
 #define FEEDFS_FS_SOURCE_LOCK_WAIT_H
 
 #include "cache/store.h"
-#include "fs/source/parallel.h"
+#include "cache/system/parallel.h"
 
 /* Serves any number of waits, of which only one is announced. */
 struct lock_wait {

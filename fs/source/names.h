@@ -3,7 +3,7 @@
 #ifndef FEEDFS_FS_SOURCE_NAMES_H
 #define FEEDFS_FS_SOURCE_NAMES_H
 
-#include "codec/digest.h"
+#include "codec/base/digest.h"
 
 /* Why the file holds no training data whatever its contents, or NULL. */
 const char *name_excludes(const char *name);

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_SOURCE_NUMBERING_H
 #define FEEDFS_FS_SOURCE_NUMBERING_H
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 #include "fs/source/source.h"
 
 /* `shards` are those that source_select found for `patterns`. Appends a printable line for each set that

@@ -1,7 +1,7 @@
 /* Opening a shard: by the store's index if that fits the file, and otherwise by indexing it. */
 #include <unistd.h>
 
-#include "codec/random.h"
+#include "codec/base/random.h"
 #include "fs/source/reader.h"
 #include "fs/source/seen.h"
 #include "fs/source/shard.h"

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "fs/source/parallel.h"
+#include "cache/system/parallel.h"
 
 #define QUICK_READ_NS 50000  /* and half a nanosecond a byte, which the page cache beats */
 #define ANNOUNCEMENT_NS 4000 /* what reading ahead costs for a record that did not need it */

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 
 /* Waits add to the credit and quick reads use it up. While the storage is quick nobody writes to it. */
 struct pace {

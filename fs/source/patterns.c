@@ -3,7 +3,7 @@
 #include <locale.h>
 #include <stdio.h>
 
-#include "cache/path.h"
+#include "cache/system/path.h"
 #include "fs/source/listing.h"
 
 /* Gives the pattern relative to the folder, without "." or empty parts. */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 #include "fs/source/reader_state.h"
 
 #define NEAR_RUN_BYTES ((uint64_t)256 << 10) /* stays in the CPU's cache */

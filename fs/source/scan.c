@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "cache/io.h"
-#include "codec/bounds.h"
-#include "codec/frame.h"
+#include "cache/system/io.h"
+#include "codec/base/bounds.h"
+#include "codec/record/frame.h"
 #include "fs/source/inflater.h"
 
 #define NEAR_READ ((size_t)256 << 10) /* stays in the CPU's cache */

@@ -3,7 +3,7 @@
 #define FEEDFS_FS_SOURCE_SCAN_H
 
 #include "cache/index_writer.h"
-#include "fs/source/parallel.h"
+#include "cache/system/parallel.h"
 
 /* Gives `writer` the records, the damage and, for a compressed shard, the inflated bytes. It ends early, with
  * FEEDFS_OK, when the writer fails. Progress counts bytes of the file. */

@@ -5,7 +5,7 @@
 #include <sys/vfs.h>
 #include <xxhash.h>
 
-#include "cache/io.h"
+#include "cache/system/io.h"
 #include "fs/source/shard.h"
 
 #define SPOT_BYTES 4096

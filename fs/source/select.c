@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 #include "fs/source/candidate.h"
 #include "fs/source/lock_wait.h"
 #include "fs/source/names.h"

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 #include "fs/source/scan.h"
 
 #define LARGEST_MAPPED_FRAME (32 << 10) /* on average */

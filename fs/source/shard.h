@@ -3,8 +3,8 @@
 #define FEEDFS_FS_SOURCE_SHARD_H
 
 #include "cache/index.h"
-#include "cache/io.h"
-#include "codec/frame.h"
+#include "cache/system/io.h"
+#include "codec/record/frame.h"
 #include "fs/source/ahead.h"
 #include "fs/source/listing.h"
 #include "fs/source/source.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "cache/io.h"
-#include "codec/frame.h"
+#include "cache/system/io.h"
+#include "codec/record/frame.h"
 #include "fs/source/inflater.h"
 
 #define HEAD_BYTES 512

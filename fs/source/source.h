@@ -2,10 +2,10 @@
 #ifndef FEEDFS_FS_SOURCE_SOURCE_H
 #define FEEDFS_FS_SOURCE_SOURCE_H
 
-#include "cache/budget.h"
 #include "cache/store.h"
-#include "fs/source/parallel.h"
-#include "fs/source/workspace.h"
+#include "cache/system/budget.h"
+#include "cache/system/parallel.h"
+#include "cache/system/workspace.h"
 
 struct source;
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cache/io.h"
+#include "cache/system/io.h"
 #include "codec/batch/file.h"
 #include "tests/fuzz/harness.h"
 

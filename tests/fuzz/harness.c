@@ -6,8 +6,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "cache/io.h"
-#include "codec/frame.h"
+#include "cache/system/io.h"
+#include "codec/record/frame.h"
 
 struct arena fuzz_memory;
 feedfs_error fuzz_error;

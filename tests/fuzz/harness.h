@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "codec/arena.h"
-#include "codec/error.h"
-#include "codec/text.h"
+#include "codec/base/arena.h"
+#include "codec/base/error.h"
+#include "codec/base/text.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -62,9 +62,9 @@ const struct plan *pipeline_plan(const struct spec_view *view, struct slice witn
     REQUIRE(wanted_from_view(&wanted, view, &fuzz_memory, &fuzz_error) == FEEDFS_OK);
     /* Only a record that parses can be a witness. */
     struct feature *found = allocate(wanted.count * sizeof *found);
-    struct witnesses witnesses = {&witness, example_find(wanted.finder, witness, found, &fuzz_memory, NULL) ==
-                                                FEEDFS_OK};
-    return explained(plan_compile(&plan, view, &wanted, witnesses, for_device, &fuzz_memory, &fuzz_error))
+    struct first_records first_records = {
+        &witness, example_find(wanted.finder, witness, found, &fuzz_memory, NULL) == FEEDFS_OK};
+    return explained(plan_compile(&plan, view, &wanted, first_records, for_device, &fuzz_memory, &fuzz_error))
                ? NULL
                : plan;
 }
@@ -74,15 +74,15 @@ static struct run new_run(const struct kernels *kernels)
     return (struct run){.kernels = kernels, .draw_key = 1, .err = &fuzz_error};
 }
 
-struct survey {
+struct record_table {
     feedfs_status status;
     bool kept;
     uint32_t *extents;
 };
 
-static struct survey survey(const struct plan *plan, struct slice record, bool thorough)
+static struct record_table survey(const struct plan *plan, struct slice record, bool thorough)
 {
-    struct survey result = {.extents = allocate(plan->extent_count * sizeof(uint32_t))};
+    struct record_table result = {.extents = allocate(plan->extent_count * sizeof(uint32_t))};
     struct run run = new_run(kernels_best());
     result.status =
         explained(record_inspect(plan, record, RECORD_NUMBER, thorough, &result.kept, result.extents, &run));
@@ -188,10 +188,10 @@ void pipeline_check(const struct plan *plan, struct slice record)
     struct draft draft;
     if (!plan)
         return;
-    struct survey quick = survey(plan, record, false);
+    struct record_table quick = survey(plan, record, false);
     if (quick.status != FEEDFS_OK || !quick.kept || !lay_out(&draft, plan, quick.extents))
         return;
-    struct survey thorough = survey(plan, record, true);
+    struct record_table thorough = survey(plan, record, true);
 
     struct run best = new_run(kernels_best()), plain = new_run(kernels_at(SIMD_NONE));
     uint8_t *file = start_file(&draft, 0x55), *twin = start_file(&draft, 0xaa);
@@ -216,7 +216,7 @@ void pipeline_check_edited_sample(const struct plan *plan, struct slice record, 
     struct draft draft;
     if (!plan)
         return;
-    struct survey quick = survey(plan, record, false);
+    struct record_table quick = survey(plan, record, false);
     if (quick.status != FEEDFS_OK || !quick.kept || !lay_out(&draft, plan, quick.extents))
         return;
     struct run run = new_run(kernels_best());

@@ -2,8 +2,8 @@
 #include <png.h>
 #include <stdio.h>
 
+#include "codec/base/text.h"
 #include "codec/kernels/kernels.h"
-#include "codec/text.h"
 
 enum { RECORDS = 4000, HEIGHT = 9, WIDTH = 13 };
 enum { BYTES_LIST = 1, INT64_LIST = 3 };

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TESTS_GPU_STAND_IN_MODEL_H
 #define FEEDFS_TESTS_GPU_STAND_IN_MODEL_H
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 #include "tests/gpu/stand_in.h"
 #include "tools/gpu/finish_job.h"
 

@@ -13,7 +13,7 @@
 #include <cmocka.h>
 
 #include "cache/folder.h"
-#include "cache/samples.h"
+#include "cache/samples/samples.h"
 #include "tests/unit/remove_tree.h"
 
 #define KIB (UINT64_C(1) << 10)

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 #include "fs/source/reader.h"
 #include "fs/source/shard.h"
 #include "tests/unit/remove_tree.h"

@@ -7,8 +7,8 @@
 #include <cmocka.h>
 #include <stdio.h>
 
-#include "codec/base.h"
-#include "fs/source/machine.h"
+#include "cache/system/machine.h"
+#include "codec/base/base.h"
 
 #define CPUSET UINT64_C(0xffff00) /* the job has 16 */
 

@@ -9,8 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "codec/base/text.h"
 #include "codec/batch/file.h"
-#include "codec/text.h"
 
 /* Headers are written with ' for " and ` for \" to keep them readable. */
 #define METADATA(traits)                                                                                     \

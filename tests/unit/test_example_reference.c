@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
-#include "codec/example.h"
-#include "codec/text.h"
-#include "codec/wire.h"
+#include "codec/base/text.h"
+#include "codec/record/example.h"
+#include "codec/record/wire.h"
 #include "tools/records/example.pb-c.h"
 
 /* Names that differ only late, in the middle or in length; and sizes around a vector's and a length byte's.

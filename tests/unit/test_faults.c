@@ -5,7 +5,7 @@
 #include <dirent.h>
 #include <png.h>
 
-#include "codec/example.h"
+#include "codec/record/example.h"
 #include "fs/engine/check.h"
 #include "fs/engine/state.h"
 #include "fs/engine/warm.h"
@@ -361,15 +361,15 @@ static uint64_t records_after_earlier_survey(struct rig *rig, const char *other_
 {
     remove_tree(rig->cache);
     struct engine *engine = open_pictures(rig, "id: {}}", USE_CHECKING);
-    struct digest key = engine->datasets->plan->earlier_survey;
+    struct digest key = engine->datasets->plan->earlier_table_key;
     engine_close(engine);
 
     engine = open_pictures(rig, other_keys, USE_CHECKING);
     struct plan plan = *engine->datasets->plan;
-    plan.survey = key;
+    plan.table_key = key;
     engine->datasets->plan = &plan;
-    struct workshop workshop = engine_workshop(engine, NULL);
-    assert_int_equal(survey_dataset(engine->datasets, &workshop, &rig->err), FEEDFS_OK);
+    struct dataset_context context = engine_dataset_context(engine, NULL);
+    assert_int_equal(record_table_dataset(engine->datasets, &context, &rig->err), FEEDFS_OK);
     engine_close(engine);
 
     engine = open_pictures(rig, "id: {}}", USE_SERVING);

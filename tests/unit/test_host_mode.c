@@ -12,8 +12,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cache/host_mode.h"
-#include "cache/thread.h"
+#include "cache/system/host_mode.h"
+#include "cache/system/thread.h"
 #include "tests/support/odd_floats.h"
 
 struct mode {

@@ -10,8 +10,8 @@
 
 #include <cmocka.h>
 
-#include "codec/base.h"
-#include "fs/engine/huge_pages.h"
+#include "cache/system/huge_pages.h"
+#include "codec/base/base.h"
 
 #define FILE_BYTES (HUGE_PAGE + 12345)
 #define MAPPINGS 500

@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 #include "codec/kernels/element.h"
 #include "codec/kernels/kernels.h"
 

@@ -6,8 +6,8 @@
 #include <webp/encode.h>
 
 #include "cache/samples/compressor.h"
-#include "codec/digest.h"
-#include "codec/json_load.h"
+#include "codec/base/digest.h"
+#include "codec/base/json_load.h"
 #include "tests/unit/faults.h"
 #include "tests/unit/step_harness.h"
 

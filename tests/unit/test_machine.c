@@ -1,5 +1,5 @@
 /* Limits read from made-up /proc and cgroup folders. */
-#include "fs/source/machine.h"
+#include "cache/system/machine.h"
 #include "tests/unit/source_rig.h"
 
 static void put(const struct rig *rig, const char *name, const char *text)

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "codec/random.h"
+#include "codec/base/random.h"
 
 #include <cmocka.h>
 

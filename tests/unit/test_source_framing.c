@@ -1,5 +1,5 @@
 /* What indexing makes of whole, cut and damaged files. */
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 #include "tests/unit/source_rig.h"
 
 #define USUAL 20

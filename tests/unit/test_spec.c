@@ -7,10 +7,10 @@
 
 #include <cmocka.h>
 
-#include "codec/random.h"
-#include "codec/spec/scalar.h"
+#include "codec/base/random.h"
 #include "codec/spec/spec.h"
-#include "codec/vocabulary.h"
+#include "codec/steps/vocabulary.h"
+#include "codec/yaml/scalar.h"
 
 #define BYTES(literal) ((struct slice){(const uint8_t *)(literal), sizeof(literal) - 1})
 #define TENSOR(keys) "tensors: {x: {" keys "}}"

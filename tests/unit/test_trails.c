@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#include "codec/random.h"
+#include "codec/base/random.h"
 #include "fs/mount/trails.h"
 
 #include <cmocka.h>

@@ -3,9 +3,9 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "codec/random.h"
-#include "fs/source/parallel.h"
-#include "fs/source/workspace.h"
+#include "cache/system/parallel.h"
+#include "cache/system/workspace.h"
+#include "codec/base/random.h"
 
 #include <cmocka.h>
 

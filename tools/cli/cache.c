@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "cache/index.h"
-#include "cache/path.h"
 #include "cache/samples/inventory.h"
+#include "cache/system/path.h"
 #include "fs/source/lock_wait.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"

@@ -3,8 +3,8 @@
 #ifndef FEEDFS_TOOLS_CLI_DAEMON_H
 #define FEEDFS_TOOLS_CLI_DAEMON_H
 
-#include "codec/error.h"
-#include "codec/text.h"
+#include "codec/base/error.h"
+#include "codec/base/text.h"
 
 struct daemon {
     int ready_fd;

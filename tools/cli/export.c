@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/path.h"
+#include "cache/system/path.h"
 #include "fs/engine/empty_epoch.h"
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"

@@ -1,8 +1,8 @@
 /* feedfs mount and feedfs unmount. */
 #include "fs/mount/mount.h"
 
-#include "cache/path.h"
 #include "cache/store.h"
+#include "cache/system/path.h"
 #include "fs/mount/point.h"
 #include "tools/cli/daemon.h"
 #include "tools/cli/options.h"

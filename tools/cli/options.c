@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "codec/quantity.h"
-#include "codec/typo.h"
+#include "codec/base/quantity.h"
+#include "codec/base/typo.h"
 #include "tools/cli/progress.h"
 
 static const struct cli_option source_options[] = {

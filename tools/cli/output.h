@@ -3,8 +3,8 @@
 #ifndef FEEDFS_TOOLS_CLI_OUTPUT_H
 #define FEEDFS_TOOLS_CLI_OUTPUT_H
 
-#include "codec/error.h"
-#include "codec/text.h"
+#include "codec/base/error.h"
+#include "codec/base/text.h"
 
 /* Writes `text` to standard output, and empties it for further use. The caller still frees it. */
 feedfs_status cli_print(struct text *text, feedfs_error *err);

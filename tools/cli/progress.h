@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TOOLS_CLI_PROGRESS_H
 #define FEEDFS_TOOLS_CLI_PROGRESS_H
 
-#include "fs/source/parallel.h"
+#include "cache/system/parallel.h"
 
 /* Draws a bar if standard error is a terminal, and prints notices there in any case. While work is in
  * progress, an interrupt makes it stop. */

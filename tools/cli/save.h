@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TOOLS_CLI_SAVE_H
 #define FEEDFS_TOOLS_CLI_SAVE_H
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 
 /* Writes beside `path` under a hidden name, then renames. A failure leaves what was there. A link, a device
  * or a pipe is simply written to. */

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "codec/quantity.h"
+#include "codec/base/quantity.h"
 #include "fs/mount/point.h"
 #include "tools/cli/inspect/origins.h"
 #include "tools/cli/inspect/sheet.h"

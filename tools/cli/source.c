@@ -1,6 +1,6 @@
 #include "tools/cli/source.h"
 
-#include "fs/source/machine.h"
+#include "cache/system/machine.h"
 
 #define DEFAULT_MEMORY (UINT64_C(256) << 20)
 #define THREAD_BYTES (UINT64_C(8) << 20) /* of --memory, for each thread that may read */

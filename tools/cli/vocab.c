@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "codec/text_file.h"
+#include "codec/base/text_file.h"
 #include "fs/infer/census.h"
 #include "fs/infer/infer.h"
 #include "tools/cli/output.h"

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "codec/quantity.h"
+#include "codec/base/quantity.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 #include "tools/client/folder.h"
 
 static int by_name(const void *left, const void *right)

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cache/host_mode.h"
-#include "codec/json_load.h"
+#include "cache/system/host_mode.h"
+#include "codec/base/json_load.h"
 #include "tools/client/folder.h"
 
 #define DATA_ALIGNMENT 64

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "cache/system/parallel.h"
 #include "fs/handoff/protocol.h"
-#include "fs/source/parallel.h"
 
 /* Batches in flight are beyond the engine's memory budget, and it prefetches behind them anyway. They need
  * only hide the round trip, and let one ask stand for several small batches. */

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 
 #define MAX_TEXT_BYTES (UINT64_C(1) << 27)
 #define DEAD_MOUNT "the mount's process has gone; run `feedfs unmount` on it and mount again"

@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 #include "tools/client/delivery.h"
 
 /* Where a mount refuses the batch, the message is the mount's own. FEEDFS_ERR_STOPPED after a signal. */

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/host_mode.h"
-#include "codec/quantity.h"
+#include "cache/system/host_mode.h"
+#include "cache/system/machine.h"
+#include "codec/base/quantity.h"
 #include "fs/handoff/handoff.h"
-#include "fs/source/machine.h"
 #include "tools/client/feedfs.h"
 
 struct feedfs_options {

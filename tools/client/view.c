@@ -5,8 +5,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "cache/host_mode.h"
-#include "codec/json_load.h"
+#include "cache/system/host_mode.h"
+#include "codec/base/json_load.h"
 #include "fs/handoff/handoff.h"
 #include "fs/handoff/protocol.h"
 #include "tools/client/batch.h"

@@ -7,8 +7,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "codec/error.h"
-#include "fs/engine/huge_pages.h"
+#include "cache/system/huge_pages.h"
+#include "codec/base/error.h"
 #include "fs/handoff/unforked.h"
 
 /* A window keeps its slot's memory alive even after the engine has let go of it. These bound that. */

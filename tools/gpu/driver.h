@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TOOLS_GPU_DRIVER_H
 #define FEEDFS_TOOLS_GPU_DRIVER_H
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 #include "tools/gpu/cuda_api.h"
 
 struct driver {

@@ -3,7 +3,7 @@
 #ifndef FEEDFS_TOOLS_GPU_FINISH_JOB_H
 #define FEEDFS_TOOLS_GPU_FINISH_JOB_H
 
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 #include "codec/kernels/element.h"
 #include "feedfs_types.h"
 

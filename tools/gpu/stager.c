@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/host_mode.h"
-#include "cache/io.h"
-#include "codec/text.h"
+#include "cache/system/host_mode.h"
+#include "cache/system/io.h"
+#include "codec/base/text.h"
 #include "tools/client/batch.h"
 
 #define BATCHES_AHEAD 2

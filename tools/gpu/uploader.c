@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/io.h"
-#include "fs/source/machine.h"
+#include "cache/system/io.h"
+#include "cache/system/machine.h"
 
 /* Pinned pages cannot be reclaimed, and those of dropped slots are outside the engine's budget. */
 #define PINNED_SHARE_OF_MEMORY 4

@@ -27,7 +27,7 @@ NVCC_FLAGS = -I. -Icodec/public -fmad=false -allow-unsupported-compiler -Wno-dep
 
 # A driver refuses PTX that is labelled newer than itself. The kernel uses nothing after PTX 7.0 (CUDA 11.0),
 # which making the cubins from the relabelled file proves.
-$(GPU)/finish.ptx: tools/gpu/finish.cu tools/gpu/finish_job.h codec/bounds.h codec/kernels/element.h $(GPU)/nvcc-in-use
+$(GPU)/finish.ptx: tools/gpu/finish.cu tools/gpu/finish_job.h codec/base/bounds.h codec/kernels/element.h $(GPU)/nvcc-in-use
 	$(call say,compile $<)
 	$(NVCC) $(NVCC_FLAGS) -ptx $< -o $@
 	sed -i 's/^\.version .*/.version 7.0/' $@

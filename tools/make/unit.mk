@@ -3,3 +3,6 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 $(UNIT_TESTS): %: %.o $(CORE)
 	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(UNIT_LIBS) -lcmocka -o $@
+
+.PHONY: unit-programs
+unit-programs: $(UNIT_TESTS)

@@ -2,9 +2,9 @@
 #ifndef FEEDFS_TOOLS_RECORDS_BASE64_H
 #define FEEDFS_TOOLS_RECORDS_BASE64_H
 
-#include "codec/arena.h"
-#include "codec/error.h"
-#include "codec/text.h"
+#include "codec/base/arena.h"
+#include "codec/base/error.h"
+#include "codec/base/text.h"
 
 void base64_encode(struct text *text, struct slice bytes);
 

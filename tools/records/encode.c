@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "codec/bounds.h"
-#include "codec/text.h"
+#include "codec/base/bounds.h"
+#include "codec/base/text.h"
 #include "tools/records/base64.h"
 #include "tools/records/example.pb-c.h"
 

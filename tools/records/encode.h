@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TOOLS_RECORDS_ENCODE_H
 #define FEEDFS_TOOLS_RECORDS_ENCODE_H
 
-#include "codec/string_map.h"
+#include "codec/base/string_map.h"
 #include "tools/records/form.h"
 
 /* The numbers of one feature that a float of 32 bits changes by more than its last digits. */

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "codec/example.h"
+#include "codec/record/example.h"
 
 /* Starts a key that stands for a name which JSON cannot hold. */
 #define FORM_NAME_ESCAPE "base64:"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "codec/bounds.h"
+#include "codec/base/bounds.h"
 
 #define NOT_UTF8 0xff
 

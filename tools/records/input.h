@@ -6,7 +6,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 
 /* Starts as {.file = FILE}. */
 struct input {

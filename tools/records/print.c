@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "codec/wire.h"
+#include "codec/record/wire.h"
 #include "tools/records/base64.h"
 
 struct entry {

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TOOLS_RECORDS_PRINT_H
 #define FEEDFS_TOOLS_RECORDS_PRINT_H
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 #include "tools/records/form.h"
 
 /* One stream of records. Starts as {0}. */

@@ -4,7 +4,7 @@
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
 
-#include "codec/frame.h"
+#include "codec/record/frame.h"
 
 struct sink {
     FILE *file;

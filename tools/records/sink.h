@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 
 struct sink;
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 #include "tools/records/base64.h"
 
 feedfs_status contents_parse(struct shown_batch *contents, struct slice bytes, feedfs_error *err)

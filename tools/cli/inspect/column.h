@@ -2,8 +2,8 @@
 #ifndef FEEDFS_TOOLS_CLI_INSPECT_COLUMN_H
 #define FEEDFS_TOOLS_CLI_INSPECT_COLUMN_H
 
+#include "codec/base/text.h"
 #include "codec/batch/file.h"
-#include "codec/text.h"
 
 /* Starts as {0}. It borrows the file's bytes. */
 struct shown_batch {

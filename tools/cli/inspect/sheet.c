@@ -5,7 +5,7 @@
 #include <png.h>
 #include <stdlib.h>
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 #include "tools/cli/inspect/font.h"
 
 #define SMALLEST_SIDE 56 /* smaller pictures are enlarged by a whole factor */

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "codec/error.h"
+#include "codec/base/error.h"
 #include "tools/cli/inspect/table.h"
 
 struct summary {

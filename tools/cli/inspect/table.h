@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TOOLS_CLI_INSPECT_TABLE_H
 #define FEEDFS_TOOLS_CLI_INSPECT_TABLE_H
 
-#include "codec/text.h"
+#include "codec/base/text.h"
 
 #define TABLE_MAX_COLUMNS 8
 

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "codec/base.h"
+#include "codec/base/base.h"
 
 enum work {
     WORK_READ,

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cache/host_mode.h"
+#include "cache/system/host_mode.h"
 #include "tools/gpu/command/passes.h"
 
 static const char help[] =

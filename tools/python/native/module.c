@@ -1,7 +1,7 @@
 /* The module's functions. feedfs/_native.pyi describes them. */
 #include "tools/python/native/native.h"
 
-#include "fs/source/affinity.h"
+#include "cache/system/affinity.h"
 
 #define VIEW_CAPSULE "feedfs.view"
 #define SOURCE_CAPSULE "feedfs.source"

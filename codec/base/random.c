@@ -1,0 +1,66 @@
+#include "codec/base/random.h"
+
+/* Narrow digits mix slowly, and few records make the extra rounds free. */
+#define FEW_RECORDS 4096
+#define ROUNDS_FOR_MANY 8
+
+static uint64_t square_root_up(uint64_t value)
+{
+    uint64_t root = 0;
+    for (uint64_t bit = UINT64_C(1) << 31; bit; bit >>= 1) {
+        if ((root | bit) * (root | bit) < value)
+            root |= bit;
+    }
+    return root + 1;
+}
+
+void permutation_init(struct permutation *permutation, uint64_t size, uint64_t key)
+{
+    permutation->size = size;
+    permutation->left = square_root_up(size);
+    permutation->right = max_u64(1, divide_up(size, permutation->left));
+    permutation->rounds = size < FEW_RECORDS ? PERMUTATION_MAX_ROUNDS : ROUNDS_FOR_MANY;
+    struct rng rng = {key};
+    for (int round = 0; round < permutation->rounds; round++)
+        permutation->keys[round] = rng_next(&rng);
+}
+
+/* Adds a keyed hash of one digit to the other, modulo that one's range. */
+static inline uint64_t feistel_round(uint64_t digit, uint64_t range, uint64_t other, uint64_t key)
+{
+    uint64_t hash = (other ^ key) * UINT64_C(0xbf58476d1ce4e5b9);
+    hash = (hash ^ hash >> 32) * UINT64_C(0x94d049bb133111eb);
+    uint64_t sum = digit + ((hash >> 32) * range >> 32);
+    return min_u64(sum, sum - range);
+}
+
+/* Several indexes at once, since the rounds of one wait for each other. */
+#define LANES 8
+
+static inline void encipher(const struct permutation *permutation, uint64_t *indexes, size_t count)
+{
+    uint64_t left = permutation->left, right = permutation->right, high[LANES], low[LANES];
+    for (size_t i = 0; i < count; i++) {
+        high[i] = indexes[i] / right;
+        low[i] = indexes[i] % right;
+    }
+    for (int round = 0; round < permutation->rounds; round += 2) {
+        for (size_t i = 0; i < count; i++)
+            high[i] = feistel_round(high[i], left, low[i], permutation->keys[round]);
+        for (size_t i = 0; i < count; i++)
+            low[i] = feistel_round(low[i], right, high[i], permutation->keys[round + 1]);
+    }
+    for (size_t i = 0; i < count; i++)
+        indexes[i] = high[i] * right + low[i];
+}
+
+void permutation_apply(const struct permutation *permutation, uint64_t *indexes, size_t count)
+{
+    for (size_t at = 0; at < count; at += LANES)
+        encipher(permutation, indexes + at, min_u64(LANES, count - at));
+    /* An image past the size is enciphered again until its cycle comes back inside. */
+    for (size_t i = 0; i < count; i++) {
+        while (UNLIKELY(indexes[i] >= permutation->size))
+            encipher(permutation, &indexes[i], 1);
+    }
+}

@@ -1,0 +1,17 @@
+/* Text that people save in an editor: specs, vocabularies and metadata. */
+#ifndef FEEDFS_CODEC_BASE_TEXT_FILE_H
+#define FEEDFS_CODEC_BASE_TEXT_FILE_H
+
+#include "codec/base/error.h"
+#include "codec/base/text.h"
+
+/* Appends the file's bytes; a pipe works too. One of more than `limit` bytes is a spec error. */
+feedfs_status text_file_read(struct text *out, const char *path, uint64_t limit, feedfs_error *err);
+
+/* Appends `bytes` without their byte order mark, as UTF-8 if the mark says UTF-16. False if they are
+ * broken UTF-16. */
+bool text_file_decode(struct text *out, struct slice bytes);
+
+bool text_file_has_mark(struct slice bytes);
+
+#endif

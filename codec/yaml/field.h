@@ -1,0 +1,87 @@
+/* Tables of fields describe the spec's maps. Reading, printing and "did you mean" all follow them. */
+#ifndef FEEDFS_CODEC_YAML_FIELD_H
+#define FEEDFS_CODEC_YAML_FIELD_H
+
+#include "codec/spec/spec.h"
+#include "codec/yaml/node.h"
+
+struct parser {
+    const char *origin, *folder;
+    const struct node *dict_root; /* for place_blame */
+    struct spec_warnings *warnings;
+    const char *view, *tensor, *step; /* being read, or NULL: a line alone says little in one-line JSON */
+    bool without_vocabularies;
+    struct loaded_vocabulary *vocabularies;
+    struct arena *memory; /* the spec's; it holds the nodes too */
+    feedfs_error *err;
+};
+
+#define parser_fail(parser, line, ...)                                                                       \
+    (error_format((parser)->err, FEEDFS_ERR_SPEC, 0, __VA_ARGS__), parser_blame(parser, line),               \
+     FEEDFS_ERR_SPEC)
+
+/* Puts the place in front of the message. */
+void parser_blame(const struct parser *parser, int line);
+
+/* Zeroed items in the spec's memory. */
+feedfs_status parser_allocate(struct parser *parser, size_t count, size_t size, void *pointer_out);
+
+struct field;
+
+/* `owner` is the struct that the field's table describes. */
+struct field_type {
+    feedfs_status (*read)(struct parser *parser, const struct field *field, const struct node *node,
+                          void *owner);
+    void (*print)(const struct field *field, const void *owner, struct text *out); /* nothing omits the key */
+};
+
+/* A table ends with a field that has no name. */
+struct field {
+    const char *name;
+    const struct field_type *type;
+    size_t offset, size;
+    bool required;
+    bool is_name;             /* so a bare `null` is text */
+    bool may_be_empty;        /* so the key alone gets no warning */
+    bool omit_zero;           /* 0 stands for "not given" */
+    uint64_t low, high;       /* of a count */
+    const char *const *words; /* of a choice, up to a NULL */
+};
+
+#define FIELD_SPAN(type, first, last)                                                                        \
+    .offset = offsetof(type, first),                                                                         \
+    .size = offsetof(type, last) + sizeof(((type *)0)->last) - offsetof(type, first)
+#define FIELD_AT(type, member) FIELD_SPAN(type, member, member)
+#define FIELD_WORDS(...) .words = ((const char *const[]){__VA_ARGS__, NULL})
+
+static inline void *field_place(const struct field *field, const void *owner)
+{
+    return (char *)owner + field->offset;
+}
+
+/* Reads the keys of `map`, which may be a null, into `owner`. A key whose value is null is left as it is, or
+ * taken from `defaults` if that is not NULL; one with no value at all also gets a warning. `what` names the
+ * map in messages. */
+feedfs_status fields_read(struct parser *parser, const struct field *fields, const char *what,
+                          const struct node *map, void *owner, const void *defaults);
+
+/* The same, but a value that is no map is that of the first field. */
+feedfs_status fields_read_short(struct parser *parser, const struct field *fields, const char *what,
+                                const struct node *node, void *owner);
+
+/* As "{a: 1, b: 2}", and as lines of their own. */
+void fields_print_inline(const struct field *fields, const void *owner, struct text *out);
+void fields_print_lines(const struct field *fields, const void *owner, int indent, struct text *out);
+
+/* Fails with "'NAME' must be EXPECTED, not ...". */
+#define field_refuse(parser, name, node, expected)                                                           \
+    (field_explain(parser, name, node, expected), FEEDFS_ERR_SPEC)
+void field_explain(const struct parser *parser, const char *name, const struct node *node,
+                   const char *expected);
+
+/* Fails with "unknown WHAT 'x'", a word that is near if there is one, and all of them. */
+#define field_unknown(parser, what, node, words) (field_suggest(parser, what, node, words), FEEDFS_ERR_SPEC)
+void field_suggest(const struct parser *parser, const char *what, const struct node *node,
+                   const char *const *words);
+
+#endif

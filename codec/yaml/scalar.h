@@ -1,0 +1,30 @@
+/* Single values as YAML spells them, read and written in any locale. */
+#ifndef FEEDFS_CODEC_YAML_SCALAR_H
+#define FEEDFS_CODEC_YAML_SCALAR_H
+
+#include "codec/spec/spec.h"
+
+/* 12, -0x1f, 1_000, 1e-3, 1/255, .inf or .nan. */
+bool scalar_read_number(struct slice text, struct spec_number *number);
+
+/* A whole number in [0, 2^64), however it is written. */
+bool scalar_read_count(struct slice text, uint64_t *count);
+
+/* `out` has room for `text.size` bytes. */
+bool scalar_read_base64(struct slice text, uint8_t *out, size_t *size);
+
+/* Always in a form that no YAML reader takes for an integer or for text. */
+void scalar_print_real(struct text *out, double value, bool single);
+void scalar_print_number(struct text *out, struct spec_number number);
+
+/* Bare where every YAML reader takes that for the same text, else quoted; !!binary unless it is UTF-8. */
+void scalar_print_text(struct text *out, struct slice bytes);
+void scalar_print_quoted(struct text *out, struct slice bytes);
+
+/* A name for `from`, where "@record" must not be taken for the record's number. */
+void scalar_print_feature(struct text *out, struct slice name);
+
+/* Starts a line of a block mapping, up to and with the colon. */
+void scalar_print_key(struct text *out, int indent, struct slice key);
+
+#endif

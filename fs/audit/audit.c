@@ -1,0 +1,106 @@
+#include "fs/audit/audit.h"
+
+#include "fs/audit/parts.h"
+#include "fs/source/numbering.h"
+
+#define MOST_WARNINGS 16
+
+feedfs_status audit_warn(struct audit *audit, struct slice subject, const char *message)
+{
+    if (audit->subjects.count > MOST_WARNINGS || string_map_find(&audit->subjects, subject))
+        return FEEDFS_OK;
+    if (!string_map_add(&audit->subjects, subject, 1))
+        return error_nomem(audit->err);
+    reporter_notice(audit->job->context->reporter, "warning: %s",
+                    audit->subjects.count > MOST_WARNINGS ? "there are more; mend these to see them"
+                                                          : message);
+    return FEEDFS_OK;
+}
+
+feedfs_status audit_warn_of_tensor(struct audit *audit, const struct spec_view *view, const char *tensor,
+                                   int line, const char *kind, struct text *fault)
+{
+    feedfs_status status = fault->failed ? error_nomem(audit->err) : FEEDFS_OK;
+    if (status == FEEDFS_OK && fault->size > 0) {
+        feedfs_error warning;
+        struct text subject = {0};
+        (void)spec_fail(view, line, &warning, "tensor \"%s\" of view \"%s\": %s", tensor, view->name,
+                        fault->data);
+        text_printf(&subject, "%s %d %s", kind, line, tensor);
+        status = subject.failed ? error_nomem(audit->err)
+                                : audit_warn(audit, text_slice(&subject), warning.message);
+        text_free(&subject);
+    }
+    text_free(fault);
+    return status;
+}
+
+static feedfs_status audit_shards(struct audit *audit, const struct dataset *dataset)
+{
+    const struct spec_view *view = dataset->spec;
+    struct text lines = {0};
+    feedfs_status status = source_describe_gaps(audit->job->context->source, view->files, view->file_count,
+                                                dataset->shards, &lines, audit->err);
+    for (const char *line = text_string(&lines), *end; status == FEEDFS_OK && *line; line = end + 1) {
+        end = strchrnul(line, '\n');
+        feedfs_error warning;
+        error_format(&warning, FEEDFS_ERR_DATA, 0, "view \"%s\": %.*s", view->name, (int)(end - line), line);
+        status = audit_warn(audit, (struct slice){(const uint8_t *)line, end - line}, warning.message);
+    }
+    text_free(&lines);
+    return status;
+}
+
+static feedfs_status note_features(struct audit *audit, const struct dataset *dataset)
+{
+    for (size_t i = 0; i < dataset->wanted.count; i++) {
+        struct feature_key key = dataset->wanted.keys[i];
+        if (!dataset->absent[i] && !string_map_add(&audit->features[key.in_lists], key.name, 1))
+            return error_nomem(audit->err);
+    }
+    return FEEDFS_OK;
+}
+
+/* `optional` is for a feature that some views lack. While others are not open, only a likely slip is named.
+ */
+static feedfs_status audit_optional(struct audit *audit, const struct dataset *dataset)
+{
+    const struct audit_job *job = audit->job;
+    bool sees_all = job->dataset_count == job->spec->view_count;
+    for (size_t i = 0; i < dataset->spec->tensor_count; i++) {
+        const struct plan_tensor *tensor = &dataset->plan->tensors[i];
+        struct text fault = {0};
+        for (size_t c = 0; c < tensor->origin.column_count && fault.size == 0; c++) {
+            struct feature_key key = dataset->wanted.keys[tensor->origin.columns[c].key];
+            const char *hint = dataset->absent[tensor->origin.columns[c].key];
+            if (hint && (sees_all || *hint) && !string_map_find(&audit->features[key.in_lists], key.name))
+                text_printf(&fault,
+                            "no record has the optional feature \"%s\", so it is missing in every row%s%s",
+                            key.name.data, *hint ? "; " : "", hint);
+        }
+        TRY(audit_warn_of_tensor(audit, dataset->spec, tensor->name, tensor->spec->line, "optional", &fault));
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status audit_dataset(struct audit *audit, struct dataset *dataset)
+{
+    TRY(audit_shards(audit, dataset));
+    TRY(audit_optional(audit, dataset));
+    TRY(audit_records(audit, dataset));
+    return audit_vocabularies(audit, dataset);
+}
+
+feedfs_status audit_views(const struct audit_job *job, feedfs_error *err)
+{
+    struct audit audit = {.job = job, .err = err};
+    feedfs_status status = FEEDFS_OK;
+    for (size_t i = 0; i < job->dataset_count && status == FEEDFS_OK; i++)
+        status = note_features(&audit, &job->datasets[i]);
+    for (size_t i = 0; i < job->dataset_count && status == FEEDFS_OK; i++)
+        status = audit_dataset(&audit, &job->datasets[i]);
+    string_map_free(&audit.subjects);
+    string_map_free(&audit.features[0]);
+    string_map_free(&audit.features[1]);
+    return status;
+}

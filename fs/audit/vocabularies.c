@@ -1,0 +1,109 @@
+/* Tries each `lookup` on a few runs of records from all over a view. The first run usually settles it. */
+#include <stdlib.h>
+
+#include "codec/plan/lookup_tally.h"
+#include "codec/plan/record.h"
+#include "fs/audit/parts.h"
+
+#define RUNS 16
+#define RUN_RECORDS 64
+#define RUN_BYTES (512 << 10)
+
+struct trial {
+    const struct dataset *dataset;
+    struct lookup_tally *tallies;
+    size_t count;
+    struct reader *reader;
+    struct run run;
+};
+
+/* With NULL for `tallies`, only counts them. */
+static size_t list_lookups(const struct plan *plan, struct lookup_tally *tallies)
+{
+    size_t count = 0;
+    for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
+         tensor++) {
+        for (size_t i = 0; i < tensor->op_count && tensor->origin.source != ORIGIN_RECORD; i++) {
+            const struct op *op = &tensor->ops[i];
+            if (!op->step || !op->step->vocabulary || op->in.form == FORM_PICTURES)
+                continue;
+            if (tallies)
+                tallies[count] = (struct lookup_tally){.tensor = tensor, .op = op};
+            count++;
+        }
+    }
+    return count;
+}
+
+static feedfs_status try_record(struct trial *trial, struct shard *shard, uint64_t number, uint64_t following)
+{
+    struct slice bytes;
+    struct record record = {0};
+    arena_reset(&trial->run.scratch);
+    feedfs_status status = reader_read(trial->reader, shard, number, following, &bytes, trial->run.err);
+    if (status == FEEDFS_OK)
+        status = record_parse(trial->dataset->plan, bytes, &record, &trial->run);
+    for (size_t i = 0; i < trial->count && status == FEEDFS_OK; i++)
+        status = lookup_tally_add(&trial->tallies[i], record.found, &trial->run);
+    if (status == FEEDFS_OK || status == FEEDFS_ERR_DATA)
+        return FEEDFS_OK;
+    shard_blame(shard, number, trial->run.err);
+    return status;
+}
+
+static bool all_settled(const struct trial *trial)
+{
+    for (size_t i = 0; i < trial->count; i++) {
+        if (!lookup_tally_is_settled(&trial->tallies[i]))
+            return false;
+    }
+    return true;
+}
+
+static feedfs_status try_runs(struct trial *trial)
+{
+    const struct dataset *dataset = trial->dataset;
+    const struct part *part = dataset->parts;
+    uint64_t spacing = divide_up(dataset->all_records, RUNS);
+    uint64_t length =
+        min_u64(min_u64(spacing, RUN_RECORDS), 1 + RUN_BYTES / (dataset->bytes / dataset->all_records));
+    for (uint64_t start = 0; start < dataset->all_records && !all_settled(trial); start += spacing) {
+        uint64_t end = min_u64(start + length, dataset->all_records);
+        for (uint64_t number = start; number < end; number++) {
+            while (number >= part->shard_start + part->first + part->count)
+                part++;
+            uint64_t last = min_u64(end - part->shard_start, part->shard->records) - 1;
+            uint64_t record = number - part->shard_start;
+            TRY(try_record(trial, part->shard, record, last - record));
+        }
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *dataset)
+{
+    struct trial trial = {.dataset = dataset,
+                          .count = list_lookups(dataset->plan, NULL),
+                          .run = {.kernels = kernels_best(), .err = audit->err}};
+    if (trial.count == 0 || dataset->all_records == 0)
+        return FEEDFS_OK;
+    trial.tallies = calloc(trial.count, sizeof *trial.tallies);
+    if (!trial.tallies)
+        return error_nomem(audit->err);
+    trial.count = list_lookups(dataset->plan, trial.tallies);
+    trial.reader = reader_new(audit->job->context->source);
+    feedfs_status status = trial.reader ? try_runs(&trial) : error_nomem(audit->err);
+    for (struct lookup_tally *tally = trial.tallies; tally < trial.tallies + trial.count; tally++) {
+        if (status == FEEDFS_OK) {
+            struct text fault = {0};
+            lookup_tally_judge(tally, &fault);
+            status = audit_warn_of_tensor(audit, dataset->spec, tally->tensor->name, tally->op->step->line,
+                                          "lookup", &fault);
+        }
+        lookup_tally_free(tally);
+    }
+    free(trial.tallies);
+    reader_free(trial.reader);
+    run_release(&trial.run);
+    return status;
+}

@@ -1,0 +1,234 @@
+#include "fs/dataset/dataset.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "fs/dataset/first_records.h"
+
+/* Parts are small enough to spread over threads and to survey in little memory. */
+#define PART_RECORDS (1 << 17)
+#define PART_BYTES (32 << 20)
+
+static uint64_t part_records(const struct shard *shard)
+{
+    uint64_t parts = max_u64(divide_up(shard->records, PART_RECORDS), divide_up(shard->bytes, PART_BYTES));
+    return max_u64(1, divide_up(shard->records, max_u64(parts, 1)));
+}
+
+static feedfs_status cut_into_parts(struct dataset *dataset, feedfs_error *err)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < dataset->shards.count; i++)
+        count += divide_up(dataset->shards.shards[i]->records, part_records(dataset->shards.shards[i]));
+    dataset->parts = arena_zeroed(&dataset->memory, count + 1, sizeof *dataset->parts);
+    if (!dataset->parts)
+        return error_nomem(err);
+    for (size_t i = 0; i < dataset->shards.count; i++) {
+        struct shard *shard = dataset->shards.shards[i];
+        for (uint64_t first = 0, most = part_records(shard); first < shard->records; first += most) {
+            dataset->parts[dataset->part_count++] =
+                (struct part){.shard = shard,
+                              .first = first,
+                              .count = min_u64(most, shard->records - first),
+                              .shard_start = dataset->all_records};
+        }
+        dataset->all_records += shard->records;
+        dataset->bytes += shard->bytes;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status compile_plans(struct dataset *dataset, struct first_records witnesses, feedfs_error *err)
+{
+    for (size_t i = 0; i < witnesses.count; i++)
+        dataset->largest_seen = max_u64(dataset->largest_seen, witnesses.records[i].size);
+    TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, witnesses, false, &dataset->memory,
+                     err));
+    const struct plan *device;
+    TRY(plan_compile(&device, dataset->spec, &dataset->wanted, witnesses, true, &dataset->memory, err));
+    dataset->device_plan = device->defers ? device : NULL;
+    return FEEDFS_OK;
+}
+
+/* A meter that keeps its memory and does not borrow it, since its thread waits for others that borrow. */
+struct keeper {
+    struct meter meter;
+    struct workspace *workspace;
+    uint64_t denied;
+};
+
+static bool keep_more(struct meter *meter, uint64_t total)
+{
+    struct keeper *keeper = (struct keeper *)meter;
+    bool kept = workspace_keep(keeper->workspace, total - meter->granted);
+    *(kept ? &meter->granted : &keeper->denied) = total;
+    return kept;
+}
+
+static feedfs_status plan_within_memory(struct dataset *dataset, const struct dataset_context *context,
+                                        feedfs_error *err)
+{
+    struct keeper keeper = {.meter.extend = keep_more, .workspace = dataset->workspace};
+    struct arena records = {.meter = &keeper.meter};
+    struct first_records witnesses;
+    dataset->memory.meter = &keeper.meter;
+    feedfs_status status = first_records_gather(dataset, context, &records, &witnesses, err);
+    if (status == FEEDFS_OK)
+        status = compile_plans(dataset, witnesses, err);
+    arena_free(&records);
+    dataset->memory.meter = NULL;
+    workspace_unkeep(keeper.workspace, keeper.meter.granted - keeper.meter.used);
+    if (status == FEEDFS_ERR_NOMEM && keeper.denied)
+        return workspace_refuse(keeper.workspace, "learning from the first records", keeper.denied, err);
+    return status;
+}
+
+feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec,
+                           const struct dataset_context *context, feedfs_error *err)
+{
+    dataset->spec = spec;
+    dataset->workspace = source_workspace(context->source);
+    dataset->orders = context->orders;
+    TRY(wanted_from_view(&dataset->wanted, spec, &dataset->memory, err));
+    feedfs_status status =
+        source_select(context->source, spec->files, spec->file_count, &dataset->shards, err);
+    if (status == FEEDFS_ERR_SPEC) {
+        error_prefix(err, "view \"%s\"", spec->name);
+        spec_blame(spec, spec->line, err);
+    }
+    TRY(status);
+    TRY(cut_into_parts(dataset, err));
+
+    return plan_within_memory(dataset, context, err);
+}
+
+static feedfs_status refuse_damage(const struct dataset *dataset, feedfs_error *err)
+{
+    for (size_t i = 0; i < dataset->shards.count; i++) {
+        const feedfs_error *damage = dataset->shards.shards[i]->damage;
+        if (damage)
+            return error_set(err, FEEDFS_ERR_DATA, "%s (`on_error: skip` would keep the records before it)",
+                             damage->message);
+    }
+    return FEEDFS_OK;
+}
+
+/* The records behind a broken length cannot be counted, so `skipped` counts one; for the limit they are
+ * estimated from their bytes. */
+static feedfs_status limit_skipped(struct dataset *dataset, feedfs_error *err)
+{
+    const char *first = NULL;
+    for (size_t i = 0; i < dataset->part_count && !first; i++)
+        first = dataset->parts[i].survey->skipped ? record_table_first_error(dataset->parts[i].survey) : NULL;
+    uint64_t lost = 0, bad = dataset->skipped;
+    uint64_t typical = dataset->all_records ? dataset->bytes / dataset->all_records : UINT64_MAX;
+    for (size_t i = 0; i < dataset->shards.count; i++) {
+        const struct shard *shard = dataset->shards.shards[i];
+        if (!shard->damage)
+            continue;
+        first = first ? first : shard->damage->message;
+        lost += max_u64(1, shard->lost_bytes / typical);
+        dataset->skipped++;
+    }
+    if ((double)(bad + lost) <= dataset->spec->max_skipped * (double)(dataset->all_records + lost))
+        return FEEDFS_OK;
+    return error_set(err, FEEDFS_ERR_DATA,
+                     "view \"%s\" would skip %s%" PRIu64 " of %" PRIu64
+                     " records, more than max_skipped (%g) "
+                     "allows; `feedfs check` lists them all. The first: %s",
+                     dataset->spec->name, lost ? "about " : "", bad + lost, dataset->all_records + lost,
+                     dataset->spec->max_skipped, first);
+}
+
+/* Damage leaves the stored checksums as they were. Where it moves no other record, a run may be resumed on
+ * the mended shard. */
+static bool contents_decide_order(const struct spec_view *spec)
+{
+    return spec->skip_errors || spec->split.given || spec->filter_count || spec->bucket.window ||
+           spec->pack.length;
+}
+
+static void count_kept(struct dataset *dataset)
+{
+    uint64_t bad_marks = 0;
+    for (size_t i = 0; i < dataset->part_count; i++) {
+        struct part *part = &dataset->parts[i];
+        part->kept_start = dataset->kept;
+        part->kept = part->survey ? part->survey->kept : part->count;
+        dataset->kept += part->kept;
+        if (!part->survey)
+            continue;
+        dataset->skipped += part->survey->skipped;
+        dataset->total_length += part->survey->total_length;
+        dataset->survey_bytes += part->survey->size;
+        bad_marks += part->survey->bad_marks * (random_mix(part->shard_start) | 1);
+    }
+    dataset->parts[dataset->part_count].kept_start = dataset->kept;
+    if (dataset->spec->pack.length && !dataset->plan->needs_record_table)
+        dataset->total_length = dataset->kept * dataset->plan->tensors[0].type.dims[0];
+    for (size_t i = 0; i < dataset->shards.count; i++) {
+        const struct shard *shard = dataset->shards.shards[i];
+        if (shard->records > 0)
+            digest_add(&dataset->contents, &shard->contents, sizeof shard->contents);
+    }
+    digest_add_number(&dataset->contents, contents_decide_order(dataset->spec) ? bad_marks : 0);
+}
+
+/* With many more entries than parts, the guide's answer is nearly always the right part. */
+static feedfs_status build_guide(struct dataset *dataset, feedfs_error *err)
+{
+    while (dataset->kept >> dataset->guide_shift > 32 * dataset->part_count)
+        dataset->guide_shift++;
+    size_t count = (dataset->kept >> dataset->guide_shift) + 1;
+    dataset->guide = arena_zeroed(&dataset->memory, count, sizeof *dataset->guide);
+    if (!dataset->guide)
+        return error_nomem(err);
+    for (size_t i = 0, part = 0; i < count; i++) {
+        while (part + 1 < dataset->part_count &&
+               dataset->parts[part + 1].kept_start <= i << dataset->guide_shift)
+            part++;
+        dataset->guide[i] = part;
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status dataset_select(struct dataset *dataset, const struct dataset_context *context,
+                             feedfs_error *err)
+{
+    if (!dataset->spec->skip_errors)
+        TRY(refuse_damage(dataset, err));
+    if (dataset->plan->needs_record_table)
+        TRY(record_table_dataset(dataset, context, err));
+    count_kept(dataset);
+    if (dataset->spec->skip_errors)
+        TRY(limit_skipped(dataset, err));
+    return build_guide(dataset, err);
+}
+
+feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *samples, feedfs_error *err)
+{
+    size_t count = dataset->shards.count;
+    struct sample_shard_id *ids = arena_zeroed(&dataset->memory, count, sizeof *ids);
+    struct sample_shard **attached = arena_zeroed(&dataset->memory, count, sizeof(struct sample_shard *));
+    if (!ids || !attached)
+        return error_nomem(err);
+    for (size_t i = 0; i < count; i++) {
+        const struct shard *shard = dataset->shards.shards[i];
+        ids[i] = (struct sample_shard_id){shard->contents, shard->sample_stamp, shard->records};
+    }
+    TRY(samples_attach(samples, dataset->plan->recipe, ids, count, attached, err));
+    for (size_t i = 0, shard = 0; i < dataset->part_count; i++) {
+        while (dataset->shards.shards[shard] != dataset->parts[i].shard)
+            shard++;
+        dataset->parts[i].samples = attached[shard];
+    }
+    return FEEDFS_OK;
+}
+
+void dataset_close(struct dataset *dataset)
+{
+    for (size_t i = 0; i < dataset->part_count; i++)
+        free(dataset->parts[i].survey);
+    free(dataset->shards.shards);
+    arena_free(&dataset->memory);
+}

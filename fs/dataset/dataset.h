@@ -1,0 +1,106 @@
+/* What a view of the spec reads: its shards, its plan, and which records it keeps. Views that differ only in
+ * batch size or seed share one. Immutable once built. */
+#ifndef FEEDFS_FS_DATASET_DATASET_H
+#define FEEDFS_FS_DATASET_DATASET_H
+
+#include "cache/samples/samples.h"
+#include "codec/plan/plan.h"
+#include "fs/dataset/record_table.h"
+#include "fs/order/tables.h"
+#include "fs/source/reader.h"
+
+/* A run of one shard's records: the unit of work when all records are read. */
+struct part {
+    struct shard *shard;
+    uint64_t first, count; /* in the shard */
+    uint64_t shard_start;  /* the number, in the view's files, of the shard's record 0 */
+    uint64_t kept_start;   /* how many records the view keeps before this part */
+    uint64_t kept;
+    struct record_table *survey;  /* NULL if the plan needs none */
+    struct sample_shard *samples; /* NULL without a sample cache */
+};
+
+struct dataset {
+    const struct spec_view *spec;
+    struct shard_list shards;
+    struct part *parts; /* one more than `part_count`, for its `kept_start` */
+    size_t part_count;
+    uint32_t *guide; /* the part that holds kept record i << guide_shift */
+    unsigned guide_shift;
+
+    struct wanted wanted;
+    const char **absent; /* for each wanted key: NULL if a record has it, else a likely fix or "" */
+    const struct plan *plan;
+    const struct plan *device_plan; /* NULL if no step can be left to a GPU */
+
+    uint64_t all_records, bytes; /* in the files */
+    uint64_t kept, skipped;
+    uint64_t total_length; /* of the kept records, under `pack` */
+    uint64_t largest_seen; /* bytes of the largest witness */
+    uint64_t survey_bytes;
+    struct digest contents; /* of the records, and of the bad ones that move others */
+    struct arena memory;
+
+    struct workspace *workspace; /* the engine's, for its views */
+    struct order_tables *orders; /* likewise */
+};
+
+/* What building a dataset works with. */
+struct dataset_context {
+    struct source *source;
+    struct store *store;
+    unsigned threads;
+    const struct reporter *reporter;
+    struct order_tables *orders;
+};
+
+/* Selects and indexes the shards and compiles the plan. Close the dataset even if this fails. */
+feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec,
+                           const struct dataset_context *context, feedfs_error *err);
+
+/* Settles which records are kept. It fails on damage that the view does not allow to be skipped. */
+feedfs_status dataset_select(struct dataset *dataset, const struct dataset_context *context,
+                             feedfs_error *err);
+
+feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *samples, feedfs_error *err);
+void dataset_close(struct dataset *dataset);
+
+/* A kept record. */
+struct kept_record {
+    const struct part *part;
+    uint32_t row;    /* among the part's kept records */
+    uint32_t record; /* in the shard */
+};
+
+static inline struct kept_record dataset_kept_record(const struct dataset *dataset, uint64_t kept_number)
+{
+    const struct part *part = &dataset->parts[dataset->guide[kept_number >> dataset->guide_shift]];
+    while (UNLIKELY(kept_number >= part[1].kept_start))
+        part++;
+    uint32_t row = kept_number - part->kept_start;
+    uint32_t left_out = part->survey ? record_table_value(part->survey, row, RECORD_TABLE_LEFT_OUT) : 0;
+    return (struct kept_record){part, row, part->first + row + left_out};
+}
+
+/* How many entries, the first among them, are neighbours in its shard. */
+static inline size_t entries_run_length(const struct kept_record *entries, size_t count)
+{
+    size_t length = 1;
+    while (length < count && entries[length].record == entries[0].record + length &&
+           entries[length].part->shard == entries[0].part->shard)
+        length++;
+    return length;
+}
+
+static inline uint32_t kept_record_extent(struct kept_record entry, size_t extent)
+{
+    return record_table_value(entry.part->survey, entry.row, RECORD_TABLE_EXTENTS + extent);
+}
+
+static inline uint64_t kept_record_length(struct kept_record entry, const struct plan_tensor *tensor)
+{
+    return tensor->type.dims[0] == DIM_RAGGED ? kept_record_extent(entry, tensor->extent)
+                                              : (uint64_t)tensor->type.dims[0];
+}
+
+#endif

@@ -1,0 +1,300 @@
+#include "fs/dataset/first_records.h"
+
+#include <stdlib.h>
+
+#include "codec/plan/missing.h"
+#include "fs/dataset/pass.h"
+
+#define VOTES 9             /* witnesses wanted for each feature */
+#define OPENING_RECORDS 512 /* how far to read for them */
+#define OPENING_BYTES (8 << 20)
+#define MOST_HINTS 16 /* each compares a name with all of the witnesses' */
+#define NOT_FOUND UINT64_MAX
+
+/* For one feature, the number of the first record that gives each degree of evidence. */
+struct sightings {
+    _Atomic uint64_t first[EVIDENCE_VALUES + 1];
+};
+
+struct search {
+    struct dataset *dataset;
+    struct arena *memory;
+    struct slice *records;
+    size_t count;
+    uint8_t *votes;      /* for each key, among the witnesses so far */
+    enum evidence *best; /* likewise */
+    size_t *missing;     /* the keys with no values in the opening */
+    size_t missing_count;
+    struct sightings *sightings; /* one for each of those */
+    struct {
+        size_t examples, others;
+        const struct shard *shard; /* of the first other */
+        uint64_t record;
+    } messages; /* of the opening's intact records, until one has a wanted value */
+};
+
+/* Sets *found to NULL for a record that is damaged. */
+static feedfs_status read_features(const struct search *search, struct scanner *scanner,
+                                   const struct part *part, uint64_t record, struct slice *bytes,
+                                   struct feature **found)
+{
+    const struct wanted *wanted = &search->dataset->wanted;
+    struct run *run = &scanner->run;
+    feedfs_status status = scanner_read(scanner, part, record, bytes);
+    if (status == FEEDFS_OK)
+        status = op_allocate(run, wanted->count, sizeof **found, found);
+    if (status == FEEDFS_OK)
+        status = example_find(wanted->finder, *bytes, *found, &run->scratch, run->err);
+    if (status == FEEDFS_OK)
+        return status;
+    *found = NULL;
+    shard_blame(part->shard, record, run->err);
+    return status == FEEDFS_ERR_DATA ? FEEDFS_OK : status;
+}
+
+static feedfs_status call_witness(struct search *search, struct slice bytes, feedfs_error *err)
+{
+    bytes.data = arena_copy(search->memory, bytes.data, bytes.size);
+    search->records[search->count++] = bytes;
+    return bytes.data ? FEEDFS_OK : error_nomem(err);
+}
+
+/* Returns whether the record tells anything new, and counts the keys that want no more. */
+static bool weigh(struct search *search, const struct feature *found, size_t *settled)
+{
+    bool useful = search->count == 0;
+    for (size_t key = 0; key < search->dataset->wanted.count; key++) {
+        enum feature_kind kind;
+        enum evidence evidence = feature_evidence(found[key], &kind);
+        if (evidence > search->best[key]) {
+            search->best[key] = evidence;
+            useful = true;
+        }
+        if (evidence == EVIDENCE_VALUES && search->votes[key] < VOTES) {
+            *settled += ++search->votes[key] == VOTES;
+            useful = true;
+        }
+    }
+    return useful;
+}
+
+static feedfs_status count_message(struct search *search, const struct part *part, uint64_t record,
+                                   struct slice bytes, struct run *run)
+{
+    bool is_other;
+    TRY(example_is_other_message(bytes, &is_other, &run->scratch, run->err));
+    search->messages.examples += !is_other;
+    if (is_other && search->messages.others++ == 0) {
+        search->messages.shard = part->shard;
+        search->messages.record = record;
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status read_opening(struct search *search, struct scanner *scanner, bool *read_all)
+{
+    const struct dataset *dataset = search->dataset;
+    uint64_t records = 0, bytes_read = 0;
+    size_t settled = 0;
+    *read_all = false;
+    for (size_t i = 0; i < dataset->part_count; i++) {
+        const struct part *part = &dataset->parts[i];
+        for (uint64_t record = part->first; record < part->first + part->count; record++) {
+            if (settled == dataset->wanted.count || records++ == OPENING_RECORDS ||
+                bytes_read > OPENING_BYTES)
+                return FEEDFS_OK;
+            struct slice bytes;
+            struct feature *found;
+            TRY(read_features(search, scanner, part, record, &bytes, &found));
+            if (found && weigh(search, found, &settled))
+                TRY(call_witness(search, bytes, scanner->run.err));
+            if (found && search->count == 1 && settled == 0)
+                TRY(count_message(search, part, record, bytes, &scanner->run));
+            bytes_read += found ? bytes.size : 0;
+        }
+    }
+    *read_all = true;
+    return FEEDFS_OK;
+}
+
+static void lower_to(_Atomic uint64_t *least, uint64_t number)
+{
+    uint64_t seen = atomic_load(least);
+    while (number < seen && !atomic_compare_exchange_weak(least, &seen, number)) {
+    }
+}
+
+static bool all_seen_before(const struct search *search, uint64_t number)
+{
+    for (size_t i = 0; i < search->missing_count; i++) {
+        if (atomic_load(&search->sightings[i].first[EVIDENCE_VALUES]) >= number)
+            return false;
+    }
+    return true;
+}
+
+static feedfs_status search_part(void *context, struct part *part, struct scanner *scanner)
+{
+    struct search *search = context;
+    for (uint64_t record = part->first; record < part->first + part->count; record++) {
+        if (all_seen_before(search, part->shard_start + record))
+            break;
+        struct slice bytes;
+        struct feature *found;
+        TRY(read_features(search, scanner, part, record, &bytes, &found));
+        for (size_t i = 0; found && i < search->missing_count; i++) {
+            enum feature_kind kind;
+            enum evidence evidence = feature_evidence(found[search->missing[i]], &kind);
+            lower_to(&search->sightings[i].first[evidence], part->shard_start + record);
+        }
+    }
+    return FEEDFS_OK;
+}
+
+static struct digest search_key(const struct search *search)
+{
+    const struct dataset *dataset = search->dataset;
+    struct digest key = {0};
+    digest_add_string(&key, "witnesses-1");
+    for (size_t i = 0; i < dataset->shards.count; i++) {
+        const struct shard *shard = dataset->shards.shards[i];
+        digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
+    }
+    /* Every key counts, not only the missing ones: a record in which any is broken is passed over. */
+    for (size_t i = 0; i < dataset->wanted.count; i++) {
+        struct feature_key wanted = dataset->wanted.keys[i];
+        digest_add(&key, wanted.name.data, wanted.name.size);
+        /* Not 1: with that key, version 0.1.0 may have stored a feature list as empty when memory ran out. */
+        digest_add_number(&key, wanted.in_lists ? 2 : 0);
+    }
+    digest_add(&key, search->missing, search->missing_count * sizeof *search->missing);
+    return key;
+}
+
+static feedfs_status find_sightings(struct search *search, const struct dataset_context *context,
+                                    feedfs_error *err)
+{
+    size_t size = search->missing_count * sizeof *search->sightings, stored_size = 0;
+    struct digest key = search_key(search);
+    void *stored = NULL;
+    bool known = store_load_table(context->store, key, &stored, &stored_size) && stored_size == size;
+    if (known)
+        memcpy(search->sightings, stored, size);
+    free(stored);
+    if (known)
+        return FEEDFS_OK;
+    memset(search->sightings, 0xff, size); /* NOT_FOUND */
+    TRY(scan_parts(search->dataset, context, "finding features", search_part, search, err));
+    store_save_table(context->store, key, search->sightings, size);
+    return FEEDFS_OK;
+}
+
+static uint64_t best_sighting(const struct sightings *sightings)
+{
+    enum evidence evidence = EVIDENCE_VALUES;
+    while (evidence > EVIDENCE_NONE && sightings->first[evidence] == NOT_FOUND)
+        evidence--;
+    return sightings->first[evidence];
+}
+
+static feedfs_status call_sighted(struct search *search, struct scanner *scanner)
+{
+    const struct dataset *dataset = search->dataset;
+    for (size_t p = 0; p < dataset->part_count; p++) {
+        const struct part *part = &dataset->parts[p];
+        for (size_t i = 0; i < search->missing_count; i++) {
+            uint64_t record = best_sighting(&search->sightings[i]) - part->shard_start;
+            struct slice bytes;
+            struct feature *found;
+            size_t settled = 0;
+            if (record - part->first >= part->count)
+                continue;
+            TRY(read_features(search, scanner, part, record, &bytes, &found));
+            if (found && search->best[search->missing[i]] < EVIDENCE_VALUES && weigh(search, found, &settled))
+                TRY(call_witness(search, bytes, scanner->run.err));
+        }
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status gather(struct search *search, const struct dataset_context *context,
+                            struct scanner *scanner)
+{
+    bool read_all;
+    TRY(read_opening(search, scanner, &read_all));
+    for (size_t key = 0; key < search->dataset->wanted.count; key++) {
+        if (search->best[key] < EVIDENCE_VALUES)
+            search->missing[search->missing_count++] = key;
+    }
+    if (read_all || search->missing_count == 0)
+        return FEEDFS_OK;
+    TRY(find_sightings(search, context, scanner->run.err));
+    return call_sighted(search, scanner);
+}
+
+/* Some other messages parse as Examples that lack every feature. */
+static feedfs_status refuse_other_messages(const struct search *search, feedfs_error *err)
+{
+    const struct dataset *dataset = search->dataset;
+    if (search->messages.others <= search->messages.examples)
+        return FEEDFS_OK;
+    for (size_t key = 0; key < dataset->wanted.count; key++) {
+        if (search->best[key] >= EVIDENCE_KIND)
+            return FEEDFS_OK;
+    }
+    error_format(err, FEEDFS_ERR_DATA, 0,
+                 "not a tf.train.Example or SequenceExample but another message, so no record has a feature "
+                 "that view \"%s\" reads",
+                 dataset->spec->name);
+    shard_blame(search->messages.shard, search->messages.record, err);
+    return FEEDFS_ERR_DATA;
+}
+
+static feedfs_status note_absent(const struct search *search, struct first_records witnesses,
+                                 feedfs_error *err)
+{
+    struct dataset *dataset = search->dataset;
+    dataset->absent =
+        (const char **)arena_zeroed(&dataset->memory, dataset->wanted.count, sizeof *dataset->absent);
+    if (!dataset->absent)
+        return error_nomem(err);
+    for (size_t key = 0, hints = 0; key < dataset->wanted.count && witnesses.count > 0; key++) {
+        if (search->best[key] > EVIDENCE_NONE)
+            continue;
+        struct text hint = {0};
+        if (hints++ < MOST_HINTS)
+            missing_feature_hint(dataset->wanted.keys[key], witnesses, &hint);
+        dataset->absent[key] =
+            hint.failed ? NULL : arena_copy(&dataset->memory, text_string(&hint), hint.size);
+        text_free(&hint);
+        if (!dataset->absent[key])
+            return error_nomem(err);
+    }
+    return FEEDFS_OK;
+}
+
+feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_context *context,
+                                   struct arena *memory, struct first_records *out, feedfs_error *err)
+{
+    size_t keys = dataset->wanted.count;
+    struct search search = {.dataset = dataset,
+                            .memory = memory,
+                            .records = arena_zeroed(memory, OPENING_RECORDS + keys, sizeof *search.records),
+                            .votes = arena_zeroed(memory, keys, sizeof *search.votes),
+                            .best = arena_zeroed(memory, keys, sizeof *search.best),
+                            .missing = arena_zeroed(memory, keys, sizeof *search.missing),
+                            .sightings = arena_zeroed(memory, keys, sizeof *search.sightings)};
+    if (!search.records || !search.votes || !search.best || !search.missing || !search.sightings)
+        return error_nomem(err);
+    struct scanner scanner = {.reader = reader_new(context->source),
+                              .run = {.kernels = kernels_best(), .err = err}};
+    if (scanner.reader)
+        reader_set_meter(scanner.reader, memory->meter);
+    feedfs_status status = scanner.reader ? gather(&search, context, &scanner) : error_nomem(err);
+    reader_free(scanner.reader);
+    run_release(&scanner.run);
+    *out = (struct first_records){search.records, search.count};
+    TRY(status);
+    TRY(refuse_other_messages(&search, err));
+    return note_absent(&search, *out, err);
+}

@@ -1,0 +1,13 @@
+/* Finds the records from which a plan learns its features' kinds. */
+#ifndef FEEDFS_FS_DATASET_FIRST_RECORDS_H
+#define FEEDFS_FS_DATASET_FIRST_RECORDS_H
+
+#include "fs/dataset/dataset.h"
+
+/* Usually reads the first few records. Only a feature with no values in those costs a search, whose result is
+ * kept in the store. Damaged records are passed over. The witnesses live in `memory`. It also fills the
+ * dataset's `absent`, and fails if the records are messages of another type. */
+feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_context *context,
+                                   struct arena *memory, struct first_records *out, feedfs_error *err);
+
+#endif

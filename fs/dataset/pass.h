@@ -1,0 +1,33 @@
+/* Reads a dataset's records in order, a part at a time on each thread. */
+#ifndef FEEDFS_FS_DATASET_PASS_H
+#define FEEDFS_FS_DATASET_PASS_H
+
+#include "fs/dataset/dataset.h"
+
+/* One thread's tools. */
+struct scanner {
+    _Alignas(128) struct reader *reader;
+    struct run run;   /* its error is the task's */
+    struct loan loan; /* on the memory of the reader and the run */
+    struct progress *progress;
+    uint64_t unreported; /* bytes */
+};
+
+/* A task that fails because memory was denied to it is run again. */
+typedef feedfs_status scan_task(void *context, struct part *part, struct scanner *scanner);
+
+feedfs_status scan_parts(struct dataset *dataset, const struct dataset_context *context, const char *activity,
+                         scan_task *task, void *task_state, feedfs_error *err);
+
+/* Also resets the scratch memory and reports progress, so it may give FEEDFS_ERR_STOPPED. */
+feedfs_status scanner_read(struct scanner *scanner, const struct part *part, uint64_t record,
+                           struct slice *bytes);
+
+/* For a task that has no need to read its part. */
+void scanner_pass_over(struct scanner *scanner, const struct part *part);
+
+/* Reads the record and gives it to record_inspect. An error names the record. */
+feedfs_status scanner_inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
+                              uint64_t record, bool thorough, bool *kept, uint32_t *extents);
+
+#endif

@@ -1,0 +1,48 @@
+/* What indexing learned by looking inside one part's records: a packed row for each record that is kept. It
+ * is stored as it stands in memory, under a key that holds its version. */
+#ifndef FEEDFS_FS_DATASET_RECORD_TABLE_H
+#define FEEDFS_FS_DATASET_RECORD_TABLE_H
+
+#include "codec/base/error.h"
+
+enum record_table_column_name {
+    RECORD_TABLE_LEFT_OUT, /* how many of the part's earlier records are not kept */
+    RECORD_TABLE_BAD,      /* 1 for a bad record that is kept so that its batch fails */
+    RECORD_TABLE_EXTENTS,  /* the first of the plan's extents */
+};
+
+/* Each column takes only the bytes that its range needs, so a constant one takes none. */
+struct record_table_column {
+    uint32_t least, offset, mask;
+};
+
+/* The columns are followed by the rows, and those by the message of the first skipped record. */
+struct record_table {
+    uint64_t size; /* of all of it */
+    uint64_t kept, skipped;
+    uint64_t bad_marks;    /* a sum of hashes of the bad records' numbers */
+    uint64_t total_length; /* under `pack` */
+    uint32_t rows_offset, row_size;
+    struct record_table_column columns[];
+};
+
+static inline uint32_t record_table_value(const struct record_table *survey, uint64_t row, size_t column)
+{
+    const struct record_table_column *at = &survey->columns[column];
+    const uint8_t *rows = (const uint8_t *)survey + survey->rows_offset;
+    return at->least + (load_u32(rows + row * survey->row_size + at->offset) & at->mask);
+}
+
+static inline const char *record_table_first_error(const struct record_table *survey)
+{
+    return (const char *)survey + survey->rows_offset + survey->kept * survey->row_size;
+}
+
+struct dataset;
+struct dataset_context;
+
+/* Gives every part its survey, from the store if it is there. */
+feedfs_status record_table_dataset(struct dataset *dataset, const struct dataset_context *context,
+                                   feedfs_error *err);
+
+#endif
