@@ -14,6 +14,9 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct firs
 const char *tensor_metadata(const struct plan_tensor *tensor, bool is_picture, bool channel_axis,
                             const struct picture_finish *tail, struct arena *memory);
 
+/* Sets `cached_ops` and `shape_ops`. */
+void tensor_choose_stops(struct plan_tensor *tensor);
+
 feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_error *err);
 void plan_take_digests(struct plan *plan);
 

@@ -2,59 +2,27 @@
 #include "codec/batch/header.h"
 #include "codec/image/probe.h"
 #include "codec/plan/compile.h"
-#include "codec/steps/vocabulary.h"
 
 /* Raise these when the stored result of the same spec and records changes. */
 #define SAMPLE_VERSION 1
 #define RECORD_TABLE_VERSION 2
 
-#define ADD_NUMBERS(digest, ...)                                                                             \
-    digest_add(digest, (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}))
-
-static uint64_t bits_of(double real)
-{
-    return load_u64(&real);
-}
-
-static void add_number_list(struct digest *digest, const struct spec_number *numbers, size_t count)
-{
-    digest_add_number(digest, count);
-    for (size_t i = 0; i < count; i++)
-        ADD_NUMBERS(digest, numbers[i].is_integer ? numbers[i].integer : 0, bits_of(numbers[i].real));
-}
-
 static void add_type(struct digest *digest, const struct type *type)
 {
-    ADD_NUMBERS(digest, type->form, type->form == FORM_STRINGS ? 0 : type->dtype);
+    DIGEST_ADD_NUMBERS(digest, type->form, type->form == FORM_STRINGS ? 0 : type->dtype);
     digest_add(digest, type->dims, type->rank * sizeof *type->dims);
     if (type->form == FORM_PICTURES)
-        ADD_NUMBERS(digest, type->picture.height, type->picture.width, type->picture.channels);
-}
-
-/* A decoder's dtype and shape are not here, but in the type of its op's result. */
-static void add_step(struct digest *digest, const struct spec_step *step)
-{
-    digest_add_string(digest, step_name(step->kind));
-    ADD_NUMBERS(digest, step->channels, step->fast_dct, step->keep_indices, step->size[0], step->size[1],
-                step->shorter, step->padding, step->method, step->antialias, bits_of(step->area[0]),
-                bits_of(step->area[1]), bits_of(step->ratio[0]), bits_of(step->ratio[1]), step->classes,
-                step->oov_buckets);
-    add_number_list(digest, step->numbers.items, step->numbers.count);
-    add_number_list(digest, step->std.items, step->std.count);
-    if (step->vocabulary) {
-        struct digest entries = vocabulary_digest(step->vocabulary);
-        ADD_NUMBERS(digest, entries.low, entries.high);
-    }
+        DIGEST_ADD_NUMBERS(digest, type->picture.height, type->picture.width, type->picture.channels);
 }
 
 static void add_origin(struct digest *digest, const struct origin *origin)
 {
-    ADD_NUMBERS(digest, origin->source == ORIGIN_PRESENCE, origin->listed, origin->column_count);
+    DIGEST_ADD_NUMBERS(digest, origin->source == ORIGIN_PRESENCE, origin->listed, origin->column_count);
     add_type(digest, &origin->type);
     for (size_t c = 0; c < origin->column_count; c++) {
         const struct column *column = &origin->columns[c];
         digest_add(digest, column->name.data, column->name.size);
-        ADD_NUMBERS(digest, column->kind, column->fallback_count);
+        DIGEST_ADD_NUMBERS(digest, column->kind, column->fallback_count);
         const struct slice *strings = column->fallback;
         for (size_t i = 0; origin->kind == FEATURE_BYTES && i < column->fallback_count; i++)
             digest_add(digest, strings[i].data, strings[i].size);
@@ -68,7 +36,7 @@ static void add_result(struct digest *digest, const struct plan_tensor *tensor)
     const struct spec_tensor *spec = tensor->spec;
     add_origin(digest, &tensor->origin);
     for (size_t i = 0; i < spec->step_count; i++)
-        add_step(digest, &spec->steps[i]);
+        step_add_digest(digest, &spec->steps[i]);
     for (size_t i = 0; i < tensor->op_count; i++) {
         if (tensor->ops[i].step && tensor->ops[i].in.form == FORM_STRINGS)
             add_type(digest, &tensor->ops[i].out);
@@ -89,22 +57,23 @@ static void add_cached_part(struct digest *digest, const struct plan_tensor *ten
     add_origin(digest, &tensor->origin);
     for (size_t i = 0; i < tensor->cached_ops; i++) {
         if (tensor->ops[i].step)
-            add_step(digest, tensor->ops[i].step);
+            step_add_digest(digest, tensor->ops[i].step);
         add_type(digest, &tensor->ops[i].out);
     }
 }
 
 static void add_selection(struct digest *digest, const struct spec_view *view)
 {
-    ADD_NUMBERS(digest, view->skip_errors, view->split.given, view->filter_count, view->pack.length > 0);
+    DIGEST_ADD_NUMBERS(digest, view->skip_errors, view->split.given, view->filter_count,
+                       view->pack.length > 0);
     if (view->split.given) {
-        ADD_NUMBERS(digest, bits_of(view->split.range[0]), bits_of(view->split.range[1]),
-                    view->split.by.data != NULL);
+        DIGEST_ADD_NUMBERS(digest, digest_bits_of(view->split.range[0]), digest_bits_of(view->split.range[1]),
+                           view->split.by.data != NULL);
         digest_add(digest, view->split.by.data, view->split.by.size);
     }
     for (size_t i = 0; i < view->filter_count; i++)
-        ADD_NUMBERS(digest, view->filters[i].tensor, view->filters[i].min_length,
-                    view->filters[i].max_length);
+        DIGEST_ADD_NUMBERS(digest, view->filters[i].tensor, view->filters[i].min_length,
+                           view->filters[i].max_length);
 }
 
 /* What else decides whether a record is bad. Each part is added only where it applies, so that the stored
@@ -149,19 +118,20 @@ void plan_take_digests(struct plan *plan)
             add_cached_part(&plan->recipe, tensor);
         add_result(&rows, tensor);
         if (pad->given)
-            ADD_NUMBERS(&rows, pad->to, pad->multiple, pad->truncate, load_u64(tensor->pad_value));
+            DIGEST_ADD_NUMBERS(&rows, pad->to, pad->multiple, pad->truncate, load_u64(tensor->pad_value));
         digest_add_number(&plan->table_key, tensor->extent);
         digest_add_string(&plan->identity, tensor->name);
         if (tensor->spec->draws_like.data)
             digest_add(&plan->identity, tensor->spec->draws_like.data, tensor->spec->draws_like.size);
     }
     add_selection(&rows, view);
-    ADD_NUMBERS(&plan->table_key, rows.low, rows.high);
+    DIGEST_ADD_NUMBERS(&plan->table_key, rows.low, rows.high);
     for (size_t i = 0; i < plan->tensor_count; i++)
         add_verdict_terms(&plan->table_key, &plan->tensors[i], view->skip_errors);
     plan->earlier_table_key = plan->table_key;
     if (view->skip_errors && decodes_pictures(plan))
         picture_add_judges(&plan->table_key);
-    ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window, view->last_batch,
-                view->bucket.window, view->bucket.window ? view->bucket.tensor : 0, view->pack.length);
+    DIGEST_ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window,
+                       view->last_batch, view->bucket.window, view->bucket.window ? view->bucket.tensor : 0,
+                       view->pack.length);
 }

@@ -94,6 +94,7 @@ static feedfs_status compile_tensor(struct plan *plan, struct plan_tensor *tenso
     bool packed = plan->view->pack.length;
     TRY(origin_compile(&tensor->origin, tensor->spec, features, memory, err));
     TRY(tensor_compile_steps(tensor, features, for_device && !packed, memory, line, err));
+    tensor_choose_stops(tensor);
     TRY(settle_storage(tensor, packed, tensor->spec->pad.given, err));
     if (tensor->spec->present && !tensor->spec->from_record)
         TRY(add_presence(plan, tensor, memory, err));

@@ -12,7 +12,7 @@ struct plan_tensor {
     const struct spec_tensor *spec;
     const char *name;
     struct origin origin;
-    const struct op *ops;
+    struct op *ops;
     size_t op_count;
     size_t cached_ops; /* the sample cache holds the value after this many */
     size_t fixed_ops;  /* before the first random one */

@@ -1,4 +1,4 @@
-/* Compiles one tensor's steps, and chooses where the sample cache sits among them. */
+/* Compiles one tensor's steps. */
 #include <stdlib.h>
 
 #include "codec/plan/compile.h"
@@ -185,55 +185,6 @@ static feedfs_status compile_program(struct plan_tensor *tensor, struct program 
     return tensor->metadata ? FEEDFS_OK : error_nomem(err);
 }
 
-static void number_draws(struct program *program)
-{
-    struct digest name = {0};
-    struct slice owner =
-        program->tensor->draws_like.data ? program->tensor->draws_like : slice_of(program->tensor->name);
-    digest_add(&name, owner.data, owner.size);
-    const struct spec_step *last = NULL;
-    uint64_t random_steps = 0;
-    for (size_t i = 0; i < program->op_count; i++) {
-        struct op *op = &program->ops[i];
-        if (!(op->flags & OP_RANDOM))
-            continue;
-        random_steps += op->step != last;
-        last = op->step;
-        op->draw_part = random_derive(name.low, random_steps);
-    }
-}
-
-/* Before the first draw, after all that is costly, and there where the value is smallest. */
-static size_t choose_cached_ops(const struct plan_tensor *tensor)
-{
-    /* A view for the GPU stops where the plain one does, so that they share their samples. */
-    size_t ops = tensor->op_count, end = 0, best = 0;
-    ops -= tensor->deferred && tensor->ops[ops - 1].in.form == FORM_PICTURES;
-    for (; end < ops && !(tensor->ops[end].flags & OP_RANDOM); end++) {
-        if (tensor->ops[end].flags & OP_COSTLY || tensor->ops[end].in.form == FORM_STRINGS)
-            best = end + 1;
-    }
-    for (size_t i = best; i < end; i++) {
-        const struct op *op = &tensor->ops[i];
-        if (op->flags & OP_EXPANDS)
-            break;
-        if (dtype_size(op->out.dtype) <= dtype_size(tensor_type_after(tensor, best)->dtype))
-            best = i + 1;
-    }
-    return best;
-}
-
-static size_t choose_shape_ops(const struct plan_tensor *tensor)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < tensor->op_count; i++) {
-        const struct op *op = &tensor->ops[i];
-        if (tensor->learned_shape || type_ragged_axes(&op->in) != type_ragged_axes(&op->out))
-            count = i + 1;
-    }
-    return count;
-}
-
 static feedfs_status weigh_draws(struct plan_tensor *tensor, struct run *run, feedfs_error *err)
 {
     while (tensor->fixed_ops < tensor->op_count && !(tensor->ops[tensor->fixed_ops].flags & OP_RANDOM))
@@ -266,7 +217,6 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct firs
     if (status == FEEDFS_OK)
         status = compile_program(tensor, program, for_device, line, err);
     if (status == FEEDFS_OK) {
-        number_draws(program);
         tensor->ops = arena_copy(memory, program->ops, program->op_count * sizeof *program->ops);
         status = tensor->ops ? FEEDFS_OK : error_nomem(err);
     }
@@ -275,8 +225,6 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct firs
         tensor->type = program->type;
         tensor->decoding = program->decoding;
         tensor->learned_shape = program->learned_shape;
-        tensor->cached_ops = choose_cached_ops(tensor);
-        tensor->shape_ops = choose_shape_ops(tensor);
         status = weigh_draws(tensor, &run, err);
     }
     run_release(&run);

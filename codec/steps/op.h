@@ -2,6 +2,7 @@
 #ifndef FEEDFS_CODEC_STEPS_OP_H
 #define FEEDFS_CODEC_STEPS_OP_H
 
+#include "codec/base/digest.h"
 #include "codec/base/random.h"
 #include "codec/kernels/kernels.h"
 #include "codec/steps/value.h"
@@ -78,6 +79,9 @@ struct op {
     enum stage stage;
     uint64_t draw_part; /* of the tensor's name, and which of its random steps this is */
 };
+
+/* Adds the step's name and arguments. */
+void step_add_digest(struct digest *digest, const struct spec_step *step);
 
 /* Names the op's step in front of the message of its failure. */
 void op_blame(const struct op *op, feedfs_error *err);
