@@ -5,11 +5,11 @@
 #include "fs/handoff/server.h"
 
 /* One batch that a client has asked for. */
-struct order {
+struct owed_reply {
     struct request request; /* first, so that a request is its order */
     struct handoff *server;
     struct connection *connection; /* NULL once nobody wants the reply */
-    struct order *next;
+    struct owed_reply *next;
     uint64_t id;
     bool with_anchor, is_done;
     struct batch *batch;
@@ -17,12 +17,12 @@ struct order {
 };
 
 /* Needs the lock. */
-static void free_order(struct order *order)
+static void free_owed(struct owed_reply *owed)
 {
-    struct handoff *server = order->server;
-    batch_release(order->batch);
-    free(order);
-    if (--server->orders == 0)
+    struct handoff *server = owed->server;
+    batch_release(owed->batch);
+    free(owed);
+    if (--server->owed_count == 0)
         pthread_cond_signal(&server->idle);
 }
 
@@ -56,29 +56,29 @@ int replies_send(const struct connection *connection, struct handoff_reply *repl
     return sendmsg(connection->socket.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
-static int send_order(const struct connection *connection, struct order *order)
+static int send_owed(const struct connection *connection, struct owed_reply *owed)
 {
-    struct handoff_reply reply = {.id = order->id};
+    struct handoff_reply reply = {.id = owed->id};
     int ticket;
-    if (order->batch && batch_ticket(order->batch, &ticket, &order->error) == FEEDFS_OK) {
-        struct batch_slot slot = batch_slot(order->batch);
-        reply.size = batch_bytes(order->batch).size;
+    if (owed->batch && batch_ticket(owed->batch, &ticket, &owed->error) == FEEDFS_OK) {
+        struct batch_slot slot = batch_slot(owed->batch);
+        reply.size = batch_bytes(owed->batch).size;
         reply.slot = slot.id;
         reply.capacity = slot.capacity;
         /* Counted first, so that a reader that has its batch finds it in the stats. */
-        order->server->sent++;
+        owed->server->sent++;
         int failure =
-            replies_send(connection, &reply, (int[]){ticket, slot.anchor}, 1 + order->with_anchor, NULL);
+            replies_send(connection, &reply, (int[]){ticket, slot.anchor}, 1 + owed->with_anchor, NULL);
         close(ticket);
         if (failure)
-            order->server->sent--;
+            owed->server->sent--;
         if (failure != ETOOMANYREFS)
             return failure;
         error_format(
-            &order->error, FEEDFS_ERR_IO, failure,
+            &owed->error, FEEDFS_ERR_IO, failure,
             "too many batches are on their way to readers; raise the limit on open files (ulimit -n)");
     }
-    return replies_send(connection, &reply, NULL, 0, &order->error);
+    return replies_send(connection, &reply, NULL, 0, &owed->error);
 }
 
 static void watch(struct connection *connection, uint32_t events)
@@ -87,20 +87,20 @@ static void watch(struct connection *connection, uint32_t events)
     epoll_ctl(connection->server->poller.fd, EPOLL_CTL_MOD, connection->socket.fd, &event);
 }
 
-static struct order *pop(struct connection *connection)
+static struct owed_reply *pop(struct connection *connection)
 {
-    struct order *order = connection->first;
-    connection->first = order->next;
+    struct owed_reply *owed = connection->first;
+    connection->first = owed->next;
     connection->pending--;
-    return order;
+    return owed;
 }
 
-static void put_back(struct connection *connection, struct order *order)
+static void put_back(struct connection *connection, struct owed_reply *owed)
 {
-    order->next = connection->first;
+    owed->next = connection->first;
     if (!connection->first)
-        connection->last = order;
-    connection->first = order;
+        connection->last = owed;
+    connection->first = owed;
     connection->pending++;
 }
 
@@ -112,16 +112,16 @@ static void flush(struct connection *connection)
         return;
     connection->is_sending = true;
     while (connection->first && connection->first->is_done) {
-        struct order *order = pop(connection);
+        struct owed_reply *owed = pop(connection);
         pthread_mutex_unlock(lock);
-        int failure = send_order(connection, order);
+        int failure = send_owed(connection, owed);
         pthread_mutex_lock(lock);
         if (failure == EAGAIN && !connection->is_closed) {
-            put_back(connection, order);
+            put_back(connection, owed);
             watch(connection, EPOLLIN | EPOLLOUT);
             break;
         }
-        free_order(order);
+        free_owed(owed);
         if (failure)
             shutdown(connection->socket.fd, SHUT_RDWR); /* which the server's thread then sees */
     }
@@ -130,77 +130,77 @@ static void flush(struct connection *connection)
         free_connection(connection);
 }
 
-static void finish_order(struct request *request, struct batch *batch, const feedfs_error *err)
+static void on_batch_done(struct request *request, struct batch *batch, const feedfs_error *err)
 {
-    struct order *order = (struct order *)request;
-    pthread_mutex_t *lock = &order->server->lock;
+    struct owed_reply *owed = (struct owed_reply *)request;
+    pthread_mutex_t *lock = &owed->server->lock;
     pthread_mutex_lock(lock);
-    order->batch = batch;
+    owed->batch = batch;
     if (!batch)
-        order->error = *err;
-    order->is_done = true;
-    if (order->connection)
-        flush(order->connection);
+        owed->error = *err;
+    owed->is_done = true;
+    if (owed->connection)
+        flush(owed->connection);
     else
-        free_order(order);
+        free_owed(owed);
     pthread_mutex_unlock(lock);
 }
 
 /* Needs the lock. */
-static void cancel_orders(struct connection *connection)
+static void cancel_owed(struct connection *connection)
 {
     while (connection->first) {
-        struct order *order = pop(connection);
-        order->connection = NULL;
-        if (order->is_done || engine_cancel(order->server->engine, &order->request))
-            free_order(order);
+        struct owed_reply *owed = pop(connection);
+        owed->connection = NULL;
+        if (owed->is_done || engine_cancel(owed->server->engine, &owed->request))
+            free_owed(owed);
     }
 }
 
-static bool enqueue(struct connection *connection, struct order *order)
+static bool enqueue(struct connection *connection, struct owed_reply *owed)
 {
     pthread_mutex_lock(&connection->server->lock);
     /* The one more is an order from before a restart, which its sender may have put back. */
     bool has_room = connection->pending < HANDOFF_MAX_PENDING + 1;
     if (has_room) {
-        *(connection->first ? &connection->last->next : &connection->first) = order;
-        connection->last = order;
+        *(connection->first ? &connection->last->next : &connection->first) = owed;
+        connection->last = owed;
         connection->pending++;
-        connection->server->orders++;
+        connection->server->owed_count++;
     }
     pthread_mutex_unlock(&connection->server->lock);
     return has_room;
 }
 
-static bool order_one(struct connection *connection, const struct handoff_ask *ask, uint32_t index)
+static bool request_one(struct connection *connection, const struct handoff_ask *ask, uint32_t index)
 {
     uint64_t batch;
     if (__builtin_add_overflow(ask->batch, saturating_product(ask->stride, index), &batch))
         return false;
-    struct order *order = malloc(sizeof *order);
-    if (!order)
+    struct owed_reply *owed = malloc(sizeof *owed);
+    if (!owed)
         return false;
-    *order = (struct order){
+    *owed = (struct owed_reply){
         .request = {.name = {connection->view, ask->epoch, batch},
                     .reader = connection->reader,
                     .stride = ask->stride,
                     .no_prefetch = ask->stride == 0,
                     .early = index > 0 || !(ask->flags & HANDOFF_WAITING),
-                    .done = finish_order},
+                    .done = on_batch_done},
         .server = connection->server,
         .connection = connection,
         .id = ask->id + index,
         .with_anchor = ask->flags & HANDOFF_ANCHORS,
     };
-    if (!enqueue(connection, order)) {
-        free(order);
+    if (!enqueue(connection, owed)) {
+        free(owed);
         return false;
     }
-    engine_request(connection->server->engine, &order->request);
+    engine_request(connection->server->engine, &owed->request);
     return true;
 }
 
-bool replies_order(struct connection *connection, const struct handoff_ask *ask)
+bool replies_request(struct connection *connection, const struct handoff_ask *ask)
 {
     struct handoff *server = connection->server;
     if (ask->count > HANDOFF_MAX_PENDING)
@@ -209,11 +209,11 @@ bool replies_order(struct connection *connection, const struct handoff_ask *ask)
         engine_count_wait(server->engine, ask->waited_ns);
     if (ask->flags & HANDOFF_RESTART) {
         pthread_mutex_lock(&server->lock);
-        cancel_orders(connection);
+        cancel_owed(connection);
         pthread_mutex_unlock(&server->lock);
     }
     for (uint32_t i = 0; i < ask->count; i++) {
-        if (!order_one(connection, ask, i))
+        if (!request_one(connection, ask, i))
             return false;
     }
     return true;
@@ -232,7 +232,7 @@ void replies_close(struct connection *connection)
 {
     pthread_mutex_t *lock = &connection->server->lock;
     pthread_mutex_lock(lock);
-    cancel_orders(connection);
+    cancel_owed(connection);
     connection->is_closed = true;
     if (!connection->is_sending)
         free_connection(connection);

@@ -14,7 +14,7 @@
 #define SEND_BUFFER_BYTES 4096
 
 /* Anyone on the machine can connect, so those who have not shown the token get only so many descriptors. */
-#define MAX_STRANGERS 64
+#define MAX_UNGREETED 64
 
 #define ACCEPT_PAUSE_MS 50
 #define READER_MARK (UINT64_C(1) << 63)
@@ -47,11 +47,11 @@ static void end_connection(struct connection *connection)
 }
 
 /* Only shuts them down: an event for one may be waiting its turn. */
-static void evict_strangers(struct handoff *server)
+static void evict_ungreeted(struct handoff *server)
 {
-    unsigned strangers = 0;
+    unsigned ungreeted = 0;
     for (struct connection *connection = server->connections; connection; connection = connection->next) {
-        if (!connection->view && ++strangers > MAX_STRANGERS)
+        if (!connection->view && ++ungreeted > MAX_UNGREETED)
             shutdown(connection->socket.fd, SHUT_RDWR);
     }
 }
@@ -85,7 +85,7 @@ static bool accept_connection(struct handoff *server)
     }
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     server->connections = connection;
-    evict_strangers(server);
+    evict_ungreeted(server);
     return true;
 }
 
@@ -177,7 +177,7 @@ static bool read_message(struct connection *connection)
     if (size < 0)
         return errno == EAGAIN || errno == EINTR;
     if (connection->view)
-        return size == sizeof message.ask && replies_order(connection, &message.ask);
+        return size == sizeof message.ask && replies_request(connection, &message.ask);
     if ((size_t)size < offsetof(struct handoff_hello, for_device) ||
         !has_token(connection->server, &message.hello))
         return false;
@@ -295,7 +295,7 @@ void handoff_stop(struct handoff *server)
     while (server->connections)
         end_connection(server->connections);
     pthread_mutex_lock(&server->lock);
-    while (server->orders > 0)
+    while (server->owed_count > 0)
         pthread_cond_wait(&server->idle, &server->lock);
     pthread_mutex_unlock(&server->lock);
     free_server(server);

@@ -21,7 +21,7 @@ struct handoff {
 
     pthread_mutex_t lock; /* never held across a send or engine_request */
     pthread_cond_t idle;
-    size_t orders; /* that have not been freed */
+    size_t owed_count; /* that have not been freed */
 };
 
 struct connection {
@@ -35,7 +35,7 @@ struct connection {
     unsigned depth; /* batches that it may have in flight */
 
     /* Under the server's lock. */
-    struct order *first, *last; /* replies that are owed, in order */
+    struct owed_reply *first, *last; /* replies that are owed, in order */
     unsigned pending;
     bool is_sending; /* a thread is in flush, and will see what is queued meanwhile */
     bool is_closed;  /* the sender frees it */
@@ -46,7 +46,7 @@ int replies_send(const struct connection *connection, struct handoff_reply *repl
                  size_t fd_count, const feedfs_error *error);
 
 /* False if the connection should end. */
-bool replies_order(struct connection *connection, const struct handoff_ask *ask);
+bool replies_request(struct connection *connection, const struct handoff_ask *ask);
 
 /* For when the socket has room again. */
 void replies_resume(struct connection *connection);

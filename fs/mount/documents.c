@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "fs/mount/delivery.h"
+#include "fs/mount/batch_io.h"
 
 struct document {
     struct place place;
@@ -47,7 +47,7 @@ static void describe_stats(struct mount *mount, struct text *out)
 {
     text_add(out, "{\n");
     engine_describe_stats(mount->engine, out);
-    delivery_describe(mount->delivery, out);
+    batch_io_describe(mount->batch_io, out);
     text_printf(out, ",\n  \"handoffs\": %" PRIu64, mount->handoff ? handoff_count(mount->handoff) : 0);
     text_printf(out, ",\n  \"known_folders\": %zu", nodes_folder_count(mount->nodes));
     text_add(out, "\n}\n");

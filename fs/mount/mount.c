@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "fs/mount/delivery.h"
+#include "fs/mount/batch_io.h"
 #include "fs/mount/documents.h"
 #include "fs/mount/point.h"
 
@@ -57,10 +57,10 @@ feedfs_status mount_new(struct mount **out, const struct mount_options *options,
         return error_nomem(err);
     mount->options = *options;
     mount->nodes = nodes_new();
-    mount->delivery = delivery_new(mount);
+    mount->batch_io = batch_io_new(mount);
     mount->documents = documents_new(mount);
     feedfs_status status =
-        mount->nodes && mount->delivery && mount->documents ? start_session(mount, err) : error_nomem(err);
+        mount->nodes && mount->batch_io && mount->documents ? start_session(mount, err) : error_nomem(err);
     if (status == FEEDFS_OK)
         *out = mount;
     else
@@ -162,7 +162,7 @@ void mount_free(struct mount *mount)
     if (!mount)
         return;
     handoff_stop(mount->handoff);
-    delivery_free(mount->delivery);
+    batch_io_free(mount->batch_io);
     if (mount->attached)
         fuse_session_unmount(mount->session);
     if (mount->catches_signals)

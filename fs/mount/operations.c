@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "fs/engine/empty_epoch.h"
-#include "fs/mount/delivery.h"
+#include "fs/mount/batch_io.h"
 #include "fs/mount/documents.h"
 #include "fs/mount/point.h"
 
@@ -17,7 +17,7 @@ static void on_init(void *data, struct fuse_conn_info *connection)
     connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
     connection->max_background = BACKGROUND_REQUESTS;
     connection->congestion_threshold = BACKGROUND_REQUESTS;
-    delivery_negotiate(mount->delivery, connection);
+    batch_io_negotiate(mount->batch_io, connection);
 }
 
 static mode_t place_mode(struct place place)
@@ -132,7 +132,7 @@ static void on_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info
     if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
         fuse_reply_err(req, EROFS);
     else if (place.kind == PLACE_BATCH)
-        delivery_open(mount_of(req)->delivery, req, node, place);
+        batch_io_open(mount_of(req)->batch_io, req, node, place);
     else
         documents_open(mount_of(req)->documents, req, place);
 }
@@ -140,7 +140,7 @@ static void on_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info
 static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info)
 {
     if (place_of(req, node).kind == PLACE_BATCH)
-        delivery_read(req, size, offset, info);
+        batch_io_read(req, size, offset, info);
     else
         documents_read(mount_of(req)->documents, req, size, offset, info);
 }
@@ -148,7 +148,7 @@ static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, 
 static void on_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info)
 {
     if (place_of(req, node).kind == PLACE_BATCH)
-        delivery_release(mount_of(req)->delivery, req, info);
+        batch_io_release(mount_of(req)->batch_io, req, info);
     else
         documents_release(mount_of(req)->documents, req, info);
 }

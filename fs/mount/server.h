@@ -15,7 +15,7 @@ struct mount {
     struct engine *engine;
     struct handoff *handoff; /* NULL if it could not start: clients then open the files */
     struct nodes *nodes;
-    struct delivery *delivery;
+    struct batch_io *batch_io;
     struct documents *documents;
     struct stat attributes; /* the owner and times of every entry */
     dev_t device;           /* 0 if unknown */

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import feedfs
-from feedfs import _keeper
+from feedfs import _supervisor
 from support.cli import PROGRAM, mounts_under
 from support.client import eventually, ids, processes_naming
 from support.tfrecord import write_examples
@@ -31,7 +31,7 @@ with feedfs.mount(sys.argv[1], spec={SPEC}) as root:
 
 @pytest.fixture(autouse=True)
 def home(tmp_path: Path, source: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
-    """Where mounts are made. Each test must leave it empty, with no keeper or daemon running."""
+    """Where mounts are made. Each test must leave it empty, with no supervisor or daemon running."""
     write_examples(source / "train-0.tfrecord", ({"id": i, "word": "ab"[i % 2]} for i in range(10)))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", None)
@@ -145,7 +145,7 @@ def test_ranks_share_a_mount_until_the_last_has_gone(source: Path, tmp_path: Pat
 def test_a_restart_clears_what_a_killed_job_left(source: Path, tmp_path: Path) -> None:
     first = Rank(source)
     root = Path(first.answer())
-    for pid in processes_naming(root):  # its keeper and its daemon
+    for pid in processes_naming(root):  # its supervisor and its daemon
         os.kill(pid, signal.SIGKILL)
     first.kill()
     second = Rank(source)
@@ -206,7 +206,7 @@ def test_ctrl_c_ends_the_waits_for_another_ranks_lock(source: Path) -> None:
     leaving = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     assert leaving.stdout
     folder = Path(leaving.stdout.readline().decode().strip()).parent
-    with _keeper.locked(str(folder)):
+    with _supervisor.locked(str(folder)):
         joining = subprocess.Popen(command, stderr=subprocess.PIPE)
         try:
             assert eventually(lambda: has_open(joining.pid, folder))

@@ -14,58 +14,58 @@
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
 
-struct folder_survey {
+struct collector {
     struct store *store;
     char only[PATH_MAX]; /* the source asked for, or "" */
-    struct text items;   /* of struct cached */
+    struct text items;   /* of struct cache_item */
     struct arena strings;
     int shortage; /* that hid an item or its source */
 };
 
-static void add_item(struct folder_survey *survey, struct cached item)
+static void add_item(struct collector *collector, struct cache_item item)
 {
-    if (survey->only[0] && !(item.source[0] && path_within(item.source, survey->only)))
+    if (collector->only[0] && !(item.source[0] && path_within(item.source, collector->only)))
         return;
-    item.path = arena_copy(&survey->strings, item.path, strlen(item.path));
-    item.source = arena_copy(&survey->strings, item.source, strlen(item.source));
-    survey->items.failed |= !item.path || !item.source;
-    text_append(&survey->items, &item, sizeof item);
+    item.path = arena_copy(&collector->strings, item.path, strlen(item.path));
+    item.source = arena_copy(&collector->strings, item.source, strlen(item.source));
+    collector->items.failed |= !item.path || !item.source;
+    text_append(&collector->items, &item, sizeof item);
 }
 
 static void add_file(void *context, const struct store_entry *entry)
 {
-    struct folder_survey *survey = context;
+    struct collector *collector = context;
     char shard[PATH_MAX];
     errno = 0;
-    bool known = entry->kind != STORE_TABLE && index_shard_path(survey->store, entry->key, shard);
-    if (!known && !survey->shortage)
-        survey->shortage = errno_shortage();
-    add_item(survey, (struct cached){.kind = entry->kind,
-                                     .key = entry->key,
-                                     .path = entry->path,
-                                     .source = known ? shard : "",
-                                     .bytes = entry->bytes,
-                                     .modified = entry->modified,
-                                     .in_use = entry->in_use});
+    bool known = entry->kind != STORE_TABLE && index_shard_path(collector->store, entry->key, shard);
+    if (!known && !collector->shortage)
+        collector->shortage = errno_shortage();
+    add_item(collector, (struct cache_item){.kind = entry->kind,
+                                            .key = entry->key,
+                                            .path = entry->path,
+                                            .source = known ? shard : "",
+                                            .bytes = entry->bytes,
+                                            .modified = entry->modified,
+                                            .in_use = entry->in_use});
 }
 
-static void add_samples(void *survey, const struct sample_folder *folder)
+static void add_samples(void *collector, const struct sample_folder *folder)
 {
-    add_item(survey, (struct cached){.kind = STORE_SAMPLES,
-                                     .path = folder->path,
-                                     .source = folder->label ? folder->label : "",
-                                     .bytes = folder->bytes,
-                                     .shards = folder->shards,
-                                     .records = folder->records,
-                                     .samples = folder->samples,
-                                     .modified = folder->last_use,
-                                     .in_use = folder->in_use});
+    add_item(collector, (struct cache_item){.kind = STORE_SAMPLES,
+                                            .path = folder->path,
+                                            .source = folder->label ? folder->label : "",
+                                            .bytes = folder->bytes,
+                                            .shards = folder->shards,
+                                            .records = folder->records,
+                                            .samples = folder->samples,
+                                            .modified = folder->last_use,
+                                            .in_use = folder->in_use});
 }
 
 /* The files of one folder come together, before those of the folders in it. */
 static int compare_items(const void *first, const void *second)
 {
-    const struct cached *a = first, *b = second;
+    const struct cache_item *a = first, *b = second;
     if (a->kind != b->kind)
         return (int)a->kind - (int)b->kind;
     const char *a_slash = strrchr(a->source, '/'), *b_slash = strrchr(b->source, '/');
@@ -77,34 +77,36 @@ static int compare_items(const void *first, const void *second)
     return order ? order : strcmp(a->path, b->path);
 }
 
-static feedfs_status take_stock(struct folder_survey *survey, struct holdings *holdings, feedfs_error *err)
+static feedfs_status collect(struct collector *collector, struct cache_contents *contents, feedfs_error *err)
 {
     static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_TABLE};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        TRY(store_list(survey->store, kinds[i], add_file, survey, err));
-    int shortage = survey->shortage ? survey->shortage : inventory_list(survey->store, add_samples, survey);
+        TRY(store_list(collector->store, kinds[i], add_file, collector, err));
+    int shortage =
+        collector->shortage ? collector->shortage : inventory_list(collector->store, add_samples, collector);
     if (shortage)
-        return error_sys(err, shortage, "cannot list the cache folder %s", store_folder(survey->store));
-    if (survey->items.failed)
+        return error_sys(err, shortage, "cannot list the cache folder %s", store_folder(collector->store));
+    if (collector->items.failed)
         return error_nomem(err);
-    *holdings = (struct holdings){survey->store, store_folder(survey->store), (void *)survey->items.data,
-                                  survey->items.size / sizeof(struct cached), 0};
-    if (holdings->count)
-        qsort(holdings->items, holdings->count, sizeof(struct cached), compare_items);
-    for (size_t i = 0; i < holdings->count; i++)
-        holdings->bytes += holdings->items[i].bytes;
+    *contents = (struct cache_contents){collector->store, store_folder(collector->store),
+                                        (void *)collector->items.data,
+                                        collector->items.size / sizeof(struct cache_item), 0};
+    if (contents->count)
+        qsort(contents->items, contents->count, sizeof(struct cache_item), compare_items);
+    for (size_t i = 0; i < contents->count; i++)
+        contents->bytes += contents->items[i].bytes;
     return FEEDFS_OK;
 }
 
-static const char *samples_name(const struct cached *item)
+static const char *samples_name(const struct cache_item *item)
 {
     return strrchr(item->path, '/') + 1;
 }
 
 /* What `verify` has found, or `prune` has removed. */
 struct outcome {
-    const struct holdings *holdings;
-    const struct cached *item;
+    const struct cache_contents *contents;
+    const struct cache_item *item;
     bool json, remove;
     struct text found;
     uint64_t checked_bytes, damaged, freed_bytes, kept_bytes;
@@ -128,14 +130,14 @@ static bool await_quota(struct outcome *outcome)
     return !cli_interrupted() && lock_wait_for_quota(&outcome->wait, NULL) == FEEDFS_OK;
 }
 
-static void remove_item(struct outcome *outcome, const struct cached *item)
+static void remove_item(struct outcome *outcome, const struct cache_item *item)
 {
     if (item->in_use)
         outcome->kept_bytes += item->bytes;
     else if (item->kind != STORE_SAMPLES)
         remove_file(outcome, item->path);
     else if (await_quota(outcome))
-        outcome->freed_bytes += inventory_remove(outcome->holdings->store, samples_name(item));
+        outcome->freed_bytes += inventory_remove(outcome->contents->store, samples_name(item));
 }
 
 static void note_damage(void *context, const char *path, const char *cause)
@@ -165,25 +167,25 @@ static bool advance(void *context, uint64_t bytes)
     struct outcome *outcome = context;
     struct reporter reporter = cli_reporter();
     outcome->checked_bytes += bytes;
-    return reporter.progress(reporter.context, "verifying", outcome->checked_bytes, outcome->holdings->bytes);
+    return reporter.progress(reporter.context, "verifying", outcome->checked_bytes, outcome->contents->bytes);
 }
 
-static bool is_intact(struct store *store, const struct cached *item)
+static bool is_intact(struct store *store, const struct cache_item *item)
 {
     return item->kind == STORE_TABLE ? store_table_intact(store, item->key) : index_intact(store, item->key);
 }
 
 static void check_all(struct outcome *outcome)
 {
-    const struct holdings *holdings = outcome->holdings;
-    for (size_t i = 0; i < holdings->count && !cli_interrupted() && !outcome->shortage; i++) {
-        const struct cached *item = outcome->item = &holdings->items[i];
+    const struct cache_contents *contents = outcome->contents;
+    for (size_t i = 0; i < contents->count && !cli_interrupted() && !outcome->shortage; i++) {
+        const struct cache_item *item = outcome->item = &contents->items[i];
         if (item->kind == STORE_SAMPLES) {
-            outcome->shortage = inventory_verify(holdings->store, samples_name(item),
+            outcome->shortage = inventory_verify(contents->store, samples_name(item),
                                                  &(struct inventory_check){note_damage, advance, outcome});
             continue;
         }
-        bool intact = is_intact(holdings->store, item);
+        bool intact = is_intact(contents->store, item);
         if (!intact && errno_is_shortage(errno))
             outcome->shortage = errno;
         else if (!intact)
@@ -193,7 +195,7 @@ static void check_all(struct outcome *outcome)
                             : "the index or its inflated copy is missing, cut or damaged");
         advance(outcome, item->bytes);
     }
-    advance(outcome, holdings->bytes);
+    advance(outcome, contents->bytes);
 }
 
 static feedfs_status report_shortage(const struct outcome *outcome, feedfs_error *err)
@@ -201,12 +203,12 @@ static feedfs_status report_shortage(const struct outcome *outcome, feedfs_error
     return error_sys(err, outcome->shortage, "cannot check %s", outcome->item->path);
 }
 
-static feedfs_status verify(const struct holdings *holdings, bool json, feedfs_error *err)
+static feedfs_status verify(const struct cache_contents *contents, bool json, feedfs_error *err)
 {
-    struct outcome outcome = {.holdings = holdings, .json = json};
+    struct outcome outcome = {.contents = contents, .json = json};
     struct text *out = &outcome.found;
     if (json)
-        text_printf(out, "{\"bytes\": %" PRIu64 ", \"damaged\": [", holdings->bytes);
+        text_printf(out, "{\"bytes\": %" PRIu64 ", \"damaged\": [", contents->bytes);
     check_all(&outcome);
     if (outcome.shortage) {
         text_free(out);
@@ -216,7 +218,7 @@ static feedfs_status verify(const struct holdings *holdings, bool json, feedfs_e
         text_add(out, "]}\n");
     } else if (!outcome.damaged && !cli_interrupted()) {
         text_add(out, "no damage in ");
-        text_bytes(out, holdings->bytes);
+        text_bytes(out, contents->bytes);
         text_add(out, "\n");
     }
     TRY(cli_print_and_free(out, err));
@@ -248,7 +250,7 @@ static feedfs_status report_pruning(const struct outcome *outcome, bool json, fe
     TRY(cli_print_and_free(&out, err));
     if (outcome->failure)
         return error_sys(err, outcome->failure, "cannot remove everything from %s",
-                         outcome->holdings->folder);
+                         outcome->contents->folder);
     return FEEDFS_OK;
 }
 
@@ -260,29 +262,30 @@ static void remove_seen(void *context, const struct store_entry *entry)
         unlink(entry->path);
 }
 
-static feedfs_status prune(const struct invocation *call, const struct holdings *holdings, feedfs_error *err)
+static feedfs_status prune(const struct invocation *call, const struct cache_contents *contents,
+                           feedfs_error *err)
 {
     struct reporter reporter = cli_reporter();
     struct outcome outcome = {
-        .holdings = holdings, .remove = true, .wait = {holdings->store, &reporter, "saving samples", false}};
+        .contents = contents, .remove = true, .wait = {contents->store, &reporter, "saving samples", false}};
     uint64_t limit = 0;
     TRY(cli_size(call, "cache-size", &limit, err));
-    if (holdings->count && store_problem(holdings->store))
-        outcome.failure = access(holdings->folder, W_OK) == 0 ? 0 : errno;
+    if (contents->count && store_problem(contents->store))
+        outcome.failure = access(contents->folder, W_OK) == 0 ? 0 : errno;
     bool damaged = cli_given(call, "damaged"), trim = cli_given(call, "cache-size");
     if (damaged)
         check_all(&outcome);
     if (outcome.shortage)
         return report_shortage(&outcome, err);
-    if (trim && holdings->store && await_quota(&outcome))
-        outcome.freed_bytes += inventory_trim(holdings->store, limit);
-    for (size_t i = 0; i < holdings->count; i++) {
-        const struct cached *item = &holdings->items[i];
+    if (trim && contents->store && await_quota(&outcome))
+        outcome.freed_bytes += inventory_trim(contents->store, limit);
+    for (size_t i = 0; i < contents->count; i++) {
+        const struct cache_item *item = &contents->items[i];
         if (trim ? item->in_use && item->kind == STORE_SAMPLES : !damaged)
             remove_item(&outcome, item);
     }
-    if (holdings->store && !trim && !damaged && !call->arguments[1])
-        TRY(store_list(holdings->store, STORE_SEEN, remove_seen, NULL, err));
+    if (contents->store && !trim && !damaged && !call->arguments[1])
+        TRY(store_list(contents->store, STORE_SEEN, remove_seen, NULL, err));
     return report_pruning(&outcome, cli_given(call, "json"), err);
 }
 
@@ -306,31 +309,31 @@ static feedfs_status check_usage(const struct invocation *call, feedfs_error *er
     return FEEDFS_OK;
 }
 
-static feedfs_status act(const struct invocation *call, struct folder_survey *survey, feedfs_error *err)
+static feedfs_status act(const struct invocation *call, struct collector *collector, feedfs_error *err)
 {
     const char *folder = cli_value(call, "cache-dir"), *source = call->arguments[1];
-    if (source && !path_make_real(source, survey->only))
+    if (source && !path_make_real(source, collector->only))
         return error_set(err, FEEDFS_ERR_USAGE, "cannot work out the full path of %s", source);
-    struct holdings holdings = {.folder = folder};
+    struct cache_contents contents = {.folder = folder};
     if (!folder || access(folder, F_OK) == 0 || errno != ENOENT) { /* opening would make a mistyped folder */
-        TRY(store_open(&survey->store, folder, NULL, err));
-        TRY(take_stock(survey, &holdings, err));
+        TRY(store_open(&collector->store, folder, NULL, err));
+        TRY(collect(collector, &contents, err));
     }
     if (strcmp(call->arguments[0], "list") == 0)
-        return cache_list(&holdings, cli_given(call, "all"), cli_given(call, "json"), err);
+        return cache_list(&contents, cli_given(call, "all"), cli_given(call, "json"), err);
     if (strcmp(call->arguments[0], "verify") == 0)
-        return verify(&holdings, cli_given(call, "json"), err);
-    return prune(call, &holdings, err);
+        return verify(&contents, cli_given(call, "json"), err);
+    return prune(call, &contents, err);
 }
 
 static feedfs_status run(struct invocation *call, feedfs_error *err)
 {
     TRY(check_usage(call, err));
-    struct folder_survey survey = {0};
-    feedfs_status status = act(call, &survey, err);
-    store_close(survey.store);
-    text_free(&survey.items);
-    arena_free(&survey.strings);
+    struct collector collector = {0};
+    feedfs_status status = act(call, &collector, err);
+    store_close(collector.store);
+    text_free(&collector.items);
+    arena_free(&collector.strings);
     return status;
 }
 

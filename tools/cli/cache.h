@@ -6,7 +6,7 @@
 #include "tools/cli/command.h"
 
 /* An index, an inflated copy, a table, or a folder of samples. */
-struct cached {
+struct cache_item {
     enum store_kind kind;
     struct digest key; /* but for samples */
     const char *path;
@@ -17,14 +17,14 @@ struct cached {
     bool in_use;
 };
 
-struct holdings {
+struct cache_contents {
     struct store *store; /* NULL if the folder does not exist */
     const char *folder;
-    struct cached *items; /* by kind, then source */
+    struct cache_item *items; /* by kind, then source */
     size_t count;
     uint64_t bytes;
 };
 
-feedfs_status cache_list(const struct holdings *holdings, bool all, bool json, feedfs_error *err);
+feedfs_status cache_list(const struct cache_contents *contents, bool all, bool json, feedfs_error *err);
 
 #endif

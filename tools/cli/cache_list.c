@@ -12,19 +12,19 @@ static const char *const kind_names[] = {[STORE_INDEX] = "index",
 
 /* One line: an item, or the files of one kind that were made from the shards of one folder. */
 struct line {
-    struct cached sum;
+    struct cache_item sum;
     struct slice source;
     uint64_t files;
 };
 
-static struct slice source_folder_of(const struct cached *item)
+static struct slice source_folder_of(const struct cache_item *item)
 {
     const char *slash = strrchr(item->source, '/');
     size_t size = slash ? (size_t)(slash - item->source) + (slash == item->source) : 0;
     return (struct slice){(const uint8_t *)item->source, size};
 }
 
-static struct line gather_line(const struct cached *items, size_t count, bool all)
+static struct line gather_line(const struct cache_item *items, size_t count, bool all)
 {
     struct line line = {items[0], slice_of(items[0].source), 1};
     if (all || line.sum.kind == STORE_SAMPLES)
@@ -32,7 +32,7 @@ static struct line gather_line(const struct cached *items, size_t count, bool al
     line.source = source_folder_of(items);
     line.sum.path = NULL;
     for (; line.files < count; line.files++) {
-        const struct cached *item = &items[line.files];
+        const struct cache_item *item = &items[line.files];
         if (item->kind != line.sum.kind || !slice_equal(source_folder_of(item), line.source))
             break;
         line.sum.bytes += item->bytes;
@@ -44,7 +44,7 @@ static struct line gather_line(const struct cached *items, size_t count, bool al
 
 static void add_json(struct text *out, const struct line *line)
 {
-    const struct cached *sum = &line->sum;
+    const struct cache_item *sum = &line->sum;
     text_printf(out, "{\"kind\": \"%s\", \"source\": ", kind_names[sum->kind]);
     if (line->source.size)
         text_json_string(out, line->source);
@@ -77,7 +77,7 @@ static void add_contents(struct text *out, const struct line *line)
     text_add(out, " records");
 }
 
-static void add_age(struct text *out, const struct cached *sum)
+static void add_age(struct text *out, const struct cache_item *sum)
 {
     const double day = 86400, seconds = difftime(time(NULL), sum->modified);
     if (sum->in_use)
@@ -105,40 +105,40 @@ static void add_row(struct text *out, const struct line *line)
     text_free(&age);
 }
 
-static void describe_as_json(const struct holdings *holdings, bool all, struct text *out)
+static void describe_as_json(const struct cache_contents *contents, bool all, struct text *out)
 {
     text_add(out, "{\"folder\": ");
-    text_json_string(out, slice_of(holdings->folder));
-    text_printf(out, ", \"bytes\": %" PRIu64 ", \"entries\": [", holdings->bytes);
-    for (size_t i = 0; i < holdings->count;) {
-        struct line line = gather_line(holdings->items + i, holdings->count - i, all);
+    text_json_string(out, slice_of(contents->folder));
+    text_printf(out, ", \"bytes\": %" PRIu64 ", \"entries\": [", contents->bytes);
+    for (size_t i = 0; i < contents->count;) {
+        struct line line = gather_line(contents->items + i, contents->count - i, all);
         text_add(out, i ? ",\n  " : "\n  ");
         add_json(out, &line);
         i += line.files;
     }
-    text_add(out, holdings->count ? "\n]}\n" : "]}\n");
+    text_add(out, contents->count ? "\n]}\n" : "]}\n");
 }
 
-static void describe_as_table(const struct holdings *holdings, bool all, struct text *out)
+static void describe_as_table(const struct cache_contents *contents, bool all, struct text *out)
 {
-    if (holdings->count)
+    if (contents->count)
         text_printf(out, "%s" COLUMNS "SOURCE%s\n", cli_style(STYLE_BOLD), "KIND", "SIZE", "HOLDS", "AGE",
                     cli_style(STYLE_PLAIN));
-    for (size_t i = 0; i < holdings->count;) {
-        struct line line = gather_line(holdings->items + i, holdings->count - i, all);
+    for (size_t i = 0; i < contents->count;) {
+        struct line line = gather_line(contents->items + i, contents->count - i, all);
         add_row(out, &line);
         i += line.files;
     }
-    if (holdings->count)
-        text_bytes(out, holdings->bytes);
-    text_add(out, holdings->count ? " in " : "nothing in ");
-    text_printable(out, slice_of(holdings->folder));
+    if (contents->count)
+        text_bytes(out, contents->bytes);
+    text_add(out, contents->count ? " in " : "nothing in ");
+    text_printable(out, slice_of(contents->folder));
     text_add(out, "\n");
 }
 
-feedfs_status cache_list(const struct holdings *holdings, bool all, bool json, feedfs_error *err)
+feedfs_status cache_list(const struct cache_contents *contents, bool all, bool json, feedfs_error *err)
 {
     struct text out = {0};
-    (json ? describe_as_json : describe_as_table)(holdings, all, &out);
+    (json ? describe_as_json : describe_as_table)(contents, all, &out);
     return cli_print_and_free(&out, err);
 }

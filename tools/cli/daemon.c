@@ -16,7 +16,7 @@ static void pass_on(int number)
     kill(child, number);
 }
 
-static _Noreturn void stand_in(int ready_fd)
+static _Noreturn void wait_in_foreground(int ready_fd)
 {
     for (size_t i = 0; i < COUNT_OF(passed_signals); i++)
         if (signal(passed_signals[i], pass_on) == SIG_IGN)
@@ -59,7 +59,7 @@ feedfs_status daemon_fork(struct daemon *daemon, feedfs_error *err)
     int number = errno;
     close(ends[child > 0]);
     if (child > 0)
-        stand_in(ends[0]);
+        wait_in_foreground(ends[0]);
     daemon->ready_fd = ends[1];
     if (child < 0)
         return error_sys(err, number, "cannot start the daemon");

@@ -8,7 +8,7 @@
 #include "tools/cli/options.h"
 #include "tools/cli/progress.h"
 
-struct plan {
+struct mount_setup {
     char source[PATH_MAX], point[PATH_MAX];
     struct text listed; /* every -o, cut into items that the invocation points into */
     struct text fuse_options;
@@ -36,63 +36,65 @@ static char *unescape(char *value)
 }
 
 /* fstab has only -o, so that takes our own flags too. The rest goes to libfuse. */
-static feedfs_status read_listed_options(struct invocation *call, struct plan *plan, feedfs_error *err)
+static feedfs_status read_listed_options(struct invocation *call, struct mount_setup *setup,
+                                         feedfs_error *err)
 {
     for (size_t i = 0; i < call->setting_count; i++)
         if (call->settings[i].option->letter == 'o')
-            text_printf(&plan->listed, "%s,", call->settings[i].value);
-    for (char *at = plan->listed.data; at && *at;) {
+            text_printf(&setup->listed, "%s,", call->settings[i].value);
+    for (char *at = setup->listed.data; at && *at;) {
         char *item = next_item(&at), *equals = strchr(item, '=');
         struct slice name = {(const uint8_t *)item, strcspn(item, "=")};
         const struct cli_option *option = cli_find_option(call->command, name);
         if (option && !option->letter)
             TRY(cli_set(call, option, equals ? unescape(equals + 1) : NULL, err));
         else if (*item)
-            text_printf(&plan->fuse_options, "%s%s", plan->fuse_options.size ? "," : "", item);
+            text_printf(&setup->fuse_options, "%s%s", setup->fuse_options.size ? "," : "", item);
     }
-    if (plan->listed.failed || plan->fuse_options.failed)
+    if (setup->listed.failed || setup->fuse_options.failed)
         return error_nomem(err);
     return cli_read_source_options(call, err);
 }
 
 /* The daemon would wait on itself for any file that it needs under its own mount. */
-static feedfs_status check_overlap(const struct invocation *call, const struct plan *plan, feedfs_error *err)
+static feedfs_status check_overlap(const struct invocation *call, const struct mount_setup *setup,
+                                   feedfs_error *err)
 {
-    if (path_within(plan->point, plan->source))
+    if (path_within(setup->point, setup->source))
         return error_set(err, FEEDFS_ERR_USAGE,
-                         "the mount point %s lies inside SOURCE; use a folder outside %s", plan->point,
-                         plan->source);
-    if (path_within(plan->source, plan->point))
+                         "the mount point %s lies inside SOURCE; use a folder outside %s", setup->point,
+                         setup->source);
+    if (path_within(setup->source, setup->point))
         return error_set(err, FEEDFS_ERR_USAGE, "mounting on %s would hide SOURCE; use an empty folder",
-                         plan->point);
+                         setup->point);
     char usual[PATH_MAX], resolved[PATH_MAX];
     const char *cache = call->engine.cache_dir        ? call->engine.cache_dir
                         : store_default_folder(usual) ? usual
                                                       : "";
-    if (path_resolve(cache, resolved, NULL) == FEEDFS_OK && path_within(resolved, plan->point))
+    if (path_resolve(cache, resolved, NULL) == FEEDFS_OK && path_within(resolved, setup->point))
         return error_set(
             err, FEEDFS_ERR_USAGE,
             "mounting on %s would hide the cache folder %s; use an empty folder or another --cache-dir",
-            plan->point, resolved);
+            setup->point, resolved);
     return FEEDFS_OK;
 }
 
-static feedfs_status make_plan(struct invocation *call, struct plan *plan, feedfs_error *err)
+static feedfs_status prepare(struct invocation *call, struct mount_setup *setup, feedfs_error *err)
 {
-    TRY(read_listed_options(call, plan, err));
+    TRY(read_listed_options(call, setup, err));
     const char *delivery = cli_value(call, "delivery"), *point = call->arguments[1];
     if (delivery && strcmp(delivery, "auto") != 0 && strcmp(delivery, "copy") != 0)
         return error_set(err, FEEDFS_ERR_USAGE, "--delivery is auto or copy, not \"%s\"", delivery);
-    TRY(path_resolve(call->arguments[0], plan->source, err));
+    TRY(path_resolve(call->arguments[0], setup->source, err));
     if (point_descriptor(point) < 0) {
-        TRY(path_resolve(point, plan->point, err));
-        TRY(check_overlap(call, plan, err));
-        point = plan->point;
+        TRY(path_resolve(point, setup->point, err));
+        TRY(check_overlap(call, setup, err));
+        point = setup->point;
     }
-    plan->mount = (struct mount_options){
+    setup->mount = (struct mount_options){
         .point = point,
-        .label = plan->source,
-        .fuse_options = text_string(&plan->fuse_options),
+        .label = setup->source,
+        .fuse_options = text_string(&setup->fuse_options),
         .copy_only = delivery && strcmp(delivery, "copy") == 0,
         .reporter = &call->engine.reporter,
     };
@@ -125,17 +127,17 @@ static feedfs_status serve(const struct invocation *call, const struct mount_opt
 
 static feedfs_status run_mount(struct invocation *call, feedfs_error *err)
 {
-    struct plan plan = {0};
+    struct mount_setup setup = {0};
     struct daemon daemon = {.ready_fd = -1};
     bool in_background = !cli_given(call, "foreground");
-    feedfs_status status = make_plan(call, &plan, err);
+    feedfs_status status = prepare(call, &setup, err);
     if (status == FEEDFS_OK && in_background)
         status = daemon_fork(&daemon, err);
     if (status == FEEDFS_OK)
-        status = serve(call, &plan.mount, in_background ? &daemon : NULL, err);
+        status = serve(call, &setup.mount, in_background ? &daemon : NULL, err);
     daemon_free(&daemon);
-    text_free(&plan.fuse_options);
-    text_free(&plan.listed);
+    text_free(&setup.fuse_options);
+    text_free(&setup.listed);
     return status;
 }
 

@@ -42,15 +42,15 @@ static feedfs_status map_file(const char *path, struct slice *bytes, feedfs_erro
     return status;
 }
 
-static feedfs_status open_named(struct shown_column *column, const struct shown_batch *contents,
+static feedfs_status open_named(struct shown_column *column, const struct shown_batch *batch,
                                 const char *name, feedfs_error *err)
 {
-    const struct file_tensor *tensor = batch_file_find(&contents->file, name);
+    const struct file_tensor *tensor = batch_file_find(&batch->file, name);
     if (tensor)
-        return column_open(column, contents, tensor, err);
+        return column_open(column, batch, tensor, err);
     struct suggestion near = {.typed = slice_of(name)};
-    for (size_t i = 0; i < contents->file.tensor_count; i++)
-        suggestion_offer(&near, contents->file.tensors[i].name);
+    for (size_t i = 0; i < batch->file.tensor_count; i++)
+        suggestion_offer(&near, batch->file.tensors[i].name);
     if (near.best)
         return error_set(err, FEEDFS_ERR_USAGE, "no tensor \"%s\"; did you mean \"%s\"?", name, near.best);
     return error_set(err, FEEDFS_ERR_USAGE, "no tensor \"%s\"; `feedfs show BATCH` lists them", name);
@@ -78,11 +78,11 @@ static feedfs_status choose_rows(const struct invocation *call, uint64_t count, 
     return FEEDFS_OK;
 }
 
-static feedfs_status show_rows(const struct invocation *call, const struct shown_batch *contents,
+static feedfs_status show_rows(const struct invocation *call, const struct shown_batch *batch,
                                struct text *out, feedfs_error *err)
 {
     struct shown_column column;
-    TRY(open_named(&column, contents, call->arguments[1], err));
+    TRY(open_named(&column, batch, call->arguments[1], err));
     struct shown_span rows = {0, column.rows};
     TRY(choose_rows(call, column.rows, &rows, err));
     bool abridged = isatty(STDOUT_FILENO) && rows.end - rows.begin > 1, as_json = cli_given(call, "json");
@@ -118,28 +118,28 @@ static int rate_as_labels(const struct shown_column *column)
 }
 
 /* The tensor so named, or else the one rated highest. Its `tensor` is NULL if all are rated 0. */
-static feedfs_status choose_column(struct shown_column *best, const struct shown_batch *contents,
+static feedfs_status choose_column(struct shown_column *best, const struct shown_batch *batch,
                                    const char *name, int (*rate)(const struct shown_column *),
                                    feedfs_error *err)
 {
     if (name)
-        return open_named(best, contents, name, err);
+        return open_named(best, batch, name, err);
     *best = (struct shown_column){0};
-    for (size_t i = 0; i < contents->file.tensor_count; i++) {
+    for (size_t i = 0; i < batch->file.tensor_count; i++) {
         struct shown_column column;
-        TRY(column_open(&column, contents, &contents->file.tensors[i], err));
+        TRY(column_open(&column, batch, &batch->file.tensors[i], err));
         if (rate(&column) > (best->tensor ? rate(best) : 0))
             *best = column;
     }
     return FEEDFS_OK;
 }
 
-static feedfs_status show_sheet(const struct invocation *call, const struct shown_batch *contents,
+static feedfs_status show_sheet(const struct invocation *call, const struct shown_batch *batch,
                                 struct text *png, feedfs_error *err)
 {
     struct shown_column pictures, labels;
-    TRY(choose_column(&pictures, contents, call->arguments[1], rate_as_pictures, err));
-    TRY(choose_column(&labels, contents, cli_value(call, "label"), rate_as_labels, err));
+    TRY(choose_column(&pictures, batch, call->arguments[1], rate_as_pictures, err));
+    TRY(choose_column(&labels, batch, cli_value(call, "label"), rate_as_labels, err));
     if (!pictures.tensor || !sheet_can_draw(&pictures))
         return error_set(
             err, FEEDFS_ERR_USAGE,
@@ -162,17 +162,17 @@ static feedfs_status show_sheet(const struct invocation *call, const struct show
     return FEEDFS_OK;
 }
 
-static feedfs_status show(const struct invocation *call, const struct shown_batch *contents, struct text *out,
+static feedfs_status show(const struct invocation *call, const struct shown_batch *batch, struct text *out,
                           feedfs_error *err)
 {
     if (cli_given(call, "png"))
-        return show_sheet(call, contents, out, err);
+        return show_sheet(call, batch, out, err);
     if (call->arguments[1])
-        return show_rows(call, contents, out, err);
+        return show_rows(call, batch, out, err);
     if (!cli_given(call, "origins"))
-        return summary_describe(contents, cli_given(call, "json"), out, err);
-    struct shown_span rows = {0, contents->file.rows};
-    TRY(choose_rows(call, contents->file.rows, &rows, err));
+        return summary_describe(batch, cli_given(call, "json"), out, err);
+    struct shown_span rows = {0, batch->file.rows};
+    TRY(choose_rows(call, batch->file.rows, &rows, err));
     return origins_describe(call->arguments[0], rows, cli_given(call, "json"), out, err);
 }
 
@@ -196,17 +196,17 @@ static feedfs_status run_show(struct invocation *call, feedfs_error *err)
     struct slice bytes = {0};
     TRY(check_flags(call, err));
     TRY(map_file(path, &bytes, err));
-    struct shown_batch contents = {0};
+    struct shown_batch batch = {0};
     struct text out = {0};
-    feedfs_status status = contents_parse(&contents, bytes, err);
+    feedfs_status status = shown_batch_parse(&batch, bytes, err);
     if (status == FEEDFS_OK)
-        status = show(call, &contents, &out, err);
+        status = show(call, &batch, &out, err);
     if (status == FEEDFS_OK)
         status = cli_print(&out, err);
     if (status == FEEDFS_ERR_DATA)
         error_prefix(err, "%s", path);
     text_free(&out);
-    contents_free(&contents);
+    shown_batch_free(&batch);
     if (bytes.size > 0)
         munmap((void *)bytes.data, bytes.size);
     return status;

@@ -25,25 +25,25 @@ static feedfs_status list_tensors(feedfs_batch *batch, uint8_t *base, feedfs_err
     return FEEDFS_OK;
 }
 
-static feedfs_status fill(feedfs_batch *batch, struct shelf *shelf, struct delivery *delivery,
+static feedfs_status fill(feedfs_batch *batch, struct map_cache *cache, struct delivery *delivery,
                           feedfs_error *err)
 {
     if (delivery->size == 0)
         return error_set(err, FEEDFS_ERR_DATA, "not a batch file: it is empty");
-    TRY(window_open(&batch->window, shelf, delivery, err));
+    TRY(batch_map_open(&batch->map, cache, delivery, err));
     struct batch_file *file = &batch->file;
-    TRY(batch_file_parse(file, (struct slice){batch->window.base, delivery->size}, err));
-    return list_tensors(batch, batch->window.base, err);
+    TRY(batch_file_parse(file, (struct slice){batch->map.base, delivery->size}, err));
+    return list_tensors(batch, batch->map.base, err);
 }
 
-feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, struct delivery *delivery,
+feedfs_status client_batch_new(feedfs_batch **out, struct map_cache *cache, struct delivery *delivery,
                                feedfs_error *err)
 {
     *out = NULL;
     feedfs_batch *batch = calloc(1, sizeof *batch);
     if (!batch)
         return error_nomem(err);
-    feedfs_status status = fill(batch, shelf, delivery, err);
+    feedfs_status status = fill(batch, cache, delivery, err);
     if (status == FEEDFS_OK)
         *out = batch;
     else
@@ -88,7 +88,7 @@ void feedfs_batch_release(feedfs_batch *batch)
         return;
     if (batch->owner)
         batch->owner->release(batch->owner);
-    window_close(&batch->window);
+    batch_map_close(&batch->map);
     batch_file_free(&batch->file);
     free(batch->tensors);
     free(batch);

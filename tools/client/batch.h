@@ -2,7 +2,7 @@
 #ifndef FEEDFS_TOOLS_CLIENT_BATCH_H
 #define FEEDFS_TOOLS_CLIENT_BATCH_H
 
-#include "tools/client/window.h"
+#include "tools/client/batch_map.h"
 
 struct feedfs_tensor {
     const struct file_tensor *header;
@@ -15,14 +15,14 @@ struct batch_owner {
 };
 
 struct feedfs_batch {
-    struct batch_owner *owner; /* or else NULL, and they are in the window */
-    struct window window;
+    struct batch_owner *owner; /* or else NULL, and they are in the map */
+    struct batch_map map;
     struct batch_file file;
     feedfs_tensor *tensors; /* by name, since their order in the file can change with their sizes */
 };
 
-/* `shelf` may be NULL. The delivery is still the caller's to close. Messages name no place. */
-feedfs_status client_batch_new(feedfs_batch **out, struct shelf *shelf, struct delivery *delivery,
+/* `cache` may be NULL. The delivery is still the caller's to close. Messages name no place. */
+feedfs_status client_batch_new(feedfs_batch **out, struct map_cache *cache, struct delivery *delivery,
                                feedfs_error *err);
 
 /* A batch whose tensors lie at their offsets from `base`, which is never read. It takes over the header,

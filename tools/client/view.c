@@ -32,7 +32,7 @@ struct feedfs_view {
     struct view_facts facts;
 
     struct channel channel;
-    struct shelf *shelf;
+    struct map_cache *maps;
 
     /* With no channel, files are read until the next epoch or failure, and then a route is sought again. */
     bool reads_files;
@@ -150,9 +150,9 @@ static feedfs_status open_view(feedfs_view **out, const char *address, const cha
         .address = address ? strdup(address) : NULL,
         .for_device = for_device,
         .channel = {.socket = UNFORKED_NONE, .stride = 1, .wants_anchors = true},
-        .shelf = shelf_new(),
+        .maps = map_cache_new(),
     };
-    bool is_whole = view->place && view->shelf && (view->address || !address);
+    bool is_whole = view->place && view->maps && (view->address || !address);
     feedfs_status status = is_whole ? find_route(view, err) : error_nomem(err);
     if (status == FEEDFS_OK)
         *out = view;
@@ -190,7 +190,7 @@ void feedfs_view_close(feedfs_view *view)
     if (!view)
         return;
     channel_close(&view->channel);
-    shelf_close(view->shelf);
+    map_cache_close(view->maps);
     text_free(&view->info);
     free(view->address);
     free(view->place);
@@ -315,10 +315,10 @@ feedfs_status feedfs_view_take(feedfs_view *view, uint64_t epoch, uint64_t numbe
 {
     *out = NULL;
     struct delivery delivery;
-    view->channel.wants_anchors = shelf_is_usable(view->shelf);
+    view->channel.wants_anchors = map_cache_is_usable(view->maps);
     TRY(deliver(view, epoch, number, &delivery, err));
     feedfs_batch *batch;
-    feedfs_status status = client_batch_new(&batch, view->shelf, &delivery, err);
+    feedfs_status status = client_batch_new(&batch, view->maps, &delivery, err);
     delivery_close(&delivery);
     status = check_batch(view, epoch, number, status, status == FEEDFS_OK ? &batch->file : NULL, err);
     if (status == FEEDFS_OK)

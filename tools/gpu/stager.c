@@ -15,7 +15,7 @@
 #define BATCHES_AHEAD 2
 
 /* A batch that is on the GPU or on its way, or else the reason why it is not. */
-struct arrival {
+struct sent_ahead {
     uint64_t epoch, number;
     feedfs_status status;
     feedfs_batch *batch;
@@ -33,7 +33,7 @@ struct feedfs_stager {
     struct uploader uploader;
     uint64_t stride;
     bool needs_32_bits;
-    struct arrival ahead[BATCHES_AHEAD];
+    struct sent_ahead ahead[BATCHES_AHEAD];
     size_t ahead_count;
     uint64_t batches, wait_ns;
 };
@@ -166,7 +166,7 @@ static void send_ahead(feedfs_stager *stager, uint64_t epoch, uint64_t taken)
         if (last >= batches || stager->stride >= batches - last ||
             !client_is_ready(stager->view, epoch, last + stager->stride))
             return;
-        struct arrival *next = &stager->ahead[stager->ahead_count];
+        struct sent_ahead *next = &stager->ahead[stager->ahead_count];
         next->epoch = epoch;
         next->number = last + stager->stride;
         next->batch = NULL;
@@ -186,7 +186,7 @@ static void forget_ahead(feedfs_stager *stager)
 static feedfs_status find_or_send(feedfs_stager *stager, uint64_t epoch, uint64_t number, feedfs_batch **out,
                                   feedfs_error *err)
 {
-    struct arrival *first = stager->ahead;
+    struct sent_ahead *first = stager->ahead;
     if (stager->ahead_count == 0 || first->epoch != epoch || first->number != number) {
         forget_ahead(stager);
         return send_batch(stager, epoch, number, out, err);

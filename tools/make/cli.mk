@@ -19,7 +19,7 @@ $(CLI): $(CLI_OBJECTS) $(CORE)
 	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(CLI_LIBS) $(FUSE_LIBS) -o $@
 
 $(BUILD)/tests/unit/test_nodes: $(BUILD)/fs/mount/nodes.o
-$(BUILD)/tests/unit/test_trails: $(BUILD)/fs/mount/trails.o
+$(BUILD)/tests/unit/test_reader_guess: $(BUILD)/fs/mount/reader_guess.o
 
 $(call objects,$(wildcard fs/mount/*.c)): ALL_CFLAGS += $(FUSE_CFLAGS)
 $(call objects,$(wildcard fs/mount/*.c)): $(BUILD)/fuse-in-use

@@ -6,17 +6,17 @@
 #include "codec/base/error.h"
 #include "tools/records/base64.h"
 
-feedfs_status contents_parse(struct shown_batch *contents, struct slice bytes, feedfs_error *err)
+feedfs_status shown_batch_parse(struct shown_batch *batch, struct slice bytes, feedfs_error *err)
 {
-    contents->bytes = bytes;
-    TRY(batch_file_parse(&contents->file, bytes, err));
-    return batch_file_traits(&contents->file, &contents->memory, &contents->traits, err);
+    batch->bytes = bytes;
+    TRY(batch_file_parse(&batch->file, bytes, err));
+    return batch_file_traits(&batch->file, &batch->memory, &batch->traits, err);
 }
 
-void contents_free(struct shown_batch *contents)
+void shown_batch_free(struct shown_batch *batch)
 {
-    batch_file_free(&contents->file);
-    arena_free(&contents->memory);
+    batch_file_free(&batch->file);
+    arena_free(&batch->memory);
 }
 
 static float float_of_bits(uint32_t bits)
@@ -87,17 +87,17 @@ void value_describe(long double value, feedfs_dtype dtype, bool as_json, struct 
 }
 
 /* The generated tensor NAME + suffix + level, where level 1 is not written. NULL if there is none. */
-static const struct file_tensor *find_companion(const struct shown_batch *contents, const char *name,
+static const struct file_tensor *find_companion(const struct shown_batch *batch, const char *name,
                                                 const char *suffix, unsigned level)
 {
     size_t name_size = strlen(name), suffix_size = strlen(suffix);
     char digit[] = {level > 1 ? (char)('0' + level) : '\0', '\0'};
-    for (size_t i = 0; i < contents->file.tensor_count; i++) {
-        const char *other = contents->file.tensors[i].name;
-        if (contents->traits[i].kind == TRAIT_GENERATED && strncmp(other, name, name_size) == 0 &&
+    for (size_t i = 0; i < batch->file.tensor_count; i++) {
+        const char *other = batch->file.tensors[i].name;
+        if (batch->traits[i].kind == TRAIT_GENERATED && strncmp(other, name, name_size) == 0 &&
             strncmp(other + name_size, suffix, suffix_size) == 0 &&
             strcmp(other + name_size + suffix_size, digit) == 0)
-            return &contents->file.tensors[i];
+            return &batch->file.tensors[i];
     }
     return NULL;
 }
@@ -125,46 +125,46 @@ static feedfs_status check_offsets(const struct file_tensor *tensor, const uint8
     return FEEDFS_OK;
 }
 
-static feedfs_status open_levels(struct shown_column *column, const struct shown_batch *contents,
+static feedfs_status open_levels(struct shown_column *column, const struct shown_batch *batch,
                                  feedfs_error *err)
 {
     const struct file_tensor *levels[MAX_FILE_RANK];
     unsigned count = 0;
     while (count < MAX_FILE_RANK &&
-           (levels[count] = find_companion(contents, column->tensor->name, ".offsets", count + 1)))
+           (levels[count] = find_companion(batch, column->tensor->name, ".offsets", count + 1)))
         count++;
     column->ragged_levels = count;
     column->depth += count;
     while (count-- > 0) {
-        column->offsets[count] = contents->bytes.data + levels[count]->offset;
+        column->offsets[count] = batch->bytes.data + levels[count]->offset;
         TRY(check_offsets(levels[count], column->offsets[count], &column->rows, err));
     }
     return FEEDFS_OK;
 }
 
-static feedfs_status open_lengths(struct shown_column *column, const struct shown_batch *contents,
+static feedfs_status open_lengths(struct shown_column *column, const struct shown_batch *batch,
                                   feedfs_error *err)
 {
-    const struct file_tensor *lengths = find_companion(contents, column->tensor->name, ".lengths", 1);
+    const struct file_tensor *lengths = find_companion(batch, column->tensor->name, ".lengths", 1);
     if (!lengths)
         return FEEDFS_OK;
     if (lengths->dtype != FEEDFS_INT32 || lengths->rank != 1 || lengths->shape[0] != column->rows ||
         column->ragged_levels > 0 || column->depth == 0)
         return refuse(lengths, "it is not one int32 for each padded row", err);
-    column->lengths = contents->bytes.data + lengths->offset;
+    column->lengths = batch->bytes.data + lengths->offset;
     for (uint64_t row = 0; row < column->rows; row++)
         if (load_u32(column->lengths + 4 * row) > column->tensor->shape[1])
             return refuse(lengths, "a length exceeds the padded one", err);
     return FEEDFS_OK;
 }
 
-feedfs_status column_open(struct shown_column *column, const struct shown_batch *contents,
+feedfs_status column_open(struct shown_column *column, const struct shown_batch *batch,
                           const struct file_tensor *tensor, feedfs_error *err)
 {
     *column = (struct shown_column){
         .tensor = tensor,
-        .traits = &contents->traits[tensor - contents->file.tensors],
-        .values = contents->bytes.data + tensor->offset,
+        .traits = &batch->traits[tensor - batch->file.tensors],
+        .values = batch->bytes.data + tensor->offset,
         .depth = tensor->rank ? tensor->rank - 1 : 0,
         .rows = tensor->rank ? tensor->shape[0] : 1,
     };
@@ -176,11 +176,11 @@ feedfs_status column_open(struct shown_column *column, const struct shown_batch 
         return refuse(tensor, "it has more empty rows than a batch can", err);
     if (column->traits->kind == TRAIT_GENERATED)
         return FEEDFS_OK;
-    TRY(open_levels(column, contents, err));
-    TRY(open_lengths(column, contents, err));
+    TRY(open_levels(column, batch, err));
+    TRY(open_lengths(column, batch, err));
     if (column->traits->kind == TRAIT_STRING && (tensor->dtype != FEEDFS_UINT8 || column->depth == 0))
         return refuse(tensor, "its strings are not lists of bytes", err);
-    column->rows = min_u64(column->rows, contents->file.rows);
+    column->rows = min_u64(column->rows, batch->file.rows);
     return FEEDFS_OK;
 }
 

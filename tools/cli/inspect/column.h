@@ -13,8 +13,8 @@ struct shown_batch {
     struct arena memory;
 };
 
-feedfs_status contents_parse(struct shown_batch *contents, struct slice bytes, feedfs_error *err);
-void contents_free(struct shown_batch *contents);
+feedfs_status shown_batch_parse(struct shown_batch *batch, struct slice bytes, feedfs_error *err);
+void shown_batch_free(struct shown_batch *batch);
 
 /* Numbers from `begin` up to, but without, `end`. */
 struct shown_span {
@@ -33,7 +33,7 @@ struct shown_column {
 };
 
 /* Checks the tensor's offsets and lengths, so that no span leads outside the file. */
-feedfs_status column_open(struct shown_column *column, const struct shown_batch *contents,
+feedfs_status column_open(struct shown_column *column, const struct shown_batch *batch,
                           const struct file_tensor *tensor, feedfs_error *err);
 
 /* The items one level down from item `index` at `depth`, without padding. */

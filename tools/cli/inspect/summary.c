@@ -128,16 +128,16 @@ static int compare_names(const void *a, const void *b)
                   ((const struct summary *)b)->column.tensor->name);
 }
 
-feedfs_status summary_describe(const struct shown_batch *contents, bool as_json, struct text *out,
+feedfs_status summary_describe(const struct shown_batch *batch, bool as_json, struct text *out,
                                feedfs_error *err)
 {
-    const struct batch_file *file = &contents->file;
+    const struct batch_file *file = &batch->file;
     struct summary *summaries = calloc(file->tensor_count, sizeof *summaries);
     if (!summaries)
         return error_nomem(err);
     feedfs_status status = FEEDFS_OK;
     for (size_t i = 0; i < file->tensor_count && status == FEEDFS_OK; i++) {
-        status = column_open(&summaries[i].column, contents, &file->tensors[i], err);
+        status = column_open(&summaries[i].column, batch, &file->tensors[i], err);
         measure(&summaries[i]);
     }
     if (status == FEEDFS_OK) {

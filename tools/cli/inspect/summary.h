@@ -5,7 +5,7 @@
 #include "tools/cli/inspect/column.h"
 
 /* Fails if a tensor's offsets or lengths are damaged. */
-feedfs_status summary_describe(const struct shown_batch *contents, bool as_json, struct text *out,
+feedfs_status summary_describe(const struct shown_batch *batch, bool as_json, struct text *out,
                                feedfs_error *err);
 
 #endif

@@ -110,7 +110,7 @@ static feedfs_status parse(struct arguments *args, int count, char **words, feed
     return FEEDFS_OK;
 }
 
-static feedfs_status open_folder(struct course *course, const char *folder, feedfs_error *err)
+static feedfs_status open_folder(struct workload *work, const char *folder, feedfs_error *err)
 {
     char path[PATH_MAX];
     uint64_t first, second;
@@ -118,19 +118,19 @@ static feedfs_status open_folder(struct course *course, const char *folder, feed
         return error_sys(err, errno, "%s", folder);
     char *last = strrchr(path, '/');
     if (is_number(after_number(last, "/rank-", &first), "-of-", &second)) {
-        course->rank = first;
-        course->world_size = second;
+        work->rank = first;
+        work->world_size = second;
         *last = 0;
         last = strrchr(path, '/');
     }
     if (is_number(last, "/epoch-", &first)) {
-        course->epoch = first;
+        work->epoch = first;
         *last = 0;
     }
-    return feedfs_view_open(&course->view, path, err);
+    return feedfs_view_open(&work->view, path, err);
 }
 
-static feedfs_status open_source(struct course *course, feedfs_source **source, const struct arguments *args,
+static feedfs_status open_source(struct workload *work, feedfs_source **source, const struct arguments *args,
                                  feedfs_error *err)
 {
     feedfs_options *options;
@@ -142,12 +142,12 @@ static feedfs_status open_source(struct course *course, feedfs_source **source, 
         status = feedfs_source_open(source, args->source, options, err);
     feedfs_options_free(options);
     TRY(status);
-    return feedfs_view_connect(&course->view, feedfs_source_address(*source), args->view, err);
+    return feedfs_view_connect(&work->view, feedfs_source_address(*source), args->view, err);
 }
 
-static void print_route(const struct course *course, struct stager_report report)
+static void print_route(const struct workload *work, struct stager_report report)
 {
-    printf("GPU %d: %s\n", course->driver->ordinal, course->driver->name);
+    printf("GPU %d: %s\n", work->driver->ordinal, work->driver->name);
     if (report.why_staged)
         printf("route: %s, one staging copy for %" PRIu64 " batches: %s\n", report.route,
                report.sent.staged_batches, report.why_staged);
@@ -171,40 +171,39 @@ static void print_timing(const char *name, struct timing timing, bool waits)
 }
 
 /* The stager goes first, so that a cache filled by one pass never flatters it. */
-static feedfs_status run_passes(const struct course *course, feedfs_stager *stager, bool verify,
+static feedfs_status run_passes(const struct workload *work, feedfs_stager *stager, bool verify,
                                 feedfs_error *err)
 {
     struct timing staged, other;
-    TRY(time_stager(course, stager, &staged, err));
-    print_route(course, stager_report(stager));
+    TRY(time_stager(work, stager, &staged, err));
+    print_route(work, stager_report(stager));
     printf("\n%-15s%12s%9s%20s\n", "", "batches/s", "GB/s", "waiting for data");
     print_timing("feedfs", staged, true);
-    TRY(time_pageable(course, &other, err));
+    TRY(time_pageable(work, &other, err));
     print_timing("pageable copy", other, true);
-    TRY(time_pinned(course->driver, max_u64(staged.bytes / staged.batches, 1), &other, err));
+    TRY(time_pinned(work->driver, max_u64(staged.bytes / staged.batches, 1), &other, err));
     print_timing("pinned limit", other, false);
     if (verify) {
-        TRY(verify_stager(course, stager, err));
-        printf("\nverified %" PRIu64 " batches\n", course->steps);
+        TRY(verify_stager(work, stager, err));
+        printf("\nverified %" PRIu64 " batches\n", work->steps);
     }
     return FEEDFS_OK;
 }
 
-static feedfs_status run_course(struct course *course, const struct arguments *args, feedfs_error *err)
+static feedfs_status run_workload(struct workload *work, const struct arguments *args, feedfs_error *err)
 {
-    course->steps =
-        min_u64(feedfs_view_steps(course->view, 0, course->rank, course->world_size), args->batches);
-    if (course->steps == 0)
+    work->steps = min_u64(feedfs_view_steps(work->view, 0, work->rank, work->world_size), args->batches);
+    if (work->steps == 0)
         return error_set(err, FEEDFS_ERR_RANGE, "%s has no batches",
                          args->source ? args->source : args->folder);
     feedfs_stager *stager;
-    TRY(feedfs_stager_open(&stager, course->view, course->driver->ordinal, err));
-    feedfs_stager_set_stride(stager, course->world_size);
-    feedfs_view_set_stride(course->view, course->world_size);
-    feedfs_status status = driver_enter(course->driver, err);
+    TRY(feedfs_stager_open(&stager, work->view, work->driver->ordinal, err));
+    feedfs_stager_set_stride(stager, work->world_size);
+    feedfs_view_set_stride(work->view, work->world_size);
+    feedfs_status status = driver_enter(work->driver, err);
     if (status == FEEDFS_OK) {
-        status = run_passes(course, stager, args->verify, err);
-        driver_leave(course->driver);
+        status = run_passes(work, stager, args->verify, err);
+        driver_leave(work->driver);
     }
     feedfs_stager_close(stager);
     return status;
@@ -214,13 +213,13 @@ static feedfs_status run(const struct arguments *args, feedfs_error *err)
 {
     struct driver driver;
     TRY(driver_open(&driver, (int)args->device, err));
-    struct course course = {.world_size = 1, .driver = &driver};
+    struct workload work = {.world_size = 1, .driver = &driver};
     feedfs_source *source = NULL;
     feedfs_status status =
-        args->source ? open_source(&course, &source, args, err) : open_folder(&course, args->folder, err);
+        args->source ? open_source(&work, &source, args, err) : open_folder(&work, args->folder, err);
     if (status == FEEDFS_OK)
-        status = run_course(&course, args, err);
-    feedfs_view_close(course.view);
+        status = run_workload(&work, args, err);
+    feedfs_view_close(work.view);
     feedfs_source_close(source);
     driver_close(&driver);
     return status;

@@ -13,100 +13,100 @@ static double now_seconds(void)
     return (double)clock_ns() / 1e9;
 }
 
-static uint64_t number_at(const struct course *course, uint64_t step)
+static uint64_t number_at(const struct workload *work, uint64_t step)
 {
-    return step * course->world_size + course->rank;
+    return step * work->world_size + work->rank;
 }
 
-feedfs_status time_stager(const struct course *course, feedfs_stager *stager, struct timing *out,
+feedfs_status time_stager(const struct workload *work, feedfs_stager *stager, struct timing *out,
                           feedfs_error *err)
 {
     double start = now_seconds();
-    for (uint64_t step = 0; step < course->steps; step++) {
+    for (uint64_t step = 0; step < work->steps; step++) {
         feedfs_batch *batch;
-        TRY(feedfs_stager_take(stager, course->epoch, number_at(course, step), NULL, &batch, err));
+        TRY(feedfs_stager_take(stager, work->epoch, number_at(work, step), NULL, &batch, err));
         feedfs_batch_release(batch);
     }
-    TRY(DRIVER_CALL(course->driver, err, cuStreamSynchronize, NULL));
+    TRY(DRIVER_CALL(work->driver, err, cuStreamSynchronize, NULL));
     struct stager_report report = stager_report(stager);
-    double share = (double)course->steps / (double)(report.sent.direct_batches + report.sent.staged_batches);
-    *out = (struct timing){course->steps, (uint64_t)((double)report.sent.bytes * share),
-                           now_seconds() - start, report.wait_seconds};
+    double share = (double)work->steps / (double)(report.sent.direct_batches + report.sent.staged_batches);
+    *out = (struct timing){work->steps, (uint64_t)((double)report.sent.bytes * share), now_seconds() - start,
+                           report.wait_seconds};
     return FEEDFS_OK;
 }
 
-struct landing {
+struct device_buffer {
     cuda_address address;
     uint64_t capacity;
 };
 
-static feedfs_status make_room(struct landing *landing, const struct driver *driver, uint64_t size,
+static feedfs_status make_room(struct device_buffer *buffer, const struct driver *driver, uint64_t size,
                                feedfs_error *err)
 {
-    if (size <= landing->capacity)
+    if (size <= buffer->capacity)
         return FEEDFS_OK;
-    uint64_t capacity = grown_capacity(landing->capacity, size);
-    if (landing->capacity > 0) {
+    uint64_t capacity = grown_capacity(buffer->capacity, size);
+    if (buffer->capacity > 0) {
         TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, NULL));
-        driver->cuMemFree(landing->address);
+        driver->cuMemFree(buffer->address);
     }
-    landing->capacity = 0;
-    TRY(DRIVER_CALL(driver, err, cuMemAlloc, &landing->address, capacity));
-    landing->capacity = capacity;
+    buffer->capacity = 0;
+    TRY(DRIVER_CALL(driver, err, cuMemAlloc, &buffer->address, capacity));
+    buffer->capacity = capacity;
     return FEEDFS_OK;
 }
 
-static feedfs_status close_landing(struct landing *landing, const struct driver *driver, feedfs_status status,
-                                   feedfs_error *err)
+static feedfs_status free_buffer(struct device_buffer *buffer, const struct driver *driver,
+                                 feedfs_status status, feedfs_error *err)
 {
     feedfs_status waited = DRIVER_CALL(driver, status == FEEDFS_OK ? err : NULL, cuStreamSynchronize, NULL);
-    if (landing->capacity > 0)
-        driver->cuMemFree(landing->address);
+    if (buffer->capacity > 0)
+        driver->cuMemFree(buffer->address);
     return status == FEEDFS_OK ? waited : status;
 }
 
-static feedfs_status copy_pageable(const feedfs_batch *batch, struct landing *landing,
+static feedfs_status copy_pageable(const feedfs_batch *batch, struct device_buffer *buffer,
                                    const struct driver *driver, uint64_t *bytes, feedfs_error *err)
 {
     for (size_t i = 0; i < feedfs_batch_tensor_count(batch); i++) {
         const feedfs_tensor *tensor = feedfs_batch_tensor_at(batch, i);
         uint64_t size = feedfs_tensor_bytes(tensor);
-        TRY(make_room(landing, driver, size, err));
+        TRY(make_room(buffer, driver, size, err));
         if (size > 0)
-            TRY(DRIVER_CALL(driver, err, cuMemcpyHtoD, landing->address, feedfs_tensor_data(tensor), size));
+            TRY(DRIVER_CALL(driver, err, cuMemcpyHtoD, buffer->address, feedfs_tensor_data(tensor), size));
         *bytes += size;
     }
     return FEEDFS_OK;
 }
 
-feedfs_status time_pageable(const struct course *course, struct timing *out, feedfs_error *err)
+feedfs_status time_pageable(const struct workload *work, struct timing *out, feedfs_error *err)
 {
-    struct landing landing = {0};
+    struct device_buffer buffer = {0};
     feedfs_status status = FEEDFS_OK;
     double start = now_seconds();
-    *out = (struct timing){.batches = course->steps};
-    for (uint64_t step = 0; step < course->steps && status == FEEDFS_OK; step++) {
+    *out = (struct timing){.batches = work->steps};
+    for (uint64_t step = 0; step < work->steps && status == FEEDFS_OK; step++) {
         feedfs_batch *batch;
         double asked = now_seconds();
-        status = feedfs_view_take(course->view, course->epoch, number_at(course, step), &batch, err);
+        status = feedfs_view_take(work->view, work->epoch, number_at(work, step), &batch, err);
         out->wait_seconds += now_seconds() - asked;
         if (status == FEEDFS_OK)
-            status = copy_pageable(batch, &landing, course->driver, &out->bytes, err);
+            status = copy_pageable(batch, &buffer, work->driver, &out->bytes, err);
         feedfs_batch_release(batch);
     }
-    status = close_landing(&landing, course->driver, status, err);
+    status = free_buffer(&buffer, work->driver, status, err);
     out->seconds = now_seconds() - start;
     return status;
 }
 
-static feedfs_status copy_pinned(const struct driver *driver, struct landing *landing, const void *source,
-                                 uint64_t size, struct timing *out, feedfs_error *err)
+static feedfs_status copy_pinned(const struct driver *driver, struct device_buffer *buffer,
+                                 const void *source, uint64_t size, struct timing *out, feedfs_error *err)
 {
-    TRY(make_room(landing, driver, size, err));
+    TRY(make_room(buffer, driver, size, err));
     *out = (struct timing){0};
     for (double start = now_seconds(); out->seconds < PINNED_SECONDS; out->seconds = now_seconds() - start) {
         for (int i = 0; i < PINNED_BURST; i++)
-            TRY(DRIVER_CALL(driver, err, cuMemcpyHtoDAsync, landing->address, source, size, NULL));
+            TRY(DRIVER_CALL(driver, err, cuMemcpyHtoDAsync, buffer->address, source, size, NULL));
         TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, NULL));
         out->batches += PINNED_BURST;
         out->bytes += PINNED_BURST * size;
@@ -116,12 +116,12 @@ static feedfs_status copy_pinned(const struct driver *driver, struct landing *la
 
 feedfs_status time_pinned(const struct driver *driver, uint64_t size, struct timing *out, feedfs_error *err)
 {
-    struct landing landing = {0};
+    struct device_buffer buffer = {0};
     void *source;
     TRY(DRIVER_CALL(driver, err, cuMemHostAlloc, &source, size, 0));
     memset(source, 1, size);
     feedfs_status status =
-        close_landing(&landing, driver, copy_pinned(driver, &landing, source, size, out, err), err);
+        free_buffer(&buffer, driver, copy_pinned(driver, &buffer, source, size, out, err), err);
     driver->cuMemFreeHost(source);
     return status;
 }
@@ -168,15 +168,14 @@ static feedfs_status compare_batches(const struct driver *driver, const feedfs_b
     return FEEDFS_OK;
 }
 
-feedfs_status verify_stager(const struct course *course, feedfs_stager *stager, feedfs_error *err)
+feedfs_status verify_stager(const struct workload *work, feedfs_stager *stager, feedfs_error *err)
 {
-    for (uint64_t step = 0; step < course->steps; step++) {
-        uint64_t number = number_at(course, step);
+    for (uint64_t step = 0; step < work->steps; step++) {
+        uint64_t number = number_at(work, step);
         feedfs_batch *staged, *wanted;
-        TRY(feedfs_stager_take(stager, course->epoch, number, NULL, &staged, err));
-        feedfs_status status = feedfs_view_take(course->view, course->epoch, number, &wanted, err);
-        if (status == FEEDFS_OK &&
-            (status = compare_batches(course->driver, staged, wanted, err)) != FEEDFS_OK)
+        TRY(feedfs_stager_take(stager, work->epoch, number, NULL, &staged, err));
+        feedfs_status status = feedfs_view_take(work->view, work->epoch, number, &wanted, err);
+        if (status == FEEDFS_OK && (status = compare_batches(work->driver, staged, wanted, err)) != FEEDFS_OK)
             error_prefix(err, "batch %" PRIu64, number);
         feedfs_batch_release(wanted);
         feedfs_batch_release(staged);

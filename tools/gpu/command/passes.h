@@ -5,7 +5,7 @@
 #include "tools/gpu/stager.h"
 
 /* Step S is batch S * world_size + rank. */
-struct course {
+struct workload {
     feedfs_view *view;
     uint64_t epoch, rank, world_size, steps;
     const struct driver *driver; /* entered */
@@ -17,14 +17,14 @@ struct timing {
 };
 
 /* Each ends when the last byte is on the GPU. */
-feedfs_status time_stager(const struct course *course, feedfs_stager *stager, struct timing *out,
+feedfs_status time_stager(const struct workload *work, feedfs_stager *stager, struct timing *out,
                           feedfs_error *err);
-feedfs_status time_pageable(const struct course *course, struct timing *out, feedfs_error *err);
+feedfs_status time_pageable(const struct workload *work, struct timing *out, feedfs_error *err);
 
 /* Copies of `size` bytes of pinned memory, back to back: all that the bus can do. */
 feedfs_status time_pinned(const struct driver *driver, uint64_t size, struct timing *out, feedfs_error *err);
 
 /* Reads each staged batch back and compares it with the one that the CPU gets. */
-feedfs_status verify_stager(const struct course *course, feedfs_stager *stager, feedfs_error *err);
+feedfs_status verify_stager(const struct workload *work, feedfs_stager *stager, feedfs_error *err);
 
 #endif

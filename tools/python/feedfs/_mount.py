@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from feedfs import _flags, _keeper, _native, _ranks
+from feedfs import _flags, _supervisor, _native, _ranks
 from feedfs._errors import Error, ReadError, SpecError, UsageError, warn
 from feedfs._frameworks import StrPath
 
@@ -61,33 +61,33 @@ def _sharing_key(program: str, source: str, mountpoint: str | None, settings: di
 def _arguments(folder: str, settings: dict[str, str]) -> Iterator[str]:
     for name, value in settings.items():
         if name == "spec-text":
-            Path(folder, _keeper.SPEC).write_text(value, encoding="utf-8")
-            yield f"--spec={folder}/{_keeper.SPEC}"
+            Path(folder, _supervisor.SPEC).write_text(value, encoding="utf-8")
+            yield f"--spec={folder}/{_supervisor.SPEC}"
         else:
             yield f"--{name}" if value == "true" else f"--{name}={value}"
 
 
-def _run_keeper(folder: str, lock: int, shared: bool, mountpoint: str, command: list[str]) -> int | None:
+def _run_supervisor(folder: str, lock: int, shared: bool, mountpoint: str, command: list[str]) -> int | None:
     """The mount command's exit status."""
     # This rank may be bound to a few cores, but a shared daemon works for all ranks.
     cores = int.from_bytes(_native.job_cores(), "little") if shared else 0
     with subprocess.Popen(
-        [sys.executable, "-I", "-S", _keeper.__file__, folder, str(lock), f"{cores:x}", mountpoint, *command],
+        [sys.executable, "-I", "-S", _supervisor.__file__, folder, str(lock), f"{cores:x}", mountpoint, *command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         pass_fds=[lock],
         start_new_session=True,
-    ) as keeper:
-        assert keeper.stdout
+    ) as supervisor:
+        assert supervisor.stdout
         try:
             with selectors.PollSelector() as selector:  # unlike a read, it is never restarted after Ctrl-C
-                selector.register(keeper.stdout, selectors.EVENT_READ)
-                while not selector.select(_keeper.WAKE_SECONDS):
+                selector.register(supervisor.stdout, selectors.EVENT_READ)
+                while not selector.select(_supervisor.WAKE_SECONDS):
                     pass
-            line = keeper.stdout.readline()
+            line = supervisor.stdout.readline()
         except BaseException:
-            os.killpg(keeper.pid, signal.SIGTERM)
+            os.killpg(supervisor.pid, signal.SIGTERM)
             raise
     return int(line) if line else None
 
@@ -106,11 +106,11 @@ def _start(
     folder: str, lock: int, shared: bool, program: str, source: str, mountpoint: str, settings: dict[str, str]
 ) -> int:
     """Needs the lock. Returns the first user's descriptor."""
-    _keeper.clear(folder, program, mountpoint)
-    users_path, log_path = Path(folder, _keeper.USERS), Path(folder, _keeper.LOG)
+    _supervisor.clear(folder, program, mountpoint)
+    users_path, log_path = Path(folder, _supervisor.USERS), Path(folder, _supervisor.LOG)
     with contextlib.ExitStack() as undo:
-        undo.callback(_keeper.remove, folder)
-        undo.callback(_keeper.clear, folder, program, mountpoint)
+        undo.callback(_supervisor.remove, folder)
+        undo.callback(_supervisor.clear, folder, program, mountpoint)
         os.makedirs(mountpoint, exist_ok=True)
         if os.path.ismount(mountpoint):
             raise UsageError(f"{mountpoint} is already a mount point")
@@ -119,7 +119,7 @@ def _start(
         undo.callback(os.close, users)
         log_path.touch()
         command = [program, "mount", source, mountpoint, *_arguments(folder, settings)]
-        status = _run_keeper(folder, lock, shared, mountpoint, command)
+        status = _run_supervisor(folder, lock, shared, mountpoint, command)
         log = log_path.read_text(encoding="utf-8", errors="replace")
         if status != 0:
             users_path.unlink()  # nothing of ours is mounted
@@ -131,17 +131,17 @@ def _start(
 
 
 def _leave(folder: str, users: int, shared: bool, program: str, mountpoint: str, patience: float) -> None:
-    """If the wait for the lock is cut short, the unmounting is left to the keeper."""
+    """If the wait for the lock is cut short, the unmounting is left to the supervisor."""
     with contextlib.ExitStack() as held:
         try:
-            held.enter_context(_keeper.locked(folder, patience))
+            held.enter_context(_supervisor.locked(folder, patience))
         except TimeoutError:
             return
         finally:
             os.close(users)
-        if not (shared and _keeper.has_users(folder)):
-            _keeper.clear(folder, program, mountpoint)
-            _keeper.remove(folder)
+        if not (shared and _supervisor.has_users(folder)):
+            _supervisor.clear(folder, program, mountpoint)
+            _supervisor.remove(folder)
 
 
 @contextlib.contextmanager
@@ -171,10 +171,10 @@ def mount(
     folder = os.path.join(
         _home(), _sharing_key(program, path, given, settings) if shared else os.urandom(8).hex()
     )
-    root, owner = given or os.path.join(folder, _keeper.MOUNTPOINT), os.getpid()
-    with _keeper.locked(folder) as lock:
-        if _keeper.has_users(folder):
-            users = os.open(os.path.join(folder, _keeper.USERS), os.O_RDWR)
+    root, owner = given or os.path.join(folder, _supervisor.MOUNTPOINT), os.getpid()
+    with _supervisor.locked(folder) as lock:
+        if _supervisor.has_users(folder):
+            users = os.open(os.path.join(folder, _supervisor.USERS), os.O_RDWR)
         else:
             users = _start(folder, lock, shared, program, path, root, settings)
     patience = math.inf

@@ -1,9 +1,9 @@
 """Owns one mount for as long as any process uses it, and takes it down however they end.
 
 The mount's folder holds a FIFO that each user keeps open for writing. The kernel closes it when they exit or
-are killed, and the keeper then reads the end of the file. Users join and leave under a lock on the folder.
+are killed, and the supervisor then reads the end of the file. Users join and leave under a lock on the folder.
 
-This file is also the keeper's program, run in isolation, so it imports only the standard library.
+This file is also the supervisor's program, run in isolation, so it imports only the standard library.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ def has_users(folder: str) -> bool:
 
 
 def clear(folder: str, program: str, mountpoint: str) -> None:
-    """Needs the lock. Unmounts what a keeper mounted from this folder, and empties the folder."""
+    """Needs the lock. Unmounts what a supervisor mounted from this folder, and empties the folder."""
     if os.path.exists(os.path.join(folder, USERS)):
         # Lazily if need be: a batch that was mapped through the mount keeps it busy.
         subprocess.run([program, "unmount", "--lazy", mountpoint], capture_output=True, check=False)
@@ -92,7 +92,7 @@ def remove(folder: str) -> None:
             os.rmdir(path)
 
 
-def _keep(folder: str, lock: int, cores: int, mountpoint: str, command: list[str]) -> None:
+def _supervise(folder: str, lock: int, cores: int, mountpoint: str, command: list[str]) -> None:
     """Prints the command's exit status. The lock is shared with whoever started it,
     so that no other mount begins here while this one is on its way, even if they are killed.
     `cores` has a bit for each core that the daemon may use, or is 0 to leave them as they are."""
@@ -111,7 +111,7 @@ def _keep(folder: str, lock: int, cores: int, mountpoint: str, command: list[str
     while True:
         os.read(users, 1)
         with locked(folder):
-            # A newcomer who finds no users clears the folder and makes a new FIFO, with a keeper of its own.
+            # A newcomer who finds no users clears the folder and makes a new FIFO, with a supervisor of its own.
             if _is_same(users, users_path):
                 if status == 0 and has_users(folder):
                     continue
@@ -124,4 +124,4 @@ def _keep(folder: str, lock: int, cores: int, mountpoint: str, command: list[str
 
 
 if __name__ == "__main__" and os.fork() == 0:  # an orphan, beyond the reach of launchers that kill children
-    _keep(sys.argv[1], int(sys.argv[2]), int(sys.argv[3], 16), sys.argv[4], sys.argv[5:])
+    _supervise(sys.argv[1], int(sys.argv[2]), int(sys.argv[3], 16), sys.argv[4], sys.argv[5:])

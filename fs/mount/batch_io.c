@@ -1,4 +1,4 @@
-#include "fs/mount/delivery.h"
+#include "fs/mount/batch_io.h"
 
 #include <inttypes.h>
 #include <search.h>
@@ -11,7 +11,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "fs/mount/trails.h"
+#include "fs/mount/reader_guess.h"
 
 #define READ_AHEAD_KIB 4096
 
@@ -39,7 +39,7 @@ enum wait_state { WAIT_STARTING, WAIT_REQUESTED, WAIT_INTERRUPTED };
 /* An open that the engine has yet to answer. */
 struct waiter {
     struct request request; /* first, so that a request leads back here */
-    struct delivery *delivery;
+    struct batch_io *batch_io;
     fuse_req_t req;
     fuse_ino_t node;
     _Atomic enum wait_state state;
@@ -47,7 +47,7 @@ struct waiter {
     LIST_ENTRY(waiter) link;
 };
 
-struct delivery {
+struct batch_io {
     struct mount *mount;
     _Atomic bool passthrough, settled;
     _Atomic uint64_t opens, copied_opens, copy_ns, waiter_count, file_count;
@@ -61,49 +61,49 @@ struct delivery {
     pthread_cond_t waiter_left;
     LIST_HEAD(, waiter) waiters;
     void *files; /* a search tree, by node */
-    struct trails trails;
+    struct reader_guesser guesser;
 };
 
-struct delivery *delivery_new(struct mount *mount)
+struct batch_io *batch_io_new(struct mount *mount)
 {
     struct rlimit files = {.rlim_cur = 1024};
     getrlimit(RLIMIT_NOFILE, &files);
-    struct delivery *delivery = malloc(sizeof *delivery);
-    if (delivery)
-        *delivery = (struct delivery){.mount = mount,
-                                      .most_held_batches = files.rlim_cur / 8,
-                                      .copying = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                                      .waiter_left = PTHREAD_COND_INITIALIZER};
-    return delivery;
+    struct batch_io *io = malloc(sizeof *io);
+    if (io)
+        *io = (struct batch_io){.mount = mount,
+                                .most_held_batches = files.rlim_cur / 8,
+                                .copying = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .waiter_left = PTHREAD_COND_INITIALIZER};
+    return io;
 }
 
-void delivery_negotiate(struct delivery *delivery, struct fuse_conn_info *connection)
+void batch_io_negotiate(struct batch_io *io, struct fuse_conn_info *connection)
 {
 #ifdef FUSE_CAP_PASSTHROUGH
-    if (!delivery->mount->options.copy_only && (connection->capable & FUSE_CAP_PASSTHROUGH)) {
+    if (!io->mount->options.copy_only && (connection->capable & FUSE_CAP_PASSTHROUGH)) {
         connection->want |= FUSE_CAP_PASSTHROUGH;
-        delivery->passthrough = true;
+        io->passthrough = true;
     }
 #else
-    (void)delivery;
+    (void)io;
     (void)connection;
 #endif
 }
 
 /* The kernel keeps the file open, so `fd` is closed here. Returns 0 on failure. */
-static int open_backing(struct delivery *delivery, int fd)
+static int open_backing(struct batch_io *io, int fd)
 {
     struct backing_map map = {.fd = fd};
-    int backing = ioctl(fuse_session_fd(delivery->mount->session), BACKING_OPEN, &map);
+    int backing = ioctl(fuse_session_fd(io->mount->session), BACKING_OPEN, &map);
     close(fd);
     return backing > 0 ? backing : 0;
 }
 
-static void close_backing(struct delivery *delivery, int backing)
+static void close_backing(struct batch_io *io, int backing)
 {
     if (backing)
-        ioctl(fuse_session_fd(delivery->mount->session), BACKING_CLOSE, &backing);
+        ioctl(fuse_session_fd(io->mount->session), BACKING_CLOSE, &backing);
 }
 
 /* Page faults otherwise fetch 128 KiB at a time. Only root may change that. */
@@ -120,20 +120,20 @@ static void widen_read_ahead(dev_t device)
 
 /* What can only be done once the kernel has our answer to INIT. Passthrough takes a privilege, and only
  * trying it tells whether we have that. */
-static void settle(struct delivery *delivery)
+static void settle(struct batch_io *io)
 {
-    if (delivery->settled)
+    if (io->settled)
         return;
-    pthread_mutex_lock(&delivery->lock);
-    if (!delivery->settled) {
-        int probe = delivery->passthrough ? memfd_create("feedfs-probe", MFD_CLOEXEC) : -1;
-        int backing = probe >= 0 ? open_backing(delivery, probe) : 0;
-        close_backing(delivery, backing);
-        delivery->passthrough = backing != 0;
-        widen_read_ahead(delivery->mount->device);
-        delivery->settled = true;
+    pthread_mutex_lock(&io->lock);
+    if (!io->settled) {
+        int probe = io->passthrough ? memfd_create("feedfs-probe", MFD_CLOEXEC) : -1;
+        int backing = probe >= 0 ? open_backing(io, probe) : 0;
+        close_backing(io, backing);
+        io->passthrough = backing != 0;
+        widen_read_ahead(io->mount->device);
+        io->settled = true;
     }
-    pthread_mutex_unlock(&delivery->lock);
+    pthread_mutex_unlock(&io->lock);
 }
 
 static int compare_nodes(const void *a, const void *b)
@@ -169,7 +169,7 @@ static void hold_by_mapping(struct open_file *file)
 }
 
 /* Counts one more open of the node, and takes over the batch. NULL without memory. */
-static struct open_file *hold_file(struct delivery *delivery, fuse_ino_t node, struct batch *batch)
+static struct open_file *hold_file(struct batch_io *io, fuse_ino_t node, struct batch *batch)
 {
     struct open_file *fresh = malloc(sizeof *fresh);
     if (!fresh) {
@@ -178,51 +178,51 @@ static struct open_file *hold_file(struct delivery *delivery, fuse_ino_t node, s
     }
     *fresh = (struct open_file){.node = node, .bytes = batch_bytes(batch), .batch = batch};
     int ticket;
-    if (delivery->passthrough && batch_ticket(batch, &ticket, NULL) == FEEDFS_OK)
-        fresh->backing = open_backing(delivery, ticket);
-    if (delivery->held_batches >= delivery->most_held_batches)
+    if (io->passthrough && batch_ticket(batch, &ticket, NULL) == FEEDFS_OK)
+        fresh->backing = open_backing(io, ticket);
+    if (io->held_batches >= io->most_held_batches)
         hold_by_mapping(fresh);
 
-    pthread_mutex_lock(&delivery->lock);
-    struct open_file **found = tsearch(fresh, &delivery->files, compare_nodes);
+    pthread_mutex_lock(&io->lock);
+    struct open_file **found = tsearch(fresh, &io->files, compare_nodes);
     struct open_file *file = found ? *found : NULL;
     if (file)
         file->opens++;
-    delivery->file_count += file == fresh;
-    delivery->held_batches += file == fresh && fresh->batch;
-    pthread_mutex_unlock(&delivery->lock);
+    io->file_count += file == fresh;
+    io->held_batches += file == fresh && fresh->batch;
+    pthread_mutex_unlock(&io->lock);
 
     if (file != fresh) {
-        close_backing(delivery, fresh->backing);
+        close_backing(io, fresh->backing);
         free_file(fresh);
     }
     return file;
 }
 
 /* True if that was the last open. */
-static bool drop_file(struct delivery *delivery, struct open_file *file)
+static bool drop_file(struct batch_io *io, struct open_file *file)
 {
-    pthread_mutex_lock(&delivery->lock);
+    pthread_mutex_lock(&io->lock);
     bool was_last = --file->opens == 0;
     if (was_last) {
-        tdelete(file, &delivery->files, compare_nodes);
-        delivery->file_count--;
-        delivery->held_batches -= file->batch != NULL;
+        tdelete(file, &io->files, compare_nodes);
+        io->file_count--;
+        io->held_batches -= file->batch != NULL;
     }
-    pthread_mutex_unlock(&delivery->lock);
+    pthread_mutex_unlock(&io->lock);
     if (was_last) {
-        close_backing(delivery, file->backing);
+        close_backing(io, file->backing);
         free_file(file);
     }
     return was_last;
 }
 
-static void reply_opened(struct delivery *delivery, fuse_req_t req, struct open_file *file)
+static void reply_opened(struct batch_io *io, fuse_req_t req, struct open_file *file)
 {
     /* The release follows the reply by way of the kernel. The lock shows ThreadSanitizer that order. */
-    pthread_mutex_lock(&delivery->lock);
+    pthread_mutex_lock(&io->lock);
     int backing = file->backing;
-    pthread_mutex_unlock(&delivery->lock);
+    pthread_mutex_unlock(&io->lock);
     struct fuse_file_info info = {.fh = (uintptr_t)file, .keep_cache = !backing};
 #ifdef FUSE_CAP_PASSTHROUGH
     info.backing_id = backing;
@@ -231,10 +231,10 @@ static void reply_opened(struct delivery *delivery, fuse_req_t req, struct open_
      * them. */
     info.direct_io = backing != 0;
 #endif
-    delivery->opens++;
-    delivery->copied_opens += !backing;
+    io->opens++;
+    io->copied_opens += !backing;
     if (fuse_reply_open(req, &info) != 0)
-        drop_file(delivery, file); /* no release will follow */
+        drop_file(io, file); /* no release will follow */
 }
 
 static void let_go(struct waiter *waiter)
@@ -245,12 +245,12 @@ static void let_go(struct waiter *waiter)
 
 static void retire(struct waiter *waiter)
 {
-    struct delivery *delivery = waiter->delivery;
-    pthread_mutex_lock(&delivery->lock);
+    struct batch_io *io = waiter->batch_io;
+    pthread_mutex_lock(&io->lock);
     LIST_REMOVE(waiter, link);
-    delivery->waiter_count--;
-    pthread_cond_signal(&delivery->waiter_left);
-    pthread_mutex_unlock(&delivery->lock);
+    io->waiter_count--;
+    pthread_cond_signal(&io->waiter_left);
+    pthread_mutex_unlock(&io->lock);
     let_go(waiter);
 }
 
@@ -264,9 +264,9 @@ static void on_done(struct request *request, struct batch *batch, const feedfs_e
 {
     struct waiter *waiter = (struct waiter *)request;
     stop_interrupts(waiter);
-    struct open_file *file = batch ? hold_file(waiter->delivery, waiter->node, batch) : NULL;
+    struct open_file *file = batch ? hold_file(waiter->batch_io, waiter->node, batch) : NULL;
     if (file)
-        reply_opened(waiter->delivery, waiter->req, file);
+        reply_opened(waiter->batch_io, waiter->req, file);
     else
         fuse_reply_err(waiter->req, batch ? ENOMEM : error_errno(err));
     retire(waiter);
@@ -274,10 +274,10 @@ static void on_done(struct request *request, struct batch *batch, const feedfs_e
 
 static bool cancel(struct waiter *waiter)
 {
-    return engine_cancel(waiter->delivery->mount->engine, &waiter->request);
+    return engine_cancel(waiter->batch_io->mount->engine, &waiter->request);
 }
 
-/* An interrupt that comes before the engine has the request is left to delivery_open. */
+/* An interrupt that comes before the engine has the request is left to batch_io_open. */
 static void on_interrupt(fuse_req_t req, void *data)
 {
     struct waiter *waiter = data;
@@ -297,25 +297,25 @@ static uint64_t reader_of(fuse_req_t req, struct place place)
 
 /* The kernel gives 0 for every process outside our PID namespace, so all of those have one `reader` until
  * they are on a trail. A trail's reader is a small even number, which no serial is. */
-static void follow_trail(struct delivery *delivery, struct request *request)
+static void guess_reader(struct batch_io *io, struct request *request)
 {
     struct batch_name name = request->name;
-    pthread_mutex_lock(&delivery->lock);
-    struct trail_match match =
-        trails_follow(&delivery->trails, (struct footprint){request->reader, name.epoch, name.batch},
-                      view_info(name.view)->batches);
-    pthread_mutex_unlock(&delivery->lock);
+    pthread_mutex_lock(&io->lock);
+    struct reader_guess match =
+        reader_guess(&io->guesser, (struct opened_batch){request->reader, name.epoch, name.batch},
+                     view_info(name.view)->batches);
+    pthread_mutex_unlock(&io->lock);
     if (!match.stride)
         return;
     request->reader = 2 * (match.index + UINT64_C(1));
     request->stride = match.stride;
     if (match.is_new)
-        engine_forget_reader(delivery->mount->engine, request->reader);
+        engine_forget_reader(io->mount->engine, request->reader);
 }
 
-void delivery_open(struct delivery *delivery, fuse_req_t req, fuse_ino_t node, struct place place)
+void batch_io_open(struct batch_io *io, fuse_req_t req, fuse_ino_t node, struct place place)
 {
-    settle(delivery);
+    settle(io);
     struct waiter *waiter = malloc(sizeof *waiter);
     if (!waiter) {
         fuse_reply_err(req, ENOMEM);
@@ -326,20 +326,20 @@ void delivery_open(struct delivery *delivery, fuse_req_t req, fuse_ino_t node, s
                     .reader = reader_of(req, place),
                     .stride = place.world_size > 1 ? place.world_size : 0,
                     .done = on_done},
-        .delivery = delivery,
+        .batch_io = io,
         .req = req,
         .node = node,
         .holders = 2,
     };
     if (fuse_req_ctx(req)->pid == 0)
-        follow_trail(delivery, &waiter->request);
-    pthread_mutex_lock(&delivery->lock);
-    LIST_INSERT_HEAD(&delivery->waiters, waiter, link);
-    delivery->waiter_count++;
-    pthread_mutex_unlock(&delivery->lock);
+        guess_reader(io, &waiter->request);
+    pthread_mutex_lock(&io->lock);
+    LIST_INSERT_HEAD(&io->waiters, waiter, link);
+    io->waiter_count++;
+    pthread_mutex_unlock(&io->lock);
 
     fuse_req_interrupt_func(req, on_interrupt, waiter);
-    engine_request(delivery->mount->engine, &waiter->request);
+    engine_request(io->mount->engine, &waiter->request);
     enum wait_state expected = WAIT_STARTING;
     if (!atomic_compare_exchange_strong(&waiter->state, &expected, WAIT_REQUESTED) && cancel(waiter)) {
         stop_interrupts(waiter);
@@ -356,51 +356,51 @@ static struct open_file *file_of(const struct fuse_file_info *info)
 
 /* The kernel has copied the bytes by the time the reply returns, but the release that follows may overtake
  * that return: so nothing of the file is touched after it. */
-void delivery_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
+void batch_io_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
 {
-    struct delivery *delivery = mount_of(req)->delivery;
-    pthread_mutex_lock(&delivery->lock);
+    struct batch_io *io = mount_of(req)->batch_io;
+    pthread_mutex_lock(&io->lock);
     struct slice bytes = file_of(info)->bytes;
-    pthread_mutex_unlock(&delivery->lock);
-    pthread_rwlock_rdlock(&delivery->copying);
+    pthread_mutex_unlock(&io->lock);
+    pthread_rwlock_rdlock(&io->copying);
     uint64_t start = clock_ns();
     reply_part(req, bytes, size, offset);
-    delivery->copy_ns += clock_ns() - start;
-    pthread_rwlock_unlock(&delivery->copying);
+    io->copy_ns += clock_ns() - start;
+    pthread_rwlock_unlock(&io->copying);
 }
 
-void delivery_release(struct delivery *delivery, fuse_req_t req, const struct fuse_file_info *info)
+void batch_io_release(struct batch_io *io, fuse_req_t req, const struct fuse_file_info *info)
 {
-    pthread_mutex_lock(&delivery->lock);
+    pthread_mutex_lock(&io->lock);
     struct open_file file = *file_of(info);
-    pthread_mutex_unlock(&delivery->lock);
-    bool was_last = drop_file(delivery, file_of(info));
+    pthread_mutex_unlock(&io->lock);
+    bool was_last = drop_file(io, file_of(info));
     fuse_reply_err(req, 0);
     /* A batch is seldom read twice, and its pages would crowd the shards out of the page cache. */
     if (was_last && !file.backing)
-        fuse_lowlevel_notify_inval_inode(delivery->mount->session, file.node, 0, 0);
+        fuse_lowlevel_notify_inval_inode(io->mount->session, file.node, 0, 0);
 }
 
-void delivery_describe(struct delivery *delivery, struct text *out)
+void batch_io_describe(struct batch_io *io, struct text *out)
 {
-    settle(delivery);
-    pthread_rwlock_wrlock(&delivery->copying);
-    uint64_t copy_ns = delivery->copy_ns;
-    pthread_rwlock_unlock(&delivery->copying);
-    text_printf(out, ",\n  \"delivery\": \"%s\"", delivery->passthrough ? "passthrough" : "copy");
-    text_printf(out, ",\n  \"opens\": %" PRIu64, delivery->opens);
-    text_printf(out, ",\n  \"copied_opens\": %" PRIu64, delivery->copied_opens);
+    settle(io);
+    pthread_rwlock_wrlock(&io->copying);
+    uint64_t copy_ns = io->copy_ns;
+    pthread_rwlock_unlock(&io->copying);
+    text_printf(out, ",\n  \"delivery\": \"%s\"", io->passthrough ? "passthrough" : "copy");
+    text_printf(out, ",\n  \"opens\": %" PRIu64, io->opens);
+    text_printf(out, ",\n  \"copied_opens\": %" PRIu64, io->copied_opens);
     text_printf(out, ",\n  \"copy_seconds\": %.9f", (double)copy_ns / 1e9);
-    text_printf(out, ",\n  \"waiting_opens\": %" PRIu64, delivery->waiter_count);
-    text_printf(out, ",\n  \"open_batches\": %" PRIu64, delivery->file_count);
+    text_printf(out, ",\n  \"waiting_opens\": %" PRIu64, io->waiter_count);
+    text_printf(out, ",\n  \"open_batches\": %" PRIu64, io->file_count);
 }
 
-void delivery_free(struct delivery *delivery)
+void batch_io_free(struct batch_io *io)
 {
-    if (!delivery)
+    if (!io)
         return;
-    pthread_mutex_lock(&delivery->lock);
-    for (struct waiter *waiter = LIST_FIRST(&delivery->waiters), *next; waiter; waiter = next) {
+    pthread_mutex_lock(&io->lock);
+    for (struct waiter *waiter = LIST_FIRST(&io->waiters), *next; waiter; waiter = next) {
         next = LIST_NEXT(waiter, link);
         if (cancel(waiter)) {
             fuse_reply_err(waiter->req, ENOTCONN);
@@ -408,9 +408,9 @@ void delivery_free(struct delivery *delivery)
             let_go(waiter);
         }
     }
-    while (!LIST_EMPTY(&delivery->waiters))
-        pthread_cond_wait(&delivery->waiter_left, &delivery->lock);
-    pthread_mutex_unlock(&delivery->lock);
-    tdestroy(delivery->files, free_file);
-    free(delivery);
+    while (!LIST_EMPTY(&io->waiters))
+        pthread_cond_wait(&io->waiter_left, &io->lock);
+    pthread_mutex_unlock(&io->lock);
+    tdestroy(io->files, free_file);
+    free(io);
 }

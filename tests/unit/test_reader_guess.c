@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "codec/base/random.h"
-#include "fs/mount/trails.h"
+#include "fs/mount/reader_guess.h"
 
 #include <cmocka.h>
 
@@ -18,19 +18,19 @@ enum pace { IN_TURN, IN_STEP, DRIFTING };
 static uint64_t percent_foreseen(unsigned readers, uint64_t apart, uint64_t stride, enum pace pace,
                                  unsigned repeats)
 {
-    static struct trails trails;
-    trails = (struct trails){0};
+    static struct reader_guesser guesser;
+    guesser = (struct reader_guesser){0};
     uint64_t steps[MOST_READERS] = {0}, foreseen = 0, opens = 2 * (uint64_t)BATCHES;
     for (uint64_t i = 0; i < opens; i++) {
         uint64_t reader = pace == DRIFTING ? random_derive(1, i) % readers : i % readers;
         if (pace == IN_STEP) /* in another order at each step; `readers` is a power of two */
             reader = (reader * (random_derive(2, i / readers) | 1) + random_derive(3, i / readers)) % readers;
         uint64_t place = apart * reader + stride * steps[reader]++;
-        struct footprint print = {7, place / BATCHES, place % BATCHES};
-        struct trail_match match = trails_follow(&trails, print, BATCHES);
+        struct opened_batch opened = {7, place / BATCHES, place % BATCHES};
+        struct reader_guess match = reader_guess(&guesser, opened, BATCHES);
         foreseen += match.stride && !match.is_new;
         for (unsigned again = 1; again < repeats; again++)
-            trails_follow(&trails, print, BATCHES);
+            reader_guess(&guesser, opened, BATCHES);
     }
     return 100 * foreseen / opens;
 }
@@ -51,10 +51,11 @@ static void readers_are_followed_at_any_pace(void **state)
 static void folders_do_not_mix(void **state)
 {
     (void)state;
-    static struct trails trails;
+    static struct reader_guesser guesser;
     for (uint64_t batch = 0; batch < 5; batch++) {
-        struct trail_match one = trails_follow(&trails, (struct footprint){1, 0, 2 * batch}, BATCHES);
-        struct trail_match other = trails_follow(&trails, (struct footprint){2, 0, 2 * batch + 1}, BATCHES);
+        struct reader_guess one = reader_guess(&guesser, (struct opened_batch){1, 0, 2 * batch}, BATCHES);
+        struct reader_guess other =
+            reader_guess(&guesser, (struct opened_batch){2, 0, 2 * batch + 1}, BATCHES);
         assert_int_equal(one.stride, batch < 2 ? 0 : 2);
         assert_int_equal(other.stride, one.stride);
         assert_true(batch < 2 || one.index != other.index);
