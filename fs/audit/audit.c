@@ -11,7 +11,7 @@ feedfs_status audit_warn(struct audit *audit, struct slice subject, const char *
         return FEEDFS_OK;
     if (!string_map_add(&audit->subjects, subject, 1))
         return error_nomem(audit->err);
-    reporter_notice(audit->job->context->reporter, "warning: %s",
+    reporter_notice(audit->job->resources->reporter, "warning: %s",
                     audit->subjects.count > MOST_WARNINGS ? "there are more; mend these to see them"
                                                           : message);
     return FEEDFS_OK;
@@ -39,7 +39,7 @@ static feedfs_status audit_shards(struct audit *audit, const struct dataset *dat
 {
     const struct spec_view *view = dataset->spec;
     struct text lines = {0};
-    feedfs_status status = source_describe_gaps(audit->job->context->source, view->files, view->file_count,
+    feedfs_status status = source_describe_gaps(audit->job->resources->source, view->files, view->file_count,
                                                 dataset->shards, &lines, audit->err);
     for (const char *line = text_string(&lines), *end; status == FEEDFS_OK && *line; line = end + 1) {
         end = strchrnul(line, '\n');

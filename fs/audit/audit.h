@@ -8,7 +8,7 @@ struct audit_job {
     const struct spec *spec;
     struct dataset *datasets; /* of all of the spec's views, or of one */
     size_t dataset_count;
-    const struct dataset_context *context;
+    const struct dataset_resources *resources;
     bool thorough; /* compare every record's sizes under `draws_like`, not only a sample's */
 };
 

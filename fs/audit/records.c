@@ -125,26 +125,26 @@ static feedfs_status ask_all(struct sample *sample, const struct part *part, uin
     return FEEDFS_OK;
 }
 
-static feedfs_status sample_part(void *context, struct part *part, struct scanner *scanner)
+static feedfs_status sample_part(void *context, struct part *part, struct pass_thread *thread)
 {
     struct sample *sample = context;
     uint64_t count = min_u64(sample->part_records, part->count);
     for (uint64_t i = 0; i < count; i++) {
         uint64_t record = part->first + i * part->count / count;
         struct slice bytes;
-        arena_reset(&scanner->run.scratch);
-        feedfs_status status = count == part->count ? scanner_read(scanner, part, record, &bytes)
-                                                    : reader_read(scanner->reader, part->shard, record, 0,
-                                                                  &bytes, scanner->run.err);
+        arena_reset(&thread->run.scratch);
+        feedfs_status status = count == part->count ? pass_read(thread, part, record, &bytes)
+                                                    : reader_read(thread->reader, part->shard, record, 0,
+                                                                  &bytes, thread->run.err);
         if (status == FEEDFS_OK)
-            status = ask_all(sample, part, record, bytes, &scanner->run);
+            status = ask_all(sample, part, record, bytes, &thread->run);
         if (status != FEEDFS_OK && status != FEEDFS_ERR_DATA) {
-            shard_blame(part->shard, record, scanner->run.err);
+            shard_blame(part->shard, record, thread->run.err);
             return status;
         }
     }
     if (count < part->count)
-        scanner_pass_over(scanner, part);
+        pass_skip_part(thread, part);
     return FEEDFS_OK;
 }
 
@@ -187,7 +187,7 @@ static feedfs_status warn_of_answer(struct audit *audit, const struct spec_view 
 static feedfs_status take_sample(struct audit *audit, struct sample *sample)
 {
     struct dataset *dataset = sample->dataset;
-    const struct dataset_context *context = audit->job->context;
+    const struct dataset_resources *resources = audit->job->resources;
     TRY(ask_about_pairs(audit, sample));
     bool has_pairs = sample->count > 0;
     sample->count += serves_any_message(dataset->plan);
@@ -200,11 +200,11 @@ static feedfs_status take_sample(struct audit *audit, struct sample *sample)
 
     struct digest key = sample_key(sample);
     void *stored = NULL;
-    bool all_well = store_load_table(context->store, key, &stored, &(size_t){0});
+    bool all_well = store_load_table(resources->store, key, &stored, &(size_t){0});
     free(stored);
     if (all_well)
         return FEEDFS_OK;
-    TRY(scan_parts(dataset, context, "sampling records", sample_part, sample, audit->err));
+    TRY(pass_run(dataset, resources, "sampling records", sample_part, sample, audit->err));
     all_well = true;
     for (struct question *question = sample->questions; question < sample->questions + sample->count;
          question++) {
@@ -213,7 +213,7 @@ static feedfs_status take_sample(struct audit *audit, struct sample *sample)
             TRY(warn_of_answer(audit, dataset->spec, question));
     }
     if (all_well)
-        store_save_table(context->store, key, &all_well, sizeof all_well);
+        store_save_table(resources->store, key, &all_well, sizeof all_well);
     return FEEDFS_OK;
 }
 

@@ -5,7 +5,7 @@
 
 #include "fs/dataset/first_records.h"
 
-/* Parts are small enough to spread over threads and to survey in little memory. */
+/* Parts are small enough to spread over threads and to table in little memory. */
 #define PART_RECORDS (1 << 17)
 #define PART_BYTES (32 << 20)
 
@@ -38,14 +38,13 @@ static feedfs_status cut_into_parts(struct dataset *dataset, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-static feedfs_status compile_plans(struct dataset *dataset, struct first_records witnesses, feedfs_error *err)
+static feedfs_status compile_plans(struct dataset *dataset, struct first_records first, feedfs_error *err)
 {
-    for (size_t i = 0; i < witnesses.count; i++)
-        dataset->largest_seen = max_u64(dataset->largest_seen, witnesses.records[i].size);
-    TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, witnesses, false, &dataset->memory,
-                     err));
+    for (size_t i = 0; i < first.count; i++)
+        dataset->largest_seen = max_u64(dataset->largest_seen, first.records[i].size);
+    TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, first, false, &dataset->memory, err));
     const struct plan *device;
-    TRY(plan_compile(&device, dataset->spec, &dataset->wanted, witnesses, true, &dataset->memory, err));
+    TRY(plan_compile(&device, dataset->spec, &dataset->wanted, first, true, &dataset->memory, err));
     dataset->device_plan = device->defers ? device : NULL;
     return FEEDFS_OK;
 }
@@ -65,16 +64,16 @@ static bool keep_more(struct meter *meter, uint64_t total)
     return kept;
 }
 
-static feedfs_status plan_within_memory(struct dataset *dataset, const struct dataset_context *context,
+static feedfs_status plan_within_memory(struct dataset *dataset, const struct dataset_resources *resources,
                                         feedfs_error *err)
 {
     struct keeper keeper = {.meter.extend = keep_more, .workspace = dataset->workspace};
     struct arena records = {.meter = &keeper.meter};
-    struct first_records witnesses;
+    struct first_records first;
     dataset->memory.meter = &keeper.meter;
-    feedfs_status status = first_records_gather(dataset, context, &records, &witnesses, err);
+    feedfs_status status = first_records_gather(dataset, resources, &records, &first, err);
     if (status == FEEDFS_OK)
-        status = compile_plans(dataset, witnesses, err);
+        status = compile_plans(dataset, first, err);
     arena_free(&records);
     dataset->memory.meter = NULL;
     workspace_unkeep(keeper.workspace, keeper.meter.granted - keeper.meter.used);
@@ -84,14 +83,14 @@ static feedfs_status plan_within_memory(struct dataset *dataset, const struct da
 }
 
 feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec,
-                           const struct dataset_context *context, feedfs_error *err)
+                           const struct dataset_resources *resources, feedfs_error *err)
 {
     dataset->spec = spec;
-    dataset->workspace = source_workspace(context->source);
-    dataset->orders = context->orders;
+    dataset->workspace = source_workspace(resources->source);
+    dataset->orders = resources->orders;
     TRY(wanted_from_view(&dataset->wanted, spec, &dataset->memory, err));
     feedfs_status status =
-        source_select(context->source, spec->files, spec->file_count, &dataset->shards, err);
+        source_select(resources->source, spec->files, spec->file_count, &dataset->shards, err);
     if (status == FEEDFS_ERR_SPEC) {
         error_prefix(err, "view \"%s\"", spec->name);
         spec_blame(spec, spec->line, err);
@@ -99,7 +98,7 @@ feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec
     TRY(status);
     TRY(cut_into_parts(dataset, err));
 
-    return plan_within_memory(dataset, context, err);
+    return plan_within_memory(dataset, resources, err);
 }
 
 static feedfs_status refuse_damage(const struct dataset *dataset, feedfs_error *err)
@@ -119,7 +118,7 @@ static feedfs_status limit_skipped(struct dataset *dataset, feedfs_error *err)
 {
     const char *first = NULL;
     for (size_t i = 0; i < dataset->part_count && !first; i++)
-        first = dataset->parts[i].survey->skipped ? record_table_first_error(dataset->parts[i].survey) : NULL;
+        first = dataset->parts[i].table->skipped ? record_table_first_error(dataset->parts[i].table) : NULL;
     uint64_t lost = 0, bad = dataset->skipped;
     uint64_t typical = dataset->all_records ? dataset->bytes / dataset->all_records : UINT64_MAX;
     for (size_t i = 0; i < dataset->shards.count; i++) {
@@ -154,14 +153,14 @@ static void count_kept(struct dataset *dataset)
     for (size_t i = 0; i < dataset->part_count; i++) {
         struct part *part = &dataset->parts[i];
         part->kept_start = dataset->kept;
-        part->kept = part->survey ? part->survey->kept : part->count;
+        part->kept = part->table ? part->table->kept : part->count;
         dataset->kept += part->kept;
-        if (!part->survey)
+        if (!part->table)
             continue;
-        dataset->skipped += part->survey->skipped;
-        dataset->total_length += part->survey->total_length;
-        dataset->survey_bytes += part->survey->size;
-        bad_marks += part->survey->bad_marks * (random_mix(part->shard_start) | 1);
+        dataset->skipped += part->table->skipped;
+        dataset->total_length += part->table->total_length;
+        dataset->table_bytes += part->table->size;
+        bad_marks += part->table->bad_marks * (random_mix(part->shard_start) | 1);
     }
     dataset->parts[dataset->part_count].kept_start = dataset->kept;
     if (dataset->spec->pack.length && !dataset->plan->needs_record_table)
@@ -192,13 +191,13 @@ static feedfs_status build_guide(struct dataset *dataset, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-feedfs_status dataset_select(struct dataset *dataset, const struct dataset_context *context,
+feedfs_status dataset_select(struct dataset *dataset, const struct dataset_resources *resources,
                              feedfs_error *err)
 {
     if (!dataset->spec->skip_errors)
         TRY(refuse_damage(dataset, err));
     if (dataset->plan->needs_record_table)
-        TRY(record_table_dataset(dataset, context, err));
+        TRY(record_tables_provide(dataset, resources, err));
     count_kept(dataset);
     if (dataset->spec->skip_errors)
         TRY(limit_skipped(dataset, err));
@@ -228,7 +227,7 @@ feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *sa
 void dataset_close(struct dataset *dataset)
 {
     for (size_t i = 0; i < dataset->part_count; i++)
-        free(dataset->parts[i].survey);
+        free(dataset->parts[i].table);
     free(dataset->shards.shards);
     arena_free(&dataset->memory);
 }

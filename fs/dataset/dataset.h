@@ -16,7 +16,7 @@ struct part {
     uint64_t shard_start;  /* the number, in the view's files, of the shard's record 0 */
     uint64_t kept_start;   /* how many records the view keeps before this part */
     uint64_t kept;
-    struct record_table *survey;  /* NULL if the plan needs none */
+    struct record_table *table;   /* NULL if the plan needs none */
     struct sample_shard *samples; /* NULL without a sample cache */
 };
 
@@ -37,7 +37,7 @@ struct dataset {
     uint64_t kept, skipped;
     uint64_t total_length; /* of the kept records, under `pack` */
     uint64_t largest_seen; /* bytes of the largest witness */
-    uint64_t survey_bytes;
+    uint64_t table_bytes;
     struct digest contents; /* of the records, and of the bad ones that move others */
     struct arena memory;
 
@@ -46,7 +46,7 @@ struct dataset {
 };
 
 /* What building a dataset works with. */
-struct dataset_context {
+struct dataset_resources {
     struct source *source;
     struct store *store;
     unsigned threads;
@@ -56,10 +56,10 @@ struct dataset_context {
 
 /* Selects and indexes the shards and compiles the plan. Close the dataset even if this fails. */
 feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec,
-                           const struct dataset_context *context, feedfs_error *err);
+                           const struct dataset_resources *resources, feedfs_error *err);
 
 /* Settles which records are kept. It fails on damage that the view does not allow to be skipped. */
-feedfs_status dataset_select(struct dataset *dataset, const struct dataset_context *context,
+feedfs_status dataset_select(struct dataset *dataset, const struct dataset_resources *resources,
                              feedfs_error *err);
 
 feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *samples, feedfs_error *err);
@@ -78,12 +78,12 @@ static inline struct kept_record dataset_kept_record(const struct dataset *datas
     while (UNLIKELY(kept_number >= part[1].kept_start))
         part++;
     uint32_t row = kept_number - part->kept_start;
-    uint32_t left_out = part->survey ? record_table_value(part->survey, row, RECORD_TABLE_LEFT_OUT) : 0;
+    uint32_t left_out = part->table ? record_table_value(part->table, row, RECORD_TABLE_LEFT_OUT) : 0;
     return (struct kept_record){part, row, part->first + row + left_out};
 }
 
 /* How many entries, the first among them, are neighbours in its shard. */
-static inline size_t entries_run_length(const struct kept_record *entries, size_t count)
+static inline size_t kept_records_adjacent(const struct kept_record *entries, size_t count)
 {
     size_t length = 1;
     while (length < count && entries[length].record == entries[0].record + length &&
@@ -94,7 +94,7 @@ static inline size_t entries_run_length(const struct kept_record *entries, size_
 
 static inline uint32_t kept_record_extent(struct kept_record entry, size_t extent)
 {
-    return record_table_value(entry.part->survey, entry.row, RECORD_TABLE_EXTENTS + extent);
+    return record_table_value(entry.part->table, entry.row, RECORD_TABLE_EXTENTS + extent);
 }
 
 static inline uint64_t kept_record_length(struct kept_record entry, const struct plan_tensor *tensor)

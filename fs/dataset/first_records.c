@@ -5,10 +5,10 @@
 #include "codec/plan/missing.h"
 #include "fs/dataset/pass.h"
 
-#define VOTES 9             /* witnesses wanted for each feature */
+#define VOTES 9             /* first wanted for each feature */
 #define OPENING_RECORDS 512 /* how far to read for them */
 #define OPENING_BYTES (8 << 20)
-#define MOST_HINTS 16 /* each compares a name with all of the witnesses' */
+#define MOST_HINTS 16 /* each compares a name with all of the first' */
 #define NOT_FOUND UINT64_MAX
 
 /* For one feature, the number of the first record that gives each degree of evidence. */
@@ -21,7 +21,7 @@ struct search {
     struct arena *memory;
     struct slice *records;
     size_t count;
-    uint8_t *votes;      /* for each key, among the witnesses so far */
+    uint8_t *votes;      /* for each key, among the first so far */
     enum evidence *best; /* likewise */
     size_t *missing;     /* the keys with no values in the opening */
     size_t missing_count;
@@ -34,13 +34,13 @@ struct search {
 };
 
 /* Sets *found to NULL for a record that is damaged. */
-static feedfs_status read_features(const struct search *search, struct scanner *scanner,
+static feedfs_status read_features(const struct search *search, struct pass_thread *thread,
                                    const struct part *part, uint64_t record, struct slice *bytes,
                                    struct feature **found)
 {
     const struct wanted *wanted = &search->dataset->wanted;
-    struct run *run = &scanner->run;
-    feedfs_status status = scanner_read(scanner, part, record, bytes);
+    struct run *run = &thread->run;
+    feedfs_status status = pass_read(thread, part, record, bytes);
     if (status == FEEDFS_OK)
         status = op_allocate(run, wanted->count, sizeof **found, found);
     if (status == FEEDFS_OK)
@@ -52,7 +52,7 @@ static feedfs_status read_features(const struct search *search, struct scanner *
     return status == FEEDFS_ERR_DATA ? FEEDFS_OK : status;
 }
 
-static feedfs_status call_witness(struct search *search, struct slice bytes, feedfs_error *err)
+static feedfs_status keep_record(struct search *search, struct slice bytes, feedfs_error *err)
 {
     bytes.data = arena_copy(search->memory, bytes.data, bytes.size);
     search->records[search->count++] = bytes;
@@ -91,7 +91,7 @@ static feedfs_status count_message(struct search *search, const struct part *par
     return FEEDFS_OK;
 }
 
-static feedfs_status read_opening(struct search *search, struct scanner *scanner, bool *read_all)
+static feedfs_status read_opening(struct search *search, struct pass_thread *thread, bool *read_all)
 {
     const struct dataset *dataset = search->dataset;
     uint64_t records = 0, bytes_read = 0;
@@ -105,11 +105,11 @@ static feedfs_status read_opening(struct search *search, struct scanner *scanner
                 return FEEDFS_OK;
             struct slice bytes;
             struct feature *found;
-            TRY(read_features(search, scanner, part, record, &bytes, &found));
+            TRY(read_features(search, thread, part, record, &bytes, &found));
             if (found && weigh(search, found, &settled))
-                TRY(call_witness(search, bytes, scanner->run.err));
+                TRY(keep_record(search, bytes, thread->run.err));
             if (found && search->count == 1 && settled == 0)
-                TRY(count_message(search, part, record, bytes, &scanner->run));
+                TRY(count_message(search, part, record, bytes, &thread->run));
             bytes_read += found ? bytes.size : 0;
         }
     }
@@ -133,7 +133,7 @@ static bool all_seen_before(const struct search *search, uint64_t number)
     return true;
 }
 
-static feedfs_status search_part(void *context, struct part *part, struct scanner *scanner)
+static feedfs_status search_part(void *context, struct part *part, struct pass_thread *thread)
 {
     struct search *search = context;
     for (uint64_t record = part->first; record < part->first + part->count; record++) {
@@ -141,7 +141,7 @@ static feedfs_status search_part(void *context, struct part *part, struct scanne
             break;
         struct slice bytes;
         struct feature *found;
-        TRY(read_features(search, scanner, part, record, &bytes, &found));
+        TRY(read_features(search, thread, part, record, &bytes, &found));
         for (size_t i = 0; found && i < search->missing_count; i++) {
             enum feature_kind kind;
             enum evidence evidence = feature_evidence(found[search->missing[i]], &kind);
@@ -171,21 +171,21 @@ static struct digest search_key(const struct search *search)
     return key;
 }
 
-static feedfs_status find_sightings(struct search *search, const struct dataset_context *context,
+static feedfs_status find_sightings(struct search *search, const struct dataset_resources *resources,
                                     feedfs_error *err)
 {
     size_t size = search->missing_count * sizeof *search->sightings, stored_size = 0;
     struct digest key = search_key(search);
     void *stored = NULL;
-    bool known = store_load_table(context->store, key, &stored, &stored_size) && stored_size == size;
+    bool known = store_load_table(resources->store, key, &stored, &stored_size) && stored_size == size;
     if (known)
         memcpy(search->sightings, stored, size);
     free(stored);
     if (known)
         return FEEDFS_OK;
     memset(search->sightings, 0xff, size); /* NOT_FOUND */
-    TRY(scan_parts(search->dataset, context, "finding features", search_part, search, err));
-    store_save_table(context->store, key, search->sightings, size);
+    TRY(pass_run(search->dataset, resources, "finding features", search_part, search, err));
+    store_save_table(resources->store, key, search->sightings, size);
     return FEEDFS_OK;
 }
 
@@ -197,7 +197,7 @@ static uint64_t best_sighting(const struct sightings *sightings)
     return sightings->first[evidence];
 }
 
-static feedfs_status call_sighted(struct search *search, struct scanner *scanner)
+static feedfs_status keep_sighted(struct search *search, struct pass_thread *thread)
 {
     const struct dataset *dataset = search->dataset;
     for (size_t p = 0; p < dataset->part_count; p++) {
@@ -209,27 +209,27 @@ static feedfs_status call_sighted(struct search *search, struct scanner *scanner
             size_t settled = 0;
             if (record - part->first >= part->count)
                 continue;
-            TRY(read_features(search, scanner, part, record, &bytes, &found));
+            TRY(read_features(search, thread, part, record, &bytes, &found));
             if (found && search->best[search->missing[i]] < EVIDENCE_VALUES && weigh(search, found, &settled))
-                TRY(call_witness(search, bytes, scanner->run.err));
+                TRY(keep_record(search, bytes, thread->run.err));
         }
     }
     return FEEDFS_OK;
 }
 
-static feedfs_status gather(struct search *search, const struct dataset_context *context,
-                            struct scanner *scanner)
+static feedfs_status gather(struct search *search, const struct dataset_resources *resources,
+                            struct pass_thread *thread)
 {
     bool read_all;
-    TRY(read_opening(search, scanner, &read_all));
+    TRY(read_opening(search, thread, &read_all));
     for (size_t key = 0; key < search->dataset->wanted.count; key++) {
         if (search->best[key] < EVIDENCE_VALUES)
             search->missing[search->missing_count++] = key;
     }
     if (read_all || search->missing_count == 0)
         return FEEDFS_OK;
-    TRY(find_sightings(search, context, scanner->run.err));
-    return call_sighted(search, scanner);
+    TRY(find_sightings(search, resources, thread->run.err));
+    return keep_sighted(search, thread);
 }
 
 /* Some other messages parse as Examples that lack every feature. */
@@ -250,20 +250,19 @@ static feedfs_status refuse_other_messages(const struct search *search, feedfs_e
     return FEEDFS_ERR_DATA;
 }
 
-static feedfs_status note_absent(const struct search *search, struct first_records witnesses,
-                                 feedfs_error *err)
+static feedfs_status note_absent(const struct search *search, struct first_records first, feedfs_error *err)
 {
     struct dataset *dataset = search->dataset;
     dataset->absent =
         (const char **)arena_zeroed(&dataset->memory, dataset->wanted.count, sizeof *dataset->absent);
     if (!dataset->absent)
         return error_nomem(err);
-    for (size_t key = 0, hints = 0; key < dataset->wanted.count && witnesses.count > 0; key++) {
+    for (size_t key = 0, hints = 0; key < dataset->wanted.count && first.count > 0; key++) {
         if (search->best[key] > EVIDENCE_NONE)
             continue;
         struct text hint = {0};
         if (hints++ < MOST_HINTS)
-            missing_feature_hint(dataset->wanted.keys[key], witnesses, &hint);
+            missing_feature_hint(dataset->wanted.keys[key], first, &hint);
         dataset->absent[key] =
             hint.failed ? NULL : arena_copy(&dataset->memory, text_string(&hint), hint.size);
         text_free(&hint);
@@ -273,7 +272,7 @@ static feedfs_status note_absent(const struct search *search, struct first_recor
     return FEEDFS_OK;
 }
 
-feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_context *context,
+feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_resources *resources,
                                    struct arena *memory, struct first_records *out, feedfs_error *err)
 {
     size_t keys = dataset->wanted.count;
@@ -286,13 +285,13 @@ feedfs_status first_records_gather(struct dataset *dataset, const struct dataset
                             .sightings = arena_zeroed(memory, keys, sizeof *search.sightings)};
     if (!search.records || !search.votes || !search.best || !search.missing || !search.sightings)
         return error_nomem(err);
-    struct scanner scanner = {.reader = reader_new(context->source),
-                              .run = {.kernels = kernels_best(), .err = err}};
-    if (scanner.reader)
-        reader_set_meter(scanner.reader, memory->meter);
-    feedfs_status status = scanner.reader ? gather(&search, context, &scanner) : error_nomem(err);
-    reader_free(scanner.reader);
-    run_release(&scanner.run);
+    struct pass_thread thread = {.reader = reader_new(resources->source),
+                                 .run = {.kernels = kernels_best(), .err = err}};
+    if (thread.reader)
+        reader_set_meter(thread.reader, memory->meter);
+    feedfs_status status = thread.reader ? gather(&search, resources, &thread) : error_nomem(err);
+    reader_free(thread.reader);
+    run_release(&thread.run);
     *out = (struct first_records){search.records, search.count};
     TRY(status);
     TRY(refuse_other_messages(&search, err));

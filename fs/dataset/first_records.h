@@ -5,9 +5,9 @@
 #include "fs/dataset/dataset.h"
 
 /* Usually reads the first few records. Only a feature with no values in those costs a search, whose result is
- * kept in the store. Damaged records are passed over. The witnesses live in `memory`. It also fills the
+ * kept in the store. Damaged records are passed over. The first live in `memory`. It also fills the
  * dataset's `absent`, and fails if the records are messages of another type. */
-feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_context *context,
+feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_resources *resources,
                                    struct arena *memory, struct first_records *out, feedfs_error *err);
 
 #endif

@@ -7,97 +7,98 @@
 
 #define REPORT_EVERY_BYTES (256 << 10)
 
-struct scan {
+struct pass {
     struct dataset *dataset;
     struct source *source;
-    struct scanner *scanners;
-    scan_task *task;
+    struct pass_thread *threads;
+    pass_task *task;
     void *context;
 };
 
 static void shed(void *owner)
 {
-    struct scanner *scanner = owner;
-    reader_shed(scanner->reader);
-    run_release(&scanner->run);
+    struct pass_thread *thread = owner;
+    reader_shed(thread->reader);
+    run_release(&thread->run);
 }
 
-static feedfs_status scan_one(void *context, size_t index, unsigned thread, struct progress *progress,
+static feedfs_status run_task(void *context, size_t index, unsigned thread_index, struct progress *progress,
                               feedfs_error *err)
 {
-    struct scan *scan = context;
-    struct scanner *scanner = &scan->scanners[thread];
-    if (!scanner->reader) {
-        if (!(scanner->reader = reader_new(scan->source)))
+    struct pass *pass = context;
+    struct pass_thread *thread = &pass->threads[thread_index];
+    if (!thread->reader) {
+        if (!(thread->reader = reader_new(pass->source)))
             return error_nomem(err);
-        loan_open(&scanner->loan, source_workspace(scan->source), shed, scanner);
-        reader_set_meter(scanner->reader, &scanner->loan.meter);
-        scanner->run.scratch.meter = &scanner->loan.meter;
+        loan_open(&thread->loan, source_workspace(pass->source), shed, thread);
+        reader_set_meter(thread->reader, &thread->loan.meter);
+        thread->run.scratch.meter = &thread->loan.meter;
     }
-    scanner->run.err = err;
-    scanner->progress = progress;
+    thread->run.err = err;
+    thread->progress = progress;
     feedfs_status status;
-    LOAN_RUN(&scanner->loan, status, scan->task(scan->context, &scan->dataset->parts[index], scanner), err);
-    loan_repay(&scanner->loan);
+    LOAN_RUN(&thread->loan, status, pass->task(pass->context, &pass->dataset->parts[index], thread), err);
+    loan_repay(&thread->loan);
     return status;
 }
 
-feedfs_status scan_parts(struct dataset *dataset, const struct dataset_context *context, const char *activity,
-                         scan_task *task, void *task_state, feedfs_error *err)
+feedfs_status pass_run(struct dataset *dataset, const struct dataset_resources *resources,
+                       const char *activity, pass_task *task, void *task_state, feedfs_error *err)
 {
-    struct scanner *scanners = aligned_alloc(_Alignof(struct scanner), context->threads * sizeof *scanners);
-    if (!scanners)
+    struct pass_thread *threads =
+        aligned_alloc(_Alignof(struct pass_thread), resources->threads * sizeof *threads);
+    if (!threads)
         return error_nomem(err);
-    for (unsigned i = 0; i < context->threads; i++)
-        scanners[i] = (struct scanner){.run.kernels = kernels_best()};
-    struct scan scan = {dataset, context->source, scanners, task, task_state};
+    for (unsigned i = 0; i < resources->threads; i++)
+        threads[i] = (struct pass_thread){.run.kernels = kernels_best()};
+    struct pass pass = {dataset, resources->source, threads, task, task_state};
     feedfs_status status =
-        parallel_run(&(struct parallel_work){scan_one, &scan, dataset->part_count, context->threads,
-                                             context->reporter, activity, dataset->bytes},
+        parallel_run(&(struct parallel_work){run_task, &pass, dataset->part_count, resources->threads,
+                                             resources->reporter, activity, dataset->bytes},
                      err);
-    for (unsigned i = 0; i < context->threads; i++) {
-        reader_free(scanners[i].reader);
-        run_release(&scanners[i].run);
+    for (unsigned i = 0; i < resources->threads; i++) {
+        reader_free(threads[i].reader);
+        run_release(&threads[i].run);
     }
-    free(scanners);
+    free(threads);
     return status;
 }
 
-feedfs_status scanner_read(struct scanner *scanner, const struct part *part, uint64_t record,
-                           struct slice *bytes)
+feedfs_status pass_read(struct pass_thread *thread, const struct part *part, uint64_t record,
+                        struct slice *bytes)
 {
-    if (UNLIKELY(scanner->unreported >= REPORT_EVERY_BYTES)) {
-        if (!progress_add(scanner->progress, scanner->unreported))
-            return error_set(scanner->run.err, FEEDFS_ERR_STOPPED, "interrupted");
-        scanner->unreported = 0;
+    if (UNLIKELY(thread->unreported >= REPORT_EVERY_BYTES)) {
+        if (!progress_add(thread->progress, thread->unreported))
+            return error_set(thread->run.err, FEEDFS_ERR_STOPPED, "interrupted");
+        thread->unreported = 0;
     }
-    arena_reset(&scanner->run.scratch);
-    TRY(reader_read(scanner->reader, part->shard, record, part->first + part->count - record - 1, bytes,
-                    scanner->run.err));
-    scanner->unreported += bytes->size + FRAME_BYTES;
+    arena_reset(&thread->run.scratch);
+    TRY(reader_read(thread->reader, part->shard, record, part->first + part->count - record - 1, bytes,
+                    thread->run.err));
+    thread->unreported += bytes->size + FRAME_BYTES;
     return FEEDFS_OK;
 }
 
-void scanner_pass_over(struct scanner *scanner, const struct part *part)
+void pass_skip_part(struct pass_thread *thread, const struct part *part)
 {
-    progress_add(scanner->progress, part->shard->bytes / part->shard->records * part->count);
+    progress_add(thread->progress, part->shard->bytes / part->shard->records * part->count);
 }
 
-static feedfs_status inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
+static feedfs_status inspect(struct pass_thread *thread, const struct plan *plan, const struct part *part,
                              uint64_t record, bool thorough, bool *kept, uint32_t *extents)
 {
     struct slice bytes;
-    TRY(scanner_read(scanner, part, record, &bytes));
-    return record_inspect(plan, bytes, part->shard_start + record, thorough, kept, extents, &scanner->run);
+    TRY(pass_read(thread, part, record, &bytes));
+    return record_inspect(plan, bytes, part->shard_start + record, thorough, kept, extents, &thread->run);
 }
 
-feedfs_status scanner_inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
-                              uint64_t record, bool thorough, bool *kept, uint32_t *extents)
+feedfs_status pass_inspect(struct pass_thread *thread, const struct plan *plan, const struct part *part,
+                           uint64_t record, bool thorough, bool *kept, uint32_t *extents)
 {
     feedfs_status status;
-    LOAN_RUN(&scanner->loan, status, inspect(scanner, plan, part, record, thorough, kept, extents),
-             scanner->run.err);
+    LOAN_RUN(&thread->loan, status, inspect(thread, plan, part, record, thorough, kept, extents),
+             thread->run.err);
     if (UNLIKELY(status != FEEDFS_OK))
-        shard_blame(part->shard, record, scanner->run.err);
+        shard_blame(part->shard, record, thread->run.err);
     return status;
 }

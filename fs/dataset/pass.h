@@ -5,7 +5,7 @@
 #include "fs/dataset/dataset.h"
 
 /* One thread's tools. */
-struct scanner {
+struct pass_thread {
     _Alignas(128) struct reader *reader;
     struct run run;   /* its error is the task's */
     struct loan loan; /* on the memory of the reader and the run */
@@ -14,20 +14,20 @@ struct scanner {
 };
 
 /* A task that fails because memory was denied to it is run again. */
-typedef feedfs_status scan_task(void *context, struct part *part, struct scanner *scanner);
+typedef feedfs_status pass_task(void *context, struct part *part, struct pass_thread *thread);
 
-feedfs_status scan_parts(struct dataset *dataset, const struct dataset_context *context, const char *activity,
-                         scan_task *task, void *task_state, feedfs_error *err);
+feedfs_status pass_run(struct dataset *dataset, const struct dataset_resources *resources,
+                       const char *activity, pass_task *task, void *task_state, feedfs_error *err);
 
 /* Also resets the scratch memory and reports progress, so it may give FEEDFS_ERR_STOPPED. */
-feedfs_status scanner_read(struct scanner *scanner, const struct part *part, uint64_t record,
-                           struct slice *bytes);
+feedfs_status pass_read(struct pass_thread *thread, const struct part *part, uint64_t record,
+                        struct slice *bytes);
 
 /* For a task that has no need to read its part. */
-void scanner_pass_over(struct scanner *scanner, const struct part *part);
+void pass_skip_part(struct pass_thread *thread, const struct part *part);
 
 /* Reads the record and gives it to record_inspect. An error names the record. */
-feedfs_status scanner_inspect(struct scanner *scanner, const struct plan *plan, const struct part *part,
-                              uint64_t record, bool thorough, bool *kept, uint32_t *extents);
+feedfs_status pass_inspect(struct pass_thread *thread, const struct plan *plan, const struct part *part,
+                           uint64_t record, bool thorough, bool *kept, uint32_t *extents);
 
 #endif

@@ -8,54 +8,53 @@
 #include "fs/dataset/record_table_draft.h"
 #include "fs/source/lock_wait.h"
 
-#define SMALL_SURVEY_BYTES (2 << 20)
-#define BESIDE_SURVEYS_BYTES (64 << 20) /* a guess at what the program, its threads and two batches need */
+#define SMALL_TABLE_BYTES (2 << 20)
+#define BESIDE_TABLES_BYTES (64 << 20) /* a guess at what the program, its threads and two batches need */
 
-struct surveyor {
+struct table_job {
     const struct dataset *dataset;
     const struct plan *plan;
     struct store *store;
     struct part *_Atomic busy;       /* one that another process was surveying */
-    _Atomic uint64_t records, bytes; /* of the surveys so far */
+    _Atomic uint64_t records, bytes; /* of the tables so far */
 };
 
 /* The minimum supposes that the view's other records are like those so far. */
-static feedfs_status refuse_surveys(const struct surveyor *surveyor, const struct part *part, uint64_t bytes,
-                                    feedfs_error *err)
+static feedfs_status refuse_tables(const struct table_job *job, const struct part *part, uint64_t bytes,
+                                   feedfs_error *err)
 {
-    const struct dataset *dataset = surveyor->dataset;
-    uint64_t so_far = surveyor->bytes, kept = workspace_usage(dataset->workspace).kept;
-    uint64_t all = (uint64_t)((unsigned __int128)(so_far + bytes) * dataset->all_records /
-                              (surveyor->records + part->count));
+    const struct dataset *dataset = job->dataset;
+    uint64_t so_far = job->bytes, kept = workspace_usage(dataset->workspace).kept;
+    uint64_t all =
+        (uint64_t)((unsigned __int128)(so_far + bytes) * dataset->all_records / (job->records + part->count));
     uint64_t others = kept - min_u64(kept, so_far);
-    return memory_refuse("the table of the records' lengths", all, 2 * (all + others) + BESIDE_SURVEYS_BYTES,
+    return memory_refuse("the table of the records' lengths", all, 2 * (all + others) + BESIDE_TABLES_BYTES,
                          err);
 }
 
-/* Sets memory aside for the part's survey, until the engine is open. */
-static feedfs_status keep_room(const struct surveyor *surveyor, const struct part *part, uint64_t bytes,
-                               struct scanner *scanner)
+/* Sets memory aside for the part's table, until the engine is open. */
+static feedfs_status keep_room(const struct table_job *job, const struct part *part, uint64_t bytes,
+                               struct pass_thread *thread)
 {
-    return loan_keep(&scanner->loan, bytes) ? FEEDFS_OK
-                                            : refuse_surveys(surveyor, part, bytes, scanner->run.err);
+    return loan_keep(&thread->loan, bytes) ? FEEDFS_OK : refuse_tables(job, part, bytes, thread->run.err);
 }
 
 static feedfs_status draft_part(struct record_table_draft *draft, const struct plan *plan,
-                                const struct part *part, struct scanner *scanner)
+                                const struct part *part, struct pass_thread *thread)
 {
     const struct spec_view *view = plan->view;
     uint32_t *row = draft->row, *extents = row + RECORD_TABLE_EXTENTS;
     for (uint64_t i = 0; i < part->count; i++) {
         bool kept = true;
         feedfs_status status =
-            scanner_inspect(scanner, plan, part, part->first + i, view->skip_errors, &kept, extents);
+            pass_inspect(thread, plan, part, part->first + i, view->skip_errors, &kept, extents);
         if (status != FEEDFS_OK && status != FEEDFS_ERR_DATA)
             return status;
         if (status != FEEDFS_OK)
             draft->bad_marks += random_derive(0, part->first + i);
         if (status != FEEDFS_OK && view->skip_errors) {
             if (draft->skipped++ == 0)
-                draft->first_error = *scanner->run.err;
+                draft->first_error = *thread->run.err;
             continue;
         }
         /* Under `pack` a bad record needs a length, or no batch would meet it. */
@@ -66,35 +65,35 @@ static feedfs_status draft_part(struct record_table_draft *draft, const struct p
         row[RECORD_TABLE_LEFT_OUT] = i - draft->kept;
         row[RECORD_TABLE_BAD] = status != FEEDFS_OK;
         draft->total_length += view->pack.length ? tensor_length(&plan->tensors[0], extents) : 0;
-        TRY(record_table_draft_add(draft, scanner->run.err));
+        TRY(record_table_draft_add(draft, thread->run.err));
     }
     return FEEDFS_OK;
 }
 
-static feedfs_status finish_survey(const struct surveyor *surveyor, struct part *part,
-                                   struct record_table_draft *draft, struct scanner *scanner)
+static feedfs_status finish_table(const struct table_job *job, struct part *part,
+                                  struct record_table_draft *draft, struct pass_thread *thread)
 {
-    TRY(draft_part(draft, surveyor->plan, part, scanner));
+    TRY(draft_part(draft, job->plan, part, thread));
     if (draft->too_large)
-        return refuse_surveys(surveyor, part, record_table_draft_bytes(draft), scanner->run.err);
-    TRY(keep_room(surveyor, part, record_table_draft_bytes(draft), scanner));
-    part->survey = record_table_draft_pack(draft);
-    return part->survey ? FEEDFS_OK : error_nomem(scanner->run.err);
+        return refuse_tables(job, part, record_table_draft_bytes(draft), thread->run.err);
+    TRY(keep_room(job, part, record_table_draft_bytes(draft), thread));
+    part->table = record_table_draft_pack(draft);
+    return part->table ? FEEDFS_OK : error_nomem(thread->run.err);
 }
 
-static feedfs_status make_survey(const struct surveyor *surveyor, struct part *part, struct scanner *scanner)
+static feedfs_status make_table(const struct table_job *job, struct part *part, struct pass_thread *thread)
 {
     struct record_table_draft draft;
-    feedfs_status status = record_table_draft_open(
-        &draft, RECORD_TABLE_EXTENTS + surveyor->plan->extent_count, &scanner->loan, scanner->run.err);
+    feedfs_status status = record_table_draft_open(&draft, RECORD_TABLE_EXTENTS + job->plan->extent_count,
+                                                   &thread->loan, thread->run.err);
     if (status == FEEDFS_OK)
-        status = finish_survey(surveyor, part, &draft, scanner);
+        status = finish_table(job, part, &draft, thread);
     record_table_draft_close(&draft);
     return status;
 }
 
 /* The stamp counts too: damage changes a record's bytes but not the checksum stored beside them. */
-static struct digest survey_key(struct digest key, const struct plan *plan, const struct part *part)
+static struct digest part_key(struct digest key, const struct plan *plan, const struct part *part)
 {
     const struct shard *shard = part->shard;
     digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
@@ -107,18 +106,18 @@ static struct digest survey_key(struct digest key, const struct plan *plan, cons
     return key;
 }
 
-static struct record_table *read_survey(const struct surveyor *surveyor, const struct part *part,
-                                        struct digest key)
+static struct record_table *read_table(const struct table_job *job, const struct part *part,
+                                       struct digest key)
 {
     void *bytes = NULL;
     size_t size = 0;
-    if (!store_load_table(surveyor->store, key, &bytes, &size))
+    if (!store_load_table(job->store, key, &bytes, &size))
         return NULL;
-    const struct record_table *survey = bytes;
+    const struct record_table *table = bytes;
     size_t rows_offset =
-        sizeof *survey + (RECORD_TABLE_EXTENTS + surveyor->plan->extent_count) * sizeof *survey->columns;
-    if (size <= rows_offset || survey->size != size || survey->rows_offset != rows_offset ||
-        survey->kept > part->count || survey->kept * survey->row_size >= size - rows_offset) {
+        sizeof *table + (RECORD_TABLE_EXTENTS + job->plan->extent_count) * sizeof *table->columns;
+    if (size <= rows_offset || table->size != size || table->rows_offset != rows_offset ||
+        table->kept > part->count || table->kept * table->row_size >= size - rows_offset) {
         free(bytes);
         return NULL;
     }
@@ -130,69 +129,69 @@ static uint64_t widest_rows(const struct plan *plan, const struct part *part)
     return part->count * (RECORD_TABLE_EXTENTS + plan->extent_count) * sizeof(uint32_t);
 }
 
-/* The size of a stored survey that could be too large to read first and count later; otherwise 0. */
-static uint64_t size_if_large(const struct surveyor *surveyor, const struct part *part, struct digest key)
+/* The size of a stored table that could be too large to read first and count later; otherwise 0. */
+static uint64_t size_if_large(const struct table_job *job, const struct part *part, struct digest key)
 {
     char path[PATH_MAX];
     struct stat about;
-    if (widest_rows(surveyor->plan, part) <= SMALL_SURVEY_BYTES)
+    if (widest_rows(job->plan, part) <= SMALL_TABLE_BYTES)
         return 0;
-    store_key_path(surveyor->store, STORE_TABLE, key, path);
+    store_key_path(job->store, STORE_TABLE, key, path);
     return stat(path, &about) == 0 ? about.st_size : 0;
 }
 
-/* Leaves the part without a survey if the store has none. */
-static feedfs_status load_survey(const struct surveyor *surveyor, struct part *part, struct digest key,
-                                 bool may_skip, struct scanner *scanner)
+/* Leaves the part without a table if the store has none. */
+static feedfs_status load_table(const struct table_job *job, struct part *part, struct digest key,
+                                bool may_skip, struct pass_thread *thread)
 {
-    uint64_t announced = size_if_large(surveyor, part, key);
-    TRY(keep_room(surveyor, part, announced, scanner));
-    part->survey = read_survey(surveyor, part, key);
-    if (part->survey && part->survey->skipped && !may_skip) {
-        free(part->survey);
-        part->survey = NULL;
+    uint64_t announced = size_if_large(job, part, key);
+    TRY(keep_room(job, part, announced, thread));
+    part->table = read_table(job, part, key);
+    if (part->table && part->table->skipped && !may_skip) {
+        free(part->table);
+        part->table = NULL;
     }
-    if (!part->survey) {
-        workspace_unkeep(surveyor->dataset->workspace, announced);
+    if (!part->table) {
+        workspace_unkeep(job->dataset->workspace, announced);
         return FEEDFS_OK;
     }
-    scanner_pass_over(scanner, part);
-    return announced ? FEEDFS_OK : keep_room(surveyor, part, part->survey->size, scanner);
+    pass_skip_part(thread, part);
+    return announced ? FEEDFS_OK : keep_room(job, part, part->table->size, thread);
 }
 
-static feedfs_status load_or_make(struct surveyor *surveyor, struct part *part, struct scanner *scanner)
+static feedfs_status load_or_make(struct table_job *job, struct part *part, struct pass_thread *thread)
 {
-    const struct plan *plan = surveyor->plan;
-    struct digest key = survey_key(plan->table_key, plan, part);
-    TRY(load_survey(surveyor, part, key, true, scanner));
-    if (!part->survey && !digest_equal(plan->earlier_table_key, plan->table_key))
-        TRY(load_survey(surveyor, part, survey_key(plan->earlier_table_key, plan, part), false, scanner));
-    if (part->survey)
+    const struct plan *plan = job->plan;
+    struct digest key = part_key(plan->table_key, plan, part);
+    TRY(load_table(job, part, key, true, thread));
+    if (!part->table && !digest_equal(plan->earlier_table_key, plan->table_key))
+        TRY(load_table(job, part, part_key(plan->earlier_table_key, plan, part), false, thread));
+    if (part->table)
         return FEEDFS_OK;
-    int lock = store_try_lock(surveyor->store, key);
+    int lock = store_try_lock(job->store, key);
     if (lock == STORE_LOCK_BUSY) {
-        surveyor->busy = part;
+        job->busy = part;
         return FEEDFS_OK;
     }
-    feedfs_status status = load_survey(surveyor, part, key, true, scanner);
-    if (status == FEEDFS_OK && !part->survey) {
-        status = make_survey(surveyor, part, scanner);
+    feedfs_status status = load_table(job, part, key, true, thread);
+    if (status == FEEDFS_OK && !part->table) {
+        status = make_table(job, part, thread);
         if (status == FEEDFS_OK)
-            store_save_table(surveyor->store, key, part->survey, part->survey->size);
+            store_save_table(job->store, key, part->table, part->table->size);
     }
-    store_unlock(surveyor->store, lock);
+    store_unlock(job->store, lock);
     return status;
 }
 
-static feedfs_status survey_part(void *context, struct part *part, struct scanner *scanner)
+static feedfs_status provide_table(void *context, struct part *part, struct pass_thread *thread)
 {
-    struct surveyor *surveyor = context;
-    if (part->survey)
+    struct table_job *job = context;
+    if (part->table)
         return FEEDFS_OK;
-    TRY(load_or_make(surveyor, part, scanner));
-    if (part->survey) {
-        surveyor->records += part->count;
-        surveyor->bytes += part->survey->size;
+    TRY(load_or_make(job, part, thread));
+    if (part->table) {
+        job->records += part->count;
+        job->bytes += part->table->size;
     }
     return FEEDFS_OK;
 }
@@ -210,20 +209,19 @@ static unsigned drafting_threads(const struct dataset *dataset, unsigned threads
 }
 
 /* Processes that start together share the parts in the first pass, and collect each other's in later ones. */
-feedfs_status record_table_dataset(struct dataset *dataset, const struct dataset_context *context,
-                                   feedfs_error *err)
+feedfs_status record_tables_provide(struct dataset *dataset, const struct dataset_resources *resources,
+                                    feedfs_error *err)
 {
     const char *activity = dataset->spec->skip_errors ? "checking records" : "measuring records";
-    struct surveyor surveyor = {.dataset = dataset, .plan = dataset->plan, .store = context->store};
-    struct dataset_context drafting = *context;
-    drafting.threads = drafting_threads(dataset, context->threads);
-    struct lock_wait wait = {context->store, context->reporter, "reading the same records", false};
+    struct table_job job = {.dataset = dataset, .plan = dataset->plan, .store = resources->store};
+    struct dataset_resources drafting = *resources;
+    drafting.threads = drafting_threads(dataset, resources->threads);
+    struct lock_wait wait = {resources->store, resources->reporter, "reading the same records", false};
     for (;;) {
-        surveyor.busy = NULL;
-        TRY(scan_parts(dataset, &drafting, activity, survey_part, &surveyor, err));
-        if (!surveyor.busy)
+        job.busy = NULL;
+        TRY(pass_run(dataset, &drafting, activity, provide_table, &job, err));
+        if (!job.busy)
             return FEEDFS_OK;
-        TRY(lock_wait_for_key(&wait, survey_key(dataset->plan->table_key, dataset->plan, surveyor.busy),
-                              err));
+        TRY(lock_wait_for_key(&wait, part_key(dataset->plan->table_key, dataset->plan, job.busy), err));
     }
 }

@@ -26,23 +26,23 @@ struct record_table {
     struct record_table_column columns[];
 };
 
-static inline uint32_t record_table_value(const struct record_table *survey, uint64_t row, size_t column)
+static inline uint32_t record_table_value(const struct record_table *table, uint64_t row, size_t column)
 {
-    const struct record_table_column *at = &survey->columns[column];
-    const uint8_t *rows = (const uint8_t *)survey + survey->rows_offset;
-    return at->least + (load_u32(rows + row * survey->row_size + at->offset) & at->mask);
+    const struct record_table_column *at = &table->columns[column];
+    const uint8_t *rows = (const uint8_t *)table + table->rows_offset;
+    return at->least + (load_u32(rows + row * table->row_size + at->offset) & at->mask);
 }
 
-static inline const char *record_table_first_error(const struct record_table *survey)
+static inline const char *record_table_first_error(const struct record_table *table)
 {
-    return (const char *)survey + survey->rows_offset + survey->kept * survey->row_size;
+    return (const char *)table + table->rows_offset + table->kept * table->row_size;
 }
 
 struct dataset;
-struct dataset_context;
+struct dataset_resources;
 
-/* Gives every part its survey, from the store if it is there. */
-feedfs_status record_table_dataset(struct dataset *dataset, const struct dataset_context *context,
-                                   feedfs_error *err);
+/* Gives every part its table, from the store if it is there. */
+feedfs_status record_tables_provide(struct dataset *dataset, const struct dataset_resources *resources,
+                                    feedfs_error *err);
 
 #endif

@@ -142,24 +142,24 @@ struct record_table *record_table_draft_pack(struct record_table_draft *draft)
 {
     struct record_table head;
     write_head(draft, &head);
-    struct record_table *survey = malloc(head.size + READ_SLACK);
-    if (!survey)
+    struct record_table *table = malloc(head.size + READ_SLACK);
+    if (!table)
         return NULL;
-    *survey = head;
+    *table = head;
     uint32_t offset = 0, *row = memset(draft->row, 0, draft->columns * sizeof *row);
     for (size_t column = 0; column < draft->columns; column++)
-        survey->columns[column] = fit_column(draft->ranges[column], &offset);
+        table->columns[column] = fit_column(draft->ranges[column], &offset);
 
     /* Each store may spill into what follows, which is written after it. */
-    uint8_t *at = (uint8_t *)survey + head.rows_offset;
+    uint8_t *at = (uint8_t *)table + head.rows_offset;
     const uint8_t *changes = draft->changes;
     for (uint64_t i = 0; i < head.kept && head.row_size > 0; i++, at += head.row_size) {
         changes = apply_changes(changes, row);
         for (size_t column = 0, columns = draft->columns; column < columns; column++)
-            store_u32(at + survey->columns[column].offset, row[column] - survey->columns[column].least);
+            store_u32(at + table->columns[column].offset, row[column] - table->columns[column].least);
     }
     size_t message_size = strlen(draft->first_error.message) + 1;
     memcpy(at, draft->first_error.message, message_size);
     memset(at + message_size, 0, READ_SLACK);
-    return survey;
+    return table;
 }

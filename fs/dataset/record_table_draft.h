@@ -1,4 +1,4 @@
-/* A survey's rows while a part is read. How narrow a column can be is known only at the end, so until then
+/* A table's rows while a part is read. How narrow a column can be is known only at the end, so until then
  * each row is noted as the columns in which it differs from the row before. */
 #ifndef FEEDFS_FS_DATASET_RECORD_TABLE_DRAFT_H
 #define FEEDFS_FS_DATASET_RECORD_TABLE_DRAFT_H
@@ -27,10 +27,10 @@ void record_table_draft_close(struct record_table_draft *draft);
 /* Counts the row as kept. It may repay the loan. */
 feedfs_status record_table_draft_add(struct record_table_draft *draft, feedfs_error *err);
 
-/* Of the survey that it would give. */
+/* Of the table that it would give. */
 uint64_t record_table_draft_bytes(const struct record_table_draft *draft);
 
-/* The survey, for the caller to free, of a draft that is not too large. NULL when out of memory. */
+/* The table, for the caller to free, of a draft that is not too large. NULL when out of memory. */
 struct record_table *record_table_draft_pack(struct record_table_draft *draft);
 
 #endif

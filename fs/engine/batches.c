@@ -92,7 +92,7 @@ void batches_queue(struct batch *batch)
 {
     struct engine *engine = batch->engine;
     if (batch->state != BATCH_QUEUED &&
-        (batch->state != BATCH_FILLING || batch->next_entry == batch->contents.count))
+        (batch->state != BATCH_FILLING || batch->next_entry == batch->contents.list.count))
         return;
     struct link *queue = batch->waiting ? &engine->urgent : &engine->ahead, *place = queue;
     link_remove(&batch->link);
@@ -150,7 +150,7 @@ static void refer(struct batch *batch)
         admission_charge(batch, 0);
     }
     engine->counts.batches_served++;
-    engine->counts.records_served += batch->contents.count;
+    engine->counts.records_served += batch->contents.list.count;
     engine->counts.bytes_served += batch->contents.layout.bytes;
 }
 

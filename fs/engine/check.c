@@ -34,17 +34,17 @@ static feedfs_status add_note(struct checker *checker, const struct shard *shard
     return failed ? error_nomem(err) : FEEDFS_OK;
 }
 
-static feedfs_status check_part(void *context, struct part *part, struct scanner *scanner)
+static feedfs_status check_part(void *context, struct part *part, struct pass_thread *thread)
 {
     struct checker *checker = context;
     const struct plan *plan = checker->dataset->plan;
-    feedfs_error *err = scanner->run.err;
+    feedfs_error *err = thread->run.err;
     uint32_t *extents = calloc(plan->extent_count + 1, sizeof *extents);
     feedfs_status status = extents ? FEEDFS_OK : error_nomem(err);
     uint64_t kept_count = 0, total_length = 0;
     for (uint64_t record = part->first; status == FEEDFS_OK && record < part->first + part->count; record++) {
         bool kept;
-        status = scanner_inspect(scanner, plan, part, record, true, &kept, extents);
+        status = pass_inspect(thread, plan, part, record, true, &kept, extents);
         if (status == FEEDFS_OK ? kept : !plan->view->skip_errors) {
             kept_count++;
             total_length +=
@@ -62,12 +62,12 @@ static feedfs_status check_part(void *context, struct part *part, struct scanner
 static feedfs_status check_views(struct checker *checker, struct engine *engine,
                                  const struct reporter *reporter, feedfs_error *err)
 {
-    struct dataset_context context = engine_dataset_context(engine, reporter);
+    struct dataset_resources resources = engine_dataset_resources(engine, reporter);
     for (size_t i = 0; i < engine->view_count; i++) {
         struct dataset *dataset = &engine->datasets[i];
         checker->dataset = dataset;
         checker->kept = checker->total_length = 0;
-        TRY(scan_parts(dataset, &context, "checking records", check_part, checker, err));
+        TRY(pass_run(dataset, &resources, "checking records", check_part, checker, err));
         warn_of_empty_epoch(dataset, checker->kept, checker->total_length, reporter);
         for (size_t s = 0; s < dataset->shards.count; s++) {
             const struct shard *shard = dataset->shards.shards[s];

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "fs/order/order.h"
+#include "fs/order/shuffle.h"
 
 #define SMALL_LISTING_BYTES (2 << 20)
 #define ORIGIN_BYTES 128 /* about what one takes as text */
@@ -33,13 +34,13 @@ static struct layout empty_layout(struct batch_name name)
 static feedfs_status sum_extents(struct contents *contents, struct arena *memory, feedfs_error *err)
 {
     size_t extents = contents->layout.plan->extent_count;
-    uint64_t *sums = arena_alloc(memory, (contents->count + 1) * extents * sizeof *sums);
+    uint64_t *sums = arena_alloc(memory, (contents->list.count + 1) * extents * sizeof *sums);
     if (!sums)
         return error_nomem(err);
     contents->layout.starts = memset(sums, 0, extents * sizeof *sums);
-    for (size_t row = 0; row < contents->count; row++, sums += extents) {
+    for (size_t row = 0; row < contents->list.count; row++, sums += extents) {
         for (size_t e = 0; e < extents; e++)
-            sums[extents + e] = sums[e] + kept_record_extent(contents->entries[row], e);
+            sums[extents + e] = sums[e] + kept_record_extent(contents->list.records[row], e);
     }
     return FEEDFS_OK;
 }
@@ -59,7 +60,7 @@ static uint64_t entry_bytes(const struct plan *plan)
 
 uint64_t contents_bytes(const struct contents *contents)
 {
-    return contents->count * entry_bytes(contents->layout.plan);
+    return contents->list.count * entry_bytes(contents->layout.plan);
 }
 
 uint64_t contents_estimate(const struct view *view)
@@ -74,6 +75,13 @@ feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, 
     *out = (struct contents){.layout = empty_layout(name)};
     if (out->layout.rows > 0)
         TRY((spec->pack.length ? order_packed : order_rows)(name, memory, out, err));
+    out->list.draw_keys = arena_alloc(memory, out->list.count * sizeof(uint64_t) + 1);
+    if (!out->list.draw_keys)
+        return error_nomem(err);
+    uint64_t key = epoch_key(name.view, name.epoch, PURPOSE_STEPS);
+    for (size_t i = 0; i < out->list.count; i++)
+        out->list.draw_keys[i] =
+            random_derive(key, out->list.records[i].part->shard_start + out->list.records[i].record);
     if (!spec->pack.length && name.view->plan->extent_count > 0)
         TRY(sum_extents(out, memory, err));
     return layout_place(&out->layout, memory, err);
@@ -148,13 +156,13 @@ feedfs_status batch_describe_origins(struct batch_name name, struct text *out, f
         status = batch_list_contents(name, &memory.arena, &contents, err);
     uint64_t length = name.view->dataset->spec->pack.length;
     text_add(out, "[");
-    for (size_t i = 0; status == FEEDFS_OK && i < contents.count; i++) {
-        const struct piece *piece = length ? &contents.pieces[i] : NULL;
+    for (size_t i = 0; status == FEEDFS_OK && i < contents.list.count; i++) {
+        const struct piece *piece = length ? &contents.list.pieces[i] : NULL;
         uint64_t first = piece ? piece->at / length : i,
                  last = piece ? (piece->at + piece->take - 1) / length : i;
         for (uint64_t row = first; row <= last; row++) {
             text_add(out, i > 0 || row > first ? "," : "");
-            describe_origin(row, contents.entries[i], out);
+            describe_origin(row, contents.list.records[i], out);
         }
     }
     text_add(out, "\n]\n");

@@ -4,7 +4,6 @@
 #include <time.h>
 
 #include "codec/plan/sample.h"
-#include "fs/order/shuffle.h"
 
 /* CPU prefetch touches a group of rows ahead, and looks up where they are a group before that. The rest of
  * each row is fetched singly, since a whole group's lines are more than the CPU can wait for at once. */
@@ -162,14 +161,14 @@ static feedfs_status fetch(struct decoder *decoder, const struct plan *plan, str
 {
     *record = (struct record){.number = entry.part->shard_start + entry.record};
     arena_reset(&decoder->run.scratch);
-    if (UNLIKELY(entry.part->survey && record_table_value(entry.part->survey, entry.row, RECORD_TABLE_BAD)))
+    if (UNLIKELY(entry.part->table && record_table_value(entry.part->table, entry.row, RECORD_TABLE_BAD)))
         return explain_bad(decoder, plan, entry);
     return (cached ? fetch_through_cache : parse_entry)(decoder, plan, entry, following, record);
 }
 
 static void look_up_group(const struct chunk *chunk, size_t first, bool cached, bool reading)
 {
-    const struct kept_record *entries = chunk->contents->entries;
+    const struct kept_record *entries = chunk->contents->list.records;
     for (size_t i = first; i < min_u64(chunk->end, first + GROUP_ROWS); i++) {
         if (cached)
             sample_prefetch_entry(entries[i].part->samples, entries[i].record);
@@ -181,7 +180,7 @@ static void look_up_group(const struct chunk *chunk, size_t first, bool cached, 
 /* Returns a bit for each row of the group that will have to be read from its shard. */
 static uint64_t fetch_group(const struct chunk *chunk, size_t first, bool cached)
 {
-    const struct kept_record *entries = chunk->contents->entries;
+    const struct kept_record *entries = chunk->contents->list.records;
     uint64_t to_read = 0;
     for (size_t i = first; i < min_u64(chunk->end, first + GROUP_ROWS); i++) {
         if (cached && sample_prefetch(entries[i].part->samples, entries[i].record))
@@ -206,42 +205,40 @@ static inline void prefetch_for_row(const struct chunk *chunk, size_t row, bool 
         look_up_group(chunk, row + (size_t)2 * GROUP_ROWS, cached, *to_read != 0);
     }
     if (cached && row + LAST_SAMPLE_AHEAD < chunk->end) {
-        const struct kept_record *entry = &chunk->contents->entries[row + LAST_SAMPLE_AHEAD];
+        const struct kept_record *entry = &chunk->contents->list.records[row + LAST_SAMPLE_AHEAD];
         sample_prefetch_rest(entry->part->samples, entry->record);
     }
     if (*to_read >> LAST_FETCH_AHEAD & 1) {
-        const struct kept_record *entry = &chunk->contents->entries[row + LAST_FETCH_AHEAD];
+        const struct kept_record *entry = &chunk->contents->list.records[row + LAST_FETCH_AHEAD];
         shard_prefetch_record(entry->part->shard, entry->record);
     }
 }
 
-static inline __attribute__((always_inline)) feedfs_status fill_row(struct decoder *decoder,
-                                                                    const struct chunk *chunk, size_t row,
-                                                                    bool cached, uint64_t following,
-                                                                    uint64_t draws)
+static inline __attribute__((always_inline)) feedfs_status
+fill_row(struct decoder *decoder, const struct chunk *chunk, size_t row, bool cached, uint64_t following)
 {
     const struct contents *contents = chunk->contents;
     struct run *run = &decoder->run;
     struct record record;
-    TRY(fetch(decoder, chunk->name.view->plan, contents->entries[row], cached, following, &record));
-    run->draw_key = random_derive(draws, record.number);
-    return contents->pieces
-               ? rows_write_piece(&contents->layout, chunk->file, &contents->pieces[row], &record, run)
+    TRY(fetch(decoder, chunk->name.view->plan, contents->list.records[row], cached, following, &record));
+    run->draw_key = contents->list.draw_keys[row];
+    return contents->list.pieces
+               ? rows_write_piece(&contents->layout, chunk->file, &contents->list.pieces[row], &record, run)
                : rows_write(&contents->layout, chunk->file, row, &record, run);
 }
 
 /* For a row that lacked memory. Only its first attempt is counted. */
 static __attribute__((noinline)) feedfs_status
-fill_row_again(struct decoder *decoder, const struct chunk *chunk, size_t row, bool cached, uint64_t draws)
+fill_row_again(struct decoder *decoder, const struct chunk *chunk, size_t row, bool cached)
 {
     struct decoder_counts counts = decoder->counts;
     feedfs_error *err = decoder->run.err;
     feedfs_status status = FEEDFS_ERR_NOMEM;
     for (unsigned retries = 0; status == FEEDFS_ERR_NOMEM && loan_recover(&decoder->loan, retries, err);
          retries++)
-        status = fill_row(decoder, chunk, row, cached, 0, draws);
+        status = fill_row(decoder, chunk, row, cached, 0);
     if (status == FEEDFS_ERR_NOMEM && cached) /* it may still fit without its sample */
-        LOAN_RUN(&decoder->loan, status, fill_row(decoder, chunk, row, false, 0, draws), err);
+        LOAN_RUN(&decoder->loan, status, fill_row(decoder, chunk, row, false, 0), err);
     decoder->counts = counts;
     return status;
 }
@@ -249,15 +246,15 @@ fill_row_again(struct decoder *decoder, const struct chunk *chunk, size_t row, b
 static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chunk)
 {
     const struct view *view = chunk->name.view;
-    const struct kept_record *entries = chunk->contents->entries;
+    const struct kept_record *entries = chunk->contents->list.records;
     struct run *run = &decoder->run;
-    uint64_t draws = epoch_key(view, chunk->name.epoch, PURPOSE_STEPS), to_read = 0;
+    uint64_t to_read = 0;
     bool cached = decoder->samples && view->uses_samples;
 
     for (size_t i = chunk->first, run_end = i; i < chunk->end; i++) {
         prefetch_for_row(chunk, i, cached, &to_read);
         if (i == run_end)
-            run_end += entries_run_length(entries + i, chunk->end - i);
+            run_end += kept_records_adjacent(entries + i, chunk->end - i);
 
         run->watch = NULL;
         if (UNLIKELY(decoder->rows_until_timed-- == 0)) {
@@ -265,9 +262,9 @@ static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chun
             run->watch->last = clock_ns();
             decoder->rows_until_timed = run->watch->last % (2 * TIME_A_ROW_EVERY_NS / chunk->row_ns + 1);
         }
-        feedfs_status status = fill_row(decoder, chunk, i, cached, run_end - i - 1, draws);
+        feedfs_status status = fill_row(decoder, chunk, i, cached, run_end - i - 1);
         if (UNLIKELY(status == FEEDFS_ERR_NOMEM))
-            status = fill_row_again(decoder, chunk, i, cached, draws);
+            status = fill_row_again(decoder, chunk, i, cached);
         if (UNLIKELY(status != FEEDFS_OK)) {
             shard_blame(entries[i].part->shard, entries[i].record, run->err);
             return status;

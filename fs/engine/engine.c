@@ -12,10 +12,10 @@
 #define DEFAULT_SPEC "feedfs.yaml"
 #define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
 
-struct dataset_context engine_dataset_context(struct engine *engine, const struct reporter *reporter)
+struct dataset_resources engine_dataset_resources(struct engine *engine, const struct reporter *reporter)
 {
-    return (struct dataset_context){engine->source, engine->store, engine->threads, reporter,
-                                    &engine->memory.orders};
+    return (struct dataset_resources){engine->source, engine->store, engine->threads, reporter,
+                                      &engine->memory.orders};
 }
 
 static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
@@ -76,11 +76,11 @@ static void report_skipped(struct engine *engine, const struct dataset *dataset,
     }
     uint64_t skipped = 0;
     for (size_t i = 0; i < dataset->part_count; i++) {
-        const struct record_table *survey = dataset->parts[i].survey;
-        if (survey && survey->skipped)
-            errors_append(engine, "%s: skipped %" PRIu64 ", the first being %s", name, survey->skipped,
-                          record_table_first_error(survey));
-        skipped += survey ? survey->skipped : 0;
+        const struct record_table *table = dataset->parts[i].table;
+        if (table && table->skipped)
+            errors_append(engine, "%s: skipped %" PRIu64 ", the first being %s", name, table->skipped,
+                          record_table_first_error(table));
+        skipped += table ? table->skipped : 0;
     }
     if (skipped)
         reporter_notice(reporter, "view \"%s\" skips %" PRIu64 " bad record%s, which `feedfs check` lists",
@@ -90,13 +90,13 @@ static void report_skipped(struct engine *engine, const struct dataset *dataset,
 static feedfs_status open_view(struct engine *engine, const struct spec_view *spec, enum engine_use use,
                                const struct reporter *reporter, feedfs_error *err)
 {
-    struct dataset_context context = engine_dataset_context(engine, reporter);
+    struct dataset_resources resources = engine_dataset_resources(engine, reporter);
     size_t index = engine->view_count++;
     struct dataset *dataset = &engine->datasets[index];
-    TRY(dataset_open(dataset, spec, &context, err));
+    TRY(dataset_open(dataset, spec, &resources, err));
     if (use == USE_CHECKING)
         return FEEDFS_OK;
-    TRY(dataset_select(dataset, &context, err));
+    TRY(dataset_select(dataset, &resources, err));
     report_skipped(engine, dataset, reporter);
     TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed, err));
     warn_of_empty_epoch(dataset, dataset->kept, dataset->total_length, reporter);
@@ -124,8 +124,8 @@ static feedfs_status open_views(struct engine *engine, const struct engine_optio
 static feedfs_status audit(struct engine *engine, const struct reporter *reporter, enum engine_use use,
                            feedfs_error *err)
 {
-    struct dataset_context context = engine_dataset_context(engine, reporter);
-    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &context,
+    struct dataset_resources resources = engine_dataset_resources(engine, reporter);
+    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &resources,
                             use == USE_CHECKING};
     return audit_views(&job, err);
 }

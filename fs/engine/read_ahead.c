@@ -59,9 +59,9 @@ static void announce_windows(struct announcer *announcer, struct batch_name name
 
 static void announce_entries(const struct announcer *announcer, const struct contents *contents, bool again)
 {
-    for (size_t i = 0, length; i < contents->count; i += length) {
-        const struct kept_record *first = &contents->entries[i];
-        length = entries_run_length(first, contents->count - i);
+    for (size_t i = 0, length; i < contents->list.count; i += length) {
+        const struct kept_record *first = &contents->list.records[i];
+        length = kept_records_adjacent(first, contents->list.count - i);
         if (!is_cached(announcer->view, *first) || !is_cached(announcer->view, first[length - 1]))
             source_read_ahead(announcer->source, first->part->shard, first->record, length, again);
     }
@@ -71,7 +71,7 @@ void read_ahead_for_batch(struct source *source, struct batch_name name, const s
 {
     struct announcer announcer = {source, name.view};
     const struct spec_view *spec = name.view->dataset->spec;
-    if (contents->count == 0)
+    if (contents->list.count == 0)
         return;
     bool windowed = spec->shuffle && spec->shuffle_window;
     if (windowed)

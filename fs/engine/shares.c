@@ -65,7 +65,7 @@ static struct needs measure_needs(const struct engine *engine)
         uint64_t record = max_u64(dataset->largest_seen, dataset->bytes / max_u64(dataset->all_records, 1));
         uint64_t worker = WORKER_BYTES + (dataset->plan->decoding ? DECODER_BYTES : 0) + 2 * record +
                           view->typical_bytes / rows;
-        needs.tables += dataset->survey_bytes + arena_footprint(&dataset->memory);
+        needs.tables += dataset->table_bytes + arena_footprint(&dataset->memory);
         uint64_t window = min_u64(dataset->spec->shuffle_window, dataset->all_records);
         needs.window = max_u64(needs.window, window * (dataset->bytes / max_u64(dataset->all_records, 1)));
         needs.samples += samples_least_memory(dataset->all_records);

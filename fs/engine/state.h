@@ -127,7 +127,7 @@ enum engine_use { USE_SERVING, USE_WARMING, USE_CHECKING };
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
                               feedfs_error *err);
 
-struct dataset_context engine_dataset_context(struct engine *engine, const struct reporter *reporter);
+struct dataset_resources engine_dataset_resources(struct engine *engine, const struct reporter *reporter);
 
 /* Returns `status`, with a message that lists the views there are. */
 feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_status status,

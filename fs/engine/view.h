@@ -41,11 +41,17 @@ static inline uint64_t view_batch_cost(const struct view *view)
     return view->typical_bytes + view->listing_bytes;
 }
 
+/* The records that make up some rows. */
+struct record_list {
+    struct kept_record *records;
+    uint64_t *draw_keys;  /* for each record, the key of its random steps */
+    struct piece *pieces; /* for each, its part and where that goes; NULL if record i is all of row i */
+    size_t count;
+};
+
 /* What goes into one batch, and where. */
 struct contents {
-    struct kept_record *entries;
-    struct piece *pieces; /* under `pack`, one for each entry; otherwise NULL, and entry i is row i */
-    size_t count;
+    struct record_list list;
     struct layout layout;
 };
 

@@ -123,7 +123,7 @@ static void prepare(struct engine *engine, struct batch *batch, struct decoder *
     batch->state = batch->slot ? BATCH_FILLING : BATCH_QUEUED;
     if (status != FEEDFS_OK)
         batch->failed_entry = 0;
-    if (status != FEEDFS_OK || (batch->slot && batch->contents.count == 0)) {
+    if (status != FEEDFS_OK || (batch->slot && batch->contents.list.count == 0)) {
         batches_finish(batch);
         return;
     }
@@ -137,11 +137,11 @@ static void prepare(struct engine *engine, struct batch *batch, struct decoder *
 /* A batch is split among the workers only as far as a waiting reader gains by it. */
 static size_t chunk_rows(const struct engine *engine, const struct batch *batch)
 {
-    uint64_t row_ns = batch->name.view->row_ns, left = batch->contents.count - batch->next_entry;
+    uint64_t row_ns = batch->name.view->row_ns, left = batch->contents.list.count - batch->next_entry;
     uint64_t rows = (uint64_t)CHUNK_NS * divide_up(engine->threads, 16) / row_ns;
     if (batch->waiting && engine->idle_workers > 0)
-        rows = min_u64(
-            rows, max_u64(divide_up(batch->contents.count, engine->threads), SHORTEST_CHUNK_NS / row_ns));
+        rows = min_u64(rows, max_u64(divide_up(batch->contents.list.count, engine->threads),
+                                     SHORTEST_CHUNK_NS / row_ns));
     return left <= rows + rows / 4 ? left : max_u64(rows, 1);
 }
 
@@ -156,7 +156,7 @@ static void fill_chunk(struct engine *engine, struct batch *batch, struct decode
                           view->row_ns};
     batch->next_entry = chunk.end;
     batch->workers++;
-    if (chunk.end == batch->contents.count)
+    if (chunk.end == batch->contents.list.count)
         link_remove(&batch->link);
     unlock_and_share(engine);
     feedfs_error failure;
@@ -172,10 +172,10 @@ static void fill_chunk(struct engine *engine, struct batch *batch, struct decode
     if (status != FEEDFS_OK && chunk.first < batch->failed_entry) {
         batch->failed_entry = chunk.first;
         batch->failure = failure;
-        batch->next_entry = batch->contents.count;
+        batch->next_entry = batch->contents.list.count;
         link_remove(&batch->link);
     }
-    if (--batch->workers == 0 && batch->next_entry == batch->contents.count)
+    if (--batch->workers == 0 && batch->next_entry == batch->contents.list.count)
         batches_finish(batch);
 }
 

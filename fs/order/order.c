@@ -79,16 +79,16 @@ feedfs_status order_rows(struct batch_name name, struct arena *memory, struct co
     const struct view *view = name.view;
     size_t count = contents->layout.rows;
     uint64_t *numbers = arena_alloc(memory, count * sizeof *numbers);
-    contents->entries = arena_alloc(memory, count * sizeof *contents->entries);
-    if (!numbers || !contents->entries)
+    contents->list.records = arena_alloc(memory, count * sizeof *contents->list.records);
+    if (!numbers || !contents->list.records)
         return error_nomem(err);
     if (!view->dataset->spec->bucket.window)
         shuffle_places(view, name.epoch, name.batch * view->info.batch_size, count, numbers);
     else if (!bucket_numbers(name, count, numbers))
         return error_nomem(err);
     for (size_t i = 0; i < count; i++)
-        contents->entries[i] = dataset_kept_record(view->dataset, numbers[i]);
-    contents->count = count;
+        contents->list.records[i] = dataset_kept_record(view->dataset, numbers[i]);
+    contents->list.count = count;
     return FEEDFS_OK;
 }
 
@@ -149,12 +149,12 @@ static uint64_t milestone_at(const uint64_t *totals, uint64_t count, uint64_t pl
 static void add_piece(struct contents *contents, struct kept_record entry, struct piece piece,
                       uint64_t row_length)
 {
-    const struct piece *last = contents->count ? &contents->pieces[contents->count - 1] : NULL;
+    const struct piece *last = contents->list.count ? &contents->list.pieces[contents->list.count - 1] : NULL;
     piece.segment = 1;
     if (last && piece.at % row_length != 0)
         piece.segment = 1 + (last->at / row_length == piece.at / row_length ? last->segment : 1);
-    contents->entries[contents->count] = entry;
-    contents->pieces[contents->count++] = piece;
+    contents->list.records[contents->list.count] = entry;
+    contents->list.pieces[contents->list.count++] = piece;
 }
 
 feedfs_status order_packed(struct batch_name name, struct arena *memory, struct contents *contents,
@@ -174,9 +174,9 @@ feedfs_status order_packed(struct batch_name name, struct arena *memory, struct 
     order_tables_unlock(view->dataset->orders);
 
     size_t most = min_u64((last - first + 1) * MILESTONE_RECORDS, end - begin);
-    contents->entries = arena_alloc(memory, most * sizeof *contents->entries);
-    contents->pieces = arena_alloc(memory, most * sizeof *contents->pieces);
-    if (!contents->entries || !contents->pieces)
+    contents->list.records = arena_alloc(memory, most * sizeof *contents->list.records);
+    contents->list.pieces = arena_alloc(memory, most * sizeof *contents->list.pieces);
+    if (!contents->list.records || !contents->list.pieces)
         return error_nomem(err);
     struct kept_record entries[MILESTONE_RECORDS];
     for (uint64_t milestone = first; milestone <= last; milestone++) {

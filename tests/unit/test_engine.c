@@ -165,7 +165,7 @@ static void ask_on_slow_storage(struct request *request, struct batch *batch, co
     uint64_t listed = 0, slots = 0;
     pthread_mutex_lock(&engine->lock);
     for (size_t i = 0; i < engine->streams[0].ahead_count; i++) {
-        listed += engine->streams[0].ahead[i]->contents.count > 0;
+        listed += engine->streams[0].ahead[i]->contents.list.count > 0;
         slots += engine->streams[0].ahead[i]->slot != NULL;
     }
     pthread_mutex_unlock(&engine->lock);

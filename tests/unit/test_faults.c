@@ -357,7 +357,7 @@ static struct engine *open_pictures(struct rig *rig, const char *view_keys, enum
 
 /* Stores another spec's verdicts where an earlier version would have stored those of a spec that keeps every
  * record, and returns how many records that spec then has. */
-static uint64_t records_after_earlier_survey(struct rig *rig, const char *other_keys)
+static uint64_t records_after_earlier_table(struct rig *rig, const char *other_keys)
 {
     remove_tree(rig->cache);
     struct engine *engine = open_pictures(rig, "id: {}}", USE_CHECKING);
@@ -368,8 +368,8 @@ static uint64_t records_after_earlier_survey(struct rig *rig, const char *other_
     struct plan plan = *engine->datasets->plan;
     plan.table_key = key;
     engine->datasets->plan = &plan;
-    struct dataset_context context = engine_dataset_context(engine, NULL);
-    assert_int_equal(record_table_dataset(engine->datasets, &context, &rig->err), FEEDFS_OK);
+    struct dataset_resources resources = engine_dataset_resources(engine, NULL);
+    assert_int_equal(record_tables_provide(engine->datasets, &resources, &rig->err), FEEDFS_OK);
     engine_close(engine);
 
     engine = open_pictures(rig, "id: {}}", USE_SERVING);
@@ -378,11 +378,11 @@ static uint64_t records_after_earlier_survey(struct rig *rig, const char *other_
     return records;
 }
 
-static void an_earlier_survey_of_pictures_serves_only_if_it_skipped_nothing(void **state)
+static void an_earlier_table_of_pictures_serves_only_if_it_skipped_nothing(void **state)
 {
     write_source(*state);
-    assert_int_equal(records_after_earlier_survey(*state, "id: {steps: [one_hot: 5]}}"), RECORDS);
-    assert_in_range(records_after_earlier_survey(*state, "id: {}}, split: [0, 0.5]"), 1, RECORDS - 1);
+    assert_int_equal(records_after_earlier_table(*state, "id: {steps: [one_hot: 5]}}"), RECORDS);
+    assert_in_range(records_after_earlier_table(*state, "id: {}}, split: [0, 0.5]"), 1, RECORDS - 1);
 }
 
 static void the_disk_fills(void **state)
@@ -407,7 +407,7 @@ int main(void)
         FAULT_TEST(a_read_fails),
         FAULT_TEST(no_failed_read_changes_an_inferred_spec),
         FAULT_TEST(no_failed_allocation_changes_an_inferred_spec),
-        FAULT_TEST(an_earlier_survey_of_pictures_serves_only_if_it_skipped_nothing),
+        FAULT_TEST(an_earlier_table_of_pictures_serves_only_if_it_skipped_nothing),
         FAULT_TEST(the_disk_fills)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
