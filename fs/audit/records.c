@@ -204,7 +204,7 @@ static feedfs_status take_sample(struct audit *audit, struct sample *sample)
     free(stored);
     if (all_well)
         return FEEDFS_OK;
-    TRY(pass_run(dataset, resources, "sampling records", sample_part, sample, audit->err));
+    TRY(pass_over_parts(dataset, resources, "sampling records", sample_part, sample, audit->err));
     all_well = true;
     for (struct question *question = sample->questions; question < sample->questions + sample->count;
          question++) {

@@ -184,7 +184,7 @@ static feedfs_status find_sightings(struct search *search, const struct dataset_
     if (known)
         return FEEDFS_OK;
     memset(search->sightings, 0xff, size); /* NOT_FOUND */
-    TRY(pass_run(search->dataset, resources, "finding features", search_part, search, err));
+    TRY(pass_over_parts(search->dataset, resources, "finding features", search_part, search, err));
     store_save_table(resources->store, key, search->sightings, size);
     return FEEDFS_OK;
 }

@@ -42,8 +42,8 @@ static feedfs_status run_task(void *context, size_t index, unsigned thread_index
     return status;
 }
 
-feedfs_status pass_run(struct dataset *dataset, const struct dataset_resources *resources,
-                       const char *activity, pass_task *task, void *task_state, feedfs_error *err)
+feedfs_status pass_over_parts(struct dataset *dataset, const struct dataset_resources *resources,
+                              const char *activity, pass_task *task, void *task_state, feedfs_error *err)
 {
     struct pass_thread *threads =
         aligned_alloc(_Alignof(struct pass_thread), resources->threads * sizeof *threads);

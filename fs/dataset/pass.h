@@ -16,8 +16,8 @@ struct pass_thread {
 /* A task that fails because memory was denied to it is run again. */
 typedef feedfs_status pass_task(void *context, struct part *part, struct pass_thread *thread);
 
-feedfs_status pass_run(struct dataset *dataset, const struct dataset_resources *resources,
-                       const char *activity, pass_task *task, void *task_state, feedfs_error *err);
+feedfs_status pass_over_parts(struct dataset *dataset, const struct dataset_resources *resources,
+                              const char *activity, pass_task *task, void *task_state, feedfs_error *err);
 
 /* Also resets the scratch memory and reports progress, so it may give FEEDFS_ERR_STOPPED. */
 feedfs_status pass_read(struct pass_thread *thread, const struct part *part, uint64_t record,

@@ -219,7 +219,7 @@ feedfs_status record_tables_provide(struct dataset *dataset, const struct datase
     struct lock_wait wait = {resources->store, resources->reporter, "reading the same records", false};
     for (;;) {
         job.busy = NULL;
-        TRY(pass_run(dataset, &drafting, activity, provide_table, &job, err));
+        TRY(pass_over_parts(dataset, &drafting, activity, provide_table, &job, err));
         if (!job.busy)
             return FEEDFS_OK;
         TRY(lock_wait_for_key(&wait, part_key(dataset->plan->table_key, dataset->plan, job.busy), err));

@@ -67,7 +67,7 @@ static feedfs_status check_views(struct checker *checker, struct engine *engine,
         struct dataset *dataset = &engine->datasets[i];
         checker->dataset = dataset;
         checker->kept = checker->total_length = 0;
-        TRY(pass_run(dataset, &resources, "checking records", check_part, checker, err));
+        TRY(pass_over_parts(dataset, &resources, "checking records", check_part, checker, err));
         warn_of_empty_epoch(dataset, checker->kept, checker->total_length, reporter);
         for (size_t s = 0; s < dataset->shards.count; s++) {
             const struct shard *shard = dataset->shards.shards[s];
