@@ -7,7 +7,6 @@
 #include "fs/audit/audit.h"
 #include "fs/engine/empty_epoch.h"
 #include "fs/engine/shares.h"
-#include "fs/infer/infer.h"
 
 #define DEFAULT_SPEC "feedfs.yaml"
 #define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
@@ -29,7 +28,7 @@ static feedfs_status read_given_spec(struct engine *engine, const struct engine_
     struct stat about;
     text_printf(&path, "%s/" DEFAULT_SPEC, options->source);
     feedfs_status status = path.failed ? error_nomem(err) : FEEDFS_OK;
-    if (status == FEEDFS_OK && lstat(path.data, &about) == 0)
+    if (status == FEEDFS_OK && (!options->infer || lstat(path.data, &about) == 0))
         status = spec_load(&engine->spec, path.data, &options->overrides, err);
     text_free(&path);
     return status;
@@ -55,7 +54,7 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
     if (engine->spec)
         return FEEDFS_OK;
     struct text yaml = {0};
-    feedfs_status status = infer_spec(engine->source, &settings, &yaml, err);
+    feedfs_status status = options->infer(engine->source, &settings, &yaml, err);
     if (status == FEEDFS_OK)
         status = spec_parse(&engine->spec, text_slice(&yaml), "inferred spec", source_folder(engine->source),
                             &options->overrides, err);

@@ -3,29 +3,10 @@
 #ifndef FEEDFS_FS_ENGINE_ENGINE_H
 #define FEEDFS_FS_ENGINE_ENGINE_H
 
-#include "cache/system/parallel.h"
-#include "codec/spec/spec.h"
+#include "fs/engine/options.h"
 
 struct engine;
 struct view; /* lives as long as its engine */
-
-/* Zero is each field's default. The engine copies what it keeps. */
-struct engine_options {
-    const char *source;
-    const char *spec_path; /* else `spec_text`, else SOURCE/feedfs.yaml, else an inferred spec */
-    const char *spec_text; /* its vocabularies are relative to the working directory */
-    struct spec_overrides overrides;
-    const char *only_view; /* index no other */
-    unsigned threads;
-    uint64_t memory;
-    unsigned sharers; /* engines on this machine, among which the default threads and memory are divided */
-    const char *cache_dir;
-    bool has_cache_size;
-    uint64_t cache_size;
-    bool no_cache;
-    bool reindex;
-    struct reporter reporter; /* used only while opening */
-};
 
 /* Indexes every view, so it may take long. */
 feedfs_status engine_open(struct engine **out, const struct engine_options *options, feedfs_error *err);

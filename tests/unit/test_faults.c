@@ -165,6 +165,7 @@ static struct engine_options options_of(const struct trial *trial)
 {
     return (struct engine_options){.source = trial->rig->data,
                                    .spec_path = trial->infers ? NULL : rig_path(trial->rig, "spec.yaml"),
+                                   .infer = infer_spec,
                                    .threads = 2,
                                    .memory = 64 << 20,
                                    .cache_dir = trial->rig->cache};

@@ -1,12 +1,13 @@
 #include "tools/cli/options.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 #include "codec/base/quantity.h"
 #include "codec/base/typo.h"
+#include "fs/infer/infer.h"
 #include "tools/cli/progress.h"
 
+/* The help for those of the engine's options that are flags. */
 static const struct cli_option source_options[] = {
     {"spec", "FILE", "the spec (default: SOURCE/feedfs.yaml, or else an inferred one)", 0},
     {"batch-size", "N", "rows in a batch, whatever the spec says", 0},
@@ -182,50 +183,28 @@ bool cli_given(const struct invocation *call, const char *name)
 feedfs_status cli_number(const struct invocation *call, const char *name, uint64_t least, uint64_t most,
                          uint64_t *value, feedfs_error *err)
 {
-    const char *given = cli_value(call, name);
-    uint64_t number;
-    if (!given)
-        return FEEDFS_OK;
-    if (!quantity_parse_count(slice_of(given), &number) || number < least || number > most)
-        return error_set(err, FEEDFS_ERR_USAGE,
-                         "--%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", name, least,
-                         most, given);
-    *value = number;
-    return FEEDFS_OK;
+    struct setting given = {"--", name, cli_value(call, name)};
+    return given.value ? setting_read_count(given, least, most, value, err) : FEEDFS_OK;
 }
 
 feedfs_status cli_size(const struct invocation *call, const char *name, uint64_t *value, feedfs_error *err)
 {
-    const char *given = cli_value(call, name);
-    if (given && !quantity_parse_size(given, value))
-        return error_set(err, FEEDFS_ERR_USAGE, "--%s needs a size such as 512M or 8G, not \"%s\"", name,
-                         given);
-    return FEEDFS_OK;
+    struct setting given = {"--", name, cli_value(call, name)};
+    return given.value ? setting_read_size(given, 0, value, err) : FEEDFS_OK;
 }
 
 feedfs_status cli_read_source_options(struct invocation *call, feedfs_error *err)
 {
-    struct engine_options *options = &call->engine;
-    *options = (struct engine_options){
-        .source = call->arguments[0],
-        .spec_path = cli_value(call, "spec"),
-        .overrides.has_seed = cli_given(call, "seed"),
-        .cache_dir = cli_value(call, "cache-dir"),
-        .has_cache_size = cli_given(call, "cache-size"),
-        .no_cache = cli_given(call, "no-cache"),
-        .reindex = cli_given(call, "reindex"),
-        .reporter = cli_reporter(),
-    };
-    uint64_t threads = 0;
-    TRY(cli_number(call, "batch-size", 1, MAX_BATCH_SIZE, &options->overrides.batch_size, err));
-    TRY(cli_number(call, "seed", 0, UINT64_MAX, &options->overrides.seed, err));
-    TRY(cli_number(call, "threads", 1, MAX_THREADS, &threads, err));
-    TRY(cli_size(call, "memory", &options->memory, err));
-    TRY(cli_size(call, "cache-size", &options->cache_size, err));
-    options->threads = (unsigned)threads;
-    /* The engine would read 0 as "choose for me". */
-    if (cli_given(call, "memory") && options->memory == 0)
+    call->engine =
+        (struct engine_options){call->arguments[0], .infer = infer_spec, .reporter = cli_reporter()};
+    uint64_t memory;
+    if (cli_given(call, "memory") && quantity_parse_size(cli_value(call, "memory"), &memory) && memory == 0)
         return error_set(err, FEEDFS_ERR_USAGE, "--memory cannot be 0; leave it out for the default");
+    for (const struct cli_option *option = source_options; option->name; option++) {
+        struct setting given = {"--", option->name, option->value ? cli_value(call, option->name) : "true"};
+        if (cli_given(call, option->name))
+            TRY(engine_options_set(&call->engine, given, err));
+    }
     return FEEDFS_OK;
 }
 

@@ -6,8 +6,8 @@
 
 #include "cache/system/host_mode.h"
 #include "cache/system/machine.h"
-#include "codec/base/quantity.h"
 #include "fs/handoff/handoff.h"
+#include "fs/infer/infer.h"
 #include "tools/client/feedfs.h"
 
 struct feedfs_options {
@@ -37,108 +37,12 @@ void feedfs_options_free(feedfs_options *options)
     free(options);
 }
 
-struct setting {
-    const char *name, *value;
-    feedfs_error *err;
-};
-
-static bool is(struct setting setting, const char *name)
-{
-    return strcmp(setting.name, name) == 0;
-}
-
-static feedfs_status refuse(struct setting setting, const char *need)
-{
-    return error_set(setting.err, FEEDFS_ERR_USAGE, "%s needs %s, not \"%s\"", setting.name, need,
-                     setting.value);
-}
-
-static feedfs_status set_text(struct setting setting, struct arena *strings, const char **field)
-{
-    if (!*setting.value)
-        return refuse(setting, "a value");
-    const char *copy = arena_copy(strings, setting.value, strlen(setting.value));
-    if (!copy)
-        return error_nomem(setting.err);
-    *field = copy;
-    return FEEDFS_OK;
-}
-
-static feedfs_status set_count(struct setting setting, uint64_t least, uint64_t most, uint64_t *field)
-{
-    uint64_t value;
-    if (!quantity_parse_count(slice_of(setting.value), &value) || value < least || value > most)
-        return error_set(setting.err, FEEDFS_ERR_USAGE,
-                         "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", setting.name,
-                         least, most, setting.value);
-    *field = value;
-    return FEEDFS_OK;
-}
-
-static feedfs_status set_threads(struct setting setting, unsigned *field)
-{
-    uint64_t value;
-    TRY(set_count(setting, 1, MAX_THREADS, &value));
-    *field = (unsigned)value;
-    return FEEDFS_OK;
-}
-
-static feedfs_status set_size(struct setting setting, uint64_t least, uint64_t *field)
-{
-    uint64_t value;
-    bool is_size;
-    IN_PLAIN_MODE(is_size = quantity_parse_size(setting.value, &value));
-    if (!is_size || value < least)
-        return refuse(setting, "a size such as 512M or 8G");
-    *field = value;
-    return FEEDFS_OK;
-}
-
-static feedfs_status set_switch(struct setting setting, bool *field)
-{
-    bool is_on = strcmp(setting.value, "true") == 0;
-    if (!is_on && strcmp(setting.value, "false") != 0)
-        return refuse(setting, "true or false");
-    *field = is_on;
-    return FEEDFS_OK;
-}
-
 feedfs_status feedfs_options_set(feedfs_options *options, const char *name, const char *value,
                                  feedfs_error *err)
 {
-    struct setting setting = {name, value ? value : "", err};
-    struct engine_options *engine = &options->engine;
-    if (is(setting, "spec"))
-        return set_text(setting, &options->strings, &engine->spec_path);
-    if (is(setting, "spec-text"))
-        return set_text(setting, &options->strings, &engine->spec_text);
-    if (is(setting, "view"))
-        return set_text(setting, &options->strings, &engine->only_view);
-    if (is(setting, "cache-dir"))
-        return set_text(setting, &options->strings, &engine->cache_dir);
-    if (is(setting, "batch-size"))
-        return set_count(setting, 1, MAX_BATCH_SIZE, &engine->overrides.batch_size);
-    if (is(setting, "threads"))
-        return set_threads(setting, &engine->threads);
-    if (is(setting, "sharers"))
-        return set_threads(setting, &engine->sharers);
-    if (is(setting, "memory"))
-        return set_size(setting, 1, &engine->memory);
-    if (is(setting, "no-cache"))
-        return set_switch(setting, &engine->no_cache);
-    if (is(setting, "reindex"))
-        return set_switch(setting, &engine->reindex);
-    if (is(setting, "seed")) {
-        TRY(set_count(setting, 0, UINT64_MAX, &engine->overrides.seed));
-        engine->overrides.has_seed = true;
-        return FEEDFS_OK;
-    }
-    if (is(setting, "cache-size")) {
-        TRY(set_size(setting, 0, &engine->cache_size));
-        engine->has_cache_size = true;
-        return FEEDFS_OK;
-    }
-    return error_set(err, FEEDFS_ERR_USAGE, "unknown option \"%s\"", name);
+    const char *copy = value ? arena_copy(&options->strings, value, strlen(value)) : "";
+    return copy ? engine_options_set(&options->engine, (struct setting){"", name, copy}, err)
+                : error_nomem(err);
 }
 
 void feedfs_options_on_progress(feedfs_options *options, feedfs_progress_fn *call, void *context)
@@ -193,6 +97,7 @@ feedfs_status feedfs_source_open(feedfs_source **out, const char *path, const fe
     if (given->spec_path && given->spec_text)
         return error_set(err, FEEDFS_ERR_USAGE, "give spec or spec-text, not both");
     given->source = path;
+    given->infer = infer_spec;
     given->reporter = (struct reporter){pass_progress, pass_notice, &opening};
 
     feedfs_source *source = calloc(1, sizeof *source);
