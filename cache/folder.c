@@ -7,12 +7,11 @@
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cache/owner.h"
 #include "cache/store_state.h"
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "codec/base/text.h"
 
 static const char *const kind_folders[] = {
@@ -74,11 +73,9 @@ int store_create(const struct store *store, const char *path, int flags)
 static struct digest unique_name(void)
 {
     struct digest name = {0};
-    struct timespec now;
     if (getrandom(&name, sizeof name, GRND_NONBLOCK) == sizeof name)
         return name;
-    clock_gettime(CLOCK_REALTIME, &now);
-    digest_add(&name, &now, sizeof now);
+    digest_add_number(&name, clock_read_ns(CLOCK_REALTIME));
     digest_add_number(&name, (uint64_t)syscall(SYS_gettid));
     return name;
 }

@@ -1,6 +1,6 @@
 #include "cache/heartbeat.h"
 
-#include "cache/system/io.h"
+#include <sys/stat.h>
 
 void heartbeat_init(struct heartbeat *heartbeat, uint64_t period_ns)
 {

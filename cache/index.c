@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "codec/base/bounds.h"
 #include "codec/record/frame.h"
 

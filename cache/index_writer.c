@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "codec/record/frame.h"
 
 static int append_to_memory(struct index_output *output, struct budget *memory, const void *bytes,

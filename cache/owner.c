@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "cache/store_state.h"
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 
 /* From the top, an owner has 30 bits for its machine, 12 of its start time, and its process id. A machine is
  * one boot of a kernel, under one host name and one PID namespace. Machine 0 is unknown. */

@@ -11,7 +11,7 @@
 
 #include "cache/owner.h"
 #include "cache/store_state.h"
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "cache/system/path.h"
 
 #define HEARTBEAT_NS (UINT64_C(60) * 1000000000)

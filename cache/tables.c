@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cache/folder.h"
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "codec/base/bounds.h"
 
 #define TABLE_MAGIC "feedtab1"

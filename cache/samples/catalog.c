@@ -5,42 +5,42 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "cache/system/thread.h"
 
 #define PREFETCH_ROWS 48
 #define RECORDS_PER_LOADER (UINT64_C(1) << 21)
 #define MAX_LOADERS 16
 
-static struct shelf *shelf_new(struct sample_set *set, const struct roster *roster)
+static struct known_folder *known_folder_new(struct sample_set *set, const struct manifest *manifest)
 {
-    struct shelf *shelf = calloc(1, sizeof *shelf);
-    struct shelf_shard *shards = calloc(roster->count + 1, sizeof *shards);
-    if (!shelf || !shards) {
-        free(shelf);
+    struct known_folder *folder = calloc(1, sizeof *folder);
+    struct folder_shard *shards = calloc(manifest->count + 1, sizeof *shards);
+    if (!folder || !shards) {
+        free(folder);
         free(shards);
         return NULL;
     }
-    *shelf = (struct shelf){.set = set, .roster = roster_digest(roster), .use = FOLDER_UNUSED};
-    roster_folder_name(roster, shelf->name);
-    for (size_t i = 0; i < roster->count; i++) {
-        struct sample_shard *shard = set_find(set, &roster->shards[i]);
-        if (!shard || !shard->entries)
+    *folder = (struct known_folder){.set = set, .manifest = manifest_digest(manifest), .use = FOLDER_UNUSED};
+    manifest_folder_name(manifest, folder->name);
+    for (size_t i = 0; i < manifest->count; i++) {
+        struct sample_shard *shard = set_find(set, &manifest->shards[i]);
+        if (!shard || !shard->locations)
             continue;
-        bool same = digest_equal(set->roster.shards[shard->ordinal].stamp, roster->shards[i].stamp);
-        shards[i] = (struct shelf_shard){shard, same ? 0 : ENTRY_UNCONFIRMED};
-        shelf->count = roster->count;
+        bool same = digest_equal(set->manifest.shards[shard->ordinal].stamp, manifest->shards[i].stamp);
+        shards[i] = (struct folder_shard){shard, same ? 0 : LOCATION_UNCONFIRMED};
+        folder->count = manifest->count;
     }
-    if (shelf->count)
-        shelf->shards = shards;
+    if (folder->count)
+        folder->shards = shards;
     else
         free(shards);
-    return shelf;
+    return folder;
 }
 
 bool catalog_start(struct sample_set *set)
 {
-    set->shelves = set->own = shelf_new(set, &set->roster);
+    set->folders = set->own = known_folder_new(set, &set->manifest);
     return set->own != NULL;
 }
 
@@ -54,13 +54,13 @@ static void free_segment(void *node)
 
 void catalog_end(struct sample_set *set)
 {
-    while (set->shelves) {
-        struct shelf *shelf = set->shelves;
-        set->shelves = shelf->next;
-        tdestroy(shelf->known, free_segment);
-        folder_leave(set->samples->store, shelf->name, &shelf->use);
-        free(shelf->shards);
-        free(shelf);
+    while (set->folders) {
+        struct known_folder *folder = set->folders;
+        set->folders = folder->next;
+        tdestroy(folder->known, free_segment);
+        folder_leave(set->samples->store, folder->name, &folder->use);
+        free(folder->shards);
+        free(folder);
     }
 }
 
@@ -69,14 +69,15 @@ static int compare_segments(const void *a, const void *b)
     return memcmp(&((const struct segment *)a)->id, &((const struct segment *)b)->id, sizeof(struct digest));
 }
 
-static bool add_segment(struct shelf *shelf, struct digest id, uint32_t *number)
+static bool add_segment(struct known_folder *folder, struct digest id, uint32_t *number)
 {
-    struct samples *samples = shelf->set->samples;
-    struct segment *segment = samples->segment_count < ENTRY_SEGMENT_LIMIT ? malloc(sizeof *segment) : NULL;
+    struct samples *samples = folder->set->samples;
+    struct segment *segment =
+        samples->segment_count < LOCATION_SEGMENT_LIMIT ? malloc(sizeof *segment) : NULL;
     if (!segment)
         return false;
-    *segment = (struct segment){id, shelf, -1, UINT64_MAX};
-    struct segment **node = (struct segment **)tsearch(segment, &shelf->known, compare_segments);
+    *segment = (struct segment){id, folder, -1, UINT64_MAX};
+    struct segment **node = (struct segment **)tsearch(segment, &folder->known, compare_segments);
     if (!node || *node != segment) {
         free(segment);
         return false;
@@ -95,33 +96,33 @@ bool catalog_add_own(struct sample_set *set, struct digest id, uint32_t *number)
 }
 
 /* Before the set is attached no worker can see it, so plain stores will do. */
-static void point_entry(_Atomic uint64_t *entry, uint64_t value, bool attached)
+static void point_location(_Atomic uint64_t *location, uint64_t value, bool attached)
 {
     if (attached)
-        entry_replace(entry, ENTRY_EMPTY, value);
-    else if (atomic_load_explicit(entry, memory_order_relaxed) == ENTRY_EMPTY)
-        atomic_store_explicit(entry, value, memory_order_relaxed);
+        location_replace(location, LOCATION_EMPTY, value);
+    else if (atomic_load_explicit(location, memory_order_relaxed) == LOCATION_EMPTY)
+        atomic_store_explicit(location, value, memory_order_relaxed);
 }
 
-static void point_entries(const struct shelf *shelf, uint32_t number, const struct segment_row *rows,
-                          uint32_t count)
+static void point_locations(const struct known_folder *folder, uint32_t number,
+                            const struct segment_row *rows, uint32_t count)
 {
-    bool attached = shelf->set->attached;
+    bool attached = folder->set->attached;
     uint64_t offset = 0;
     for (uint32_t i = 0; i < count; offset += frame_bytes(rows[i++])) {
-        const struct shelf_shard *found;
-        if (i + PREFETCH_ROWS < count && (found = shelf_resolve(shelf, rows[i + PREFETCH_ROWS])))
-            __builtin_prefetch((const void *)&found->shard->entries[rows[i + PREFETCH_ROWS].record], 1);
-        if ((found = shelf_resolve(shelf, rows[i])))
-            point_entry(&found->shard->entries[rows[i].record],
-                        entry_on_disk(number, offset, row_size(rows[i])) | found->doubt, attached);
+        const struct folder_shard *found;
+        if (i + PREFETCH_ROWS < count && (found = known_folder_resolve(folder, rows[i + PREFETCH_ROWS])))
+            __builtin_prefetch((const void *)&found->shard->locations[rows[i + PREFETCH_ROWS].record], 1);
+        if ((found = known_folder_resolve(folder, rows[i])))
+            point_location(&found->shard->locations[rows[i].record],
+                           location_on_disk(number, offset, row_size(rows[i])) | found->doubt, attached);
     }
 }
 
-/* The segments of one shelf, loaded by one thread or several. */
+/* The segments of one folder, loaded by one thread or several. */
 struct loading {
-    struct shelf *shelf;
-    int folder;
+    struct known_folder *folder;
+    int fd;
     struct names names;
     _Atomic size_t next;
     pthread_mutex_t lock; /* shares out the catalog's lock, which the first thread holds */
@@ -129,27 +130,27 @@ struct loading {
 
 static void load_segment(struct loading *loading, const char *name)
 {
-    struct shelf *shelf = loading->shelf;
+    struct known_folder *folder = loading->folder;
     struct segment key = {.id = digest_from_hex(name)};
     pthread_mutex_lock(&loading->lock);
-    bool known = tfind(&key, &shelf->known, compare_segments) != NULL;
+    bool known = tfind(&key, &folder->known, compare_segments) != NULL;
     pthread_mutex_unlock(&loading->lock);
-    int fd = known ? -1 : folder_open_file(shelf->set->samples->store, shelf->name, name);
+    int fd = known ? -1 : folder_open_file(folder->set->samples->store, folder->name, name);
     if (fd < 0)
         return;
     struct segment_row *rows = NULL;
     uint32_t count = 0, number;
-    enum segment_state state = segment_read_table(fd, shelf->roster, &rows, &count);
+    enum segment_state state = segment_read_table(fd, folder->manifest, &rows, &count);
     close(fd);
 
     pthread_mutex_lock(&loading->lock);
-    bool added = state != SEGMENT_UNREADABLE && add_segment(shelf, key.id, &number);
+    bool added = state != SEGMENT_UNREADABLE && add_segment(folder, key.id, &number);
     pthread_mutex_unlock(&loading->lock);
     if (added)
-        point_entries(shelf, number, rows, count);
+        point_locations(folder, number, rows, count);
     if (state == SEGMENT_DAMAGED) {
-        shelf->set->samples->faults++;
-        unlinkat(loading->folder, name, 0);
+        folder->set->samples->faults++;
+        unlinkat(loading->fd, name, 0);
     }
     free(rows);
 }
@@ -163,9 +164,9 @@ static void *load_segments(void *argument)
 }
 
 /* The first copy of a sample wins. Newest come first, since a damaged one has been written again later. */
-static void load_shelf(struct loading *loading)
+static void load_folder(struct loading *loading)
 {
-    const struct sample_set *set = loading->shelf->set;
+    const struct sample_set *set = loading->folder->set;
     size_t wanted = set->attached ? 1 : min_u64(set->samples->threads, set->records / RECORDS_PER_LOADER);
     pthread_t helpers[MAX_LOADERS];
     size_t count = 0;
@@ -177,32 +178,32 @@ static void load_shelf(struct loading *loading)
         pthread_join(helpers[--count], NULL);
 }
 
-static void scan_shelf(struct shelf *shelf)
+static void scan_folder(struct known_folder *folder)
 {
-    const struct sample_set *set = shelf->set;
-    int folder = shelf->shards ? folder_open(set->samples->store, shelf->name) : -1;
-    if (folder < 0)
+    const struct sample_set *set = folder->set;
+    int fd = folder->shards ? folder_open(set->samples->store, folder->name) : -1;
+    if (fd < 0)
         return;
-    folder_enter(set->samples->store, shelf->name, &shelf->use);
-    struct loading loading = {shelf, folder, names_list(folder, NAME_SEGMENT), 0, PTHREAD_MUTEX_INITIALIZER};
-    if (!set->attached && shelf == set->own && loading.names.count &&
-        !roster_is_stored(&set->roster, set->samples->store))
-        roster_write(&set->roster, set->samples->store);
-    load_shelf(&loading);
+    folder_enter(set->samples->store, folder->name, &folder->use);
+    struct loading loading = {folder, fd, names_list(fd, NAME_SEGMENT), 0, PTHREAD_MUTEX_INITIALIZER};
+    if (!set->attached && folder == set->own && loading.names.count &&
+        !manifest_is_stored(&set->manifest, set->samples->store))
+        manifest_write(&set->manifest, set->samples->store);
+    load_folder(&loading);
     names_free(&loading.names);
-    close(folder);
+    close(fd);
 }
 
 static void meet_folder(struct sample_set *set, const char *name)
 {
-    struct shelf **link = &set->shelves;
+    struct known_folder **link = &set->folders;
     for (; *link; link = &(*link)->next)
         if (strcmp((*link)->name, name) == 0)
             return;
-    struct roster roster;
-    if (roster_read(&roster, set->samples->store, name))
-        *link = shelf_new(set, &roster);
-    roster_free(&roster);
+    struct manifest manifest;
+    if (manifest_read(&manifest, set->samples->store, name))
+        *link = known_folder_new(set, &manifest);
+    manifest_free(&manifest);
 }
 
 void catalog_scan(struct sample_set *set)
@@ -218,8 +219,8 @@ void catalog_scan(struct sample_set *set)
     for (size_t i = 0; i < names.count; i++)
         if (memcmp(names.entries[i]->d_name, set->own->name, DIGEST_HEX_SIZE) == 0)
             meet_folder(set, names.entries[i]->d_name);
-    for (struct shelf *shelf = set->shelves; shelf; shelf = shelf->next)
-        scan_shelf(shelf);
+    for (struct known_folder *folder = set->folders; folder; folder = folder->next)
+        scan_folder(folder);
     pthread_mutex_unlock(&samples->catalog);
     names_free(&names);
 }
@@ -239,7 +240,7 @@ bool catalog_find_lost(struct samples *samples)
         struct segment *segment = samples->segments[i];
         char name[SEGMENT_NAME_SIZE], path[PATH_MAX];
         segment_name(segment->id, NAME_SEGMENT, name);
-        folder_file_path(samples->store, segment->shelf->name, name, path);
+        folder_file_path(samples->store, segment->folder->name, name, path);
         if (access(path, F_OK) != 0) {
             segment->lost_from = 0;
             any = true;
@@ -256,7 +257,7 @@ static int open_segment(const struct samples *samples, const struct segment *seg
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         char name[SEGMENT_NAME_SIZE];
         segment_name(segment->id, kinds[i], name);
-        int fd = folder_open_file(samples->store, segment->shelf->name, name);
+        int fd = folder_open_file(samples->store, segment->folder->name, name);
         if (fd >= 0 || errno != ENOENT)
             return fd;
     }

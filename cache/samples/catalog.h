@@ -1,10 +1,10 @@
-/* Finds the segments that hold a set's samples, points entries at them, and reads from them. */
+/* Finds the segments that hold a set's samples, points locations at them, and reads from them. */
 #ifndef FEEDFS_CACHE_SAMPLES_CATALOG_H
 #define FEEDFS_CACHE_SAMPLES_CATALOG_H
 
-#include "cache/samples/set.h"
+#include "cache/samples/state.h"
 
-/* Gives the set its own shelf. False if memory runs out. */
+/* Gives the set its own folder. False if memory runs out. */
 bool catalog_start(struct sample_set *set);
 void catalog_end(struct sample_set *set);
 
@@ -23,12 +23,13 @@ bool catalog_find_lost(struct samples *samples);
 /* How many bytes were read, 0 on failure, and -1 for a shortage that is not the file's fault. Thread-safe. */
 ssize_t catalog_read(struct samples *samples, uint32_t number, void *buffer, size_t size, uint64_t offset);
 
-/* The shard of the set that a row of the shelf belongs to, if there is one and it has that record. */
-static inline const struct shelf_shard *shelf_resolve(const struct shelf *shelf, struct segment_row row)
+/* The shard of the set that a row of the folder belongs to, if there is one and it has that record. */
+static inline const struct folder_shard *known_folder_resolve(const struct known_folder *folder,
+                                                              struct segment_row row)
 {
-    if (row.shard >= shelf->count)
+    if (row.shard >= folder->count)
         return NULL;
-    const struct shelf_shard *found = &shelf->shards[row.shard];
+    const struct folder_shard *found = &folder->shards[row.shard];
     return found->shard && row.record < found->shard->records ? found : NULL;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cache/samples/segment.h"
-#include "cache/system/io.h"
+#include "cache/system/clock.h"
 
 #define LEVEL 1
 #define PROBE_BYTES ((size_t)32 << 10)

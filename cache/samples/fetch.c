@@ -7,31 +7,33 @@
 #define WINDOW_OVERHANG (sizeof(struct frame) + SMALL_SAMPLE)
 
 /* Moves a sample to memory, unless another worker is at it. False if there is no room. */
-static bool promote(struct sample_worker *worker, _Atomic uint64_t *entry, uint64_t seen, struct slice sample)
+static bool promote(struct sample_worker *worker, _Atomic uint64_t *location, uint64_t seen,
+                    struct slice sample)
 {
-    if (!entry_replace(entry, seen, ENTRY_HELD))
+    if (!location_replace(location, seen, LOCATION_HELD))
         return true;
     uint8_t *data = worker_keep(worker, sample.size);
     if (data)
         memcpy(data, sample.data, sample.size);
-    entry_release(entry, data ? entry_in_memory(data, sample.size) | (seen & ENTRY_UNCONFIRMED) : seen);
+    location_release(location,
+                     data ? location_in_memory(data, sample.size) | (seen & LOCATION_UNCONFIRMED) : seen);
     return data != NULL;
 }
 
 /* A guess at where frames lie that does for prefetching: it stops at the first that looks wrong. */
-static void prefetch_entries(const struct shelf *shelf, struct slice window, size_t at)
+static void prefetch_locations(const struct known_folder *folder, struct slice window, size_t at)
 {
     while (at + sizeof(struct frame) <= min_u64(window.size, WINDOW_BYTES)) {
         struct segment_row row = ((const struct frame *)(const void *)(window.data + at))->row;
-        const struct shelf_shard *found = shelf_resolve(shelf, row);
+        const struct folder_shard *found = known_folder_resolve(folder, row);
         if (!found)
             break;
-        __builtin_prefetch((const void *)&found->shard->entries[row.record], 1);
+        __builtin_prefetch((const void *)&found->shard->locations[row.record], 1);
         at += frame_bytes(row);
     }
 }
 
-/* The window starts anywhere. A frame is known by its record's entry pointing back at it. */
+/* The window starts anywhere. A frame is known by its record's location pointing back at it. */
 static void promote_window(struct sample_worker *worker, uint32_t segment, uint64_t start)
 {
     arena_reset(&worker->spare);
@@ -40,31 +42,31 @@ static void promote_window(struct sample_worker *worker, uint32_t segment, uint6
         return;
     ssize_t got = catalog_read(worker->samples, segment, bytes, WINDOW_BYTES + WINDOW_OVERHANG, start);
     struct slice window = {bytes, got < 0 ? 0 : (size_t)got};
-    const struct shelf *shelf = worker->samples->segments[segment]->shelf;
+    const struct known_folder *folder = worker->samples->segments[segment]->folder;
     bool prefetched = false;
     for (size_t at = 0, step; at < WINDOW_BYTES && at + sizeof(struct frame) <= window.size; at += step) {
         step = 8;
         const struct frame *frame = (const void *)(bytes + at);
-        const struct shelf_shard *found = shelf_resolve(shelf, frame->row);
+        const struct folder_shard *found = known_folder_resolve(folder, frame->row);
         if (!found || frame->row.stored > SMALL_SAMPLE)
             continue;
-        _Atomic uint64_t *entry = &found->shard->entries[frame->row.record];
-        uint64_t seen = *entry;
-        if ((seen & ~ENTRY_UNCONFIRMED) != entry_on_disk(segment, start + at, frame->row.stored) ||
+        _Atomic uint64_t *location = &found->shard->locations[frame->row.record];
+        uint64_t seen = *location;
+        if ((seen & ~LOCATION_UNCONFIRMED) != location_on_disk(segment, start + at, frame->row.stored) ||
             !frame_is_sound((struct slice){bytes + at, window.size - at}, found->shard->seed))
             continue;
         if (!prefetched)
-            prefetch_entries(shelf, window, at);
+            prefetch_locations(folder, window, at);
         prefetched = true;
-        if (!promote(worker, entry, seen, (struct slice){(const uint8_t *)(frame + 1), frame->row.stored}))
+        if (!promote(worker, location, seen, (struct slice){(const uint8_t *)(frame + 1), frame->row.stored}))
             return;
         step = frame_bytes(frame->row);
     }
 }
 
-static enum fetch_result drop(struct samples *samples, _Atomic uint64_t *entry, uint64_t seen)
+static enum fetch_result drop(struct samples *samples, _Atomic uint64_t *location, uint64_t seen)
 {
-    if (entry_replace(entry, seen, ENTRY_EMPTY))
+    if (location_replace(location, seen, LOCATION_EMPTY))
         samples->faults++;
     return FETCH_AGAIN;
 }
@@ -72,24 +74,24 @@ static enum fetch_result drop(struct samples *samples, _Atomic uint64_t *entry, 
 enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                                uint64_t seen, struct arena *scratch, struct slice *sample)
 {
-    _Atomic uint64_t *entry = &shard->entries[record];
-    size_t bound = entry_stored_bound(seen);
+    _Atomic uint64_t *location = &shard->locations[record];
+    size_t bound = location_stored_bound(seen);
     if (bound < SMALL_SAMPLE && worker_can_keep(worker, bound)) {
-        promote_window(worker, entry_segment(seen), entry_offset(seen) / WINDOW_BYTES * WINDOW_BYTES);
-        if (*entry != seen)
+        promote_window(worker, location_segment(seen), location_offset(seen) / WINDOW_BYTES * WINDOW_BYTES);
+        if (*location != seen)
             return FETCH_AGAIN;
     }
 
     struct frame *frame = arena_alloc(scratch, sizeof *frame + bound);
     if (!frame)
         return FETCH_SHORTAGE;
-    ssize_t got =
-        catalog_read(worker->samples, entry_segment(seen), frame, sizeof *frame + bound, entry_offset(seen));
+    ssize_t got = catalog_read(worker->samples, location_segment(seen), frame, sizeof *frame + bound,
+                               location_offset(seen));
     if (got < 0)
         return FETCH_SHORTAGE;
     if (!frame_is_sound((struct slice){(const uint8_t *)frame, (size_t)got}, shard->seed) ||
         frame->row.record != record)
-        return drop(worker->samples, entry, seen);
+        return drop(worker->samples, location, seen);
     *sample = (struct slice){(const uint8_t *)(frame + 1), row_size(frame->row)};
 
     if (frame->row.stored & FRAME_COMPRESSED) {
@@ -98,10 +100,10 @@ enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard
         if (!data || !compressor_ready_to_unpack(&worker->compressor))
             return FETCH_SHORTAGE;
         if (!size || !compressor_unpack(&worker->compressor, *sample, data, size))
-            return drop(worker->samples, entry, seen);
+            return drop(worker->samples, location, seen);
         *sample = (struct slice){data, size};
     }
     if (worker_can_keep(worker, sample->size))
-        promote(worker, entry, seen, *sample);
+        promote(worker, location, seen, *sample);
     return FETCHED;
 }

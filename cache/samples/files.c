@@ -6,12 +6,11 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cache/owner.h"
 #include "cache/store_state.h"
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 
 #define HEX_SIZE (DIGEST_HEX_SIZE - 1)
 #define LOCK_FILE "lock"
@@ -93,19 +92,12 @@ void names_free(struct names *names)
     *names = (struct names){0};
 }
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
-}
-
 struct digest segment_new_id(const struct store *store)
 {
     static _Atomic uint64_t latest; /* so that no two of a process are the same */
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t seen = latest, time;
+    uint64_t now = clock_read_ns(CLOCK_REALTIME), seen = latest, time;
     do
-        time = max_u64((uint64_t)nanoseconds(now), seen + 1);
+        time = max_u64(now, seen + 1);
     while (!atomic_compare_exchange_weak(&latest, &seen, time));
     return (struct digest){.high = time, .low = store->owner};
 }
@@ -245,8 +237,8 @@ struct folder_size folder_measure(const struct store *store, int folder, bool sw
     }
     struct stat lock;
     struct folder_size size = {
-        .bytes = size_of(folder, ROSTER_FILE),
-        .last_use_ns = fstatat(folder, LOCK_FILE, &lock, 0) == 0 ? nanoseconds(lock.st_mtim) : 0,
+        .bytes = size_of(folder, MANIFEST_FILE),
+        .last_use_ns = fstatat(folder, LOCK_FILE, &lock, 0) == 0 ? (int64_t)timespec_to_ns(lock.st_mtim) : 0,
     };
     /* In this order, a segment that is published meanwhile is not missed. */
     add_sizes(&size, folder, NAME_TEMPORARY);
@@ -263,7 +255,7 @@ uint64_t folder_shrink(const struct store *store, int root, const char *name, in
     while (done < names.count && removed < bytes)
         removed += remove_file(folder, names.entries[done++]->d_name);
     if (done == names.count && !names.shortage && !sweep.any_left) {
-        removed += remove_file(folder, ROSTER_FILE);
+        removed += remove_file(folder, MANIFEST_FILE);
         remove_file(folder, LOCK_FILE);
         unlinkat(root, name, AT_REMOVEDIR);
     }

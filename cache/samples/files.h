@@ -15,7 +15,7 @@
 #include "cache/folder.h"
 #include "cache/samples/samples.h"
 
-#define ROSTER_FILE "roster"
+#define MANIFEST_FILE "roster"
 #define FOLDER_NAME_SIZE (2 * DIGEST_HEX_SIZE)
 #define SEGMENT_NAME_SIZE (DIGEST_HEX_SIZE + 4)
 

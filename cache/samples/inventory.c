@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cache/samples/manifest.h"
 #include "cache/samples/quota.h"
-#include "cache/samples/roster.h"
 #include "cache/samples/segment.h"
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 
 #define READ_BYTES ((size_t)1 << 20)
 
@@ -74,20 +74,20 @@ int inventory_list(struct store *store, void (*visit)(void *context, const struc
             .last_use = size.last_use_ns / 1000000000,
             .in_use = is_in_use(store, name),
         };
-        struct roster roster;
+        struct manifest manifest;
         errno = 0;
-        if (roster_read(&roster, store, name)) {
-            folder.label = roster.label;
-            folder.shards = roster.count;
-            for (size_t shard = 0; shard < roster.count; shard++)
-                folder.records += roster.shards[shard].records;
+        if (manifest_read(&manifest, store, name)) {
+            folder.label = manifest.label;
+            folder.shards = manifest.count;
+            for (size_t shard = 0; shard < manifest.count; shard++)
+                folder.records += manifest.shards[shard].records;
             folder.samples = min_u64(folder.samples, folder.records); /* two writers may have made the same */
         } else {
             shortage = errno_shortage();
         }
         if (!shortage)
             visit(context, &folder);
-        roster_free(&roster);
+        manifest_free(&manifest);
     }
     names_free(&names);
     if (root >= 0)
@@ -96,14 +96,15 @@ int inventory_list(struct store *store, void (*visit)(void *context, const struc
 }
 
 /* The frames of `rows`, which lie at the start of `bytes` unless the file was cut. */
-static uint32_t count_bad_frames(const struct roster *roster, const struct segment_row *rows, uint32_t count,
-                                 struct slice bytes)
+static uint32_t count_bad_frames(const struct manifest *manifest, const struct segment_row *rows,
+                                 uint32_t count, struct slice bytes)
 {
     uint32_t bad = 0;
     for (uint32_t i = 0; i < count; i++) {
-        bad += rows[i].shard >= roster->count ||
-               !frame_is_sound(bytes, frame_seed(roster->recipe, roster->shards[rows[i].shard].contents)) ||
-               memcmp(bytes.data + offsetof(struct frame, row), &rows[i], sizeof *rows) != 0;
+        bad +=
+            rows[i].shard >= manifest->count ||
+            !frame_is_sound(bytes, frame_seed(manifest->recipe, manifest->shards[rows[i].shard].contents)) ||
+            memcmp(bytes.data + offsetof(struct frame, row), &rows[i], sizeof *rows) != 0;
         size_t step = min_u64(frame_bytes(rows[i]), bytes.size);
         bytes = (struct slice){bytes.data + step, bytes.size - step};
     }
@@ -111,7 +112,7 @@ static uint32_t count_bad_frames(const struct roster *roster, const struct segme
 }
 
 /* Returns ENOMEM or 0. */
-static int count_bad_samples(int fd, const struct roster *roster, const struct segment_row *rows,
+static int count_bad_samples(int fd, const struct manifest *manifest, const struct segment_row *rows,
                              uint32_t count, uint32_t *bad)
 {
     int failure = 0;
@@ -128,9 +129,9 @@ static int count_bad_samples(int fd, const struct roster *roster, const struct s
             break;
         }
         ssize_t got = read_fully(fd, bytes, size, offset);
-        *bad += got < 0
-                    ? end - first
-                    : count_bad_frames(roster, rows + first, end - first, (struct slice){bytes, (size_t)got});
+        *bad += got < 0 ? end - first
+                        : count_bad_frames(manifest, rows + first, end - first,
+                                           (struct slice){bytes, (size_t)got});
         offset += size;
     }
     arena_free(&buffer);
@@ -138,7 +139,7 @@ static int count_bad_samples(int fd, const struct roster *roster, const struct s
 }
 
 /* False if the check is to end. */
-static bool verify_segment(const char *path, const struct roster *roster, struct digest digest,
+static bool verify_segment(const char *path, const struct manifest *manifest, struct digest digest,
                            const struct inventory_check *check, int *shortage)
 {
     struct stat file = {0};
@@ -154,7 +155,7 @@ static bool verify_segment(const char *path, const struct roster *roster, struct
     } else if (state != SEGMENT_SOUND) {
         check->damaged(check->context, path,
                        state == SEGMENT_DAMAGED ? "its table is cut or damaged" : "it cannot be read");
-    } else if (!(*shortage = count_bad_samples(fd, roster, rows, count, &bad)) && bad) {
+    } else if (!(*shortage = count_bad_samples(fd, manifest, rows, count, &bad)) && bad) {
         char cause[80];
         snprintf(cause, sizeof cause, "wrong checksum in %" PRIu32 " of its %" PRIu32 " samples", bad, count);
         check->damaged(check->context, path, cause);
@@ -171,22 +172,22 @@ int inventory_verify(struct store *store, const char *name, const struct invento
     struct names names = list_segments(store, name);
     if (names.shortage)
         return names.shortage;
-    struct roster roster;
+    struct manifest manifest;
     int shortage = errno = 0;
-    if (roster_read(&roster, store, name)) {
-        struct digest digest = roster_digest(&roster);
+    if (manifest_read(&manifest, store, name)) {
+        struct digest digest = manifest_digest(&manifest);
         bool going = true;
         for (size_t i = 0; i < names.count && going; i++) {
             folder_file_path(store, name, names.entries[i]->d_name, path);
-            going = verify_segment(path, &roster, digest, check, &shortage);
+            going = verify_segment(path, &manifest, digest, check, &shortage);
         }
     } else if (errno_is_shortage(errno)) {
         shortage = errno;
     } else if (names.count) {
-        folder_file_path(store, name, ROSTER_FILE, path);
+        folder_file_path(store, name, MANIFEST_FILE, path);
         check->damaged(check->context, path, "it is missing or damaged");
     }
-    roster_free(&roster);
+    manifest_free(&manifest);
     names_free(&names);
     return shortage;
 }

@@ -9,7 +9,7 @@
 /* The samples of one set of shards under one recipe. */
 struct sample_folder {
     const char *name, *path;
-    const char *label; /* NULL, with `shards` and `records` 0, if the roster is damaged */
+    const char *label; /* NULL, with `shards` and `records` 0, if the manifest is damaged */
     uint64_t shards, records, samples, bytes;
     time_t last_use;
     bool in_use;

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cache/samples/entry.h"
+#include "cache/samples/location.h"
 #include "codec/base/bounds.h"
 
 #define REGION_BYTES ((size_t)256 << 20)
@@ -46,7 +46,7 @@ static uint8_t *add_region(struct pool *pool, size_t size, size_t step)
     size_t padded = size + step + READ_SLACK;
     uint8_t *start =
         mmap(NULL, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED || (uintptr_t)start + padded > ENTRY_ADDRESS_LIMIT) {
+    if (start == MAP_FAILED || (uintptr_t)start + padded > LOCATION_ADDRESS_LIMIT) {
         if (start != MAP_FAILED)
             munmap(start, padded);
         free(region);

@@ -7,7 +7,7 @@
 
 #include "cache/samples/files.h"
 #include "cache/samples/segment.h"
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 
 #define USAGE_FILE "usage"
 #define PATIENCE_US 2000000

@@ -1,13 +1,13 @@
 #include "cache/samples/samples.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "cache/samples/catalog.h"
 #include "cache/samples/quota.h"
 #include "cache/samples/writer.h"
+#include "cache/system/file.h"
 
 #define MAX_KEPT_DESCRIPTORS 4096
 
@@ -17,12 +17,6 @@ uint64_t samples_default_disk_limit(const struct store *store)
     if (store_problem(store) || statvfs(store_folder(store), &disk) != 0)
         return 0;
     return ((uint64_t)disk.f_bavail * disk.f_frsize + quota_measure(store)) / 4;
-}
-
-static int spare_descriptors(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? (int)min_u64(limit.rlim_cur / 8, MAX_KEPT_DESCRIPTORS) : 0;
 }
 
 feedfs_status samples_open(struct samples **out, const struct samples_options *options, feedfs_error *err)
@@ -41,8 +35,8 @@ feedfs_status samples_open(struct samples **out, const struct samples_options *o
     samples->label = strdup(options->label ? options->label : "");
     samples->store = options->disk_limit ? options->store : NULL;
     if (samples->store) {
-        samples->segments = (struct segment **)calloc(ENTRY_SEGMENT_LIMIT, sizeof(struct segment *));
-        samples->spare_descriptors = spare_descriptors();
+        samples->segments = (struct segment **)calloc(LOCATION_SEGMENT_LIMIT, sizeof(struct segment *));
+        samples->spare_descriptors = (int)min_u64(descriptor_limit() / 8, MAX_KEPT_DESCRIPTORS);
         samples->disk_reserved = quota_measure(samples->store);
         samples->counted_room = UINT64_MAX;
         samples->writable = !store_problem(samples->store);
@@ -60,7 +54,7 @@ static void set_free(struct sample_set *set)
     writer_end(set);
     catalog_end(set);
     free(set->shards);
-    free(set->roster.shards);
+    free(set->manifest.shards);
     free(set);
 }
 
@@ -133,8 +127,8 @@ static struct sample_shard *search(const struct sample_set *set, const struct sa
                                    int (*compare)(const void *, const void *))
 {
     const struct sample_shard_id *found =
-        bsearch(id, set->roster.shards, set->roster.count, sizeof *id, compare);
-    return found && found->records == id->records ? &set->shards[found - set->roster.shards] : NULL;
+        bsearch(id, set->manifest.shards, set->manifest.count, sizeof *id, compare);
+    return found && found->records == id->records ? &set->shards[found - set->manifest.shards] : NULL;
 }
 
 struct sample_shard *set_find(const struct sample_set *set, const struct sample_shard_id *id)
@@ -148,23 +142,23 @@ static struct sample_shard *find_attached(struct samples *samples, struct digest
 {
     struct sample_shard *shard = NULL;
     for (struct sample_set *set = samples->sets; set && !shard; set = set->next)
-        if (digest_equal(set->roster.recipe, recipe))
+        if (digest_equal(set->manifest.recipe, recipe))
             shard = search(set, id, compare_ids);
     return shard;
 }
 
 /* Those of `ids` that are not attached yet, sorted, each once. */
-static void fill_roster(struct sample_set *set, const struct sample_shard_id *ids, size_t count)
+static void fill_manifest(struct sample_set *set, const struct sample_shard_id *ids, size_t count)
 {
-    struct sample_shard_id *shards = set->roster.shards;
+    struct sample_shard_id *shards = set->manifest.shards;
     size_t fresh = 0;
     for (size_t i = 0; i < count; i++)
-        if (!find_attached(set->samples, set->roster.recipe, &ids[i]))
+        if (!find_attached(set->samples, set->manifest.recipe, &ids[i]))
             shards[fresh++] = ids[i];
     qsort(shards, fresh, sizeof *shards, compare_ids);
     for (size_t i = 0; i < fresh; i++)
-        if (i == 0 || compare_ids(&shards[i], &shards[set->roster.count - 1]) != 0)
-            shards[set->roster.count++] = shards[i];
+        if (i == 0 || compare_ids(&shards[i], &shards[set->manifest.count - 1]) != 0)
+            shards[set->manifest.count++] = shards[i];
 }
 
 uint64_t samples_least_memory(uint64_t records)
@@ -172,7 +166,7 @@ uint64_t samples_least_memory(uint64_t records)
     return 2 * round_up(records * sizeof(uint64_t), (uint64_t)getpagesize());
 }
 
-/* Entries alone cache nothing in memory, so they leave half of it to samples. Shards that get none are not
+/* Locations alone cache nothing in memory, so they leave half of it to samples. Shards that get none are not
  * cached. */
 static void make_shards(struct sample_set *set)
 {
@@ -181,22 +175,22 @@ static void make_shards(struct sample_set *set)
     uint64_t spare = budget->limit - min_u64(budget->used, budget->limit);
     uint64_t room = (samples->disk_only ? spare / 8 * 7 : spare / 2) / sizeof(uint64_t), records = 0;
     size_t fitting = 0;
-    while (fitting < set->roster.count && set->roster.shards[fitting].records <= room - records)
-        records += set->roster.shards[fitting++].records;
-    _Atomic uint64_t *entries = records ? pool_map(&samples->pool, records * sizeof *entries) : NULL;
+    while (fitting < set->manifest.count && set->manifest.shards[fitting].records <= room - records)
+        records += set->manifest.shards[fitting++].records;
+    _Atomic uint64_t *locations = records ? pool_map(&samples->pool, records * sizeof *locations) : NULL;
 
-    for (size_t i = 0; i < set->roster.count; i++) {
-        const struct sample_shard_id *id = &set->roster.shards[i];
+    for (size_t i = 0; i < set->manifest.count; i++) {
+        const struct sample_shard_id *id = &set->manifest.shards[i];
         set->records += id->records;
         set->shards[i] = (struct sample_shard){
             .set = set,
             .records = id->records,
             .ordinal = (uint32_t)i,
-            .seed = frame_seed(set->roster.recipe, id->contents),
+            .seed = frame_seed(set->manifest.recipe, id->contents),
         };
-        if (entries && i < fitting) {
-            set->shards[i].entries = entries;
-            entries += id->records;
+        if (locations && i < fitting) {
+            set->shards[i].locations = locations;
+            locations += id->records;
         }
     }
 }
@@ -208,17 +202,17 @@ static feedfs_status add_set(struct samples *samples, struct digest recipe, cons
     if (!set)
         return error_nomem(err);
     set->samples = samples;
-    set->roster =
-        (struct roster){.recipe = recipe, .shards = calloc(count + 1, sizeof *ids), .label = samples->label};
+    set->manifest = (struct manifest){
+        .recipe = recipe, .shards = calloc(count + 1, sizeof *ids), .label = samples->label};
     set->shards = calloc(count + 1, sizeof *set->shards);
     writer_start(set);
-    bool ready = set->roster.shards && set->shards;
+    bool ready = set->manifest.shards && set->shards;
     if (ready) {
-        fill_roster(set, ids, count);
+        fill_manifest(set, ids, count);
         make_shards(set);
         ready = catalog_start(set);
     }
-    if (!ready || !set->roster.count) {
+    if (!ready || !set->manifest.count) {
         set_free(set);
         return ready ? FEEDFS_OK : error_nomem(err);
     }

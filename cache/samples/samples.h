@@ -70,7 +70,7 @@ void sample_worker_shed(struct sample_worker *worker);
 
 /* Three stages of CPU prefetch, each some rows before the next, and the last some rows before sample_find.
  * The second says whether sample_find seems set to give SAMPLE_HIT. */
-void sample_prefetch_entry(const struct sample_shard *shard, uint64_t record);
+void sample_prefetch_location(const struct sample_shard *shard, uint64_t record);
 bool sample_prefetch(const struct sample_shard *shard, uint64_t record);
 void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record);
 

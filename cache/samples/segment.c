@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 
 static const char MAGIC[8] = {'f', 'e', 'e', 'd', 'f', 's', 'S', 'G'};
 
@@ -39,13 +39,13 @@ bool frame_is_sound(struct slice bytes, uint32_t seed)
 }
 
 int segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows, uint32_t count,
-                       struct digest roster)
+                       struct digest manifest)
 {
     size_t table_bytes = count * sizeof *rows;
     struct segment_footer footer = {
         .version = SEGMENT_VERSION,
         .rows = count,
-        .roster = roster,
+        .manifest = manifest,
         .table_checksum = XXH3_64bits(rows, table_bytes),
     };
     memcpy(footer.magic, MAGIC, sizeof MAGIC);
@@ -78,7 +78,7 @@ static bool frames_end_at(const struct segment_row *rows, uint32_t count, uint64
     return last <= SEGMENT_BYTES && last + frame_bytes(rows[count - 1]) == end;
 }
 
-enum segment_state segment_read_table(int fd, struct digest roster, struct segment_row **rows,
+enum segment_state segment_read_table(int fd, struct digest manifest, struct segment_row **rows,
                                       uint32_t *count)
 {
     struct segment_footer footer;
@@ -86,7 +86,7 @@ enum segment_state segment_read_table(int fd, struct digest roster, struct segme
     enum segment_state state = read_footer(fd, &footer, &offset);
     if (state != SEGMENT_SOUND)
         return state;
-    if (!digest_equal(footer.roster, roster))
+    if (!digest_equal(footer.manifest, manifest))
         return SEGMENT_DAMAGED;
 
     size_t size = footer.rows * sizeof **rows;

@@ -12,7 +12,7 @@
 #define MAX_SAMPLE_ON_DISK (FRAME_COMPRESSED - 1)
 
 struct segment_row {
-    uint32_t shard; /* its place in the folder's roster */
+    uint32_t shard; /* its place in the folder's manifest */
     uint32_t record;
     uint32_t stored; /* the payload's size, with FRAME_COMPRESSED if it is a zstd frame */
 };
@@ -26,7 +26,7 @@ struct frame {
 struct segment_footer {
     char magic[8];
     uint32_t version, rows;
-    struct digest roster;
+    struct digest manifest;
     uint64_t table_checksum;
 };
 
@@ -55,7 +55,7 @@ bool frame_is_sound(struct slice bytes, uint32_t seed);
 
 /* Writes the table and the footer, which must end the file. Returns an errno. */
 int segment_write_tail(int fd, uint64_t offset, const struct segment_row *rows, uint32_t count,
-                       struct digest roster);
+                       struct digest manifest);
 
 enum segment_state {
     SEGMENT_SOUND,
@@ -64,7 +64,7 @@ enum segment_state {
 };
 
 /* The table of a published segment, whose frames lie end to end from offset 0. The caller frees *rows. */
-enum segment_state segment_read_table(int fd, struct digest roster, struct segment_row **rows,
+enum segment_state segment_read_table(int fd, struct digest manifest, struct segment_row **rows,
                                       uint32_t *count);
 
 /* How many rows the footer claims, or 0. */

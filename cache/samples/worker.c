@@ -11,7 +11,7 @@ struct sample_worker *sample_worker_new(struct samples *samples)
     struct sample_worker *worker = calloc(1, sizeof *worker);
     if (worker) {
         worker->samples = samples;
-        worker->outbox.open = samples->writable;
+        worker->buffer.accepting = samples->writable;
     }
     return worker;
 }
@@ -38,31 +38,32 @@ void sample_worker_free(struct sample_worker *worker)
     free(worker);
 }
 
-void sample_prefetch_entry(const struct sample_shard *shard, uint64_t record)
+void sample_prefetch_location(const struct sample_shard *shard, uint64_t record)
 {
-    if (shard->entries)
-        __builtin_prefetch((const void *)&shard->entries[record]);
+    if (shard->locations)
+        __builtin_prefetch((const void *)&shard->locations[record]);
 }
 
 static uint64_t peek(const struct sample_shard *shard, uint64_t record)
 {
-    return shard->entries ? atomic_load_explicit(&shard->entries[record], memory_order_relaxed) : ENTRY_EMPTY;
+    return shard->locations ? atomic_load_explicit(&shard->locations[record], memory_order_relaxed)
+                            : LOCATION_EMPTY;
 }
 
 bool sample_prefetch(const struct sample_shard *shard, uint64_t record)
 {
-    uint64_t entry = peek(shard, record);
-    if (entry_kind(entry) == ENTRY_MEMORY)
-        __builtin_prefetch(entry_address(entry));
-    return entry_kind(entry) != ENTRY_EMPTY && !(entry & ENTRY_UNCONFIRMED);
+    uint64_t location = peek(shard, record);
+    if (location_kind(location) == LOCATION_MEMORY)
+        __builtin_prefetch(location_address(location));
+    return location_kind(location) != LOCATION_EMPTY && !(location & LOCATION_UNCONFIRMED);
 }
 
 void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record)
 {
-    uint64_t entry = peek(shard, record);
-    if (entry_kind(entry) == ENTRY_MEMORY) {
-        const uint8_t *data = entry_address(entry),
-                      *end = data + min_u64(entry_size_bits(entry), PREFETCH_BYTES);
+    uint64_t location = peek(shard, record);
+    if (location_kind(location) == LOCATION_MEMORY) {
+        const uint8_t *data = location_address(location),
+                      *end = data + min_u64(location_size_bits(location), PREFETCH_BYTES);
         for (const uint8_t *line = data + CACHE_LINE - (uintptr_t)data % CACHE_LINE; line < end;
              line += CACHE_LINE)
             __builtin_prefetch(line);
@@ -71,26 +72,26 @@ void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record)
 
 bool sample_on_disk(const struct sample_shard *shard, uint64_t record)
 {
-    uint64_t entry = peek(shard, record);
-    return entry_kind(entry) >= ENTRY_MEMORY && !(entry & ENTRY_UNSAVED) &&
-           !entry_is_lost(shard->set->samples, entry);
+    uint64_t location = peek(shard, record);
+    return location_kind(location) >= LOCATION_MEMORY && !(location & LOCATION_UNSAVED) &&
+           !location_is_lost(shard->set->samples, location);
 }
 
 void sample_confirm(struct sample_shard *shard, uint64_t record)
 {
-    uint64_t entry = peek(shard, record);
-    if (entry_kind(entry) >= ENTRY_MEMORY && (entry & ENTRY_UNCONFIRMED))
-        entry_replace(&shard->entries[record], entry, entry & ~ENTRY_UNCONFIRMED);
+    uint64_t location = peek(shard, record);
+    if (location_kind(location) >= LOCATION_MEMORY && (location & LOCATION_UNCONFIRMED))
+        location_replace(&shard->locations[record], location, location & ~LOCATION_UNCONFIRMED);
 }
 
 static bool saves_at_once(const struct sample_worker *worker)
 {
-    return worker->outbox.open && !worker->samples->saves_late;
+    return worker->buffer.accepting && !worker->samples->saves_late;
 }
 
-static enum sample_result hit(uint64_t entry)
+static enum sample_result hit(uint64_t location)
 {
-    return entry & ENTRY_UNCONFIRMED ? SAMPLE_HIT_UNCONFIRMED : SAMPLE_HIT;
+    return location & LOCATION_UNCONFIRMED ? SAMPLE_HIT_UNCONFIRMED : SAMPLE_HIT;
 }
 
 static void hold(struct sample_worker *worker, struct sample_shard *shard, uint64_t record)
@@ -107,27 +108,27 @@ static __attribute__((noinline)) enum sample_result find_slowly(struct sample_wo
                                                                 struct arena *scratch, struct slice *sample)
 {
     assert(!worker->shard && record < shard->records);
-    _Atomic uint64_t *entry = &shard->entries[record];
+    _Atomic uint64_t *location = &shard->locations[record];
     for (;;) {
-        uint64_t seen = *entry;
-        switch (entry_kind(seen)) {
-        case ENTRY_EMPTY:
-            if (!worker->outbox.open && !worker_can_keep(worker, worker->size))
+        uint64_t seen = *location;
+        switch (location_kind(seen)) {
+        case LOCATION_EMPTY:
+            if (!worker->buffer.accepting && !worker_can_keep(worker, worker->size))
                 return SAMPLE_NO_ROOM;
-            if (!entry_replace(entry, seen, ENTRY_HELD))
+            if (!location_replace(location, seen, LOCATION_HELD))
                 break;
             hold(worker, shard, record);
             return SAMPLE_WANTED;
-        case ENTRY_HELD:
+        case LOCATION_HELD:
             sample_flush(worker); /* whoever waits holds nothing, so no two wait for each other */
-            entry_await(entry);
+            location_await(location);
             break;
-        case ENTRY_MEMORY:
-            *sample = entry_sample(seen);
+        case LOCATION_MEMORY:
+            *sample = location_sample(seen);
             if (saves_at_once(worker))
-                outbox_send_unsaved(worker, shard, record);
+                save_if_unsaved(worker, shard, record);
             return hit(seen);
-        case ENTRY_DISK: {
+        case LOCATION_DISK: {
             enum fetch_result result = fetch_sample(worker, shard, record, seen, scratch, sample);
             if (result != FETCH_AGAIN)
                 return result == FETCHED ? hit(seen) : SAMPLE_NO_ROOM;
@@ -139,21 +140,22 @@ static __attribute__((noinline)) enum sample_result find_slowly(struct sample_wo
 enum sample_result sample_find(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                                struct arena *scratch, struct slice *sample)
 {
-    if (UNLIKELY(!shard->entries))
+    if (UNLIKELY(!shard->locations))
         return SAMPLE_NO_ROOM;
-    uint64_t entry = atomic_load_explicit(&shard->entries[record], memory_order_acquire);
-    if (UNLIKELY(entry_kind(entry) != ENTRY_MEMORY || ((entry & ENTRY_UNSAVED) && saves_at_once(worker))))
+    uint64_t location = atomic_load_explicit(&shard->locations[record], memory_order_acquire);
+    if (UNLIKELY(location_kind(location) != LOCATION_MEMORY ||
+                 ((location & LOCATION_UNSAVED) && saves_at_once(worker))))
         return find_slowly(worker, shard, record, scratch, sample);
-    *sample = entry_sample(entry);
-    return hit(entry);
+    *sample = location_sample(location);
+    return hit(location);
 }
 
 static uint8_t *room_on_the_way_to_disk(struct sample_worker *worker, size_t size)
 {
-    if (!worker->outbox.open || size > MAX_SAMPLE_ON_DISK)
+    if (!worker->buffer.accepting || size > MAX_SAMPLE_ON_DISK)
         return NULL;
     if (size <= SMALL_SAMPLE)
-        return outbox_room(worker, worker->shard->set, size);
+        return write_buffer_room(worker, worker->shard->set, size);
     arena_reset(&worker->spare);
     return arena_alloc(&worker->spare, size);
 }
@@ -189,17 +191,17 @@ void sample_commit(struct sample_worker *worker)
     assert(shard && worker->data);
     worker->shard = NULL;
     if (worker->is_cheap) {
-        entry_release(&shard->entries[worker->record], entry_in_memory(worker->data, worker->size));
+        location_release(&shard->locations[worker->record], location_in_memory(worker->data, worker->size));
         return;
     }
     bool saved = !worker->in_memory || saves_at_once(worker);
     if (worker->in_memory)
-        entry_release(&shard->entries[worker->record],
-                      entry_in_memory(worker->data, worker->size) | (saved ? 0 : ENTRY_UNSAVED));
+        location_release(&shard->locations[worker->record],
+                         location_in_memory(worker->data, worker->size) | (saved ? 0 : LOCATION_UNSAVED));
     if (!saved && !shard->has_unsaved)
         shard->has_unsaved = true;
     if (saved)
-        outbox_send(worker, shard, worker->record, (struct slice){worker->data, worker->size},
+        save_sample(worker, shard, worker->record, (struct slice){worker->data, worker->size},
                     worker->missed_ns ? clock_ns() - worker->missed_ns : 0);
 }
 
@@ -211,6 +213,6 @@ void sample_abandon(struct sample_worker *worker)
         size_t bytes = kept_bytes(worker->size);
         pool_untake(&worker->chunk, worker->data + round_up(worker->size, 8) - bytes, bytes);
     }
-    entry_release(&worker->shard->entries[worker->record], ENTRY_EMPTY);
+    location_release(&worker->shard->locations[worker->record], LOCATION_EMPTY);
     worker->shard = NULL;
 }

@@ -1,28 +1,28 @@
 /* One thread's part of the sample cache. worker.c finds and keeps samples, fetch.c reads them from disk, and
- * outbox.c sends them there. */
+ * buffer.c sends them there. */
 #ifndef FEEDFS_CACHE_SAMPLES_WORKER_H
 #define FEEDFS_CACHE_SAMPLES_WORKER_H
 
 #include "cache/samples/compressor.h"
-#include "cache/samples/set.h"
-#include "cache/system/io.h"
+#include "cache/samples/state.h"
+#include "cache/system/clock.h"
 #include "codec/base/bounds.h"
 
 /* Samples up to this size go to the disk and come from it in groups, and are never compressed. */
 #define SMALL_SAMPLE ((size_t)16 << 10)
 
-#define OUTBOX_BYTES ((size_t)128 << 10)
-#define OUTBOX_ROWS 1024
+#define WRITE_BUFFER_BYTES ((size_t)128 << 10)
+#define WRITE_BUFFER_ROWS 1024
 
-/* Frames of small samples, all of one set, that wait for one write. The entry of a sample that is not also in
- * memory stays held until then. */
-struct outbox {
+/* Frames of small samples, all of one set, that wait for one write. The location of a sample that is not also
+ * in memory stays held until then. */
+struct write_buffer {
     struct sample_set *set;
     size_t size, count;
-    struct segment_row rows[OUTBOX_ROWS];
-    _Alignas(8) uint8_t frames[OUTBOX_BYTES + READ_SLACK];
+    struct segment_row rows[WRITE_BUFFER_ROWS];
+    _Alignas(8) uint8_t frames[WRITE_BUFFER_BYTES + READ_SLACK];
 
-    bool open;                   /* the disk has room and keeps up */
+    bool accepting;              /* the disk has room and keeps up */
     uint64_t stalled_ns, now_ns; /* time lost to the disk and not yet made up for, and when that was so */
 };
 
@@ -40,19 +40,19 @@ struct sample_worker {
 
     struct arena spare; /* for a large sample that goes to disk alone, or the neighbours of a small one */
     struct compressor compressor;
-    struct outbox outbox;
+    struct write_buffer buffer;
 };
 
 static inline size_t kept_bytes(size_t size)
 {
-    return round_up(size, 8) + (size >= ENTRY_LONG ? 8 : 0);
+    return round_up(size, 8) + (size >= LOCATION_LONG ? 8 : 0);
 }
 
 /* Room in memory for a sample, or NULL. */
 static inline uint8_t *worker_keep(struct sample_worker *worker, size_t size)
 {
     uint8_t *data = pool_take(&worker->samples->pool, &worker->chunk, kept_bytes(size));
-    if (!data || size < ENTRY_LONG)
+    if (!data || size < LOCATION_LONG)
         return data;
     store_u64(data, size);
     return data + 8;
@@ -65,21 +65,21 @@ static inline bool worker_can_keep(struct sample_worker *worker, size_t size)
 
 enum fetch_result {
     FETCHED,
-    FETCH_AGAIN,    /* the entry has changed: the sample is now in memory, or was damaged and dropped */
+    FETCH_AGAIN,    /* the location has changed: the sample is now in memory, or was damaged and dropped */
     FETCH_SHORTAGE, /* of memory or descriptors; the sample stays */
 };
 
 enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                                uint64_t seen, struct arena *scratch, struct slice *sample);
 
-/* Where a small sample will lie in the outbox, if it is sent before anything else is. */
-uint8_t *outbox_room(struct sample_worker *worker, struct sample_set *set, size_t size);
+/* Where a small sample will lie in the buffer, if it is sent before anything else is. */
+uint8_t *write_buffer_room(struct sample_worker *worker, struct sample_set *set, size_t size);
 
-/* Takes over an entry that is held, or that is in memory and not marked as unsaved. */
-void outbox_send(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
+/* Takes over a location that is held, or that is in memory and not marked as unsaved. */
+void save_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                  struct slice sample, uint64_t made_ns);
 
 /* Sends the sample if it is in memory alone and the disk takes it. */
-void outbox_send_unsaved(struct sample_worker *worker, struct sample_shard *shard, uint64_t record);
+void save_if_unsaved(struct sample_worker *worker, struct sample_shard *shard, uint64_t record);
 
 #endif

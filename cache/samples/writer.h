@@ -2,7 +2,7 @@
 #ifndef FEEDFS_CACHE_SAMPLES_WRITER_H
 #define FEEDFS_CACHE_SAMPLES_WRITER_H
 
-#include "cache/samples/set.h"
+#include "cache/samples/state.h"
 
 /* The frames of `rows`, end to end: `head`, then `body`, then the zeros that the last one may lack. */
 struct frames {

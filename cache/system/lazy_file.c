@@ -3,10 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 
 #define HINT_BYTES ((uint64_t)128 << 10) /* the kernel may ignore the rest of a longer one */
 
@@ -90,10 +89,8 @@ void lazy_file_close(struct lazy_file *file)
 
 static void keep(struct lazy_file *file, int fd)
 {
-    struct rlimit limit;
     int none = -1;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && kept_descriptors < limit.rlim_cur / 4 &&
-        atomic_compare_exchange_strong(&file->fd, &none, fd))
+    if (kept_descriptors < descriptor_limit() / 4 && atomic_compare_exchange_strong(&file->fd, &none, fd))
         kept_descriptors++;
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "cache/system/thread.h"
 #include "codec/base/error.h"
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "cache/system/host_mode.h"
 #include "codec/base/base.h"
@@ -52,6 +51,6 @@ void cond_init_monotonic(pthread_cond_t *cond)
 
 bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *lock, uint64_t due_ns)
 {
-    struct timespec due = {.tv_sec = (time_t)(due_ns / 1000000000), .tv_nsec = (long)(due_ns % 1000000000)};
+    struct timespec due = timespec_from_ns(due_ns);
     return pthread_cond_timedwait(cond, lock, &due) != ETIMEDOUT;
 }

@@ -4,7 +4,8 @@
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "cache/system/clock.h"
 
 /* Starts a thread in the plain mode (cache/system/host_mode.h) that leaves every asynchronous signal to the
  * program's own threads. `name` has at most 15 bytes. Returns an errno. */

@@ -91,7 +91,7 @@ feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *data
     if (!trial.tallies)
         return error_nomem(audit->err);
     trial.count = list_lookups(dataset->plan, trial.tallies);
-    trial.reader = reader_new(audit->job->resources->source);
+    trial.reader = source_new_reader(audit->job->resources->source);
     feedfs_status status = trial.reader ? try_runs(&trial) : error_nomem(audit->err);
     for (struct lookup_tally *tally = trial.tallies; tally < trial.tallies + trial.count; tally++) {
         if (status == FEEDFS_OK) {

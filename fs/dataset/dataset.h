@@ -7,7 +7,7 @@
 #include "codec/plan/plan.h"
 #include "fs/dataset/record_table.h"
 #include "fs/order/tables.h"
-#include "fs/source/reader.h"
+#include "fs/source/source.h"
 
 /* A run of one shard's records: the unit of work when all records are read. */
 struct part {

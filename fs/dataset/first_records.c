@@ -285,7 +285,7 @@ feedfs_status first_records_gather(struct dataset *dataset, const struct dataset
                             .sightings = arena_zeroed(memory, keys, sizeof *search.sightings)};
     if (!search.records || !search.votes || !search.best || !search.missing || !search.sightings)
         return error_nomem(err);
-    struct pass_thread thread = {.reader = reader_new(resources->source),
+    struct pass_thread thread = {.reader = source_new_reader(resources->source),
                                  .run = {.kernels = kernels_best(), .err = err}};
     if (thread.reader)
         reader_set_meter(thread.reader, memory->meter);

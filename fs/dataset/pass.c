@@ -28,7 +28,7 @@ static feedfs_status run_task(void *context, size_t index, unsigned thread_index
     struct pass *pass = context;
     struct pass_thread *thread = &pass->threads[thread_index];
     if (!thread->reader) {
-        if (!(thread->reader = reader_new(pass->source)))
+        if (!(thread->reader = source_new_reader(pass->source)))
             return error_nomem(err);
         loan_open(&thread->loan, source_workspace(pass->source), shed, thread);
         reader_set_meter(thread->reader, &thread->loan.meter);

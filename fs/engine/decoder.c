@@ -33,7 +33,7 @@ feedfs_status decoder_open(struct decoder *decoder, struct source *source, struc
                            bool keeps_copies, feedfs_error *err)
 {
     *decoder = (struct decoder){.source = source,
-                                .reader = reader_new(source),
+                                .reader = source_new_reader(source),
                                 .samples = samples ? sample_worker_new(samples) : NULL,
                                 .keeps_copies = keeps_copies,
                                 .run.kernels = kernels_best(),
@@ -171,7 +171,7 @@ static void look_up_group(const struct chunk *chunk, size_t first, bool cached, 
     const struct kept_record *entries = chunk->contents->list.records;
     for (size_t i = first; i < min_u64(chunk->end, first + GROUP_ROWS); i++) {
         if (cached)
-            sample_prefetch_entry(entries[i].part->samples, entries[i].record);
+            sample_prefetch_location(entries[i].part->samples, entries[i].record);
         if (reading)
             shard_prefetch_place(entries[i].part->shard, entries[i].record);
     }
@@ -279,12 +279,9 @@ struct thread_use {
 
 static struct thread_use thread_use(void)
 {
-    struct timespec now;
     struct rusage usage;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
     getrusage(RUSAGE_THREAD, &usage);
-    return (struct thread_use){(uint64_t)now.tv_sec * 1000000000 + now.tv_nsec, usage.ru_nvcsw,
-                               usage.ru_nivcsw};
+    return (struct thread_use){clock_read_ns(CLOCK_THREAD_CPUTIME_ID), usage.ru_nvcsw, usage.ru_nivcsw};
 }
 
 /* How much of the last `ns` the thread slept. Waiting for a core is not the source's fault. */

@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "cache/system/file.h"
 #include "cache/system/huge_pages.h"
 
 #ifndef F_SEAL_FUTURE_WRITE
@@ -119,14 +119,11 @@ static bool leases_work(const struct slot_pool *pool)
 
 void slot_pool_init(struct slot_pool *pool)
 {
-    struct rlimit files = {.rlim_cur = 1024}, file_size = {.rlim_cur = RLIM_INFINITY};
-    getrlimit(RLIMIT_NOFILE, &files);
-    getrlimit(RLIMIT_FSIZE, &file_size);
     *pool = (struct slot_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
-                               .largest = file_size.rlim_cur,
+                               .largest = file_size_limit(),
                                .seals_writes = write_seal_is_safe()};
     pool->leases_work = leases_work(pool);
-    pool->most_spare = pool->leases_work ? min_u64(MOST_SPARE, files.rlim_cur / 8) : 0;
+    pool->most_spare = pool->leases_work ? min_u64(MOST_SPARE, descriptor_limit() / 8) : 0;
     link_init(&pool->spare);
 }
 

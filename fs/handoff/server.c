@@ -7,7 +7,6 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* A small buffer caps the descriptors that a stalled client keeps in flight, of which all share one limit. */
@@ -116,12 +115,10 @@ static feedfs_status name_only_view(struct engine *engine, const char **name, fe
  * quarter of those, at two for each batch, and later clients ask for one batch at a time. */
 static unsigned choose_depth(const struct handoff *server)
 {
-    struct rlimit files = {.rlim_cur = 1024};
-    getrlimit(RLIMIT_NOFILE, &files);
     uint64_t granted = HANDOFF_MAX_DEPTH;
     for (const struct connection *other = server->connections; other; other = other->next)
         granted += other->depth > 1 ? other->depth : 0;
-    return 2 * granted <= files.rlim_cur / 4 ? HANDOFF_MAX_DEPTH : 1;
+    return 2 * granted <= descriptor_limit() / 4 ? HANDOFF_MAX_DEPTH : 1;
 }
 
 /* A file, since the text may be longer than a message can be. */

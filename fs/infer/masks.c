@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "codec/image/formats.h"
-#include "fs/source/reader.h"
+#include "fs/source/source.h"
 
 #define RECORDS_TRIED 64
 #define PICTURES_TRIED 8
@@ -164,7 +164,7 @@ static feedfs_status look_at_feature(struct look *look, const struct inference *
         group = group->next;
     struct arena memory = {0};
     const struct feature_finder *finder = feature_finder_new(&key, 1, &memory);
-    struct reader *reader = reader_new(inference->source);
+    struct reader *reader = source_new_reader(inference->source);
     feedfs_status status =
         finder && reader ? look_at_shards(look, reader, group->shards, finder, err) : error_nomem(err);
     reader_free(reader);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "fs/source/reader.h"
+#include "fs/source/source.h"
 
 #define PIECE_BYTES (UINT64_C(8) << 20)
 
@@ -84,7 +84,7 @@ static feedfs_status scan_piece(void *context, size_t index, unsigned thread, st
     struct scanner *scanner = &scan->scanners[thread];
     struct scan_piece *piece = &scan->pieces[index];
     if (!scanner->reader) {
-        if (!(scanner->reader = reader_new(scan->source)))
+        if (!(scanner->reader = source_new_reader(scan->source)))
             return error_nomem(err);
         loan_open(&scanner->loan, source_workspace(scan->source), shed, scanner->reader);
         reader_set_meter(scanner->reader, &scanner->loan.meter);

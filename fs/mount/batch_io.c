@@ -7,7 +7,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
-#include <sys/resource.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -66,12 +65,10 @@ struct batch_io {
 
 struct batch_io *batch_io_new(struct mount *mount)
 {
-    struct rlimit files = {.rlim_cur = 1024};
-    getrlimit(RLIMIT_NOFILE, &files);
     struct batch_io *io = malloc(sizeof *io);
     if (io)
         *io = (struct batch_io){.mount = mount,
-                                .most_held_batches = files.rlim_cur / 8,
+                                .most_held_batches = descriptor_limit() / 8,
                                 .copying = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .waiter_left = PTHREAD_COND_INITIALIZER};

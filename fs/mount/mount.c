@@ -101,8 +101,7 @@ static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context
 
 feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_error *err)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    struct timespec now = timespec_from_ns(clock_read_ns(CLOCK_REALTIME));
     mount->attributes =
         (struct stat){.st_uid = getuid(), .st_gid = getgid(), .st_atim = now, .st_mtim = now, .st_ctim = now};
     mount->engine = engine;

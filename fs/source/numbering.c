@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "fs/source/shard.h"
+#include "fs/source/state.h"
 
 #define DIGITS "0123456789"
 #define MARK "-of-"

@@ -2,9 +2,8 @@
 #include <unistd.h>
 
 #include "codec/base/random.h"
-#include "fs/source/reader.h"
-#include "fs/source/seen.h"
-#include "fs/source/shard.h"
+#include "fs/source/shards/seen.h"
+#include "fs/source/state.h"
 
 #define FEW_FILES 64 /* with more, reading every spot of each would hold up each start on slow storage */
 #define STOP_CHECK_BYTES (1 << 20)
@@ -49,20 +48,20 @@ feedfs_status shard_load(struct shard **out, struct source *source, const char *
     }
     if (!fits)
         return FEEDFS_OK;
-    TRY(shard_new(out, source, name, path, &header, err));
+    TRY(shard_new(out, &source->shared, name, path, &header, err));
     (*out)->state->inode = file.id.inode;
     apply_check(*out, seen.payloads);
     return FEEDFS_OK;
 }
 
 /* Takes the store's index where the spots vouch for it, and notes the file. *out is NULL otherwise. */
-static feedfs_status adopt(struct shard **out, struct source *source, const struct shard_order *order,
+static feedfs_status adopt(struct shard **out, struct source *source, const struct shard_file *origin,
                            const struct seen_file *file, feedfs_error *err)
 {
     struct store *store = source->options.store;
     struct index_header header;
     struct seen seen;
-    if (!load_header(source, order->path, &file->status, &header))
+    if (!load_header(source, origin->path, &file->status, &header))
         return FEEDFS_OK;
     bool known = seen_load(store, &header, &seen);
     if (known && (!is_of_this_copy(&seen, &header) || seen_compare(&seen, file, false) == SEEN_OTHER))
@@ -71,7 +70,7 @@ static feedfs_status adopt(struct shard **out, struct source *source, const stru
      * store is unwritable, where it would be scanned at every start. */
     if (!known && (header.compression != COMPRESSION_NONE || seen_covers(file)) && !store_problem(store))
         return FEEDFS_OK;
-    TRY(shard_new(out, source, order->name, order->path, &header, err));
+    TRY(shard_new(out, &source->shared, origin->name, origin->path, &header, err));
     if (!known && !seen_take(&seen, file, &header, &(*out)->state->index)) {
         shard_free(*out);
         *out = NULL;
@@ -88,14 +87,14 @@ static void shed_reader(void *reader)
     reader_shed(reader);
 }
 
-static feedfs_status check_payloads(struct shard *shard, struct payload_check *out, struct progress *progress,
-                                    feedfs_error *err)
+static feedfs_status check_payloads(struct source *source, struct shard *shard, struct payload_check *out,
+                                    struct progress *progress, feedfs_error *err)
 {
-    struct reader *reader = reader_new(shard->state->source);
+    struct reader *reader = source_new_reader(source);
     if (!reader)
         return error_nomem(err);
     struct loan loan;
-    loan_open(&loan, source_workspace(shard->state->source), shed_reader, reader);
+    loan_open(&loan, source->options.workspace, shed_reader, reader);
     reader_set_meter(reader, &loan.meter);
     feedfs_status status = FEEDFS_OK;
     uint64_t stop_check_every = 1 + STOP_CHECK_BYTES / shard_mean_frame(shard);
@@ -119,17 +118,17 @@ static feedfs_status check_payloads(struct shard *shard, struct payload_check *o
 
 /* For a shard that has just been scanned. If its stamp and contents are those of an earlier file, so are the
  * names of its tables and samples, and only its payloads can tell whether those still hold. */
-static feedfs_status note_scanned(struct shard *shard, const struct seen_file *file,
+static feedfs_status note_scanned(struct source *source, struct shard *shard, const struct seen_file *file,
                                   struct progress *progress, feedfs_error *err)
 {
-    const struct source_options *options = &shard->state->source->options;
+    const struct source_options *options = &source->options;
     const struct index_header *header = &shard->state->header;
     struct seen earlier, seen;
     bool doubted = seen_load(options->store, header, &earlier) &&
                    (!is_of_this_copy(&earlier, header) || seen_compare(&earlier, file, false) == SEEN_OTHER);
     struct payload_check payloads = earlier.payloads;
     if (doubted || options->reindex)
-        TRY(check_payloads(shard, &payloads, progress, err));
+        TRY(check_payloads(source, shard, &payloads, progress, err));
     apply_check(shard, payloads);
     if (!seen_take(&seen, file, header, &shard->state->index))
         return FEEDFS_OK;
@@ -143,19 +142,19 @@ static feedfs_status note_scanned(struct shard *shard, const struct seen_file *f
 
 /* The file is opened first, so that one which takes its place meanwhile is not noted as fitting. */
 static feedfs_status open_with_lock(struct shard **out, struct source *source,
-                                    const struct shard_order *order, struct progress *progress,
+                                    const struct shard_file *origin, struct progress *progress,
                                     feedfs_error *err)
 {
     struct seen_file file;
-    if (!seen_open(&file, order->path))
+    if (!seen_open(&file, origin->path))
         return error_sys(err, errno, "cannot open the shard");
-    feedfs_status status = adopt(out, source, order, &file, err);
+    feedfs_status status = adopt(out, source, origin, &file, err);
     if (*out) {
         progress_add(progress, (uint64_t)file.status.st_size);
     } else if (status == FEEDFS_OK) {
-        status = shard_build(out, source, order, progress, err);
+        status = shard_build(out, &source->shared, origin, progress, err);
         if (status == FEEDFS_OK)
-            status = note_scanned(*out, &file, progress, err);
+            status = note_scanned(source, *out, &file, progress, err);
     }
     if (*out) {
         (*out)->state->inode = file.id.inode;
@@ -165,19 +164,19 @@ static feedfs_status open_with_lock(struct shard **out, struct source *source,
     return status;
 }
 
-feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_order *order,
+feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_file *origin,
                           struct progress *progress, feedfs_error *err)
 {
     *out = NULL;
-    int lock = store_try_lock(source->options.store, index_key(order->path));
+    int lock = store_try_lock(source->options.store, index_key(origin->path));
     if (lock == STORE_LOCK_BUSY)
         return FEEDFS_OK;
-    feedfs_status status = open_with_lock(out, source, order, progress, err);
+    feedfs_status status = open_with_lock(out, source, origin, progress, err);
     store_unlock(source->options.store, lock);
     if (status != FEEDFS_OK) {
         shard_free(*out);
         *out = NULL;
-        error_prefix(err, "%s", order->name);
+        error_prefix(err, "%s", origin->name);
     }
     return status;
 }

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "codec/base/text.h"
-#include "fs/source/candidate.h"
+#include "fs/source/finding/names.h"
 #include "fs/source/lock_wait.h"
-#include "fs/source/names.h"
+#include "fs/source/state.h"
 
 #define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
 #define NAMES_SHOWN 3
@@ -266,8 +266,8 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
     if (candidate->shard)
         return FEEDFS_OK;
     full_path(source, index, path);
-    struct shard_order order = {source->listing.files[index].name, path, candidate->sniffed.compression};
-    return shard_index(&candidate->shard, source, &order, progress, err);
+    struct shard_file origin = {source->listing.files[index].name, path, candidate->sniffed.compression};
+    return shard_index(&candidate->shard, source, &origin, progress, err);
 }
 
 static feedfs_status index_missing(struct selection *selection, feedfs_error *err)
@@ -337,13 +337,13 @@ static feedfs_status select_shards(struct selection *selection, feedfs_error *er
 {
     struct source *source = selection->source;
     TRY(choose(selection, err));
-    int earlier_failure = source->store_failure;
+    int earlier_failure = source->shared.store_failure;
     TRY(index_all(selection, err));
     uint64_t map_limit = source->options.map_limit;
-    source->mapped_shards.limit = map_limit - min_u64(map_limit, source->index_bytes);
-    if (source->store_failure && !earlier_failure && !store_problem(source->options.store)) {
+    source->shared.mapped_shards.limit = map_limit - min_u64(map_limit, source->shared.index_bytes);
+    if (source->shared.store_failure && !earlier_failure && !store_problem(source->options.store)) {
         feedfs_error why;
-        error_format(&why, FEEDFS_ERR_IO, source->store_failure,
+        error_format(&why, FEEDFS_ERR_IO, source->shared.store_failure,
                      "indexes stay in memory, since feedfs cannot write to the cache folder %s",
                      store_folder(source->options.store));
         reporter_notice(source->options.reporter, "%s", why.message);
@@ -365,7 +365,7 @@ feedfs_status source_select(struct source *source, const char *const *patterns, 
         for (size_t i = 0; i < selection.count; i++)
             shards[i] = source->candidates[selection.chosen[i]].shard;
         *out = (struct shard_list){shards, selection.count};
-        ahead_probe(source->ahead, shards, selection.count);
+        ahead_probe(source->shared.ahead, shards, selection.count);
     } else {
         free(shards);
     }

@@ -1,8 +1,9 @@
 #include "fs/source/source.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-#include "fs/source/candidate.h"
+#include "fs/source/state.h"
 
 feedfs_status source_open(struct source **out, const struct source_options *options, feedfs_error *err)
 {
@@ -12,12 +13,16 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
         return error_nomem(err);
     source->options = *options;
     source->options.path = NULL; /* the caller's to free */
-    source->mapped_indexes.limit = options->map_limit;
+    source->shared = (struct shard_context){.store = options->store,
+                                            .memory = options->memory,
+                                            .map_limit = options->map_limit,
+                                            .reindex = options->reindex,
+                                            .mapped_indexes.limit = options->map_limit};
     feedfs_status status = listing_read(&source->listing, options->path, err);
     if (status == FEEDFS_OK) {
         source->candidates = calloc(source->listing.count + 1, sizeof *source->candidates);
-        source->ahead = ahead_new(source);
-        if (!source->candidates || !source->ahead)
+        source->shared.ahead = ahead_new(&source->shared);
+        if (!source->candidates || !source->shared.ahead)
             status = error_nomem(err);
     }
     if (status == FEEDFS_OK)
@@ -31,7 +36,7 @@ void source_close(struct source *source)
 {
     if (!source)
         return;
-    ahead_free(source->ahead);
+    ahead_free(source->shared.ahead);
     for (size_t i = 0; source->candidates && i < source->listing.count; i++)
         shard_free(source->candidates[i].shard);
     free(source->candidates);
@@ -63,10 +68,33 @@ bool source_next_passed_over(const struct source *source, size_t *cursor, struct
 
 struct source_usage source_usage(const struct source *source)
 {
-    uint64_t mappable = min_u64(source->index_bytes + source->mappable_bytes, source->options.map_limit);
-    return (struct source_usage){.shards_indexed = source->shards_indexed,
-                                 .repairs = source->repairs,
-                                 .inflate_ns = source->inflate_ns,
-                                 .mapped_bytes = source->mapped_shards.used + source->mapped_indexes.used,
+    uint64_t mappable =
+        min_u64(source->shared.index_bytes + source->shared.mappable_bytes, source->options.map_limit);
+    return (struct source_usage){.shards_indexed = source->shared.shards_indexed,
+                                 .repairs = source->shared.repairs,
+                                 .inflate_ns = source->shared.inflate_ns,
+                                 .mapped_bytes =
+                                     source->shared.mapped_shards.used + source->shared.mapped_indexes.used,
                                  .mappable_bytes = mappable};
+}
+
+struct reader *source_new_reader(struct source *source)
+{
+    return reader_new(source->shared.ahead);
+}
+
+bool source_is_slow(const struct source *source)
+{
+    return pace_is_slow(ahead_pace(source->shared.ahead));
+}
+
+bool source_wants_announcements(const struct source *source)
+{
+    return source_is_slow(source) && ahead_wants_more(source->shared.ahead);
+}
+
+void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count, bool again)
+{
+    assert(first <= shard->records && count <= shard->records - first);
+    ahead_announce(source->shared.ahead, (struct record_run){shard, first, count}, again);
 }

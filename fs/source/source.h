@@ -6,6 +6,7 @@
 #include "cache/system/budget.h"
 #include "cache/system/parallel.h"
 #include "cache/system/workspace.h"
+#include "fs/source/reading/reader.h"
 
 struct source;
 
@@ -31,21 +32,6 @@ struct workspace *source_workspace(const struct source *source);
 
 /* Absolute: SOURCE, or the folder of a SOURCE that is one file. */
 const char *source_folder(const struct source *source);
-
-/* An indexed shard. These fields never change, and it lives as long as its source. */
-struct shard {
-    const char *name; /* relative to source_folder */
-    uint64_t records;
-    uint64_t bytes;         /* of those records with their framing, after inflating */
-    struct digest contents; /* of each record's length and stored checksum */
-    /* Damage changes a payload and not `contents`, so what is cached of a shard is also named by a stamp: a
-     * digest of the file's size, mtime and ctime, and of what its last whole reading found. */
-    struct digest stamp, sample_stamp; /* for tables; for samples */
-    bool compressed;
-    const feedfs_error *damage; /* where and why the records end early (a broken length, a cut), or NULL */
-    uint64_t lost_bytes;        /* about how many follow the damage */
-    struct shard_state *state;
-};
 
 struct shard_list {
     struct shard **shards; /* in bytewise order of name; the caller frees the array */
@@ -73,6 +59,21 @@ struct passed_over {
 /* The files that the last source_select came upon and left out, in order of name. *cursor starts at 0. The
  * strings live as long as the source. */
 bool source_next_passed_over(const struct source *source, size_t *cursor, struct passed_over *out);
+
+/* NULL if out of memory. Free it before the source is closed. */
+struct reader *source_new_reader(struct source *source);
+
+/* Whether reads have lately had to wait for the storage, so that announcing them would pay. */
+bool source_is_slow(const struct source *source);
+
+/* Whether it is slow and has room for more announcements than it holds. */
+bool source_wants_announcements(const struct source *source);
+
+/* Announces that these neighbouring records will each be read soon, in any order. With `again` those same
+ * reads were announced before, and only what found no room then is added. Never waits for the storage: many
+ * announcements are in flight at once, each in reads as large as it allows. Thread-safe. */
+void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count,
+                       bool again);
 
 struct source_usage {
     uint64_t shards_indexed; /* by this process, not found in the store */

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "codec/batch/file.h"
 #include "tests/fuzz/harness.h"
 

@@ -1,23 +1,23 @@
-/* Input: flags, edits to a segment of the sample cache, and edits to its roster. */
+/* Input: flags, edits to a segment of the sample cache, and edits to its manifest. */
 #include <unistd.h>
 #include <xxhash.h>
 #include <zstd.h>
 
 #include "cache/samples/inventory.h"
-#include "cache/samples/roster.h"
+#include "cache/samples/manifest.h"
 #include "cache/samples/segment.h"
 #include "tests/fuzz/opened.h"
 
-enum { MEND_FRAMES = 1, MEND_TABLE = 2, MEND_ROSTER = 4, DISK_ONLY = 8, CUT = 16 };
+enum { MEND_FRAMES = 1, MEND_TABLE = 2, MEND_MANIFEST = 4, DISK_ONLY = 8, CUT = 16 };
 
 #define SHARDS 2
 #define RECORDS 4
 #define ROWS (SHARDS * RECORDS)
 
 static struct sample_shard_id ids[SHARDS] = {{{1, 1}, {3, 3}, RECORDS}, {{2, 2}, {4, 4}, RECORDS}};
-static const struct roster roster = {{5, 5}, ids, SHARDS, "/data", NULL};
-static char folder[FOLDER_NAME_SIZE], segment_path[PATH_MAX], roster_path[PATH_MAX];
-static struct slice segment, roster_file;
+static const struct manifest manifest = {{5, 5}, ids, SHARDS, "/data", NULL};
+static char folder[FOLDER_NAME_SIZE], segment_path[PATH_MAX], manifest_path[PATH_MAX];
+static struct slice segment, manifest_file;
 
 static struct slice sample_at(uint32_t row)
 {
@@ -31,7 +31,7 @@ static void mend_frames(uint8_t *file, size_t size)
         struct frame *frame = (void *)(file + at);
         if (frame_bytes(frame->row) > size - at)
             break;
-        uint32_t seed = frame_seed(roster.recipe, ids[frame->row.shard % SHARDS].contents);
+        uint32_t seed = frame_seed(manifest.recipe, ids[frame->row.shard % SHARDS].contents);
         frame->checksum = segment_frame_checksum(frame, frame + 1, seed);
         at += frame_bytes(frame->row);
     }
@@ -72,7 +72,7 @@ static void write_segment(const struct store *store)
     folder_file_path(store, folder, name, segment_path);
     int fd = folder_create_file(store, folder, name, 0);
     REQUIRE(write_fully(fd, frames, size, 0) == 0 &&
-            segment_write_tail(fd, size, rows, ROWS, roster_digest(&roster)) == 0);
+            segment_write_tail(fd, size, rows, ROWS, manifest_digest(&manifest)) == 0);
     close(fd);
 }
 
@@ -95,13 +95,13 @@ static unsigned find_all(struct store *store, uint8_t flags)
                                       .memory = &memory,
                                       .disk_limit = 1 << 30,
                                       .disk_only = flags & DISK_ONLY,
-                                      .label = roster.label,
+                                      .label = manifest.label,
                                       .threads = 1};
     struct samples *samples;
     struct sample_shard *shards[SHARDS];
     unsigned hits = 0;
     REQUIRE(samples_open(&samples, &options, &fuzz_error) == FEEDFS_OK);
-    REQUIRE(samples_attach(samples, roster.recipe, ids, SHARDS, shards, &fuzz_error) == FEEDFS_OK);
+    REQUIRE(samples_attach(samples, manifest.recipe, ids, SHARDS, shards, &fuzz_error) == FEEDFS_OK);
     struct sample_worker *worker = sample_worker_new(samples);
     for (uint32_t i = 0; i < ROWS; i++) {
         struct slice sample;
@@ -123,31 +123,31 @@ static unsigned find_all(struct store *store, uint8_t flags)
 void fuzz_prepare(void)
 {
     struct store *store = scratch_store();
-    roster_folder_name(&roster, folder);
-    folder_file_path(store, folder, ROSTER_FILE, roster_path);
-    REQUIRE(roster_write(&roster, store) == 0);
+    manifest_folder_name(&manifest, folder);
+    folder_file_path(store, folder, MANIFEST_FILE, manifest_path);
+    REQUIRE(manifest_write(&manifest, store) == 0);
     write_segment(store);
     segment = load_file(segment_path);
-    roster_file = load_file(roster_path);
+    manifest_file = load_file(manifest_path);
     REQUIRE(find_all(store, 0) == ROWS);
     store_close(store);
 }
 
 void fuzz(struct slice input)
 {
-    uint8_t flags = take_byte(&input), *file = copy_of(segment), *names = copy_of(roster_file);
+    uint8_t flags = take_byte(&input), *file = copy_of(segment), *names = copy_of(manifest_file);
     struct slice edits = take_part(&input);
     apply_edits(file, segment.size, edits);
-    apply_edits(names, roster_file.size, input);
+    apply_edits(names, manifest_file.size, input);
     if (flags & MEND_FRAMES)
         mend_frames(file, segment.size);
     if (flags & MEND_TABLE)
         mend_table(file, segment.size);
-    if (flags & MEND_ROSTER)
-        store_u64(names + 8, XXH3_64bits(names + 16, roster_file.size - 16));
+    if (flags & MEND_MANIFEST)
+        store_u64(names + 8, XXH3_64bits(names + 16, manifest_file.size - 16));
     save_file(segment_path,
               (struct slice){file, flags & CUT ? min_u64(segment.size, edits.size) : segment.size});
-    save_file(roster_path, (struct slice){names, roster_file.size});
+    save_file(manifest_path, (struct slice){names, manifest_file.size});
 
     struct store *store = scratch_store();
     inventory_verify(store, folder, &(struct inventory_check){ignore_damage, go_on, NULL});

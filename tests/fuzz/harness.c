@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "codec/record/frame.h"
 
 struct arena fuzz_memory;

@@ -108,7 +108,7 @@ static inline void user_visit(struct user *user, struct sample_worker *worker, s
     size_t size = model_size(&user->data, key);
     struct slice sample;
     arena_reset(scratch);
-    sample_prefetch_entry(user->shards[shard], record);
+    sample_prefetch_location(user->shards[shard], record);
     sample_prefetch(user->shards[shard], record);
     enum sample_result result = sample_find(worker, user->shards[shard], record, scratch, &sample);
     uint8_t *bytes = NULL;

@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 #include "codec/base/text.h"
-#include "fs/source/reader.h"
-#include "fs/source/shard.h"
+#include "fs/source/source.h"
+#include "fs/source/state.h"
 #include "tests/unit/remove_tree.h"
 
 struct rig {
@@ -77,7 +77,7 @@ static inline feedfs_status rig_select(struct rig *rig, const char *pattern)
     struct source_options options = {rig->data, rig->store, &rig->memory, rig->map_limit,
                                      4,         NULL,       rig->reindex, NULL};
     TRY(source_open(&rig->source, &options, &rig->err));
-    rig->reader = reader_new(rig->source);
+    rig->reader = source_new_reader(rig->source);
     return source_select(rig->source, &pattern, pattern != NULL, &rig->list, &rig->err);
 }
 

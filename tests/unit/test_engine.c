@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "fs/engine/state.h"
-#include "fs/source/shard.h"
+#include "fs/source/state.h"
 
 #define RECORDS 2000
 #define BATCH_SIZE 20
@@ -172,7 +172,7 @@ static void ask_on_slow_storage(struct request *request, struct batch *batch, co
     reader->most_listed = max_u64(reader->most_listed, listed);
     reader->most_slots = max_u64(reader->most_slots, slots);
 
-    ((struct pace *)ahead_pace(engine->source->ahead))->credit_ns = INT32_MAX;
+    ((struct pace *)ahead_pace(engine->source->shared.ahead))->credit_ns = INT32_MAX;
     if (++request->name.batch < BATCHES)
         engine_request(engine, request);
     else

@@ -12,11 +12,12 @@ static void size_codes_bound_the_size_closely(void **state)
 {
     (void)state;
     for (uint64_t size = 0; size < UINT64_C(1) << 31; size += 1 + size / 5000) {
-        uint64_t entry = entry_on_disk(ENTRY_SEGMENT_LIMIT - 1, ENTRY_OFFSET_LIMIT - 8, (uint32_t)size);
-        assert_in_range(entry_stored_bound(entry), size, size + size / 256);
-        assert_int_equal(entry & (ENTRY_UNSAVED | ENTRY_UNCONFIRMED), 0);
-        assert_int_equal(entry_segment(entry), ENTRY_SEGMENT_LIMIT - 1);
-        assert_int_equal(entry_offset(entry), ENTRY_OFFSET_LIMIT - 8);
+        uint64_t location =
+            location_on_disk(LOCATION_SEGMENT_LIMIT - 1, LOCATION_OFFSET_LIMIT - 8, (uint32_t)size);
+        assert_in_range(location_stored_bound(location), size, size + size / 256);
+        assert_int_equal(location & (LOCATION_UNSAVED | LOCATION_UNCONFIRMED), 0);
+        assert_int_equal(location_segment(location), LOCATION_SEGMENT_LIMIT - 1);
+        assert_int_equal(location_offset(location), LOCATION_OFFSET_LIMIT - 8);
     }
 }
 
@@ -127,7 +128,7 @@ static void the_disk_takes_what_memory_cannot(void **state)
     assert_int_equal(run_once(*state, ROWS, 500 * KIB, 64 * MIB).hits, 6000);
 }
 
-static void shards_without_room_for_entries_are_left_out(void **state)
+static void shards_without_room_for_locations_are_left_out(void **state)
 {
     struct user *user = user_open(*state, ROWS, 80 * KIB, 64 * MIB);
     assert_int_equal(user_epoch(user, 0).refused, 2000);
@@ -165,8 +166,8 @@ static void a_stalled_disk_is_passed_over_and_caught_up_with(void **state)
 {
     struct user *user = user_open(*state, ROWS, 64 * MIB, 64 * MIB);
     struct sample_worker *worker = sample_worker_new(user->samples);
-    worker->outbox.now_ns = clock_ns();
-    worker->outbox.stalled_ns = UINT64_C(1000) * 1000000000;
+    worker->buffer.now_ns = clock_ns();
+    worker->buffer.stalled_ns = UINT64_C(1000) * 1000000000;
     struct arena scratch = {0};
     struct tally tally = {0};
     for (uint64_t i = 0; i < 6000; i++)
@@ -249,7 +250,7 @@ int main(void)
         SCRATCH_TEST(another_stamp_asks_for_one_check),
         SCRATCH_TEST(a_small_cache_keeps_what_it_has),
         SCRATCH_TEST(the_disk_takes_what_memory_cannot),
-        SCRATCH_TEST(shards_without_room_for_entries_are_left_out),
+        SCRATCH_TEST(shards_without_room_for_locations_are_left_out),
         SCRATCH_TEST(abandoned_room_is_used_again),
         SCRATCH_TEST(only_samples_that_shrink_are_compressed),
         SCRATCH_TEST(a_stalled_disk_is_passed_over_and_caught_up_with),

@@ -102,7 +102,7 @@ static void a_flip_at_any_byte_is_noticed(void **state)
             assert_int_equal(run_once(*state, tiny, 0, PLENTY).hits, 6);
         }
     }
-    assert_int_equal(survey_of(*state).damaged, 0); /* the roster was written again */
+    assert_int_equal(survey_of(*state).damaged, 0); /* the manifest was written again */
 }
 
 enum harm { FLIP, CUT, ZERO, REMOVE, HARMS };
@@ -285,8 +285,8 @@ static void samples_that_were_passed_over_are_saved_later(void **state)
             user->shards[0]->swept = ROWS.records / 2;
         } else {
             user->samples->disk_limit = mishap == DISK_REFUSED ? 200 * KIB : PLENTY;
-            worker->outbox.now_ns = clock_ns();
-            worker->outbox.stalled_ns = mishap == DISK_WAS_SLOW ? UINT64_MAX / 2 : 0;
+            worker->buffer.now_ns = clock_ns();
+            worker->buffer.stalled_ns = mishap == DISK_WAS_SLOW ? UINT64_MAX / 2 : 0;
             while (!sample_save(worker)) {
             }
             assert_int_equal(sample_save_was_put_off(worker), mishap == DISK_WAS_SLOW);
@@ -295,7 +295,7 @@ static void samples_that_were_passed_over_are_saved_later(void **state)
             samples_sync(user->samples);
             assert_int_equal(samples_usage(user->samples).failed_publishes, mishap == FILE_WAS_REMOVED);
             user->samples->disk_limit = PLENTY;
-            user->samples->retry_ns = worker->outbox.stalled_ns = 0;
+            user->samples->retry_ns = worker->buffer.stalled_ns = 0;
         }
         sample_worker_free(worker);
         arena_free(&scratch);

@@ -145,7 +145,8 @@ static void note_damage(void *context, const char *path, const char *cause)
     struct outcome *outcome = context;
     struct text *out = &outcome->found;
     if (outcome->remove) {
-        /* Whoever is using a damaged file copes with losing it. Without their roster, no samples are of use.
+        /* Whoever is using a damaged file copes with losing it. Without their manifest, no samples are of
+         * use.
          */
         if (outcome->item->kind == STORE_SAMPLES && !outcome->item->shards)
             remove_item(outcome, outcome->item);

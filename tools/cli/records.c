@@ -1,7 +1,7 @@
 /* feedfs records: records as JSON lines. */
 #include <stdlib.h>
 
-#include "fs/source/reader.h"
+#include "fs/source/source.h"
 #include "tools/cli/output.h"
 #include "tools/cli/source.h"
 #include "tools/records/print.h"
@@ -68,7 +68,7 @@ static feedfs_status run(struct invocation *call, feedfs_error *err)
     feedfs_status status = cli_source_open(&source, call, err);
     job.source = source.source;
     if (status == FEEDFS_OK) {
-        job.reader = reader_new(job.source);
+        job.reader = source_new_reader(job.source);
         status = job.reader ? print_source(&job, err) : error_nomem(err);
     }
     printer_free(&job.printer);

@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cache/system/clock.h"
+#include "cache/system/file.h"
 #include "cache/system/host_mode.h"
-#include "cache/system/io.h"
 #include "codec/base/text.h"
 #include "tools/client/batch.h"
 

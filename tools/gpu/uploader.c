@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/system/io.h"
+#include "cache/system/file.h"
 #include "cache/system/machine.h"
 
 /* Pinned pages cannot be reclaimed, and those of dropped slots are outside the engine's budget. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cache/system/io.h"
+#include "cache/system/clock.h"
 
 #define PINNED_SECONDS 0.25
 #define PINNED_BURST 8

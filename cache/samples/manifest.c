@@ -1,0 +1,124 @@
+#include "cache/samples/manifest.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "cache/samples/segment.h"
+#include "cache/system/file.h"
+
+#define MAX_MANIFEST_BYTES (UINT64_C(1) << 30)
+
+static const char MAGIC[8] = {'f', 'e', 'e', 'd', 'f', 's', 'R', 'O'};
+
+/* Followed by the shards, and then by the label with its NUL. */
+struct manifest_header {
+    char magic[8];
+    uint64_t checksum; /* of all that follows */
+    uint32_t version, count;
+    struct digest recipe;
+};
+
+#define CHECKED_FROM offsetof(struct manifest_header, version)
+
+_Static_assert(sizeof(struct manifest_header) == 40 && sizeof(struct sample_shard_id) == 40,
+               "stored as they are");
+
+struct digest manifest_digest(const struct manifest *manifest)
+{
+    struct digest digest = manifest->recipe;
+    digest_add(&digest, manifest->shards, manifest->count * sizeof *manifest->shards);
+    return digest;
+}
+
+void manifest_folder_name(const struct manifest *manifest, char name[FOLDER_NAME_SIZE])
+{
+    digest_hex(manifest->recipe, name);
+    name[DIGEST_HEX_SIZE - 1] = '-';
+    digest_hex(manifest_digest(manifest), name + DIGEST_HEX_SIZE);
+}
+
+uint64_t manifest_bytes(const struct manifest *manifest)
+{
+    return sizeof(struct manifest_header) + manifest->count * sizeof *manifest->shards +
+           strlen(manifest->label) + 1;
+}
+
+/* Written in place: whoever meets half of it sees a wrong checksum, and looks again later. */
+int manifest_write(const struct manifest *manifest, const struct store *store)
+{
+    size_t size = manifest_bytes(manifest);
+    struct manifest_header *header = malloc(size);
+    if (!header)
+        return ENOMEM;
+    *header = (struct manifest_header){
+        .version = SEGMENT_VERSION, .count = (uint32_t)manifest->count, .recipe = manifest->recipe};
+    memcpy(header->magic, MAGIC, sizeof MAGIC);
+    char *label = mempcpy(header + 1, manifest->shards, manifest->count * sizeof *manifest->shards);
+    memcpy(label, manifest->label, strlen(manifest->label) + 1);
+    header->checksum = XXH3_64bits((char *)header + CHECKED_FROM, size - CHECKED_FROM);
+
+    char name[FOLDER_NAME_SIZE];
+    manifest_folder_name(manifest, name);
+    int fd = folder_create_file(store, name, MANIFEST_FILE, 0);
+    int failure = fd < 0 ? errno : write_fully(fd, header, size, 0);
+    if (!failure)
+        failure = resize_file(fd, size);
+    if (fd >= 0)
+        close(fd);
+    free(header);
+    return failure;
+}
+
+static bool parse(struct manifest *manifest, char *bytes, size_t size)
+{
+    struct manifest_header *header = (void *)bytes;
+    uint64_t label_at = sizeof *header + header->count * (uint64_t)sizeof *manifest->shards;
+    if (memcmp(header->magic, MAGIC, sizeof MAGIC) != 0 || header->version != SEGMENT_VERSION ||
+        label_at >= size || bytes[size - 1] != 0 ||
+        header->checksum != XXH3_64bits(bytes + CHECKED_FROM, size - CHECKED_FROM))
+        return false;
+    *manifest =
+        (struct manifest){header->recipe, (void *)(header + 1), header->count, bytes + label_at, bytes};
+    return true;
+}
+
+bool manifest_read(struct manifest *manifest, const struct store *store, const char *folder_name)
+{
+    *manifest = (struct manifest){0};
+    int fd = folder_open_file(store, folder_name, MANIFEST_FILE);
+    if (fd < 0)
+        return false;
+    struct stat file;
+    size_t size = fstat(fd, &file) == 0 ? (size_t)file.st_size : 0;
+    char *bytes = size > sizeof(struct manifest_header) && size <= MAX_MANIFEST_BYTES ? malloc(size) : NULL;
+    bool parsed = bytes && read_fully(fd, bytes, size, 0) == (ssize_t)size && parse(manifest, bytes, size);
+    close(fd);
+
+    if (parsed) {
+        char name[FOLDER_NAME_SIZE];
+        manifest_folder_name(manifest, name);
+        if (strcmp(name, folder_name) == 0)
+            return true;
+    }
+    free(bytes);
+    *manifest = (struct manifest){0};
+    return false;
+}
+
+void manifest_free(struct manifest *manifest)
+{
+    free(manifest->storage);
+    *manifest = (struct manifest){0};
+}
+
+bool manifest_is_stored(const struct manifest *manifest, const struct store *store)
+{
+    char name[FOLDER_NAME_SIZE];
+    manifest_folder_name(manifest, name);
+    struct manifest stored;
+    bool whole = manifest_read(&stored, store, name);
+    manifest_free(&stored);
+    return whole;
+}

@@ -1,0 +1,134 @@
+#include <fnmatch.h>
+#include <limits.h>
+#include <locale.h>
+#include <stdio.h>
+
+#include "cache/system/path.h"
+#include "fs/source/finding/listing.h"
+
+/* Gives the pattern relative to the folder, without "." or empty parts. */
+static feedfs_status tidy(const struct listing *listing, const char *pattern, char tidied[PATH_MAX],
+                          feedfs_error *err)
+{
+    if (strlen(pattern) >= PATH_MAX - sizeof "/**")
+        return error_set(err, FEEDFS_ERR_SPEC, "files: \"%s\" is longer than any path", pattern);
+    const char *part = pattern;
+    bool outside = pattern[0] == '/' && !path_within(pattern, listing->folder);
+    if (pattern[0] == '/' && !outside)
+        part += strlen(listing->folder);
+    size_t used = 0;
+    for (size_t size; *part; part += size + (part[size] == '/')) {
+        size = strcspn(part, "/");
+        outside |= size == 2 && strncmp(part, "..", 2) == 0;
+        if (size > 1 || (size == 1 && *part != '.'))
+            used +=
+                (size_t)snprintf(tidied + used, PATH_MAX - used, "%s%.*s", used ? "/" : "", (int)size, part);
+    }
+    tidied[used] = '\0';
+    if (outside)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "files: \"%s\" leads outside %s; write a path relative to that "
+                         "folder, without \"..\"",
+                         pattern, listing->folder);
+    return FEEDFS_OK;
+}
+
+static const char *next_part(const char *path)
+{
+    path += strcspn(path, "/");
+    return path + (*path == '/');
+}
+
+static bool is_any_folders(const char *glob)
+{
+    return strcspn(glob, "/") == 2 && strncmp(glob, "**", 2) == 0;
+}
+
+static bool part_matches(const char *glob, const char *name)
+{
+    char glob_part[PATH_MAX], name_part[NAME_MAX + 1];
+    snprintf(glob_part, sizeof glob_part, "%.*s", (int)strcspn(glob, "/"), glob);
+    snprintf(name_part, sizeof name_part, "%.*s", (int)strcspn(name, "/"), name);
+    return fnmatch(glob_part, name_part, 0) == 0;
+}
+
+/* Only the last ** that was passed ever needs to take more, so there is no exponential search. */
+static bool glob_matches(const char *glob, const char *name)
+{
+    const char *retry_glob = NULL, *retry_name = NULL;
+    while (*name) {
+        if (is_any_folders(glob)) {
+            retry_glob = glob = next_part(glob);
+            retry_name = name;
+        } else if (*glob && part_matches(glob, name)) {
+            glob = next_part(glob);
+            name = next_part(name);
+        } else if (retry_glob) {
+            glob = retry_glob;
+            name = retry_name = next_part(retry_name);
+        } else {
+            return false;
+        }
+    }
+    return !*glob;
+}
+
+typedef void finder(void *context, size_t index, enum claim claim);
+
+/* A name that exists is taken as it is, whatever brackets or stars it holds. */
+static bool match_literally(const struct listing *listing, const char *name, finder *found, void *context)
+{
+    size_t first = listing_lower_bound(listing, name);
+    if (first < listing->count && strcmp(listing->files[first].name, name) == 0) {
+        found(context, first, CLAIM_NAMED);
+        return true;
+    }
+    char prefix[PATH_MAX + 1];
+    size_t size = (size_t)snprintf(prefix, sizeof prefix, "%s%s", name, name[0] ? "/" : "");
+    size_t index = first = listing_lower_bound(listing, prefix);
+    for (; index < listing->count && strncmp(listing->files[index].name, prefix, size) == 0; index++)
+        found(context, index, CLAIM_IN_FOLDER);
+    return index > first;
+}
+
+/* Whether the glob may pick something inside a folder whose files are unknown. */
+static bool may_reach_into(const char *glob, const char *folder)
+{
+    for (; *glob && *folder && !is_any_folders(glob); glob = next_part(glob), folder = next_part(folder))
+        if (!part_matches(glob, folder))
+            return false;
+    return true;
+}
+
+static void match_glob(const struct listing *listing, const char *glob, finder *found, void *context)
+{
+    char inside[PATH_MAX + sizeof "/**"];
+    snprintf(inside, sizeof inside, "%s/**", glob);
+    const char *slash = strrchr(glob, '/');
+    enum claim direct = is_any_folders(slash ? slash + 1 : glob) ? CLAIM_IN_FOLDER : CLAIM_MATCHED;
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct listed *file = &listing->files[i];
+        if (glob_matches(glob, file->name))
+            found(context, i, direct);
+        else if (file->unlistable ? may_reach_into(glob, file->name) : glob_matches(inside, file->name))
+            found(context, i, CLAIM_IN_FOLDER);
+    }
+}
+
+feedfs_status listing_match(const struct listing *listing, const char *pattern, finder *found, void *context,
+                            feedfs_error *err)
+{
+    char tidied[PATH_MAX];
+    TRY(tidy(listing, pattern, tidied, err));
+    if (match_literally(listing, tidied, found, context))
+        return FEEDFS_OK;
+    /* The host program's locale must not change which files a spec reads. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        return error_nomem(err);
+    locale_t before = uselocale(plain);
+    match_glob(listing, tidied, found, context);
+    uselocale(before);
+    freelocale(plain);
+    return FEEDFS_OK;
+}

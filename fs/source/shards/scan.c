@@ -1,0 +1,168 @@
+#include "fs/source/shards/scan.h"
+
+#include <stdlib.h>
+
+#include "cache/system/file.h"
+#include "codec/base/bounds.h"
+#include "codec/record/frame.h"
+#include "fs/source/finding/inflater.h"
+
+#define NEAR_READ ((size_t)256 << 10) /* stays in the CPU's cache */
+#define FAR_READ ((size_t)1 << 20)
+#define LARGE_RECORD ((uint64_t)8 << 10) /* dearer to copy than to step over */
+#define QUICK_READ_NS 20000
+#define READS_THROUGH 32
+
+struct record_scan {
+    const struct kernels *kernels;
+    struct index_writer *writer;
+    uint64_t length; /* of the last record whose header was seen */
+    bool in_record;  /* its trailer is still to come */
+};
+
+static bool scanning(const struct record_scan *scan)
+{
+    return scan->writer->header.damage == DAMAGE_NONE && !scan->writer->failure;
+}
+
+/* The offset of the header or trailer that is needed next. */
+static uint64_t wanted(const struct record_scan *scan)
+{
+    return scan->writer->header.bytes + (scan->in_record ? FRAME_HEADER_BYTES + scan->length : 0);
+}
+
+static enum damage take_header(struct record_scan *scan, const uint8_t *header)
+{
+    if (!frame_header_valid(scan->kernels, header))
+        return DAMAGE_LENGTH;
+    scan->length = load_u64(header);
+    scan->in_record = true;
+    if (scan->length > MAX_RECORD_BYTES)
+        return DAMAGE_TOO_LONG;
+    return scan->writer->header.records == MAX_SHARD_RECORDS ? DAMAGE_TOO_MANY : DAMAGE_NONE;
+}
+
+/* Takes every header and trailer that lies whole in a window, which starts no later than `wanted`. */
+static void take_window(struct record_scan *scan, const uint8_t *window, uint64_t start, size_t size)
+{
+    while (scanning(scan)) {
+        uint64_t at = wanted(scan) - start;
+        if (at + (scan->in_record ? FRAME_TRAILER_BYTES : FRAME_HEADER_BYTES) > size)
+            return;
+        if (scan->in_record) {
+            index_writer_add(scan->writer, scan->length, load_u32(window + at));
+            scan->in_record = false;
+        } else {
+            scan->writer->header.damage = (uint16_t)take_header(scan, window + at);
+        }
+    }
+}
+
+static void conclude(const struct record_scan *scan, enum damage stream_damage, uint64_t size)
+{
+    struct index_header *header = &scan->writer->header;
+    if (header->damage == DAMAGE_NONE)
+        header->damage = (uint16_t)stream_damage;
+    if (header->damage == DAMAGE_NONE && size > header->bytes)
+        header->damage = DAMAGE_CUT;
+    header->lost_bytes = size - min_u64(size, header->bytes);
+    header->claimed_length = scan->in_record ? scan->length : 0;
+}
+
+static feedfs_status stopped(feedfs_error *err)
+{
+    return error_set(err, FEEDFS_ERR_STOPPED, "indexing was interrupted");
+}
+
+/* Large records are stepped over, unless reads cost so much that going through them is quicker. */
+struct read_sizing {
+    unsigned slow_reads; /* in a row */
+    unsigned far_reads;  /* still to make before trying again */
+};
+
+static size_t next_read_size(const struct record_scan *scan, const struct read_sizing *sizing)
+{
+    if (sizing->far_reads > 0 && scan->length < FAR_READ / 2)
+        return FAR_READ;
+    const struct index_header *header = &scan->writer->header;
+    bool large = scan->length >= LARGE_RECORD && header->bytes >= header->records * LARGE_RECORD / 2;
+    return large ? FRAME_BYTES : NEAR_READ;
+}
+
+/* A read is slow if it gains less than half a byte a nanosecond. */
+static void adapt(struct read_sizing *sizing, uint64_t took_ns, uint64_t gained)
+{
+    sizing->slow_reads = took_ns > QUICK_READ_NS + 2 * gained ? sizing->slow_reads + 1 : 0;
+    if (sizing->far_reads > 0)
+        sizing->far_reads--;
+    else if (sizing->slow_reads >= 2)
+        *sizing = (struct read_sizing){.far_reads = READS_THROUGH};
+}
+
+static feedfs_status scan_plain(struct record_scan *scan, int fd, uint64_t file_size, uint8_t *buffer,
+                                struct progress *progress, feedfs_error *err)
+{
+    uint64_t counted = 0;
+    struct read_sizing sizing = {0};
+    while (scanning(scan) && wanted(scan) < file_size) {
+        uint64_t at = wanted(scan), began = clock_ns();
+        ssize_t got = read_fully(fd, buffer, min_u64(next_read_size(scan, &sizing), file_size - at), at);
+        if (got < 0)
+            return error_sys(err, errno, "cannot read at byte %llu", (unsigned long long)at);
+        uint64_t took_ns = clock_ns() - began;
+        take_window(scan, buffer, at, (size_t)got);
+        adapt(&sizing, took_ns, wanted(scan) - at);
+        if (wanted(scan) == at)
+            break;
+        if (!progress_add(progress, at - counted))
+            return stopped(err);
+        counted = at;
+    }
+    progress_add(progress, file_size - counted);
+    conclude(scan, DAMAGE_NONE, file_size);
+    return FEEDFS_OK;
+}
+
+static feedfs_status scan_inflated(struct record_scan *scan, struct inflater *inflater, uint64_t file_size,
+                                   uint8_t *buffer, struct progress *progress, feedfs_error *err)
+{
+    /* The end of each block is kept in front of the next, for a header or trailer that lies across both. */
+    uint8_t *block = buffer + FRAME_BYTES;
+    uint64_t size = 0, used = 0;
+    for (ssize_t got = INDEX_COPY_BLOCK; got == INDEX_COPY_BLOCK && scanning(scan); size += (uint64_t)got) {
+        size_t kept = size ? FRAME_BYTES : 0;
+        memcpy(buffer, block + INDEX_COPY_BLOCK - kept, kept);
+        got = inflater_read(inflater, block, INDEX_COPY_BLOCK);
+        uint64_t position = min_u64(max_u64(inflater_position(inflater), used), file_size);
+        if (got < 0)
+            return error_sys(err, errno, "cannot read at byte %llu", (unsigned long long)position);
+        take_window(scan, block - kept, size - kept, kept + (size_t)got);
+        index_writer_copy(scan->writer, block, (size_t)got);
+        if (!progress_add(progress, position - used))
+            return stopped(err);
+        used = position;
+    }
+    progress_add(progress, file_size - used);
+    double ratio = used ? (double)size / (double)used : 1;
+    conclude(scan, inflater_damage(inflater), size + (uint64_t)(ratio * (double)(file_size - used)));
+    return FEEDFS_OK;
+}
+
+feedfs_status scan_shard(int fd, uint64_t file_size, struct index_writer *writer, struct progress *progress,
+                         feedfs_error *err)
+{
+    struct record_scan scan = {.kernels = kernels_best(), .writer = writer};
+    enum compression compression = writer->header.compression;
+    uint8_t *buffer = malloc(FAR_READ);
+    struct inflater *inflater = NULL;
+    feedfs_status status;
+    if (buffer && compression == COMPRESSION_NONE)
+        status = scan_plain(&scan, fd, file_size, buffer, progress, err);
+    else if (buffer && (inflater = inflater_new(fd, compression, FAR_READ)))
+        status = scan_inflated(&scan, inflater, file_size, buffer, progress, err);
+    else
+        status = error_nomem(err);
+    inflater_free(inflater);
+    free(buffer);
+    return status;
+}

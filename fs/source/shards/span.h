@@ -1,0 +1,54 @@
+/* Neighbouring records that are read ahead together. Locking is the caller's. */
+#ifndef FEEDFS_FS_SOURCE_SHARDS_SPAN_H
+#define FEEDFS_FS_SOURCE_SHARDS_SPAN_H
+
+#include <sys/queue.h>
+
+#include "fs/source/shards/shard.h"
+
+struct record_run {
+    struct shard *shard;
+    uint64_t first, count;
+};
+
+enum span_state { SPAN_AWAITED, SPAN_READY, SPAN_REMOVED, SPAN_HINT /* only passed on to the kernel */ };
+
+struct span {
+    struct record_run run;
+    enum span_state state;
+    uint8_t *bytes;
+    uint64_t offset, size;
+    uint64_t owed, taken; /* reads of a record: announced, and made */
+    uint64_t charged;     /* an estimate until the span is read */
+    uint64_t touched_ns;
+    TAILQ_ENTRY(span) by_age;
+    STAILQ_ENTRY(span) in_queue;
+};
+
+/* Sets `offset` and `size` from the index. */
+bool span_locate(struct span *span);
+
+/* Sets `bytes`, to hold `size`. */
+bool span_allocate(struct span *span);
+
+void span_free(struct span *span);
+
+/* One shard's spans, in order and never overlapping. Starts as {0}. */
+struct span_set {
+    _Atomic size_t count;
+    size_t capacity;
+    struct span **spans;
+};
+
+/* NULL if no span holds the record. */
+struct span *span_set_find(const struct span_set *set, uint64_t record);
+
+/* The first stretch of a run that no span holds; its count is 0 if there is none. With `owe`, the spans that
+ * hold the records before it expect one more read of each. */
+struct record_run span_set_gap(const struct span_set *set, struct record_run run, bool owe);
+
+/* False if out of memory. */
+bool span_set_insert(struct span_set *set, struct span *span);
+void span_set_remove(struct span *span);
+
+#endif

@@ -1,0 +1,107 @@
+/* The inside of a shard: its files, and indexing and repairing it. */
+#ifndef FEEDFS_FS_SOURCE_SHARDS_STATE_H
+#define FEEDFS_FS_SOURCE_SHARDS_STATE_H
+
+#include "cache/index.h"
+#include "cache/system/file.h"
+#include "cache/system/parallel.h"
+#include "codec/record/frame.h"
+#include "fs/source/finding/listing.h"
+#include "fs/source/shards/shard.h"
+#include "fs/source/shards/span.h"
+
+#define SHARD_CHANGED                                                                                        \
+    "the shard has changed since it was indexed; restore it, or mount again to read it as it is now"
+
+/* What the shards of one source share. */
+struct shard_context {
+    struct store *store; /* this and the next three are as in source_options */
+    struct budget *memory;
+    uint64_t map_limit;
+    bool reindex;
+    struct budget mapped_indexes, mapped_shards;  /* shards get what the indexes leave of the map limit */
+    _Atomic uint64_t index_bytes, mappable_bytes; /* of all shards opened, in whole pages */
+    struct ahead *ahead;                          /* used only by fs/source/reading */
+    _Atomic uint64_t shards_indexed, repairs, inflate_ns;
+    _Atomic int store_failure; /* the errno that last sent an index to memory */
+};
+
+struct shard_state {
+    struct shard shard;
+    struct lazy_file data; /* the shard, or its inflated copy */
+    struct lazy_file index;
+    bool mappable; /* its records are small enough for a mapping to beat pread */
+    struct span_set spans;
+    struct index_header header;
+    struct shard_context *shared;
+    pthread_mutex_t repair_lock;
+    struct digest foreign_stamp; /* of a later file at this path, found to hold other records */
+    uint64_t inode;              /* of the file when it was opened; 0 if that means nothing */
+    char path[];
+};
+
+/* Of the file's size, mtime and ctime. */
+struct digest shard_stamp(const struct stat *status);
+
+struct shard_file {
+    const char *name, *path;
+    enum compression compression;
+};
+
+/* shard_new uses the store's index, and shard_build scans the file. *out starts as NULL, and the
+ * caller frees it also on failure. */
+feedfs_status shard_new(struct shard **out, struct shard_context *shared, const char *name, const char *path,
+                        const struct index_header *header, feedfs_error *err);
+feedfs_status shard_build(struct shard **out, struct shard_context *shared, const struct shard_file *origin,
+                          struct progress *progress, feedfs_error *err);
+
+/* For a change that left no trace in the file's times, so that the next mount does not trust the index. */
+void shard_discard_index(const struct shard_state *state);
+
+/* Builds the index and any copy again and switches to them, unless the shard no longer holds the same
+ * records. Called with the repair lock held. Its messages leave out the shard's name. */
+feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, feedfs_error *err);
+
+/* Says how the file differs from the one that was indexed; FEEDFS_OK if its stamp and inode do not. */
+feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err);
+
+/* Accepts NULL. */
+void shard_free(struct shard *shard);
+
+/* Where a record lies, according to an entry that may be damaged. */
+struct frame_place {
+    uint64_t offset, size; /* of its frame */
+    uint32_t checksum;
+};
+
+static inline struct frame_place place_of(const uint8_t *entry, uint64_t record)
+{
+    uint64_t offset = load_u64(entry);
+    return (struct frame_place){offset, load_u64(entry + INDEX_ENTRY_BYTES) - offset,
+                                index_check_word(load_u32(entry + 8), record)};
+}
+
+/* Whether it is safe to read the place, and to allocate for it. */
+static inline bool place_possible(const struct shard_state *state, struct frame_place place)
+{
+    return place.size >= FRAME_BYTES && place.size <= state->header.largest &&
+           place.offset <= state->data.size && place.size <= state->data.size - place.offset;
+}
+
+/* Copies `size` bytes of entries, from that of `record` on. */
+static inline bool shard_read_entries(struct shard_state *state, uint64_t record, uint8_t *entries,
+                                      size_t size)
+{
+    const uint8_t *index = lazy_file_map(&state->index);
+    if (UNLIKELY(!index))
+        return lazy_file_read(&state->index, entries, size, index_entry_at(record)) == (ssize_t)size;
+    memcpy(entries, index + index_entry_at(record), size);
+    return true;
+}
+
+static inline uint64_t shard_mean_frame(const struct shard *shard)
+{
+    return shard->records ? shard->bytes / shard->records : FRAME_BYTES;
+}
+
+#endif

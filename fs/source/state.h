@@ -1,0 +1,37 @@
+/* The inside of a source. */
+#ifndef FEEDFS_FS_SOURCE_STATE_H
+#define FEEDFS_FS_SOURCE_STATE_H
+
+#include "fs/source/finding/listing.h"
+#include "fs/source/finding/sniff.h"
+#include "fs/source/reading/ahead.h"
+#include "fs/source/source.h"
+
+/* What is known of a listed file. */
+struct candidate {
+    struct shard *shard; /* once it has an index */
+    struct sniffed sniffed;
+    uint64_t size;
+    int unreadable; /* an errno */
+
+    /* Of the last selection. */
+    enum claim claim;
+    const char *passed_over;
+};
+
+struct source {
+    struct source_options options;
+    struct shard_context shared;
+    struct listing listing;
+    struct candidate *candidates; /* one for each listed file */
+};
+
+/* The shard at `path`, if the store has an index that is known to fit the file. *out is NULL otherwise. */
+feedfs_status shard_load(struct shard **out, struct source *source, const char *name, const char *path,
+                         const struct stat *status, feedfs_error *err);
+
+/* Indexes a shard, unless the store's index turns out to fit. *out is NULL while another process is at it. */
+feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_file *origin,
+                          struct progress *progress, feedfs_error *err);
+
+#endif
