@@ -32,6 +32,12 @@ static inline bool slice_equal(struct slice a, struct slice b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline bool slice_starts_with(struct slice bytes, const char *start)
+{
+    size_t size = strlen(start);
+    return size <= bytes.size && slice_equal((struct slice){bytes.data, size}, slice_of(start));
+}
+
 /* Bytewise order. */
 static inline int slice_compare(struct slice a, struct slice b)
 {

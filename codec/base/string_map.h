@@ -3,6 +3,7 @@
 #define FEEDFS_CODEC_BASE_STRING_MAP_H
 
 #include "codec/base/arena.h"
+#include "codec/base/string_index.h"
 
 struct string_entry {
     struct slice key; /* a copy, followed by a NUL */
@@ -12,9 +13,8 @@ struct string_entry {
 /* Starts as {0}. Keys and values stay in place until it is freed. */
 struct string_map {
     struct string_entry *entries;
-    size_t count;
-    struct string_bucket *buckets;
-    size_t capacity; /* of `entries`, and half that of `buckets` */
+    size_t count, capacity;
+    struct string_index index;
     struct arena memory;
 };
 

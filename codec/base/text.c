@@ -11,6 +11,13 @@ void text_free(struct text *text)
     *text = (struct text){0};
 }
 
+void text_clear(struct text *text)
+{
+    text->size = 0;
+    if (text->data)
+        text->data[0] = '\0';
+}
+
 static bool reserve(struct text *text, size_t more)
 {
     if (text->failed)

@@ -14,6 +14,7 @@ struct text {
 };
 
 void text_free(struct text *text);
+void text_clear(struct text *text); /* keeps the memory, and `failed` */
 void text_append(struct text *text, const void *bytes, size_t size);
 void text_add(struct text *text, const char *string);
 PRINTF_LIKE(2) void text_printf(struct text *text, const char *format, ...);

@@ -1,6 +1,7 @@
 #include "codec/base/text_file.h"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -37,48 +38,44 @@ feedfs_status text_file_read(struct text *out, const char *path, uint64_t limit,
     return status;
 }
 
-static bool has_utf8_mark(struct slice bytes)
-{
-    return bytes.size >= 3 && memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0;
-}
+static const struct mark {
+    const char *bytes;
+    const char *encoding; /* iconv's name, or NULL where nothing needs converting */
+} MARKS[] = {{"\xef\xbb\xbf", NULL}, {"\xff\xfe", "UTF-16LE"}, {"\xfe\xff", "UTF-16BE"}, {"", NULL}};
 
-static bool has_utf16_mark(struct slice bytes)
+static const struct mark *find_mark(struct slice bytes)
 {
-    return bytes.size >= 2 &&
-           (memcmp(bytes.data, "\xff\xfe", 2) == 0 || memcmp(bytes.data, "\xfe\xff", 2) == 0);
+    const struct mark *mark = MARKS;
+    while (!slice_starts_with(bytes, mark->bytes))
+        mark++;
+    return mark;
 }
 
 bool text_file_has_mark(struct slice bytes)
 {
-    return has_utf8_mark(bytes) || has_utf16_mark(bytes);
+    return *find_mark(bytes)->bytes;
 }
 
-/* By hand, because small containers lack iconv's modules. */
-static bool append_utf16(struct text *out, struct slice bytes)
+const char *text_file_decode(struct text *out, struct slice bytes)
 {
-    size_t high = bytes.data[0] == 0xff;
-    uint32_t pending = 0;
-    for (size_t at = 2; at + 1 < bytes.size; at += 2) {
-        uint32_t unit = bytes.data[at + high] << 8 | bytes.data[at + 1 - high];
-        if (((unit & 0xfc00) == 0xdc00) != (pending != 0))
-            return false;
-        if ((unit & 0xfc00) == 0xd800) {
-            pending = 0x10000 + ((unit & 0x3ff) << 10);
-        } else {
-            char encoded[4];
-            text_append(out, encoded, utf8_encode(pending ? pending + (unit & 0x3ff) : unit, encoded));
-            pending = 0;
-        }
+    const struct mark *mark = find_mark(bytes);
+    char *from = (char *)bytes.data + strlen(mark->bytes);
+    size_t left = bytes.size - strlen(mark->bytes);
+    if (!mark->encoding) {
+        text_append(out, from, left);
+        return NULL;
     }
-    return !pending && bytes.size % 2 == 0;
-}
-
-bool text_file_decode(struct text *out, struct slice bytes)
-{
-    if (has_utf16_mark(bytes))
-        return append_utf16(out, bytes);
-    if (has_utf8_mark(bytes))
-        bytes = (struct slice){bytes.data + 3, bytes.size - 3};
-    text_append(out, bytes.data, bytes.size);
-    return true;
+    iconv_t converter = iconv_open("UTF-8", mark->encoding);
+    if ((intptr_t)converter == -1) {
+        out->failed |= errno == ENOMEM;
+        return out->failed ? NULL : "UTF-16, for which iconv cannot load its module";
+    }
+    for (bool block_is_full = true; block_is_full;) {
+        char block[16384], *to = block;
+        size_t room = sizeof block;
+        block_is_full = iconv(converter, &from, &left, &to, &room) == (size_t)-1 && errno == E2BIG;
+        text_append(out, block, to - block);
+    }
+    iconv_close(converter);
+    return left > 0 ? "broken UTF-16" : NULL;
 }

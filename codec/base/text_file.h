@@ -8,9 +8,9 @@
 /* Appends the file's bytes; a pipe works too. One of more than `limit` bytes is a spec error. */
 feedfs_status text_file_read(struct text *out, const char *path, uint64_t limit, feedfs_error *err);
 
-/* Appends `bytes` without their byte order mark, as UTF-8 if the mark says UTF-16. False if they are
- * broken UTF-16. */
-bool text_file_decode(struct text *out, struct slice bytes);
+/* Appends `bytes` without their byte order mark, converted to UTF-8 if the mark says UTF-16. Returns NULL, or
+ * what the text is instead, such as "broken UTF-16"; `out` then ends where the fault is. */
+const char *text_file_decode(struct text *out, struct slice bytes);
 
 bool text_file_has_mark(struct slice bytes);
 

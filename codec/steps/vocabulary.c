@@ -1,21 +1,15 @@
 #include "codec/steps/vocabulary.h"
 
-#include <xxhash.h>
-
 #include "codec/base/bounds.h"
+#include "codec/base/string_index.h"
 #include "codec/base/text_file.h"
 
-struct bucket {
-    uint32_t check; /* the hash's upper half */
-    uint32_t line;  /* from 1; 0 is a free bucket */
-};
-
+/* Not a string_map, whose entries would take twice the memory. */
 struct vocabulary {
     const uint8_t *bytes;   /* the entries, with nothing between them */
     const uint32_t *starts; /* one more than there are entries */
     uint32_t count;
-    struct bucket *buckets;
-    uint64_t mask;
+    struct string_index index;
     struct digest digest;
 };
 
@@ -25,15 +19,9 @@ struct slice vocabulary_entry(const struct vocabulary *vocabulary, uint32_t inde
     return (struct slice){vocabulary->bytes + start[0], start[1] - start[0]};
 }
 
-/* The bucket that holds the entry, or the free one where it belongs. */
-static struct bucket *bucket_of(const struct vocabulary *vocabulary, struct slice entry, uint64_t hash)
+static struct slice entry_at(const void *vocabulary, uint32_t place)
 {
-    for (uint64_t at = hash;; at++) {
-        struct bucket *bucket = &vocabulary->buckets[at & vocabulary->mask];
-        if (bucket->line == 0 || (bucket->check == hash >> 32 &&
-                                  slice_equal(vocabulary_entry(vocabulary, bucket->line - 1), entry)))
-            return bucket;
-    }
+    return vocabulary_entry(vocabulary, place);
 }
 
 /* Blank lines at the end are an editor's doing. Elsewhere one is the empty string. */
@@ -71,21 +59,20 @@ static feedfs_status build(const struct vocabulary **out, struct slice text, con
         return error_nomem(err);
     if (vocabulary->count == 0)
         return error_set(err, FEEDFS_ERR_SPEC, "%s has no entries; `feedfs vocab` writes a vocabulary", path);
-    vocabulary->mask = 1;
-    while (vocabulary->mask < 2 * (uint64_t)vocabulary->count)
-        vocabulary->mask = 2 * vocabulary->mask + 1;
-    vocabulary->buckets = arena_zeroed(arena, vocabulary->mask + 1, sizeof *vocabulary->buckets);
-    if (!vocabulary->buckets)
+    size_t buckets = 2;
+    while (buckets <= 2 * (size_t)vocabulary->count)
+        buckets *= 2;
+    vocabulary->index =
+        (struct string_index){arena_zeroed(arena, buckets, sizeof(struct string_bucket)), buckets - 1};
+    if (!vocabulary->index.buckets)
         return error_nomem(err);
 
     for (uint32_t line = 1; line <= vocabulary->count; line++) {
         struct slice entry = vocabulary_entry(vocabulary, line - 1);
-        uint64_t hash = XXH3_64bits(entry.data, entry.size);
-        struct bucket *bucket = bucket_of(vocabulary, entry, hash);
-        if (bucket->line)
+        uint32_t earlier = string_index_probe(&vocabulary->index, entry, line, entry_at, vocabulary);
+        if (earlier)
             return error_set(err, FEEDFS_ERR_SPEC, "%s:%u: '%.*s' is on line %u too; remove one of them",
-                             path, line, (int)min_u64(entry.size, 100), entry.data, bucket->line);
-        *bucket = (struct bucket){hash >> 32, line};
+                             path, line, (int)min_u64(entry.size, 100), entry.data, earlier);
     }
     digest_add(&vocabulary->digest, vocabulary->bytes, vocabulary->starts[vocabulary->count]);
     digest_add(&vocabulary->digest, vocabulary->starts + 1, vocabulary->count * sizeof *vocabulary->starts);
@@ -98,8 +85,9 @@ feedfs_status vocabulary_load(const struct vocabulary **out, const char *path, s
 {
     struct text raw = {0}, text = {0};
     feedfs_status status = text_file_read(&raw, path, MAX_VOCABULARY_BYTES, err);
-    if (status == FEEDFS_OK && !text_file_decode(&text, text_slice(&raw)))
-        status = error_set(err, FEEDFS_ERR_SPEC, "%s is broken UTF-16; save it as UTF-8", path);
+    const char *fault = status == FEEDFS_OK ? text_file_decode(&text, text_slice(&raw)) : NULL;
+    if (fault)
+        status = error_set(err, FEEDFS_ERR_SPEC, "%s is %s; save it as UTF-8", path, fault);
     text_free(&raw);
     if (status == FEEDFS_OK)
         status = text.failed ? error_nomem(err) : build(out, text_slice(&text), path, arena, err);
@@ -114,7 +102,7 @@ uint64_t vocabulary_size(const struct vocabulary *vocabulary)
 
 int64_t vocabulary_find(const struct vocabulary *vocabulary, struct slice entry)
 {
-    return (int64_t)bucket_of(vocabulary, entry, XXH3_64bits(entry.data, entry.size))->line - 1;
+    return (int64_t)string_index_probe(&vocabulary->index, entry, 0, entry_at, vocabulary) - 1;
 }
 
 struct digest vocabulary_digest(const struct vocabulary *vocabulary)

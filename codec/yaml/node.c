@@ -5,9 +5,10 @@
 #include <stdlib.h>
 #include <yaml.h>
 
+#include "codec/base/base64.h"
+#include "codec/base/bounds.h"
 #include "codec/base/text_file.h"
 #include "codec/yaml/json.h"
-#include "codec/yaml/scalar.h"
 
 #define BYTES_PER_WEIGHT 64 /* so that aliases of a long text count as more */
 
@@ -156,9 +157,10 @@ static feedfs_status load_scalar(struct loader *loader, struct node *node)
         node->style = loader->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE ? NODE_BARE : NODE_QUOTED;
     } else if (strcmp(tag, "tag:yaml.org,2002:binary") == 0) {
         node->style = NODE_BINARY;
-        if (!scalar_read_base64(text, copy, &node->text.size))
+        feedfs_status status = base64_decode(text, BASE64_YAML, &node->text, loader->arena, loader->err);
+        if (status == FEEDFS_ERR_DATA)
             return fail(loader, node->line, "!!binary must be followed by base64");
-        copy[node->text.size] = '\0';
+        TRY(status);
     } else if (strcmp(tag, YAML_STR_TAG) == 0) {
         node->style = NODE_QUOTED;
     } else if (strcmp(tag, YAML_INT_TAG) != 0 && strcmp(tag, YAML_FLOAT_TAG) != 0 &&
@@ -321,11 +323,10 @@ feedfs_status node_parse(const struct node **root, struct slice bytes, const cha
     struct loader loader = {.origin = origin, .arena = arena, .err = err};
     struct text text = {0}, yaml = {0};
     feedfs_status status;
-    bool decoded = text_file_decode(&text, bytes);
+    const char *fault = text_file_decode(&text, bytes);
     loader.text = text_slice(json_as_yaml(text_slice(&text), &yaml) ? &yaml : &text);
-    if (!decoded) {
-        status =
-            fail(&loader, line_at(text_slice(&text), text.size), "broken UTF-16; save the spec as UTF-8");
+    if (fault) {
+        status = fail(&loader, line_at(text_slice(&text), text.size), "%s; save the spec as UTF-8", fault);
     } else if (text.failed || yaml.failed || !yaml_parser_initialize(&loader.parser)) {
         status = error_nomem(err);
     } else {

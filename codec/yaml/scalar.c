@@ -5,10 +5,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "codec/base/base64.h"
+
 #define LONGEST_NUMBER 400
 #define LONGEST_SIMPLE_KEY 1000 /* YAML looks no further for the colon */
-
-static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 static bool is_digit(int c)
 {
@@ -98,29 +98,6 @@ bool scalar_read_count(struct slice text, uint64_t *count)
     return true;
 }
 
-bool scalar_read_base64(struct slice text, uint8_t *out, size_t *size)
-{
-    uint32_t bits = 0;
-    int held = 0;
-    bool ended = false;
-    *size = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        ended |= text.data[i] == '=';
-        if (text.data[i] == '=' || text.data[i] <= ' ')
-            continue;
-        const char *digit = strchr(base64_digits, text.data[i]);
-        if (!digit || ended)
-            return false;
-        bits = (bits & 0xff) << 6 | (uint32_t)(digit - base64_digits);
-        held += 6;
-        if (held >= 8) {
-            held -= 8;
-            out[(*size)++] = bits >> held;
-        }
-    }
-    return held < 6;
-}
-
 void scalar_print_real(struct text *out, double value, bool single)
 {
     if (!isfinite(value)) {
@@ -146,14 +123,7 @@ void scalar_print_number(struct text *out, struct spec_number number)
 static void print_binary(struct text *out, struct slice bytes)
 {
     text_add(out, "!!binary \"");
-    for (size_t at = 0; at < bytes.size; at += 3) {
-        size_t taken = min_u64(3, bytes.size - at);
-        uint32_t bits = 0;
-        for (size_t i = 0; i < taken; i++)
-            bits |= (uint32_t)bytes.data[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            text_append(out, i <= taken ? &base64_digits[bits >> (18 - 6 * i) & 63] : "=", 1);
-    }
+    base64_encode(out, bytes);
     text_add(out, "\"");
 }
 

@@ -10,9 +10,6 @@ bool scalar_read_number(struct slice text, struct spec_number *number);
 /* A whole number in [0, 2^64), however it is written. */
 bool scalar_read_count(struct slice text, uint64_t *count);
 
-/* `out` has room for `text.size` bytes. */
-bool scalar_read_base64(struct slice text, uint8_t *out, size_t *size);
-
 /* Always in a form that no YAML reader takes for an integer or for text. */
 void scalar_print_real(struct text *out, double value, bool single);
 void scalar_print_number(struct text *out, struct spec_number number);

@@ -181,7 +181,7 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
         /* A failure that may pass must not change the spec. */
         if (status == FEEDFS_ERR_IO && why.sys_errno != EACCES)
             outcome = error_sys(err, why.sys_errno, "cannot read %s", text_string(&path));
-        if (status == FEEDFS_OK && text_file_decode(&text, text_slice(&raw)))
+        if (status == FEEDFS_OK && !text_file_decode(&text, text_slice(&raw)))
             outcome = json_load_slice(json, text_slice(&text), 0, err);
         if (!*json)
             tfds->unreadable = name;

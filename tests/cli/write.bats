@@ -45,6 +45,17 @@ refuses() {
     done
 }
 
+@test "UTF-16 of any length, and the line where it is broken" {
+    # Three units at a time, so that some block ends inside a surrogate pair.
+    printf '{"s": ["%s"]}\n' "$(printf 'a😀%.0s' {1..5000})" >line
+    for encoding in UTF-16LE UTF-16BE; do
+        cat <(printf '\xef\xbb\xbf') line | iconv -f UTF-8 -t $encoding | feedfs write --force a.tfrecord
+        feedfs records a.tfrecord | cmp - line
+    done
+    rm line a.tfrecord
+    refuses '\xfe\xff\0{\0}\0\n\0{\0"\xd8\x3d\0"' 'line 2: not UTF-8'
+}
+
 @test ".gz is compressed" {
     seq 20000 | sed 's/.*/{"id": &}/' >lines
     feedfs write a.tfrecord <lines

@@ -104,7 +104,9 @@ static feedfs_status take_input(struct job *job, feedfs_error *err)
     if (isatty(STDIN_FILENO))
         cli_say("type one record a line, such as {\"label\": 3}, and end with Ctrl-D");
     struct input input = {.file = stdin, .copy = job->spool};
-    TRY(encode_all(job, &input, NULL, job->spool, err));
+    feedfs_status status = encode_all(job, &input, NULL, job->spool, err);
+    text_free(&input.converted);
+    TRY(status);
     job->tiny_line = input.tiny_line;
     if (ferror(job->spool) || fseek(job->spool, 0, SEEK_SET) != 0)
         return cannot_write(job, err);

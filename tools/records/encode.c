@@ -5,9 +5,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "codec/base/base64.h"
 #include "codec/base/bounds.h"
 #include "codec/base/text.h"
-#include "tools/records/base64.h"
 #include "tools/records/example.pb-c.h"
 
 /* A Feature together with the list that it points to. */
@@ -160,7 +160,7 @@ static feedfs_status string_value(json_t *value, ProtobufCBinaryData *out, struc
 {
     struct slice bytes = string_bytes(value);
     if (json_is_object(value))
-        TRY(base64_decode(string_bytes(tagged(value, "base64")), &bytes, arena, err));
+        TRY(base64_decode(string_bytes(tagged(value, "base64")), BASE64_JSON, &bytes, arena, err));
     *out = binary(bytes);
     return FEEDFS_OK;
 }
@@ -274,7 +274,8 @@ static feedfs_status add_member(struct encoder *encoder, Pb__Record *message, co
 {
     struct slice name = slice_of(key);
     if (strncmp(key, FORM_NAME_ESCAPE, strlen(FORM_NAME_ESCAPE)) == 0)
-        TRY(base64_decode(slice_of(key + strlen(FORM_NAME_ESCAPE)), &name, &encoder->scratch, err));
+        TRY(base64_decode(slice_of(key + strlen(FORM_NAME_ESCAPE)), BASE64_JSON, &name, &encoder->scratch,
+                          err));
     if (json_is_array(json_array_get(value, 0)))
         return add_list(encoder, message->lists, key, name, value, err);
     json_t *steps = json_object_get(value, "steps"), *context = json_object_get(value, "context");

@@ -3,52 +3,55 @@
 #include <inttypes.h>
 
 #include "codec/base/bounds.h"
+#include "codec/base/text_file.h"
 
-#define NOT_UTF8 0xff
+#define NOT_UTF8 "\xff" /* stands in for bytes that cannot be converted, so that jansson refuses them */
+#define BLOCK_UNITS 4096
 
-static int next_utf16_unit(struct input *input)
+/* Converts the next block of UTF-16, as if it were a file of its own with the input's byte order mark. */
+static void convert_block(struct input *input)
 {
-    int first = getc_unlocked(input->file), second = getc_unlocked(input->file);
-    if (second == EOF)
-        return EOF;
-    return input->encoding == INPUT_UTF16_BIG ? first << 8 | second : second << 8 | first;
+    uint16_t units[1 + BLOCK_UNITS + 1] = {input->utf16_mark};
+    size_t count = 1 + fread(units + 1, sizeof *units, BLOCK_UNITS, input->file);
+    uint16_t last = input->utf16_mark == 0xfeff ? units[count - 1] : __builtin_bswap16(units[count - 1]);
+    if ((last & 0xfc00) == 0xd800) /* the first half of a surrogate pair */
+        count += fread(units + count, sizeof *units, 1, input->file);
+    text_clear(&input->converted);
+    input->converted_taken = 0;
+    if (text_file_decode(&input->converted, (struct slice){(const uint8_t *)units, count * sizeof *units}))
+        text_add(&input->converted, NOT_UTF8);
 }
 
-/* The first byte of the next character in UTF-8; the others wait. */
-static int next_utf16(struct input *input)
+static feedfs_status detect_encoding(struct input *input, feedfs_error *err)
 {
-    int code = next_utf16_unit(input);
-    if (code < 0x80)
-        return code;
-    if (code >= 0xd800 && code < 0xdc00) {
-        int low = next_utf16_unit(input);
-        if (low < 0xdc00 || low >= 0xe000)
-            return NOT_UTF8;
-        code = 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00);
-    }
-    int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    for (int i = 0; i < more; i++, code >>= 6)
-        input->waiting[input->waiting_count++] = 0x80 | (code & 0x3f);
-    return (0xff80 >> more & 0xff) | code;
-}
-
-static void detect_encoding(struct input *input)
-{
-    input->encoding = INPUT_UTF8;
+    input->started = true;
     int first = getc_unlocked(input->file);
-    if (first != 0xff && first != 0xfe)
+    if (first != 0xff && first != 0xfe) {
         ungetc(first, input->file);
-    else if (getc_unlocked(input->file) == (first ^ 1))
-        input->encoding = first == 0xff ? INPUT_UTF16_LITTLE : INPUT_UTF16_BIG;
-    else
-        input->waiting[input->waiting_count++] = NOT_UTF8;
+    } else if (getc_unlocked(input->file) != (first ^ 1)) {
+        text_add(&input->converted, NOT_UTF8);
+    } else {
+        input->utf16_mark = (first ^ 1) << 8 | first;
+        const char *fault =
+            text_file_decode(&input->converted, (struct slice){(const uint8_t *)&input->utf16_mark, 2});
+        if (fault)
+            return error_set(err, FEEDFS_ERR_DATA, "the input is %s; save it as UTF-8", fault);
+    }
+    return FEEDFS_OK;
+}
+
+static int next_utf8_byte(struct input *input)
+{
+    if (input->utf16_mark && input->converted_taken == input->converted.size)
+        convert_block(input);
+    if (input->converted_taken < input->converted.size)
+        return (uint8_t)input->converted.data[input->converted_taken++];
+    return input->utf16_mark ? EOF : getc_unlocked(input->file);
 }
 
 static int next_byte(struct input *input)
 {
-    int byte = input->waiting_count            ? input->waiting[--input->waiting_count]
-               : input->encoding == INPUT_UTF8 ? getc_unlocked(input->file)
-                                               : next_utf16(input);
+    int byte = next_utf8_byte(input);
     if (byte != EOF && input->copy)
         putc_unlocked(byte, input->copy);
     input->line_breaks += byte == '\r' || (byte == '\n' && input->previous != '\r');
@@ -172,9 +175,11 @@ static feedfs_status read_object(struct input *input, json_t **object, feedfs_er
 feedfs_status input_next(struct input *input, json_t **object, feedfs_error *err)
 {
     *object = NULL;
-    if (input->encoding == INPUT_UNREAD)
-        detect_encoding(input);
+    if (!input->started)
+        TRY(detect_encoding(input, err));
     feedfs_status status = read_object(input, object, err);
+    if (!*object && input->converted.failed)
+        return error_nomem(err);
     if (!*object && ferror(input->file))
         return error_sys(err, errno, "cannot read the input");
     if (status != FEEDFS_OK)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "codec/base/error.h"
+#include "codec/base/text.h"
 
 /* Starts as {.file = FILE}. */
 struct input {
@@ -15,13 +16,13 @@ struct input {
     uint64_t first_line; /* of the last object, from 1 */
     uint64_t tiny_line;  /* the same of the first with a number too near 0 for a double, or 0 */
 
-    enum { INPUT_UNREAD, INPUT_UTF8, INPUT_UTF16_LITTLE, INPUT_UTF16_BIG } encoding;
-    uint8_t waiting[4]; /* the rest of a character, last byte first */
-    size_t waiting_count;
+    uint16_t utf16_mark;   /* the input's first two bytes, or 0 if it is not UTF-16 */
+    struct text converted; /* from UTF-16; the caller frees it */
+    size_t converted_taken;
     const char *inserted; /* what jansson gets next */
     uint64_t line_breaks, object_bytes;
     int previous;
-    bool in_array, in_string, escaped;
+    bool started, in_array, in_string, escaped;
 };
 
 /* The caller owns *object, which is NULL at the end. An error names its line. */

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "codec/base/base64.h"
 #include "codec/record/wire.h"
-#include "tools/records/base64.h"
 
 struct entry {
     struct feature_key key;
@@ -175,18 +175,10 @@ static feedfs_status print_namesakes(struct printer *printer, const struct entry
     return FEEDFS_OK;
 }
 
-static void clear(struct text *text)
-{
-    text->size = 0;
-    if (text->data)
-        text->data[0] = '\0';
-}
-
 static void set_key(struct text *key, struct slice name)
 {
-    struct slice escape = slice_of(FORM_NAME_ESCAPE);
-    clear(key);
-    if (is_text(name) && !slice_equal(escape, (struct slice){name.data, min_u64(name.size, escape.size)})) {
+    text_clear(key);
+    if (is_text(name) && !slice_starts_with(name, FORM_NAME_ESCAPE)) {
         text_append(key, name.data, name.size);
     } else {
         text_add(key, FORM_NAME_ESCAPE);
@@ -199,7 +191,7 @@ feedfs_status printer_print(struct printer *printer, struct slice record, feedfs
     struct entries entries = {0};
     arena_reset(&printer->scratch);
     TRY(list_entries(printer, record, &entries, err));
-    clear(&printer->line);
+    text_clear(&printer->line);
     text_add(&printer->line, "{");
     for (size_t first = 0, end = 0; first < entries.count; first = end) {
         struct slice name = entries.items[first].key.name;

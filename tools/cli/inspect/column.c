@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "codec/base/base64.h"
 #include "codec/base/error.h"
-#include "tools/records/base64.h"
 
 feedfs_status shown_batch_parse(struct shown_batch *batch, struct slice bytes, feedfs_error *err)
 {

@@ -1,4 +1,4 @@
-#include "tools/records/base64.h"
+#include "codec/base/base64.h"
 
 static const char ALPHABET[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -16,9 +16,10 @@ void base64_encode(struct text *text, struct slice bytes)
     }
 }
 
-feedfs_status base64_decode(struct slice digits, struct slice *bytes, struct arena *arena, feedfs_error *err)
+feedfs_status base64_decode(struct slice digits, enum base64_dialect dialect, struct slice *bytes,
+                            struct arena *arena, feedfs_error *err)
 {
-    uint8_t *out = arena_alloc(arena, digits.size);
+    uint8_t *out = arena_zeroed(arena, digits.size + 1, 1);
     if (!out)
         return error_nomem(err);
     size_t size = 0;
@@ -27,9 +28,11 @@ feedfs_status base64_decode(struct slice digits, struct slice *bytes, struct are
     for (size_t at = 0; at < digits.size; at++) {
         int digit = digits.data[at];
         padded |= digit == '=';
-        if (digit == '=' || digit == '\n' || digit == '\r')
+        if (digit == '=' || digit == '\n' || digit == '\r' || (dialect == BASE64_YAML && digit <= ' '))
             continue;
-        const char *found = strchr(ALPHABET, digit == '-' ? '+' : digit == '_' ? '/' : digit);
+        if (dialect == BASE64_JSON && (digit == '-' || digit == '_'))
+            digit = digit == '-' ? '+' : '/';
+        const char *found = strchr(ALPHABET, digit);
         if (!found || !digit || padded)
             return error_set(err, FEEDFS_ERR_DATA, "not base64 at character %zu", at + 1);
         group = group << 6 | (uint32_t)(found - ALPHABET);
