@@ -87,7 +87,6 @@ feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec
 {
     dataset->spec = spec;
     dataset->workspace = source_workspace(resources->source);
-    dataset->orders = resources->orders;
     TRY(wanted_from_view(&dataset->wanted, spec, &dataset->memory, err));
     feedfs_status status =
         source_select(resources->source, spec->files, spec->file_count, &dataset->shards, err);

@@ -6,7 +6,6 @@
 #include "cache/samples/samples.h"
 #include "codec/plan/plan.h"
 #include "fs/dataset/record_table.h"
-#include "fs/order/tables.h"
 #include "fs/source/source.h"
 
 /* A run of one shard's records: the unit of work when all records are read. */
@@ -42,7 +41,6 @@ struct dataset {
     struct arena memory;
 
     struct workspace *workspace; /* the engine's, for its views */
-    struct order_tables *orders; /* likewise */
 };
 
 /* What building a dataset works with. */
@@ -51,7 +49,6 @@ struct dataset_resources {
     struct store *store;
     unsigned threads;
     const struct reporter *reporter;
-    struct order_tables *orders;
 };
 
 /* Selects and indexes the shards and compiles the plan. Close the dataset even if this fails. */
@@ -82,6 +79,12 @@ static inline struct kept_record dataset_kept_record(const struct dataset *datas
     return (struct kept_record){part, row, part->first + row + left_out};
 }
 
+/* Its number in the view's files. */
+static inline uint64_t kept_record_number(struct kept_record kept)
+{
+    return kept.part->shard_start + kept.record;
+}
+
 /* How many entries, the first among them, are neighbours in its shard. */
 static inline size_t kept_records_adjacent(const struct kept_record *entries, size_t count)
 {
@@ -101,6 +104,12 @@ static inline uint64_t kept_record_length(struct kept_record entry, const struct
 {
     return tensor->type.dims[0] == DIM_RAGGED ? kept_record_extent(entry, tensor->extent)
                                               : (uint64_t)tensor->type.dims[0];
+}
+
+/* What a record with these extents adds to `total_length`. */
+static inline uint64_t packed_values(const struct plan *plan, const uint32_t *extents)
+{
+    return plan->view->pack.length ? tensor_length(plan->tensors, extents) : 0;
 }
 
 #endif

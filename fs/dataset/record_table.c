@@ -64,7 +64,7 @@ static feedfs_status draft_part(struct record_table_draft *draft, const struct p
             continue;
         row[RECORD_TABLE_LEFT_OUT] = i - draft->kept;
         row[RECORD_TABLE_BAD] = status != FEEDFS_OK;
-        draft->total_length += view->pack.length ? tensor_length(&plan->tensors[0], extents) : 0;
+        draft->total_length += packed_values(plan, extents);
         TRY(record_table_draft_add(draft, thread->run.err));
     }
     return FEEDFS_OK;

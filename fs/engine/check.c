@@ -1,9 +1,7 @@
 #include "fs/engine/check.h"
 
-#include <stdlib.h>
-
+#include "codec/base/vector.h"
 #include "fs/dataset/pass.h"
-#include "fs/engine/empty_epoch.h"
 #include "fs/engine/state.h"
 
 /* A bad record, or with no message the end of a sound shard. */
@@ -17,9 +15,9 @@ struct note {
 struct checker {
     const struct dataset *dataset;
     pthread_mutex_t lock;
-    struct text notes; /* an array of struct note */
+    VECTOR(struct note) notes;
     struct arena messages;
-    _Atomic uint64_t kept, total_length; /* of this dataset, as its survey would count them */
+    _Atomic uint64_t kept, total_length; /* of this dataset, as its record tables would count them */
 };
 
 static feedfs_status add_note(struct checker *checker, const struct shard *shard, uint64_t record,
@@ -28,8 +26,7 @@ static feedfs_status add_note(struct checker *checker, const struct shard *shard
     pthread_mutex_lock(&checker->lock);
     struct note note = {shard, record, checker->dataset,
                         message ? arena_copy(&checker->messages, message, strlen(message)) : NULL};
-    text_append(&checker->notes, &note, sizeof note);
-    bool failed = checker->notes.failed || (message && !note.message);
+    bool failed = !vector_push(&checker->notes, note) || (message && !note.message);
     pthread_mutex_unlock(&checker->lock);
     return failed ? error_nomem(err) : FEEDFS_OK;
 }
@@ -45,10 +42,10 @@ static feedfs_status check_part(void *context, struct part *part, struct pass_th
     for (uint64_t record = part->first; status == FEEDFS_OK && record < part->first + part->count; record++) {
         bool kept;
         status = pass_inspect(thread, plan, part, record, true, &kept, extents);
-        if (status == FEEDFS_OK ? kept : !plan->view->skip_errors) {
+        bool is_good = status == FEEDFS_OK;
+        if (is_good ? kept : !plan->view->skip_errors) {
             kept_count++;
-            total_length +=
-                status == FEEDFS_OK && plan->view->pack.length ? tensor_length(plan->tensors, extents) : 1;
+            total_length += is_good ? packed_values(plan, extents) : 1;
         }
         if (status == FEEDFS_ERR_DATA)
             status = add_note(checker, part->shard, record, err->message, err);
@@ -68,7 +65,11 @@ static feedfs_status check_views(struct checker *checker, struct engine *engine,
         checker->dataset = dataset;
         checker->kept = checker->total_length = 0;
         TRY(pass_over_parts(dataset, &resources, "checking records", check_part, checker, err));
-        warn_of_empty_epoch(dataset, checker->kept, checker->total_length, reporter);
+        dataset->kept = checker->kept; /* nothing has selected its records */
+        dataset->total_length = checker->total_length;
+        struct order order;
+        order_init(&order, dataset, dataset->spec->batch_size, dataset->spec->seed);
+        order_warn_if_empty(&order, reporter);
         for (size_t s = 0; s < dataset->shards.count; s++) {
             const struct shard *shard = dataset->shards.shards[s];
             TRY(add_note(checker, shard, shard->records, shard->damage ? shard->damage->message : NULL, err));
@@ -90,8 +91,7 @@ static int compare_notes(const void *left, const void *right)
 static void report(struct note *notes, size_t count, finding_visitor *visit, void *context,
                    struct check_totals *totals)
 {
-    if (count > 0)
-        qsort(notes, count, sizeof *notes, compare_notes);
+    qsort(notes, count, sizeof *notes, compare_notes);
     for (const struct note *note = notes; note < notes + count; note++) {
         const struct shard *shard = note->shard;
         if (note > notes && note[-1].shard == shard && note[-1].record == note->record)
@@ -116,10 +116,9 @@ feedfs_status engine_check(const struct engine_options *options, finding_visitor
     *totals = (struct check_totals){0};
     TRY(engine_open_for(&engine, options, USE_CHECKING, err));
     feedfs_status status = check_views(&checker, engine, &options->reporter, err);
-    if (status == FEEDFS_OK && checker.notes.size > 0)
-        report((struct note *)checker.notes.data, checker.notes.size / sizeof(struct note), visit, context,
-               totals);
-    text_free(&checker.notes);
+    if (status == FEEDFS_OK && checker.notes.count > 0)
+        report(checker.notes.items, checker.notes.count, visit, context, totals);
+    vector_free(&checker.notes);
     arena_free(&checker.messages);
     engine_close(engine);
     return status;

@@ -1,8 +1,7 @@
 /* From a batch's name to its records and its layout. */
 #include <inttypes.h>
 
-#include "fs/order/order.h"
-#include "fs/order/shuffle.h"
+#include "fs/engine/view.h"
 
 #define SMALL_LISTING_BYTES (2 << 20)
 #define ORIGIN_BYTES 128 /* about what one takes as text */
@@ -20,15 +19,11 @@ feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-static struct layout empty_layout(struct batch_name name)
+static struct layout unplaced_layout(const struct view *view, struct places rows)
 {
-    const struct view *view = name.view;
-    uint64_t first = min_u64(view->rows, saturating_product(name.batch, view->info.batch_size));
-    uint64_t rows = min_u64(view->info.batch_size, view->rows - first);
-    return (struct layout){.plan = view->plan,
-                           .rows = rows,
-                           .stored_rows =
-                               view->info.last_batch == LAST_BATCH_PAD ? view->info.batch_size : rows};
+    bool pads = view->info.last_batch == LAST_BATCH_PAD;
+    return (struct layout){
+        .plan = view->plan, .rows = rows.count, .stored_rows = pads ? view->info.batch_size : rows.count};
 }
 
 static feedfs_status sum_extents(struct contents *contents, struct arena *memory, feedfs_error *err)
@@ -45,44 +40,32 @@ static feedfs_status sum_extents(struct contents *contents, struct arena *memory
     return FEEDFS_OK;
 }
 
-static uint64_t typical_entries(const struct view *view)
+/* A record in a list has a draw key, and either a piece or the sums of its extents. */
+static uint64_t listed_record_bytes(const struct plan *plan, bool has_piece)
 {
-    return view->dataset->spec->pack.length ? divide_up(view->dataset->kept, view->info.batches)
-                                            : min_u64(view->rows, view->info.batch_size);
-}
-
-static uint64_t entry_bytes(const struct plan *plan)
-{
-    size_t beside =
-        plan->view->pack.length ? sizeof(struct piece) : (1 + plan->extent_count) * sizeof(uint64_t);
-    return sizeof(struct kept_record) + beside;
+    size_t place = has_piece ? sizeof(struct piece) : plan->extent_count * sizeof(uint64_t);
+    return sizeof(struct kept_record) + sizeof(uint64_t) + place;
 }
 
 uint64_t contents_bytes(const struct contents *contents)
 {
-    return contents->list.count * entry_bytes(contents->layout.plan);
+    return contents->list.count * listed_record_bytes(contents->layout.plan, contents->list.pieces);
 }
 
 uint64_t contents_estimate(const struct view *view)
 {
-    return typical_entries(view) * entry_bytes(view->plan);
+    return order_batch_records(&view->order) * listed_record_bytes(view->plan, view->order.row_length > 0);
 }
 
 feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
                                   feedfs_error *err)
 {
-    const struct spec_view *spec = name.view->dataset->spec;
-    *out = (struct contents){.layout = empty_layout(name)};
-    if (out->layout.rows > 0)
-        TRY((spec->pack.length ? order_packed : order_rows)(name, memory, out, err));
-    out->list.draw_keys = arena_alloc(memory, out->list.count * sizeof(uint64_t) + 1);
-    if (!out->list.draw_keys)
-        return error_nomem(err);
-    uint64_t key = epoch_key(name.view, name.epoch, PURPOSE_STEPS);
-    for (size_t i = 0; i < out->list.count; i++)
-        out->list.draw_keys[i] =
-            random_derive(key, out->list.records[i].part->shard_start + out->list.records[i].record);
-    if (!spec->pack.length && name.view->plan->extent_count > 0)
+    const struct order *order = &name.view->order;
+    struct places rows = order_batch_rows(order, name.epoch, name.batch);
+    *out = (struct contents){.layout = unplaced_layout(name.view, rows)};
+    if (rows.count > 0)
+        TRY(order->type->list(order, rows, memory, &out->list, err));
+    if (!out->list.pieces && name.view->plan->extent_count > 0)
         TRY(sum_extents(out, memory, err));
     return layout_place(&out->layout, memory, err);
 }
@@ -118,7 +101,8 @@ feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_erro
 {
     TRY(batch_check_name(name, err));
     const struct view *view = name.view;
-    struct contents contents = {.layout = empty_layout(name)};
+    struct contents contents = {
+        .layout = unplaced_layout(view, order_batch_rows(&view->order, name.epoch, name.batch))};
     if (view->plan->fixed_size && view->typical_bytes &&
         contents.layout.stored_rows == view->info.batch_size) {
         *bytes = view->typical_bytes;
@@ -135,14 +119,14 @@ feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_erro
     return status;
 }
 
-static void describe_origin(uint64_t row, struct kept_record entry, struct text *out)
+static void describe_origin(uint64_t row, struct kept_record kept, struct text *out)
 {
-    const struct shard *shard = entry.part->shard;
+    const struct shard *shard = kept.part->shard;
     text_printf(out, "\n  {\"row\": %" PRIu64 ", \"record\": %" PRIu64 ", \"shard\": ", row,
-                entry.part->shard_start + entry.record);
+                kept_record_number(kept));
     text_json_string(out, slice_of(shard->name));
-    text_printf(out, ", \"shard_record\": %" PRIu32 ", \"offset\": %" PRIu64 "}", entry.record,
-                shard_record_offset(shard, entry.record));
+    text_printf(out, ", \"shard_record\": %" PRIu32 ", \"offset\": %" PRIu64 "}", kept.record,
+                shard_record_offset(shard, kept.record));
 }
 
 feedfs_status batch_describe_origins(struct batch_name name, struct text *out, feedfs_error *err)
@@ -150,16 +134,19 @@ feedfs_status batch_describe_origins(struct batch_name name, struct text *out, f
     TRY(batch_check_name(name, err));
     struct listing_memory memory;
     struct contents contents;
-    feedfs_status status = listing_begin(
-        &memory, name.view, name.view->listing_bytes + typical_entries(name.view) * ORIGIN_BYTES, err);
+    feedfs_status status =
+        listing_begin(&memory, name.view,
+                      name.view->listing_bytes + order_batch_records(&name.view->order) * ORIGIN_BYTES, err);
     if (status == FEEDFS_OK)
         status = batch_list_contents(name, &memory.arena, &contents, err);
-    uint64_t length = name.view->dataset->spec->pack.length;
     text_add(out, "[");
     for (size_t i = 0; status == FEEDFS_OK && i < contents.list.count; i++) {
-        const struct piece *piece = length ? &contents.list.pieces[i] : NULL;
-        uint64_t first = piece ? piece->at / length : i,
-                 last = piece ? (piece->at + piece->take - 1) / length : i;
+        uint64_t first = i, last = i;
+        if (contents.list.pieces) {
+            struct piece piece = contents.list.pieces[i];
+            first = piece.at / name.view->order.row_length;
+            last = (piece.at + piece.take - 1) / name.view->order.row_length;
+        }
         for (uint64_t row = first; row <= last; row++) {
             text_add(out, i > 0 || row > first ? "," : "");
             describe_origin(row, contents.list.records[i], out);

@@ -5,7 +5,6 @@
 #include <time.h>
 
 #include "fs/audit/audit.h"
-#include "fs/engine/empty_epoch.h"
 #include "fs/engine/shares.h"
 
 #define DEFAULT_SPEC "feedfs.yaml"
@@ -13,8 +12,7 @@
 
 struct dataset_resources engine_dataset_resources(struct engine *engine, const struct reporter *reporter)
 {
-    return (struct dataset_resources){engine->source, engine->store, engine->threads, reporter,
-                                      &engine->memory.orders};
+    return (struct dataset_resources){engine->source, engine->store, engine->threads, reporter};
 }
 
 static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
@@ -97,8 +95,9 @@ static feedfs_status open_view(struct engine *engine, const struct spec_view *sp
         return FEEDFS_OK;
     TRY(dataset_select(dataset, &resources, err));
     report_skipped(engine, dataset, reporter);
-    TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed, err));
-    warn_of_empty_epoch(dataset, dataset->kept, dataset->total_length, reporter);
+    TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed,
+                 &engine->memory.orders, err));
+    order_warn_if_empty(&engine->views[index]->order, reporter);
     return FEEDFS_OK;
 }
 

@@ -36,6 +36,9 @@ const struct view_info *view_info(const struct view *view);
 /* The view's info.json. */
 void view_describe(const struct view *view, struct text *out);
 
+/* Whether the view has no batch at a batch size other than the spec's, of which opening has not warned. */
+bool variant_is_empty(const struct view *view, feedfs_error *why);
+
 /* How many steps a rank has. Step S is batch S * world_size + rank. */
 uint64_t view_steps(const struct view *view, uint64_t rank, uint64_t world_size);
 

@@ -1,81 +1,66 @@
 #include "fs/engine/read_ahead.h"
 
-#include "fs/order/shuffle.h"
-
 struct announcer {
     struct source *source;
-    const struct view *view;
+    struct view *view;
 };
 
-static bool is_cached(const struct view *view, struct kept_record entry)
+static bool is_cached(const struct view *view, struct kept_record kept)
 {
-    return view->uses_samples && entry.part->samples && sample_prefetch(entry.part->samples, entry.record);
+    return view->uses_samples && kept.part->samples && sample_prefetch(kept.part->samples, kept.record);
 }
 
-static void announce_run(void *context, uint64_t number, uint64_t count)
+/* Announces the records of one shard from `first` to `last`, unless both ends have cached samples. */
+static void announce(const struct announcer *announcer, struct kept_record first, struct kept_record last,
+                     bool again)
 {
-    const struct announcer *announcer = context;
+    if (!is_cached(announcer->view, first) || !is_cached(announcer->view, last))
+        source_read_ahead(announcer->source, first.part->shard, first.record, last.record - first.record + 1,
+                          again);
+}
+
+static void announce_run(void *state, uint64_t number, uint64_t count)
+{
+    const struct announcer *announcer = state;
     const struct dataset *dataset = announcer->view->dataset;
-    while (count > 0) {
+    for (uint64_t end = number + count, in_part; number < end; number += in_part) {
         struct kept_record first = dataset_kept_record(dataset, number);
-        uint64_t taken = min_u64(count, first.part->kept - first.row);
-        struct kept_record last = dataset_kept_record(dataset, number + taken - 1);
-        if (!is_cached(announcer->view, first) || !is_cached(announcer->view, last))
-            source_read_ahead(announcer->source, first.part->shard, first.record,
-                              last.record - first.record + 1, false);
-        number += taken;
-        count -= taken;
+        in_part = min_u64(end - number, first.part->kept - first.row);
+        announce(announcer, first, dataset_kept_record(dataset, number + in_part - 1), false);
     }
 }
 
-static bool is_first_to_announce(struct view *view, uint64_t epoch, uint64_t window)
+static bool is_first_to_announce(void *announcer, uint64_t epoch, uint64_t window)
 {
-    bool first = true;
-    for (size_t i = 0; i < min_u64(view->next_announced, ANNOUNCED_WINDOWS); i++)
-        first &= view->announced[i].epoch != epoch || view->announced[i].number != window;
-    if (first)
-        view->announced[view->next_announced++ % ANNOUNCED_WINDOWS] = (struct shuffle_window){epoch, window};
-    return first;
-}
-
-/* The windows that the batch draws on, and the next, which may be the next epoch's first. */
-static void announce_windows(struct announcer *announcer, struct batch_name name)
-{
-    const struct view *view = name.view;
-    uint64_t size = view->dataset->spec->shuffle_window, records = view->dataset->kept;
-    uint64_t per_batch =
-        view->dataset->spec->pack.length ? divide_up(records, view->info.batches) : view->info.batch_size;
-    uint64_t windows = divide_up(records, size), first = min_u64(records - 1, name.batch * per_batch) / size;
-    uint64_t last = min_u64(records - 1, (name.batch + 1) * per_batch) / size;
-    /* Held throughout, or another batch would announce a window's records one by one. */
-    pthread_mutex_lock(&name.view->lock);
-    for (uint64_t window = first; window <= last + 1; window++) {
-        uint64_t epoch = name.epoch + window / windows;
-        if (is_first_to_announce(name.view, epoch, window % windows))
-            shuffle_visit_window(view, epoch, window % windows, announce_run, announcer);
+    struct view *view = ((struct announcer *)announcer)->view;
+    for (size_t i = 0; i < min_u64(view->announcements, ANNOUNCED_WINDOWS); i++) {
+        if (view->announced[i].epoch == epoch && view->announced[i].window == window)
+            return false;
     }
-    pthread_mutex_unlock(&name.view->lock);
-}
-
-static void announce_entries(const struct announcer *announcer, const struct contents *contents, bool again)
-{
-    for (size_t i = 0, length; i < contents->list.count; i += length) {
-        const struct kept_record *first = &contents->list.records[i];
-        length = kept_records_adjacent(first, contents->list.count - i);
-        if (!is_cached(announcer->view, *first) || !is_cached(announcer->view, first[length - 1]))
-            source_read_ahead(announcer->source, first->part->shard, first->record, length, again);
-    }
+    size_t at = view->announcements++ % ANNOUNCED_WINDOWS;
+    view->announced[at].epoch = epoch;
+    view->announced[at].window = window;
+    return true;
 }
 
 void read_ahead_for_batch(struct source *source, struct batch_name name, const struct contents *contents)
 {
     struct announcer announcer = {source, name.view};
-    const struct spec_view *spec = name.view->dataset->spec;
-    if (contents->list.count == 0)
+    const struct order *order = &name.view->order;
+    const struct record_list *list = &contents->list;
+    bool has_windows = order->window_items > 0;
+    if (has_windows && list->count > 0) {
+        /* Held throughout, or another batch would announce a window's records one by one. */
+        pthread_mutex_lock(&name.view->announcing);
+        order->shuffle->visit_windows(
+            order, name.epoch, name.batch,
+            &(struct window_visitor){is_first_to_announce, announce_run, &announcer});
+        pthread_mutex_unlock(&name.view->announcing);
+    }
+    if (!source_is_slow(source))
         return;
-    bool windowed = spec->shuffle && spec->shuffle_window;
-    if (windowed)
-        announce_windows(&announcer, name);
-    if (source_is_slow(source))
-        announce_entries(&announcer, contents, windowed);
+    for (size_t i = 0, adjacent; i < list->count; i += adjacent) {
+        adjacent = kept_records_adjacent(&list->records[i], list->count - i);
+        announce(&announcer, list->records[i], list->records[i + adjacent - 1], has_windows);
+    }
 }

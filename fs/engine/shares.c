@@ -60,13 +60,13 @@ static struct needs measure_needs(const struct engine *engine)
     for (size_t i = 0; i < engine->view_count; i++) {
         const struct dataset *dataset = &engine->datasets[i];
         const struct view *view = engine->views[i];
-        bool is_full = view->info.last_batch == LAST_BATCH_PAD || view->rows > view->info.batch_size;
-        uint64_t rows = is_full ? view->info.batch_size : max_u64(view->rows, 1);
+        bool is_full = view->info.last_batch == LAST_BATCH_PAD || view->order.rows > view->info.batch_size;
+        uint64_t rows = is_full ? view->info.batch_size : max_u64(view->order.rows, 1);
         uint64_t record = max_u64(dataset->largest_seen, dataset->bytes / max_u64(dataset->all_records, 1));
         uint64_t worker = WORKER_BYTES + (dataset->plan->decoding ? DECODER_BYTES : 0) + 2 * record +
                           view->typical_bytes / rows;
         needs.tables += dataset->table_bytes + arena_footprint(&dataset->memory);
-        uint64_t window = min_u64(dataset->spec->shuffle_window, dataset->all_records);
+        uint64_t window = min_u64(view->order.window_items, dataset->all_records);
         needs.window = max_u64(needs.window, window * (dataset->bytes / max_u64(dataset->all_records, 1)));
         needs.samples += samples_least_memory(dataset->all_records);
         needs.worker = max_u64(needs.worker, worker);

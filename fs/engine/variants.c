@@ -108,7 +108,7 @@ feedfs_status engine_find_view(struct engine *engine, const char *name, bool for
     *out = view_is(base, plan, batch_size, seed) ? base : find_or_add(engine, plan, batch_size, seed, NULL);
     if (*out)
         return FEEDFS_OK;
-    TRY(view_new(&made, dataset, plan, batch_size, seed, err));
+    TRY(view_new(&made, dataset, plan, batch_size, seed, &engine->memory.orders, err));
     feedfs_status status = make_room(engine, made, base, err);
     if (status != FEEDFS_OK) {
         view_free(made);

@@ -4,17 +4,6 @@
 #include <stdlib.h>
 
 #include "codec/batch/header.h"
-#include "fs/order/order.h"
-
-static void count_batches(struct view *view)
-{
-    const struct dataset *dataset = view->dataset;
-    uint64_t packed = dataset->spec->pack.length;
-    view->rows = packed ? dataset->total_length / packed : dataset->kept;
-    if (view->info.last_batch == LAST_BATCH_DROP)
-        view->rows -= view->rows % view->info.batch_size;
-    view->info.batches = divide_up(view->rows, view->info.batch_size);
-}
 
 static void take_fingerprint(struct view *view)
 {
@@ -25,26 +14,15 @@ static void take_fingerprint(struct view *view)
     digest_hex(digest, view->info.fingerprint);
 }
 
-static feedfs_status check_bucket_window(const struct view *view, feedfs_error *err)
+/* A guess at the time of one record, until some have been timed. */
+static uint64_t guess_row_ns(const struct dataset *dataset, const struct plan *plan)
 {
-    const struct spec_view *spec = view->dataset->spec;
-    if (min_u64(saturating_product(spec->bucket.window, view->info.batch_size), view->rows) <=
-        MAX_BUCKET_RECORDS)
-        return FEEDFS_OK;
-    return spec_fail(spec, spec->bucket.line, err, "a bucket window may hold at most %" PRIu64 " records",
-                     MAX_BUCKET_RECORDS);
-}
-
-static feedfs_status measure_first_batch(struct view *view, feedfs_error *err)
-{
-    TRY(check_bucket_window(view, err));
-    TRY(order_reserve(view, err));
-    view->listing_bytes = contents_estimate(view);
-    return batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
+    uint64_t ns_per_byte = plan->decoding ? 16 : 1;
+    return 500 + dataset->bytes / max_u64(dataset->all_records, 1) * ns_per_byte;
 }
 
 feedfs_status view_new(struct view **out, const struct dataset *dataset, const struct plan *plan,
-                       uint64_t batch_size, uint64_t seed, feedfs_error *err)
+                       uint64_t batch_size, uint64_t seed, struct order_tables *tables, feedfs_error *err)
 {
     const struct spec_view *spec = dataset->spec;
     struct view *view = calloc(1, sizeof *view);
@@ -60,12 +38,16 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
                                    .epochs = spec->epochs,
                                    .last_batch = spec->last_batch},
                           .uses_samples = digest_equal(plan->recipe, dataset->plan->recipe),
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .row_ns = 500 + dataset->bytes / max_u64(dataset->all_records, 1) *
-                                              (plan->decoding ? 16 : 1)};
-    count_batches(view);
+                          .announcing = PTHREAD_MUTEX_INITIALIZER,
+                          .row_ns = guess_row_ns(dataset, plan)};
+    order_init(&view->order, dataset, batch_size, seed);
+    view->info.batches = view->order.batches;
     take_fingerprint(view);
-    feedfs_status status = view->info.batches > 0 ? measure_first_batch(view, err) : FEEDFS_OK;
+    feedfs_status status = order_open(&view->order, tables, err);
+    if (status == FEEDFS_OK && view->info.batches > 0) {
+        view->listing_bytes = contents_estimate(view);
+        status = batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
+    }
     if (status != FEEDFS_OK) {
         view_free(view);
         return status;
@@ -77,7 +59,7 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
 void view_free(struct view *view)
 {
     if (view)
-        order_tables_forget(view->dataset->orders, view);
+        order_close(&view->order);
     free(view);
 }
 
@@ -88,16 +70,18 @@ const struct view_info *view_info(const struct view *view)
 
 uint64_t view_steps(const struct view *view, uint64_t rank, uint64_t world_size)
 {
-    uint64_t steps = view->info.batches / world_size, extra = view->info.batches % world_size;
-    if (view->info.last_batch == LAST_BATCH_DROP)
-        return steps;
-    return steps + (view->info.last_batch == LAST_BATCH_PAD ? extra > 0 : rank < extra);
+    return rank_steps(view->info.batches, view->info.last_batch, rank, world_size);
+}
+
+bool variant_is_empty(const struct view *view, feedfs_error *why)
+{
+    return view->info.batch_size != view->dataset->spec->batch_size && order_is_empty(&view->order, why);
 }
 
 static void describe_shape(const struct view *view, const struct plan_output *output, struct text *out)
 {
     const struct plan_tensor *tensor = output->tensor;
-    int64_t leading[2] = {(int64_t)view->info.batch_size, (int64_t)view->plan->view->pack.length};
+    int64_t leading[2] = {(int64_t)view->info.batch_size, (int64_t)view->order.row_length};
     if (tensor && tensor->storage == STORAGE_RAGGED)
         leading[0] = output == &view->plan->outputs[tensor->output + 1] ? leading[0] + 1 : -1;
     if (tensor && tensor->storage == STORAGE_PADDED) {
@@ -132,9 +116,9 @@ static void describe_order(const struct view *view, struct text *out)
     text_printf(out,
                 "  \"records_digest\": \"%s\",\n  \"spec_digest\": \"%s\",\n  \"rows\": %" PRIu64
                 ",\n  \"order_depends_on_batch_size\": %s,\n",
-                records, spec, view->rows, view->dataset->spec->bucket.window ? "true" : "false");
+                records, spec, view->order.rows, view->order.type->depends_on_batch_size ? "true" : "false");
     text_printf(out, "  \"shuffled\": %s,\n  \"augmented\": %s,\n",
-                view->dataset->spec->shuffle ? "true" : "false",
+                view->order.shuffle->is_random ? "true" : "false",
                 has_random_step(view->dataset->plan) ? "true" : "false");
 }
 

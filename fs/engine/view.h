@@ -2,35 +2,33 @@
 #ifndef FEEDFS_FS_ENGINE_VIEW_H
 #define FEEDFS_FS_ENGINE_VIEW_H
 
-#include "codec/batch/rows.h"
-#include "fs/dataset/dataset.h"
 #include "fs/engine/engine.h"
+#include "fs/order/order.h"
 
 #define ANNOUNCED_WINDOWS 8
-
-struct shuffle_window {
-    uint64_t epoch, number;
-};
 
 struct view {
     const struct dataset *dataset;
     const struct plan *plan;
     struct view_info info;
-    uint64_t rows;          /* in an epoch, without those that are dropped */
+    struct order order;
     uint64_t typical_bytes; /* of a full batch; exact if the plan's size is fixed */
     uint64_t listing_bytes; /* about what a full batch's contents take */
-    bool uses_samples;
+    bool uses_samples;      /* its plan caches the same samples as the dataset's */
 
-    pthread_mutex_t lock; /* held to make an order table, and over the announced windows */
-    struct shuffle_window announced[ANNOUNCED_WINDOWS];
-    size_t next_announced;
+    /* The windows of the order that were last read ahead, in a ring. */
+    pthread_mutex_t announcing;
+    struct {
+        uint64_t epoch, window;
+    } announced[ANNOUNCED_WINDOWS];
+    size_t announcements;
 
-    uint64_t row_ns;   /* a running estimate for one entry, under the engine's lock */
+    uint64_t row_ns;   /* a running estimate for one record, under the engine's lock */
     struct view *next; /* likewise */
 };
 
 feedfs_status view_new(struct view **out, const struct dataset *dataset, const struct plan *plan,
-                       uint64_t batch_size, uint64_t seed, feedfs_error *err);
+                       uint64_t batch_size, uint64_t seed, struct order_tables *tables, feedfs_error *err);
 
 /* Accepts NULL. */
 void view_free(struct view *view);
@@ -40,14 +38,6 @@ static inline uint64_t view_batch_cost(const struct view *view)
 {
     return view->typical_bytes + view->listing_bytes;
 }
-
-/* The records that make up some rows. */
-struct record_list {
-    struct kept_record *records;
-    uint64_t *draw_keys;  /* for each record, the key of its random steps */
-    struct piece *pieces; /* for each, its part and where that goes; NULL if record i is all of row i */
-    size_t count;
-};
 
 /* What goes into one batch, and where. */
 struct contents {

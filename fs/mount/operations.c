@@ -1,7 +1,6 @@
 /* The FUSE requests. Reading a batch takes three: lookup, open and release. */
 #include <stdlib.h>
 
-#include "fs/engine/empty_epoch.h"
 #include "fs/mount/batch_io.h"
 #include "fs/mount/documents.h"
 #include "fs/mount/point.h"

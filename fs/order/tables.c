@@ -2,14 +2,12 @@
 
 #include <stdlib.h>
 
-#include "fs/engine/view.h"
-
 #define MOST_TABLES 512 /* they are searched one by one */
-#define MOST_OF_A_VIEW 8
+#define MOST_OF_AN_ORDER 8
 
 struct table {
     struct link link;
-    const struct view *view;
+    const struct order *order;
     uint64_t epoch, window, bytes;
     uint64_t numbers[];
 };
@@ -18,6 +16,7 @@ void order_tables_init(struct order_tables *tables)
 {
     *tables = (struct order_tables){.lock = PTHREAD_MUTEX_INITIALIZER, .built = PTHREAD_COND_INITIALIZER};
     link_init(&tables->recent);
+    link_init(&tables->building);
 }
 
 static uint64_t table_bytes(const struct order_recipe *recipe)
@@ -31,7 +30,7 @@ static uint64_t building_bytes(const struct order_recipe *recipe)
 }
 
 feedfs_status order_tables_allow(struct order_tables *tables, const struct order_recipe *recipe,
-                                 struct workspace *workspace, feedfs_error *err)
+                                 struct workspace *workspace, const char *purpose, feedfs_error *err)
 {
     uint64_t needed = building_bytes(recipe) + table_bytes(recipe);
     pthread_mutex_lock(&tables->lock);
@@ -40,8 +39,7 @@ feedfs_status order_tables_allow(struct order_tables *tables, const struct order
     if (lacking == 0)
         return FEEDFS_OK;
     if (!workspace_keep_for_good(workspace, lacking))
-        return workspace_refuse(workspace, recipe->needs_spare ? "sorting a bucket window" : "packing",
-                                needed, err);
+        return workspace_refuse(workspace, purpose, needed, err);
     pthread_mutex_lock(&tables->lock);
     tables->limit += lacking;
     pthread_mutex_unlock(&tables->lock);
@@ -53,80 +51,84 @@ static struct table *table_at(struct link *link)
     return LINK_OWNER(link, struct table, link);
 }
 
-static void drop(struct order_tables *tables, struct table *table)
+static struct table *find(struct link *list, const struct order_recipe *recipe)
 {
-    link_remove(&table->link);
-    tables->count--;
-    tables->bytes -= table->bytes;
-    pages_discard(table, table->bytes);
-    free(table);
-}
-
-/* All but the `kept` that were used last. */
-static void drop_of_view(struct order_tables *tables, const struct view *view, size_t kept)
-{
-    size_t seen = 0;
-    for (struct link *at = tables->recent.next, *next; at != &tables->recent; at = next) {
-        next = at->next;
-        if (table_at(at)->view == view && seen++ >= kept)
-            drop(tables, table_at(at));
-    }
-}
-
-static struct table *find(struct order_tables *tables, const struct order_recipe *recipe)
-{
-    for (struct link *at = tables->recent.next; at != &tables->recent; at = at->next) {
+    for (struct link *at = list->next; at != list; at = at->next) {
         struct table *table = table_at(at);
-        if (table->view == recipe->view && table->epoch == recipe->epoch && table->window == recipe->window) {
-            link_remove(at);
-            link_insert_before(tables->recent.next, at);
+        if (table->order == recipe->order && table->epoch == recipe->epoch && table->window == recipe->window)
             return table;
-        }
     }
     return NULL;
 }
 
-/* It waits only for tables that are being made, and those wait for nothing. */
-static void make_room(struct order_tables *tables, uint64_t bytes)
+/* Moves the table to a list for free_dropped. */
+static void drop(struct order_tables *tables, struct table *table, struct link *dropped)
 {
-    while (tables->building_bytes > 0 && tables->bytes + tables->building_bytes + bytes > tables->limit)
-        pthread_cond_wait(&tables->built, &tables->lock);
-    for (struct link *at = tables->recent.previous, *newer; at != &tables->recent; at = newer) {
-        if (tables->count < MOST_TABLES && tables->bytes + bytes <= tables->limit)
-            break;
-        newer = at->previous;
-        drop(tables, table_at(at));
+    link_remove(&table->link);
+    link_insert_before(dropped, &table->link);
+    tables->count--;
+    tables->bytes -= table->bytes;
+}
+
+/* All but the `kept` that were used last. */
+static void drop_of_order(struct order_tables *tables, const struct order *order, size_t kept,
+                          struct link *dropped)
+{
+    size_t seen = 0;
+    for (struct link *at = tables->recent.next, *next; at != &tables->recent; at = next) {
+        next = at->next;
+        if (table_at(at)->order == order && seen++ >= kept)
+            drop(tables, table_at(at), dropped);
     }
 }
 
-static struct table *make(const struct order_recipe *recipe)
+static void free_dropped(struct link *dropped)
 {
-    uint64_t bytes = table_bytes(recipe);
-    struct table *table = malloc(bytes);
-    uint64_t *spare = table && recipe->needs_spare ? malloc(bytes) : NULL;
+    for (struct link *at = dropped->next, *next; at != dropped; at = next) {
+        next = at->next;
+        pages_discard(table_at(at), table_at(at)->bytes);
+        free(table_at(at));
+    }
+}
+
+static struct table *make(const struct order_recipe *recipe, const struct table *head)
+{
+    struct table *table = malloc(head->bytes);
+    uint64_t *spare = table && recipe->needs_spare ? malloc(head->bytes) : NULL;
     if (!table || (recipe->needs_spare && !spare)) {
         free(table);
         return NULL;
     }
-    *table = (struct table){
-        .view = recipe->view, .epoch = recipe->epoch, .window = recipe->window, .bytes = bytes};
+    *table = *head;
     recipe->fill(recipe, table->numbers, spare);
     if (spare)
-        pages_discard(spare, bytes);
+        pages_discard(spare, head->bytes);
     free(spare);
     return table;
 }
 
-/* Drops the lock meanwhile. */
+/* Drops old tables to make room, and makes the new one. Lets go of the lock meanwhile. */
 static struct table *add(struct order_tables *tables, const struct order_recipe *recipe)
 {
-    drop_of_view(tables, recipe->view, MOST_OF_A_VIEW - 1);
-    make_room(tables, building_bytes(recipe));
-    tables->building_bytes += building_bytes(recipe);
+    struct link dropped;
+    link_init(&dropped);
+    uint64_t needed = building_bytes(recipe), before = tables->bytes;
+    drop_of_order(tables, recipe->order, MOST_OF_AN_ORDER - 1, &dropped);
+    while (tables->count >= MOST_TABLES || (tables->count > 0 && tables->bytes + needed > tables->limit))
+        drop(tables, table_at(tables->recent.previous), &dropped);
+    uint64_t held = max_u64(needed, before - tables->bytes); /* the dropped ones are not yet freed */
+    struct table head = {.order = recipe->order, recipe->epoch, recipe->window, table_bytes(recipe)},
+                 claim = head;
+    link_insert_before(&tables->building, &claim.link);
+    tables->building_bytes += held;
     pthread_mutex_unlock(&tables->lock);
-    struct table *table = make(recipe);
+
+    free_dropped(&dropped);
+    struct table *table = make(recipe, &head);
+
     pthread_mutex_lock(&tables->lock);
-    tables->building_bytes -= building_bytes(recipe);
+    link_remove(&claim.link);
+    tables->building_bytes -= held;
     pthread_cond_broadcast(&tables->built);
     if (table) {
         link_insert_before(tables->recent.next, &table->link);
@@ -136,16 +138,26 @@ static struct table *add(struct order_tables *tables, const struct order_recipe 
     return table;
 }
 
-/* The view's lock lets one thread make a table while the others that want it wait. */
+/* For this table, or for room. It waits only for tables that are being made, and those wait for nothing. */
+static bool must_wait(struct order_tables *tables, const struct order_recipe *recipe)
+{
+    bool fits = tables->bytes + tables->building_bytes + building_bytes(recipe) <= tables->limit;
+    return find(&tables->building, recipe) || (!fits && !link_is_alone(&tables->building));
+}
+
 const uint64_t *order_tables_lock(struct order_tables *tables, const struct order_recipe *recipe)
 {
-    pthread_mutex_lock(&recipe->view->lock);
+    struct table *table;
     pthread_mutex_lock(&tables->lock);
-    struct table *table = find(tables, recipe);
-    if (!table && !(table = add(tables, recipe)))
+    while (!(table = find(&tables->recent, recipe)) && must_wait(tables, recipe))
+        pthread_cond_wait(&tables->built, &tables->lock);
+    if (!table && !(table = add(tables, recipe))) {
         pthread_mutex_unlock(&tables->lock);
-    pthread_mutex_unlock(&recipe->view->lock);
-    return table ? table->numbers : NULL;
+        return NULL;
+    }
+    link_remove(&table->link);
+    link_insert_before(tables->recent.next, &table->link);
+    return table->numbers;
 }
 
 void order_tables_unlock(struct order_tables *tables)
@@ -153,11 +165,14 @@ void order_tables_unlock(struct order_tables *tables)
     pthread_mutex_unlock(&tables->lock);
 }
 
-void order_tables_forget(struct order_tables *tables, const struct view *view)
+void order_tables_forget(struct order_tables *tables, const struct order *order)
 {
+    struct link dropped;
+    link_init(&dropped);
     pthread_mutex_lock(&tables->lock);
-    drop_of_view(tables, view, 0);
+    drop_of_order(tables, order, 0, &dropped);
     pthread_mutex_unlock(&tables->lock);
+    free_dropped(&dropped);
 }
 
 uint64_t order_tables_bytes(struct order_tables *tables)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "cache/system/path.h"
-#include "fs/engine/empty_epoch.h"
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"
 #include "tools/cli/command.h"

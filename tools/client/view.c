@@ -9,6 +9,7 @@
 #include "codec/base/json_load.h"
 #include "fs/handoff/handoff.h"
 #include "fs/handoff/protocol.h"
+#include "fs/order/order.h"
 #include "tools/client/batch.h"
 #include "tools/client/channel.h"
 #include "tools/client/folder.h"
@@ -216,10 +217,7 @@ uint64_t feedfs_view_steps(const feedfs_view *view, uint64_t first, uint64_t ran
 {
     if (first >= view->facts.batches || rank >= world_size)
         return 0;
-    uint64_t left = view->facts.batches - first, tail = left % world_size;
-    enum last_batch policy = view->facts.last_batch;
-    return left / world_size +
-           (policy == LAST_BATCH_PAD ? tail > 0 : policy == LAST_BATCH_KEEP && rank < tail);
+    return rank_steps(view->facts.batches - first, view->facts.last_batch, rank, world_size);
 }
 
 const char *feedfs_view_route(const feedfs_view *view)
