@@ -1,7 +1,6 @@
 #include "codec/batch/file.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "codec/batch/file_json.h"
@@ -162,9 +161,9 @@ feedfs_status batch_file_read(struct batch_file *file, int fd, uint64_t size, fe
 
 void batch_file_free(struct batch_file *file)
 {
-    free(file->tensors);
+    vector_free(&file->parsed);
     free(file->by_name);
-    free(file->strings);
+    vector_free(&file->strings);
     *file = (struct batch_file){0};
 }
 

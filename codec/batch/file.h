@@ -5,7 +5,9 @@
 #include "codec/base/arena.h"
 #include "codec/base/bounds.h"
 #include "codec/base/dtype.h"
-#include "codec/batch/format.h"
+#include "codec/base/error.h"
+#include "codec/base/vector.h"
+#include "codec/plan/batch_format.h"
 
 #define MAX_FILE_RANK (MAX_RANK + 1)
 
@@ -26,8 +28,8 @@ struct batch_file {
     const char *traits; /* the JSON text of the metadata's `tensors`; batch_file_traits reads it */
 
     const struct file_tensor **by_name; /* NULL where there are few */
-    char *strings;
-    size_t strings_capacity, tensors_capacity;
+    VECTOR(struct file_tensor) parsed;  /* owns `tensors` */
+    VECTOR(char) strings;
 };
 
 /* `bytes` is the whole file, of which only the header is touched. */
@@ -51,7 +53,7 @@ struct trait_list {
     size_t count;
 };
 
-/* (x * scale - mean) / std, in this layout. */
+/* A layout, and the terms of (x * scale - mean) / std. */
 struct trait_form {
     enum trait_layout layout;
     struct trait_list scale, mean, std;

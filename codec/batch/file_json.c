@@ -1,13 +1,11 @@
-/* A reader parses a header for every batch, so this is by hand: one pass, and no allocation once warm. */
+/* A reader parses a header for every batch, so this parser takes one pass and reuses its memory. */
 #include "codec/batch/file_json.h"
-
-#include <stdlib.h>
 
 #include "codec/base/text.h"
 
 struct parser {
     const uint8_t *start, *at, *end;
-    char *strings; /* where the next one goes; none is longer than its source with the quotes */
+    char *strings; /* where the next string goes; with its NUL, each is shorter than its JSON */
     const char *format, *epoch, *batch, *rows, *traits;
     feedfs_error *err;
 };
@@ -161,12 +159,13 @@ static feedfs_status read_key(struct parser *parser, const char **key)
 
 static const char **metadata_field(struct parser *parser, const char *key)
 {
-    return strcmp(key, "format") == 0    ? &parser->format
-           : strcmp(key, "epoch") == 0   ? &parser->epoch
-           : strcmp(key, "batch") == 0   ? &parser->batch
-           : strcmp(key, "rows") == 0    ? &parser->rows
-           : strcmp(key, "tensors") == 0 ? &parser->traits
-                                         : NULL;
+    static const char *const keys[] = {"format", "epoch", "batch", "rows", "tensors"};
+    const char **fields[] = {&parser->format, &parser->epoch, &parser->batch, &parser->rows, &parser->traits};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (strcmp(key, keys[i]) == 0)
+            return fields[i];
+    }
+    return NULL;
 }
 
 static feedfs_status read_metadata(struct parser *parser)
@@ -216,19 +215,6 @@ static feedfs_status read_tensor(struct parser *parser, struct file_tensor *tens
     return need(parser, '}');
 }
 
-static struct file_tensor *add_tensor(struct batch_file *file)
-{
-    if (file->tensor_count == file->tensors_capacity) {
-        size_t capacity = max_u64(8, 2 * file->tensors_capacity);
-        struct file_tensor *grown = reallocarray(file->tensors, capacity, sizeof *grown);
-        if (!grown)
-            return NULL;
-        file->tensors = grown;
-        file->tensors_capacity = capacity;
-    }
-    return &file->tensors[file->tensor_count++];
-}
-
 static feedfs_status read_members(struct parser *parser, struct batch_file *file)
 {
     TRY(need(parser, '{'));
@@ -239,11 +225,10 @@ static feedfs_status read_members(struct parser *parser, struct batch_file *file
             TRY(read_metadata(parser));
             continue;
         }
-        struct file_tensor *tensor = add_tensor(file);
-        if (!tensor)
+        struct file_tensor tensor = {.name = name};
+        TRY(read_tensor(parser, &tensor));
+        if (!vector_push(&file->parsed, tensor))
             return error_nomem(parser->err);
-        *tensor = (struct file_tensor){.name = name};
-        TRY(read_tensor(parser, tensor));
     } while (take(parser, ','));
     TRY(need(parser, '}'));
     skip_spaces(parser);
@@ -276,20 +261,17 @@ static feedfs_status keep_metadata(const struct parser *parser, struct batch_fil
 
 feedfs_status batch_file_read_json(struct batch_file *file, struct slice json, feedfs_error *err)
 {
-    if (file->strings_capacity <= json.size) {
-        char *grown = realloc(file->strings, json.size + 1);
-        if (!grown)
-            return error_nomem(err);
-        file->strings = grown;
-        file->strings_capacity = json.size + 1;
-    }
+    file->tensor_count = file->parsed.count = 0;
+    if (!vector_reserve(&file->strings, json.size + 1))
+        return error_nomem(err);
     struct parser parser = {.start = json.data,
                             .at = json.data,
                             .end = json.data + json.size,
-                            .strings = file->strings,
+                            .strings = file->strings.items,
                             .err = err};
-    file->tensor_count = 0;
     file->data_offset = HEADER_LENGTH_BYTES + json.size;
     TRY(read_members(&parser, file));
+    file->tensors = file->parsed.items;
+    file->tensor_count = file->parsed.count;
     return keep_metadata(&parser, file);
 }

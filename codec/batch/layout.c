@@ -2,25 +2,24 @@
 
 #include <inttypes.h>
 
-static uint64_t padded_length(const struct layout *layout, const struct plan_tensor *tensor)
+static uint64_t longest_row(const struct layout *layout, const struct plan_tensor *tensor)
 {
-    const struct spec_pad *pad = &tensor->spec->pad;
-    uint64_t length = pad->to;
-    for (uint64_t row = 0; !pad->to && row < layout->rows; row++)
+    uint64_t length = 0;
+    for (uint64_t row = 0; row < layout->rows; row++)
         length = max_u64(length, layout_extent(layout, row, tensor->extent));
-    return round_up(length, max_u64(pad->multiple, 1));
+    return length;
 }
 
 static void shape_outputs(struct layout *layout)
 {
     const struct plan *plan = layout->plan;
     for (size_t i = 0; i < plan->output_count; i++)
-        layout->outputs[i] = (struct placement){.leading = {layout->stored_rows, plan->view->pack.length}};
+        layout->outputs[i] = (struct placement){.leading = {layout->stored_rows, plan->outputs[i].width}};
     for (size_t i = 0; i < plan->tensor_count; i++) {
         const struct plan_tensor *tensor = &plan->tensors[i];
         struct placement *values = &layout->outputs[tensor->output];
-        if (tensor->storage == STORAGE_PADDED)
-            values->leading[1] = padded_length(layout, tensor);
+        if (tensor->storage == STORAGE_PADDED && !values->leading[1])
+            values->leading[1] = round_up(longest_row(layout, tensor), tensor->spec->pad.multiple);
         if (tensor->storage != STORAGE_RAGGED)
             continue;
         uint64_t totals[MAX_RANK + 1];
@@ -58,8 +57,8 @@ feedfs_status layout_place(struct layout *layout, struct arena *memory, feedfs_e
         for (size_t i = 0; i < plan->output_count; i++) {
             const struct plan_output *output = plan->by_name[i];
             struct placement *place = &layout->outputs[output - plan->outputs];
-            if ((place->size % BATCH_ALIGNMENT ? dtype_size(output->dtype) : BATCH_ALIGNMENT) ==
-                groups[group]) {
+            size_t alignment = place->size % BATCH_ALIGNMENT ? dtype_size(output->dtype) : BATCH_ALIGNMENT;
+            if (alignment == groups[group]) {
                 place->offset = layout->bytes;
                 layout->bytes += place->size;
             }

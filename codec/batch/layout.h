@@ -4,8 +4,6 @@
 
 #include "codec/plan/plan.h"
 
-#define BATCH_ALIGNMENT 64
-
 struct placement {
     uint64_t offset, size; /* in the file */
     uint64_t leading[2];
@@ -13,10 +11,11 @@ struct placement {
 
 struct layout {
     const struct plan *plan;
-    uint64_t rows;        /* real ones */
+    uint64_t rows;        /* that hold records */
     uint64_t stored_rows; /* with those that pad the last batch */
 
-    /* For each row and one more, each extent summed over the rows before it. Unused under `pack`. */
+    /* Running totals: starts[row * extent_count + e] is the sum of extent e over the rows before `row`, which
+     * goes up to `rows`. Unused under `pack`. */
     const uint64_t *starts;
 
     struct placement *outputs; /* as in the plan */
@@ -26,8 +25,7 @@ struct layout {
 /* Fills in `outputs` and `bytes`. A spec error past MAX_BATCH_BYTES. */
 feedfs_status layout_place(struct layout *layout, struct arena *memory, feedfs_error *err);
 
-/* Where a row starts at each level of a ragged tensor: starts[0] is the row, starts[levels] its first value.
- */
+/* Where a row starts at each level of a ragged tensor: [0] is the row, and [levels] its first value. */
 static inline void layout_ragged_starts(const struct layout *layout, const struct plan_tensor *tensor,
                                         uint64_t row, uint64_t starts[MAX_RANK + 1])
 {

@@ -1,10 +1,43 @@
 #include "codec/batch/rows.h"
 
-#define LARGE_ROW_BYTES (256 << 10) /* a batch of such rows is out of the cache before it is read */
+#include "codec/base/decimal.h"
+
+/* A batch of such rows leaves the CPU's cache before it is read, so they are copied past that cache. */
+#define LARGE_ROW_BYTES (256 << 10)
 
 static uint8_t *output_at(const struct layout *layout, uint8_t *file, size_t output)
 {
     return file + layout->outputs[output].offset;
+}
+
+/* Writes the next piece of the header, and the number that follows it. */
+static char *put_piece(char *at, const char **pieces, uint64_t number)
+{
+    uint8_t buffer[DECIMAL_SIZE];
+    struct slice digits = decimal_unsigned(buffer, number);
+    char *gap = stpcpy(at, *pieces);
+    *pieces += gap - at + 1;
+    return mempcpy(gap, digits.data, digits.size);
+}
+
+static void write_header(const struct layout *layout, uint64_t epoch, uint64_t batch, uint8_t *file)
+{
+    const struct plan *plan = layout->plan;
+    const char *pieces = plan->header_pieces;
+    store_u64(file, plan->header_bytes - HEADER_LENGTH_BYTES);
+    char *at = put_piece((char *)file + HEADER_LENGTH_BYTES, &pieces, epoch);
+    at = put_piece(at, &pieces, batch);
+    at = put_piece(at, &pieces, layout->rows);
+    for (size_t i = 0; i < plan->output_count; i++) {
+        const struct plan_output *output = plan->by_name[i];
+        const struct placement *place = &layout->outputs[output - plan->outputs];
+        for (int axis = 0; axis < output->leading; axis++)
+            at = put_piece(at, &pieces, place->leading[axis]);
+        at = put_piece(at, &pieces, place->offset - plan->header_bytes);
+        at = put_piece(at, &pieces, place->offset - plan->header_bytes + place->size);
+    }
+    at = mempcpy(at, pieces, strlen(pieces));
+    memset(at, ' ', (char *)file + plan->header_bytes - at);
 }
 
 static void frame_offsets(const struct layout *layout, uint8_t *file, const struct plan_tensor *tensor)
@@ -17,9 +50,10 @@ static void frame_offsets(const struct layout *layout, uint8_t *file, const stru
         store_u64(output_at(layout, file, tensor->output + 1) + 8 * (row + 1), totals[1]);
 }
 
-void rows_write_frame(const struct layout *layout, uint8_t *file)
+void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batch, uint8_t *file)
 {
     const struct plan *plan = layout->plan;
+    write_header(layout, epoch, batch, file);
     for (size_t i = 0; i < plan->output_count; i++) {
         const struct plan_output *output = &plan->outputs[i];
         if (output->tensor && output->tensor->storage == STORAGE_RAGGED) {
@@ -133,20 +167,22 @@ feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t ro
             struct value value;
             TRY(record_evaluate(plan, tensor, record, place, tensor->unit, &value, run));
             move_into_place(place, value.items, tensor->unit, run);
+        } else if (tensor->storage == STORAGE_PADDED) {
+            TRY(write_padded(layout, file, tensor, row, record, run));
         } else {
-            TRY((tensor->storage == STORAGE_PADDED ? write_padded : write_ragged)(layout, file, tensor, row,
-                                                                                  record, run));
+            TRY(write_ragged(layout, file, tensor, row, record, run));
         }
         stopwatch_lap(run->watch, STAGE_DELIVER);
     }
     return FEEDFS_OK;
 }
 
+/* Writes `segment_ids` and `positions`, which both start anew in each row. */
 static void number_piece(const struct layout *layout, uint8_t *file, const struct piece *piece)
 {
     uint8_t *segments = output_at(layout, file, layout->plan->view_output);
     uint8_t *positions = output_at(layout, file, layout->plan->view_output + 1);
-    uint64_t row_length = layout->plan->view->pack.length, at = piece->at, end = at + piece->take;
+    uint64_t row_length = layout->plan->packed_length, at = piece->at, end = at + piece->take;
     for (uint32_t segment = piece->segment; at < end; segment = 1) {
         uint64_t stop = min_u64(end, round_up(at + 1, row_length));
         for (uint32_t position = 0; at < stop; at++, position++) {

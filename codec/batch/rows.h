@@ -1,12 +1,13 @@
-/* Writes the data of a batch file. Threads may write different records of one file at once. */
+/* Writes a batch file. Threads may write different records of one file at once. */
 #ifndef FEEDFS_CODEC_BATCH_ROWS_H
 #define FEEDFS_CODEC_BATCH_ROWS_H
 
 #include "codec/batch/layout.h"
 #include "codec/plan/record.h"
 
-/* Everything that belongs to no record: first offsets, `valid`, and the rows that pad the last batch. */
-void rows_write_frame(const struct layout *layout, uint8_t *file);
+/* Writes all that belongs to no record: the header, first offsets, `valid`, and the rows that pad the last
+ * batch. */
+void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batch, uint8_t *file);
 
 feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t row,
                          const struct record *record, struct run *run);

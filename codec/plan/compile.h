@@ -18,9 +18,10 @@ const char *tensor_metadata(const struct plan_tensor *tensor, bool is_picture, b
 void tensor_choose_stops(struct plan_tensor *tensor);
 
 feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_error *err);
+feedfs_status plan_prepare_header(struct plan *plan, struct arena *memory, feedfs_error *err);
 void plan_take_digests(struct plan *plan);
 
-/* Moves the text into `memory`. Its data is NULL when out of memory. */
-struct slice text_keep(struct text *text, struct arena *memory);
+/* Moves the text into `memory`. NULL when out of memory. */
+const char *text_keep(struct text *text, struct arena *memory);
 
 #endif

@@ -1,5 +1,4 @@
 /* The digests of a plan. Each covers the spec's meaning, not its wording: no line, path or comment. */
-#include "codec/batch/header.h"
 #include "codec/image/probe.h"
 #include "codec/plan/compile.h"
 
@@ -62,10 +61,11 @@ static void add_cached_part(struct digest *digest, const struct plan_tensor *ten
     }
 }
 
-static void add_selection(struct digest *digest, const struct spec_view *view)
+static void add_selection(struct digest *digest, const struct plan *plan)
 {
+    const struct spec_view *view = plan->view;
     DIGEST_ADD_NUMBERS(digest, view->skip_errors, view->split.given, view->filter_count,
-                       view->pack.length > 0);
+                       plan->packed_length > 0);
     if (view->split.given) {
         DIGEST_ADD_NUMBERS(digest, digest_bits_of(view->split.range[0]), digest_bits_of(view->split.range[1]),
                            view->split.by.data != NULL);
@@ -77,7 +77,7 @@ static void add_selection(struct digest *digest, const struct spec_view *view)
 }
 
 /* What else decides whether a record is bad. Each part is added only where it applies, so that the stored
- * surveys of other views stay valid. */
+ * record tables of other views stay valid. */
 static void add_verdict_terms(struct digest *digest, const struct plan_tensor *tensor, bool thorough)
 {
     if (thorough && tensor->draws_can_fail)
@@ -124,7 +124,7 @@ void plan_take_digests(struct plan *plan)
         if (tensor->spec->draws_like.data)
             digest_add(&plan->identity, tensor->spec->draws_like.data, tensor->spec->draws_like.size);
     }
-    add_selection(&rows, view);
+    add_selection(&rows, plan);
     DIGEST_ADD_NUMBERS(&plan->table_key, rows.low, rows.high);
     for (size_t i = 0; i < plan->tensor_count; i++)
         add_verdict_terms(&plan->table_key, &plan->tensors[i], view->skip_errors);
@@ -133,5 +133,5 @@ void plan_take_digests(struct plan *plan)
         picture_add_judges(&plan->table_key);
     DIGEST_ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window,
                        view->last_batch, view->bucket.window, view->bucket.window ? view->bucket.tensor : 0,
-                       view->pack.length);
+                       plan->packed_length);
 }

@@ -64,5 +64,5 @@ const char *tensor_metadata(const struct plan_tensor *tensor, bool is_picture, b
                     layout);
     print_terms(&json, tail);
     text_add(&json, tensor->deferred ? "}}" : "}");
-    return (const char *)text_keep(&json, memory).data;
+    return text_keep(&json, memory);
 }

@@ -26,23 +26,22 @@ struct origin {
     enum feature_kind kind; /* of the items; an int64 column is converted to it */
     const struct column *columns;
     size_t column_count;
-    bool listed, variable;
-    uint64_t
-        cell; /* values of one feature in a record or step; if `variable`, at one place of its first axis */
+    bool listed;   /* the features are feature lists */
+    bool variable; /* their shape's first axis is -1 */
+    uint64_t cell; /* values of one feature in a record or step; if `variable`, for each place on that axis */
     struct type type;
 };
 
-/* What the first_records hold: `count` rows of one feature for each wanted key. */
+/* What the first records hold: `count` rows of one feature for each wanted key. */
 struct first_features {
-    const struct wanted *wanted;
+    const struct wanted_features *wanted;
     struct first_records first_records;
     const struct feature *found;
     size_t count;
 };
 
-/* FEATURE_NO_KIND if none shows one. A spec error if there are first_records and none has a key that is
- * required.
- */
+/* The kind that most first records show, so that one damaged record does not make the others bad; or
+ * FEATURE_NO_KIND. A spec error if the key is `required`, and there are records but none has it. */
 feedfs_status first_features_kind(const struct first_features *features, size_t key, bool required,
                                   enum feature_kind *kind, feedfs_error *err);
 
@@ -57,7 +56,8 @@ feedfs_status origin_read(const struct origin *origin, const struct feature *fou
 
 static inline size_t origin_item_size(const struct origin *origin)
 {
-    return origin->kind == FEATURE_BYTES ? sizeof(struct slice) : origin->kind == FEATURE_FLOAT ? 4 : 8;
+    size_t number_size = origin->kind == FEATURE_FLOAT ? sizeof(float) : sizeof(int64_t);
+    return origin->kind == FEATURE_BYTES ? sizeof(struct slice) : number_size;
 }
 
 #endif

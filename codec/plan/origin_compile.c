@@ -6,7 +6,6 @@
 #include "codec/plan/origin.h"
 #include "codec/steps/program.h"
 
-/* By majority, so that one damaged record does not make all the others bad. */
 feedfs_status first_features_kind(const struct first_features *features, size_t key, bool required,
                                   enum feature_kind *kind, feedfs_error *err)
 {
@@ -66,10 +65,10 @@ static feedfs_status settle_kind(struct origin *origin, struct column *columns,
         return error_set(err, FEEDFS_ERR_SPEC,
                          "\"%s\" holds bytes and \"%s\" holds %s, so they cannot be stacked",
                          strings->name.data, numbers->name.data, feature_kind_name(numbers->kind));
-    origin->kind = strings                ? FEATURE_BYTES
-                   : first[FEATURE_FLOAT] ? FEATURE_FLOAT
-                   : first[FEATURE_INT64] ? FEATURE_INT64
-                                          : kind_from_spec(tensor);
+    const struct column *widest = strings ? strings : numbers;
+    if (!widest)
+        widest = first[FEATURE_INT64];
+    origin->kind = widest ? widest->kind : kind_from_spec(tensor);
     for (size_t i = 0; i < origin->column_count; i++) {
         if (columns[i].kind == FEATURE_NO_KIND)
             columns[i].kind = origin->kind;
@@ -113,29 +112,26 @@ static feedfs_status settle_defaults(struct origin *origin, struct column *colum
     struct spec_default fallback = tensor->fallback;
     uint64_t whole = origin->cell * origin->column_count, count = origin->cell;
     int64_t last_dim = tensor->stacked || tensor->shape.rank > 0 ? type_last_dim(&origin->type) : 1;
+    const char *or_one = whole > 1 ? "1 or " : "";
     if (origin->variable && fallback.is_list && fallback.count % whole == 0)
         count = fallback.count / origin->column_count;
     else if (fallback.count != 1 && fallback.count != whole && (int64_t)fallback.count != last_dim)
         return error_set(err, FEEDFS_ERR_SPEC, "the default has %zu values, where the shape needs %s%" PRIu64,
-                         fallback.count,
-                         origin->variable ? "1 or a multiple of "
-                         : whole > 1      ? "1 or "
-                                          : "",
-                         whole);
+                         fallback.count, origin->variable ? "1 or a multiple of " : or_one, whole);
 
-    /* Kernels may read past the end of a string, as they may with a record's. */
-    struct slice *strings = arena_zeroed(memory, fallback.count, sizeof *strings);
-    for (size_t i = 0; strings && i < fallback.count; i++) {
-        strings[i] = fallback.strings[i];
+    /* The copies are followed by READ_SLACK bytes, as a record's strings are. */
+    struct slice *strings = arena_copy(memory, fallback.strings, fallback.count * sizeof *strings);
+    if (!(fallback.strings = strings))
+        return error_nomem(err);
+    for (size_t i = 0; i < fallback.count; i++) {
         if (!(strings[i].data = arena_copy(memory, strings[i].data, strings[i].size)))
             return error_nomem(err);
     }
-    fallback.strings = strings;
 
     size_t item_size = origin_item_size(origin);
     for (size_t c = 0; c < origin->column_count; c++) {
         uint8_t *items = arena_zeroed(memory, count, item_size);
-        if (!items || !strings)
+        if (!items)
             return error_nomem(err);
         bool as_text = origin->kind == FEATURE_BYTES && columns[c].kind == FEATURE_INT64 && fallback.numbers;
         for (size_t i = 0; i < count; i++) {

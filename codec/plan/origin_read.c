@@ -5,20 +5,15 @@
 #include "codec/plan/origin.h"
 #include "codec/record/wire.h"
 
-static feedfs_status broken_numbers(struct run *run)
-{
-    return error_set(run->err, FEEDFS_ERR_DATA, "its protobuf encoding is broken");
-}
-
 static feedfs_status count_values(struct feature feature, size_t *count, struct run *run)
 {
     if (feature.kind == FEATURE_INT64) {
         *count = run->kernels->count_varints(feature.data, feature.size);
-        return feature.data[feature.size - 1] < 0x80 ? FEEDFS_OK : broken_numbers(run);
+        return feature.data[feature.size - 1] < 0x80 ? FEEDFS_OK : feature_malformed(run->err);
     }
     if (feature.kind == FEATURE_FLOAT) {
         *count = feature.size / 4;
-        return feature.size % 4 == 0 ? FEEDFS_OK : broken_numbers(run);
+        return feature.size % 4 == 0 ? FEEDFS_OK : feature_malformed(run->err);
     }
     struct slice string;
     for (*count = 0; feature.size > 0; ++*count)
@@ -60,7 +55,7 @@ static feedfs_status convert_integers(enum feature_kind kind, struct feature cel
     uint8_t(*digits)[DECIMAL_SIZE];
     TRY(op_allocate(run, count, sizeof *integers, &integers));
     if (!run->kernels->decode_varints(integers, count, cell.data, cell.size))
-        return broken_numbers(run);
+        return feature_malformed(run->err);
     if (kind == FEATURE_FLOAT) {
         run->kernels->cast(items, FEEDFS_FLOAT32, integers, FEEDFS_INT64, count);
         return FEEDFS_OK;
@@ -84,7 +79,7 @@ static feedfs_status fill_cell(const struct origin *origin, const struct column 
         return convert_integers(origin->kind, cell, count, items, run);
     if (cell.kind == FEATURE_INT64)
         return run->kernels->decode_varints(items, count, cell.data, cell.size) ? FEEDFS_OK
-                                                                                : broken_numbers(run);
+                                                                                : feature_malformed(run->err);
     for (size_t i = 0; i < count; i++)
         TRY(feature_next_string(&cell, (struct slice *)items + i, run->err));
     return FEEDFS_OK;
@@ -140,6 +135,7 @@ static feedfs_status read_column(const struct origin *origin, const struct colum
         }
     }
 
+    /* The ragged axes are the steps of a feature list, if it is one, and then the values of each cell. */
     counts[cell_count] = cell_count;
     value->ragged[0] = (struct ragged){&counts[cell_count], 1};
     value->ragged[origin->listed] = (struct ragged){counts, cell_count};
@@ -189,8 +185,8 @@ static feedfs_status read_stacked(const struct origin *origin, const struct feat
     return FEEDFS_OK;
 }
 
-/* The two loops below have no branch that depends on the data. They return false for anything unusual, and
- * the general code then reads the same features again. */
+/* The two fast paths below avoid branches that depend on the data. They return false for anything unusual,
+ * and the general code then reads the same features again. */
 static bool read_float_scalars(const struct origin *origin, const struct feature *found, uint8_t *items)
 {
     static const float zero;
@@ -208,7 +204,7 @@ static bool read_float_scalars(const struct origin *origin, const struct feature
 
 static bool read_integer_scalars(const struct origin *origin, const struct feature *found, uint8_t *items)
 {
-    const uint64_t more = UINT64_C(0x8080808080808080);
+    const uint64_t more = UINT64_C(0x8080808080808080); /* set in each byte of a varint but its last */
     const struct column *columns = origin->columns;
     uint64_t unusual = 0;
     for (size_t c = 0, count = origin->column_count; c < count; c++) {
@@ -226,6 +222,7 @@ static bool read_integer_scalars(const struct origin *origin, const struct featu
         }
         uint64_t mask = UINT64_MAX >> (64 - 8 * feature.size), word = load_u64(feature.data) & mask;
         unusual |= ((word ^ mask >> 8) & more) | (feature.kind ^ FEATURE_INT64);
+        /* Joins the groups of 7 bits into 14, 28 and then 56. */
         word = (word & UINT64_C(0x007f007f007f007f)) | (word & UINT64_C(0x7f007f007f007f00)) >> 1;
         word = (word & UINT64_C(0x00003fff00003fff)) | (word & UINT64_C(0x3fff00003fff0000)) >> 2;
         store_u64(items + 8 * c, (word & 0x0fffffff) | (word >> 32) << 28);

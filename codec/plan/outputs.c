@@ -9,28 +9,33 @@ static struct plan_output *add_output(struct plan *plan, const char *name, enum 
     struct plan_output *output = &plan->outputs[plan->output_count];
     *output =
         (struct plan_output){.name = name, .role = role, .dtype = dtype, .tensor = tensor, .leading = 1};
+    if (plan->packed_length && role != OUTPUT_VALID) {
+        output->leading = 2;
+        output->width = plan->packed_length;
+    }
     plan->by_name[plan->output_count++] = output;
     return output;
 }
 
 static bool add_tensor_outputs(struct plan *plan, struct plan_tensor *tensor, struct arena *memory)
 {
-    bool padded = tensor->storage == STORAGE_PADDED, packed = tensor->storage == STORAGE_PACKED;
     tensor->output = plan->output_count;
     struct plan_output *values = add_output(plan, tensor->name, OUTPUT_VALUES, tensor->type.dtype, tensor);
-    values->leading = padded || packed ? 2 : 1;
     values->inner = tensor->type.dims + tensor->levels;
     values->inner_rank = tensor->type.rank - tensor->levels;
-    for (int level = 0; level < tensor->levels && !packed; level++) {
-        struct text text = {0};
-        text_printf(&text, "%s.%s", tensor->name, padded ? "lengths" : "offsets");
-        if (level > 0)
-            text_printf(&text, "%d", level + 1);
-        const char *name = (const char *)text_keep(&text, memory).data;
-        if (!name)
+    struct text name = {0};
+    if (tensor->storage == STORAGE_PADDED) {
+        values->leading = 2;
+        values->width = round_up(tensor->spec->pad.to, tensor->spec->pad.multiple);
+        text_printf(&name, "%s.lengths", tensor->name);
+        return add_output(plan, text_keep(&name, memory), OUTPUT_LENGTHS, FEEDFS_INT32, tensor)->name;
+    }
+    for (int level = 1; tensor->storage == STORAGE_RAGGED && level <= tensor->levels; level++) {
+        text_printf(&name, "%s.offsets", tensor->name);
+        if (level > 1)
+            text_printf(&name, "%d", level);
+        if (!add_output(plan, text_keep(&name, memory), OUTPUT_OFFSETS, FEEDFS_INT64, tensor)->name)
             return false;
-        add_output(plan, name, padded ? OUTPUT_LENGTHS : OUTPUT_OFFSETS, padded ? FEEDFS_INT32 : FEEDFS_INT64,
-                   tensor);
     }
     return true;
 }
@@ -53,14 +58,18 @@ static feedfs_status name_taken(const struct plan *plan, const char *name, int l
                      name);
 }
 
-/* Readers find a tensor's companions by name, so none may seem to be one without being it. */
+static bool is_companion_suffix(const char *suffix)
+{
+    bool numbered = strlen(suffix) == 9 && suffix[8] >= '2' && suffix[8] <= '0' + MAX_RANK;
+    return strcmp(suffix, ".lengths") == 0 || strncmp(suffix, ".offsets", numbered ? 8 : 9) == 0;
+}
+
+/* Readers find a tensor's lengths and offsets by name, so no other tensor may have such a name. */
 static feedfs_status check_lookalikes(const struct plan *plan, feedfs_error *err)
 {
     for (size_t i = 0; i < plan->view->tensor_count; i++) {
         const char *name = plan->tensors[i].name, *dot = strrchr(name, '.');
-        if (!dot || (strcmp(dot, ".lengths") != 0 && strncmp(dot, ".offsets", 8) != 0))
-            continue;
-        if (dot[1] == 'o' && dot[8] != '\0' && (dot[8] < '2' || dot[8] > '0' + MAX_RANK || dot[9] != '\0'))
+        if (!dot || !is_companion_suffix(dot))
             continue;
         for (size_t owner = 0; owner < i; owner++) { /* sorted by name, so a prefix comes first */
             const struct plan_tensor *tensor = &plan->tensors[owner];
@@ -74,7 +83,7 @@ static feedfs_status check_lookalikes(const struct plan *plan, feedfs_error *err
 
 feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_error *err)
 {
-    size_t most = 3;
+    size_t most = 3; /* segment_ids, positions and valid */
     for (size_t i = 0; i < plan->tensor_count; i++)
         most += 1 + plan->tensors[i].levels;
     plan->outputs = arena_zeroed(memory, most, sizeof *plan->outputs);
@@ -86,9 +95,9 @@ feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_
             return error_nomem(err);
     }
     plan->view_output = plan->output_count;
-    if (plan->view->pack.length) {
-        add_output(plan, "segment_ids", OUTPUT_SEGMENTS, FEEDFS_INT32, NULL)->leading = 2;
-        add_output(plan, "positions", OUTPUT_POSITIONS, FEEDFS_INT32, NULL)->leading = 2;
+    if (plan->packed_length) {
+        add_output(plan, "segment_ids", OUTPUT_SEGMENTS, FEEDFS_INT32, NULL);
+        add_output(plan, "positions", OUTPUT_POSITIONS, FEEDFS_INT32, NULL);
     }
     if (plan->view->last_batch == LAST_BATCH_PAD)
         add_output(plan, "valid", OUTPUT_VALID, FEEDFS_BOOL, NULL);

@@ -2,12 +2,11 @@
 
 #include <inttypes.h>
 
-#include "codec/batch/header.h"
 #include "codec/plan/compile.h"
 
-struct slice text_keep(struct text *text, struct arena *memory)
+const char *text_keep(struct text *text, struct arena *memory)
 {
-    struct slice kept = {text->failed ? NULL : arena_copy(memory, text->data, text->size), text->size};
+    const char *kept = text->failed ? NULL : arena_copy(memory, text->data, text->size);
     text_free(text);
     return kept;
 }
@@ -60,13 +59,14 @@ static feedfs_status settle_storage(struct plan_tensor *tensor, bool packed, boo
             err, FEEDFS_ERR_SPEC,
             "`pad` needs the first axis to be the only variable one; fix the inner shape, or leave out "
             "`pad` to get offsets");
-    if (padded)
+    tensor->storage = tensor->levels ? STORAGE_RAGGED : STORAGE_FIXED;
+    if (padded) {
+        tensor->storage = STORAGE_PADDED;
         TRY(settle_pad_value(tensor, err));
-    tensor->levels = packed ? 1 : tensor->levels;
-    tensor->storage = packed           ? STORAGE_PACKED
-                      : padded         ? STORAGE_PADDED
-                      : tensor->levels ? STORAGE_RAGGED
-                                       : STORAGE_FIXED;
+    } else if (packed) {
+        tensor->storage = STORAGE_PACKED;
+        tensor->levels = 1;
+    }
     tensor->unit = saturating_product(type_items_from(type, tensor->levels), dtype_size(type->dtype));
     if (tensor->unit >= MAX_VALUE_BYTES)
         return error_set(err, FEEDFS_ERR_SPEC, "one row is past the limit of %" PRIu64 " GiB",
@@ -81,17 +81,17 @@ static feedfs_status add_presence(struct plan *plan, const struct plan_tensor *v
     text_printf(&name, "%s.present", values->name);
     struct plan_tensor *tensor = &plan->tensors[plan->tensor_count++];
     *tensor = (struct plan_tensor){.spec = values->spec,
-                                   .name = (const char *)text_keep(&name, memory).data,
+                                   .name = text_keep(&name, memory),
                                    .origin = origin_of_presence(&values->origin, values->spec)};
     tensor->type = tensor->origin.type;
-    return tensor->name ? settle_storage(tensor, plan->view->pack.length, false, err) : error_nomem(err);
+    return tensor->name ? settle_storage(tensor, plan->packed_length > 0, false, err) : error_nomem(err);
 }
 
 static feedfs_status compile_tensor(struct plan *plan, struct plan_tensor *tensor,
                                     const struct first_features *features, bool for_device,
                                     struct arena *memory, int *line, feedfs_error *err)
 {
-    bool packed = plan->view->pack.length;
+    bool packed = plan->packed_length > 0;
     TRY(origin_compile(&tensor->origin, tensor->spec, features, memory, err));
     TRY(tensor_compile_steps(tensor, features, for_device && !packed, memory, line, err));
     tensor_choose_stops(tensor);
@@ -103,6 +103,7 @@ static feedfs_status compile_tensor(struct plan *plan, struct plan_tensor *tenso
     return FEEDFS_OK;
 }
 
+/* Has the record table keep the tensor's extents. */
 static void index_extents(struct plan *plan, struct plan_tensor *tensor)
 {
     if (tensor->extent >= 0 || type_ragged_axes(&tensor->type) == 0)
@@ -123,7 +124,7 @@ static feedfs_status index_length(struct plan *plan, size_t index, const char *k
     return FEEDFS_OK;
 }
 
-/* Lengths that vary are compared record by record. */
+/* Under `pack`, all tensors have one length. record_inspect compares those that vary. */
 static feedfs_status check_fixed_lengths(const struct plan *plan, feedfs_error *err)
 {
     const struct plan_tensor *first = NULL;
@@ -140,7 +141,7 @@ static feedfs_status check_fixed_lengths(const struct plan *plan, feedfs_error *
     return FEEDFS_OK;
 }
 
-static feedfs_status settle_survey(struct plan *plan, feedfs_error *err)
+static feedfs_status settle_record_table(struct plan *plan, feedfs_error *err)
 {
     const struct spec_view *view = plan->view;
     plan->fixed_size = true;
@@ -158,7 +159,7 @@ static feedfs_status settle_survey(struct plan *plan, feedfs_error *err)
         TRY(index_length(plan, view->filters[i].tensor, "filter", view->filters[i].line, err));
     if (view->bucket.window)
         TRY(index_length(plan, view->bucket.tensor, "bucket", view->bucket.line, err));
-    if (view->pack.length)
+    if (plan->packed_length)
         TRY(check_fixed_lengths(plan, err));
     plan->needs_record_table |= plan->extent_count > 0 || view->skip_errors || view->split.given;
     return FEEDFS_OK;
@@ -192,9 +193,9 @@ static feedfs_status compile_tensors(struct plan *plan, const struct first_featu
     return status;
 }
 
-feedfs_status plan_compile(const struct plan **out, const struct spec_view *view, const struct wanted *wanted,
-                           struct first_records first_records, bool for_device, struct arena *memory,
-                           feedfs_error *err)
+feedfs_status plan_compile(const struct plan **out, const struct spec_view *view,
+                           const struct wanted_features *wanted, struct first_records first_records,
+                           bool for_device, struct arena *memory, feedfs_error *err)
 {
     size_t tensors = view->tensor_count;
     for (size_t i = 0; i < view->tensor_count; i++)
@@ -203,6 +204,7 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
     if (!plan || !(plan->tensors = arena_zeroed(memory, tensors, sizeof *plan->tensors)))
         return error_nomem(err);
     plan->view = view;
+    plan->packed_length = view->pack.length;
     plan->wanted = *wanted;
 
     struct arena scratch = {.meter = memory->meter};
@@ -212,9 +214,9 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
         status = compile_tensors(plan, &features, for_device, memory, err);
     arena_free(&scratch);
     TRY(status);
-    TRY(settle_survey(plan, err));
+    TRY(settle_record_table(plan, err));
     TRY(plan_list_outputs(plan, memory, err));
-    TRY(header_prepare(plan, memory, err));
+    TRY(plan_prepare_header(plan, memory, err));
     plan_take_digests(plan);
     *out = plan;
     return FEEDFS_OK;

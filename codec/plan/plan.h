@@ -1,11 +1,12 @@
-/* A view compiled against its data: what to do with each record, and which tensors a batch holds. Immutable.
- */
+/* A view compiled against its data: what to do with each record, and what a batch holds. Immutable. */
 #ifndef FEEDFS_CODEC_PLAN_PLAN_H
 #define FEEDFS_CODEC_PLAN_PLAN_H
 
 #include "codec/base/digest.h"
+#include "codec/plan/batch_format.h"
 #include "codec/plan/origin.h"
 
+/* How a tensor's rows lie in a batch. */
 enum storage { STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED };
 
 struct plan_tensor {
@@ -14,21 +15,21 @@ struct plan_tensor {
     struct origin origin;
     struct op *ops;
     size_t op_count;
-    size_t cached_ops; /* the sample cache holds the value after this many */
-    size_t fixed_ops;  /* before the first random one */
-    size_t shape_ops;  /* after this many, the value's lengths and learned shapes are settled */
-    struct type type;  /* of the result, which is numbers */
-    const char *decoding;
+    size_t cached_ops;    /* the sample cache holds the value after this many */
+    size_t fixed_ops;     /* how many come before the first random one */
+    size_t shape_ops;     /* after this many, the value's lengths and learned shapes are settled */
+    struct type type;     /* of the result, which is numbers */
+    const char *decoding; /* the format that it decodes, such as "JPEG", or NULL */
     const char *metadata; /* JSON for the batch header; NULL for `.present` */
     bool is_string, learned_shape, deferred;
     bool draws_can_fail; /* some record could pass under one draw and fail under another */
 
     enum storage storage;
     int levels;    /* axes up to the last ragged one; under `pack`, the first */
-    uint64_t unit; /* bytes of what lies within those */
+    uint64_t unit; /* bytes of one item of the last of those axes */
     int extent;    /* where its ragged axes start among a record's extents, or -1 if they are not indexed */
     uint8_t pad_value[8];
-    size_t output; /* its values; the lengths or offsets follow */
+    size_t output; /* where its values are among the outputs; the lengths or offsets follow */
 };
 
 enum output_role {
@@ -48,42 +49,43 @@ struct plan_output {
     const struct plan_tensor *tensor; /* NULL if it belongs to the view */
     int leading, inner_rank;
     const int64_t *inner;
-    struct slice header_head, header_middle; /* its header entry before the leading axes, and after them */
+    uint64_t width; /* the second leading axis, or 0 if that is the batch's longest row */
 };
 
 struct plan {
     const struct spec_view *view;
-    struct wanted wanted;
+    struct wanted_features wanted;
     struct plan_tensor *tensors; /* the view's, in its order, and then the `.present` ones */
     size_t tensor_count;
     struct plan_output *outputs;
     size_t output_count;
     const struct plan_output **by_name;
-    size_t view_output; /* segment_ids and positions under `pack`, then `valid` under `last_batch: pad` */
+    size_t view_output;     /* where the outputs of no tensor start: segment_ids, positions, valid */
+    uint64_t packed_length; /* of a row under `pack`, and otherwise 0 */
 
     /* A record's extents are the total length along each indexed ragged axis. */
     size_t extent_count;
     bool needs_record_table; /* every record must be looked at before the batches are known */
     bool fixed_size;         /* full batches all have one size */
     bool defers;             /* some steps are left to the GPU */
-    const char *decoding;
+    const char *decoding;    /* that of the first tensor that has one */
 
-    struct slice header_metadata;
-    uint64_t header_bytes; /* with the length in front: where the data starts */
+    const char *header_pieces; /* strings end to end; a batch puts one number after each but the last */
+    uint64_t header_bytes;     /* with the length in front: where the data starts */
 
     struct digest identity;  /* of all that shapes a batch, but for its size, the seed and the records */
     struct digest table_key; /* of all that decides which records are kept, and their extents */
     struct digest recipe;    /* of all that decides a cached sample */
 
-    /* The key under which earlier versions may have stored a survey. It serves only if it skipped nothing,
-     * since they took a shortage of memory for a bad picture. */
+    /* The key under which earlier versions stored the record table. They took a shortage of memory for a bad
+     * picture, so such a table serves only if it skipped nothing. */
     struct digest earlier_table_key;
 };
 
-/* The plan lives in `memory`, and borrows `view` and `wanted` but not the first_records. */
-feedfs_status plan_compile(const struct plan **out, const struct spec_view *view, const struct wanted *wanted,
-                           struct first_records first_records, bool for_device, struct arena *memory,
-                           feedfs_error *err);
+/* The plan lives in `memory`, and borrows `view` and `wanted` but not `first_records`. */
+feedfs_status plan_compile(const struct plan **out, const struct spec_view *view,
+                           const struct wanted_features *wanted, struct first_records first_records,
+                           bool for_device, struct arena *memory, feedfs_error *err);
 
 static inline const struct type *tensor_type_after(const struct plan_tensor *tensor, size_t ops)
 {

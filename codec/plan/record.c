@@ -203,7 +203,7 @@ feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64
         uint64_t length = tensor_length(&plan->tensors[view->filters[i].tensor], extents);
         *kept = length >= view->filters[i].min_length && length <= view->filters[i].max_length;
     }
-    if (*kept && view->pack.length)
+    if (*kept && plan->packed_length)
         TRY(check_packed_lengths(plan, extents, run->err));
     for (size_t i = 0; i < plan->tensor_count && *kept && thorough; i++)
         TRY(check_tensor(&plan->tensors[i], &record, run));

@@ -2,19 +2,16 @@
 
 #include <stdlib.h>
 
-#include "codec/plan/missing.h"
+#include "codec/base/typo.h"
 
 static int compare_keys(const void *left, const void *right)
 {
     const struct feature_key *a = left, *b = right;
-    if (a->in_lists != b->in_lists)
-        return a->in_lists - b->in_lists;
-    int order = memcmp(a->name.data, b->name.data, min_u64(a->name.size, b->name.size));
-    return order ? order : (a->name.size > b->name.size) - (a->name.size < b->name.size);
+    return a->in_lists != b->in_lists ? a->in_lists - b->in_lists : slice_compare(a->name, b->name);
 }
 
-feedfs_status wanted_from_view(struct wanted *wanted, const struct spec_view *view, struct arena *memory,
-                               feedfs_error *err)
+feedfs_status wanted_from_view(struct wanted_features *wanted, const struct spec_view *view,
+                               struct arena *memory, feedfs_error *err)
 {
     size_t most = 1, count = 0, distinct = 0;
     for (size_t t = 0; t < view->tensor_count; t++)
@@ -36,11 +33,11 @@ feedfs_status wanted_from_view(struct wanted *wanted, const struct spec_view *vi
     if (distinct > MAX_FEATURES)
         return spec_fail(view, view->line, err, "the view reads %zu features, and the limit is %d", distinct,
                          MAX_FEATURES);
-    *wanted = (struct wanted){keys, distinct, feature_finder_new(keys, distinct, memory)};
+    *wanted = (struct wanted_features){keys, distinct, feature_finder_new(keys, distinct, memory)};
     return wanted->finder ? FEEDFS_OK : error_nomem(err);
 }
 
-size_t wanted_index(const struct wanted *wanted, struct slice name, bool in_lists)
+size_t wanted_index(const struct wanted_features *wanted, struct slice name, bool in_lists)
 {
     const struct feature_key key = {name, in_lists};
     return (const struct feature_key *)bsearch(&key, wanted->keys, wanted->count, sizeof key, compare_keys) -
@@ -51,7 +48,9 @@ static enum evidence evidence_of_values(struct feature feature)
 {
     if (feature.kind == FEATURE_ABSENT)
         return EVIDENCE_NONE;
-    return feature.kind == FEATURE_NO_KIND ? EVIDENCE_NAME : feature.size ? EVIDENCE_VALUES : EVIDENCE_KIND;
+    if (feature.kind == FEATURE_NO_KIND)
+        return EVIDENCE_NAME;
+    return feature.size ? EVIDENCE_VALUES : EVIDENCE_KIND;
 }
 
 enum evidence feature_evidence(struct feature feature, enum feature_kind *kind)
@@ -69,10 +68,43 @@ enum evidence feature_evidence(struct feature feature, enum feature_kind *kind)
     return evidence_of_values(best);
 }
 
+struct nearest {
+    struct feature_key missing, best;
+    size_t distance;
+};
+
+static feedfs_status note_if_nearer(void *context, struct feature_key key, struct feature feature)
+{
+    (void)feature;
+    struct nearest *nearest = context;
+    size_t distance = typo_distance(nearest->missing.name, key.name);
+    if (distance < nearest->distance) {
+        nearest->distance = distance;
+        nearest->best = key;
+    }
+    return FEEDFS_OK;
+}
+
+bool wanted_missing_hint(struct feature_key key, struct first_records first_records, struct text *hint)
+{
+    struct nearest nearest = {.missing = key, .distance = TYPO_FAR};
+    struct arena scratch = {0};
+    for (size_t i = 0; i < first_records.count; i++)
+        example_walk(first_records.records[i], false, note_if_nearer, &nearest, &scratch, NULL);
+    arena_free(&scratch);
+    if (nearest.distance == 0)
+        text_add(hint, key.in_lists ? "it is a plain feature, so leave out `feature_list`"
+                                    : "it is a feature list, so add `feature_list: true`");
+    else if (nearest.distance != TYPO_FAR)
+        text_printf(hint, "the nearest name is \"%.*s\"", (int)nearest.best.name.size,
+                    nearest.best.name.data);
+    return nearest.distance == 0;
+}
+
 feedfs_status wanted_missing(struct feature_key key, struct first_records first_records, feedfs_error *err)
 {
     struct text fix = {0};
-    if (!missing_feature_hint(key, first_records, &fix))
+    if (!wanted_missing_hint(key, first_records, &fix))
         text_printf(&fix, "%s`optional: true` lets a tensor do without", fix.size ? "; " : "");
     error_format(err, FEEDFS_ERR_SPEC, 0, "no record has the feature%s \"%.*s\": %s",
                  key.in_lists ? " list" : "", (int)key.name.size, key.name.data, text_string(&fix));

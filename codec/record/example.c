@@ -31,14 +31,15 @@ static inline feedfs_status next_known(struct slice *rest, uint32_t last, bool s
     return FEEDFS_OK;
 }
 
-struct entry {
+/* One entry of the map from names to features. */
+struct map_entry {
     struct slice whole, key, value;
     size_t keys, values; /* how often each was written */
 };
 
-static feedfs_status entry_split(struct slice whole, bool strict, struct entry *entry, feedfs_error *err)
+static feedfs_status entry_split(struct slice whole, bool strict, struct map_entry *entry, feedfs_error *err)
 {
-    *entry = (struct entry){.whole = whole, .key = {whole.data, 0}, .value = {whole.data, 0}};
+    *entry = (struct map_entry){.whole = whole, .key = {whole.data, 0}, .value = {whole.data, 0}};
     for (struct wire_field field;;) {
         TRY(next_known(&whole, 2, strict, &field, err));
         if (field.number == 0)
@@ -48,8 +49,8 @@ static feedfs_status entry_split(struct slice whole, bool strict, struct entry *
     }
 }
 
-/* A message written twice merges, which is to say that it reads as the two joined. */
-static feedfs_status join_values(struct entry *entry, struct arena *scratch, feedfs_error *err)
+/* Protobuf merges a message that is written twice, which equals reading the two end to end. */
+static feedfs_status join_values(struct map_entry *entry, struct arena *scratch, feedfs_error *err)
 {
     uint8_t *joined = arena_alloc(scratch, entry->whole.size);
     if (!joined)
@@ -65,7 +66,7 @@ static feedfs_status join_values(struct entry *entry, struct arena *scratch, fee
     return FEEDFS_OK;
 }
 
-static feedfs_status entry_parse(struct entry *entry, bool in_lists, bool strict, struct feature *out,
+static feedfs_status entry_parse(struct map_entry *entry, bool in_lists, bool strict, struct feature *out,
                                  struct arena *scratch, feedfs_error *err)
 {
     if (entry->values > 1)
@@ -86,7 +87,7 @@ static __attribute__((noinline)) feedfs_status find_next(const struct feature_ta
     TRY(next_known(map, 1, false, &field, err));
     if (field.number == 0)
         return FEEDFS_OK;
-    struct entry entry;
+    struct map_entry entry;
     TRY(entry_split(field.bytes, false, &entry, err));
     size_t index = feature_table_find(table, entry.key);
     if (index == FEATURE_UNWANTED)
@@ -98,7 +99,7 @@ static __attribute__((noinline)) feedfs_status find_next(const struct feature_ta
  *
  *     0a E  0a K key  12 V  kind V-2  0a V-4  values          with E = K + V + 4 below 128
  *
- * Each length is checked against the one around it, and E against the end, before anything is believed. Loads
+ * Each length is checked against the one around it, and E against the end, before anything is used. Loads
  * start before the end and are at most 16 bytes long, which READ_SLACK covers. */
 static __attribute__((noinline)) const uint8_t *
 find_short(const struct feature_table *table, const uint8_t *at, const uint8_t *end, struct feature *found)
@@ -172,7 +173,7 @@ feedfs_status example_walk(struct slice record, bool strict, feature_visitor *vi
             TRY(next_known(&map.bytes, 1, strict, &field, err));
             if (field.number == 0)
                 break;
-            struct entry entry;
+            struct map_entry entry;
             struct feature feature;
             TRY(entry_split(field.bytes, strict, &entry, err));
             if (strict && (entry.keys != 1 || !utf8_valid(entry.key)))

@@ -27,6 +27,8 @@ struct feature {
 /* "bytes", "float" or "int64", for messages. */
 const char *feature_kind_name(enum feature_kind kind);
 
+#define feature_malformed(err) error_set(err, FEEDFS_ERR_DATA, "its protobuf encoding is broken")
+
 /* Each takes one item from the front, while `size` is not 0. */
 feedfs_status feature_next_string(struct feature *strings, struct slice *string, feedfs_error *err);
 feedfs_status feature_next_step(struct feature *steps, struct feature *step, struct arena *scratch,
@@ -57,12 +59,13 @@ typedef feedfs_status feature_visitor(void *context, struct feature_key key, str
 feedfs_status example_walk(struct slice record, bool strict, feature_visitor *visit, void *context,
                            struct arena *scratch, feedfs_error *err);
 
-/* Whether the record is a message of another type, even if example_find accepts it: it has no values, and
- * breaks the strict rules or has a key that is itself an encoded message, as a list of Examples does. */
+/* Whether the record is a message of another type, even if example_find accepts it. Such a record has no
+ * values, and either breaks the strict rules or has an encoded message as a key, as a list of Examples has.
+ */
 feedfs_status example_is_other_message(struct slice record, bool *is_other, struct arena *scratch,
                                        feedfs_error *err);
 
-/* What that test asks of one entry. */
+/* The two signs that example_is_other_message looks for in each entry. */
 static inline bool feature_is_blank(struct feature feature)
 {
     return feature.kind == FEATURE_NO_KIND || (feature.kind == FEATURE_STEPS && feature.size == 0);

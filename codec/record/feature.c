@@ -8,11 +8,6 @@ const char *feature_kind_name(enum feature_kind kind)
     return names[kind];
 }
 
-static feedfs_status malformed(feedfs_error *err)
-{
-    return error_set(err, FEEDFS_ERR_DATA, "its protobuf encoding is broken");
-}
-
 static feedfs_status foreign_field(const struct wire_field *field, feedfs_error *err)
 {
     return error_set(err, FEEDFS_ERR_DATA, "a Feature has no such field as %u", field->number);
@@ -22,7 +17,7 @@ static feedfs_status foreign_field(const struct wire_field *field, feedfs_error 
 struct pieces {
     struct slice joined;
     uint8_t *copy;
-    size_t most; /* no message's pieces are longer than the message */
+    size_t most; /* the size of the message, which bounds the sum of its pieces */
 };
 
 static bool pieces_add(struct pieces *pieces, struct slice piece, struct arena *scratch)
@@ -59,21 +54,21 @@ static feedfs_status add_list(struct pieces *pieces, enum feature_kind kind, str
                               struct arena *scratch, feedfs_error *err)
 {
     bool framed = kind == FEATURE_BYTES || kind == FEATURE_STEPS;
-    enum wire_type unpacked = framed ? WIRE_BYTES : kind == FEATURE_FLOAT ? WIRE_FIXED32 : WIRE_VARINT;
+    enum wire_type one_number = kind == FEATURE_FLOAT ? WIRE_FIXED32 : WIRE_VARINT;
     while (list.size > 0) {
         const uint8_t *start = list.data;
         struct wire_field field;
         if (!wire_next(&list, &field))
-            return malformed(err);
-        if (field.number != 1 || (field.type != WIRE_BYTES && field.type != unpacked)) {
+            return feature_malformed(err);
+        if (field.number != 1 || (field.type != WIRE_BYTES && (framed || field.type != one_number))) {
             if (strict)
                 return foreign_field(&field, err);
             if (field.number == 1) /* to pass it over would silently drop a value */
-                return malformed(err);
+                return feature_malformed(err);
             continue;
         }
         if (!framed && !is_whole_run(kind, field.bytes))
-            return malformed(err);
+            return feature_malformed(err);
         if (!pieces_add(pieces, framed ? (struct slice){start, list.data - start} : field.bytes, scratch))
             return error_nomem(err);
     }
@@ -88,14 +83,14 @@ feedfs_status feature_parse(struct slice message, bool strict, struct feature *o
     while (message.size > 0) {
         struct wire_field field;
         if (!wire_next(&message, &field))
-            return malformed(err);
+            return feature_malformed(err);
         if (field.number > FEATURE_INT64) {
             if (strict)
                 return foreign_field(&field, err);
             continue;
         }
         if (field.type != WIRE_BYTES)
-            return malformed(err);
+            return feature_malformed(err);
         if (field.number != kind) /* a oneof keeps its last member */
             pieces.joined.size = 0;
         kind = (enum feature_kind)field.number;
@@ -119,7 +114,7 @@ feedfs_status feature_next_string(struct feature *strings, struct slice *string,
     struct slice rest = {strings->data, strings->size};
     uint64_t tag, size;
     if (!wire_varint(&rest, &tag) || !wire_varint(&rest, &size) || size > rest.size)
-        return malformed(err);
+        return feature_malformed(err);
     *string = (struct slice){rest.data, size};
     strings->data = rest.data + size;
     strings->size = rest.size - size;

@@ -32,8 +32,7 @@ static size_t fill(struct feature_table *table, const struct feature_key *keys, 
     return collisions;
 }
 
-/* A collision is a branch that cannot be predicted when the keys' order varies, so several hashes are tried.
- */
+/* Tries several hashes and keeps the one with the fewest collisions, which cost mispredicted branches. */
 static bool build(struct feature_table *table, const struct feature_key *keys, size_t count, bool lists,
                   struct arena *arena)
 {

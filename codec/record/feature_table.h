@@ -42,6 +42,7 @@ static inline struct name_words name_words(struct slice name)
                                load_u64(name.data + 8) & load_u64(mask + 8)};
 }
 
+/* The entry at which the search for a name starts. */
 static inline size_t feature_table_home(const struct feature_table *table, struct slice name,
                                         struct name_words words)
 {

@@ -1,5 +1,4 @@
-/* TFRecord framing: u64 length, u32 masked CRC-32C of those eight bytes, payload, u32 masked CRC-32C of it.
- */
+/* TFRecord framing: u64 length, its u32 masked CRC-32C, the payload, and its u32 masked CRC-32C. */
 #ifndef FEEDFS_CODEC_RECORD_FRAME_H
 #define FEEDFS_CODEC_RECORD_FRAME_H
 

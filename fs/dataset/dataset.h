@@ -27,7 +27,7 @@ struct dataset {
     uint32_t *guide; /* the part that holds kept record i << guide_shift */
     unsigned guide_shift;
 
-    struct wanted wanted;
+    struct wanted_features wanted;
     const char **absent; /* for each wanted key: NULL if a record has it, else a likely fix or "" */
     const struct plan *plan;
     const struct plan *device_plan; /* NULL if no step can be left to a GPU */

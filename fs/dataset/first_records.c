@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "codec/plan/missing.h"
 #include "fs/dataset/pass.h"
 
 #define VOTES 9             /* first wanted for each feature */
@@ -38,7 +37,7 @@ static feedfs_status read_features(const struct search *search, struct pass_thre
                                    const struct part *part, uint64_t record, struct slice *bytes,
                                    struct feature **found)
 {
-    const struct wanted *wanted = &search->dataset->wanted;
+    const struct wanted_features *wanted = &search->dataset->wanted;
     struct run *run = &thread->run;
     feedfs_status status = pass_read(thread, part, record, bytes);
     if (status == FEEDFS_OK)
@@ -262,7 +261,7 @@ static feedfs_status note_absent(const struct search *search, struct first_recor
             continue;
         struct text hint = {0};
         if (hints++ < MOST_HINTS)
-            missing_feature_hint(dataset->wanted.keys[key], first, &hint);
+            wanted_missing_hint(dataset->wanted.keys[key], first, &hint);
         dataset->absent[key] =
             hint.failed ? NULL : arena_copy(&dataset->memory, text_string(&hint), hint.size);
         text_free(&hint);

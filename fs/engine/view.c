@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "codec/batch/header.h"
-
 static void take_fingerprint(struct view *view)
 {
     struct digest digest = view->dataset->plan->identity;

@@ -1,7 +1,6 @@
 /* The worker pool. One worker lays a batch out; then any number fill it, a chunk of rows at a time. */
 #include <stdlib.h>
 
-#include "codec/batch/header.h"
 #include "fs/engine/admission.h"
 #include "fs/engine/read_ahead.h"
 #include "fs/engine/shares.h"
@@ -57,8 +56,7 @@ static feedfs_status lay_out(struct engine *engine, struct batch *batch, uint64_
     const struct layout *layout = &batch->contents.layout;
     TRY(slot_take(&engine->slots, layout->bytes, layout->plan->fixed_size, slot_limit, &batch->slot,
                   &batch->failure));
-    header_write(layout, batch->name.epoch, batch->name.batch, batch->slot->bytes);
-    rows_write_frame(layout, batch->slot->bytes);
+    rows_write_frame(layout, batch->name.epoch, batch->name.batch, batch->slot->bytes);
     return FEEDFS_OK;
 }
 

@@ -9,7 +9,7 @@ void fuzz_prepare(void)
 }
 
 struct walk {
-    const struct wanted *wanted;
+    const struct wanted_features *wanted;
     struct feature *last; /* for each wanted key */
 };
 
@@ -29,7 +29,7 @@ static feedfs_status note(void *context, struct feature_key key, struct feature 
 /* The walk validates more than the finder does, and a strict one more again. */
 static void compare_find_with_walk(const struct spec_view *view, struct slice record)
 {
-    struct wanted wanted;
+    struct wanted_features wanted;
     REQUIRE(wanted_from_view(&wanted, view, &fuzz_memory, &fuzz_error) == FEEDFS_OK);
     struct feature *found = allocate(wanted.count * sizeof *found);
     struct walk walk = {&wanted, allocate(wanted.count * sizeof *found)};

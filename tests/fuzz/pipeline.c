@@ -1,7 +1,6 @@
 #include "tests/fuzz/pipeline.h"
 
 #include "codec/batch/file.h"
-#include "codec/batch/header.h"
 #include "codec/batch/rows.h"
 #include "codec/plan/sample.h"
 
@@ -55,15 +54,15 @@ const struct spec *pipeline_every_kind(void)
         "3]}]}}}\n");
 }
 
-const struct plan *pipeline_plan(const struct spec_view *view, struct slice witness, bool for_device)
+const struct plan *pipeline_plan(const struct spec_view *view, struct slice first_record, bool for_device)
 {
-    struct wanted wanted;
+    struct wanted_features wanted;
     const struct plan *plan;
     REQUIRE(wanted_from_view(&wanted, view, &fuzz_memory, &fuzz_error) == FEEDFS_OK);
-    /* Only a record that parses can be a witness. */
+    /* Only a record that parses can be among the first records. */
     struct feature *found = allocate(wanted.count * sizeof *found);
     struct first_records first_records = {
-        &witness, example_find(wanted.finder, witness, found, &fuzz_memory, NULL) == FEEDFS_OK};
+        &first_record, example_find(wanted.finder, first_record, found, &fuzz_memory, NULL) == FEEDFS_OK};
     return explained(plan_compile(&plan, view, &wanted, first_records, for_device, &fuzz_memory, &fuzz_error))
                ? NULL
                : plan;
@@ -74,15 +73,15 @@ static struct run new_run(const struct kernels *kernels)
     return (struct run){.kernels = kernels, .draw_key = 1, .err = &fuzz_error};
 }
 
-struct record_table {
+struct inspection {
     feedfs_status status;
     bool kept;
     uint32_t *extents;
 };
 
-static struct record_table survey(const struct plan *plan, struct slice record, bool thorough)
+static struct inspection inspect(const struct plan *plan, struct slice record, bool thorough)
 {
-    struct record_table result = {.extents = allocate(plan->extent_count * sizeof(uint32_t))};
+    struct inspection result = {.extents = allocate(plan->extent_count * sizeof(uint32_t))};
     struct run run = new_run(kernels_best());
     result.status =
         explained(record_inspect(plan, record, RECORD_NUMBER, thorough, &result.kept, result.extents, &run));
@@ -100,7 +99,7 @@ struct draft {
 static bool lay_out(struct draft *draft, const struct plan *plan, const uint32_t *extents)
 {
     uint64_t *starts = allocate(2 * plan->extent_count * sizeof *starts), rows = 1;
-    uint64_t pack = plan->view->pack.length;
+    uint64_t pack = plan->packed_length;
     for (size_t i = 0; i < plan->extent_count; i++)
         starts[plan->extent_count + i] = extents[i];
     if (pack) {
@@ -121,15 +120,14 @@ static uint8_t *start_file(const struct draft *draft, uint8_t stale)
     uint8_t *file = malloc(draft->layout.bytes);
     REQUIRE(file);
     memset(file, stale, draft->layout.bytes);
-    header_write(&draft->layout, 1, 2, file);
-    rows_write_frame(&draft->layout, file);
+    rows_write_frame(&draft->layout, 1, 2, file);
     return file;
 }
 
 static feedfs_status write_record(const struct draft *draft, uint8_t *file, const struct record *record,
                                   struct run *run)
 {
-    return draft->layout.plan->view->pack.length
+    return draft->layout.plan->packed_length
                ? rows_write_piece(&draft->layout, file, &draft->piece, record, run)
                : rows_write(&draft->layout, file, 0, record, run);
 }
@@ -188,10 +186,10 @@ void pipeline_check(const struct plan *plan, struct slice record)
     struct draft draft;
     if (!plan)
         return;
-    struct record_table quick = survey(plan, record, false);
+    struct inspection quick = inspect(plan, record, false);
     if (quick.status != FEEDFS_OK || !quick.kept || !lay_out(&draft, plan, quick.extents))
         return;
-    struct record_table thorough = survey(plan, record, true);
+    struct inspection thorough = inspect(plan, record, true);
 
     struct run best = new_run(kernels_best()), plain = new_run(kernels_at(SIMD_NONE));
     uint8_t *file = start_file(&draft, 0x55), *twin = start_file(&draft, 0xaa);
@@ -216,7 +214,7 @@ void pipeline_check_edited_sample(const struct plan *plan, struct slice record, 
     struct draft draft;
     if (!plan)
         return;
-    struct record_table quick = survey(plan, record, false);
+    struct inspection quick = inspect(plan, record, false);
     if (quick.status != FEEDFS_OK || !quick.kept || !lay_out(&draft, plan, quick.extents))
         return;
     struct run run = new_run(kernels_best());

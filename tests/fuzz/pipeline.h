@@ -11,11 +11,12 @@ const struct spec *pipeline_spec(const char *text);
 /* A view for each kind of tensor, over the features of the record in seeds.py. */
 const struct spec *pipeline_every_kind(void);
 
-/* NULL if the view does not fit the witness. */
-const struct plan *pipeline_plan(const struct spec_view *view, struct slice witness, bool for_device);
+/* NULL if the view does not fit the record. */
+const struct plan *pipeline_plan(const struct spec_view *view, struct slice first_record, bool for_device);
 
-/* A record that the thorough survey takes gives a batch, and no other does. The batch is the same with any
- * kernels and through the sample cache, has every byte written, and can be read back. A NULL plan passes. */
+/* A record that the thorough inspection takes gives a batch, and no other does. The batch is the same with
+ * any kernels and through the sample cache, has every byte written, and can be read back. A NULL plan passes.
+ */
 void pipeline_check(const struct plan *plan, struct slice record);
 
 /* The same for the Example {x: string}, in the view that `choice` picks. */
