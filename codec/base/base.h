@@ -73,6 +73,11 @@ static inline uint64_t saturating_product(uint64_t a, uint64_t b)
     return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
 
+static inline uint64_t saturating_difference(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
 static inline uint32_t load_u32(const void *at)
 {
     uint32_t value;

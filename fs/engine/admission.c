@@ -1,70 +1,40 @@
 #include "fs/engine/admission.h"
 
-static void requeue_deferred(struct engine *engine)
+/* Drops retired batches to make it so. */
+static bool fits(struct batches *batches, uint64_t bytes, uint64_t limit)
 {
-    engine->reader_needs_room = false;
-    while (!link_is_alone(&engine->deferred))
-        batches_queue(LINK_OWNER(engine->deferred.next, struct batch, link));
+    while (batches->charged_bytes + bytes > limit && batches->retired_count > 0)
+        batches_drop_retired(batches);
+    return batches->charged_bytes + bytes <= limit;
 }
 
-void admission_charge(struct batch *batch, uint64_t bytes)
+static bool has_room(struct batch *batch, uint64_t bytes, struct streams *streams)
 {
-    struct engine *engine = batch->engine;
-    bool less = bytes < batch->charge;
-    engine->charged_bytes += bytes - batch->charge;
-    batch->charge = bytes;
-    if (less)
-        requeue_deferred(engine);
-}
-
-static bool fits(struct engine *engine, uint64_t bytes, uint64_t limit)
-{
-    while (engine->charged_bytes + bytes > limit && engine->retired_count > 0)
-        batches_drop_retired(engine);
-    return engine->charged_bytes + bytes <= limit;
-}
-
-static void drop_prefetched(struct engine *engine, uint64_t bytes)
-{
-    for (size_t i = 0; i < engine->stream_count && !fits(engine, bytes, admission_limit(engine)); i++)
-        stream_drop_ahead(engine, &engine->streams[i], engine->streams[i].ahead_count);
-    fits(engine, bytes, admission_limit(engine));
-}
-
-/* While a reader's batch waits for room no other begins, or small ones could pass it for ever. */
-static bool has_room(struct engine *engine, const struct batch *batch, uint64_t bytes)
-{
-    if (engine->reader_needs_room)
+    struct batches *batches = batch->owner;
+    uint64_t limit = batch->requests ? shares_slot_limit(batches->memory) : batches->memory->slots;
+    if (batches->urgent_needs_room)
         return false;
-    if (!batch->waiting)
-        return fits(engine, bytes, engine->memory.slots);
-    if (fits(engine, bytes, admission_limit(engine)))
+    if (fits(batches, bytes, limit))
         return true;
-    engine->reader_needs_room = engine->building > 0;
-    if (engine->building == 0)
-        drop_prefetched(engine, bytes);
-    return engine->building == 0;
-}
-
-bool admission_begin(struct batch *batch, uint64_t bytes)
-{
-    struct engine *engine = batch->engine;
-    batches_trim(engine, bytes);
-    if (!has_room(engine, batch, bytes)) {
-        link_remove(&batch->link);
-        link_insert_before(&engine->deferred, &batch->link);
+    if (!batch->requests || batches->admitted > 0) {
+        batches->urgent_needs_room = batch_is_urgent(batch); /* or small batches could pass it for ever */
         return false;
     }
-    engine->building++;
-    batch->is_admitted = true;
-    admission_charge(batch, bytes);
+    while (!fits(batches, bytes, limit) && streams_drop_some(streams)) {
+    }
     return true;
 }
 
-void admission_end(struct batch *batch, uint64_t bytes)
+bool admission_begin(struct batch *batch, uint64_t bytes, struct streams *streams)
 {
-    batch->engine->building -= batch->is_admitted;
-    batch->is_admitted = false;
-    admission_charge(batch, bytes);
-    requeue_deferred(batch->engine);
+    batches_trim(batch->owner, bytes);
+    if (!has_room(batch, bytes, streams)) {
+        link_remove(&batch->link);
+        link_insert_before(&batch->owner->deferred, &batch->link);
+        return false;
+    }
+    batch->owner->admitted++;
+    batch->is_admitted = true;
+    batch_charge(batch, bytes);
+    return true;
 }

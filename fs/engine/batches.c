@@ -1,100 +1,108 @@
-/* The life of a batch: asked for or prefetched, built once, handed out, kept a little, and dropped. */
-#include <inttypes.h>
-#include <semaphore.h>
+#include "fs/engine/batches.h"
+
 #include <stdlib.h>
 
-#include "fs/engine/admission.h"
-
-/* Libraries open a file twice, and readers trail each other. But the fewer slots go round, the more of them
- * stay in the CPU's caches. */
+/* Some batches are retired because libraries open a file twice, and readers trail each other. Few are,
+ * because the fewer slots go round, the more of them stay in the CPU's caches. */
 #define RETIRED_BYTES (4 << 20)
 #define RETIRED_BATCHES 32
 
-static struct batch **bucket_of(struct engine *engine, struct batch_name name)
+#define UNUSED_DIVISOR 8 /* of the slots' share, what unused batches may keep */
+
+void batches_init(struct batches *batches, struct shares *memory)
+{
+    batches->memory = memory;
+    slot_pool_init(&batches->slots);
+    link_init(&batches->urgent);
+    link_init(&batches->ahead);
+    link_init(&batches->deferred);
+    link_init(&batches->retired);
+}
+
+static struct batch **bucket_of(struct batches *batches, struct batch_name name)
 {
     uint64_t hash = random_derive((uintptr_t)name.view + name.epoch, name.batch);
-    return &engine->buckets[hash % BATCH_BUCKETS];
+    return &batches->buckets[hash % BATCH_BUCKETS];
 }
 
-static void unlist(struct batch *batch)
+void batch_forget(struct batch *batch)
 {
-    struct batch **at = bucket_of(batch->engine, batch->name);
+    struct batch **at = bucket_of(batch->owner, batch->name);
     while (*at && *at != batch)
-        at = &(*at)->next_in_bucket;
+        at = &(*at)->next;
     if (*at)
-        *at = batch->next_in_bucket;
+        *at = batch->next;
 }
 
-static uint64_t footprint(const struct batch *batch)
-{
-    return (batch->slot ? batch->slot->capacity : 0) + batch->meter.used;
-}
-
-/* An unused batch keeps its arena for the next, as far as a small part of the slots' share goes. */
 static void discard(struct batch *batch)
 {
-    struct engine *engine = batch->engine;
-    unlist(batch);
+    struct batches *batches = batch->owner;
+    batch_forget(batch);
     if (batch->slot)
-        slot_give_back(&engine->slots, batch->slot);
+        slot_give_back(&batches->slots, batch->slot);
     link_remove(&batch->link);
-    link_insert_before(engine->unused.next, &batch->link);
-    if (engine->unused_bytes + batch->meter.used > engine->memory.slots / 8)
-        arena_free(&batch->memory);
-    engine->unused_bytes += batch->meter.used;
-    admission_charge(batch, 0);
-}
-
-static bool is_retired(const struct batch *batch)
-{
-    return batch->state == BATCH_READY && !link_is_alone(&batch->link);
+    struct batch **list = &batches->discarded;
+    if (batches->unused_bytes + batch->meter.used <= batches->memory->slots / UNUSED_DIVISOR) {
+        batches->unused_bytes += batch->meter.used;
+        list = &batches->unused;
+    }
+    batch->next = *list;
+    *list = batch;
+    batch_charge(batch, 0);
 }
 
 static void unretire(struct batch *batch)
 {
     link_remove(&batch->link);
-    batch->engine->retired_count--;
-    batch->engine->retired_bytes -= batch->slot->capacity;
+    batch->owner->retired_count--;
+    batch->owner->retired_bytes -= batch->slot->capacity;
 }
 
-void batches_drop_retired(struct engine *engine)
+void batches_drop_retired(struct batches *batches)
 {
-    struct batch *oldest = LINK_OWNER(engine->retired.next, struct batch, link);
+    struct batch *oldest = LINK_OWNER(batches->retired.next, struct batch, link);
     unretire(oldest);
     discard(oldest);
 }
 
-void batches_trim(struct engine *engine, uint64_t wanted)
+void batches_trim(struct batches *batches, uint64_t wanted)
 {
-    uint64_t taken = min_u64(engine->memory.slots, engine->prefetch_bytes + wanted);
-    uint64_t room = engine->memory.slots - taken;
-    while (engine->retired_bytes > room || engine->retired_count > RETIRED_BATCHES ||
-           (engine->retired_count > 1 && engine->retired_bytes > RETIRED_BYTES))
-        batches_drop_retired(engine);
+    uint64_t room = saturating_difference(batches->memory->slots, batches->prefetch_bytes + wanted);
+    while (batches->retired_bytes > room || batches->retired_count > RETIRED_BATCHES ||
+           (batches->retired_count > 1 && batches->retired_bytes > RETIRED_BYTES))
+        batches_drop_retired(batches);
 }
 
-void batches_settle(struct batch *batch)
+void batch_settle(struct batch *batch)
 {
-    struct engine *engine = batch->engine;
-    if (batch->references || batch->holds || batch->waiting)
+    struct batches *batches = batch->owner;
+    if (batch->references || batch->holds || batch->requests)
         return;
-    if (batch->state == BATCH_FAILED || (batch->state == BATCH_QUEUED && !batch->asked_for)) {
+    if (batch->state == BATCH_FAILED || (batch->state == BATCH_QUEUED && !batch->was_requested)) {
         discard(batch);
     } else if (batch->state == BATCH_READY) {
-        link_insert_before(&engine->retired, &batch->link);
-        engine->retired_count++;
-        engine->retired_bytes += batch->slot->capacity;
-        batches_trim(engine, 0);
+        link_insert_before(&batches->retired, &batch->link);
+        batches->retired_count++;
+        batches->retired_bytes += batch->slot->capacity;
+        batches_trim(batches, 0);
     }
 }
 
-void batches_queue(struct batch *batch)
+bool batch_is_urgent(const struct batch *batch)
 {
-    struct engine *engine = batch->engine;
-    if (batch->state != BATCH_QUEUED &&
-        (batch->state != BATCH_FILLING || batch->next_entry == batch->contents.list.count))
+    const struct request *request = batch->requests;
+    while (request && !request->engine.is_urgent)
+        request = request->engine.next;
+    return request != NULL;
+}
+
+void batch_queue(struct batch *batch)
+{
+    bool has_rows_left = batch->state == BATCH_FILLING && batch->next_entry < batch->contents.list.count;
+    if (batch->state != BATCH_QUEUED && !has_rows_left)
         return;
-    struct link *queue = batch->waiting ? &engine->urgent : &engine->ahead, *place = queue;
+    struct link *queue = batch_is_urgent(batch) ? &batch->owner->urgent : &batch->owner->ahead,
+                *place = queue;
     link_remove(&batch->link);
     while (place->previous != queue &&
            LINK_OWNER(place->previous, struct batch, link)->sequence > batch->sequence)
@@ -102,226 +110,81 @@ void batches_queue(struct batch *batch)
     link_insert_before(place, &batch->link);
 }
 
-static struct batch *new_batch(struct engine *engine, struct batch_name name)
+static void queue_deferred(struct batches *batches)
 {
-    struct arena memory = {0};
-    struct meter meter = METER_UNLIMITED;
-    struct batch *batch;
-    if (link_is_alone(&engine->unused)) {
-        if (!(batch = malloc(sizeof *batch)))
-            return NULL;
-    } else {
-        batch = LINK_OWNER(engine->unused.next, struct batch, link);
-        link_remove(&batch->link);
-        memory = batch->memory;
-        meter = batch->meter;
-        engine->unused_bytes -= meter.used;
-    }
-    struct batch **bucket = bucket_of(engine, name);
-    *batch = (struct batch){.engine = engine,
+    batches->urgent_needs_room = false;
+    while (!link_is_alone(&batches->deferred))
+        batch_queue(LINK_OWNER(batches->deferred.next, struct batch, link));
+}
+
+void batch_charge(struct batch *batch, uint64_t bytes)
+{
+    if (bytes < batch->charge)
+        queue_deferred(batch->owner);
+    batch->owner->charged_bytes += bytes - batch->charge;
+    batch->charge = bytes;
+}
+
+void batch_end_admission(struct batch *batch, uint64_t bytes)
+{
+    if (batch->is_admitted)
+        batch->owner->admitted--;
+    batch->is_admitted = false;
+    batch_charge(batch, bytes);
+    queue_deferred(batch->owner);
+}
+
+static struct batch *new_batch(struct batches *batches, struct batch_name name)
+{
+    struct batch *batch = batches->unused, **bucket = bucket_of(batches, name);
+    if (batch)
+        batches->unused = batch->next;
+    else if (!(batch = calloc(1, sizeof *batch)))
+        return NULL;
+    struct arena memory = batch->memory;
+    uint64_t kept_bytes = batch->meter.used;
+    batches->unused_bytes -= kept_bytes;
+    *batch = (struct batch){.owner = batches,
                             .name = name,
-                            .sequence = engine->sequence++,
-                            .next_in_bucket = *bucket,
+                            .sequence = batches->sequence++,
+                            .next = *bucket,
                             .memory = memory,
-                            .meter = meter,
+                            .meter = METER_UNLIMITED,
                             .failed_entry = SIZE_MAX};
+    batch->meter.used = kept_bytes;
     batch->memory.meter = &batch->meter;
     *bucket = batch;
     link_init(&batch->link);
-    batches_queue(batch);
+    batch_queue(batch);
     return batch;
 }
 
-struct batch *batches_obtain(struct engine *engine, struct batch_name name)
+struct batch *batches_obtain(struct batches *batches, struct batch_name name)
 {
-    struct batch *batch = *bucket_of(engine, name);
+    struct batch *batch = *bucket_of(batches, name);
     while (batch && !batch_name_equal(batch->name, name))
-        batch = batch->next_in_bucket;
-    if (batch && is_retired(batch))
+        batch = batch->next;
+    if (batch && batch->state == BATCH_READY && !link_is_alone(&batch->link))
         unretire(batch);
-    return batch ? batch : new_batch(engine, name);
+    return batch ? batch : new_batch(batches, name);
 }
 
-static void refer(struct batch *batch)
+void batches_free(struct batch *list)
 {
-    struct engine *engine = batch->engine;
-    if (batch->references++ == 0) {
-        engine->referenced_bytes += batch->slot->capacity;
-        admission_charge(batch, 0);
-    }
-    engine->counts.batches_served++;
-    engine->counts.records_served += batch->contents.list.count;
-    engine->counts.bytes_served += batch->contents.layout.bytes;
-}
-
-void batch_release(struct batch *batch)
-{
-    if (!batch)
-        return;
-    struct engine *engine = batch->engine;
-    pthread_mutex_lock(&engine->lock);
-    if (--batch->references == 0) {
-        engine->referenced_bytes -= batch->slot->capacity;
-        admission_charge(batch, footprint(batch));
-    }
-    batches_settle(batch);
-    pthread_mutex_unlock(&engine->lock);
-}
-
-/* A failure is not remembered: the next request builds the batch again. */
-void batches_finish(struct batch *batch)
-{
-    struct engine *engine = batch->engine;
-    struct request *waiting = batch->waiting;
-    bool failed = batch->failed_entry != SIZE_MAX;
-    feedfs_error failure;
-    batch->state = failed ? BATCH_FAILED : BATCH_READY;
-    batch->waiting = NULL;
-    link_remove(&batch->link);
-    admission_end(batch, footprint(batch));
-    engine->counts.batches_built += !failed;
-    if (failed) {
-        failure = batch->failure;
-        unlist(batch);
-        if (waiting)
-            errors_append(engine, "%s/epoch-%" PRIu64 "/%08" PRIu64 ".safetensors: %s",
-                          batch->name.view->info.name, batch->name.epoch, batch->name.batch, failure.message);
-    }
-    uint64_t now = waiting ? clock_ns() : 0;
-    for (struct request *request = waiting; request; request = request->engine.next) {
-        request->engine.batch = NULL;
-        stats_count_wait(engine, request->early ? 0 : now - request->engine.since_ns, now);
-        engine->counts.errors += failed;
-        if (!failed)
-            refer(batch);
-    }
-    batches_settle(batch);
-    if (!waiting)
-        return;
-    pthread_mutex_unlock(&engine->lock);
-    for (struct request *request = waiting, *next; request; request = next) {
-        next = request->engine.next;
-        request->done(request, failed ? NULL : batch, failed ? &failure : NULL);
-    }
-    pthread_mutex_lock(&engine->lock);
-}
-
-void engine_request(struct engine *engine, struct request *request)
-{
-    feedfs_error failure;
-    request->engine.batch = NULL;
-    if (batch_check_name(request->name, &failure) != FEEDFS_OK) {
-        request->done(request, NULL, &failure);
-        return;
-    }
-    uint64_t now = clock_ns();
-    pthread_mutex_lock(&engine->lock);
-    struct batch *batch = batches_obtain(engine, request->name);
-    bool ready = batch && batch->state == BATCH_READY;
-    if (ready) {
-        refer(batch);
-    } else if (batch) {
-        request->engine.next = batch->waiting;
-        request->engine.batch = batch;
-        request->engine.since_ns = now;
-        if (!batch->waiting) /* in the order of asking, so that no reader starves */
-            batch->sequence = engine->sequence++;
-        batch->waiting = request;
-        batch->asked_for = true;
-        batches_queue(batch);
-    }
-    stats_count_request(engine, now);
-    if (!request->no_prefetch)
-        streams_follow(engine, request, ready, now);
-    bool wake =
-        engine->idle_workers > 0 && !(link_is_alone(&engine->urgent) && link_is_alone(&engine->ahead));
-    pthread_mutex_unlock(&engine->lock);
-
-    if (wake)
-        pthread_cond_signal(&engine->work_arrived);
-    if (ready) {
-        request->done(request, batch, NULL);
-    } else if (!batch) {
-        (void)error_nomem(&failure);
-        request->done(request, NULL, &failure);
+    for (struct batch *next; list; list = next) {
+        next = list->next;
+        arena_free(&list->memory);
+        free(list);
     }
 }
 
-bool engine_cancel(struct engine *engine, struct request *request)
+void batches_close(struct batches *batches)
 {
-    pthread_mutex_lock(&engine->lock);
-    struct batch *batch = request->engine.batch;
-    if (batch) {
-        struct request **at = &batch->waiting;
-        while (*at != request)
-            at = &(*at)->engine.next;
-        *at = request->engine.next;
-        request->engine.batch = NULL;
-        batches_queue(batch);
-    }
-    pthread_mutex_unlock(&engine->lock);
-    return batch != NULL;
-}
-
-struct taking {
-    struct request request;
-    sem_t ended;
-    struct batch *batch;
-    feedfs_error failure;
-};
-
-static void taken(struct request *request, struct batch *batch, const feedfs_error *err)
-{
-    struct taking *taking = (struct taking *)request;
-    taking->batch = batch;
-    if (!batch)
-        taking->failure = *err;
-    sem_post(&taking->ended);
-}
-
-feedfs_status engine_take(struct engine *engine, struct request *request, struct batch **out,
-                          feedfs_error *err)
-{
-    struct taking taking = {.request = *request};
-    taking.request.done = taken;
-    sem_init(&taking.ended, 0, 0);
-    engine_request(engine, &taking.request);
-    while (sem_wait(&taking.ended) != 0) {
-    }
-    sem_destroy(&taking.ended);
-    *out = taking.batch;
-    if (!taking.batch && err)
-        *err = taking.failure;
-    return taking.failure.status;
-}
-
-struct slice batch_bytes(const struct batch *batch)
-{
-    return (struct slice){batch->slot->bytes, batch->contents.layout.bytes};
-}
-
-feedfs_status batch_ticket(const struct batch *batch, int *fd, feedfs_error *err)
-{
-    return slot_ticket(batch->slot, fd, err);
-}
-
-struct batch_slot batch_slot(const struct batch *batch)
-{
-    return (struct batch_slot){batch->slot->id, batch->slot->capacity, batch->slot->anchor};
-}
-
-void batches_free_all(struct engine *engine)
-{
-    for (size_t i = 0; i < engine->stream_count; i++)
-        stream_drop_ahead(engine, &engine->streams[i], engine->streams[i].ahead_count);
     for (size_t i = 0; i < BATCH_BUCKETS; i++) {
-        while (engine->buckets[i])
-            discard(engine->buckets[i]);
+        while (batches->buckets[i])
+            discard(batches->buckets[i]);
     }
-    for (struct link *at = engine->unused.next, *next; at != &engine->unused; at = next) {
-        struct batch *batch = LINK_OWNER(at, struct batch, link);
-        next = at->next;
-        arena_free(&batch->memory);
-        free(batch);
-    }
+    batches_free(batches->unused);
+    batches_free(batches->discarded);
+    slot_pool_close(&batches->slots);
 }

@@ -1,8 +1,8 @@
-/* One thread's way from entries to rows: through the sample cache, or from the shards. */
+/* One thread's means of decoding records: from the sample cache where it can, and else from the shards. */
 #ifndef FEEDFS_FS_ENGINE_DECODER_H
 #define FEEDFS_FS_ENGINE_DECODER_H
 
-#include "cache/system/workspace.h"
+#include "fs/engine/profile.h"
 #include "fs/engine/view.h"
 
 struct decoder_counts {
@@ -14,14 +14,13 @@ struct decoder {
     struct source *source;
     struct reader *reader;
     struct sample_worker *samples; /* NULL without a sample cache */
-    bool keeps_copies;             /* treats large raw samples like any others */
+    bool keeps_copies;             /* caches even samples that only copy their record */
     bool is_warming;               /* so a sample that cannot be saved is a failure */
     size_t record_bytes;           /* of the last one parsed */
     struct run run;
-    struct loan loan;
+    struct loan loan; /* others may wait for it, so the owner repays it before the thread sleeps or ends */
     struct decoder_counts counts; /* for the owner to collect and clear */
-    struct stopwatch watch;       /* of the rows that were timed, fading */
-    uint64_t rows_until_timed;
+    struct profile profile;
 };
 
 /* Close it even if this fails. `samples` may be NULL. */
@@ -29,23 +28,24 @@ feedfs_status decoder_open(struct decoder *decoder, struct source *source, struc
                            bool keeps_copies, feedfs_error *err);
 void decoder_close(struct decoder *decoder);
 
-/* Repays the memory that large records made it borrow. Other threads may be waiting for that, so it is called
- * whenever the thread may stop decoding for good. */
-void decoder_rest(struct decoder *decoder);
+/* A record's values before its random steps, until the next call. With `cached` it goes through the sample
+ * cache. `following` is as for reader_read. Errors go to `run.err`. */
+feedfs_status decoder_fetch(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
+                            bool cached, uint64_t following, struct record *record);
 
 struct chunk {
-    struct batch_name name;
+    const struct view *view;
     const struct contents *contents;
     uint8_t *file;
-    size_t first, end; /* entries */
-    uint64_t row_ns;   /* expected */
+    size_t first, end; /* in the contents' list */
+    uint64_t row_ns;   /* the expected time for each */
 };
 
-/* Stops at the first failure, which names its record. */
+/* Writes the chunk's rows into its file. Stops at the first failure, which names its record. */
 feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, uint64_t *elapsed_ns,
                            feedfs_error *err);
 
-/* Decodes a record for the cache alone. `following` is as for reader_read. */
+/* Decodes a record for the cache alone. */
 feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
                            uint64_t following, feedfs_error *err);
 

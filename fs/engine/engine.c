@@ -2,17 +2,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "fs/audit/audit.h"
-#include "fs/engine/shares.h"
+#include "fs/engine/state.h"
 
 #define DEFAULT_SPEC "feedfs.yaml"
 #define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
 
 struct dataset_resources engine_dataset_resources(struct engine *engine, const struct reporter *reporter)
 {
-    return (struct dataset_resources){engine->source, engine->store, engine->threads, reporter};
+    return (struct dataset_resources){engine->source, engine->store, engine->memory.threads, reporter};
 }
 
 static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
@@ -45,7 +44,7 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
                                       .memory = &engine->memory.source,
                                       .map_limit = engine->memory.source.limit / 100 * MAP_PERCENT,
                                       .workspace = &engine->memory.work,
-                                      .threads = engine->threads,
+                                      .threads = engine->memory.threads,
                                       .reporter = &options->reporter,
                                       .reindex = options->reindex};
     TRY(source_open(&engine->source, &settings, err));
@@ -131,7 +130,6 @@ static feedfs_status audit(struct engine *engine, const struct reporter *reporte
 static feedfs_status open_samples(struct engine *engine, const struct engine_options *options,
                                   enum engine_use use, feedfs_error *err)
 {
-    engine->keeps_copies = options->has_cache_size;
     engine->disk_limit =
         options->has_cache_size ? options->cache_size : samples_default_disk_limit(engine->store);
     struct samples_options settings = {.store = engine->store,
@@ -139,7 +137,7 @@ static feedfs_status open_samples(struct engine *engine, const struct engine_opt
                                        .disk_limit = engine->disk_limit,
                                        .disk_only = use == USE_WARMING,
                                        .saves_late = true,
-                                       .threads = engine->threads,
+                                       .threads = engine->memory.threads,
                                        .label = source_folder(engine->source)};
     TRY(samples_open(&engine->samples, &settings, err));
     for (size_t i = 0; i < engine->view_count; i++)
@@ -150,7 +148,7 @@ static feedfs_status open_samples(struct engine *engine, const struct engine_opt
 static feedfs_status open_parts(struct engine *engine, const struct engine_options *options,
                                 enum engine_use use, feedfs_error *err)
 {
-    shares_begin(engine, options);
+    shares_begin(&engine->memory, options);
     TRY(read_given_spec(engine, options, err));
     bool is_given = engine->spec; /* an inference sees every record, and has warnings of its own */
     for (size_t i = 0; is_given && i < engine->spec->warnings.count; i++)
@@ -161,10 +159,15 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
         TRY(audit(engine, &options->reporter, use, err));
     if (use == USE_CHECKING)
         return FEEDFS_OK;
-    TRY(shares_finish(engine, options, err));
+    struct shares_users users = {engine->spec,       engine->source,   engine->views,
+                                 engine->view_count, workers_wake_all, engine};
+    TRY(shares_finish(&engine->memory, options, &users, err));
     if (!options->no_cache)
         TRY(open_samples(engine, options, use, err));
-    return use == USE_SERVING ? workers_start(engine, err) : FEEDFS_OK;
+    engine->streams.source = engine->source;
+    bool keeps_copies =
+        options->has_cache_size || use == USE_WARMING; /* the user has set room aside for them */
+    return workers_open(engine, keeps_copies, use == USE_SERVING, err);
 }
 
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
@@ -173,16 +176,13 @@ feedfs_status engine_open_for(struct engine **out, const struct engine_options *
     struct engine *engine = *out = calloc(1, sizeof *engine);
     if (!engine)
         return error_nomem(err);
-    cond_init_monotonic(&engine->work_arrived);
+    cond_init_monotonic(&engine->workers.work_arrived);
     pthread_mutex_init(&engine->lock, NULL);
-    link_init(&engine->urgent);
-    link_init(&engine->ahead);
-    link_init(&engine->retired);
-    link_init(&engine->unused);
-    slot_pool_init(&engine->slots);
-    engine->opened_ns = clock_ns();
+    batches_init(&engine->batches, &engine->memory);
+    engine->streams.batches = &engine->batches;
+    engine->stats.opened_ns = clock_ns();
 
-    feedfs_error failure; /* surveys keep messages even when the caller wants none */
+    feedfs_error failure; /* record tables keep messages even when the caller wants none */
     feedfs_status status = open_parts(engine, options, use, err ? err : &failure);
     if (status != FEEDFS_OK) {
         engine_close(engine);
@@ -200,9 +200,10 @@ void engine_close(struct engine *engine)
 {
     if (!engine)
         return;
-    workers_stop(engine);
-    batches_free_all(engine);
-    slot_pool_close(&engine->slots);
+    workers_close(engine);
+    while (streams_drop_some(&engine->streams)) {
+    }
+    batches_close(&engine->batches);
     samples_close(engine->samples);
     for (struct view *view = engine->variants, *next; view; view = next) {
         next = view->next;
@@ -218,7 +219,7 @@ void engine_close(struct engine *engine)
     store_close(engine->store);
     spec_free(engine->spec);
     text_free(&engine->errors);
-    pthread_cond_destroy(&engine->work_arrived);
+    pthread_cond_destroy(&engine->workers.work_arrived);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
 }

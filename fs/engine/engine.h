@@ -64,20 +64,25 @@ struct request {
     uint64_t reader; /* any number that tells readers apart; prefetch follows each one's requests */
     uint64_t stride; /* to the reader's next batch, where that is known; with 0 it is learned */
     bool no_prefetch;
-    bool early; /* asked for ahead of need, so the time it takes is not counted as a reader's wait */
+    bool early;       /* asked for ahead of need, so the time it takes is not counted as a reader's wait */
+    bool is_prefetch; /* its batch yields to those that readers are waiting for, until engine_hurry */
 
     /* Called once, on a worker or before engine_request returns, with no lock held. It must not block, and
      * may free the request. It gets either a batch, which it must see released, or an error. */
     void (*done)(struct request *request, struct batch *batch, const feedfs_error *err);
 
-    struct {
+    struct request_state {
         struct request *next;
         struct batch *batch;
         uint64_t since_ns;
+        bool is_urgent;
     } engine;
 };
 
 void engine_request(struct engine *engine, struct request *request);
+
+/* Says that the reader now waits for a prefetch request. Does nothing if that is ending. */
+void engine_hurry(struct engine *engine, struct request *request);
 
 /* True if the request was still waiting, and `done` will now never be called. False if it has been or is
  * about to be. */
@@ -99,10 +104,9 @@ struct slice batch_bytes(const struct batch *batch);
 feedfs_status batch_ticket(const struct batch *batch, int *fd, feedfs_error *err);
 
 struct batch_slot {
-    uint64_t id; /* never used for another slot of this engine */
-    uint64_t
-        capacity; /* the file's size: the batch's own where the view's shapes are fixed, else maybe more */
-    int anchor;   /* borrowed until release; a dup or a mapping of it does not hold the bytes */
+    uint64_t id;       /* never used for another slot of this engine */
+    uint64_t capacity; /* the file's size, which may exceed the batch's if the view's shapes vary */
+    int anchor;        /* borrowed until release; a dup or a mapping of it does not hold the bytes */
 };
 
 struct batch_slot batch_slot(const struct batch *batch);

@@ -8,7 +8,7 @@
 #define PROGRAM_BYTES (8 * MIB)
 #define WORKER_BYTES (3 * MIB / 2)
 #define DECODER_BYTES (3 * MIB)                           /* an image library's state and a photo's pixels */
-#define USUAL_WORKER_BYTES (WORKER_BYTES + DECODER_BYTES) /* more is planned for only one at a time */
+#define USUAL_WORKER_BYTES (WORKER_BYTES + DECODER_BYTES) /* only one at a time may need more */
 #define INDEXER_BYTES (2 * MIB)
 #define INDEXERS_PERCENT 25
 #define LEAST_OPENING_BYTES (16 * MIB)       /* enough, as a rule, to find out what the minimum is */
@@ -19,7 +19,9 @@
 #define READ_AHEAD_PERCENT 10 /* of all memory, what stays with the source beyond what it maps */
 #define WINDOWS_AHEAD 4
 #define LEAST_SLOTS 2 /* one being read and one being written */
+#define USEFUL_SLOTS 8
 #define AMPLE_SLOTS 512
+#define LEAST_AMPLE_SLOTS_BYTES (256 * MIB)
 
 static uint64_t percent_of(uint64_t bytes, unsigned percent)
 {
@@ -31,48 +33,44 @@ static unsigned wanted_threads(const struct engine_options *options)
     return options->threads ? options->threads : machine_share_of_cores(max_u64(options->sharers, 1));
 }
 
-void shares_begin(struct engine *engine, const struct engine_options *options)
+void shares_begin(struct shares *shares, const struct engine_options *options)
 {
-    struct shares *memory = &engine->memory;
-    memory->was_given = options->memory != 0;
-    memory->total = memory->was_given ? options->memory : machine_memory() / 3 / max_u64(options->sharers, 1);
-    memory->source.limit = percent_of(memory->total, SOURCE_PERCENT);
-    uint64_t most_threads = max_u64(percent_of(memory->total, INDEXERS_PERCENT) / INDEXER_BYTES, 1);
-    engine->threads = min_u64(wanted_threads(options), most_threads);
+    shares->was_given = options->memory != 0;
+    shares->total = shares->was_given ? options->memory : machine_memory() / 3 / max_u64(options->sharers, 1);
+    shares->source.limit = percent_of(shares->total, SOURCE_PERCENT);
+    uint64_t most_indexers = max_u64(percent_of(shares->total, INDEXERS_PERCENT) / INDEXER_BYTES, 1);
+    shares->threads = min_u64(wanted_threads(options), most_indexers);
 
     /* There are no slots and no samples yet, so the workspace has their shares too. */
-    uint64_t taken = PROGRAM_BYTES + memory->source.limit + engine->threads * INDEXER_BYTES;
-    uint64_t work = memory->total / WORKSPACE_DIVISOR + memory->total - min_u64(memory->total, taken);
-    workspace_init(&memory->work, memory->was_given);
-    workspace_reset(&memory->work, max_u64(work, LEAST_OPENING_BYTES), &memory->source, NULL, NULL);
-    order_tables_init(&memory->orders);
-    link_init(&engine->deferred);
+    uint64_t taken = PROGRAM_BYTES + shares->source.limit + shares->threads * INDEXER_BYTES;
+    uint64_t work = shares->total / WORKSPACE_DIVISOR + saturating_difference(shares->total, taken);
+    workspace_init(&shares->work, shares->was_given);
+    workspace_reset(&shares->work, max_u64(work, LEAST_OPENING_BYTES), &shares->source, NULL, NULL);
+    order_tables_init(&shares->orders);
 }
 
+/* In bytes. */
 struct needs {
-    uint64_t tables, orders, worker, batch, window, samples;
+    uint64_t tables, orders,
+        samples;                    /* for all views together; for samples, the least that caches them all */
+    uint64_t worker, batch, window; /* for one of each, in the view where it is largest */
 };
 
-static struct needs measure_needs(const struct engine *engine)
+static void add_needs(struct needs *needs, const struct view *view)
 {
-    struct needs needs = {.tables = arena_footprint(&engine->spec->memory),
-                          .orders = engine->memory.orders.limit};
-    for (size_t i = 0; i < engine->view_count; i++) {
-        const struct dataset *dataset = &engine->datasets[i];
-        const struct view *view = engine->views[i];
-        bool is_full = view->info.last_batch == LAST_BATCH_PAD || view->order.rows > view->info.batch_size;
-        uint64_t rows = is_full ? view->info.batch_size : max_u64(view->order.rows, 1);
-        uint64_t record = max_u64(dataset->largest_seen, dataset->bytes / max_u64(dataset->all_records, 1));
-        uint64_t worker = WORKER_BYTES + (dataset->plan->decoding ? DECODER_BYTES : 0) + 2 * record +
-                          view->typical_bytes / rows;
-        needs.tables += dataset->table_bytes + arena_footprint(&dataset->memory);
-        uint64_t window = min_u64(view->order.window_items, dataset->all_records);
-        needs.window = max_u64(needs.window, window * (dataset->bytes / max_u64(dataset->all_records, 1)));
-        needs.samples += samples_least_memory(dataset->all_records);
-        needs.worker = max_u64(needs.worker, worker);
-        needs.batch = max_u64(needs.batch, view_batch_cost(view));
-    }
-    return needs;
+    const struct dataset *dataset = view->dataset;
+    bool has_full_batch = view->info.last_batch == LAST_BATCH_PAD || view->order.rows > view->info.batch_size;
+    uint64_t row =
+        view->typical_bytes / (has_full_batch ? view->info.batch_size : max_u64(view->order.rows, 1));
+    uint64_t mean_record = dataset->bytes / max_u64(dataset->all_records, 1);
+    uint64_t large_record = max_u64(dataset->largest_seen, mean_record);
+    uint64_t worker = WORKER_BYTES + (dataset->plan->decoding ? DECODER_BYTES : 0) + 2 * large_record + row;
+    uint64_t window_records = min_u64(view->order.window_items, dataset->all_records);
+    needs->tables += dataset->table_bytes + arena_footprint(&dataset->memory);
+    needs->samples += samples_least_memory(dataset->all_records);
+    needs->worker = max_u64(needs->worker, worker);
+    needs->batch = max_u64(needs->batch, view_batch_cost(view));
+    needs->window = max_u64(needs->window, window_records * mean_record);
 }
 
 static uint64_t workers_bytes(struct needs needs, unsigned threads)
@@ -85,93 +83,105 @@ static uint64_t fixed_bytes(struct needs needs, unsigned threads)
     return PROGRAM_BYTES + needs.tables + needs.orders + workers_bytes(needs, threads);
 }
 
+/* The smallest --memory that has room for these beside the source's share. */
 static uint64_t least_budget(uint64_t fixed, uint64_t batch)
 {
     return round_up((fixed + LEAST_SLOTS * batch) * 100 / (100 - SOURCE_PERCENT), MIB);
 }
 
-static feedfs_status settle_threads(struct engine *engine, const struct engine_options *options,
+static feedfs_status settle_threads(struct shares *shares, const struct engine_options *options,
                                     struct needs needs, feedfs_error *err)
 {
-    struct shares *memory = &engine->memory;
     unsigned threads = wanted_threads(options), fewest = options->threads ? threads : 1;
-    while (threads > fewest && least_budget(fixed_bytes(needs, threads), needs.batch) > memory->total)
+    while (threads > fewest && least_budget(fixed_bytes(needs, threads), needs.batch) > shares->total)
         threads--;
     uint64_t least = least_budget(fixed_bytes(needs, threads), needs.batch);
-    if (least > memory->total && (memory->was_given || least > machine_memory()))
+    if (least > shares->total && (shares->was_given || least > machine_memory()))
         return error_set(err, FEEDFS_ERR_USAGE,
                          "%s too little memory for %u thread%s and batches of %" PRIu64
                          " bytes: the minimum is --memory %" PRIu64 "M",
-                         memory->was_given ? "--memory gives" : "this machine has", threads,
+                         shares->was_given ? "--memory gives" : "this machine has", threads,
                          threads == 1 ? "" : "s", needs.batch, least / MIB);
-    engine->threads = threads;
-    memory->total = max_u64(memory->total, least);
-    memory->least_fixed = fixed_bytes(needs, fewest);
+    shares->threads = threads;
+    shares->total = max_u64(shares->total, least);
+    shares->least_fixed = fixed_bytes(needs, fewest);
     return FEEDFS_OK;
 }
 
-/* Of the `left` bytes that slots and samples share. The workspace may borrow what the slots leave. */
+/* The source keeps what it uses, what it may yet map, and room to read ahead. */
+static uint64_t source_share(const struct shares *shares, struct source_usage usage, struct needs needs)
+{
+    uint64_t once_mapped = shares->source.used - usage.mapped_bytes + usage.mappable_bytes;
+    uint64_t read_ahead =
+        max_u64(percent_of(shares->total, READ_AHEAD_PERCENT), WINDOWS_AHEAD * needs.window);
+    return min_u64(shares->source.limit, once_mapped + read_ahead);
+}
+
+/* Room for the order tables of further seeds and epochs, out of the `left` bytes. */
+static uint64_t spare_orders_share(struct needs needs, uint64_t left)
+{
+    uint64_t ample = needs.orders ? max_u64(AMPLE_ORDERS * needs.orders, LEAST_AMPLE_ORDERS_BYTES) : 0;
+    return min_u64(percent_of(left - LEAST_SLOTS * needs.batch, SPARE_ORDERS_PERCENT), ample);
+}
+
+/* A quarter of the `left` bytes that slots and samples share, within bounds. The disk cache's least needs
+ * come before all but the fewest slots, since it gains more than deeper prefetch does. */
 static uint64_t slots_share(struct needs needs, uint64_t left, bool has_cache)
 {
-    uint64_t least = LEAST_SLOTS * needs.batch, enough = min_u64(left, 4 * least);
-    uint64_t ample = max_u64(AMPLE_SLOTS * needs.batch, 256 * MIB);
-    /* Prefetching deeper gains less than the disk cache does. */
-    uint64_t beside_samples = has_cache ? max_u64(left - min_u64(left, needs.samples), least) : left;
-    return min_u64(max_u64(enough, min_u64(left / 4, ample)), beside_samples);
+    uint64_t ample = max_u64(AMPLE_SLOTS * needs.batch, LEAST_AMPLE_SLOTS_BYTES);
+    uint64_t useful = min_u64(left, USEFUL_SLOTS * needs.batch);
+    uint64_t quarter = min_u64(left / 4, ample), wanted = max_u64(useful, quarter);
+    uint64_t beside_cache = max_u64(saturating_difference(left, needs.samples), LEAST_SLOTS * needs.batch);
+    return min_u64(wanted, has_cache ? beside_cache : left);
 }
 
-feedfs_status shares_finish(struct engine *engine, const struct engine_options *options, feedfs_error *err)
+feedfs_status shares_finish(struct shares *shares, const struct engine_options *options,
+                            const struct shares_users *users, feedfs_error *err)
 {
-    struct shares *memory = &engine->memory;
-    struct needs needs = measure_needs(engine);
-    TRY(settle_threads(engine, options, needs, err));
-    memory->surveys = needs.tables;
-    memory->fixed = PROGRAM_BYTES + needs.tables + engine->threads * WORKER_BYTES;
-    uint64_t to_lend = workers_bytes(needs, engine->threads) - engine->threads * WORKER_BYTES;
-    workspace_reset(&memory->work, to_lend + memory->total / WORKSPACE_DIVISOR, &memory->samples,
-                    workers_rouse, engine);
+    struct needs needs = {.tables = arena_footprint(&users->spec->memory), .orders = shares->orders.limit};
+    for (size_t i = 0; i < users->view_count; i++)
+        add_needs(&needs, users->views[i]);
+    TRY(settle_threads(shares, options, needs, err));
+    shares->tables = needs.tables;
+    shares->fixed = PROGRAM_BYTES + needs.tables + shares->threads * WORKER_BYTES;
+    uint64_t to_lend = workers_bytes(needs, shares->threads) - shares->threads * WORKER_BYTES;
+    workspace_reset(&shares->work, to_lend + shares->total / WORKSPACE_DIVISOR, &shares->samples, users->wake,
+                    users->wake_context);
 
-    uint64_t ahead = max_u64(percent_of(memory->total, READ_AHEAD_PERCENT), WINDOWS_AHEAD * needs.window);
-    struct source_usage usage = source_usage(engine->source);
-    uint64_t source = min_u64(memory->source.limit,
-                              memory->source.used - usage.mapped_bytes + usage.mappable_bytes + ahead);
-    memory->source.limit = source;
-    uint64_t left = memory->total - fixed_bytes(needs, engine->threads) - source;
-    uint64_t ample_orders = needs.orders ? max_u64(AMPLE_ORDERS * needs.orders, LEAST_AMPLE_ORDERS_BYTES) : 0;
-    uint64_t spare_orders =
-        min_u64(percent_of(left - LEAST_SLOTS * needs.batch, SPARE_ORDERS_PERCENT), ample_orders);
-    memory->orders.limit += spare_orders;
+    shares->source.limit = source_share(shares, source_usage(users->source), needs);
+    uint64_t left = shares->total - fixed_bytes(needs, shares->threads) - shares->source.limit;
+    uint64_t spare_orders = spare_orders_share(needs, left);
+    shares->orders.limit += spare_orders;
     left -= spare_orders;
-    memory->slots = slots_share(needs, left, !options->no_cache);
-    memory->most_slots = options->no_cache ? left : memory->slots;
-    memory->samples.limit = left - memory->slots;
+    shares->slots = slots_share(needs, left, !options->no_cache);
+    shares->most_slots = options->no_cache ? left : shares->slots;
+    shares->samples.limit = left - shares->slots;
     return FEEDFS_OK;
 }
 
-void shares_grow_slots(struct shares *memory, uint64_t wanted)
+void shares_grow_slots(struct shares *shares, uint64_t wanted)
 {
-    wanted = min_u64(wanted, memory->most_slots);
-    if (wanted > memory->slots && budget_take(&memory->samples, wanted - memory->slots))
-        memory->slots = wanted;
+    wanted = min_u64(wanted, shares->most_slots);
+    if (wanted > shares->slots && budget_take(&shares->samples, wanted - shares->slots))
+        shares->slots = wanted;
 }
 
-feedfs_status shares_check_variant(const struct engine *engine, const struct view *view, feedfs_error *err)
+feedfs_status shares_check_variant(const struct shares *shares, const struct view *view, feedfs_error *err)
 {
-    const struct shares *memory = &engine->memory;
-    uint64_t least = least_budget(memory->least_fixed, view_batch_cost(view));
-    if (memory->was_given && least > memory->total)
+    uint64_t least = least_budget(shares->least_fixed, view_batch_cost(view));
+    if (shares->was_given && least > shares->total)
         return memory_refuse("a batch of that size", view_batch_cost(view), least, err);
     return FEEDFS_OK;
 }
 
-feedfs_status shares_find_for_batch(struct engine *engine, uint64_t bytes, uint64_t lacking,
+feedfs_status shares_find_for_batch(struct shares *shares, uint64_t bytes, uint64_t lacking,
                                     feedfs_error *err)
 {
-    if (!engine->memory.was_given && bytes > machine_memory())
+    if (!shares->was_given && bytes > machine_memory())
         return error_set(err, FEEDFS_ERR_NOMEM,
                          "the batch needs %" PRIu64 " MiB, more than this machine has; lower batch_size",
                          divide_up(bytes, MIB));
-    if (!workspace_keep_for_good(&engine->memory.work, lacking))
-        return workspace_refuse(&engine->memory.work, "the batch", bytes, err);
+    if (!workspace_keep_for_good(&shares->work, lacking))
+        return workspace_refuse(&shares->work, "the batch", bytes, err);
     return FEEDFS_OK;
 }

@@ -3,25 +3,55 @@
 #ifndef FEEDFS_FS_ENGINE_SHARES_H
 #define FEEDFS_FS_ENGINE_SHARES_H
 
-#include "fs/engine/state.h"
+#include "fs/engine/view.h"
+#include "fs/order/tables.h"
 
-/* Until shares_finish, the engine has no more threads than can index within the budget. */
-void shares_begin(struct engine *engine, const struct engine_options *options);
+struct shares {
+    uint64_t total;
+    bool was_given;
+    unsigned threads;
+    uint64_t tables;                /* the records' tables, the plans, the spec and its vocabularies */
+    uint64_t fixed;                 /* those, the program, and what each worker has without borrowing */
+    uint64_t least_fixed;           /* all but the slots and the source, with the fewest threads allowed */
+    uint64_t slots, added_to_slots; /* under the engine's lock; the second is for oversized batches */
+    uint64_t most_slots;            /* that `slots` may grow to */
+    struct budget source, samples;
+    struct workspace work;
+    struct order_tables orders;
+};
+
+/* Until shares_finish, there are no more threads than can index within the budget. */
+void shares_begin(struct shares *shares, const struct engine_options *options);
+
+/* What the memory is for. `wake` is as for workspace_reset. */
+struct shares_users {
+    const struct spec *spec;
+    const struct source *source;
+    struct view **views;
+    size_t view_count;
+    void (*wake)(void *context), *wake_context;
+};
 
 /* May lower a number of threads that was not chosen by the user. A budget that is too small is a usage error
  * that gives the least that would do. */
-feedfs_status shares_finish(struct engine *engine, const struct engine_options *options, feedfs_error *err);
+feedfs_status shares_finish(struct shares *shares, const struct engine_options *options,
+                            const struct shares_users *users, feedfs_error *err);
+
+static inline uint64_t shares_slot_limit(const struct shares *shares)
+{
+    return shares->slots + shares->added_to_slots;
+}
 
 /* Without a sample cache, prefetching may take the samples' share as it comes to need it, unless records have
- * taken it first. Called with the engine's lock held. */
-void shares_grow_slots(struct shares *memory, uint64_t wanted);
+ * taken it first. Needs the engine's lock. */
+void shares_grow_slots(struct shares *shares, uint64_t wanted);
 
 /* Refuses a variant whose batches shares_finish would have refused, as FEEDFS_ERR_NOMEM. */
-feedfs_status shares_check_variant(const struct engine *engine, const struct view *view, feedfs_error *err);
+feedfs_status shares_check_variant(const struct shares *shares, const struct view *view, feedfs_error *err);
 
 /* Finds `lacking` bytes more for the slots, so that a batch of `bytes` fits. The caller holds no lock and no
- * loan, and adds them. */
-feedfs_status shares_find_for_batch(struct engine *engine, uint64_t bytes, uint64_t lacking,
+ * loan, and adds them to `added_to_slots`. */
+feedfs_status shares_find_for_batch(struct shares *shares, uint64_t bytes, uint64_t lacking,
                                     feedfs_error *err);
 
 #endif

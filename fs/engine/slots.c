@@ -127,28 +127,32 @@ void slot_pool_init(struct slot_pool *pool)
     link_init(&pool->spare);
 }
 
-static void free_all(struct link *slots)
+/* Needs no lock. Counts the slots that readers still hold. */
+static void free_all(struct slot_pool *pool, struct link *slots)
 {
     for (struct link *at = slots->next, *next; at != slots; at = next) {
+        struct slot *slot = LINK_OWNER(at, struct slot, link);
         next = at->next;
-        slot_free(LINK_OWNER(at, struct slot, link));
+        if (!pool->leases_work || !is_unheld(slot))
+            pool->forgotten++;
+        slot_free(slot);
     }
 }
 
 void slot_pool_close(struct slot_pool *pool)
 {
-    free_all(&pool->spare);
+    free_all(pool, &pool->spare);
 }
 
-/* Unmapping is slow, so the slot is moved to `dropped`, to be freed without the lock. */
-static void drop(struct slot_pool *pool, struct slot *slot, struct link *dropped)
+/* Needs the lock, and lets go of it meanwhile. */
+static bool probe(struct slot_pool *pool, struct slot *slot)
 {
-    link_remove(&slot->link);
-    link_insert_before(dropped, &slot->link);
-    pool->spare_count--;
-    pool->counts.slots--;
-    pool->counts.bytes -= slot->capacity;
-    pool->counts.forgotten += !pool->leases_work || !is_unheld(slot);
+    slot->is_probed = true;
+    pthread_mutex_unlock(&pool->lock);
+    bool is_free = is_unheld(slot);
+    pthread_mutex_lock(&pool->lock);
+    slot->is_probed = false;
+    return is_free;
 }
 
 /* The newest first: few slots then go round, and they are still in the CPU's caches. */
@@ -156,7 +160,7 @@ static struct slot *find_spare(struct slot_pool *pool, uint64_t size, uint64_t m
 {
     for (struct link *at = pool->spare.previous; pool->leases_work && at != &pool->spare; at = at->previous) {
         struct slot *slot = LINK_OWNER(at, struct slot, link);
-        if (slot->capacity >= size && slot->capacity <= most && is_unheld(slot)) {
+        if (slot->capacity >= size && slot->capacity <= most && !slot->is_probed && probe(pool, slot)) {
             link_remove(&slot->link);
             pool->spare_count--;
             pool->counts.reuses++;
@@ -166,17 +170,24 @@ static struct slot *find_spare(struct slot_pool *pool, uint64_t size, uint64_t m
     return NULL;
 }
 
-/* `wanted` bytes are about to be added. */
+/* Moves the spare slots that must go to `dropped`, oldest first. `wanted` bytes are about to be added. */
 static void drop_oldest(struct slot_pool *pool, uint64_t wanted, uint64_t limit, struct link *dropped)
 {
-    while (pool->spare_count > 0) {
-        struct slot *oldest = LINK_OWNER(pool->spare.next, struct slot, link);
+    for (struct link *at = pool->spare.next, *next; at != &pool->spare; at = next) {
+        struct slot *slot = LINK_OWNER(at, struct slot, link);
+        next = at->next;
         bool crowded =
             pool->spare_count > pool->most_spare || (wanted && pool->counts.bytes + wanted > limit);
         uint64_t patience = pool->counts.bytes > limit ? LONGEST_SPARE_OVER_LIMIT : LONGEST_SPARE;
-        if (!crowded && pool->counts.reuses - oldest->spare_since <= patience)
+        if (!crowded && pool->counts.reuses - slot->spare_since <= patience)
             return;
-        drop(pool, oldest, dropped);
+        if (slot->is_probed)
+            continue;
+        link_remove(at);
+        link_insert_before(dropped, at);
+        pool->spare_count--;
+        pool->counts.slots--;
+        pool->counts.bytes -= slot->capacity;
     }
 }
 
@@ -202,9 +213,9 @@ feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint6
         pool->counts.bytes += capacity;
     }
     pthread_mutex_unlock(&pool->lock);
-    free_all(&dropped);
+    free_all(pool, &dropped);
 
-    if (*out) { /* a mapping shows the rest of the batch's last page */
+    if (*out) { /* a mapping shows the rest of the last page, so no older batch may be left there */
         uint64_t page_end = min_u64(round_up(size, sysconf(_SC_PAGESIZE)), (*out)->capacity);
         memset((*out)->bytes + size, 0, page_end - size);
         return FEEDFS_OK;
@@ -241,5 +252,6 @@ struct slot_counts slot_pool_counts(struct slot_pool *pool)
     pthread_mutex_lock(&pool->lock);
     struct slot_counts counts = pool->counts;
     pthread_mutex_unlock(&pool->lock);
+    counts.forgotten = pool->forgotten;
     return counts;
 }

@@ -14,6 +14,7 @@ struct slot {
     uint8_t *bytes;       /* the only writable mapping there will ever be */
     int anchor;           /* read-only */
     uint64_t spare_since; /* the count of reuses when it was given back */
+    bool is_probed;       /* a thread is trying its lease, so others leave it in place */
     struct link link;
 };
 
@@ -21,7 +22,7 @@ struct slot_counts {
     uint64_t slots, bytes, made, reuses, forgotten;
 };
 
-/* Thread-safe. */
+/* Thread-safe. No system call is made under its lock. */
 struct slot_pool {
     pthread_mutex_t lock;
     struct link spare; /* slots without a batch, oldest first; readers may still hold them */
@@ -30,6 +31,7 @@ struct slot_pool {
     bool seals_writes;
     bool leases_work; /* if not, no slot is ever reused */
     struct slot_counts counts;
+    _Atomic uint64_t forgotten; /* slots that were dropped while a reader held them */
 };
 
 void slot_pool_init(struct slot_pool *pool);

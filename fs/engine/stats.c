@@ -6,47 +6,45 @@
 #define PAUSE_NS UINT64_C(5000000000) /* a longer gap between requests is not training time */
 #define ERRORS_BYTES (1 << 20)
 
-void stats_count_request(struct engine *engine, uint64_t now_ns)
+void stats_count_request(struct stats *stats, uint64_t now_ns)
 {
-    struct engine_counts *counts = &engine->counts;
-    if (now_ns <= counts->active_until)
+    if (now_ns <= stats->active_until)
         return;
-    if (counts->active_until && now_ns - counts->active_until <= PAUSE_NS)
-        counts->active_ns += now_ns - counts->active_until;
-    else if (counts->active_until)
-        counts->pauses++;
-    counts->active_until = now_ns;
+    if (stats->active_until && now_ns - stats->active_until <= PAUSE_NS)
+        stats->active_ns += now_ns - stats->active_until;
+    else if (stats->active_until)
+        stats->pauses++;
+    stats->active_until = now_ns;
 }
 
-void stats_count_wait(struct engine *engine, uint64_t ns, uint64_t now_ns)
+/* Waits of several readers overlap, so only what lies past `active_until` and `stalled_until` is new. */
+void stats_count_wait(struct stats *stats, uint64_t ns, uint64_t now_ns)
 {
-    struct engine_counts *counts = &engine->counts;
     if (ns == 0)
         return;
-    counts->wait_ns += ns;
-    stats_count_request(engine, now_ns - min_u64(ns, now_ns));
-    counts->active_ns += now_ns - min_u64(now_ns, counts->active_until);
-    counts->active_until = max_u64(now_ns, counts->active_until);
-    counts->stalled_ns += min_u64(ns, now_ns - min_u64(now_ns, counts->stalled_until));
-    counts->stalled_until = max_u64(now_ns, counts->stalled_until);
+    stats->wait_ns += ns;
+    stats_count_request(stats, saturating_difference(now_ns, ns));
+    stats->active_ns += saturating_difference(now_ns, stats->active_until);
+    stats->active_until = max_u64(now_ns, stats->active_until);
+    stats->stalled_ns += min_u64(ns, saturating_difference(now_ns, stats->stalled_until));
+    stats->stalled_until = max_u64(now_ns, stats->stalled_until);
 }
 
 void engine_count_wait(struct engine *engine, uint64_t ns)
 {
     uint64_t now = clock_ns();
     pthread_mutex_lock(&engine->lock);
-    stats_count_wait(engine, min_u64(ns, now - engine->opened_ns), now);
+    stats_count_wait(&engine->stats, min_u64(ns, now - engine->stats.opened_ns), now);
     pthread_mutex_unlock(&engine->lock);
 }
 
-void stats_collect(struct engine *engine, struct decoder_counts *counts)
+void stats_collect(struct stats *stats, struct decoder_counts *counts)
 {
-    struct decoder_counts *work = &engine->counts.work;
-    work->decoded += counts->decoded;
-    work->hits += counts->hits;
-    work->misses += counts->misses;
+    stats->work.decoded += counts->decoded;
+    stats->work.hits += counts->hits;
+    stats->work.misses += counts->misses;
     for (int stage = 0; stage < STAGE_COUNT; stage++)
-        work->stage_ns[stage] += counts->stage_ns[stage];
+        stats->work.stage_ns[stage] += counts->stage_ns[stage];
     *counts = (struct decoder_counts){0};
 }
 
@@ -63,11 +61,11 @@ static void put_seconds(struct text *out, const char *before, const char *name, 
                 ns % 1000000000 / 1000, after);
 }
 
-static void put_times(struct engine *engine, const struct engine_counts *counts, struct text *out)
+static void put_times(struct engine *engine, const struct stats *counts, struct text *out)
 {
     static const char *const stages[STAGE_COUNT] = {"read",      "inflate", "parse",  "decode",
                                                     "transform", "cache",   "deliver"};
-    put_seconds(out, "  ", "uptime_seconds", clock_ns() - engine->opened_ns, ",\n");
+    put_seconds(out, "  ", "uptime_seconds", clock_ns() - counts->opened_ns, ",\n");
     put_seconds(out, "  ", "active_seconds", counts->active_ns, ",\n");
     put_seconds(out, "  ", "stalled_seconds", counts->stalled_ns, ",\n");
     put_seconds(out, "  ", "reader_wait_seconds", counts->wait_ns, ",\n");
@@ -98,7 +96,7 @@ static void put_memory(struct engine *engine, uint64_t slots, uint64_t samples, 
                 "  \"memory\": {\"budget\": %" PRIu64 ", \"used\": %" PRIu64 ", \"slots\": %" PRIu64
                 ", \"samples\": %" PRIu64 ", \"mapped\": %" PRIu64 ", \"scratch\": %" PRIu64
                 ", \"tables\": %" PRIu64 "},\n",
-                memory->total, used, slots, samples, mapped, scratch, memory->surveys + tables);
+                memory->total, used, slots, samples, mapped, scratch, memory->tables + tables);
 }
 
 static const char *truth(bool value)
@@ -109,14 +107,14 @@ static const char *truth(bool value)
 void engine_describe_stats(struct engine *engine, struct text *out)
 {
     pthread_mutex_lock(&engine->lock);
-    struct engine_counts counts = engine->counts;
+    struct stats counts = engine->stats;
     pthread_mutex_unlock(&engine->lock);
-    struct slot_counts slots = slot_pool_counts(&engine->slots);
+    struct slot_counts slots = slot_pool_counts(&engine->batches.slots);
     struct source_usage source = source_usage(engine->source);
     struct samples_usage samples =
         engine->samples ? samples_usage(engine->samples) : (struct samples_usage){0};
 
-    put_count(out, "threads", engine->threads);
+    put_count(out, "threads", engine->memory.threads);
     put_count(out, "batches_built", counts.batches_built);
     put_count(out, "batches_served", counts.batches_served);
     put_count(out, "records_served", counts.records_served);
@@ -152,6 +150,7 @@ void errors_append(struct engine *engine, const char *format, ...)
     va_start(args, format);
     text_vprintf(&line, format, args);
     va_end(args);
+    pthread_mutex_lock(&engine->lock);
     log->failed = false;
     if (log->size > ERRORS_BYTES) {
         const char *kept = strchrnul(log->data + log->size / 2, '\n');
@@ -161,14 +160,15 @@ void errors_append(struct engine *engine, const char *format, ...)
     }
     text_printable(log, text_slice(&line));
     text_add(log, "\n");
+    pthread_mutex_unlock(&engine->lock);
     text_free(&line);
 }
 
 void engine_log_error(struct engine *engine, const char *what, const feedfs_error *err)
 {
-    pthread_mutex_lock(&engine->lock);
-    engine->counts.errors++;
     errors_append(engine, "%s: %s", what, err->message);
+    pthread_mutex_lock(&engine->lock);
+    engine->stats.errors++;
     pthread_mutex_unlock(&engine->lock);
 }
 

@@ -1,7 +1,7 @@
 /* Finds a view by name, making those with another batch size or seed as they are asked for. */
 #include <stdlib.h>
 
-#include "fs/engine/shares.h"
+#include "fs/engine/state.h"
 
 #define MAX_VARIANTS 65536
 
@@ -70,7 +70,7 @@ static feedfs_status make_room(struct engine *engine, const struct view *variant
                                feedfs_error *err)
 {
     if (variant->info.batch_size > base->info.batch_size)
-        TRY(shares_check_variant(engine, variant, err));
+        TRY(shares_check_variant(&engine->memory, variant, err));
     if (!workspace_keep_for_good(&engine->memory.work, VARIANT_BYTES))
         return workspace_refuse(&engine->memory.work, "one more batch size or seed", VARIANT_BYTES, err);
     return FEEDFS_OK;

@@ -1,19 +1,16 @@
 #include "fs/engine/warm.h"
 
-#include <stdlib.h>
-
 #include "cache/folder.h"
 #include "fs/engine/state.h"
 #include "fs/source/lock_wait.h"
 
 #define TASKS_PER_THREAD 16
 #define MOST_TASK_RECORDS 65536
-#define PUBLISH_EVERY_NS UINT64_C(2000000000) /* what a kill may cost */
+#define PUBLISH_EVERY_NS UINT64_C(2000000000) /* the most work that is lost if it is killed */
 #define FLUSH_EVERY_BYTES (256 << 10)         /* of records */
 
 struct warmer {
     struct engine *engine;
-    struct worker *workers;
     const struct dataset *dataset;
     uint64_t first, end, task_records; /* among the kept records */
     _Atomic uint64_t published_ns;
@@ -60,16 +57,16 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
                                feedfs_error *err)
 {
     struct warmer *warmer = context;
-    struct decoder *decoder = &warmer->workers[thread].decoder;
+    struct decoder *decoder = &warmer->engine->workers.all[thread].decoder;
     feedfs_status status = warm_records(warmer, index, decoder, progress, err);
-    decoder_rest(decoder);
+    loan_repay(&decoder->loan);
     return status;
 }
 
 static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *reporter,
                                   struct warm_totals *totals, feedfs_error *err)
 {
-    unsigned threads = warmer->engine->threads;
+    unsigned threads = warmer->engine->memory.threads;
     uint64_t records = warmer->end - warmer->first;
     warmer->published_ns = clock_ns();
     warmer->task_records = min_u64(MOST_TASK_RECORDS, 1 + records / threads / TASKS_PER_THREAD);
@@ -84,7 +81,7 @@ static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *
         TRY(lock_wait_for_quota(&wait, err));
         samples_resume(samples);
         for (unsigned i = 0; i < threads; i++)
-            sample_flush(warmer->workers[i].decoder.samples); /* which lets it write again */
+            sample_flush(warmer->engine->workers.all[i].decoder.samples); /* which lets it write again */
     }
     bool removed = samples_audit(samples);
     uint64_t cached = 0;
@@ -102,8 +99,6 @@ static feedfs_status warm_views(struct warmer *warmer, const struct reporter *re
                                 uint64_t parts, struct warm_totals *totals, feedfs_error *err)
 {
     struct engine *engine = warmer->engine;
-    for (unsigned i = 0; i < engine->threads; i++)
-        TRY(decoder_open(&warmer->workers[i].decoder, engine->source, engine->samples, true, err));
     for (size_t i = 0; i < engine->view_count; i++) {
         warmer->dataset = &engine->datasets[i];
         warmer->first = (uint64_t)((unsigned __int128)warmer->dataset->kept * part / parts);
@@ -121,16 +116,11 @@ feedfs_status engine_warm(const struct engine_options *options, uint64_t part, u
     struct engine *engine;
     *totals = (struct warm_totals){0};
     TRY(engine_open_for(&engine, options, USE_WARMING, err));
-    size_t size = engine->threads * sizeof(struct worker);
-    struct warmer warmer = {.engine = engine, .workers = aligned_alloc(_Alignof(struct worker), size)};
-    if (warmer.workers)
-        memset(warmer.workers, 0, size);
     feedfs_status status =
-        warmer.workers ? warm_views(&warmer, &options->reporter, part, parts, totals, err) : error_nomem(err);
-    for (unsigned i = 0; warmer.workers && i < engine->threads; i++) {
-        totals->decoded += warmer.workers[i].decoder.counts.decoded;
-        decoder_close(&warmer.workers[i].decoder);
-    }
+        warm_views(&(struct warmer){.engine = engine}, &options->reporter, part, parts, totals, err);
+    for (unsigned i = 0; i < engine->memory.threads; i++)
+        totals->decoded += engine->workers.all[i].decoder.counts.decoded;
+    workers_close(engine); /* first, since that may still write */
     if (engine->samples) {
         struct samples_usage usage = samples_usage(engine->samples);
         totals->disk_bytes = usage.disk_bytes;
@@ -142,7 +132,6 @@ feedfs_status engine_warm(const struct engine_options *options, uint64_t part, u
         error_format(&totals->unsaved, FEEDFS_ERR_IO, failure,
                      "cannot save everything in the cache folder %s%s", store_folder(engine->store),
                      failure == ENOENT ? ", from which files were removed meanwhile" : "");
-    free(warmer.workers);
     engine_close(engine);
     return status;
 }

@@ -77,8 +77,8 @@ static uint64_t built_once_idle(struct engine *engine)
 {
     for (;; usleep(200)) {
         pthread_mutex_lock(&engine->lock);
-        bool idle = engine->idle_workers == engine->threads && link_is_alone(&engine->ahead);
-        uint64_t built = engine->counts.batches_built;
+        bool idle = engine->workers.idle == engine->memory.threads && link_is_alone(&engine->batches.ahead);
+        uint64_t built = engine->stats.batches_built;
         pthread_mutex_unlock(&engine->lock);
         if (idle)
             return built;
@@ -90,9 +90,9 @@ static bool is_prefetched(struct engine *engine, uint64_t epoch, uint64_t number
     struct batch_name name = {engine_view_at(engine, 0), epoch, number};
     bool found = false;
     pthread_mutex_lock(&engine->lock);
-    for (size_t s = 0; s < engine->stream_count; s++) {
-        for (size_t i = 0; i < engine->streams[s].ahead_count; i++)
-            found |= batch_name_equal(engine->streams[s].ahead[i]->name, name);
+    for (size_t s = 0; s < engine->streams.count; s++) {
+        for (size_t i = 0; i < engine->streams.all[s].ahead_count; i++)
+            found |= batch_name_equal(engine->streams.all[s].ahead[i]->name, name);
     }
     pthread_mutex_unlock(&engine->lock);
     return found;
@@ -164,9 +164,9 @@ static void ask_on_slow_storage(struct request *request, struct batch *batch, co
 
     uint64_t listed = 0, slots = 0;
     pthread_mutex_lock(&engine->lock);
-    for (size_t i = 0; i < engine->streams[0].ahead_count; i++) {
-        listed += engine->streams[0].ahead[i]->contents.list.count > 0;
-        slots += engine->streams[0].ahead[i]->slot != NULL;
+    for (size_t i = 0; i < engine->streams.all[0].ahead_count; i++) {
+        listed += engine->streams.all[0].ahead[i]->contents.list.count > 0;
+        slots += engine->streams.all[0].ahead[i]->slot != NULL;
     }
     pthread_mutex_unlock(&engine->lock);
     reader->most_listed = max_u64(reader->most_listed, listed);
@@ -234,7 +234,7 @@ static void mappings_outlast_reuse_hoarding_and_the_engine(void **state)
         assert_non_null(kept[i] = map_batch(take(engine, 1, i / BATCHES, i % BATCHES)));
     for (uint64_t i = 0; i < (uint64_t)20 * BATCHES; i++)
         read_batch(engine, 1, 10 + i / BATCHES, i % BATCHES);
-    struct slot_counts counts = slot_pool_counts(&engine->slots);
+    struct slot_counts counts = slot_pool_counts(&engine->batches.slots);
     assert_true(counts.reuses > 1500 && counts.forgotten > 300 && counts.slots < 400);
     engine_close(engine);
     for (uint64_t i = 0; i < COUNT_OF(kept); i++) {
@@ -295,7 +295,7 @@ static void many_readers_that_also_cancel_get_the_right_batches(void **state)
         pthread_join(threads[i], NULL);
     assert_int_equal(crowd.wrong, 0);
     built_once_idle(crowd.engine);
-    assert_int_equal(crowd.engine->counts.work.decoded, RECORDS);
+    assert_int_equal(crowd.engine->stats.work.decoded, RECORDS);
     engine_close(crowd.engine);
 }
 

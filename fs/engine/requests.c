@@ -1,0 +1,194 @@
+/* A reader's request, from engine_request until it releases the batch. */
+#include <inttypes.h>
+#include <semaphore.h>
+
+#include "fs/engine/state.h"
+
+/* A batch that a reader has is not charged, so that nothing waits for a reader. */
+static void add_reference(struct engine *engine, struct batch *batch)
+{
+    if (batch->references++ == 0) {
+        engine->batches.referenced_bytes += batch->slot->capacity;
+        batch_charge(batch, 0);
+    }
+    engine->stats.batches_served++;
+    engine->stats.records_served += batch->contents.list.count;
+    engine->stats.bytes_served += batch->contents.layout.bytes;
+}
+
+void batch_release(struct batch *batch)
+{
+    if (!batch)
+        return;
+    struct engine *engine = LINK_OWNER(batch->owner, struct engine, batches);
+    pthread_mutex_lock(&engine->lock);
+    if (--batch->references == 0) {
+        engine->batches.referenced_bytes -= batch->slot->capacity;
+        batch_charge(batch, batch_footprint(batch));
+    }
+    batch_settle(batch);
+    engine_unlock(engine);
+}
+
+void engine_finish_batch(struct engine *engine, struct batch *batch)
+{
+    struct request *requests = batch->requests;
+    bool failed = batch->failed_entry != SIZE_MAX;
+    feedfs_error failure; /* a copy, since a failed batch is discarded */
+    batch->state = failed ? BATCH_FAILED : BATCH_READY;
+    batch->requests = NULL;
+    link_remove(&batch->link);
+    batch_end_admission(batch, batch_footprint(batch));
+    if (failed) {
+        failure = batch->failure;
+        batch_forget(batch);
+    } else {
+        engine->stats.batches_built++;
+    }
+    uint64_t now = requests ? clock_ns() : 0;
+    for (struct request *request = requests; request; request = request->engine.next) {
+        request->engine.batch = NULL;
+        stats_count_wait(&engine->stats, request->early ? 0 : now - request->engine.since_ns, now);
+        if (failed)
+            engine->stats.errors++;
+        else
+            add_reference(engine, batch);
+    }
+    batch_settle(batch);
+    if (!requests)
+        return;
+    engine_unlock(engine);
+    if (failed)
+        errors_append(engine, "%s/epoch-%" PRIu64 "/%08" PRIu64 ".safetensors: %s",
+                      requests->name.view->info.name, requests->name.epoch, requests->name.batch,
+                      failure.message);
+    for (struct request *request = requests, *next; request; request = next) {
+        next = request->engine.next;
+        request->done(request, failed ? NULL : batch, failed ? &failure : NULL);
+    }
+    pthread_mutex_lock(&engine->lock);
+}
+
+/* Urgent batches are built in the order in which readers began to wait, so that none starves. */
+static void make_urgent(struct request *request)
+{
+    struct batch *batch = request->engine.batch;
+    if (!batch_is_urgent(batch))
+        batch->sequence = batch->owner->sequence++;
+    request->engine.is_urgent = true;
+    batch_queue(batch);
+}
+
+void engine_request(struct engine *engine, struct request *request)
+{
+    feedfs_error failure;
+    request->engine.batch = NULL;
+    if (batch_check_name(request->name, &failure) != FEEDFS_OK) {
+        request->done(request, NULL, &failure);
+        return;
+    }
+    uint64_t now = clock_ns();
+    pthread_mutex_lock(&engine->lock);
+    struct batch *batch = batches_obtain(&engine->batches, request->name);
+    bool ready = batch && batch->state == BATCH_READY;
+    if (ready) {
+        add_reference(engine, batch);
+    } else if (batch) {
+        request->engine = (struct request_state){.next = batch->requests, .batch = batch, .since_ns = now};
+        batch->requests = request;
+        batch->was_requested = true;
+        if (request->is_prefetch)
+            batch_queue(batch); /* if it was deferred, it may be admitted now */
+        else
+            make_urgent(request);
+    }
+    stats_count_request(&engine->stats, now);
+    if (!request->no_prefetch)
+        streams_follow(&engine->streams, request, ready, now);
+    engine_unlock(engine);
+
+    if (ready) {
+        request->done(request, batch, NULL);
+    } else if (!batch) {
+        (void)error_nomem(&failure);
+        request->done(request, NULL, &failure);
+    }
+}
+
+void engine_hurry(struct engine *engine, struct request *request)
+{
+    pthread_mutex_lock(&engine->lock);
+    if (request->engine.batch)
+        make_urgent(request);
+    engine_unlock(engine);
+}
+
+bool engine_cancel(struct engine *engine, struct request *request)
+{
+    pthread_mutex_lock(&engine->lock);
+    struct batch *batch = request->engine.batch;
+    if (batch) {
+        struct request **at = &batch->requests;
+        while (*at != request)
+            at = &(*at)->engine.next;
+        *at = request->engine.next;
+        request->engine.batch = NULL;
+        batch_queue(batch);
+    }
+    engine_unlock(engine);
+    return batch != NULL;
+}
+
+void engine_forget_reader(struct engine *engine, uint64_t reader)
+{
+    pthread_mutex_lock(&engine->lock);
+    streams_forget_reader(&engine->streams, reader);
+    engine_unlock(engine);
+}
+
+struct blocking_request {
+    struct request request;
+    sem_t ended;
+    struct batch *batch;
+    feedfs_error failure;
+};
+
+static void unblock(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    struct blocking_request *blocking = (struct blocking_request *)request;
+    blocking->batch = batch;
+    if (!batch)
+        blocking->failure = *err;
+    sem_post(&blocking->ended);
+}
+
+feedfs_status engine_take(struct engine *engine, struct request *request, struct batch **out,
+                          feedfs_error *err)
+{
+    struct blocking_request blocking = {.request = *request};
+    blocking.request.done = unblock;
+    sem_init(&blocking.ended, 0, 0);
+    engine_request(engine, &blocking.request);
+    while (sem_wait(&blocking.ended) != 0) {
+    }
+    sem_destroy(&blocking.ended);
+    *out = blocking.batch;
+    if (!blocking.batch && err)
+        *err = blocking.failure;
+    return blocking.failure.status;
+}
+
+struct slice batch_bytes(const struct batch *batch)
+{
+    return (struct slice){batch->slot->bytes, batch->contents.layout.bytes};
+}
+
+feedfs_status batch_ticket(const struct batch *batch, int *fd, feedfs_error *err)
+{
+    return slot_ticket(batch->slot, fd, err);
+}
+
+struct batch_slot batch_slot(const struct batch *batch)
+{
+    return (struct batch_slot){batch->slot->id, batch->slot->capacity, batch->slot->anchor};
+}
