@@ -18,6 +18,24 @@ static inline bool dtype_is_float(feedfs_dtype dtype)
     return dtype >= FEEDFS_FLOAT16;
 }
 
+static inline bool dtype_is_signed(feedfs_dtype integer)
+{
+    return integer == FEEDFS_INT8 || integer == FEEDFS_INT16 || integer == FEEDFS_INT32 ||
+           integer == FEEDFS_INT64;
+}
+
+/* The range of an integer dtype, or of bool. */
+static inline uint64_t dtype_largest(feedfs_dtype integer)
+{
+    size_t value_bits = dtype_is_signed(integer) ? 8 * dtype_size(integer) - 1 : 8 * dtype_size(integer);
+    return integer == FEEDFS_BOOL ? 1 : UINT64_MAX >> (64 - value_bits);
+}
+
+static inline int64_t dtype_smallest(feedfs_dtype integer)
+{
+    return dtype_is_signed(integer) ? -(int64_t)dtype_largest(integer) - 1 : 0;
+}
+
 /* As NumPy and the spec write it: "float32". */
 const char *dtype_name(feedfs_dtype dtype);
 bool dtype_from_name(const char *name, feedfs_dtype *dtype);

@@ -46,6 +46,12 @@ void *string_map_add(struct string_map *map, struct slice key, size_t value_size
     return entry.value;
 }
 
+bool string_map_put(struct string_map *map, struct slice key, const void *value, size_t value_size)
+{
+    void *kept = string_map_add(map, key, value_size);
+    return kept && memcpy(kept, value, value_size);
+}
+
 void string_map_free(struct string_map *map)
 {
     free(map->entries);

@@ -24,6 +24,9 @@ void *string_map_find(const struct string_map *map, struct slice key);
 /* The key's value, which is zeroed if it is new. NULL when out of memory. */
 void *string_map_add(struct string_map *map, struct slice key, size_t value_size);
 
+/* Adds the key, or replaces its value. False when out of memory. */
+bool string_map_put(struct string_map *map, struct slice key, const void *value, size_t value_size);
+
 /* Leaves it {0}. */
 void string_map_free(struct string_map *map);
 

@@ -1,4 +1,5 @@
 /* Nearest-neighbour resizing, and blending in float64 for what the fixed-point way does not cover. */
+#include <float.h>
 #include <math.h>
 
 #include "codec/image/filter.h"
@@ -36,23 +37,14 @@ static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *
     return FEEDFS_OK;
 }
 
-/* The 64-bit tops are the last doubles that fit. */
 void resize_saturate(double *values, size_t count, feedfs_dtype dtype, bool round)
 {
-    static const double ranges[FEEDFS_FLOAT16][2] = {
-        [FEEDFS_BOOL] = {0, 1},
-        [FEEDFS_UINT8] = {0, UINT8_MAX},
-        [FEEDFS_INT8] = {INT8_MIN, INT8_MAX},
-        [FEEDFS_UINT16] = {0, UINT16_MAX},
-        [FEEDFS_INT16] = {INT16_MIN, INT16_MAX},
-        [FEEDFS_UINT32] = {0, UINT32_MAX},
-        [FEEDFS_INT32] = {INT32_MIN, INT32_MAX},
-        [FEEDFS_UINT64] = {0, 0x1.fffffffffffffp63},
-        [FEEDFS_INT64] = {-0x1p63, 0x1.fffffffffffffp62},
-    };
     if (dtype_is_float(dtype))
         return;
-    double low = ranges[dtype][0], high = ranges[dtype][1];
+    /* The largest 64-bit integers would round up, out of their range, so they are cut to a double's 53 bits.
+     */
+    uint64_t largest = dtype_largest(dtype);
+    double low = (double)dtype_smallest(dtype), high = (double)(largest & ~(largest >> DBL_MANT_DIG));
     for (size_t i = 0; i < count; i++) {
         double value = values[i] < low ? low : values[i] > high ? high : values[i];
         values[i] = round ? rint(value) : value;

@@ -11,21 +11,6 @@
     X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
 /* clang-format on */
 
-SPECIALIZED bool is_signed(feedfs_dtype dtype)
-{
-    return dtype == FEEDFS_INT8 || dtype == FEEDFS_INT16 || dtype == FEEDFS_INT32 || dtype == FEEDFS_INT64;
-}
-
-SPECIALIZED uint64_t largest(feedfs_dtype integer)
-{
-    return UINT64_MAX >> (64 - 8 * dtype_size(integer) + is_signed(integer));
-}
-
-SPECIALIZED int64_t smallest(feedfs_dtype integer)
-{
-    return is_signed(integer) ? -(int64_t)largest(integer) - 1 : 0;
-}
-
 SPECIALIZED uint64_t double_bits(double value)
 {
     return load_u64(&value);
@@ -65,7 +50,7 @@ SPECIALIZED bool from_unsigned(uint64_t *out, feedfs_dtype to, uint64_t value)
         *out = float_to_narrow(to, to == FEEDFS_FLOAT32 ? (float)value : integer_to_odd_float(value));
     else
         *out = to == FEEDFS_BOOL ? value != 0 : value;
-    return dtype_is_float(to) || *out <= largest(to);
+    return dtype_is_float(to) || *out <= dtype_largest(to);
 }
 
 SPECIALIZED bool from_signed(uint64_t *out, feedfs_dtype to, int64_t value)
@@ -81,7 +66,7 @@ SPECIALIZED bool from_signed(uint64_t *out, feedfs_dtype to, int64_t value)
         *out = value != 0;
     } else {
         *out = (uint64_t)value;
-        return value >= smallest(to) && value <= (int64_t)min_u64(largest(to), INT64_MAX);
+        return value >= dtype_smallest(to) && value <= (int64_t)min_u64(dtype_largest(to), INT64_MAX);
     }
     return true;
 }
@@ -95,8 +80,8 @@ SPECIALIZED bool from_double(uint64_t *out, feedfs_dtype to, double value)
     } else if (to == FEEDFS_BOOL) {
         *out = value != 0;
     } else {
-        double whole = rint(value), limit = 2 * (double)((largest(to) >> 1) + 1);
-        if (!(whole >= (double)smallest(to) && whole < limit))
+        double whole = rint(value), limit = 2 * (double)((dtype_largest(to) >> 1) + 1);
+        if (!(whole >= (double)dtype_smallest(to) && whole < limit))
             return false;
         *out = to == FEEDFS_UINT64 ? (uint64_t)whole : (uint64_t)(int64_t)whole;
     }

@@ -1,6 +1,6 @@
-#include "fs/infer/augmentation.h"
-
+/* Advice on random steps that, if followed, keeps a record's pictures and masks in line. */
 #include "codec/yaml/scalar.h"
+#include "fs/infer/inference.h"
 
 static bool has_pictures(const struct choice *choice)
 {
@@ -9,10 +9,10 @@ static bool has_pictures(const struct choice *choice)
 
 static bool is_resized(const struct choice *choice)
 {
-    return has_pictures(choice) && !(span_is_constant(&choice->heights) && span_is_constant(&choice->widths));
+    return has_pictures(choice) && !(sizes_are_equal(&choice->heights) && sizes_are_equal(&choice->widths));
 }
 
-/* As far as their extremes tell. */
+/* Only the smallest and largest sizes are known. */
 static bool sizes_agree(const struct choice *a, const struct choice *b)
 {
     return a->heights.low == b->heights.low && a->heights.high == b->heights.high &&
@@ -44,7 +44,7 @@ static void advise_steps(struct choice *choice, bool one_size)
     text_printf(&choice->advice, "random_resized_crop: {size: [224, 224]%s}, random_flip`", method);
 }
 
-void advise_augmentation(struct schema *schema)
+void schema_advise_augmentation(struct schema *schema)
 {
     struct choice *leader = choose_leader(schema), *end = schema->choices + schema->choice_count;
     bool one_size = true, any_resized = false, any_follows = false;

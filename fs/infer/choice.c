@@ -5,7 +5,7 @@
 #include "codec/yaml/values.h"
 
 #define MOST_LANES 4096
-#define RARE_LENGTH 100 /* one record in so many */
+#define RARE_LENGTH 100 /* odd lengths in at most one record of this many get a warning */
 
 static const struct spec_shape any_length = {1, {DIM_RAGGED}};
 
@@ -15,7 +15,7 @@ struct text *choice_warn(struct choice *choice)
     return &choice->warning;
 }
 
-bool shape_fits(const struct spec_shape *shape, const struct size_span *lengths, uint64_t unit)
+bool shape_fits(const struct spec_shape *shape, const struct size_stats *lengths, uint64_t unit)
 {
     for (int axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] != DIM_RAGGED)
@@ -25,7 +25,7 @@ bool shape_fits(const struct spec_shape *shape, const struct size_span *lengths,
     }
     if (shape->rank > 0 && shape->dims[0] == DIM_RAGGED)
         return unit <= MAX_VALUE_BYTES && lengths->divisor % unit == 0;
-    return span_is_constant(lengths) && lengths->low == unit;
+    return sizes_are_equal(lengths) && lengths->low == unit;
 }
 
 size_t shape_lanes(const struct spec_shape *shape)
@@ -35,9 +35,9 @@ size_t shape_lanes(const struct spec_shape *shape)
 }
 
 /* False if no one kind can be read from nearly all records. */
-static bool settle_kind(struct choice *choice, const struct feature_profile *column, enum feature_kind kind)
+static bool settle_kind(struct choice *choice, const struct feature_profile *feature, enum feature_kind kind)
 {
-    uint64_t votes = column_filled(column), others = votes - column->lengths[kind].count;
+    uint64_t votes = feature_filled_items(feature), others = votes - feature->lengths[kind].count;
     const char *items = choice->key.in_lists ? "steps" : "records";
     if (kind == FEATURE_ABSENT)
         text_add(&choice->advice, "No record gives this feature a kind or a value:\n");
@@ -52,10 +52,10 @@ static bool settle_kind(struct choice *choice, const struct feature_profile *col
     return kind != FEATURE_ABSENT && others * DAMAGE_RARITY <= votes;
 }
 
-static void describe_lengths(struct choice *choice, struct size_span lengths, uint64_t missing,
+static void describe_lengths(struct choice *choice, struct size_stats lengths, uint64_t missing,
                              enum feature_kind kind)
 {
-    span_merge(&lengths, (struct size_span){.count = missing, .at_low = missing, .at_high = missing});
+    size_stats_merge(&lengths, (struct size_stats){.count = missing, .at_low = missing, .at_high = missing});
     bool low_is_usual = lengths.at_low > lengths.at_high;
     uint64_t usual = low_is_usual ? lengths.low : lengths.high;
     uint64_t others = lengths.count - (low_is_usual ? lengths.at_low : lengths.at_high);
@@ -72,7 +72,7 @@ static void describe_lengths(struct choice *choice, struct size_span lengths, ui
 }
 
 static bool take_claimed_shape(struct choice *choice, const struct tfds_feature *claim,
-                               const struct size_span *lengths, uint64_t missing, enum feature_kind kind)
+                               const struct size_stats *lengths, uint64_t missing, enum feature_kind kind)
 {
     if (!claim || (claim->encoding != TFDS_VALUES && kind != FEATURE_BYTES))
         return false;
@@ -92,43 +92,37 @@ static bool take_claimed_shape(struct choice *choice, const struct tfds_feature 
     return is_ragged || missing == 0;
 }
 
-static void choose_shape(struct choice *choice, const struct feature_profile *column, uint64_t missing,
+static void choose_shape(struct choice *choice, const struct feature_profile *feature, uint64_t missing,
                          enum feature_kind kind)
 {
-    const struct size_span *lengths = &column->lengths[kind];
-    bool is_scalar = span_is_constant(lengths) && lengths->low == 1;
+    const struct size_stats *lengths = &feature->lengths[kind];
+    bool is_scalar = sizes_are_equal(lengths) && lengths->low == 1;
     choice->shape = (struct spec_shape){0};
-    if (missing == 0 && span_is_constant(lengths)) {
+    if (missing == 0 && sizes_are_equal(lengths)) {
         if (!is_scalar)
             choice->shape = (struct spec_shape){1, {(int64_t)lengths->low}};
-    } else if (is_scalar && column_empty(column) == 0 && !choice->key.in_lists) {
+    } else if (is_scalar && feature_empty_items(feature) == 0 && !choice->key.in_lists) {
         /* A writer that leaves an empty list means a list; one that leaves nothing means a missing value. */
-        choice->fallback = kind == FEATURE_BYTES ? "\"\"" : kind == FEATURE_FLOAT ? "0.0" : "0";
+        static const char *const zeros[] = {
+            [FEATURE_BYTES] = "\"\"", [FEATURE_FLOAT] = "0.0", [FEATURE_INT64] = "0"};
+        choice->fallback = zeros[kind];
     } else {
         choice->shape = any_length;
         describe_lengths(choice, *lengths, missing, kind);
     }
 }
 
-static bool integers_fit(const struct size_span *integers, feedfs_dtype dtype)
-{
-    int64_t low = (int64_t)(integers->low ^ UINT64_C(1) << 63),
-            high = (int64_t)(integers->high ^ UINT64_C(1) << 63);
-    bool is_signed = dtype == FEEDFS_INT8 || dtype == FEEDFS_INT16 || dtype == FEEDFS_INT32;
-    int bits = dtype == FEEDFS_BOOL ? 1 : (int)min_u64(8 * dtype_size(dtype) - is_signed, 63);
-    int64_t most = INT64_MAX >> (63 - bits);
-    return integers->count == 0 || (high <= most && low >= (is_signed ? -most - 1 : 0));
-}
-
-static void choose_dtype(struct choice *choice, const struct feature_profile *column, enum feature_kind kind,
+static void choose_dtype(struct choice *choice, const struct feature_profile *feature, enum feature_kind kind,
                          const struct tfds_feature *claim)
 {
     choice->dtype = kind == FEATURE_FLOAT ? FEEDFS_FLOAT32 : FEEDFS_INT64;
     if (!claim || !claim->has_dtype || claim->dtype == choice->dtype)
         return;
-    choice->has_dtype = dtype_is_float(claim->dtype)
-                            ? kind == FEATURE_FLOAT
-                            : kind == FEATURE_INT64 && integers_fit(&column->integers, claim->dtype);
+    if (dtype_is_float(claim->dtype))
+        choice->has_dtype = kind == FEATURE_FLOAT;
+    else
+        choice->has_dtype = kind == FEATURE_INT64 && feature->lowest >= dtype_smallest(claim->dtype) &&
+                            (uint64_t)feature->highest <= dtype_largest(claim->dtype);
     if (choice->has_dtype)
         choice->dtype = claim->dtype;
     else
@@ -136,22 +130,23 @@ static void choose_dtype(struct choice *choice, const struct feature_profile *co
                     dtype_name(claim->dtype));
 }
 
-void choice_make(struct choice *choice, const struct feature_profile *column, uint64_t records,
+void choice_make(struct choice *choice, const struct feature_profile *feature, uint64_t records,
                  const struct tfds_feature *claim)
 {
     enum feature_kind kind = choice->kind;
-    choice->left_out = !settle_kind(choice, column, kind);
+    choice->left_out = !settle_kind(choice, feature, kind);
     if (choice->left_out)
         return;
-    uint64_t absent = records - min_u64(column->records, records);
-    uint64_t missing = column->kindless + column_empty(column) + (choice->key.in_lists ? 0 : absent);
-    if (!take_claimed_shape(choice, claim, &column->lengths[kind], missing, kind))
-        choose_shape(choice, column, missing, kind);
+    const struct size_stats *lengths = &feature->lengths[kind];
+    uint64_t absent = records - min_u64(feature->records, records);
+    uint64_t missing = feature->kindless + feature_empty_items(feature) + (choice->key.in_lists ? 0 : absent);
+    if (!take_claimed_shape(choice, claim, lengths, missing, kind))
+        choose_shape(choice, feature, missing, kind);
 
     if (kind == FEATURE_BYTES) {
-        choice_decode(choice, &column->strings, claim);
+        choice_decode(choice, &feature->strings, claim);
     } else {
-        choose_dtype(choice, column, kind, claim);
+        choose_dtype(choice, feature, kind, claim);
         choice->row_bytes = dtype_size(choice->dtype);
         choice->lanes = kind == FEATURE_FLOAT ? shape_lanes(&choice->shape) : 0;
     }
@@ -160,12 +155,11 @@ void choice_make(struct choice *choice, const struct feature_profile *column, ui
         choice->fallback = NULL;
         choice->shape = any_length;
     }
-    if (missing > 0 && span_is_constant(&column->lengths[kind]) && (choice->fallback || choice->steps.size))
+    if (missing > 0 && sizes_are_equal(lengths) && (choice->fallback || choice->steps.size))
         text_printf(&choice->advice, "Missing in %" PRIu64 " of %" PRIu64 " records.\n", missing, records);
     choice->can_be_optional =
         missing > 0 && !choice->key.in_lists && (kind != FEATURE_BYTES || choice->fallback);
-    const struct size_span *lengths = &column->lengths[kind];
-    uint64_t steps = choice->key.in_lists ? divide_up(lengths->count, column->records) : 1;
+    uint64_t steps = choice->key.in_lists ? divide_up(lengths->count, feature->records) : 1;
     choice->row_bytes =
         saturating_product(choice->row_bytes, steps * ((lengths->low + lengths->high + 1) / 2));
 }

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_INFER_CHOICE_H
 #define FEEDFS_FS_INFER_CHOICE_H
 
-#include "fs/infer/survey.h"
+#include "fs/infer/data_profile.h"
 #include "fs/infer/tfds.h"
 
 struct choice {
@@ -10,7 +10,7 @@ struct choice {
     enum feature_kind kind;
     const char *name; /* the tensor's */
     bool left_out;
-    bool can_be_optional; /* records lack it at times, and its type is plain without any that has it */
+    bool can_be_optional; /* some records lack it, and a view where all do can still know its type */
     bool optional;
     struct spec_shape shape;
     const char *fallback; /* YAML, or NULL */
@@ -21,16 +21,17 @@ struct choice {
     struct text warning;
     uint64_t row_bytes; /* roughly */
 
-    bool is_mask;                     /* its pictures hold classes, which must not be blended */
-    struct size_span heights, widths; /* of its pictures; they count none unless its steps decode some */
+    bool is_mask;                      /* its pictures hold classes, which must not be blended */
+    struct size_stats heights, widths; /* of its pictures; empty unless its steps decode pictures */
 
-    size_t lanes;          /* how many means it would be normalized with; 0 if it is no measurement */
-    struct text mean, std; /* YAML, once they are measured */
+    size_t lanes;            /* how many means would normalize it; 0 for integers, strings and masks */
+    struct moments *moments; /* one for each lane, if it is measured */
+    struct text mean, std;   /* YAML, once they are measured */
 };
 
 /* Fills a choice that has only its key, its kind and `is_mask`. `records` is how many could have had the
  * feature, and `claim` may be NULL. */
-void choice_make(struct choice *choice, const struct feature_profile *column, uint64_t records,
+void choice_make(struct choice *choice, const struct feature_profile *feature, uint64_t records,
                  const struct tfds_feature *claim);
 
 /* The text to add a warning to, which continues "feature NAME ". */
@@ -44,9 +45,10 @@ void choice_free(struct choice *choice);
 void choice_decode(struct choice *choice, const struct string_contents *contents,
                    const struct tfds_feature *claim);
 
-/* Whether lengths of so many `unit`s fit the claimed shape, which is then one that a spec can give. */
-bool shape_fits(const struct spec_shape *shape, const struct size_span *lengths, uint64_t unit);
+/* Whether a spec can give the claimed shape, and every length fits it. One value has the length `unit`. */
+bool shape_fits(const struct spec_shape *shape, const struct size_stats *lengths, uint64_t unit);
 
+/* The size of the last axis, or 1 if that is ragged or too long for a list of means. */
 size_t shape_lanes(const struct spec_shape *shape);
 
 #endif

@@ -16,7 +16,7 @@ static void add_typed_step(struct choice *choice, const char *step, feedfs_dtype
     choice->lanes = dtype_is_float(dtype) ? shape_lanes(shape) : 0;
 }
 
-/* Around the strings are the feature's axes, and one of steps or of records that lack it. */
+/* Whether `rank` more axes fit beside the feature's own, and one spare for steps or for missing values. */
 static bool has_room(const struct choice *choice, int rank)
 {
     return choice->shape.rank + 1 + rank <= MAX_RANK;
@@ -51,13 +51,13 @@ static bool decode_as_claimed(struct choice *choice, const struct string_content
 static bool decode_pictures(struct choice *choice, const struct string_contents *contents,
                             const struct tfds_feature *claim)
 {
-    const struct size_span *heights = &contents->pictures.heights, *widths = &contents->pictures.widths;
-    const struct size_span *stored = &contents->pictures.channels;
+    const struct size_stats *heights = &contents->pictures.heights, *widths = &contents->pictures.widths;
+    const struct size_stats *stored = &contents->pictures.channels;
     uint64_t broken = contents->pictures.broken;
     if (heights->count == 0 || heights->count + broken < contents->sizes.count ||
         broken * DAMAGE_RARITY > contents->sizes.count || !has_room(choice, PICTURE_RANK))
         return false;
-    if (!span_is_constant(&contents->pictures.depths) ||
+    if (!sizes_are_equal(&contents->pictures.depths) ||
         (claim && claim->has_dtype && dtype_is_float(claim->dtype))) {
         text_add(&choice->advice, "Pictures, left as files: their pixels are floats, or differ in depth.\n");
         return true;
@@ -66,7 +66,7 @@ static bool decode_pictures(struct choice *choice, const struct string_contents 
         text_printf(choice_warn(choice), "has %" PRIu64 " broken pictures, which makes those records bad",
                     broken);
 
-    int64_t channels = stored->high <= 2 ? 1 : stored->low == 4 ? 4 : 3;
+    int64_t color_channels = stored->low == 4 ? 4 : 3, channels = stored->high <= 2 ? 1 : color_channels;
     int64_t claimed = claim && claim->shape.rank == PICTURE_RANK ? claim->shape.dims[2] : 0;
     if (claimed == 3 || claimed == 4)
         channels = claimed;
@@ -75,13 +75,12 @@ static bool decode_pictures(struct choice *choice, const struct string_contents 
         text_add(&choice->steps, "decode_image: {palette: indices}");
     } else {
         text_printf(&choice->steps, "decode_image: {channels: %" PRId64 "}", channels);
-        text_add(&choice->advice,
-                 has_palettes
-                     ? "If the palette stands for classes, write `decode_image: {palette: indices}`.\n"
-                     : "");
+        if (has_palettes)
+            text_add(&choice->advice,
+                     "If the palette stands for classes, write `decode_image: {palette: indices}`.\n");
     }
     uint64_t height = heights->low, width = widths->low;
-    if (span_is_constant(heights) && span_is_constant(widths)) {
+    if (sizes_are_equal(heights) && sizes_are_equal(widths)) {
         text_printf(&choice->advice, "Pictures, %" PRIu64 " high and %" PRIu64 " wide.\n", height, width);
     } else {
         height = width = USUAL_SIDE;
@@ -101,7 +100,7 @@ static bool decode_pictures(struct choice *choice, const struct string_contents 
 
 static bool decode_sound(struct choice *choice, const struct string_contents *contents)
 {
-    const struct size_span *channels = &contents->wav_channels;
+    const struct size_stats *channels = &contents->wav_channels;
     if (channels->count < contents->sizes.count || !has_room(choice, 2))
         return false;
     text_printf(&choice->steps, "decode_wav: {channels: %" PRIu64 "}", channels->high);
@@ -115,10 +114,10 @@ static bool decode_tensors(struct choice *choice, const struct string_contents *
     if (contents->tensors.dtypes.count < contents->sizes.count || contents->tensors.convincing == 0)
         return false;
     struct spec_shape shape = {.rank = (int)contents->tensors.ranks.low};
-    bool agree = span_is_constant(&contents->tensors.dtypes) && span_is_constant(&contents->tensors.ranks);
+    bool agree = sizes_are_equal(&contents->tensors.dtypes) && sizes_are_equal(&contents->tensors.ranks);
     for (int axis = 0; axis < shape.rank; axis++) {
-        const struct size_span *sizes = &contents->tensors.dims[axis];
-        bool is_fixed = span_is_constant(sizes) && sizes->low > 0;
+        const struct size_stats *sizes = &contents->tensors.dims[axis];
+        bool is_fixed = sizes_are_equal(sizes) && sizes->low > 0;
         shape.dims[axis] = is_fixed ? (int64_t)sizes->low : DIM_RAGGED;
         agree &= is_fixed || axis == 0;
     }
@@ -133,7 +132,7 @@ static bool decode_tensors(struct choice *choice, const struct string_contents *
 
 static void decode_bytes(struct choice *choice, const struct string_contents *contents)
 {
-    const struct size_span *sizes = &contents->sizes;
+    const struct size_stats *sizes = &contents->sizes;
     uint64_t pictures = contents->pictures.heights.count;
     if (pictures > 0) {
         if ((sizes->count - pictures) * DAMAGE_RARITY <= sizes->count)
@@ -149,7 +148,7 @@ static void decode_bytes(struct choice *choice, const struct string_contents *co
     } else if (contents->zlib == sizes->count) {
         text_add(&choice->advice,
                  "Compressed bytes. For numbers, write `steps: [inflate, decode_raw: {dtype: uint8}]`.\n");
-    } else if (span_is_constant(sizes) && !choice->fallback && has_room(choice, 1)) {
+    } else if (sizes_are_equal(sizes) && !choice->fallback && has_room(choice, 1)) {
         add_typed_step(choice, "decode_raw", FEEDFS_UINT8, &(struct spec_shape){1, {(int64_t)sizes->low}});
         text_add(&choice->advice, "Raw bytes. Only you know their dtype and shape");
         if (sizes->low % sizeof(float) == 0)

@@ -5,16 +5,12 @@
 #include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 
-static bool matters(const struct shard *shard)
-{
-    return shard->records > 0 || shard->damage;
-}
-
+/* Empty, undamaged shards are in no group, so a pattern may name them or not. */
 static bool same_shards(struct shard_list found, struct shard_list wanted)
 {
     size_t matched = 0;
     for (size_t i = 0; i < found.count; i++) {
-        if (!matters(found.shards[i]))
+        if (found.shards[i]->records == 0 && !found.shards[i]->damage)
             continue;
         if (matched == wanted.count || strcmp(found.shards[i]->name, wanted.shards[matched++]->name) != 0)
             return false;
@@ -47,7 +43,8 @@ static bool all_hold(struct shard_list run, const char *part, size_t size)
 
 enum pattern_form { BY_START, BY_START_AND_END, BY_SPLIT_NAME, BY_NUMBER };
 
-/* "train-*-of-00008" for a lone "train-00003-of-00008", so that a saved spec misses the others too. */
+/* "train-*-of-00008" for a lone "train-00003-of-00008", so that a saved spec reports the others as missing.
+ */
 static void write_numbered_pattern(struct text *pattern, const char *name)
 {
     const char *mark = strstr(name + path_folder_size(name), "-of-"), *digits = mark;
@@ -140,6 +137,7 @@ static bool are_close(const char *a, const char *b, enum closeness closeness)
     return closeness == SAME_FOLDER ? same_folder : closeness == SIBLINGS && paths_are_siblings(a, b);
 }
 
+/* Tries one pattern for the whole run, and failing that, splits it into runs of ever closer shards. */
 static feedfs_status name_run(struct inference *inference, struct group *group, struct shard_list run,
                               enum closeness closeness, feedfs_error *err)
 {
@@ -167,9 +165,10 @@ static feedfs_status name_run(struct inference *inference, struct group *group, 
 feedfs_status inference_name_files(struct inference *inference, feedfs_error *err)
 {
     for (struct group *group = inference->groups; group; group = group->next) {
+        struct shard_list shards = {group->shards.items, group->shards.count};
         /* A split keeps its pattern, so that a saved spec stays right when another split arrives. */
-        if (group->split.name.size > 0 || !same_shards(inference->shards, group->shards))
-            TRY(name_run(inference, group, group->shards, ANY_SHARDS, err));
+        if (group->split.name.size > 0 || !same_shards(inference->shards, shards))
+            TRY(name_run(inference, group, shards, ANY_SHARDS, err));
         if (group->files.failed)
             return error_nomem(err);
     }

@@ -6,7 +6,7 @@
 #include "codec/spec/parts.h"
 #include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
-#include "fs/infer/scan.h"
+#include "fs/infer/profile_shards.h"
 
 #define LONGEST_NAME 60
 
@@ -15,21 +15,10 @@ struct grouping {
     size_t group_count;
     struct string_map outlines; /* of the shards' paths */
     struct string_map links;    /* for a shard's name, a name through a linked folder that tells its split */
-    struct shard_list foreign;  /* TFRecords of other messages */
-    struct shard_list blank;    /* with records or damage, but nothing that tells where they belong */
+    struct split split;         /* of the current path */
+    shard_vector foreign;       /* TFRecords of other messages */
+    shard_vector blank;         /* with records or damage, but nothing that tells where they belong */
 };
-
-static feedfs_status append_shard(struct shard_list *list, struct shard *shard, feedfs_error *err)
-{
-    if ((list->count & (list->count - 1)) == 0) {
-        void *grown = reallocarray((void *)list->shards, max_u64(2 * list->count, 1), sizeof(struct shard *));
-        if (!grown)
-            return error_nomem(err);
-        list->shards = (struct shard **)grown;
-    }
-    list->shards[list->count++] = shard;
-    return FEEDFS_OK;
-}
 
 static const struct tfds *metadata_of(const struct inference *inference, const struct shard *shard)
 {
@@ -37,33 +26,20 @@ static const struct tfds *metadata_of(const struct inference *inference, const s
                            (struct slice){(const uint8_t *)shard->name, path_folder_size(shard->name)});
 }
 
-static bool has_claims(const struct tfds *tfds)
-{
-    return tfds->features.count > 0 || tfds->splits.count > 0;
-}
-
 /* One writer's shards stay together however rare their features are. Others must look alike. */
-static bool belongs(const struct group *group, const struct shard *shard, const struct source_profile *survey)
+static bool belongs(const struct group *group, const struct shard *shard, const struct data_profile *profile)
 {
-    if (paths_are_siblings(group->shards.shards[group->shards.count - 1]->name, shard->name))
-        return !surveys_conflict(survey, &group->survey);
-    return surveys_resemble(survey, &group->survey);
+    if (paths_are_siblings(group->shards.items[group->shards.count - 1]->name, shard->name))
+        return !data_profiles_conflict(profile, &group->profile);
+    return data_profiles_resemble(profile, &group->profile);
 }
 
 /* With `train` and `val` as links to two folders here, only the links' names say what those hold. */
 static bool note_link(struct grouping *grouping, const struct passed_over *file)
 {
-    struct split split = {0};
-    bool fine = split_of_path(&split, file->name, &(struct tfds){0}, &grouping->outlines);
-    if (fine && split.name.size > 0) {
-        const char **name =
-            (const char **)string_map_add(&grouping->links, slice_of(file->original), sizeof *name);
-        if (name)
-            *name = file->name;
-        fine = name;
-    }
-    split_free(&split);
-    return fine;
+    return split_of_path(&grouping->split, file->name, &(struct tfds){0}, &grouping->outlines) &&
+           (grouping->split.name.size == 0 ||
+            string_map_put(&grouping->links, slice_of(file->original), &file->name, sizeof file->name));
 }
 
 static feedfs_status note_paths(struct grouping *grouping, feedfs_error *err)
@@ -81,27 +57,28 @@ static feedfs_status note_paths(struct grouping *grouping, feedfs_error *err)
 static bool find_split(const struct grouping *grouping, struct split *split, const char *path,
                        const struct tfds *tfds)
 {
-    const char *const *link = (const char *const *)string_map_find(&grouping->links, slice_of(path));
+    const char *const *link = string_map_find(&grouping->links, slice_of(path));
     return split_of_path(split, path, tfds, &grouping->outlines) &&
            (split->name.size > 0 || !link || split_of_path(split, *link, tfds, &grouping->outlines));
 }
 
-static feedfs_status place_shard(struct grouping *grouping, struct shard *shard,
-                                 const struct source_profile *survey, struct split *split, feedfs_error *err)
+static feedfs_status join_group(struct grouping *grouping, struct shard *shard,
+                                const struct data_profile *profile, feedfs_error *err)
 {
+    struct split *split = &grouping->split;
     struct inference *inference = grouping->inference;
     const struct tfds *tfds = metadata_of(inference, shard);
     if (!find_split(grouping, split, shard->name, tfds))
         return error_nomem(err);
-    if (!has_claims(tfds))
+    if (tfds->features.count == 0 && tfds->splits.count == 0)
         tfds = NULL;
     struct group **link = &inference->groups;
     while (*link &&
            ((*link)->tfds != tfds || !slice_equal(text_slice(&(*link)->split.key), text_slice(&split->key)) ||
-            !belongs(*link, shard, survey)))
+            !belongs(*link, shard, profile)))
         link = &(*link)->next;
     if (!*link) {
-        if (survey->records == 0)
+        if (profile->records == 0)
             return error_set(
                 err, FEEDFS_ERR_DATA, "%s%s", shard->damage ? shard->damage->message : shard->name,
                 shard->damage ? "" : ": every record is damaged; restore the file or move it away");
@@ -114,47 +91,41 @@ static feedfs_status place_shard(struct grouping *grouping, struct shard *shard,
         **link = (struct group){.split = *split, .tfds = tfds};
         *split = (struct split){0};
     }
-    TRY(append_shard(&(*link)->shards, shard, err));
-    return survey_merge(&(*link)->survey, survey, err);
+    if (!vector_push(&(*link)->shards, shard))
+        return error_nomem(err);
+    return data_profile_merge(&(*link)->profile, profile, err);
 }
 
-static feedfs_status join_group(struct grouping *grouping, struct shard *shard,
-                                const struct source_profile *survey, feedfs_error *err)
-{
-    struct split split = {0};
-    feedfs_status status = place_shard(grouping, shard, survey, &split, err);
-    split_free(&split);
-    return status;
-}
-
-static feedfs_status take_shard(void *context, struct shard *shard, const struct source_profile *survey,
+static feedfs_status take_shard(void *context, struct shard *shard, const struct data_profile *profile,
                                 feedfs_error *err)
 {
     struct grouping *grouping = context;
-    if (2 * survey->foreign > survey->intact)
-        return append_shard(&grouping->foreign, shard, err);
-    if (survey->records > 0)
-        return join_group(grouping, shard, survey, err);
-    return shard->records > 0 || shard->damage ? append_shard(&grouping->blank, shard, err) : FEEDFS_OK;
+    if (2 * profile->foreign > profile->intact)
+        return vector_push(&grouping->foreign, shard) ? FEEDFS_OK : error_nomem(err);
+    if (profile->records > 0)
+        return join_group(grouping, shard, profile, err);
+    bool is_empty = shard->records == 0 && !shard->damage;
+    return is_empty || vector_push(&grouping->blank, shard) ? FEEDFS_OK : error_nomem(err);
 }
 
 static bool has_sibling_in_use(const struct inference *inference, const struct shard *shard)
 {
     for (const struct group *group = inference->groups; group; group = group->next) {
         for (size_t i = 0; i < group->shards.count; i++) {
-            if (paths_are_siblings(group->shards.shards[i]->name, shard->name))
+            if (paths_are_siblings(group->shards.items[i]->name, shard->name))
                 return true;
         }
     }
     return false;
 }
 
-/* Beside real data, another message is a side file, unless it is named as one of that data's shards. */
+/* A shard of other messages is left out with a warning. It is an error if there is no other data, or if it is
+ * named like a shard in use. */
 static feedfs_status judge_foreign(struct grouping *grouping, bool has_values, feedfs_error *err)
 {
     static const char cause[] = "holds TFRecords, but they are not Examples or SequenceExamples";
     for (size_t i = 0; i < grouping->foreign.count; i++) {
-        const struct shard *shard = grouping->foreign.shards[i];
+        const struct shard *shard = grouping->foreign.items[i];
         if (!has_values || has_sibling_in_use(grouping->inference, shard))
             return error_set(err, FEEDFS_ERR_DATA, "%s %s, the only messages that feedfs reads%s",
                              shard->name, cause,
@@ -175,19 +146,19 @@ static feedfs_status settle_leftovers(struct grouping *grouping, feedfs_error *e
     struct inference *inference = grouping->inference;
     bool has_values = false;
     for (const struct group *group = inference->groups; group; group = group->next)
-        has_values |= survey_has_values(&group->survey);
+        has_values |= data_profile_has_values(&group->profile);
     TRY(judge_foreign(grouping, has_values, err));
     for (size_t i = 0; i < grouping->blank.count; i++) {
-        struct shard *shard = grouping->blank.shards[i];
-        TRY(join_group(grouping, shard, &(struct source_profile){.damaged = shard->records}, err));
+        struct shard *shard = grouping->blank.items[i];
+        TRY(join_group(grouping, shard, &(struct data_profile){.damaged = shard->records}, err));
     }
     if (!inference->groups)
         return error_set(err, FEEDFS_ERR_DATA, "%s holds no records", inference->options->path);
     if (!has_values)
         return error_set(err, FEEDFS_ERR_DATA, "%s: no record has a feature with values; are they Examples?",
-                         inference->groups->shards.shards[0]->name);
+                         inference->groups->shards.items[0]->name);
     for (struct group *group = inference->groups; group; group = group->next)
-        qsort((void *)group->shards.shards, group->shards.count, sizeof(struct shard *), compare_shards);
+        qsort((void *)group->shards.items, group->shards.count, sizeof(struct shard *), compare_shards);
     return FEEDFS_OK;
 }
 
@@ -197,7 +168,7 @@ const char *take_name(struct string_map *taken, const char *name)
     uint64_t *repeats = string_map_find(taken, slice_of(name));
     text_add(&numbered, name);
     while (repeats && !numbered.failed && string_map_find(taken, text_slice(&numbered))) {
-        numbered.size = 0;
+        text_clear(&numbered);
         text_printf(&numbered, "%s_%" PRIu64, name, ++*repeats + 1);
     }
     bool added = !numbered.failed && string_map_add(taken, text_slice(&numbered), sizeof *repeats);
@@ -224,8 +195,8 @@ static void add_name_part(struct text *name, const char *part, size_t size)
 /* What the group's paths start with, up to their extension or shard numbers; or only their first folder. */
 static void add_stem(struct text *name, const struct group *group, bool briefly)
 {
-    const char *first = group->shards.shards[0]->name,
-               *last = group->shards.shards[group->shards.count - 1]->name;
+    const char *first = group->shards.items[0]->name,
+               *last = group->shards.items[group->shards.count - 1]->name;
     size_t folder = path_folder_size(first), size = 0;
     while (first[size] && first[size] == last[size] && (size <= folder || first[size] != '.') &&
            (size <= folder || first[size] != '-' || strspn(first + size + 1, "0123456789") < 3))
@@ -253,7 +224,7 @@ static feedfs_status name_group(struct inference *inference, struct group *group
         text_free(&part);
     }
     if (spec_view_name_fault(text_slice(&name))) {
-        name.size = 0;
+        text_clear(&name);
         text_add(&name, inference->groups->next ? "other" : "all");
     }
     group->name = name.failed ? NULL : take_name(&inference->names, text_string(&name));
@@ -277,14 +248,15 @@ feedfs_status inference_group(struct inference *inference, feedfs_error *err)
     struct grouping grouping = {.inference = inference};
     feedfs_status status = note_paths(&grouping, err);
     if (status == FEEDFS_OK)
-        status = scan_shards(inference->source, inference->options, inference->shards, has_dtypes, take_shard,
-                             &grouping, err);
+        status = profile_shards(inference->source, inference->options, inference->shards, has_dtypes,
+                                take_shard, &grouping, err);
     if (status == FEEDFS_OK)
         status = settle_leftovers(&grouping, err);
     string_map_free(&grouping.outlines);
     string_map_free(&grouping.links);
-    free((void *)grouping.foreign.shards);
-    free((void *)grouping.blank.shards);
+    split_free(&grouping.split);
+    vector_free(&grouping.foreign);
+    vector_free(&grouping.blank);
     TRY(status);
     for (struct group *group = inference->groups; group; group = group->next)
         TRY(name_group(inference, group, err));

@@ -21,7 +21,8 @@ static feedfs_status read_folder(struct inference *inference, struct slice name,
     return status;
 }
 
-/* They count as inputs, since a new one could match a pattern that was chosen without it. */
+/* Files that are no shards count as inputs too: a new one could match a pattern that was chosen without it.
+ */
 static void list_side_files(struct inference *inference)
 {
     struct passed_over file;
@@ -63,14 +64,15 @@ static void inference_free(struct inference *inference)
 {
     for (struct group *group = inference->groups; group; group = group->next) {
         split_free(&group->split);
-        free((void *)group->shards.shards);
-        survey_free(&group->survey);
+        vector_free(&group->shards);
+        data_profile_free(&group->profile);
         text_free(&group->files);
     }
     for (struct schema *schema = inference->schemas; schema; schema = schema->next) {
         for (size_t i = 0; i < schema->choice_count; i++)
             choice_free(&schema->choices[i]);
-        survey_free(&schema->survey);
+        data_profile_free(&schema->profile);
+        string_map_free(&schema->names);
     }
     for (size_t i = 0; i < inference->folders.count; i++)
         tfds_free(inference->folders.entries[i].value);
@@ -86,7 +88,7 @@ static feedfs_status run_stages(struct inference *inference, const struct engine
                                 struct text *yaml, feedfs_error *err)
 {
     TRY(inference_group(inference, err));
-    TRY(inference_audit(inference, err));
+    TRY(inference_check_shards(inference, err));
     TRY(inference_name_files(inference, err));
     TRY(inference_choose(inference, err));
     if (measure_with)

@@ -7,11 +7,13 @@
 #include "fs/infer/infer.h"
 #include "fs/infer/split.h"
 
+typedef VECTOR(struct shard *) shard_vector;
+
 struct group {
     struct split split;
     const struct tfds *tfds; /* NULL if its folder has no such metadata */
-    struct shard_list shards;
-    struct source_profile survey;
+    shard_vector shards;
+    struct data_profile profile;
     const char *name;
     struct text files; /* YAML list items; empty for every shard */
     size_t file_count;
@@ -20,10 +22,11 @@ struct group {
 };
 
 struct schema {
-    struct source_profile survey;
+    struct data_profile profile;
     const struct tfds *tfds;
     struct choice *choices; /* in order of feature */
     size_t choice_count;
+    struct string_map names;      /* of the tensors */
     const struct group *measured; /* the view that its means come from, or NULL */
     struct schema *next;
 };
@@ -44,13 +47,18 @@ struct inference {
 
 /* The stages, in order. */
 feedfs_status inference_group(struct inference *inference, feedfs_error *err);
-feedfs_status inference_audit(struct inference *inference, feedfs_error *err);
+feedfs_status inference_check_shards(struct inference *inference, feedfs_error *err);
 feedfs_status inference_name_files(struct inference *inference, feedfs_error *err);
 feedfs_status inference_choose(struct inference *inference, feedfs_error *err);
-
 feedfs_status inference_measure(struct inference *inference, const struct engine_options *options,
                                 feedfs_error *err);
 void inference_print(const struct inference *inference, struct text *yaml);
+
+/* Sets `is_mask` in the schema's choices, which need only their keys. */
+feedfs_status schema_find_masks(const struct inference *inference, struct schema *schema, feedfs_error *err);
+
+/* Adds to the advice of the schema's pictures, whose tensors have their names. */
+void schema_advise_augmentation(struct schema *schema);
 
 /* Whether the group's view has the tensor. */
 bool group_serves(const struct group *group, const struct choice *choice);

@@ -1,9 +1,10 @@
-#include "fs/infer/masks.h"
-
+/* Tells masks from other pictures, since blending a mask's pixels would make up classes. Where a feature's
+ * name and headers leave it open, a few of its first pictures are decoded. */
 #include <ctype.h>
 #include <strings.h>
 
 #include "codec/image/formats.h"
+#include "fs/infer/inference.h"
 #include "fs/source/source.h"
 
 #define RECORDS_TRIED 64
@@ -22,7 +23,7 @@ static bool holds_any(const char *name, const char *const *parts)
     return *parts;
 }
 
-/* With no letter on either side. */
+/* Whether one of the words is in the name, with no letter on either side of it. */
 static bool holds_any_word(const char *name, const char *const *words)
 {
     for (; *words; words++) {
@@ -47,7 +48,7 @@ static bool is_named_as_target(const char *name)
     return holds_any(name, WORDS("target", "truth")) || holds_any_word(name, WORDS("gt"));
 }
 
-/* Scans and line drawings have few colors too. */
+/* Such a feature is no mask even if it has few colors, as scans and line drawings do. */
 static bool is_named_as_input(const char *name)
 {
     const char *last = strrchr(name, '/');
@@ -57,10 +58,10 @@ static bool is_named_as_input(const char *name)
 }
 
 /* What a feature's first pictures show. */
-struct look {
+struct mask_evidence {
     size_t pictures;
     bool many_colors, several_colors;
-    bool shaded; /* many colors, and not in flat patches as the many instances of a mask are */
+    bool shaded; /* many colors, and not in flat patches as in a mask of many instances */
     bool lossy;
     struct arena scratch;
 };
@@ -91,63 +92,64 @@ static bool is_flat(const uint8_t *pixels, size_t count, size_t pixel_size)
     return changes * PIXELS_PER_CHANGE <= count;
 }
 
-static feedfs_status look_at_picture(struct look *look, struct slice file, feedfs_error *err)
+static feedfs_status look_at_picture(struct mask_evidence *evidence, struct slice file, feedfs_error *err)
 {
     struct arena temporary = {0};
     struct decode_job job = {.file = file, .temporary = &temporary};
     TRY(picture_probe(&job.info, file, err));
-    look->lossy |= job.info.format == PICTURE_JPEG;
+    evidence->lossy |= job.info.format == PICTURE_JPEG;
     job.channels = job.info.channels <= 2 ? 1 : 3;
     job.needed = (struct region){0, 0, job.info.height, job.info.width};
     size_t count = (size_t)job.info.height * job.info.width,
            pixel_size = (size_t)job.channels * job.info.depth / 8;
-    if (look->lossy || count * pixel_size > LARGEST_TRIED)
+    if (evidence->lossy || count * pixel_size > LARGEST_TRIED)
         return FEEDFS_OK;
-    if (!(job.pixels = arena_alloc(&look->scratch, count * pixel_size)))
+    if (!(job.pixels = arena_alloc(&evidence->scratch, count * pixel_size)))
         return error_nomem(err);
     feedfs_status status = (job.info.format == PICTURE_PNG ? png_file_decode : webp_file_decode)(&job, err);
     arena_free(&temporary);
     TRY(status);
     size_t colors = count_colors(job.pixels, count, pixel_size);
-    look->pictures++;
-    look->many_colors |= colors > MOST_CLASSES;
-    look->shaded |= colors > MOST_CLASSES && !is_flat(job.pixels, count, pixel_size);
-    look->several_colors |= colors > 1 && colors * PIXELS_PER_CLASS <= count;
+    evidence->pictures++;
+    evidence->many_colors |= colors > MOST_CLASSES;
+    evidence->shaded |= colors > MOST_CLASSES && !is_flat(job.pixels, count, pixel_size);
+    evidence->several_colors |= colors > 1 && colors * PIXELS_PER_CLASS <= count;
     return FEEDFS_OK;
 }
 
-static feedfs_status look_at_record(struct look *look, const struct feature_finder *finder,
+static feedfs_status look_at_record(struct mask_evidence *evidence, const struct feature_finder *finder,
                                     struct slice record, feedfs_error *err)
 {
     struct feature feature;
     struct slice file;
-    arena_reset(&look->scratch);
-    TRY(example_find(finder, record, &feature, &look->scratch, err));
+    arena_reset(&evidence->scratch);
+    TRY(example_find(finder, record, &feature, &evidence->scratch, err));
     if (feature.kind == FEATURE_STEPS && feature.size > 0) {
         struct feature steps = feature;
-        TRY(feature_next_step(&steps, &feature, &look->scratch, err));
+        TRY(feature_next_step(&steps, &feature, &evidence->scratch, err));
     }
     if (feature.kind != FEATURE_BYTES || feature.size == 0)
         return FEEDFS_OK;
     TRY(feature_next_string(&feature, &file, err));
-    return look_at_picture(look, file, err);
+    return look_at_picture(evidence, file, err);
 }
 
-static feedfs_status look_at_shards(struct look *look, struct reader *reader, struct shard_list shards,
-                                    const struct feature_finder *finder, feedfs_error *err)
+static feedfs_status look_at_shards(struct mask_evidence *evidence, struct reader *reader,
+                                    shard_vector shards, const struct feature_finder *finder,
+                                    feedfs_error *err)
 {
     size_t tried = 0;
     for (size_t i = 0; i < shards.count; i++) {
-        for (uint64_t number = 0; number < shards.shards[i]->records; number++) {
-            if (tried++ == RECORDS_TRIED || look->pictures == PICTURES_TRIED || look->many_colors ||
-                look->lossy)
+        for (uint64_t number = 0; number < shards.items[i]->records; number++) {
+            if (tried++ == RECORDS_TRIED || evidence->pictures == PICTURES_TRIED || evidence->many_colors ||
+                evidence->lossy)
                 return FEEDFS_OK;
             struct slice record;
-            feedfs_status status = reader_read(reader, shards.shards[i], number, 0, &record, err);
+            feedfs_status status = reader_read(reader, shards.items[i], number, 0, &record, err);
             if (status == FEEDFS_OK)
-                status = look_at_record(look, finder, record, err);
+                status = look_at_record(evidence, finder, record, err);
             if (status != FEEDFS_OK && status != FEEDFS_ERR_DATA) {
-                shard_blame(shards.shards[i], number, err);
+                shard_blame(shards.items[i], number, err);
                 return status;
             }
         }
@@ -155,31 +157,32 @@ static feedfs_status look_at_shards(struct look *look, struct reader *reader, st
     return FEEDFS_OK;
 }
 
-/* In the first view that has the feature. */
-static feedfs_status look_at_feature(struct look *look, const struct inference *inference,
+/* Reads from the first view that has the feature. */
+static feedfs_status look_at_feature(struct mask_evidence *evidence, const struct inference *inference,
                                      const struct schema *schema, struct feature_key key, feedfs_error *err)
 {
     const struct group *group = inference->groups;
-    while (group->schema != schema || !string_map_find(&group->survey.columns[key.in_lists], key.name))
+    while (group->schema != schema || !string_map_find(&group->profile.features[key.in_lists], key.name))
         group = group->next;
     struct arena memory = {0};
     const struct feature_finder *finder = feature_finder_new(&key, 1, &memory);
     struct reader *reader = source_new_reader(inference->source);
     feedfs_status status =
-        finder && reader ? look_at_shards(look, reader, group->shards, finder, err) : error_nomem(err);
+        finder && reader ? look_at_shards(evidence, reader, group->shards, finder, err) : error_nomem(err);
     reader_free(reader);
     arena_free(&memory);
-    arena_free(&look->scratch);
+    arena_free(&evidence->scratch);
     return status;
 }
 
 static const struct string_contents *strings_of(const struct schema *schema, struct feature_key key)
 {
-    const struct feature_profile *column = string_map_find(&schema->survey.columns[key.in_lists], key.name);
-    return &column->strings;
+    const struct feature_profile *feature =
+        string_map_find(&schema->profile.features[key.in_lists], key.name);
+    return &feature->strings;
 }
 
-feedfs_status masks_find(const struct inference *inference, struct schema *schema, feedfs_error *err)
+feedfs_status schema_find_masks(const struct inference *inference, struct schema *schema, feedfs_error *err)
 {
     size_t picture_features = 0;
     for (size_t i = 0; i < schema->choice_count; i++)
@@ -195,10 +198,10 @@ feedfs_status masks_find(const struct inference *inference, struct schema *schem
         bool is_input = is_named_as_input(name) || picture_features == 1;
         if (choice->is_mask || (is_input && !is_target))
             continue;
-        struct look look = {0};
-        TRY(look_at_feature(&look, inference, schema, choice->key, err));
-        choice->is_mask = !look.lossy && ((is_grey && is_target && !look.shaded) ||
-                                          (look.several_colors && !look.many_colors));
+        struct mask_evidence evidence = {0};
+        TRY(look_at_feature(&evidence, inference, schema, choice->key, err));
+        choice->is_mask = !evidence.lossy && ((is_grey && is_target && !evidence.shaded) ||
+                                              (evidence.several_colors && !evidence.many_colors));
     }
     return FEEDFS_OK;
 }

@@ -3,18 +3,13 @@
 #include <math.h>
 
 #include "codec/yaml/scalar.h"
+#include "fs/infer/batch_pass.h"
 #include "fs/infer/inference.h"
-#include "fs/infer/pass.h"
 
-/* Sums are taken around the first value, which keeps a small spread around a large mean. */
+/* Sums are taken around the first value, so that a large mean does not round a small spread away. */
 struct moments {
     uint64_t count;
     double origin, sum, squares;
-};
-
-struct measurement {
-    struct schema *schema;
-    struct moments **lanes; /* for each choice, or NULL */
 };
 
 static void add_values(struct moments *lanes, size_t lane_count, const float *values, size_t count)
@@ -35,25 +30,26 @@ static feedfs_status add_batch(void *context, const struct batch_file *file, con
                                feedfs_error *err)
 {
     (void)err;
-    const struct measurement *measurement = context;
-    for (size_t i = 0; i < measurement->schema->choice_count; i++) {
-        const struct choice *choice = &measurement->schema->choices[i];
-        const struct file_tensor *tensor = measurement->lanes[i] ? batch_file_find(file, choice->name) : NULL;
+    const struct schema *schema = context;
+    for (size_t i = 0; i < schema->choice_count; i++) {
+        const struct choice *choice = &schema->choices[i];
+        const struct file_tensor *tensor = choice->moments ? batch_file_find(file, choice->name) : NULL;
         if (tensor)
-            add_values(measurement->lanes[i], choice->lanes, (const void *)(bytes + tensor->offset),
+            add_values(choice->moments, choice->lanes, (const void *)(bytes + tensor->offset),
                        tensor->size / sizeof(float));
     }
     return FEEDFS_OK;
 }
 
-static void write_figures(struct choice *choice, const struct moments *lanes)
+static void write_figures(struct choice *choice)
 {
+    const struct moments *lanes = choice->moments;
+    const char *opening = choice->lanes > 1 ? "[" : "";
     for (size_t lane = 0; lane < choice->lanes; lane++) {
         double count = (double)max_u64(lanes[lane].count, 1), offset = lanes[lane].sum / count;
         float std = (float)sqrt(fmax(lanes[lane].squares / count - offset * offset, 0));
-        const char *before = lane > 0 ? ", " : choice->lanes > 1 ? "[" : "";
-        text_add(&choice->mean, before);
-        text_add(&choice->std, before);
+        text_add(&choice->mean, lane > 0 ? ", " : opening);
+        text_add(&choice->std, lane > 0 ? ", " : opening);
         scalar_print_real(&choice->mean, (float)(lanes[lane].origin + offset), true);
         scalar_print_real(&choice->std, std >= FLT_MIN ? fminf(std, FLT_MAX / 2) : 1, true);
     }
@@ -65,15 +61,11 @@ static feedfs_status measure_group(struct inference *inference, const struct gro
                                    const struct engine_options *options, feedfs_error *err)
 {
     struct schema *schema = group->schema;
-    struct moments **lanes =
-        (struct moments **)arena_zeroed(&inference->memory, schema->choice_count, sizeof *lanes);
-    if (!lanes)
-        return error_nomem(err);
-    for (size_t i = 0; i < schema->choice_count; i++) {
-        if (schema->choices[i].lanes == 0 || !group_serves(group, &schema->choices[i]))
+    for (struct choice *choice = schema->choices; choice < schema->choices + schema->choice_count; choice++) {
+        if (choice->lanes == 0 || !group_serves(group, choice))
             continue;
-        lanes[i] = arena_zeroed(&inference->memory, schema->choices[i].lanes, sizeof **lanes);
-        if (!lanes[i])
+        choice->moments = arena_zeroed(&inference->memory, choice->lanes, sizeof *choice->moments);
+        if (!choice->moments)
             return error_nomem(err);
         schema->measured = group;
     }
@@ -83,13 +75,12 @@ static feedfs_status measure_group(struct inference *inference, const struct gro
     }
     struct text yaml = {0};
     inference_print_measuring(group, &yaml);
-    struct measurement measurement = {schema, lanes};
-    struct pass pass = {yaml.data, "measuring", add_batch, &measurement};
-    feedfs_status status = yaml.failed ? error_nomem(err) : pass_run(&pass, options, err);
+    struct batch_pass pass = {yaml.data, "measuring", add_batch, schema};
+    feedfs_status status = yaml.failed ? error_nomem(err) : batch_pass_run(&pass, options, err);
     text_free(&yaml);
     for (size_t i = 0; i < schema->choice_count && status == FEEDFS_OK; i++) {
-        if (lanes[i])
-            write_figures(&schema->choices[i], lanes[i]);
+        if (schema->choices[i].moments)
+            write_figures(&schema->choices[i]);
     }
     return status;
 }
@@ -102,7 +93,7 @@ static const struct group *training_group(const struct inference *inference, con
         for (const struct group *group = inference->groups; group; group = group->next) {
             bool fits =
                 named ? split_is_training(text_string(&group->split.name)) : group->split.name.size == 0;
-            if (group->schema == schema && fits && (!best || group->survey.records > best->survey.records))
+            if (group->schema == schema && fits && (!best || group->profile.records > best->profile.records))
                 best = group;
         }
     }
@@ -113,7 +104,7 @@ feedfs_status inference_measure(struct inference *inference, const struct engine
                                 feedfs_error *err)
 {
     struct engine_options quiet = *options;
-    quiet.reporter.notice = NULL; /* they have been given once */
+    quiet.reporter.notice = NULL; /* opening the source has given its notices already */
     bool any = false;
     for (const struct schema *schema = inference->schemas; schema; schema = schema->next) {
         const struct group *group = training_group(inference, schema);

@@ -11,7 +11,8 @@
 #define USUAL_BATCH_SIZE 256
 #define ROOMY_BATCH_BYTES (UINT64_C(256) << 20)
 
-/* No byte of a name may end the comment, or be one that YAML forbids. */
+/* Names may hold any bytes. Control characters are escaped, since one could end the comment, and U+FFFE and
+ * U+FFFF become U+FFFD, since YAML forbids them. */
 static void print_comment(struct text *yaml, int indent, const char *label, const struct text *lines)
 {
     yaml->failed |= lines->failed;
@@ -42,37 +43,27 @@ static void print_notes(struct text *yaml, int indent, const struct choice *choi
     print_comment(yaml, indent, "", &choice->advice);
 }
 
-static void add_key(struct text *keys, const char *key)
+/* Returns `keys`, to add the value to. */
+static struct text *add_key(struct text *keys, const char *key)
 {
     text_printf(keys, "%s%s: ", keys->size ? ", " : "", key);
+    return keys;
 }
 
 static void print_reading(struct text *keys, const struct choice *choice, bool measuring)
 {
-    if (!slice_equal(choice->key.name, slice_of(choice->name))) {
-        add_key(keys, "from");
-        scalar_print_feature(keys, choice->key.name);
-    }
-    if (choice->key.in_lists) {
-        add_key(keys, "feature_list");
-        text_add(keys, "true");
-    }
-    if (choice->shape.rank > 0) {
-        add_key(keys, "shape");
-        value_print_shape(keys, &choice->shape);
-    }
-    if (choice->fallback) {
-        /* The mean becomes 0, which is what a model should see for a missing value. */
-        add_key(keys, "default");
-        text_printf(keys, "%s, present: true",
-                    measuring           ? ".nan"
-                    : choice->mean.size ? choice->mean.data
-                                        : choice->fallback);
-    }
-    if (choice->optional) {
-        add_key(keys, "optional");
-        text_add(keys, "true");
-    }
+    if (!slice_equal(choice->key.name, slice_of(choice->name)))
+        scalar_print_feature(add_key(keys, "from"), choice->key.name);
+    if (choice->key.in_lists)
+        text_add(add_key(keys, "feature_list"), "true");
+    if (choice->shape.rank > 0)
+        value_print_shape(add_key(keys, "shape"), &choice->shape);
+    /* Normalizing turns the mean into 0, which is what a model should see for a missing value. */
+    const char *fallback = choice->mean.size ? choice->mean.data : choice->fallback;
+    if (choice->fallback)
+        text_printf(add_key(keys, "default"), "%s, present: true", measuring ? ".nan" : fallback);
+    if (choice->optional)
+        text_add(add_key(keys, "optional"), "true");
 }
 
 static void print_tensor(struct text *yaml, int indent, const struct choice *choice, bool measuring)
@@ -80,8 +71,7 @@ static void print_tensor(struct text *yaml, int indent, const struct choice *cho
     struct text keys = {0};
     print_reading(&keys, choice, measuring);
     if (choice->steps.size || choice->mean.size) {
-        add_key(&keys, "steps");
-        text_printf(&keys, "[%s", text_string(&choice->steps));
+        text_printf(add_key(&keys, "steps"), "[%s", text_string(&choice->steps));
         if (choice->mean.size)
             text_printf(&keys, "%snormalize: {mean: %s, std: %s}", choice->steps.size ? ", " : "",
                         choice->mean.data, text_string(&choice->std));
@@ -89,10 +79,8 @@ static void print_tensor(struct text *yaml, int indent, const struct choice *cho
     }
     /* A view that lacks the feature cannot learn its type from the records. */
     bool needs_dtype = choice->optional && !(choice->fallback && choice->fallback[0] == '"');
-    if (measuring || choice->has_dtype || needs_dtype) {
-        add_key(&keys, "dtype");
-        text_add(&keys, dtype_name(measuring ? FEEDFS_FLOAT32 : choice->dtype));
-    }
+    if (measuring || choice->has_dtype || needs_dtype)
+        text_add(add_key(&keys, "dtype"), dtype_name(measuring ? FEEDFS_FLOAT32 : choice->dtype));
     print_notes(yaml, indent, choice);
     scalar_print_key(yaml, indent, slice_of(choice->name));
     text_printf(yaml, " {%s}\n", text_string(&keys));
@@ -119,7 +107,7 @@ static bool is_shared(const struct inference *inference, const struct choice *ch
     return true;
 }
 
-/* With NULL for `group`, those of the top level. */
+/* Prints the tensors of the group's view alone, or with NULL those that all views share. */
 static void print_tensors(struct text *yaml, const struct inference *inference, const struct group *group)
 {
     const struct schema *schema = group ? group->schema : inference->schemas;
@@ -156,7 +144,7 @@ static uint64_t choose_batch_size(const struct schema *schema)
 static void print_view_start(struct text *yaml, const struct group *group)
 {
     scalar_print_key(yaml, 2, slice_of(group->name));
-    uint64_t records = group->survey.records + group->survey.damaged;
+    uint64_t records = group->profile.records + group->profile.damaged;
     text_printf(yaml, "  # %" PRIu64 " record%s in %zu shard%s\n", records, records == 1 ? "" : "s",
                 group->shards.count, group->shards.count == 1 ? "" : "s");
     if (group->file_count > 0)
@@ -172,12 +160,12 @@ static void print_damage(struct text *yaml, const struct group *group)
 {
     size_t cut = 0;
     for (size_t i = 0; i < group->shards.count; i++)
-        cut += group->shards.shards[i]->damage != NULL;
-    if (cut == 0 && group->survey.damaged == 0)
+        cut += group->shards.items[i]->damage != NULL;
+    if (cut == 0 && group->profile.damaged == 0)
         return;
     struct text warning = {0};
     text_printf(&warning, "view %s has damaged records (%" PRIu64 ")", group->name,
-                group->survey.damaged + cut);
+                group->profile.damaged + cut);
     text_add(&warning, "; `feedfs check` lists them, and `on_error: skip` in a spec leaves them out");
     print_comment(yaml, 4, WARNING, &warning);
     text_free(&warning);
@@ -215,7 +203,7 @@ void inference_print(const struct inference *inference, struct text *yaml)
 
 void inference_print_measuring(const struct group *group, struct text *yaml)
 {
-    /* The rows are float32 here, and a picture's are four times as large for it. */
+    /* Every tensor is cast to float32, which makes a picture four times as large. */
     text_printf(yaml, "batch_size: %" PRIu64 "\non_error: skip\nmax_skipped: 1\nviews:\n",
                 divide_up(choose_batch_size(group->schema), 4));
     print_view_start(yaml, group);

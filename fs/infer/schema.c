@@ -1,14 +1,13 @@
 /* Gives the groups of one data set one schema, and names its tensors. */
 #include <stdlib.h>
 
-#include "fs/infer/augmentation.h"
 #include "fs/infer/inference.h"
-#include "fs/infer/masks.h"
 
 static feedfs_status join_schema(struct inference *inference, struct group *group, feedfs_error *err)
 {
     struct schema **link = &inference->schemas;
-    while (*link && ((*link)->tfds != group->tfds || !surveys_resemble(&group->survey, &(*link)->survey)))
+    while (*link &&
+           ((*link)->tfds != group->tfds || !data_profiles_resemble(&group->profile, &(*link)->profile)))
         link = &(*link)->next;
     if (!*link)
         *link = arena_zeroed(&inference->memory, 1, sizeof **link);
@@ -16,67 +15,67 @@ static feedfs_status join_schema(struct inference *inference, struct group *grou
         return error_nomem(err);
     group->schema = *link;
     group->schema->tfds = group->tfds;
-    return survey_merge(&group->schema->survey, &group->survey, err);
+    return data_profile_merge(&group->schema->profile, &group->profile, err);
 }
 
-static const struct feature_profile *column_of(const struct source_profile *survey,
-                                               const struct choice *choice)
+static const struct feature_profile *feature_of(const struct data_profile *profile,
+                                                const struct choice *choice)
 {
-    return string_map_find(&survey->columns[choice->key.in_lists], choice->key.name);
+    return string_map_find(&profile->features[choice->key.in_lists], choice->key.name);
 }
 
 bool group_serves(const struct group *group, const struct choice *choice)
 {
-    const struct feature_profile *column = column_of(&group->survey, choice);
-    if (choice->left_out || column_kind(column) == FEATURE_ABSENT)
+    const struct feature_profile *feature = feature_of(&group->profile, choice);
+    if (choice->left_out || feature_usual_kind(feature) == FEATURE_ABSENT)
         return choice->optional;
     /* Without values, a view takes the kind from its empty lists. */
-    return column_filled(column) > 0 || column->empty[choice->kind] == column_empty(column);
+    return feature_filled_items(feature) > 0 || feature->empty[choice->kind] == feature_empty_items(feature);
 }
 
-/* A split that lacks a feature altogether, as test data may lack labels, does not loosen it for the others.
- */
+/* A split that lacks the feature altogether, as test data may lack labels, is not counted, so that the others
+ * keep a fixed shape. */
 static void choose(const struct inference *inference, const struct schema *schema, struct choice *choice)
 {
-    struct feature_profile column = *column_of(&schema->survey, choice);
-    choice->kind = column_kind(&column);
+    struct feature_profile feature = *feature_of(&schema->profile, choice);
+    choice->kind = feature_usual_kind(&feature);
     uint64_t records = 0;
     bool everywhere = true;
-    column.records = column.kindless = 0;
+    feature.records = feature.kindless = 0;
     for (const struct group *group = inference->groups; group; group = group->next) {
         if (group->schema != schema)
             continue;
-        const struct feature_profile *part = column_of(&group->survey, choice);
-        if (column_kind(part) == FEATURE_ABSENT) {
+        const struct feature_profile *part = feature_of(&group->profile, choice);
+        if (feature_usual_kind(part) == FEATURE_ABSENT) {
             everywhere = false;
             continue;
         }
-        records += group->survey.records;
-        column.records += part->records;
-        column.kindless += part->kindless;
+        records += group->profile.records;
+        feature.records += part->records;
+        feature.kindless += part->kindless;
     }
     bool has_claims = schema->tfds && !choice->key.in_lists;
-    choice_make(choice, &column, records,
+    choice_make(choice, &feature, records,
                 has_claims ? string_map_find(&schema->tfds->features, choice->key.name) : NULL);
     choice->optional = !everywhere && choice->can_be_optional;
 }
 
-/* Such as "x.offsets", beside a feature "x". */
-static bool looks_generated(const struct source_profile *survey, struct slice name)
+/* Whether a batch may make a tensor of this name by itself, such as "x.offsets" for a feature "x". */
+static bool looks_generated(const struct data_profile *profile, struct slice name)
 {
     const char *dot = memrchr(name.data, '.', name.size);
     if (!dot ||
         (strncmp(dot, ".offsets", 8) != 0 && strcmp(dot, ".lengths") != 0 && strcmp(dot, ".present") != 0))
         return false;
     struct slice base = {name.data, (const uint8_t *)dot - name.data};
-    return string_map_find(&survey->columns[0], base) || string_map_find(&survey->columns[1], base);
+    return string_map_find(&profile->features[0], base) || string_map_find(&profile->features[1], base);
 }
 
-static bool keeps_its_name(const struct source_profile *survey, struct feature_key key)
+static bool keeps_its_name(const struct data_profile *profile, struct feature_key key)
 {
     return key.name.size > 0 && !memchr(key.name.data, '\0', key.name.size) && utf8_valid(key.name) &&
-           !slice_equal(key.name, slice_of("__metadata__")) && !looks_generated(survey, key.name) &&
-           !(key.in_lists && string_map_find(&survey->columns[0], key.name));
+           !slice_equal(key.name, slice_of("__metadata__")) && !looks_generated(profile, key.name) &&
+           !(key.in_lists && string_map_find(&profile->features[0], key.name));
 }
 
 static void write_other_name(struct text *name, struct feature_key key)
@@ -94,28 +93,25 @@ static void write_other_name(struct text *name, struct feature_key key)
 }
 
 /* Those that keep their names go first, so that no made-up name takes one. */
-static feedfs_status name_tensors(struct schema *schema, struct arena *memory, feedfs_error *err)
+static feedfs_status name_tensors(struct schema *schema, feedfs_error *err)
 {
-    struct string_map taken = {0};
-    bool fine = true;
     for (int keeps = 1; keeps >= 0; keeps--) {
-        for (size_t i = 0; i < schema->choice_count && fine; i++) {
+        for (size_t i = 0; i < schema->choice_count; i++) {
             struct choice *choice = &schema->choices[i];
-            if (keeps_its_name(&schema->survey, choice->key) != keeps)
+            if (keeps_its_name(&schema->profile, choice->key) != keeps)
                 continue;
             struct text wanted = {0};
             if (keeps)
                 text_append(&wanted, choice->key.name.data, choice->key.name.size);
             else
                 write_other_name(&wanted, choice->key);
-            const char *name = wanted.failed ? NULL : take_name(&taken, text_string(&wanted));
-            choice->name = name ? arena_copy(memory, name, strlen(name)) : NULL;
-            fine = choice->name && !choice_failed(choice);
+            choice->name = wanted.failed ? NULL : take_name(&schema->names, text_string(&wanted));
             text_free(&wanted);
+            if (!choice->name || choice_failed(choice))
+                return error_nomem(err);
         }
     }
-    string_map_free(&taken);
-    return fine ? FEEDFS_OK : error_nomem(err);
+    return FEEDFS_OK;
 }
 
 static int compare_choices(const void *a, const void *b)
@@ -128,22 +124,22 @@ static int compare_choices(const void *a, const void *b)
 
 static feedfs_status choose_all(struct inference *inference, struct schema *schema, feedfs_error *err)
 {
-    const struct string_map *columns = schema->survey.columns;
+    const struct string_map *features = schema->profile.features;
     schema->choices =
-        arena_zeroed(&inference->memory, columns[0].count + columns[1].count, sizeof *schema->choices);
+        arena_zeroed(&inference->memory, features[0].count + features[1].count, sizeof *schema->choices);
     if (!schema->choices)
         return error_nomem(err);
     for (int in_lists = 0; in_lists < 2; in_lists++) {
-        for (size_t i = 0; i < columns[in_lists].count; i++)
+        for (size_t i = 0; i < features[in_lists].count; i++)
             schema->choices[schema->choice_count++].key =
-                (struct feature_key){columns[in_lists].entries[i].key, in_lists};
+                (struct feature_key){features[in_lists].entries[i].key, in_lists};
     }
     qsort(schema->choices, schema->choice_count, sizeof *schema->choices, compare_choices);
-    TRY(masks_find(inference, schema, err));
+    TRY(schema_find_masks(inference, schema, err));
     for (size_t i = 0; i < schema->choice_count; i++)
         choose(inference, schema, &schema->choices[i]);
-    TRY(name_tensors(schema, &inference->memory, err));
-    advise_augmentation(schema);
+    TRY(name_tensors(schema, err));
+    schema_advise_augmentation(schema);
     return FEEDFS_OK;
 }
 

@@ -20,6 +20,7 @@ static bool is_lower(char c)
     return c >= 'a' && c <= 'z';
 }
 
+/* What follows `start` in the word, or NULL if the word does not start so. */
 static const char *after(const char *word, const char *start)
 {
     return strncmp(word, start, strlen(start)) == 0 ? word + strlen(start) : NULL;
@@ -54,15 +55,16 @@ static void name_split(struct split *split, const char *name, size_t size)
 {
     if (slice_equal(text_slice(&split->name), (struct slice){(const uint8_t *)name, size}))
         return;
-    split->key.failed |= split->name.failed;
-    text_free(&split->name);
+    text_clear(&split->name);
     text_append(&split->name, name, size);
     text_printf(&split->key, "%s/", text_string(&split->name));
 }
 
-/* Words are runs of letters, and a capital after a small letter starts a new one. */
-static void read_words(struct split *split, const char *at, const char *end)
+/* Returns whether any word names a split, and adds each such word to `split` unless that is NULL. Words are
+ * runs of letters, and a capital after a small letter starts a new one. */
+static bool read_words(struct split *split, const char *at, const char *end)
 {
+    bool found = false;
     while (at < end) {
         char word[LONGEST_WORD + 1] = "";
         size_t size = 0;
@@ -73,19 +75,13 @@ static void read_words(struct split *split, const char *at, const char *end)
         }
         if (size == 0)
             at++;
-        else if (size <= LONGEST_WORD && is_split_word(word))
+        if (size == 0 || size > LONGEST_WORD || !is_split_word(word))
+            continue;
+        found = true;
+        if (split)
             name_split(split, word, size);
     }
-}
-
-static bool has_split_word(struct split *split, const char *start, const char *end)
-{
-    struct split words = {0};
-    read_words(&words, start, end);
-    bool has_word = words.key.size > 0;
-    split->key.failed |= words.key.failed || words.name.failed;
-    split_free(&words);
-    return has_word;
+    return found;
 }
 
 /* DATASET-SPLIT.tfrecord-00000-of-00001, where the data set's name has no hyphen and the split's may. */
@@ -96,7 +92,7 @@ static bool read_tfds_name(struct split *split, const char *file, const struct t
         return false;
     struct slice name = {(const uint8_t *)hyphen + 1, end - hyphen - 1};
     bool is_listed = string_map_find(&tfds->splits, name) || tfds->features.count > 0;
-    if (!is_listed && (has_split_word(split, file, end) || !is_lower(hyphen[1]) ||
+    if (!is_listed && (read_words(NULL, file, end) || !is_lower(hyphen[1]) ||
                        strcspn(hyphen, DIGITS) < (size_t)(end - hyphen)))
         return false;
     name_split(split, hyphen + 1, name.size);
@@ -136,7 +132,7 @@ bool split_note_path(struct string_map *outlines, const char *path)
     return noted;
 }
 
-/* Whether another path has a stem in the place of this one, with just one of the two for training. */
+/* Whether some path is the same but for this stem, and exactly one of the two stems means training. */
 static bool has_counterpart(struct split *split, const struct string_map *outlines, const char *outline,
                             size_t at, const char *stem)
 {
@@ -179,24 +175,21 @@ static void read_joined_words(struct split *split, const char *path, const char 
 bool split_of_path(struct split *split, const char *path, const struct tfds *tfds,
                    const struct string_map *outlines)
 {
-    const char *whole = path, *unread = path, *file = path + path_folder_size(path),
-               *file_end = file + strlen(file);
-    for (const char *end; path < file; path = end + 1) {
-        const char *tfx_name = after(path, "Split-");
-        end = strchrnul(path, '/');
+    text_clear(&split->name);
+    text_clear(&split->key);
+    const char *file = path + path_folder_size(path);
+    const char *unread = path; /* what follows the last folder that names a split */
+    for (const char *folder = path, *end; folder < file; folder = end + 1) {
+        const char *tfx_name = after(folder, "Split-");
+        end = strchrnul(folder, '/');
         if (tfx_name && tfx_name < end)
             name_split(split, tfx_name, end - tfx_name);
-        else
-            read_words(split, path, end);
-        if (tfx_name || has_split_word(split, path, end))
+        if (tfx_name || read_words(split, folder, end))
             unread = end;
     }
-    if (!read_tfds_name(split, file, tfds) && !read_coded_name(split, file)) {
-        if (has_split_word(split, file, file_end))
-            read_words(split, file, file_end);
-        else
-            read_joined_words(split, whole, unread, outlines);
-    }
+    if (!read_tfds_name(split, file, tfds) && !read_coded_name(split, file) &&
+        !read_words(split, file, file + strlen(file)))
+        read_joined_words(split, path, unread, outlines);
     return !split->name.failed && !split->key.failed;
 }
 

@@ -14,7 +14,7 @@ struct split {
  * False when out of memory. */
 bool split_note_path(struct string_map *outlines, const char *path);
 
-/* `tfds` describes the shard's folder. False when out of memory. */
+/* Replaces what `split` holds. `tfds` describes the shard's folder. False when out of memory. */
 bool split_of_path(struct split *split, const char *path, const struct tfds *tfds,
                    const struct string_map *outlines);
 void split_free(struct split *split);

@@ -77,10 +77,12 @@ static bool describe_leaf(const json_t *body, enum family family, struct tfds_fe
     }
     const char *encoding = string_at(body, "encoding");
     feature->has_dtype = dtype_from_name(string_at(body, "dtype"), &feature->dtype);
-    feature->encoding = family != FAMILY_TENSOR              ? TFDS_PICTURE
-                        : strcasecmp(encoding, "bytes") == 0 ? TFDS_BYTES
-                        : strcasecmp(encoding, "zlib") == 0  ? TFDS_ZLIB
-                                                             : TFDS_VALUES;
+    if (family != FAMILY_TENSOR)
+        feature->encoding = TFDS_PICTURE;
+    else if (strcasecmp(encoding, "bytes") == 0)
+        feature->encoding = TFDS_BYTES;
+    else
+        feature->encoding = strcasecmp(encoding, "zlib") == 0 ? TFDS_ZLIB : TFDS_VALUES;
     return true;
 }
 
@@ -121,12 +123,8 @@ static bool walk_body(struct tfds *tfds, json_t *body, enum family family, const
     if (family == FAMILY_SEQUENCE || family == FAMILY_OPTIONAL)
         return walk_node(tfds, json_object_get(body, "feature"), key, outer, depth + 1);
     struct tfds_feature feature = {.outer = outer};
-    if (!describe_leaf(body, family, &feature))
-        return true;
-    struct tfds_feature *kept = string_map_add(&tfds->features, slice_of(key), sizeof *kept);
-    if (kept)
-        *kept = feature;
-    return kept;
+    return !describe_leaf(body, family, &feature) ||
+           string_map_put(&tfds->features, slice_of(key), &feature, sizeof feature);
 }
 
 static bool walk_node(struct tfds *tfds, json_t *node, const char *key, struct spec_shape outer, int depth)
@@ -178,7 +176,7 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
     if (stat(text_string(&path), &info) == 0 && S_ISREG(info.st_mode)) {
         feedfs_error why;
         feedfs_status status = text_file_read(&raw, text_string(&path), MAX_METADATA_BYTES, &why);
-        /* A failure that may pass must not change the spec. */
+        /* A temporary failure is an error, since going on without the file would give another spec. */
         if (status == FEEDFS_ERR_IO && why.sys_errno != EACCES)
             outcome = error_sys(err, why.sys_errno, "cannot read %s", text_string(&path));
         if (status == FEEDFS_OK && !text_file_decode(&text, text_slice(&raw)))

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "codec/base/text_file.h"
-#include "fs/infer/census.h"
 #include "fs/infer/infer.h"
+#include "fs/infer/value_counts.h"
 #include "tools/cli/output.h"
 #include "tools/cli/source.h"
 
@@ -65,7 +65,7 @@ static feedfs_status count_values(const struct invocation *call, struct string_m
     if (status == FEEDFS_OK)
         status = find_view(spec, cli_value(call, "view"), &view, err);
     if (status == FEEDFS_OK)
-        status = census_take(counts, slice_of(cli_value(call, "feature")), view, &call->engine, err);
+        status = count_feature_values(counts, slice_of(cli_value(call, "feature")), view, &call->engine, err);
     spec_free(spec);
     return status;
 }

@@ -118,7 +118,8 @@ static bool spells_float(double real, float stored)
     return same;
 }
 
-/* 0.1 becomes the nearest float, as everyone expects. An id, a time or a tiny number may become another. */
+/* Whether storing the value as a float deserves a warning. Rounding 0.1 does not, but changing an id, a
+ * timestamp or a tiny number does. */
 static bool is_changed(json_t *value, float stored)
 {
     if (json_is_integer(value))
@@ -219,19 +220,23 @@ static feedfs_status build_feature(struct encoder *encoder, const char *key, boo
     pb__feature__init(*out = &built->feature);
     if (json_is_null(values))
         return FEEDFS_OK;
-    enum feature_kind stated = stated_kind(&values);
-    enum feature_kind before = stated ? stated : kinds_get(&encoder->kinds, key, in_lists), kind = before;
+    enum feature_kind *bare_kind =
+        string_map_add(&encoder->kinds[in_lists], slice_of(key), sizeof *bare_kind);
+    if (!bare_kind)
+        return error_nomem(err);
+    enum feature_kind stated = stated_kind(&values), kind = stated ? stated : *bare_kind;
     bool fits;
     TRY(widen(&kind, values, &fits, err));
     if (stated && (!fits || kind != stated))
         return error_set(err, FEEDFS_ERR_DATA, "a value is not %s", feature_kind_name(stated));
+    static const char *const clashes[] = {[FEATURE_ABSENT] = "it holds both text and numbers",
+                                          [FEATURE_BYTES] = "it is a number here, but was text before",
+                                          [FEATURE_FLOAT... FEATURE_INT64] =
+                                              "it is text here, but was a number before"};
     if (!fits)
-        return error_set(err, FEEDFS_ERR_DATA, "%s; quote all of its values or none",
-                         before == FEATURE_ABSENT  ? "it holds both text and numbers"
-                         : before == FEATURE_BYTES ? "it is a number here, but was text before"
-                                                   : "it is text here, but was a number before");
-    if (kind != before)
-        TRY(kinds_set(&encoder->kinds, key, in_lists, kind, err));
+        return error_set(err, FEEDFS_ERR_DATA, "%s; quote all of its values or none", clashes[*bare_kind]);
+    if (!stated)
+        *bare_kind = kind;
     TRY(fill_list(built, kind, values, &encoder->scratch, err));
     return kind == FEATURE_FLOAT ? note_roundings(encoder, key, values, &built->floats, err) : FEEDFS_OK;
 }
@@ -273,7 +278,7 @@ static feedfs_status add_member(struct encoder *encoder, Pb__Record *message, co
                                 feedfs_error *err)
 {
     struct slice name = slice_of(key);
-    if (strncmp(key, FORM_NAME_ESCAPE, strlen(FORM_NAME_ESCAPE)) == 0)
+    if (slice_starts_with(name, FORM_NAME_ESCAPE))
         TRY(base64_decode(slice_of(key + strlen(FORM_NAME_ESCAPE)), BASE64_JSON, &name, &encoder->scratch,
                           err));
     if (json_is_array(json_array_get(value, 0)))
@@ -321,7 +326,8 @@ feedfs_status encoder_encode(struct encoder *encoder, json_t *object, struct sli
 
 void encoder_free(struct encoder *encoder)
 {
-    kinds_free(&encoder->kinds);
+    string_map_free(&encoder->kinds[0]);
+    string_map_free(&encoder->kinds[1]);
     string_map_free(&encoder->roundings);
     arena_free(&encoder->scratch);
 }

@@ -2,7 +2,8 @@
 #ifndef FEEDFS_TOOLS_RECORDS_ENCODE_H
 #define FEEDFS_TOOLS_RECORDS_ENCODE_H
 
-#include "codec/base/string_map.h"
+#include <jansson.h>
+
 #include "tools/records/form.h"
 
 /* The numbers of one feature that a float of 32 bits changes by more than its last digits. */
@@ -19,7 +20,8 @@ struct rounding {
  * stream is encoded twice: the first pass finds the kinds and the errors, and the second gives the records.
  */
 struct encoder {
-    struct kinds kinds;
+    struct string_map
+        kinds[2]; /* by `in_lists` and key, the enum feature_kind of bare values in this stream */
     struct arena scratch;
     uint64_t line;               /* where the record starts, set by the caller */
     struct string_map roundings; /* struct rounding, by the feature's key */

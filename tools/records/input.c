@@ -83,7 +83,7 @@ static const char *replacement(struct input *input, int byte)
     return next == 'I' && take(input, "nfinity") ? "{\"float\":\"-inf\"}" : "-?";
 }
 
-/* jansson rounds such a number, and leaves only strtod's errno behind. */
+/* jansson rounds a number that is too near 0, and leaves only strtod's errno behind. */
 static void note_underflow(struct input *input)
 {
     if (errno == ERANGE && !input->tiny_line)

@@ -14,7 +14,7 @@ struct input {
     FILE *file;
     FILE *copy;          /* if set, gets the text in UTF-8 as it is read */
     uint64_t first_line; /* of the last object, from 1 */
-    uint64_t tiny_line;  /* the same of the first with a number too near 0 for a double, or 0 */
+    uint64_t tiny_line;  /* of the first object with a number too near 0 for a double, or 0 */
 
     uint16_t utf16_mark;   /* the input's first two bytes, or 0 if it is not UTF-16 */
     struct text converted; /* from UTF-16; the caller frees it */

@@ -5,64 +5,46 @@
 #include <stdlib.h>
 
 #include "codec/base/base64.h"
+#include "codec/kernels/element.h"
 #include "codec/record/wire.h"
-
-struct entry {
-    struct feature_key key;
-    struct feature feature;
-    size_t place; /* in the record */
-};
-
-struct entries {
-    struct entry *items; /* NULL while they are only counted */
-    size_t count;
-    bool has_values;
-};
 
 static feedfs_status add_entry(void *context, struct feature_key key, struct feature feature)
 {
-    struct entries *entries = context;
-    if (entries->items)
-        entries->items[entries->count] = (struct entry){key, feature, entries->count};
-    entries->count++;
-    entries->has_values |= feature.size > 0;
-    return FEEDFS_OK;
+    struct printer *printer = context;
+    struct printed_entry entry = {key, feature, printer->entries.count};
+    return vector_push(&printer->entries, entry) ? FEEDFS_OK : FEEDFS_ERR_NOMEM;
 }
 
 static int compare_entries(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
-    size_t common = min_u64(a->key.name.size, b->key.name.size);
-    int order = common ? memcmp(a->key.name.data, b->key.name.data, common) : 0;
-    if (order)
-        return order;
-    if (a->key.name.size != b->key.name.size)
-        return a->key.name.size < b->key.name.size ? -1 : 1;
-    return a->place < b->place ? -1 : 1;
+    const struct printed_entry *a = left, *b = right;
+    int order = slice_compare(a->key.name, b->key.name);
+    return order ? order : (a->place > b->place) - (a->place < b->place);
 }
 
-static feedfs_status list_entries(struct printer *printer, struct slice record, struct entries *entries,
+static feedfs_status walk_entries(struct printer *printer, struct slice record, bool strict,
                                   feedfs_error *err)
 {
-    struct arena *scratch = &printer->scratch;
-    feedfs_status strictly = example_walk(record, true, add_entry, entries, scratch, NULL);
+    printer->entries.count = 0;
+    feedfs_status status = example_walk(record, strict, add_entry, printer, &printer->scratch, err);
+    return status == FEEDFS_ERR_NOMEM ? error_nomem(err) : status;
+}
+
+static feedfs_status list_entries(struct printer *printer, struct slice record, feedfs_error *err)
+{
+    feedfs_status strictly = walk_entries(printer, record, true, NULL);
     if (strictly == FEEDFS_ERR_NOMEM)
         return error_nomem(err);
     printer->left_out = strictly != FEEDFS_OK;
-    if (printer->left_out) {
-        *entries = (struct entries){0};
-        TRY(example_walk(record, false, add_entry, entries, scratch, err));
-        /* Other messages often parse by accident, as features without values. */
-        if (!entries->has_values)
-            return error_set(err, FEEDFS_ERR_DATA, "not a tf.train.Example or SequenceExample");
+    if (!printer->left_out)
+        return FEEDFS_OK;
+    TRY(walk_entries(printer, record, false, err));
+    /* Other messages often parse by accident, as features without values. */
+    for (size_t i = 0; i < printer->entries.count; i++) {
+        if (printer->entries.items[i].feature.size > 0)
+            return FEEDFS_OK;
     }
-    entries->items = arena_zeroed(scratch, entries->count, sizeof *entries->items);
-    if (!entries->items)
-        return error_nomem(err);
-    entries->count = 0;
-    TRY(example_walk(record, false, add_entry, entries, scratch, err));
-    qsort(entries->items, entries->count, sizeof *entries->items, compare_entries);
-    return FEEDFS_OK;
+    return error_set(err, FEEDFS_ERR_DATA, "not a tf.train.Example or SequenceExample");
 }
 
 static bool is_text(struct slice bytes)
@@ -83,12 +65,12 @@ static void print_string(struct text *line, struct slice bytes)
 
 static void print_float(struct text *line, uint32_t bits)
 {
-    float value;
-    memcpy(&value, &bits, sizeof value);
+    float value = float_from_bits(bits);
     if (isnan(value) && bits != FORM_USUAL_NAN) {
         text_printf(line, "{\"float\": \"" FORM_OTHER_NAN "%08" PRIx32 "\"}", bits);
     } else if (!isfinite(value)) {
-        text_printf(line, "{\"float\": \"%s\"}", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+        const char *infinity = value < 0 ? "-inf" : "inf";
+        text_printf(line, "{\"float\": \"%s\"}", isnan(value) ? "nan" : infinity);
     } else {
         size_t start = line->size;
         text_real(line, value, true);
@@ -135,10 +117,13 @@ static feedfs_status print_feature(struct printer *printer, struct feature featu
         text_add(line, "null");
         return FEEDFS_OK;
     }
-    const char *key = text_string(&printer->key);
-    if (feature.size && kinds_get(&printer->kinds, key, in_lists) == FEATURE_ABSENT)
-        TRY(kinds_set(&printer->kinds, key, in_lists, feature.kind, err));
-    bool bare = kinds_get(&printer->kinds, key, in_lists) == feature.kind;
+    enum feature_kind *bare_kind =
+        string_map_add(&printer->kinds[in_lists], text_slice(&printer->key), sizeof *bare_kind);
+    if (!bare_kind)
+        return error_nomem(err);
+    if (feature.size && *bare_kind == FEATURE_ABSENT)
+        *bare_kind = feature.kind;
+    bool bare = *bare_kind == feature.kind;
     if (!bare)
         text_printf(line, "{\"%s\": ", feature_kind_name(feature.kind));
     text_add(line, "[");
@@ -151,8 +136,8 @@ static feedfs_status print_feature(struct printer *printer, struct feature featu
 }
 
 /* The last entry of a name wins: one among the features and one among the feature lists. */
-static feedfs_status print_namesakes(struct printer *printer, const struct entry *namesakes, size_t count,
-                                     feedfs_error *err)
+static feedfs_status print_namesakes(struct printer *printer, const struct printed_entry *namesakes,
+                                     size_t count, feedfs_error *err)
 {
     struct feature last[2] = {0};
     for (size_t i = 0; i < count; i++)
@@ -188,20 +173,23 @@ static void set_key(struct text *key, struct slice name)
 
 feedfs_status printer_print(struct printer *printer, struct slice record, feedfs_error *err)
 {
-    struct entries entries = {0};
     arena_reset(&printer->scratch);
-    TRY(list_entries(printer, record, &entries, err));
+    TRY(list_entries(printer, record, err));
+    struct printed_entry *entries = printer->entries.items;
+    size_t count = printer->entries.count;
+    if (count > 0)
+        qsort(entries, count, sizeof *entries, compare_entries);
     text_clear(&printer->line);
     text_add(&printer->line, "{");
-    for (size_t first = 0, end = 0; first < entries.count; first = end) {
-        struct slice name = entries.items[first].key.name;
-        while (end < entries.count && slice_equal(entries.items[end].key.name, name))
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        struct slice name = entries[first].key.name;
+        while (end < count && slice_equal(entries[end].key.name, name))
             end++;
         set_key(&printer->key, name);
         text_add(&printer->line, first ? ", " : "");
         text_json_string(&printer->line, text_slice(&printer->key));
         text_add(&printer->line, ": ");
-        feedfs_status status = print_namesakes(printer, entries.items + first, end - first, err);
+        feedfs_status status = print_namesakes(printer, entries + first, end - first, err);
         if (status != FEEDFS_OK) {
             error_prefix(err, "feature '%.200s'", text_string(&printer->key));
             return status;
@@ -215,6 +203,8 @@ void printer_free(struct printer *printer)
 {
     text_free(&printer->line);
     text_free(&printer->key);
-    kinds_free(&printer->kinds);
+    vector_free(&printer->entries);
+    string_map_free(&printer->kinds[0]);
+    string_map_free(&printer->kinds[1]);
     arena_free(&printer->scratch);
 }

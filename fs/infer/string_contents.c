@@ -1,4 +1,4 @@
-#include "fs/infer/contents.h"
+#include "fs/infer/string_contents.h"
 
 #include "codec/image/probe.h"
 #include "codec/steps/tensor_proto.h"
@@ -28,10 +28,10 @@ static void add_picture(struct string_contents *contents, struct slice string)
         contents->pictures.broken++;
         return;
     }
-    span_add(&contents->pictures.heights, info.height);
-    span_add(&contents->pictures.widths, info.width);
-    span_add(&contents->pictures.channels, info.channels);
-    span_add(&contents->pictures.depths, info.depth);
+    size_stats_add(&contents->pictures.heights, info.height);
+    size_stats_add(&contents->pictures.widths, info.width);
+    size_stats_add(&contents->pictures.channels, info.channels);
+    size_stats_add(&contents->pictures.depths, info.depth);
     contents->pictures.palettes += info.has_palette;
 }
 
@@ -40,17 +40,17 @@ static void add_tensor(struct string_contents *contents, struct slice string)
     struct tensor_proto tensor;
     if (tensor_proto_probe(&tensor, string, NULL) != FEEDFS_OK)
         return;
-    span_add(&contents->tensors.dtypes, tensor.dtype);
-    span_add(&contents->tensors.ranks, tensor.rank);
+    size_stats_add(&contents->tensors.dtypes, tensor.dtype);
+    size_stats_add(&contents->tensors.ranks, tensor.rank);
     for (int axis = 0; axis < tensor.rank; axis++)
-        span_add(&contents->tensors.dims[axis], tensor.dims[axis]);
+        size_stats_add(&contents->tensors.dims[axis], tensor.dims[axis]);
     contents->tensors.convincing += tensor.content.size > 0 || (string.size > 6 && string.data[2] == 0x12);
 }
 
-void contents_add(struct string_contents *contents, struct slice string)
+void string_contents_add(struct string_contents *contents, struct slice string)
 {
     struct wav wav;
-    span_add(&contents->sizes, string.size);
+    size_stats_add(&contents->sizes, string.size);
     if (!is_binary(string) && !picture_is_marked(string))
         return;
     contents->binary++;
@@ -58,26 +58,26 @@ void contents_add(struct string_contents *contents, struct slice string)
     if (picture_is_marked(string))
         add_picture(contents, string);
     else if (string.data[0] == 'R' && wav_probe(&wav, string, NULL) == FEEDFS_OK)
-        span_add(&contents->wav_channels, wav.channels);
+        size_stats_add(&contents->wav_channels, wav.channels);
     else if (string.data[0] == TENSOR_DTYPE_TAG)
         add_tensor(contents, string);
 }
 
-void contents_merge(struct string_contents *contents, const struct string_contents *other)
+void string_contents_merge(struct string_contents *contents, const struct string_contents *other)
 {
-    span_merge(&contents->sizes, other->sizes);
+    size_stats_merge(&contents->sizes, other->sizes);
     contents->binary += other->binary;
     contents->zlib += other->zlib;
-    span_merge(&contents->pictures.heights, other->pictures.heights);
-    span_merge(&contents->pictures.widths, other->pictures.widths);
-    span_merge(&contents->pictures.channels, other->pictures.channels);
-    span_merge(&contents->pictures.depths, other->pictures.depths);
+    size_stats_merge(&contents->pictures.heights, other->pictures.heights);
+    size_stats_merge(&contents->pictures.widths, other->pictures.widths);
+    size_stats_merge(&contents->pictures.channels, other->pictures.channels);
+    size_stats_merge(&contents->pictures.depths, other->pictures.depths);
     contents->pictures.palettes += other->pictures.palettes;
     contents->pictures.broken += other->pictures.broken;
-    span_merge(&contents->wav_channels, other->wav_channels);
-    span_merge(&contents->tensors.dtypes, other->tensors.dtypes);
-    span_merge(&contents->tensors.ranks, other->tensors.ranks);
+    size_stats_merge(&contents->wav_channels, other->wav_channels);
+    size_stats_merge(&contents->tensors.dtypes, other->tensors.dtypes);
+    size_stats_merge(&contents->tensors.ranks, other->tensors.ranks);
     for (int axis = 0; axis < MAX_RANK; axis++)
-        span_merge(&contents->tensors.dims[axis], other->tensors.dims[axis]);
+        size_stats_merge(&contents->tensors.dims[axis], other->tensors.dims[axis]);
     contents->tensors.convincing += other->tensors.convincing;
 }

@@ -10,23 +10,14 @@ static struct slice contents_key(const struct shard *shard)
     return (struct slice){(const uint8_t *)&shard->contents, sizeof shard->contents};
 }
 
-static bool remember(struct string_map *map, struct slice key, const struct shard *shard)
-{
-    const char **name = (const char **)string_map_add(map, key, sizeof *name);
-    if (name)
-        *name = shard->name;
-    return name;
-}
-
 /* A copy has the same records as a plain shard, or its name with one more extension. */
 static void warn_if_copy(struct inference *inference, const struct string_map *plain,
                          const struct shard *shard)
 {
     const char *dot = strrchr(shard->name, '.');
-    const char *const *original = (const char *const *)string_map_find(plain, contents_key(shard));
+    const char *const *original = string_map_find(plain, contents_key(shard));
     if (!original && dot)
-        original = (const char *const *)string_map_find(
-            plain, (struct slice){(const uint8_t *)shard->name, dot - shard->name});
+        original = string_map_find(plain, (struct slice){(const uint8_t *)shard->name, dot - shard->name});
     if (!original)
         return;
     scalar_print_text(&inference->warnings, slice_of(shard->name));
@@ -42,8 +33,8 @@ static feedfs_status warn_of_copies(struct inference *inference, feedfs_error *e
     for (size_t i = 0; i < inference->shards.count && fine; i++) {
         const struct shard *shard = inference->shards.shards[i];
         if (!shard->compressed && shard->records > 0)
-            fine = remember(&plain, contents_key(shard), shard) &&
-                   remember(&plain, slice_of(shard->name), shard);
+            fine = string_map_put(&plain, contents_key(shard), &shard->name, sizeof shard->name) &&
+                   string_map_put(&plain, slice_of(shard->name), &shard->name, sizeof shard->name);
     }
     for (size_t i = 0; i < inference->shards.count && fine; i++) {
         if (inference->shards.shards[i]->compressed)
@@ -53,7 +44,7 @@ static feedfs_status warn_of_copies(struct inference *inference, feedfs_error *e
     return fine ? FEEDFS_OK : error_nomem(err);
 }
 
-/* Such as "train (1).tfrecord", a link to a neighbour, or a second run's output. One warning for a view. */
+/* Finds two shards with the same records, such as "train (1).tfrecord" or a link. Warns once for a view. */
 static feedfs_status warn_of_repeats(struct inference *inference, const struct group *group,
                                      feedfs_error *err)
 {
@@ -64,13 +55,13 @@ static feedfs_status warn_of_repeats(struct inference *inference, const struct g
     /* A compressed copy of a plain shard has its own warning. */
     for (int compressed = 0; compressed < 2 && !original; compressed++) {
         string_map_free(&seen);
-        seen = (struct string_map){0};
         for (size_t i = 0; i < group->shards.count && fine && !original; i++) {
-            repeat = group->shards.shards[i];
+            repeat = group->shards.items[i];
             if (repeat->compressed != compressed || repeat->records == 0)
                 continue;
-            original = (const char *const *)string_map_find(&seen, contents_key(repeat));
-            fine = original || remember(&seen, contents_key(repeat), repeat);
+            original = string_map_find(&seen, contents_key(repeat));
+            fine =
+                original || string_map_put(&seen, contents_key(repeat), &repeat->name, sizeof repeat->name);
         }
     }
     if (original) {
@@ -89,7 +80,7 @@ static void check_claimed_records(struct inference *inference, const struct grou
 {
     const uint64_t *claimed =
         group->tfds ? string_map_find(&group->tfds->splits, text_slice(&group->split.name)) : NULL;
-    uint64_t found = group->survey.records + group->survey.damaged;
+    uint64_t found = group->profile.records + group->profile.damaged;
     if (claimed && *claimed && *claimed != found)
         text_printf(&inference->warnings,
                     "view %s has %" PRIu64 " records, but dataset_info.json counts %" PRIu64
@@ -97,7 +88,7 @@ static void check_claimed_records(struct inference *inference, const struct grou
                     group->name, found, *claimed);
 }
 
-feedfs_status inference_audit(struct inference *inference, feedfs_error *err)
+feedfs_status inference_check_shards(struct inference *inference, feedfs_error *err)
 {
     TRY(source_describe_gaps(inference->source, NULL, 0, inference->shards, &inference->warnings, err));
     for (const struct group *group = inference->groups; group; group = group->next) {

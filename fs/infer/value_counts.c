@@ -1,22 +1,22 @@
-#include "fs/infer/census.h"
+#include "fs/infer/value_counts.h"
 
 #include <stdio.h>
 
 #include "codec/base/decimal.h"
-#include "fs/infer/pass.h"
+#include "fs/infer/batch_pass.h"
 
 #define VALUES "values"
-#define CENSUS_BATCH_SIZE 2048
+#define COUNTING_BATCH_SIZE 2048
 #define FILTER_NAME_SIZE 32
 
-struct census {
+struct value_counter {
     struct string_map *counts;
     struct slice feature;
 };
 
-static feedfs_status count_value(struct census *census, struct slice value, feedfs_error *err)
+static feedfs_status count_value(struct value_counter *counter, struct slice value, feedfs_error *err)
 {
-    uint64_t *count = string_map_add(census->counts, value, sizeof *count);
+    uint64_t *count = string_map_add(counter->counts, value, sizeof *count);
     if (!count)
         return error_nomem(err);
     ++*count;
@@ -26,25 +26,25 @@ static feedfs_status count_value(struct census *census, struct slice value, feed
 static feedfs_status count_batch(void *context, const struct batch_file *file, const uint8_t *bytes,
                                  feedfs_error *err)
 {
-    struct census *census = context;
+    struct value_counter *counter = context;
     const struct file_tensor *values = batch_file_find(file, VALUES);
     const uint8_t *data = bytes + values->offset;
     if (values->dtype == FEEDFS_INT64) {
         uint8_t digits[DECIMAL_SIZE];
         for (uint64_t at = 0; at < values->size; at += sizeof(int64_t))
-            TRY(count_value(census, decimal_signed(digits, (int64_t)load_u64(data + at)), err));
+            TRY(count_value(counter, decimal_signed(digits, (int64_t)load_u64(data + at)), err));
         return FEEDFS_OK;
     }
     if (values->dtype != FEEDFS_UINT8)
         return error_set(err, FEEDFS_ERR_USAGE,
                          "feature \"%.*s\" holds no strings or integers; for floats, use `bucketize`",
-                         (int)census->feature.size, census->feature.data);
+                         (int)counter->feature.size, counter->feature.data);
     const struct file_tensor *strings = batch_file_find(file, VALUES ".offsets3");
     if (!strings)
         strings = batch_file_find(file, VALUES ".offsets2");
     const int64_t *offsets = (const void *)(bytes + strings->offset);
     for (uint64_t i = 0; i + 1 < strings->shape[0]; i++)
-        TRY(count_value(census, (struct slice){data + offsets[i], offsets[i + 1] - offsets[i]}, err));
+        TRY(count_value(counter, (struct slice){data + offsets[i], offsets[i + 1] - offsets[i]}, err));
     return FEEDFS_OK;
 }
 
@@ -65,7 +65,7 @@ static struct spec_tensor for_filter(struct spec_tensor tensor, const char *name
 static bool write_spec(struct text *yaml, struct slice feature, bool in_lists, const struct spec_view *chosen,
                        struct arena *memory)
 {
-    struct spec_view view = {.name = "all", .batch_size = CENSUS_BATCH_SIZE, .epochs = 1};
+    struct spec_view view = {.name = "all", .batch_size = COUNTING_BATCH_SIZE, .epochs = 1};
     if (chosen) {
         view.name = chosen->name;
         view.files = chosen->files;
@@ -98,8 +98,8 @@ static bool write_spec(struct text *yaml, struct slice feature, bool in_lists, c
     return !yaml->failed;
 }
 
-/* The engine's message speaks of a spec and a tensor that the user never saw. */
-static void drop_spec_talk(feedfs_error *err)
+/* Cuts from the engine's message the spec and the tensor made up here, which the user never saw. */
+static void keep_only_cause(feedfs_error *err)
 {
     char *cause = strstr(err->message, "no record has");
     if (!cause)
@@ -110,31 +110,32 @@ static void drop_spec_talk(feedfs_error *err)
     memmove(err->message, cause, strlen(cause) + 1);
 }
 
-static feedfs_status take_from(struct census *census, bool in_lists, const struct spec_view *view,
-                               const struct engine_options *options, feedfs_error *err)
+static feedfs_status count_in(struct value_counter *counter, bool in_lists, const struct spec_view *view,
+                              const struct engine_options *options, feedfs_error *err)
 {
     struct text yaml = {0};
     struct arena memory = {0};
     feedfs_status status =
-        write_spec(&yaml, census->feature, in_lists, view, &memory)
-            ? pass_run(&(struct pass){yaml.data, "counting", count_batch, census}, options, err)
+        write_spec(&yaml, counter->feature, in_lists, view, &memory)
+            ? batch_pass_run(&(struct batch_pass){yaml.data, "counting", count_batch, counter}, options, err)
             : error_nomem(err);
     arena_free(&memory);
     text_free(&yaml);
     return status;
 }
 
-feedfs_status census_take(struct string_map *counts, struct slice feature, const struct spec_view *view,
-                          const struct engine_options *options, feedfs_error *err)
+feedfs_status count_feature_values(struct string_map *counts, struct slice feature,
+                                   const struct spec_view *view, const struct engine_options *options,
+                                   feedfs_error *err)
 {
-    struct census census = {counts, feature};
-    feedfs_status status = take_from(&census, false, view, options, err);
+    struct value_counter counter = {counts, feature};
+    feedfs_status status = count_in(&counter, false, view, options, err);
     if (status != FEEDFS_ERR_SPEC)
         return status;
-    feedfs_error second;
-    status = take_from(&census, true, view, options, &second);
+    feedfs_error second; /* no record has the feature, so it may be a feature list */
+    status = count_in(&counter, true, view, options, &second);
     if (status == FEEDFS_ERR_SPEC && err)
-        drop_spec_talk(err);
+        keep_only_cause(err);
     else if (status != FEEDFS_OK && err)
         *err = second;
     return status;

@@ -1,11 +1,11 @@
 /* One pass over a view's batches, for figures that must describe exactly what the view serves. */
-#ifndef FEEDFS_FS_INFER_PASS_H
-#define FEEDFS_FS_INFER_PASS_H
+#ifndef FEEDFS_FS_INFER_BATCH_PASS_H
+#define FEEDFS_FS_INFER_BATCH_PASS_H
 
 #include "codec/batch/file.h"
 #include "fs/engine/engine.h"
 
-struct pass {
+struct batch_pass {
     const char *spec_text; /* with one view; it replaces the options' spec and overrides */
     const char *activity;
     /* Called for each batch of epoch 0 in order, with the file's bytes. */
@@ -14,6 +14,7 @@ struct pass {
     void *context;
 };
 
-feedfs_status pass_run(const struct pass *pass, const struct engine_options *options, feedfs_error *err);
+feedfs_status batch_pass_run(const struct batch_pass *pass, const struct engine_options *options,
+                             feedfs_error *err);
 
 #endif

@@ -1,8 +1,8 @@
-#include "fs/infer/pass.h"
+#include "fs/infer/batch_pass.h"
 
 #define REPORT_NS 100000000
 
-static feedfs_status visit_batch(const struct pass *pass, struct engine *engine, struct batch_name name,
+static feedfs_status visit_batch(const struct batch_pass *pass, struct engine *engine, struct batch_name name,
                                  struct batch_file *file, feedfs_error *err)
 {
     struct request request = {.name = name, .stride = 1};
@@ -15,7 +15,8 @@ static feedfs_status visit_batch(const struct pass *pass, struct engine *engine,
     return status;
 }
 
-feedfs_status pass_run(const struct pass *pass, const struct engine_options *options, feedfs_error *err)
+feedfs_status batch_pass_run(const struct batch_pass *pass, const struct engine_options *options,
+                             feedfs_error *err)
 {
     struct engine_options own = *options;
     own.spec_path = own.only_view = NULL;

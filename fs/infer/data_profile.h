@@ -1,0 +1,78 @@
+/* What a run of records holds, feature by feature. */
+#ifndef FEEDFS_FS_INFER_DATA_PROFILE_H
+#define FEEDFS_FS_INFER_DATA_PROFILE_H
+
+#include "codec/base/string_map.h"
+#include "codec/base/vector.h"
+#include "codec/kernels/kernels.h"
+#include "codec/record/example.h"
+#include "fs/infer/string_contents.h"
+
+/* A fault in at most one value of this many counts as damage. A commoner one is how the data was written. */
+#define DAMAGE_RARITY 20
+
+#define KIND_COUNT (FEATURE_INT64 + 1)
+
+/* An item is a record's feature, or one step of its feature list. */
+struct feature_profile {
+    uint64_t records;  /* that have the key */
+    uint64_t kindless; /* items */
+    uint64_t empty[KIND_COUNT];
+    struct size_stats lengths[KIND_COUNT]; /* of the items that have values */
+    int64_t lowest, highest;               /* of its integers and 0, if the profiler has `integer_ranges` */
+    struct string_contents strings;
+    uint64_t last_record; /* the latest that had the key, from 1 */
+};
+
+/* Starts as {0}. */
+struct data_profile {
+    struct string_map features[2]; /* by feature_key's `in_lists` */
+    uint64_t records;              /* that parsed */
+    uint64_t damaged;              /* the others */
+    uint64_t intact;               /* with the right checksum */
+    uint64_t foreign;              /* of those, not strictly an Example or SequenceExample */
+};
+
+struct profiled_entry {
+    struct feature_key key;
+    struct feature item;
+};
+
+/* One thread's state. The caller sets the first two fields, and the rest starts as 0. */
+struct profiler {
+    const struct kernels *kernels;
+    bool integer_ranges;                   /* worth their cost only where metadata names a narrower type */
+    VECTOR(struct profiled_entry) entries; /* of the current record */
+    struct arena scratch;
+};
+
+void profiler_free(struct profiler *profiler);
+
+/* The record must be followed by READ_SLACK readable bytes. One that does not parse is counted, not an
+ * error. */
+feedfs_status data_profile_add(struct data_profile *profile, struct profiler *profiler, struct slice record,
+                               feedfs_error *err);
+
+feedfs_status data_profile_merge(struct data_profile *profile, const struct data_profile *other,
+                                 feedfs_error *err);
+
+/* Leaves it {0}. */
+void data_profile_free(struct data_profile *profile);
+
+/* Whether any feature has a kind. */
+bool data_profile_has_values(const struct data_profile *profile);
+
+/* Whether a feature is mostly of one kind here and of another there. */
+bool data_profiles_conflict(const struct data_profile *a, const struct data_profile *b);
+
+/* Whether they look like parts of one data set. */
+bool data_profiles_resemble(const struct data_profile *a, const struct data_profile *b);
+
+/* The kind of most items with values, or else of most empty ones, or else FEATURE_ABSENT. Accepts NULL. */
+enum feature_kind feature_usual_kind(const struct feature_profile *feature);
+
+/* Items with values, and empty lists, of any kind. An empty list is a missing value whatever its kind. */
+uint64_t feature_filled_items(const struct feature_profile *feature);
+uint64_t feature_empty_items(const struct feature_profile *feature);
+
+#endif

@@ -1,0 +1,137 @@
+#include "fs/infer/profile_shards.h"
+
+#include <stdlib.h>
+
+#define PIECE_BYTES (UINT64_C(8) << 20)
+
+/* Some records of one shard: a task for one thread. */
+struct profile_piece {
+    struct shard *shard;
+    uint64_t first, count;
+    struct data_profile profile;
+    bool done;
+};
+
+struct profile_thread {
+    struct reader *reader;
+    struct loan loan; /* on the reader's memory */
+    struct profiler profiler;
+};
+
+/* Pieces are merged in order as they finish, so memory does not grow with the number of shards. */
+struct profile_job {
+    struct source *source;
+    VECTOR(struct profile_piece) pieces;
+    struct profile_thread *threads;
+    shard_visitor *visit;
+    void *context;
+
+    pthread_mutex_t lock;
+    size_t merged; /* pieces */
+    struct data_profile shard_so_far;
+};
+
+static feedfs_status read_piece(struct profile_thread *thread, struct profile_piece *piece, feedfs_error *err)
+{
+    for (uint64_t i = 0; i < piece->count; i++) {
+        struct slice record;
+        feedfs_status status;
+        LOAN_RUN(
+            &thread->loan, status,
+            reader_read(thread->reader, piece->shard, piece->first + i, piece->count - i - 1, &record, err),
+            err);
+        if (status == FEEDFS_ERR_DATA) {
+            piece->profile.damaged++;
+            continue;
+        }
+        if (status == FEEDFS_OK)
+            status = data_profile_add(&piece->profile, &thread->profiler, record, err);
+        if (status != FEEDFS_OK) {
+            shard_blame(piece->shard, piece->first + i, err);
+            return status;
+        }
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status merge_finished(struct profile_job *job, feedfs_error *err)
+{
+    for (; job->merged < job->pieces.count && job->pieces.items[job->merged].done; job->merged++) {
+        struct profile_piece *piece = &job->pieces.items[job->merged];
+        piece->done = false;
+        TRY(data_profile_merge(&job->shard_so_far, &piece->profile, err));
+        data_profile_free(&piece->profile);
+        if (piece->first + piece->count == piece->shard->records) {
+            TRY(job->visit(job->context, piece->shard, &job->shard_so_far, err));
+            data_profile_free(&job->shard_so_far);
+        }
+    }
+    return FEEDFS_OK;
+}
+
+static void shed(void *reader)
+{
+    reader_shed(reader);
+}
+
+static feedfs_status run_piece(void *context, size_t index, unsigned thread_index, struct progress *progress,
+                               feedfs_error *err)
+{
+    struct profile_job *job = context;
+    struct profile_thread *thread = &job->threads[thread_index];
+    struct profile_piece *piece = &job->pieces.items[index];
+    if (!thread->reader) {
+        if (!(thread->reader = source_new_reader(job->source)))
+            return error_nomem(err);
+        loan_open(&thread->loan, source_workspace(job->source), shed, thread->reader);
+        reader_set_meter(thread->reader, &thread->loan.meter);
+    }
+    feedfs_status status = read_piece(thread, piece, err);
+    loan_repay(&thread->loan);
+    TRY(status);
+    if (!progress_add(progress, piece->count))
+        return error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
+    pthread_mutex_lock(&job->lock);
+    piece->done = true;
+    status = merge_finished(job, err);
+    pthread_mutex_unlock(&job->lock);
+    return status;
+}
+
+feedfs_status profile_shards(struct source *source, const struct source_options *options,
+                             struct shard_list shards, bool integer_ranges, shard_visitor *visit,
+                             void *context, feedfs_error *err)
+{
+    struct profile_job job = {
+        .source = source, .visit = visit, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    uint64_t records = 0;
+    for (size_t i = 0; i < shards.count; i++) {
+        struct profile_piece piece = {.shard = shards.shards[i]};
+        uint64_t most = divide_up(piece.shard->records, piece.shard->bytes / PIECE_BYTES + 1);
+        do { /* an empty shard gets a piece too, so that it is visited */
+            piece.count = min_u64(most, piece.shard->records - piece.first);
+            vector_push(&job.pieces, piece);
+            piece.first += piece.count;
+        } while (piece.first < piece.shard->records);
+        records += piece.shard->records;
+    }
+    unsigned threads = max_u64(options->threads, 1);
+    job.threads = calloc(threads, sizeof *job.threads);
+    for (unsigned i = 0; job.threads && i < threads; i++)
+        job.threads[i].profiler =
+            (struct profiler){.kernels = kernels_best(), .integer_ranges = integer_ranges};
+    struct parallel_work work = {run_piece,          &job,   job.pieces.count, threads, options->reporter,
+                                 "inferring a spec", records};
+    feedfs_status status = job.threads && !job.pieces.failed ? parallel_run(&work, err) : error_nomem(err);
+
+    for (size_t i = 0; i < job.pieces.count; i++)
+        data_profile_free(&job.pieces.items[i].profile);
+    for (unsigned i = 0; job.threads && i < threads; i++) {
+        reader_free(job.threads[i].reader);
+        profiler_free(&job.threads[i].profiler);
+    }
+    data_profile_free(&job.shard_so_far);
+    free(job.threads);
+    vector_free(&job.pieces);
+    return status;
+}
