@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,7 +11,7 @@
 #include "cache/owner.h"
 #include "cache/store_state.h"
 #include "cache/system/file.h"
-#include "codec/base/text.h"
+#include "codec/base/string_map.h"
 
 static const char *const kind_folders[] = {
     [STORE_INDEX] = "index",     [STORE_INFLATED] = "inflated", [STORE_TABLE] = "tables",
@@ -91,8 +90,7 @@ int store_draft_begin(struct store *store, struct store_draft *draft)
             return errno;
         /* Another process may have swept the file away before it was locked. */
         struct stat status;
-        bool swept = flock(draft->fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-        if (!swept && stat(path, &status) == 0)
+        if (file_lock(draft->fd, LOCK_SH, 0) && stat(path, &status) == 0)
             return 0;
         store_draft_end(store, draft);
     }
@@ -142,14 +140,6 @@ void store_mark_used(struct store *store, struct digest key)
     pthread_mutex_unlock(&store->marks_lock);
 }
 
-static bool parse_key(const char *name, struct digest *key)
-{
-    if (!digest_is_hex(name) || name[DIGEST_HEX_SIZE - 1])
-        return false;
-    *key = digest_from_hex(name);
-    return true;
-}
-
 typedef void visitor(void *context, const struct store_entry *entry);
 
 /* Returns an errno. Leaves `in_use` false. */
@@ -161,13 +151,13 @@ static int walk(struct store *store, enum store_kind kind, visitor *visit, void 
     if (!folder)
         return errno == ENOENT ? 0 : errno;
     for (const struct dirent *found; (found = readdir(folder));) {
-        struct store_entry entry = {.kind = kind, .path = path};
+        const char *name = found->d_name;
         struct stat status;
-        store_path(store, kind, found->d_name, path);
-        if (!parse_key(found->d_name, &entry.key) || lstat(path, &status) != 0)
+        store_path(store, kind, name, path);
+        if (!digest_is_hex(name) || name[DIGEST_HEX_SIZE - 1] || lstat(path, &status) != 0)
             continue;
-        entry.bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
-        entry.modified = status.st_mtime;
+        uint64_t bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+        struct store_entry entry = {kind, digest_from_hex(name), path, bytes, status.st_mtime, false};
         if (S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && kind == STORE_SAMPLES))
             visit(context, &entry);
     }
@@ -192,16 +182,16 @@ void store_sweep(struct store *store)
     walk(store, STORE_USER, remove_if_abandoned, store);
 }
 
-struct listing {
-    struct text marks; /* digests, sorted once they are all in */
-    int failure;       /* a shortage that hid some */
+struct store_listing {
+    struct string_map marks; /* the keys in use */
+    int failure;             /* a shortage that hid some of them */
     visitor *visit;
     void *context;
 };
 
 static void collect_marks(void *context, const struct store_entry *user)
 {
-    struct listing *listing = context;
+    struct store_listing *listing = context;
     struct digest keys[256];
     struct stat status;
     int fd = open_regular(user->path, &status);
@@ -211,38 +201,30 @@ static void collect_marks(void *context, const struct store_entry *user)
         return;
     ssize_t got;
     for (uint64_t at = 0; (got = read_fully(fd, keys, sizeof keys, at)) > 0; at += sizeof keys)
-        text_append(&listing->marks, keys, (size_t)got / sizeof *keys * sizeof *keys);
+        for (size_t i = 0; i < (size_t)got / sizeof *keys; i++)
+            if (!string_map_add(&listing->marks, digest_slice(&keys[i]), 0))
+                listing->failure = ENOMEM;
     close(fd);
-}
-
-static int compare_keys(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct digest));
 }
 
 static void visit_with_mark(void *context, const struct store_entry *entry)
 {
-    const struct listing *listing = context;
+    const struct store_listing *listing = context;
     struct store_entry marked = *entry;
-    size_t count = listing->marks.size / sizeof entry->key;
-    marked.in_use =
-        count && bsearch(&entry->key, listing->marks.data, count, sizeof entry->key, compare_keys);
+    marked.in_use = string_map_find(&listing->marks, digest_slice(&entry->key));
     listing->visit(listing->context, &marked);
 }
 
 feedfs_status store_list(struct store *store, enum store_kind kind, visitor *visit, void *context,
                          feedfs_error *err)
 {
-    struct listing listing = {.visit = visit, .context = context};
+    struct store_listing listing = {.visit = visit, .context = context};
     store_sweep(store);
     int failure = walk(store, STORE_USER, collect_marks, &listing);
     if (!failure)
-        failure = listing.marks.failed ? ENOMEM : listing.failure;
-    if (!failure && listing.marks.size)
-        qsort(listing.marks.data, listing.marks.size / sizeof(struct digest), sizeof(struct digest),
-              compare_keys);
+        failure = listing.failure;
     if (!failure)
         failure = walk(store, kind, visit_with_mark, &listing);
-    text_free(&listing.marks);
+    string_map_free(&listing.marks);
     return failure ? error_sys(err, failure, "cannot list the cache folder %s", store->folder) : FEEDFS_OK;
 }

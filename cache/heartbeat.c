@@ -16,7 +16,7 @@ void heartbeat_end(struct heartbeat *heartbeat)
     pthread_mutex_unlock(&heartbeat->lock);
     if (heartbeat->started)
         pthread_join(heartbeat->thread, NULL);
-    text_free(&heartbeat->files);
+    vector_free(&heartbeat->descriptors);
     pthread_cond_destroy(&heartbeat->changed);
     pthread_mutex_destroy(&heartbeat->lock);
 }
@@ -28,9 +28,8 @@ static void *beat(void *argument)
     while (!heartbeat->ending) {
         if (cond_wait_until(&heartbeat->changed, &heartbeat->lock, clock_ns() + heartbeat->period_ns))
             continue;
-        const int *files = (const void *)heartbeat->files.data;
-        for (size_t i = 0; i < heartbeat->files.size / sizeof *files; i++)
-            futimens(files[i], NULL);
+        for (size_t i = 0; i < heartbeat->descriptors.count; i++)
+            futimens(heartbeat->descriptors.items[i], NULL);
     }
     pthread_mutex_unlock(&heartbeat->lock);
     return NULL;
@@ -39,7 +38,7 @@ static void *beat(void *argument)
 void heartbeat_add(struct heartbeat *heartbeat, int fd)
 {
     pthread_mutex_lock(&heartbeat->lock);
-    text_append(&heartbeat->files, &fd, sizeof fd);
+    vector_push(&heartbeat->descriptors, fd);
     if (!heartbeat->started)
         heartbeat->started = thread_start(&heartbeat->thread, "feedfs-beat", beat, heartbeat) == 0;
     pthread_mutex_unlock(&heartbeat->lock);
@@ -48,12 +47,9 @@ void heartbeat_add(struct heartbeat *heartbeat, int fd)
 void heartbeat_remove(struct heartbeat *heartbeat, int fd)
 {
     pthread_mutex_lock(&heartbeat->lock);
-    int *files = (void *)heartbeat->files.data;
-    size_t count = heartbeat->files.size / sizeof *files;
-    for (size_t i = 0; i < count; i++) {
-        if (files[i] == fd)
-            files[i] = files[--count];
-    }
-    heartbeat->files.size = count * sizeof *files;
+    int *kept = heartbeat->descriptors.items;
+    for (size_t i = 0; i < heartbeat->descriptors.count; i++)
+        if (kept[i] == fd)
+            kept[i] = kept[--heartbeat->descriptors.count];
     pthread_mutex_unlock(&heartbeat->lock);
 }

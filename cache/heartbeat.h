@@ -3,7 +3,7 @@
 #define FEEDFS_CACHE_HEARTBEAT_H
 
 #include "cache/system/thread.h"
-#include "codec/base/text.h"
+#include "codec/base/vector.h"
 
 struct heartbeat {
     pthread_mutex_t lock;
@@ -11,14 +11,14 @@ struct heartbeat {
     pthread_t thread;
     bool started, ending;
     uint64_t period_ns;
-    struct text files; /* of descriptors */
+    VECTOR(int) descriptors;
 };
 
 void heartbeat_init(struct heartbeat *heartbeat, uint64_t period_ns);
 void heartbeat_end(struct heartbeat *heartbeat);
 
-/* The first file starts a thread. Where that or memory cannot be had, files only age, which may cost misses.
- * Remove a descriptor before closing it. Both are thread-safe. */
+/* The first file starts a thread. Without the thread or the memory, files are not touched, which at worst
+ * costs cache misses. Remove a descriptor before closing it. Both are thread-safe. */
 void heartbeat_add(struct heartbeat *heartbeat, int fd);
 void heartbeat_remove(struct heartbeat *heartbeat, int fd);
 

@@ -141,9 +141,9 @@ bool index_intact(struct store *store, struct digest key)
     struct budget unused = {0};
     struct lazy_file index = {0}, copy = {0};
     store_key_path(store, STORE_INDEX, key, path);
-    bool intact = lazy_file_init(&index, path, index_file_size(&header), &unused, NULL);
+    bool intact = lazy_file_init(&index, path, index_file_size(&header), &unused, &unused);
     store_key_path(store, STORE_INFLATED, key, path);
-    intact = intact && lazy_file_init(&copy, path, header.copy_bytes, &unused, NULL) &&
+    intact = intact && lazy_file_init(&copy, path, header.copy_bytes, &unused, &unused) &&
              index_matches(&header, &index, &copy);
     lazy_file_close(&copy);
     lazy_file_close(&index);

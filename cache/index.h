@@ -43,7 +43,7 @@ struct index_header {
     struct digest copy_digest; /* of the copy's checksums, likewise */
     uint64_t records;
     uint64_t bytes;   /* where the last record ends */
-    uint64_t largest; /* frame */
+    uint64_t largest; /* the size of the largest frame */
     uint64_t copy_bytes;
     uint64_t lost_bytes;
     uint64_t claimed_length; /* by the damaged record, if that is known */
@@ -70,7 +70,7 @@ uint64_t index_header_checksum(const struct index_header *header);
 /* False unless the header is sound, and the index and any copy have the sizes it gives. */
 bool index_load_header(struct store *store, struct digest key, struct index_header *header);
 
-/* When one of the checks below says no, errno_is_shortage(errno) means that it could not tell. */
+/* When a check below returns false and errno is a shortage, it could not tell: the files may be sound. */
 
 /* Whether both files hold what `header` describes. Reads all of them. `copy` is unused for a plain shard. */
 bool index_matches(const struct index_header *header, struct lazy_file *index, struct lazy_file *copy);

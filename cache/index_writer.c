@@ -66,7 +66,7 @@ void index_writer_free(struct index_writer *writer)
         return;
     drop(writer, &writer->copy);
     drop(writer, &writer->index);
-    text_free(&writer->sums);
+    vector_free(&writer->sums);
     free(writer);
 }
 
@@ -95,8 +95,7 @@ void index_writer_copy(struct index_writer *writer, const uint8_t *block, size_t
 {
     if (size == 0)
         return;
-    uint64_t sum = XXH3_64bits(block, size);
-    text_append(&writer->sums, &sum, sizeof sum);
+    vector_push(&writer->sums, XXH3_64bits(block, size));
     append(writer, &writer->copy, block, size);
     writer->header.copy_bytes += size;
 }
@@ -108,12 +107,13 @@ void index_writer_finish(struct index_writer *writer, const char *shard_path)
     writer->buffered += 8;
     flush_entries(writer);
 
-    const struct text *sums = &writer->sums;
-    if (sums->failed)
+    const uint8_t *sums = (const uint8_t *)writer->sums.items;
+    size_t sums_size = writer->sums.count * sizeof *writer->sums.items;
+    if (writer->sums.failed)
         writer->failure = ENOMEM;
-    for (size_t at = 0; at < sums->size; at += INDEX_CHUNK_BYTES)
-        digest_add(&header->copy_digest, sums->data + at, min_u64(sums->size - at, INDEX_CHUNK_BYTES));
-    append(writer, &writer->index, sums->data, sums->size);
+    for (size_t at = 0; at < sums_size; at += INDEX_CHUNK_BYTES)
+        digest_add(&header->copy_digest, sums + at, min_u64(sums_size - at, INDEX_CHUNK_BYTES));
+    append(writer, &writer->index, sums, sums_size);
     append(writer, &writer->index, shard_path, strlen(shard_path));
 
     memcpy(header->magic, INDEX_MAGIC, sizeof header->magic);

@@ -4,7 +4,7 @@
 #define FEEDFS_CACHE_INDEX_WRITER_H
 
 #include "cache/index.h"
-#include "codec/base/text.h"
+#include "codec/base/vector.h"
 
 struct index_output {
     struct store_draft draft;
@@ -18,7 +18,7 @@ struct index_writer {
     struct store *store;
     struct budget *memory;
     struct index_output index, copy;
-    struct text sums;
+    VECTOR(uint64_t) sums; /* of the blocks of the copy */
     size_t buffered;
     uint8_t buffer[INDEX_CHUNK_BYTES];
 };

@@ -4,15 +4,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "cache/store_state.h"
 #include "cache/system/file.h"
 
-/* From the top, an owner has 30 bits for its machine, 12 of its start time, and its process id. A machine is
- * one boot of a kernel, under one host name and one PID namespace. Machine 0 is unknown. */
+/* An owner's bits are, from the top: 30 for its machine, 12 of its start time, and its process id. A machine
+ * is one boot of a kernel, under one host name and one PID namespace. Machine 0 is unknown. */
 #define PID_BITS 22
 #define PROCESS_BITS 34
 #define PID_MASK ((UINT64_C(1) << PID_BITS) - 1)
@@ -70,7 +69,7 @@ uint64_t owner_of_this_process(void)
 
 bool owner_has_abandoned(const struct store *store, uint64_t owner, int fd)
 {
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (!file_lock(fd, LOCK_EX, 0))
         return false;
     uint64_t machine = owner >> PROCESS_BITS;
     if (machine && machine == store->owner >> PROCESS_BITS) {

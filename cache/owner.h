@@ -1,6 +1,6 @@
-/* Telling whether the process that made a file has ended. A refused lock shows that it lives, but a granted
- * one shows nothing: NFS's nolock and Lustre's localflock keep locks within a node. So a file's name says
- * whose it is. A process of this machine is looked up, and any other must keep its files' times fresh. */
+/* Tells whether the process that made a file has ended. A lock that is held shows that it lives, but a free
+ * one proves nothing: NFS's nolock and Lustre's localflock keep locks within a node. So a file's name holds
+ * its owner. An owner on this machine is looked up in /proc; any other must keep touching its files. */
 #ifndef FEEDFS_CACHE_OWNER_H
 #define FEEDFS_CACHE_OWNER_H
 

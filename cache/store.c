@@ -14,7 +14,7 @@
 #include "cache/system/file.h"
 #include "cache/system/path.h"
 
-#define HEARTBEAT_NS (UINT64_C(60) * 1000000000)
+#define HEARTBEAT_NS (60 * NS_PER_SECOND)
 #define LOCK_POLL_US 10000
 #define LOCK_POLLS 100
 
@@ -145,7 +145,7 @@ int store_failure(const struct store *store)
     return store->failure;
 }
 
-/* Locks that belong to a descriptor also keep out the other threads of this process. */
+/* An open file description lock, which unlike a POSIX one also keeps out other threads of this process. */
 int store_try_lock(struct store *store, struct digest key)
 {
     char path[PATH_MAX];

@@ -19,7 +19,7 @@ feedfs_status store_open(struct store **out, const char *folder, const char *sou
 /* Accepts NULL. */
 void store_close(struct store *store);
 
-/* NULL if there is none. */
+/* Why the folder cannot be written, or NULL. */
 const char *store_problem(const struct store *store);
 
 /* The errno of the first index, table or sample that this process failed to save, or 0. */
@@ -39,7 +39,7 @@ void store_save_table(struct store *store, struct digest key, const void *bytes,
 int store_try_lock(struct store *store, struct digest key);
 void store_unlock(struct store *store, int lock);
 
-/* Tries for about a second, for work that nothing can interrupt. */
+/* store_try_lock, repeated for about a second. It is for work that the user cannot interrupt. */
 int store_lock(struct store *store, struct digest key);
 
 #endif

@@ -1,8 +1,7 @@
 #include "cache/samples/catalog.h"
 
-#include <search.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cache/system/file.h"
@@ -44,44 +43,32 @@ bool catalog_start(struct sample_set *set)
     return set->own != NULL;
 }
 
-static void free_segment(void *node)
-{
-    struct segment *segment = node;
-    if (segment->fd >= 0)
-        close(segment->fd);
-    free(segment);
-}
-
 void catalog_end(struct sample_set *set)
 {
     while (set->folders) {
         struct known_folder *folder = set->folders;
         set->folders = folder->next;
-        tdestroy(folder->known, free_segment);
+        for (size_t i = 0; i < folder->segments.count; i++) {
+            const struct segment *segment = folder->segments.entries[i].value;
+            if (segment->fd >= 0)
+                close(segment->fd);
+        }
+        string_map_free(&folder->segments);
         folder_leave(set->samples->store, folder->name, &folder->use);
         free(folder->shards);
         free(folder);
     }
 }
 
-static int compare_segments(const void *a, const void *b)
-{
-    return memcmp(&((const struct segment *)a)->id, &((const struct segment *)b)->id, sizeof(struct digest));
-}
-
 static bool add_segment(struct known_folder *folder, struct digest id, uint32_t *number)
 {
     struct samples *samples = folder->set->samples;
-    struct segment *segment =
-        samples->segment_count < LOCATION_SEGMENT_LIMIT ? malloc(sizeof *segment) : NULL;
-    if (!segment)
+    if (samples->segment_count == LOCATION_SEGMENT_LIMIT)
+        return false;
+    struct segment *segment = string_map_add(&folder->segments, digest_slice(&id), sizeof *segment);
+    if (!segment || segment->folder) /* or it is known already */
         return false;
     *segment = (struct segment){id, folder, -1, UINT64_MAX};
-    struct segment **node = (struct segment **)tsearch(segment, &folder->known, compare_segments);
-    if (!node || *node != segment) {
-        free(segment);
-        return false;
-    }
     *number = samples->segment_count++;
     samples->segments[*number] = segment;
     return true;
@@ -131,9 +118,9 @@ struct loading {
 static void load_segment(struct loading *loading, const char *name)
 {
     struct known_folder *folder = loading->folder;
-    struct segment key = {.id = digest_from_hex(name)};
+    struct digest id = digest_from_hex(name);
     pthread_mutex_lock(&loading->lock);
-    bool known = tfind(&key, &folder->known, compare_segments) != NULL;
+    bool known = string_map_find(&folder->segments, digest_slice(&id));
     pthread_mutex_unlock(&loading->lock);
     int fd = known ? -1 : folder_open_file(folder->set->samples->store, folder->name, name);
     if (fd < 0)
@@ -144,7 +131,7 @@ static void load_segment(struct loading *loading, const char *name)
     close(fd);
 
     pthread_mutex_lock(&loading->lock);
-    bool added = state != SEGMENT_UNREADABLE && add_segment(folder, key.id, &number);
+    bool added = state != SEGMENT_UNREADABLE && add_segment(folder, id, &number);
     pthread_mutex_unlock(&loading->lock);
     if (added)
         point_locations(folder, number, rows, count);
@@ -209,12 +196,7 @@ static void meet_folder(struct sample_set *set, const char *name)
 void catalog_scan(struct sample_set *set)
 {
     struct samples *samples = set->samples;
-    int root = folder_open(samples->store, "");
-    if (root < 0)
-        return;
-    struct names names = names_list(root, NAME_FOLDER);
-    close(root);
-
+    struct names names = folder_list(samples->store, "", NAME_FOLDER);
     pthread_mutex_lock(&samples->catalog);
     for (size_t i = 0; i < names.count; i++)
         if (memcmp(names.entries[i]->d_name, set->own->name, DIGEST_HEX_SIZE) == 0)
@@ -238,9 +220,8 @@ bool catalog_find_lost(struct samples *samples)
     pthread_mutex_lock(&samples->catalog);
     for (uint32_t i = 0; i < samples->segment_count; i++) {
         struct segment *segment = samples->segments[i];
-        char name[SEGMENT_NAME_SIZE], path[PATH_MAX];
-        segment_name(segment->id, NAME_SEGMENT, name);
-        folder_file_path(samples->store, segment->folder->name, name, path);
+        char path[PATH_MAX];
+        segment_path(samples->store, segment->folder->name, segment->id, NAME_SEGMENT, path);
         if (access(path, F_OK) != 0) {
             segment->lost_from = 0;
             any = true;
@@ -255,9 +236,9 @@ static int open_segment(const struct samples *samples, const struct segment *seg
     /* One of our own may be published between two tries. */
     static const enum name_kind kinds[] = {NAME_SEGMENT, NAME_TEMPORARY, NAME_SEGMENT};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        char name[SEGMENT_NAME_SIZE];
-        segment_name(segment->id, kinds[i], name);
-        int fd = folder_open_file(samples->store, segment->folder->name, name);
+        char path[PATH_MAX];
+        segment_path(samples->store, segment->folder->name, segment->id, kinds[i], path);
+        int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         if (fd >= 0 || errno != ENOENT)
             return fd;
     }

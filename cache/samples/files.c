@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 
 #define HEX_SIZE (DIGEST_HEX_SIZE - 1)
 #define LOCK_FILE "lock"
+#define SEIZED_PATIENCE_US 1000000
 
 int folder_open(const struct store *store, const char *name)
 {
@@ -43,31 +43,17 @@ int folder_open_file(const struct store *store, const char *name, const char *fi
     return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
-static bool is_digest_then(const char *name, const char *rest)
-{
-    return digest_is_hex(name) && strncmp(name + HEX_SIZE, rest, strlen(rest)) == 0;
-}
+static const char *const endings[] = {
+    [NAME_SEGMENT] = ".seg", [NAME_TEMPORARY] = ".tmp", [NAME_USER] = ".use"};
 
-static int is_folder(const struct dirent *entry)
+static bool is_of_kind(const char *name, enum name_kind kind)
 {
-    const char *name = entry->d_name;
-    return is_digest_then(name, "-") && is_digest_then(name + HEX_SIZE + 1, "") &&
-           !name[FOLDER_NAME_SIZE - 1];
-}
-
-static int is_segment(const struct dirent *entry)
-{
-    return is_digest_then(entry->d_name, ".seg") && !entry->d_name[SEGMENT_NAME_SIZE - 1];
-}
-
-static int is_temporary(const struct dirent *entry)
-{
-    return is_digest_then(entry->d_name, ".tmp") && !entry->d_name[SEGMENT_NAME_SIZE - 1];
-}
-
-static int is_user(const struct dirent *entry)
-{
-    return is_digest_then(entry->d_name, ".use") && !entry->d_name[SEGMENT_NAME_SIZE - 1];
+    if (!digest_is_hex(name))
+        return false;
+    const char *rest = name + HEX_SIZE;
+    if (kind == NAME_FOLDER)
+        return rest[0] == '-' && digest_is_hex(rest + 1) && !rest[1 + HEX_SIZE];
+    return strcmp(rest, endings[kind]) == 0;
 }
 
 static int last_first(const struct dirent **a, const struct dirent **b)
@@ -77,11 +63,26 @@ static int last_first(const struct dirent **a, const struct dirent **b)
 
 struct names names_list(int folder, enum name_kind kind)
 {
-    static int (*const filters[])(const struct dirent *) = {is_folder, is_segment, is_temporary, is_user};
-    struct dirent **entries;
-    int count = folder < 0 ? -1 : scandirat(folder, ".", &entries, filters[kind], last_first);
-    return count < 0 ? (struct names){.shortage = errno_shortage()}
-                     : (struct names){entries, (size_t)count, 0};
+    struct names names = {0};
+    int found = folder < 0 ? -1 : scandirat(folder, ".", &names.entries, NULL, last_first);
+    if (found < 0)
+        return (struct names){.shortage = errno_shortage()};
+    for (int i = 0; i < found; i++) {
+        if (is_of_kind(names.entries[i]->d_name, kind))
+            names.entries[names.count++] = names.entries[i];
+        else
+            free(names.entries[i]);
+    }
+    return names;
+}
+
+struct names folder_list(const struct store *store, const char *name, enum name_kind kind)
+{
+    int folder = folder_open(store, name);
+    struct names names = names_list(folder, kind);
+    if (folder >= 0)
+        close(folder);
+    return names;
 }
 
 void names_free(struct names *names)
@@ -102,12 +103,13 @@ struct digest segment_new_id(const struct store *store)
     return (struct digest){.high = time, .low = store->owner};
 }
 
-void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_SIZE])
+void segment_path(const struct store *store, const char *name, struct digest id, enum name_kind kind,
+                  char path[PATH_MAX])
 {
-    static const char endings[][5] = {
-        [NAME_SEGMENT] = ".seg", [NAME_TEMPORARY] = ".tmp", [NAME_USER] = ".use"};
-    digest_hex(id, name);
-    memcpy(name + HEX_SIZE, endings[kind], sizeof *endings);
+    char file[SEGMENT_NAME_SIZE];
+    digest_hex(id, file);
+    memcpy(file + HEX_SIZE, endings[kind], SEGMENT_NAME_SIZE - HEX_SIZE);
+    folder_file_path(store, name, file, path);
 }
 
 static bool still_exists(int fd)
@@ -126,16 +128,14 @@ void folder_enter(struct store *store, const char *name, struct folder_use *use)
         use->lock = folder_open_file(store, name, LOCK_FILE);
     if (use->lock < 0)
         return;
-    /* Whoever has seized the folder is done in a moment, and is not waited for if stopped. */
-    for (int tries = 0; flock(use->lock, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK && tries < 200;
-         tries++)
-        usleep(5000);
+    /* A process that has seized the folder needs only a moment, unless it is suspended. */
+    file_lock(use->lock, LOCK_SH, SEIZED_PATIENCE_US);
     futimens(use->lock, NULL);
 
-    char mark[SEGMENT_NAME_SIZE];
+    char path[PATH_MAX];
     use->id = segment_new_id(store);
-    segment_name(use->id, NAME_USER, mark);
-    use->mark = folder_create_file(store, name, mark, O_EXCL);
+    segment_path(store, name, use->id, NAME_USER, path);
+    use->mark = store_create(store, path, O_EXCL);
     if (use->mark >= 0)
         heartbeat_add(&store->heartbeat, use->mark);
 }
@@ -143,9 +143,8 @@ void folder_enter(struct store *store, const char *name, struct folder_use *use)
 void folder_leave(struct store *store, const char *name, struct folder_use *use)
 {
     if (use->mark >= 0) {
-        char mark[SEGMENT_NAME_SIZE], path[PATH_MAX];
-        segment_name(use->id, NAME_USER, mark);
-        folder_file_path(store, name, mark, path);
+        char path[PATH_MAX];
+        segment_path(store, name, use->id, NAME_USER, path);
         heartbeat_remove(&store->heartbeat, use->mark);
         close(use->mark);
         unlink(path);
@@ -198,25 +197,28 @@ static struct sweep sweep_abandoned(const struct store *store, int folder, enum 
     return sweep;
 }
 
-static bool has_users(const struct store *store, const char *name)
-{
-    int folder = folder_open(store, name);
-    bool any = sweep_abandoned(store, folder, NAME_USER).any_left;
-    if (folder >= 0)
-        close(folder);
-    return any;
-}
-
-int folder_seize(const struct store *store, const char *name)
+/* Keeps users out until the result is closed. -1 with EWOULDBLOCK if the folder is in use. */
+static int seize(const struct store *store, const char *name, int folder)
 {
     int lock = folder_create_file(store, name, LOCK_FILE, 0);
-    if (lock >= 0 &&
-        ((flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || has_users(store, name))) {
+    if (lock < 0 || (file_lock(lock, LOCK_EX, 0) && !sweep_abandoned(store, folder, NAME_USER).any_left))
+        return lock;
+    close(lock);
+    errno = EWOULDBLOCK;
+    return -1;
+}
+
+bool folder_is_in_use(const struct store *store, const char *name)
+{
+    int folder = folder_open(store, name);
+    if (folder < 0)
+        return errno_is_shortage(errno);
+    int lock = seize(store, name, folder);
+    bool in_use = lock < 0 && errno == EWOULDBLOCK;
+    if (lock >= 0)
         close(lock);
-        errno = EWOULDBLOCK;
-        return -1;
-    }
-    return lock;
+    close(folder);
+    return in_use;
 }
 
 static void add_sizes(struct folder_size *size, int folder, enum name_kind kind)
@@ -229,8 +231,11 @@ static void add_sizes(struct folder_size *size, int folder, enum name_kind kind)
     names_free(&names);
 }
 
-struct folder_size folder_measure(const struct store *store, int folder, bool sweep)
+struct folder_size folder_measure(const struct store *store, const char *name, bool sweep)
 {
+    int folder = folder_open(store, name);
+    if (folder < 0)
+        return (struct folder_size){.shortage = errno_shortage()};
     if (sweep) {
         sweep_abandoned(store, folder, NAME_TEMPORARY);
         sweep_abandoned(store, folder, NAME_USER);
@@ -243,10 +248,11 @@ struct folder_size folder_measure(const struct store *store, int folder, bool sw
     /* In this order, a segment that is published meanwhile is not missed. */
     add_sizes(&size, folder, NAME_TEMPORARY);
     add_sizes(&size, folder, NAME_SEGMENT);
+    close(folder);
     return size;
 }
 
-uint64_t folder_shrink(const struct store *store, int root, const char *name, int folder, uint64_t bytes)
+static uint64_t shrink_seized(const struct store *store, const char *name, int folder, uint64_t bytes)
 {
     struct sweep sweep = sweep_abandoned(store, folder, NAME_TEMPORARY);
     uint64_t removed = sweep.removed_bytes;
@@ -257,8 +263,23 @@ uint64_t folder_shrink(const struct store *store, int root, const char *name, in
     if (done == names.count && !names.shortage && !sweep.any_left) {
         removed += remove_file(folder, MANIFEST_FILE);
         remove_file(folder, LOCK_FILE);
-        unlinkat(root, name, AT_REMOVEDIR);
+        char path[PATH_MAX];
+        store_path(store, STORE_SAMPLES, name, path);
+        rmdir(path);
     }
     names_free(&names);
+    return removed;
+}
+
+uint64_t folder_shrink(const struct store *store, const char *name, uint64_t bytes)
+{
+    int folder = folder_open(store, name);
+    if (folder < 0)
+        return 0;
+    int lock = seize(store, name, folder);
+    uint64_t removed = lock >= 0 ? shrink_seized(store, name, folder, bytes) : 0;
+    if (lock >= 0)
+        close(lock);
+    close(folder);
     return removed;
 }

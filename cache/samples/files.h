@@ -1,6 +1,6 @@
 /* The files of the disk cache. Under its root, each set of shards has one folder for each recipe:
  *
- *   RECIPE-ROSTER/roster     the shards, in the order in which segments number them
+ *   RECIPE-SHARDS/roster     the manifest: the shards, in the order in which segments number them
  *                 lock       share-locked by each user; its mtime is the time of the last use
  *                 ID.use     stands for one user, also to machines that do not see its lock
  *                 ID.seg     a published segment, which never changes
@@ -33,16 +33,18 @@ enum name_kind { NAME_FOLDER, NAME_SEGMENT, NAME_TEMPORARY, NAME_USER };
 struct names {
     struct dirent **entries;
     size_t count;
-    int shortage; /* the errno of one that hid the files, or 0 */
+    int shortage; /* the errno of a shortage that hid the files, or 0 */
 };
 
 /* Last name first, which for segments is newest first. Empty on failure. */
 struct names names_list(int folder, enum name_kind kind);
+struct names folder_list(const struct store *store, const char *name, enum name_kind kind);
 void names_free(struct names *names);
 
 /* The high half of an id is the time, and the low half its owner (cache/owner.h). */
 struct digest segment_new_id(const struct store *store);
-void segment_name(struct digest id, enum name_kind kind, char name[SEGMENT_NAME_SIZE]);
+void segment_path(const struct store *store, const char *name, struct digest id, enum name_kind kind,
+                  char path[PATH_MAX]);
 
 /* One process's use of a folder. Starts as FOLDER_UNUSED. */
 struct folder_use {
@@ -57,8 +59,7 @@ struct folder_use {
 void folder_enter(struct store *store, const char *name, struct folder_use *use);
 void folder_leave(struct store *store, const char *name, struct folder_use *use);
 
-/* Keeps users out until the result is closed. -1 with EWOULDBLOCK if the folder is in use. */
-int folder_seize(const struct store *store, const char *name);
+bool folder_is_in_use(const struct store *store, const char *name);
 
 struct folder_size {
     uint64_t bytes; /* with what writers have reserved */
@@ -67,10 +68,10 @@ struct folder_size {
 };
 
 /* With `sweep`, first removes the files of writers that died. That needs the quota's lock. */
-struct folder_size folder_measure(const struct store *store, int folder, bool sweep);
+struct folder_size folder_measure(const struct store *store, const char *name, bool sweep);
 
-/* Removes segments of a seized folder, newest first, until at least `bytes` are gone, and the folder with the
- * last of them. Returns how many bytes went. */
-uint64_t folder_shrink(const struct store *store, int root, const char *name, int folder, uint64_t bytes);
+/* Unless the folder is in use, removes its segments, newest first, until at least `bytes` are gone, and the
+ * folder with the last of them. Returns how many bytes went. */
+uint64_t folder_shrink(const struct store *store, const char *name, uint64_t bytes);
 
 #endif

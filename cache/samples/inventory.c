@@ -8,23 +8,15 @@
 #include "cache/samples/manifest.h"
 #include "cache/samples/quota.h"
 #include "cache/samples/segment.h"
+#include "cache/system/clock.h"
 #include "cache/system/file.h"
 
 #define READ_BYTES ((size_t)1 << 20)
 
-static struct names list_segments(struct store *store, const char *name)
-{
-    int folder = folder_open(store, name);
-    struct names names = names_list(folder, NAME_SEGMENT);
-    if (folder >= 0)
-        close(folder);
-    return names;
-}
-
 static uint64_t count_samples(struct store *store, const char *name)
 {
     uint64_t count = 0;
-    struct names names = list_segments(store, name);
+    struct names names = folder_list(store, name, NAME_SEGMENT);
     for (size_t i = 0; i < names.count; i++) {
         int fd = folder_open_file(store, name, names.entries[i]->d_name);
         if (fd >= 0) {
@@ -36,33 +28,17 @@ static uint64_t count_samples(struct store *store, const char *name)
     return count;
 }
 
-static bool is_in_use(struct store *store, const char *name)
-{
-    int lock = folder_seize(store, name);
-    if (lock >= 0)
-        close(lock);
-    return lock < 0 && errno == EWOULDBLOCK;
-}
-
 int inventory_list(struct store *store, void (*visit)(void *context, const struct sample_folder *folder),
                    void *context)
 {
-    int root = folder_open(store, "");
-    struct names names = names_list(root, NAME_FOLDER);
+    struct names names = folder_list(store, "", NAME_FOLDER);
     int shortage = names.shortage;
     for (size_t i = 0; i < names.count && !shortage; i++) {
         const char *name = names.entries[i]->d_name;
-        int fd = folder_open(store, name);
-        if (fd < 0) {
-            shortage = errno_shortage();
-            continue;
-        }
-        struct folder_size size = folder_measure(store, fd, false);
+        struct folder_size size = folder_measure(store, name, false);
         shortage = size.shortage;
-        close(fd);
-
         if (shortage || !size.bytes)
-            continue; /* all that is left of it may be files that are not ours */
+            continue; /* a folder may have only files left that are not ours */
 
         char path[PATH_MAX];
         store_path(store, STORE_SAMPLES, name, path);
@@ -71,8 +47,8 @@ int inventory_list(struct store *store, void (*visit)(void *context, const struc
             .path = path,
             .samples = count_samples(store, name),
             .bytes = size.bytes,
-            .last_use = size.last_use_ns / 1000000000,
-            .in_use = is_in_use(store, name),
+            .last_use = size.last_use_ns / (int64_t)NS_PER_SECOND,
+            .in_use = folder_is_in_use(store, name),
         };
         struct manifest manifest;
         errno = 0;
@@ -90,8 +66,6 @@ int inventory_list(struct store *store, void (*visit)(void *context, const struc
         manifest_free(&manifest);
     }
     names_free(&names);
-    if (root >= 0)
-        close(root);
     return shortage;
 }
 
@@ -169,7 +143,7 @@ static bool verify_segment(const char *path, const struct manifest *manifest, st
 int inventory_verify(struct store *store, const char *name, const struct inventory_check *check)
 {
     char path[PATH_MAX];
-    struct names names = list_segments(store, name);
+    struct names names = folder_list(store, name, NAME_SEGMENT);
     if (names.shortage)
         return names.shortage;
     struct manifest manifest;
@@ -211,5 +185,5 @@ uint64_t inventory_trim(struct store *store, uint64_t limit)
     quota_count(&quota);
     quota_evict(&quota, limit);
     quota_unlock(&quota);
-    return before - min_u64(before, quota.used);
+    return saturating_difference(before, quota.used);
 }

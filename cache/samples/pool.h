@@ -9,11 +9,12 @@
 
 struct pool {
     struct budget *budget;
-    size_t step;       /* the unit of charging: a huge page, or a small one under a small budget */
-    size_t chunk_size; /* what a thread takes at a time */
-    pthread_mutex_t lock;
-    struct pool_region *regions;
-    uint8_t *next, *paid, *end; /* in the region being filled */
+    size_t step;             /* the unit of charging: a huge page, or a small one under a small budget */
+    size_t chunk_size;       /* what a thread takes at a time */
+    pthread_mutex_t lock;    /* guards the three pointers below, and is never held over a system call */
+    pthread_mutex_t growing; /* held while a region is added, so that only one thread adds one; taken first */
+    struct pool_region *_Atomic regions;
+    uint8_t *next, *paid, *end; /* of the region being filled: handed out, charged, and mapped up to here */
     _Atomic uint64_t charged;
     atomic_bool refused; /* the last request did not fit */
 };

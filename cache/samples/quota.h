@@ -10,9 +10,9 @@
 /* Held by one thread of one process at a time. */
 struct quota {
     const struct store *store;
-    int root, lock;
-    bool known;   /* `used` is good */
-    bool counted; /* and comes from the files themselves */
+    int lock;
+    bool known;   /* `used` was read or counted */
+    bool counted; /* the files were summed while this lock was held */
     uint64_t used;
 };
 
@@ -24,7 +24,7 @@ void quota_unlock(struct quota *quota);
 /* Sums the files, and removes those of writers that died. */
 void quota_count(struct quota *quota);
 
-/* As folder_shrink, unless the folder is in use. */
+/* folder_shrink, and a refund of what it freed. */
 uint64_t quota_shrink(struct quota *quota, const char *name, uint64_t bytes);
 
 /* Removes unused samples, the longest unused first, until at most `limit` bytes are left or none can go. */

@@ -21,19 +21,18 @@ uint64_t samples_default_disk_limit(const struct store *store)
 
 feedfs_status samples_open(struct samples **out, const struct samples_options *options, feedfs_error *err)
 {
-    struct samples *samples = *out = calloc(1, sizeof *samples);
+    struct samples *samples = *out = malloc(sizeof *samples);
     if (!samples)
         return error_nomem(err);
+    *samples = (struct samples){.store = options->disk_limit ? options->store : NULL,
+                                .label = strdup(options->label ? options->label : ""),
+                                .disk_limit = options->disk_limit,
+                                .disk_only = options->disk_only,
+                                .threads = options->threads,
+                                .attaching = PTHREAD_MUTEX_INITIALIZER,
+                                .sweeping = PTHREAD_MUTEX_INITIALIZER,
+                                .catalog = PTHREAD_MUTEX_INITIALIZER};
     pool_init(&samples->pool, options->memory);
-    pthread_mutex_init(&samples->catalog, NULL);
-    pthread_mutex_init(&samples->attaching, NULL);
-    pthread_mutex_init(&samples->sweeping, NULL);
-    samples->saves_late = options->saves_late;
-    samples->disk_limit = options->disk_limit;
-    samples->threads = options->threads;
-    samples->disk_only = options->disk_only;
-    samples->label = strdup(options->label ? options->label : "");
-    samples->store = options->disk_limit ? options->store : NULL;
     if (samples->store) {
         samples->segments = (struct segment **)calloc(LOCATION_SEGMENT_LIMIT, sizeof(struct segment *));
         samples->spare_descriptors = (int)min_u64(descriptor_limit() / 8, MAX_KEPT_DESCRIPTORS);
@@ -67,9 +66,6 @@ void samples_close(struct samples *samples)
         set_free(set);
     }
     pool_destroy(&samples->pool);
-    pthread_mutex_destroy(&samples->catalog);
-    pthread_mutex_destroy(&samples->attaching);
-    pthread_mutex_destroy(&samples->sweeping);
     free((void *)samples->segments);
     free(samples->label);
     free(samples);
@@ -101,10 +97,9 @@ void samples_resume(struct samples *samples)
 
 struct samples_usage samples_usage(struct samples *samples)
 {
-    uint64_t reserved = samples->disk_reserved, unwritten = samples->disk_unwritten;
     return (struct samples_usage){
         .memory_bytes = samples->pool.charged,
-        .disk_bytes = reserved - min_u64(reserved, unwritten),
+        .disk_bytes = saturating_difference(samples->disk_reserved, samples->disk_unwritten),
         .faults = samples->faults,
         .failed_publishes = samples->failed_publishes,
         .memory_full = samples->pool.refused,
@@ -166,13 +161,13 @@ uint64_t samples_least_memory(uint64_t records)
     return 2 * round_up(records * sizeof(uint64_t), (uint64_t)getpagesize());
 }
 
-/* Locations alone cache nothing in memory, so they leave half of it to samples. Shards that get none are not
- * cached. */
+/* The arrays of locations may take half of the free memory, which leaves the rest to samples, or 7/8 if no
+ * sample is kept there. Shards whose arrays do not fit are not cached. */
 static void make_shards(struct sample_set *set)
 {
     struct samples *samples = set->samples;
     const struct budget *budget = samples->pool.budget;
-    uint64_t spare = budget->limit - min_u64(budget->used, budget->limit);
+    uint64_t spare = saturating_difference(budget->limit, budget->used);
     uint64_t room = (samples->disk_only ? spare / 8 * 7 : spare / 2) / sizeof(uint64_t), records = 0;
     size_t fitting = 0;
     while (fitting < set->manifest.count && set->manifest.shards[fitting].records <= room - records)

@@ -14,7 +14,6 @@ struct samples_options {
     struct budget *memory; /* for samples and their tables */
     uint64_t disk_limit;   /* of all samples in the store; 0 keeps none on disk */
     bool disk_only;        /* for warming: keep no sample in memory */
-    bool saves_late;       /* a sample that fits in memory goes to disk only by sample_save */
     const char *label;     /* the source, for `cache list` */
     unsigned threads;      /* that samples_attach may use */
 };
@@ -59,11 +58,12 @@ feedfs_status samples_attach(struct samples *samples, struct digest recipe, cons
 
 struct sample_worker; /* one thread's buffers */
 
-struct sample_worker *sample_worker_new(struct samples *samples);
-void sample_worker_free(struct sample_worker *worker);
+/* `meter`, which may be NULL, counts the buffers for large samples. A sample that it denies room is not
+ * compressed, or not saved. */
+struct sample_worker *sample_worker_new(struct samples *samples, struct meter *meter);
 
-/* Has `meter` count the buffers for large samples. What it denies is not compressed, or not saved. */
-void sample_worker_set_meter(struct sample_worker *worker, struct meter *meter);
+/* First saves the samples that are in memory alone. Accepts NULL. */
+void sample_worker_free(struct sample_worker *worker);
 
 /* Frees those buffers. No miss may be held. */
 void sample_worker_shed(struct sample_worker *worker);

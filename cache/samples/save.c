@@ -1,3 +1,4 @@
+/* Writes a worker's samples to disk: at once if they do not fit in memory, and otherwise in a sweep. */
 #include "cache/samples/worker.h"
 #include "cache/samples/writer.h"
 
@@ -5,17 +6,18 @@
 #define WRITE_NS 100000
 #define WRITE_NS_PER_BYTE 4
 
-/* A worker stops writing while it has waited this long, beyond a quarter of its time. */
-#define MAX_STALL_NS 1000000000
+/* Each wait for the disk adds to `stalled_ns`, and a quarter of the time that passes is taken off it. A
+ * worker stops writing while it is above this. */
+#define MAX_STALL_NS NS_PER_SECOND
 
 #define SWEEP_NS 5000000
 
-#define KEPT_PACKED_BYTES (512 << 10) /* of the compressor's buffer, between samples */
+#define KEPT_PACKED_BYTES (512 << 10) /* the compressor's buffer may keep this much unmetered */
 
-static void review(struct sample_worker *worker, uint64_t now)
+static void update_accepting(struct sample_worker *worker, uint64_t now)
 {
     struct write_buffer *buffer = &worker->buffer;
-    buffer->stalled_ns -= min_u64(buffer->stalled_ns, (now - buffer->now_ns) / 4);
+    buffer->stalled_ns = saturating_difference(buffer->stalled_ns, (now - buffer->now_ns) / 4);
     buffer->now_ns = now;
     buffer->accepting =
         worker->samples->writable && (worker->samples->disk_only || buffer->stalled_ns < MAX_STALL_NS);
@@ -46,7 +48,7 @@ static void note_unwritten(_Atomic uint64_t *location)
 static void write_out(struct sample_worker *worker, struct sample_set *set, struct frames frames)
 {
     uint64_t start = clock_ns();
-    review(worker, start);
+    update_accepting(worker, start);
     uint64_t allowed = WRITE_NS + (frames.head.size + frames.body.size) * WRITE_NS_PER_BYTE;
     struct segment_place place;
     size_t count;
@@ -59,7 +61,7 @@ static void write_out(struct sample_worker *worker, struct sample_set *set, stru
         }
         frames.rows += count;
     }
-    /* While the disk takes writes, what is left is too large for it, and no sweep need come back. */
+    /* If the disk still takes writes, the frames that are left are too large, and sweeps should skip them. */
     bool refused = !worker->samples->writable;
     for (size_t i = 0; i < frames.count; i++) {
         note_unwritten(location_of(set, frames.rows[i]));
@@ -68,8 +70,8 @@ static void write_out(struct sample_worker *worker, struct sample_set *set, stru
     }
 
     uint64_t now = clock_ns();
-    worker->buffer.stalled_ns += max_u64(now - start, allowed) - allowed;
-    review(worker, now);
+    worker->buffer.stalled_ns += saturating_difference(now - start, allowed);
+    update_accepting(worker, now);
 }
 
 void sample_flush(struct sample_worker *worker)
@@ -80,7 +82,7 @@ void sample_flush(struct sample_worker *worker)
                   (struct frames){
                       .rows = buffer->rows, .count = buffer->count, .head = {buffer->frames, buffer->size}});
     else if (!buffer->accepting && worker->samples->writable)
-        review(worker, clock_ns());
+        update_accepting(worker, clock_ns());
     buffer->size = buffer->count = 0;
 }
 
@@ -94,8 +96,8 @@ uint8_t *write_buffer_room(struct sample_worker *worker, struct sample_set *set,
     return buffer->frames + buffer->size + sizeof(struct frame);
 }
 
-static void send_small(struct sample_worker *worker, const struct sample_shard *shard, struct segment_row row,
-                       struct slice sample)
+static void buffer_small(struct sample_worker *worker, const struct sample_shard *shard,
+                         struct segment_row row, struct slice sample)
 {
     struct write_buffer *buffer = &worker->buffer;
     uint8_t *payload = write_buffer_room(worker, shard->set, sample.size);
@@ -109,8 +111,8 @@ static void send_small(struct sample_worker *worker, const struct sample_shard *
     buffer->size += frame_bytes(row);
 }
 
-static void send_large(struct sample_worker *worker, const struct sample_shard *shard, struct segment_row row,
-                       struct slice sample, uint64_t made_ns)
+static void write_large(struct sample_worker *worker, const struct sample_shard *shard,
+                        struct segment_row row, struct slice sample, uint64_t made_ns)
 {
     size_t counted = sample.size / 2 > KEPT_PACKED_BYTES ? sample.size / 2 : 0;
     bool has_room = meter_take(worker->spare.meter, counted);
@@ -134,30 +136,23 @@ void save_sample(struct sample_worker *worker, struct sample_shard *shard, uint6
 {
     struct segment_row row = {shard->ordinal, (uint32_t)record, (uint32_t)sample.size};
     if (sample.size <= SMALL_SAMPLE)
-        send_small(worker, shard, row, sample);
+        buffer_small(worker, shard, row, sample);
     else if (sample.size <= MAX_SAMPLE_ON_DISK)
-        send_large(worker, shard, row, sample, made_ns);
+        write_large(worker, shard, row, sample, made_ns);
     else
         note_unwritten(&shard->locations[record]);
 }
 
-void save_if_unsaved(struct sample_worker *worker, struct sample_shard *shard, uint64_t record)
-{
-    _Atomic uint64_t *location = &shard->locations[record];
-    uint64_t seen = *location;
-    if (location_kind(seen) == LOCATION_MEMORY && (seen & LOCATION_UNSAVED) && worker->buffer.accepting &&
-        location_replace(location, seen, seen & ~LOCATION_UNSAVED))
-        save_sample(worker, shard, record, location_sample(seen), 0);
-}
-
-/* False if time ran out first. If the buffer closes, the sweep keeps its place. A sample that was made behind
- * that place is met in a further round. */
+/* Saves the samples that are in memory alone. False if time ran out first. If the disk stops taking writes,
+ * the sweep keeps its place. Samples that were added behind that place are saved in a further round. */
 static bool sweep_shard(struct sample_worker *worker, struct sample_shard *shard, uint64_t until_ns)
 {
     while (worker->buffer.accepting && (shard->swept > 0 || atomic_exchange(&shard->has_unsaved, false))) {
-        uint64_t record = shard->swept;
-        bool large = location_size_bits(shard->locations[record]) > SMALL_SAMPLE;
-        save_if_unsaved(worker, shard, record);
+        uint64_t record = shard->swept, seen = shard->locations[record];
+        if (location_kind(seen) == LOCATION_MEMORY && (seen & LOCATION_UNSAVED) &&
+            location_replace(&shard->locations[record], seen, seen & ~LOCATION_UNSAVED))
+            save_sample(worker, shard, record, location_sample(seen), 0);
+        bool large = location_size_bits(seen) > SMALL_SAMPLE;
         shard->swept = record + 1 < shard->records ? record + 1 : 0;
         if ((large || shard->swept % WRITE_BUFFER_ROWS == 0) && clock_ns() > until_ns)
             return false;
@@ -172,7 +167,7 @@ bool sample_save(struct sample_worker *worker)
     bool ended = true;
     if (samples->store)
         writer_retry(samples);
-    review(worker, now);
+    update_accepting(worker, now);
     pthread_mutex_lock(&samples->sweeping);
     for (struct sample_set *set = samples->sets; set && ended; set = set->next)
         for (size_t i = 0; i < set->manifest.count && ended; i++)

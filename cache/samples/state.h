@@ -6,6 +6,7 @@
 #include "cache/samples/manifest.h"
 #include "cache/samples/pool.h"
 #include "cache/samples/segment.h"
+#include "codec/base/string_map.h"
 
 #define DRAFTS_PER_SET 8
 
@@ -42,8 +43,8 @@ struct known_folder {
         uint64_t doubt;             /* LOCATION_UNCONFIRMED if its stamp differs */
     } * shards;                     /* by place in the folder's manifest; NULL if it has none of ours */
     size_t count;
-    struct folder_use use; /* guarded by the catalog's lock, like `known` */
-    void *known;           /* a tsearch tree of the segments met so far */
+    struct folder_use use;      /* guarded by the catalog's lock, like `segments` */
+    struct string_map segments; /* those met so far, by id */
 };
 
 /* The shards that one call of samples_attach added. */
@@ -70,7 +71,7 @@ struct samples {
     struct store *store; /* NULL if nothing is kept on disk */
     char *label;
     uint64_t disk_limit;
-    bool disk_only, saves_late;
+    bool disk_only;
     unsigned threads;
     struct sample_set *_Atomic sets;
     struct segment **segments; /* by the number in a location */

@@ -6,19 +6,15 @@
 #define CACHE_LINE 64
 #define PREFETCH_BYTES 1024 /* past this, the CPU has noticed the pattern */
 
-struct sample_worker *sample_worker_new(struct samples *samples)
+struct sample_worker *sample_worker_new(struct samples *samples, struct meter *meter)
 {
     struct sample_worker *worker = calloc(1, sizeof *worker);
     if (worker) {
         worker->samples = samples;
+        worker->spare.meter = meter;
         worker->buffer.accepting = samples->writable;
     }
     return worker;
-}
-
-void sample_worker_set_meter(struct sample_worker *worker, struct meter *meter)
-{
-    worker->spare.meter = meter;
 }
 
 void sample_worker_shed(struct sample_worker *worker)
@@ -84,11 +80,6 @@ void sample_confirm(struct sample_shard *shard, uint64_t record)
         location_replace(&shard->locations[record], location, location & ~LOCATION_UNCONFIRMED);
 }
 
-static bool saves_at_once(const struct sample_worker *worker)
-{
-    return worker->buffer.accepting && !worker->samples->saves_late;
-}
-
 static enum sample_result hit(uint64_t location)
 {
     return location & LOCATION_UNCONFIRMED ? SAMPLE_HIT_UNCONFIRMED : SAMPLE_HIT;
@@ -125,8 +116,6 @@ static __attribute__((noinline)) enum sample_result find_slowly(struct sample_wo
             break;
         case LOCATION_MEMORY:
             *sample = location_sample(seen);
-            if (saves_at_once(worker))
-                save_if_unsaved(worker, shard, record);
             return hit(seen);
         case LOCATION_DISK: {
             enum fetch_result result = fetch_sample(worker, shard, record, seen, scratch, sample);
@@ -143,8 +132,7 @@ enum sample_result sample_find(struct sample_worker *worker, struct sample_shard
     if (UNLIKELY(!shard->locations))
         return SAMPLE_NO_ROOM;
     uint64_t location = atomic_load_explicit(&shard->locations[record], memory_order_acquire);
-    if (UNLIKELY(location_kind(location) != LOCATION_MEMORY ||
-                 ((location & LOCATION_UNSAVED) && saves_at_once(worker))))
+    if (UNLIKELY(location_kind(location) != LOCATION_MEMORY))
         return find_slowly(worker, shard, record, scratch, sample);
     *sample = location_sample(location);
     return hit(location);
@@ -190,19 +178,16 @@ void sample_commit(struct sample_worker *worker)
     struct sample_shard *shard = worker->shard;
     assert(shard && worker->data);
     worker->shard = NULL;
-    if (worker->is_cheap) {
-        location_release(&shard->locations[worker->record], location_in_memory(worker->data, worker->size));
+    if (!worker->in_memory) {
+        uint64_t made_ns = worker->missed_ns ? clock_ns() - worker->missed_ns : 0;
+        save_sample(worker, shard, worker->record, (struct slice){worker->data, worker->size}, made_ns);
         return;
     }
-    bool saved = !worker->in_memory || saves_at_once(worker);
-    if (worker->in_memory)
-        location_release(&shard->locations[worker->record],
-                         location_in_memory(worker->data, worker->size) | (saved ? 0 : LOCATION_UNSAVED));
-    if (!saved && !shard->has_unsaved)
+    uint64_t unsaved = worker->is_cheap ? 0 : LOCATION_UNSAVED;
+    location_release(&shard->locations[worker->record],
+                     location_in_memory(worker->data, worker->size) | unsaved);
+    if (unsaved && !shard->has_unsaved) /* read first, since other threads share its cache line */
         shard->has_unsaved = true;
-    if (saved)
-        save_sample(worker, shard, worker->record, (struct slice){worker->data, worker->size},
-                    worker->missed_ns ? clock_ns() - worker->missed_ns : 0);
 }
 
 void sample_abandon(struct sample_worker *worker)

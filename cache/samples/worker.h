@@ -79,7 +79,4 @@ uint8_t *write_buffer_room(struct sample_worker *worker, struct sample_set *set,
 void save_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                  struct slice sample, uint64_t made_ns);
 
-/* Sends the sample if it is in memory alone and the disk takes it. */
-void save_if_unsaved(struct sample_worker *worker, struct sample_shard *shard, uint64_t record);
-
 #endif

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "cache/samples/catalog.h"
@@ -12,7 +11,7 @@
 #include "cache/system/file.h"
 
 #define MIN_ROWS 4096
-#define RETRY_NS (UINT64_C(10) * 1000000000)
+#define RETRY_NS (10 * NS_PER_SECOND)
 
 void writer_start(struct sample_set *set)
 {
@@ -92,11 +91,10 @@ static int write_tail(const struct sample_set *set, struct segment_draft *draft)
 static int finish_file(const struct sample_set *set, struct segment_draft *draft, char path[PATH_MAX])
 {
     const struct samples *samples = set->samples;
-    char name[SEGMENT_NAME_SIZE], lasting[PATH_MAX];
-    segment_name(samples->segments[draft->segment]->id, NAME_TEMPORARY, name);
-    folder_file_path(samples->store, set->own->name, name, path);
-    segment_name(samples->segments[draft->segment]->id, NAME_SEGMENT, name);
-    folder_file_path(samples->store, set->own->name, name, lasting);
+    struct digest id = samples->segments[draft->segment]->id;
+    char lasting[PATH_MAX];
+    segment_path(samples->store, set->own->name, id, NAME_TEMPORARY, path);
+    segment_path(samples->store, set->own->name, id, NAME_SEGMENT, lasting);
     int failure =
         draft->count ? resize_file(draft->fd, draft->written + segment_tail_bytes(draft->count)) : 0;
     if (draft->count && !failure && rename(path, lasting) != 0)
@@ -179,17 +177,17 @@ static int start_segment(struct sample_set *set, struct segment_draft *draft, st
 {
     catalog_enter_own(set);
     struct digest id = segment_new_id(quota->store);
-    char name[SEGMENT_NAME_SIZE];
-    segment_name(id, NAME_TEMPORARY, name);
+    char path[PATH_MAX];
+    segment_path(quota->store, set->own->name, id, NAME_TEMPORARY, path);
     int failure = ensure_manifest(set, quota);
     if (failure)
         return failure;
     if (!catalog_add_own(set, id, &draft->segment))
         return ENOMEM;
-    draft->fd = folder_create_file(quota->store, set->own->name, name, O_EXCL);
+    draft->fd = store_create(quota->store, path, O_EXCL);
     if (draft->fd < 0)
         return errno;
-    flock(draft->fd, LOCK_EX | LOCK_NB);
+    file_lock(draft->fd, LOCK_EX, 0);
     return 0;
 }
 

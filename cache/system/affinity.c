@@ -31,8 +31,7 @@ static long read_number(pid_t process, const char *name, char separator, const c
     return greatest;
 }
 
-/* The nearest ancestor that is not itself one of several ranks, as a wrapping script is. 0 if there is none.
- */
+/* The nearest ancestor that is not itself a rank (a wrapping script is one), or 0. */
 static pid_t find_launcher(void)
 {
     pid_t process = getppid();
@@ -63,7 +62,7 @@ struct affinity affinity_of_job(void)
 {
     struct affinity own = affinity_of_thread(), job = {0};
     pid_t launcher = find_launcher();
-    /* A launcher that is kept to other cores, as Slurm's daemons may be, says nothing of ours. */
+    /* If the launcher's cores do not include ours, as with Slurm's daemons, ask for all cores. */
     if (launcher <= 0 || sched_getaffinity(launcher, sizeof job.cores, job.cores) != 0 ||
         !contains(&job, &own))
         memset(&job, 0xff, sizeof job);

@@ -14,8 +14,8 @@ struct affinity {
 /* Of the calling thread. Never empty. */
 struct affinity affinity_of_thread(void);
 
-/* For a rank, which srun or mpirun may have bound to some of them: the launcher's cores within our cpuset.
- * So a `taskset` on the launcher holds. */
+/* The cores of the whole job, of which srun or mpirun may have bound this rank to a few: the launcher's
+ * cores, within our cpuset. So a `taskset` on the launcher is respected. */
 struct affinity affinity_of_job(void);
 
 unsigned affinity_count(const struct affinity *affinity);

@@ -58,15 +58,31 @@ int write_fully(int fd, const void *bytes, size_t size, uint64_t offset)
     return 0;
 }
 
+bool file_lock(int fd, int operation, unsigned patience_us)
+{
+    for (unsigned waited = 0; flock(fd, operation | LOCK_NB) != 0;) {
+        if (errno != EWOULDBLOCK && errno != EINTR)
+            return true;
+        if (waited >= patience_us) {
+            errno = EWOULDBLOCK;
+            return false;
+        }
+        unsigned pause = 50 + waited / 8;
+        usleep(pause);
+        waited += pause;
+    }
+    return true;
+}
+
 int open_regular(const char *path, struct stat *status)
 {
     int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (fd < 0)
         return -1;
-    int failure = fstat(fd, status) != 0 ? errno : S_ISREG(status->st_mode) ? 0 : EINVAL;
-    if (!failure)
+    int failure = fstat(fd, status) != 0 ? errno : 0;
+    if (!failure && S_ISREG(status->st_mode))
         return fd;
     close(fd);
-    errno = failure;
+    errno = failure ? failure : EINVAL;
     return -1;
 }

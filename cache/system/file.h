@@ -3,6 +3,7 @@
 #define FEEDFS_CACHE_SYSTEM_FILE_H
 
 #include <limits.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -19,17 +20,22 @@ uint64_t descriptor_limit(void);
 int write_fully(int fd, const void *bytes, size_t size, uint64_t offset);
 int resize_file(int fd, uint64_t size);
 
-/* Whether an errno is about this process's means, so that the file it came from may well be sound. */
+/* Whether an errno is a shortage: a lack of memory or descriptors, or another limit of this process. It says
+ * nothing against the file. */
 static inline bool errno_is_shortage(int number)
 {
     return number == ENOMEM || errno_is_limit(number);
 }
 
-/* errno if it is one, and otherwise 0. */
+/* errno if it is a shortage, and otherwise 0. */
 static inline int errno_shortage(void)
 {
     return errno_is_shortage(errno) ? errno : 0;
 }
+
+/* flock with LOCK_SH or LOCK_EX. False, with EWOULDBLOCK, if another holder keeps it out for `patience_us`.
+ * True also on a file system that has no locks. */
+bool file_lock(int fd, int operation, unsigned patience_us);
 
 /* Opens a regular file for reading, never waiting on a FIFO. Anything else is -1 with errno. */
 int open_regular(const char *path, struct stat *status);

@@ -16,7 +16,7 @@ struct host_mode {
     bool blocks_size_signal;
 };
 
-/* For a thread of our own, for good. */
+/* Puts a thread of our own in the plain mode permanently. */
 void host_mode_set_plain(void);
 
 /* For a thread of the host's: it is in the plain mode from the first call to the second. */

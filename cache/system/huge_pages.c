@@ -44,7 +44,8 @@ void *huge_pages_map(size_t size, int protection, int flags, int fd)
     return aligned;
 }
 
-/* Most systems give memory files no huge pages at a fault. Collapsing does, but not of an empty range. */
+/* Most systems give memory files no huge pages at a fault. MADV_COLLAPSE does, but needs a page in each
+ * range, so one is touched first. */
 void huge_pages_populate(void *mapping, size_t size)
 {
     size_t whole = size - size % HUGE_PAGE;

@@ -19,12 +19,6 @@ bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, str
     return file->path;
 }
 
-void lazy_file_require(struct lazy_file *file, uint64_t offset, struct digest label)
-{
-    file->label_at = offset;
-    file->label = label;
-}
-
 static int open_file(const struct lazy_file *file, struct stat *status)
 {
     struct digest label;
@@ -40,25 +34,23 @@ static int open_file(const struct lazy_file *file, struct stat *status)
 
 uint64_t lazy_file_footprint(const struct lazy_file *file)
 {
-    return round_up(file->size, (uint64_t)sysconf(_SC_PAGESIZE));
+    return round_up(file->size, (uint64_t)getpagesize());
 }
 
 static bool charge(struct lazy_file *file)
 {
-    if (file->share && !budget_take(file->share, lazy_file_footprint(file)))
+    if (!budget_take(file->share, lazy_file_footprint(file)))
         return false;
     if (budget_take(file->memory, lazy_file_footprint(file)))
         return true;
-    if (file->share)
-        budget_give(file->share, lazy_file_footprint(file));
+    budget_give(file->share, lazy_file_footprint(file));
     return false;
 }
 
 static void refund(struct lazy_file *file)
 {
     budget_give(file->memory, lazy_file_footprint(file));
-    if (file->share)
-        budget_give(file->share, lazy_file_footprint(file));
+    budget_give(file->share, lazy_file_footprint(file));
 }
 
 void lazy_file_drop_descriptor(struct lazy_file *file)
@@ -87,20 +79,16 @@ void lazy_file_close(struct lazy_file *file)
     *file = (struct lazy_file){0};
 }
 
-static void keep(struct lazy_file *file, int fd)
-{
-    int none = -1;
-    if (kept_descriptors < descriptor_limit() / 4 && atomic_compare_exchange_strong(&file->fd, &none, fd))
-        kept_descriptors++;
-}
-
 /* A descriptor to pass to give_back, or -1 with errno. */
 static int borrow(struct lazy_file *file)
 {
     int fd = atomic_load_explicit(&file->fd, memory_order_acquire);
     struct stat status;
-    if (fd < 0 && (fd = open_file(file, &status)) >= 0)
-        keep(file, fd);
+    if (fd >= 0 || (fd = open_file(file, &status)) < 0)
+        return fd;
+    int none = -1;
+    if (kept_descriptors < descriptor_limit() / 4 && atomic_compare_exchange_strong(&file->fd, &none, fd))
+        kept_descriptors++;
     return fd;
 }
 
@@ -134,7 +122,7 @@ const uint8_t *lazy_file_try_map(struct lazy_file *file)
 ssize_t lazy_file_read(struct lazy_file *file, void *bytes, size_t size, uint64_t offset)
 {
     if (file->in_memory) {
-        size = offset < file->size ? min_u64(size, file->size - offset) : 0;
+        size = min_u64(size, saturating_difference(file->size, offset));
         if (size)
             memcpy(bytes, lazy_file_peek(file) + offset, size);
         return (ssize_t)size;

@@ -20,25 +20,24 @@ struct lazy_file {
     struct budget *memory, *share;
     struct mapping mapping;
     _Atomic bool mapped;
-    uint64_t label_at; /* 0 if any file will do */
+
+    /* The owner may set these before the first read. Unless `label_at` is 0, a file that lacks `label` at
+     * that offset is not opened, and gives ESTALE. */
+    uint64_t label_at;
     struct digest label;
 };
 
-/* A mapping is charged to `memory`, and to `share` as well unless that is NULL. False if out of memory. */
+/* A mapping is charged to both `memory` and `share`. False if out of memory. */
 bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, struct budget *memory,
                     struct budget *share);
 
-/* From now on a file at the path is opened only if it has `label` at `offset`, which is not 0. Another gives
- * ESTALE. Call it before any read. */
-void lazy_file_require(struct lazy_file *file, uint64_t offset, struct digest label);
-
-/* Accepts a file of all zeros. No read may be in progress. */
+/* Accepts a lazy_file that is {0}. No read may be in progress. */
 void lazy_file_close(struct lazy_file *file);
 
 /* Gives up the kept descriptor, if there is one. No read may be in progress. */
 void lazy_file_drop_descriptor(struct lazy_file *file);
 
-/* What mapping it costs. */
+/* The memory that a mapping of it is charged. */
 uint64_t lazy_file_footprint(const struct lazy_file *file);
 
 /* The bytes, if they can be reached without a system call. Never opens anything. */

@@ -26,7 +26,7 @@ static bool fill_with_zeros(void *start, size_t size)
     return mmap(start, size, PROT_READ, flags, -1, 0) != MAP_FAILED;
 }
 
-/* The whole mapping goes, since a hole for each page would use up the process's mappings. */
+/* Replaces the whole mapping with zeros, since replacing single pages would use up the process's mappings. */
 static bool absorb_fault(uintptr_t address)
 {
     for (unsigned i = 0; i < SLOTS; i++) {
@@ -40,7 +40,7 @@ static bool absorb_fault(uintptr_t address)
 
 static void pass_on(int number, siginfo_t *info, void *context)
 {
-    /* A handler that was installed over this one, and then displaced by it, hands the signal back. */
+    /* The earlier handler may itself chain to ours. The signal then comes back, and must not loop. */
     static _Atomic pid_t passing_thread;
     pid_t thread = (pid_t)syscall(SYS_gettid);
     bool came_back = atomic_exchange(&passing_thread, thread) == thread;
@@ -116,7 +116,7 @@ bool mapping_open(struct mapping *mapping, int fd, size_t size)
 
 void mapping_replace(const struct mapping *mapping, int fd)
 {
-    /* A failed MAP_FIXED may leave a hole, so a file that refuses to be mapped is found out elsewhere. */
+    /* A failed MAP_FIXED may leave a hole, so first try at another address whether the file can be mapped. */
     void *trial = mmap(NULL, mapping->size, PROT_READ, MAP_SHARED, fd, 0);
     if (trial != MAP_FAILED)
         munmap(trial, mapping->size);

@@ -6,7 +6,7 @@
 
 #define REPORT_EVERY_NS 100000000
 
-struct crew {
+struct parallel_state {
     const struct parallel_work *work;
     struct progress progress;
     pthread_mutex_t lock;
@@ -33,47 +33,49 @@ void reporter_notice(const struct reporter *reporter, const char *format, ...)
 
 static void *run_tasks(void *argument)
 {
-    struct crew *crew = argument;
-    const struct parallel_work *work = crew->work;
-    pthread_mutex_lock(&crew->lock);
-    unsigned thread = crew->started++;
-    while (crew->next_task < work->tasks && crew->failed_task == SIZE_MAX && !crew->progress.stop) {
-        size_t index = crew->next_task++;
-        pthread_mutex_unlock(&crew->lock);
+    struct parallel_state *state = argument;
+    const struct parallel_work *work = state->work;
+    pthread_mutex_lock(&state->lock);
+    unsigned thread = state->started++;
+    while (state->next_task < work->tasks && state->failed_task == SIZE_MAX && !state->progress.stop) {
+        size_t index = state->next_task++;
+        pthread_mutex_unlock(&state->lock);
         feedfs_error failure = {0};
-        feedfs_status status = work->task(work->context, index, thread, &crew->progress, &failure);
-        pthread_mutex_lock(&crew->lock);
-        if (status != FEEDFS_OK && index < crew->failed_task) {
-            crew->failed_task = index;
-            crew->failure = failure;
-            crew->failure.status = status;
+        feedfs_status status = work->task(work->context, index, thread, &state->progress, &failure);
+        pthread_mutex_lock(&state->lock);
+        if (status != FEEDFS_OK && index < state->failed_task) {
+            state->failed_task = index;
+            state->failure = failure;
+            state->failure.status = status;
         }
     }
-    if (--crew->running == 0)
-        pthread_cond_signal(&crew->finished);
-    pthread_mutex_unlock(&crew->lock);
+    if (--state->running == 0)
+        pthread_cond_signal(&state->finished);
+    pthread_mutex_unlock(&state->lock);
     return NULL;
 }
 
-static bool report(const struct parallel_work *work, uint64_t done)
+bool reporter_progress(const struct reporter *reporter, const char *activity, uint64_t done, uint64_t total)
 {
-    const struct reporter *reporter = work->reporter;
-    return !reporter || !reporter->progress ||
-           reporter->progress(reporter->context, work->activity, done, work->total);
+    return !reporter || !reporter->progress || reporter->progress(reporter->context, activity, done, total);
 }
 
 /* Called with the lock held. Returns whether anything was reported. */
-static bool watch(struct crew *crew)
+static bool watch(struct parallel_state *state)
 {
+    const struct parallel_work *work = state->work;
     bool reported = false;
-    while (crew->running > 0) {
-        if (cond_wait_until(&crew->finished, &crew->lock, clock_ns() + REPORT_EVERY_NS))
+    while (state->running > 0) {
+        if (cond_wait_until(&state->finished, &state->lock, clock_ns() + REPORT_EVERY_NS))
             continue;
-        pthread_mutex_unlock(&crew->lock);
-        if (!report(crew->work, min_u64(crew->progress.done, max_u64(crew->work->total, 1) - 1)))
-            crew->progress.stop = true;
+        pthread_mutex_unlock(&state->lock);
+        uint64_t short_of_total =
+            saturating_difference(work->total, 1); /* the total itself means "finished" */
+        if (!reporter_progress(work->reporter, work->activity, min_u64(state->progress.done, short_of_total),
+                               work->total))
+            state->progress.stop = true;
         reported = true;
-        pthread_mutex_lock(&crew->lock);
+        pthread_mutex_lock(&state->lock);
     }
     return reported;
 }
@@ -86,27 +88,27 @@ feedfs_status parallel_run(const struct parallel_work *work, feedfs_error *err)
     pthread_t *threads = calloc(wanted, sizeof *threads);
     if (!threads)
         return error_nomem(err);
-    struct crew crew = {.work = work, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_task = SIZE_MAX};
-    cond_init_monotonic(&crew.finished);
+    struct parallel_state state = {.work = work, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_task = SIZE_MAX};
+    cond_init_monotonic(&state.finished);
 
     int failure = 0;
-    pthread_mutex_lock(&crew.lock);
-    while (count < wanted && !(failure = thread_start(&threads[count], "feedfs-scan", run_tasks, &crew)))
-        crew.running = ++count;
-    bool reported = watch(&crew);
-    pthread_mutex_unlock(&crew.lock);
+    pthread_mutex_lock(&state.lock);
+    while (count < wanted && !(failure = thread_start(&threads[count], "feedfs-scan", run_tasks, &state)))
+        state.running = ++count;
+    bool reported = watch(&state);
+    pthread_mutex_unlock(&state.lock);
     for (size_t i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
     if (reported)
-        report(work, work->total);
-    pthread_cond_destroy(&crew.finished);
+        reporter_progress(work->reporter, work->activity, work->total, work->total);
+    pthread_cond_destroy(&state.finished);
     free(threads);
 
     if (count == 0)
         return error_sys(err, failure, "cannot start a thread");
-    if (crew.progress.stop)
+    if (state.progress.stop)
         return error_set(err, FEEDFS_ERR_STOPPED, "%s was interrupted", work->activity);
-    if (crew.failed_task != SIZE_MAX && err)
-        *err = crew.failure;
-    return crew.failure.status;
+    if (state.failed_task != SIZE_MAX && err)
+        *err = state.failure;
+    return state.failure.status;
 }

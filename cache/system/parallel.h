@@ -18,7 +18,8 @@ struct reporter {
     void *context;
 };
 
-/* Accepts a NULL reporter. */
+/* Both accept a NULL reporter. */
+bool reporter_progress(const struct reporter *reporter, const char *activity, uint64_t done, uint64_t total);
 PRINTF_LIKE(2) void reporter_notice(const struct reporter *reporter, const char *format, ...);
 
 struct progress {
@@ -26,7 +27,8 @@ struct progress {
     _Atomic bool stop;
 };
 
-/* False once the task should give up with FEEDFS_ERR_STOPPED. Accepts NULL. Not for every record. */
+/* False once the task should return FEEDFS_ERR_STOPPED; parallel_run supplies the message. Accepts NULL. It
+ * writes to shared memory, so do not call it for every record. */
 static inline bool progress_add(struct progress *progress, uint64_t amount)
 {
     if (!progress)

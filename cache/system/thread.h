@@ -1,4 +1,4 @@
-/* Threads that take nothing from the program that hosts them. */
+/* Threads that inherit neither the host program's signals nor its modes, and timed waits. */
 #ifndef FEEDFS_CACHE_SYSTEM_THREAD_H
 #define FEEDFS_CACHE_SYSTEM_THREAD_H
 

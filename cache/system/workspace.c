@@ -22,25 +22,31 @@ void workspace_reset(struct workspace *workspace, uint64_t size, struct budget *
     workspace->wake_context = context;
 }
 
-/* The static functions on a workspace are called with its lock held. */
+/* From here to keep(), the static functions are called with the lock held. */
 
-static uint64_t excess(uint64_t bytes, uint64_t over)
+/* Wakes the waiting threads after the lock is released, since that is a system call. */
+static void unlock_and_wake(struct workspace *workspace)
 {
-    return bytes - min_u64(bytes, over);
+    bool any_waiting = workspace->waiting > 0;
+    pthread_mutex_unlock(&workspace->lock);
+    if (any_waiting)
+        pthread_cond_broadcast(&workspace->changed);
 }
 
-/* Work that could not be done otherwise gets most of the reserve. More work at once gets only half. */
+/* What the workspace may still take from the reserve: up to 7/8 of it for `essential` work, which cannot be
+ * done otherwise, and up to half merely to do more at once. */
 static uint64_t left_in_reserve(const struct workspace *workspace, bool essential)
 {
     const struct budget *reserve = workspace->reserve;
-    uint64_t share = essential ? reserve->limit - reserve->limit / 8 : reserve->limit / 2;
-    return min_u64(excess(share, workspace->from_reserve), excess(reserve->limit, reserve->used));
+    uint64_t allowed = essential ? reserve->limit - reserve->limit / 8 : reserve->limit / 2;
+    return min_u64(saturating_difference(allowed, workspace->from_reserve),
+                   saturating_difference(reserve->limit, reserve->used));
 }
 
 /* The most that one borrower could have. */
 static uint64_t capacity(const struct workspace *workspace)
 {
-    return excess(workspace->size + left_in_reserve(workspace, true), workspace->kept);
+    return saturating_difference(workspace->size + left_in_reserve(workspace, true), workspace->kept);
 }
 
 static bool grow(struct workspace *workspace, uint64_t bytes, bool essential)
@@ -55,12 +61,13 @@ static bool grow(struct workspace *workspace, uint64_t bytes, bool essential)
 /* Whether `bytes` more can be lent or kept now. `alone` says that no other thread has borrowed. */
 static bool make_room(struct workspace *workspace, uint64_t bytes, bool alone)
 {
-    uint64_t lacking = excess(workspace->lent + workspace->kept + bytes, workspace->size);
+    uint64_t lacking = saturating_difference(workspace->lent + workspace->kept + bytes, workspace->size);
     return lacking == 0 || grow(workspace, lacking, alone) || (alone && !workspace->strict);
 }
 
-/* First come, first served, so that a large record is not passed by small ones for ever. Adds at least `need`
- * to *account, and `hope` where that could ever fit. Returns what it added: 0 if `need` cannot fit. */
+/* Waits for room in order of arrival, so that small records cannot starve a large one. Adds at least `need`
+ * to *account, and up to `hope` if that could ever fit. Returns what it added: 0 if `need` can never fit. The
+ * caller must end with unlock_and_wake, for the next in line. */
 static uint64_t await_room(struct workspace *workspace, uint64_t need, uint64_t hope, uint64_t *account)
 {
     uint64_t turn = workspace->next_turn++, bytes;
@@ -90,15 +97,15 @@ static uint64_t await_room(struct workspace *workspace, uint64_t need, uint64_t 
     *account += bytes;
     workspace->waiting--;
     workspace->turn++;
-    pthread_cond_broadcast(&workspace->changed);
     return bytes;
 }
 
-/* Past its size, a lenient workspace grows by what it keeps, so that this does not crowd out the work. */
+/* A workspace that is not strict grows once tables take half of it, so that they do not crowd out records. */
 static bool keep(struct workspace *workspace, uint64_t bytes, bool may_wait)
 {
     if (!workspace->strict)
-        workspace->size += excess(workspace->kept + bytes, max_u64(workspace->size / 2, workspace->kept));
+        workspace->size +=
+            saturating_difference(workspace->kept + bytes, max_u64(workspace->size / 2, workspace->kept));
     if (workspace->strict && !make_room(workspace, bytes, workspace->lent == 0))
         return may_wait && await_room(workspace, bytes, bytes, &workspace->kept) == bytes;
     workspace->kept += bytes;
@@ -109,7 +116,7 @@ bool workspace_keep(struct workspace *workspace, uint64_t bytes)
 {
     pthread_mutex_lock(&workspace->lock);
     bool kept = keep(workspace, bytes, true);
-    pthread_mutex_unlock(&workspace->lock);
+    unlock_and_wake(workspace);
     return kept;
 }
 
@@ -121,21 +128,21 @@ bool workspace_keep_for_good(struct workspace *workspace, uint64_t bytes)
         grow(workspace, min_u64(bytes, left_in_reserve(workspace, true)), true);
         kept = keep(workspace, bytes, true);
     }
-    pthread_mutex_unlock(&workspace->lock);
+    unlock_and_wake(workspace);
     return kept;
 }
 
+/* Takes the lock itself. `account` is the workspace's `lent` or `kept`. */
 static void repay(struct workspace *workspace, uint64_t *account, uint64_t bytes)
 {
+    pthread_mutex_lock(&workspace->lock);
     *account -= bytes;
-    pthread_cond_broadcast(&workspace->changed);
+    unlock_and_wake(workspace);
 }
 
 void workspace_unkeep(struct workspace *workspace, uint64_t bytes)
 {
-    pthread_mutex_lock(&workspace->lock);
     repay(workspace, &workspace->kept, bytes);
-    pthread_mutex_unlock(&workspace->lock);
 }
 
 feedfs_status memory_refuse(const char *what, uint64_t bytes, uint64_t minimum, feedfs_error *err)
@@ -169,8 +176,7 @@ static void set_lent(struct loan *loan, uint64_t bytes)
     loan->meter.granted = LOAN_OWN_BYTES + bytes;
 }
 
-/* A thread that has begun its record may finish it; one that has borrowed nothing queues behind the others.
- */
+/* The meter's callback. A thread that has borrowed may finish its record; others must not pass the queue. */
 static bool extend(struct meter *meter, uint64_t total)
 {
     struct loan *loan = (struct loan *)meter;
@@ -204,9 +210,7 @@ static void shed_and_repay(struct loan *loan)
     if (loan->shed)
         loan->shed(loan->owner);
     meter_drop_library(&loan->meter);
-    pthread_mutex_lock(&loan->workspace->lock);
     repay(loan->workspace, &loan->workspace->lent, loan->lent);
-    pthread_mutex_unlock(&loan->workspace->lock);
     set_lent(loan, 0);
     loan->denied = 0;
 }
@@ -221,12 +225,7 @@ void loan_repay(struct loan *loan)
 
 bool loan_could_wait(struct loan *loan)
 {
-    if (!loan->denied)
-        return false;
-    pthread_mutex_lock(&loan->workspace->lock);
-    bool could = loan->denied <= LOAN_OWN_BYTES + capacity(loan->workspace);
-    pthread_mutex_unlock(&loan->workspace->lock);
-    return could;
+    return loan->denied && loan->denied <= LOAN_OWN_BYTES + workspace_usage(loan->workspace).capacity;
 }
 
 /* `need` and `hope` are totals for the meter. */
@@ -234,9 +233,10 @@ static bool borrow(struct loan *loan, uint64_t need, uint64_t hope)
 {
     struct workspace *workspace = loan->workspace;
     pthread_mutex_lock(&workspace->lock);
-    need = excess(need, LOAN_OWN_BYTES);
-    set_lent(loan, await_room(workspace, need, excess(hope, LOAN_OWN_BYTES), &workspace->lent));
-    pthread_mutex_unlock(&workspace->lock);
+    need = saturating_difference(need, LOAN_OWN_BYTES);
+    set_lent(loan,
+             await_room(workspace, need, saturating_difference(hope, LOAN_OWN_BYTES), &workspace->lent));
+    unlock_and_wake(workspace);
     return loan->lent >= need;
 }
 
@@ -257,9 +257,9 @@ bool loan_keep(struct loan *loan, uint64_t bytes)
     return workspace_keep(loan->workspace, bytes);
 }
 
-/* A first attempt's total includes what earlier records left behind, so it only guides. Later ones start from
- * nothing and show a true need. They ask for more than that, or a record that takes its memory in many steps
- * would start again at each. */
+/* The total denied to a first attempt includes buffers left by earlier records, so it is only a hint. Later
+ * attempts start from nothing and show a true need. They ask for more than that, or a record that allocates
+ * in many steps would start again at each. */
 bool loan_recover(struct loan *loan, unsigned retries, feedfs_error *err)
 {
     uint64_t denied = loan->denied;

@@ -10,7 +10,7 @@
 #include "codec/base/error.h"
 #include "codec/base/meter.h"
 
-/* A workspace has at least --memory divided by this, which is what the minimum in a refusal rests on. */
+/* A workspace gets at least --memory divided by this. Refusals work out their advice from it. */
 #define WORKSPACE_DIVISOR 4
 
 /* What each loan may use without borrowing. */
@@ -21,10 +21,10 @@ struct workspace {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool strict;
-    uint64_t size, lent, kept;
+    uint64_t size, lent, kept; /* in all; to loans; for tables */
     struct budget *reserve;
     uint64_t from_reserve; /* the part of `size` that was taken from it, and is not given back */
-    uint64_t largest;      /* that a record was found to need */
+    uint64_t largest;      /* the most that one record has needed */
     uint64_t next_turn, turn, waits;
     _Atomic unsigned waiting;
     void (*wake)(void *context);
@@ -34,8 +34,8 @@ struct workspace {
 /* Unless it is `strict`, what cannot fit is allowed when nothing else is lent, instead of being refused. */
 void workspace_init(struct workspace *workspace, bool strict);
 
-/* Starts afresh with `size` bytes, to which it may add from `reserve`. No loan may be open. `wake`, which
- * may be NULL, is called when a thread begins to wait, to rouse idle threads that should give way. */
+/* Starts afresh with `size` bytes, and may take more from `reserve`. No loan may be open. `wake` may be NULL.
+ * It is called when a thread begins to wait, so that idle threads repay their loans. */
 void workspace_reset(struct workspace *workspace, uint64_t size, struct budget *reserve,
                      void (*wake)(void *context), void *context);
 
@@ -48,7 +48,7 @@ void workspace_unkeep(struct workspace *workspace, uint64_t bytes);
  * largest record so far. */
 bool workspace_keep_for_good(struct workspace *workspace, uint64_t bytes);
 
-/* FEEDFS_ERR_NOMEM, with a message that `what` needs `bytes` and which --memory is sure to have them. */
+/* FEEDFS_ERR_NOMEM, with a message that `what` needs `bytes`, and the least --memory that would do. */
 feedfs_status workspace_refuse(struct workspace *workspace, const char *what, uint64_t bytes,
                                feedfs_error *err);
 
@@ -70,7 +70,7 @@ struct loan {
     void *owner;
     uint64_t lent;
     uint64_t denied;    /* the total that the meter last asked for in vain, or 0 */
-    uint64_t last_used; /* when it last gave way */
+    uint64_t last_used; /* the meter's total when the loan was last repaid */
 };
 
 void loan_open(struct loan *loan, struct workspace *workspace, void (*shed)(void *owner), void *owner);

@@ -32,6 +32,12 @@ bool digest_is_hex(const char *text);
 /* For a text that passed digest_is_hex. */
 struct digest digest_from_hex(const char *text);
 
+/* Its bytes, as the key of a string_map. */
+static inline struct slice digest_slice(const struct digest *digest)
+{
+    return (struct slice){(const uint8_t *)digest, sizeof *digest};
+}
+
 static inline bool digest_equal(struct digest a, struct digest b)
 {
     return a.low == b.low && a.high == b.high;

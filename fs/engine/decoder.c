@@ -22,7 +22,7 @@ feedfs_status decoder_open(struct decoder *decoder, struct source *source, struc
 {
     *decoder = (struct decoder){.source = source,
                                 .reader = source_new_reader(source),
-                                .samples = samples ? sample_worker_new(samples) : NULL,
+                                .samples = samples ? sample_worker_new(samples, &decoder->loan.meter) : NULL,
                                 .keeps_copies = keeps_copies,
                                 .run.kernels = kernels_best(),
                                 .profile.watch.now = clock_ns};
@@ -31,8 +31,6 @@ feedfs_status decoder_open(struct decoder *decoder, struct source *source, struc
     loan_open(&decoder->loan, source_workspace(source), shed, decoder);
     decoder->run.scratch.meter = &decoder->loan.meter;
     reader_set_meter(decoder->reader, &decoder->loan.meter);
-    if (samples)
-        sample_worker_set_meter(decoder->samples, &decoder->loan.meter);
     return FEEDFS_OK;
 }
 

@@ -136,7 +136,6 @@ static feedfs_status open_samples(struct engine *engine, const struct engine_opt
                                        .memory = &engine->memory.samples,
                                        .disk_limit = engine->disk_limit,
                                        .disk_only = use == USE_WARMING,
-                                       .saves_late = true,
                                        .threads = engine->memory.threads,
                                        .label = source_folder(engine->source)};
     TRY(samples_open(&engine->samples, &settings, err));

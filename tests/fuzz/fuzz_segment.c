@@ -16,7 +16,7 @@ enum { MEND_FRAMES = 1, MEND_TABLE = 2, MEND_MANIFEST = 4, DISK_ONLY = 8, CUT = 
 
 static struct sample_shard_id ids[SHARDS] = {{{1, 1}, {3, 3}, RECORDS}, {{2, 2}, {4, 4}, RECORDS}};
 static const struct manifest manifest = {{5, 5}, ids, SHARDS, "/data", NULL};
-static char folder[FOLDER_NAME_SIZE], segment_path[PATH_MAX], manifest_path[PATH_MAX];
+static char folder[FOLDER_NAME_SIZE], segment_file[PATH_MAX], manifest_path[PATH_MAX];
 static struct slice segment, manifest_file;
 
 static struct slice sample_at(uint32_t row)
@@ -67,10 +67,8 @@ static void write_segment(const struct store *store)
         size += frame_bytes(frame->row);
     }
     mend_frames(frames, size);
-    char name[SEGMENT_NAME_SIZE];
-    segment_name((struct digest){1, 1}, NAME_SEGMENT, name);
-    folder_file_path(store, folder, name, segment_path);
-    int fd = folder_create_file(store, folder, name, 0);
+    segment_path(store, folder, (struct digest){1, 1}, NAME_SEGMENT, segment_file);
+    int fd = store_create(store, segment_file, 0);
     REQUIRE(write_fully(fd, frames, size, 0) == 0 &&
             segment_write_tail(fd, size, rows, ROWS, manifest_digest(&manifest)) == 0);
     close(fd);
@@ -102,7 +100,7 @@ static unsigned find_all(struct store *store, uint8_t flags)
     unsigned hits = 0;
     REQUIRE(samples_open(&samples, &options, &fuzz_error) == FEEDFS_OK);
     REQUIRE(samples_attach(samples, manifest.recipe, ids, SHARDS, shards, &fuzz_error) == FEEDFS_OK);
-    struct sample_worker *worker = sample_worker_new(samples);
+    struct sample_worker *worker = sample_worker_new(samples, NULL);
     for (uint32_t i = 0; i < ROWS; i++) {
         struct slice sample;
         enum sample_result result =
@@ -127,7 +125,7 @@ void fuzz_prepare(void)
     folder_file_path(store, folder, MANIFEST_FILE, manifest_path);
     REQUIRE(manifest_write(&manifest, store) == 0);
     write_segment(store);
-    segment = load_file(segment_path);
+    segment = load_file(segment_file);
     manifest_file = load_file(manifest_path);
     REQUIRE(find_all(store, 0) == ROWS);
     store_close(store);
@@ -145,7 +143,7 @@ void fuzz(struct slice input)
         mend_table(file, segment.size);
     if (flags & MEND_MANIFEST)
         store_u64(names + 8, XXH3_64bits(names + 16, manifest_file.size - 16));
-    save_file(segment_path,
+    save_file(segment_file,
               (struct slice){file, flags & CUT ? min_u64(segment.size, edits.size) : segment.size});
     save_file(manifest_path, (struct slice){names, manifest_file.size});
 

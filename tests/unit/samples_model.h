@@ -134,7 +134,7 @@ static inline struct tally user_tally(struct user *user, uint64_t seed)
     static const uint64_t primes[] = {1, 7919, 104729, 1299709, 15485863};
     struct tally tally = {0};
     struct arena scratch = {0};
-    struct sample_worker *worker = sample_worker_new(user->samples);
+    struct sample_worker *worker = sample_worker_new(user->samples, NULL);
     uint64_t count = SHARDS * user->data.records;
     for (uint64_t i = 0; i < count; i++) {
         user_visit(user, worker, &scratch, (i * primes[seed % COUNT_OF(primes)] + seed) % count, &tally);

@@ -140,7 +140,7 @@ static void shards_without_room_for_locations_are_left_out(void **state)
 static void abandoned_room_is_used_again(void **state)
 {
     struct user *user = user_open(*state, MIXED, MIB, 0);
-    struct sample_worker *worker = sample_worker_new(user->samples);
+    struct sample_worker *worker = sample_worker_new(user->samples, NULL);
     struct slice sample;
     for (size_t i = 0; i < 20000; i++) {
         assert_int_equal(sample_find(worker, user->shards[0], 0, NULL, &sample), SAMPLE_WANTED);
@@ -165,7 +165,7 @@ static void only_samples_that_shrink_are_compressed(void **state)
 static void a_stalled_disk_is_passed_over_and_caught_up_with(void **state)
 {
     struct user *user = user_open(*state, ROWS, 64 * MIB, 64 * MIB);
-    struct sample_worker *worker = sample_worker_new(user->samples);
+    struct sample_worker *worker = sample_worker_new(user->samples, NULL);
     worker->buffer.now_ns = clock_ns();
     worker->buffer.stalled_ns = UINT64_C(1000) * 1000000000;
     struct arena scratch = {0};

@@ -253,7 +253,7 @@ static void thousands_of_segments_need_few_descriptors(void **state)
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, usual.rlim_max}), 0);
     for (uint64_t i = 0; i < SHARDS * data.records; i += 100) {
         struct user *user = user_open(*state, data, 0, PLENTY);
-        struct sample_worker *worker = sample_worker_new(user->samples);
+        struct sample_worker *worker = sample_worker_new(user->samples, NULL);
         struct arena scratch = {0};
         for (uint64_t index = i; index < i + 100; index++) {
             user_visit(user, worker, &scratch, index, &(struct tally){0});
@@ -276,9 +276,8 @@ static void samples_that_were_passed_over_are_saved_later(void **state)
 {
     for (enum mishap mishap = 0; mishap < MISHAPS; mishap++) {
         struct user *user = user_open(*state, ROWS, PLENTY, PLENTY);
-        struct sample_worker *worker = sample_worker_new(user->samples);
+        struct sample_worker *worker = sample_worker_new(user->samples, NULL);
         struct arena scratch = {0};
-        user->samples->saves_late = true;
         for (uint64_t index = 0; index < SHARDS * ROWS.records; index++)
             user_visit(user, worker, &scratch, index, &(struct tally){0});
         if (mishap == SWEEP_WAS_PAST) {

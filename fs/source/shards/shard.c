@@ -50,7 +50,8 @@ static bool init_files(struct shard_state *state)
                         &shared->mapped_indexes))
         return false;
     /* If the shard is replaced and indexed again, its new records would pass against the new index. */
-    lazy_file_require(&state->index, offsetof(struct index_header, contents), header->contents);
+    state->index.label_at = offsetof(struct index_header, contents);
+    state->index.label = header->contents;
     bool copied = state->shard.compressed;
     store_key_path(shared->store, STORE_INFLATED, header->key, path);
     return lazy_file_init(&state->data, copied ? path : state->path,
