@@ -66,12 +66,6 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
     return divide_up(value, unit) * unit;
 }
 
-/* a - b, or 0 if b is the greater. */
-static inline uint64_t saturating_difference(uint64_t a, uint64_t b)
-{
-    return a - min_u64(a, b);
-}
-
 /* UINT64_MAX on overflow, which is past every limit. */
 static inline uint64_t saturating_product(uint64_t a, uint64_t b)
 {
