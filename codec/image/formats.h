@@ -2,7 +2,8 @@
 #ifndef FEEDFS_CODEC_IMAGE_FORMATS_H
 #define FEEDFS_CODEC_IMAGE_FORMATS_H
 
-#include "codec/image/pictures.h"
+#include "codec/base/arena.h"
+#include "codec/image/picture.h"
 #include "codec/image/probe.h"
 
 struct decode_job {

@@ -62,7 +62,7 @@ void picture_add_libraries(struct digest *digest)
     webp_add_library(digest);
 }
 
-void picture_add_judges(struct digest *digest)
+void picture_add_all_libraries(struct digest *digest)
 {
     picture_add_libraries(digest);
     png_add_library(digest);

@@ -24,7 +24,7 @@ feedfs_status picture_probe(struct picture_info *info, struct slice file, feedfs
 /* Names the builds of the libraries whose pixels may differ from one release to the next. */
 void picture_add_libraries(struct digest *digest);
 
-/* Those and libpng, whose releases give the same pixels but may differ on what is damage. */
-void picture_add_judges(struct digest *digest);
+/* Adds libpng to those: its releases give the same pixels, but may differ on which files they refuse. */
+void picture_add_all_libraries(struct digest *digest);
 
 #endif

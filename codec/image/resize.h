@@ -2,7 +2,11 @@
 #ifndef FEEDFS_CODEC_IMAGE_RESIZE_H
 #define FEEDFS_CODEC_IMAGE_RESIZE_H
 
-#include "codec/image/pictures.h"
+#include "codec/base/arena.h"
+#include "codec/image/picture.h"
+#include "codec/kernels/kernels.h"
+
+enum resize_method { RESIZE_BILINEAR, RESIZE_BICUBIC, RESIZE_NEAREST };
 
 struct resize_job {
     struct picture source; /* followed by READ_SLACK readable bytes */
@@ -10,7 +14,7 @@ struct resize_job {
     size_t channels;
     enum resize_method method;
     bool antialias;
-    bool drawn; /* the source's size comes from a draw, so it must not make the record bad */
+    bool drawn; /* a draw chose the source's size, so no limit on that may make the record bad */
     struct extent size;
     uint8_t *pixels; /* the result, without gaps; to be read in the same direction as the source */
     const struct kernels *kernels;

@@ -3,21 +3,14 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "codec/image/pictures.h"
-
 #define SIZE_FORMAT "[%" PRId64 ", %" PRId64 "]"
 
-static bool is_random_crop(const struct spec_step *step)
-{
-    return step->kind == STEP_RANDOM_CROP || step->kind == STEP_RANDOM_RESIZED_CROP;
-}
-
 /* The first random step from *index on, or NULL. Moves *index past it. */
-static const struct spec_step *next_random(const struct spec_tensor *tensor, size_t *index)
+static const struct step *next_random(const struct spec_tensor *tensor, size_t *index)
 {
     while (*index < tensor->step_count) {
-        const struct spec_step *step = &tensor->steps[(*index)++];
-        if (is_random_crop(step) || step->kind == STEP_RANDOM_FLIP)
+        const struct step *step = &tensor->steps[(*index)++];
+        if (step->type->flags & OP_RANDOM)
             return step;
     }
     return NULL;
@@ -31,35 +24,23 @@ bool tensor_has_random_steps(const struct spec_tensor *tensor)
 static void list_random(const struct spec_tensor *tensor, struct text *out)
 {
     size_t index = 0, count = 0;
-    for (const struct spec_step *step; (step = next_random(tensor, &index));)
-        text_printf(out, "%s%s", count++ ? ", " : "", step_name(step->kind));
+    for (const struct step *step; (step = next_random(tensor, &index));)
+        text_printf(out, "%s%s", count++ ? ", " : "", step->type->name);
     text_add(out, count ? "" : "none");
-}
-
-/* The `size` of a random_resized_crop may differ, since it only scales the part that was drawn. */
-static const char *differing_argument(const struct spec_step *a, const struct spec_step *b)
-{
-    if (a->kind == STEP_RANDOM_CROP && (a->size[0] != b->size[0] || a->size[1] != b->size[1]))
-        return "size";
-    if (a->padding != b->padding)
-        return "padding";
-    if (a->area[0] != b->area[0] || a->area[1] != b->area[1])
-        return "scale";
-    return a->ratio[0] != b->ratio[0] || a->ratio[1] != b->ratio[1] ? "ratio" : NULL;
 }
 
 void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec_tensor *model,
                              struct text *fault)
 {
     for (size_t i = 0, j = 0;;) {
-        const struct spec_step *own = next_random(tensor, &i), *other = next_random(model, &j);
+        const struct step *own = next_random(tensor, &i), *other = next_random(model, &j);
         if (!own && !other)
             return;
-        if (!own || !other || own->kind != other->kind)
+        if (!own || !other || own->type != other->type)
             break;
-        const char *argument = differing_argument(own, other);
+        const char *argument = step_differing_draw_key(own, other);
         if (argument) {
-            text_printf(fault, "its %s has another `%s` than that of \"%s\"", step_name(own->kind), argument,
+            text_printf(fault, "its %s has another `%s` than that of \"%s\"", own->type->name, argument,
                         model->name);
             return;
         }
@@ -73,9 +54,10 @@ void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec
 
 /* What the steps between one random crop and the next make of a picture. */
 struct stretch {
-    const struct spec_step *crop;   /* that follows; NULL for the last stretch */
+    const struct step *crop;        /* that follows; NULL for the last stretch */
     struct extent size;             /* at its end */
-    double height_kept, width_kept; /* the shares that center_crop leaves */
+    const char *fixed_crop;         /* the name of one within it, or NULL */
+    double height_kept, width_kept; /* the shares that such crops leave */
 };
 
 struct trace {
@@ -98,15 +80,16 @@ static feedfs_status take_trace(struct trace *trace, const struct plan_tensor *t
         if (op->out.form != FORM_PICTURES || value.count == 0)
             continue;
         struct extent size = picture_extent(value.items);
-        bool is_geometry = stretch && op->step && op->in.form == FORM_PICTURES;
+        bool crops = stretch && op->flags & OP_CROPS;
         if (!stretch)
             trace->stored = size;
-        if (is_geometry && op->step->kind == STEP_CENTER_CROP) {
+        if (crops && op->flags & OP_RANDOM) {
+            stretch->crop = op->step;
+        } else if (crops) {
+            stretch->fixed_crop = op->type->name;
             stretch->height_kept *= (double)size.height / (double)stretch->size.height;
             stretch->width_kept *= (double)size.width / (double)stretch->size.width;
         }
-        if (is_geometry && is_random_crop(op->step))
-            stretch->crop = op->step;
         if (!stretch || stretch->crop) {
             stretch = &trace->stretches[trace->count++];
             *stretch = (struct stretch){.height_kept = 1, .width_kept = 1};
@@ -134,23 +117,21 @@ static void compare_traces(const struct trace *own, const struct trace *other, c
     for (size_t i = 0; i < own->count && i < other->count; i++) {
         const struct stretch *a = &own->stretches[i], *b = &other->stretches[i];
         if (a->crop && !extent_equal(a->size, b->size)) {
-            text_printf(fault,
-                        "its %s gets a picture of " SIZE_FORMAT ", and that of \"%s\" one of " SIZE_FORMAT,
-                        step_name(a->crop->kind), a->size.height, a->size.width, model, b->size.height,
-                        b->size.width);
+            text_printf(
+                fault, "its %s gets a picture of " SIZE_FORMAT ", and that of \"%s\" one of " SIZE_FORMAT,
+                a->crop->type->name, a->size.height, a->size.width, model, b->size.height, b->size.width);
             return;
         }
         if (ratios_differ(a->height_kept, b->height_kept, (int64_t)min_u64(a->size.height, b->size.height)) ||
             ratios_differ(a->width_kept, b->width_kept, (int64_t)min_u64(a->size.width, b->size.width))) {
-            text_printf(
-                fault,
-                "center_crop leaves %.0f%% of its height and %.0f%% of its width, but %.0f%% and %.0f%% of "
-                "those of \"%s\"",
-                100 * a->height_kept, 100 * a->width_kept, 100 * b->height_kept, 100 * b->width_kept, model);
+            text_printf(fault,
+                        "%s leaves %.0f%% of its height and %.0f%% of its width, but %.0f%% and %.0f%% of "
+                        "those of \"%s\"",
+                        a->fixed_crop ?: b->fixed_crop, 100 * a->height_kept, 100 * a->width_kept,
+                        100 * b->height_kept, 100 * b->width_kept, model);
             return;
         }
-        /* Flips suit any sizes, but pictures of two shapes that nothing makes alike do not cover each other.
-         */
+        /* Pictures stored with two aspects, which no step makes alike, cannot show the same thing. */
         if (!a->crop && shapes_differ(a->size, b->size) && shapes_differ(own->stored, other->stored))
             text_printf(fault, "its picture is " SIZE_FORMAT ", and that of \"%s\" is " SIZE_FORMAT,
                         own->stored.height, own->stored.width, model, other->stored.height,

@@ -3,16 +3,16 @@
 #define FEEDFS_CODEC_PLAN_COMPILE_H
 
 #include "codec/plan/plan.h"
-#include "codec/steps/program.h"
+#include "codec/steps/finish.h"
 
 /* From its origin to its ops. A step's error also sets *line. */
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct first_features *features,
                                    bool for_device, struct arena *memory, int *line, feedfs_error *err);
 
-/* The JSON that tells a reader what the tensor is. `tail` holds the rescales at its end, with the layout and
- * dtype asked for. NULL when out of memory. */
+/* The JSON that tells a reader what the tensor is. `ending` holds the rescales at its end, with the layout
+ * and dtype asked for. NULL when out of memory. */
 const char *tensor_metadata(const struct plan_tensor *tensor, bool is_picture, bool channel_axis,
-                            const struct picture_finish *tail, struct arena *memory);
+                            const struct picture_finish *ending, struct arena *memory);
 
 /* Sets `cached_ops` and `shape_ops`. */
 void tensor_choose_stops(struct plan_tensor *tensor);

@@ -11,7 +11,8 @@ static void add_type(struct digest *digest, const struct type *type)
     DIGEST_ADD_NUMBERS(digest, type->form, type->form == FORM_STRINGS ? 0 : type->dtype);
     digest_add(digest, type->dims, type->rank * sizeof *type->dims);
     if (type->form == FORM_PICTURES)
-        DIGEST_ADD_NUMBERS(digest, type->picture.height, type->picture.width, type->picture.channels);
+        DIGEST_ADD_NUMBERS(digest, type->picture.size.height, type->picture.size.width,
+                           type->picture.channels);
 }
 
 static void add_origin(struct digest *digest, const struct origin *origin)
@@ -47,7 +48,7 @@ static void add_result(struct digest *digest, const struct plan_tensor *tensor)
 static void add_cached_part(struct digest *digest, const struct plan_tensor *tensor)
 {
     for (size_t i = 0; i < tensor->cached_ops; i++)
-        if (tensor->ops[i].step && tensor->ops[i].step->kind == STEP_DECODE_IMAGE)
+        if (op_decodes_pictures(&tensor->ops[i]))
             picture_add_libraries(digest);
     if (tensor->cached_ops == tensor->op_count && !tensor->deferred) {
         add_result(digest, tensor);
@@ -84,12 +85,11 @@ static void add_verdict_terms(struct digest *digest, const struct plan_tensor *t
         digest_add_string(digest, "every draw");
     for (size_t i = 0; i < tensor->op_count; i++) {
         const struct op *op = &tensor->ops[i];
-        /* A shape that was written makes a record that differs bad, where a learned one fails the mount. */
-        if (op->step && op->step->kind == STEP_DECODE_TENSOR)
-            digest_add_number(digest, op->step->has_shape);
+        if (op->type->digest_strictness)
+            op->type->digest_strictness(op->step->args, digest);
         /* A size that was learned, which later steps may hide from the result's type. */
         bool finishes = op->in.form == FORM_PICTURES && op->out.form == FORM_NUMBERS;
-        if (finishes && !op->in.picture.height && i + 1 < tensor->op_count)
+        if (finishes && !op->in.picture.size.height && i + 1 < tensor->op_count)
             add_type(digest, &op->out);
     }
 }
@@ -99,7 +99,7 @@ static bool decodes_pictures(const struct plan *plan)
     for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
          tensor++)
         for (size_t i = 0; i < tensor->op_count; i++)
-            if (tensor->ops[i].step && tensor->ops[i].step->kind == STEP_DECODE_IMAGE)
+            if (op_decodes_pictures(&tensor->ops[i]))
                 return true;
     return false;
 }
@@ -130,7 +130,7 @@ void plan_take_digests(struct plan *plan)
         add_verdict_terms(&plan->table_key, &plan->tensors[i], view->skip_errors);
     plan->earlier_table_key = plan->table_key;
     if (view->skip_errors && decodes_pictures(plan))
-        picture_add_judges(&plan->table_key);
+        picture_add_all_libraries(&plan->table_key);
     DIGEST_ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window,
                        view->last_batch, view->bucket.window, view->bucket.window ? view->bucket.tensor : 0,
                        plan->packed_length);

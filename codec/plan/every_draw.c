@@ -10,7 +10,7 @@ struct trial {
     const struct op *ops; /* from the first random one */
     size_t op_count;
     uint64_t draws; /* of all the ops together */
-    struct geometry_reach reach[MAX_OPS];
+    struct reach reach[MAX_OPS];
 };
 
 /* The digits of `number` are the draws of the ops. Also fills in `draws` and `reach`. */
@@ -20,10 +20,9 @@ static feedfs_status try_draw(struct trial *trial, uint64_t number, struct value
     trial->draws = 1;
     for (size_t i = 0; i < trial->op_count; i++) {
         const struct op *op = &trial->ops[i];
-        struct geometry_reach reach = trial->reach[i] = geometry_reach(op, &value);
-        feedfs_status status = op->flags & OP_RANDOM
-                                   ? geometry_run_draw(op, number % reach.draws, &value, run)
-                                   : op->run(op, &value, run);
+        struct reach reach = trial->reach[i] = op_reach(op, &value);
+        run->numbered_draw = (struct dice){{number % reach.draws}, reach.draws};
+        feedfs_status status = op->run(op, &value, run);
         if (status != FEEDFS_OK) {
             op_blame(op, run->err);
             if (status == FEEDFS_ERR_DATA && op->out.form == FORM_NUMBERS)
@@ -36,8 +35,9 @@ static feedfs_status try_draw(struct trial *trial, uint64_t number, struct value
     return FEEDFS_OK;
 }
 
-/* One draw meets all that depends on sizes. The ranges then clear most records in one pass, but they can
- * blame a value that no draw gives, so where the draws are few they have the last word. */
+/* One draw finds every error that depends on sizes. The ranges then clear most records in one pass. They can
+ * fail on a value that no draw gives, so if the draws are few, each is tried before the record counts as bad.
+ */
 static feedfs_status judge(struct trial *trial, const struct value *value, struct run *run)
 {
     TRY(try_draw(trial, 0, *value, run));
@@ -63,6 +63,7 @@ feedfs_status check_every_draw(const struct plan_tensor *tensor, const struct va
     run->scratch.meter = held.meter;
     run->destination = NULL;
     feedfs_status status = judge(&trial, value, run);
+    run->numbered_draw = (struct dice){0};
     run->trials = run->scratch;
     run->scratch = held;
     return status;

@@ -2,8 +2,7 @@
 
 #include <inttypes.h>
 
-#include "codec/base/decimal.h"
-#include "codec/steps/cast.h"
+#include "codec/steps/category.h"
 #include "codec/steps/vocabulary.h"
 
 #define VALUES_PER_RECORD 256
@@ -55,7 +54,7 @@ static feedfs_status count_value(struct lookup_tally *tally, struct slice value,
 {
     if (value.size == 0 || is_default(&tally->tensor->spec->fallback, value))
         return FEEDFS_OK;
-    if (vocabulary_find(tally->op->step->vocabulary, value) >= 0) {
+    if (vocabulary_find(step_vocabulary(tally->op->step)->vocabulary, value) >= 0) {
         tally->found++;
         return FEEDFS_OK;
     }
@@ -80,21 +79,11 @@ static feedfs_status count_record(struct lookup_tally *tally, const struct featu
     TRY(origin_read(&tally->tensor->origin, found, 0, &value, run));
     for (const struct op *op = tally->tensor->ops; op < tally->op; op++)
         TRY(op->run(op, &value, run));
-    const struct type *type = &tally->op->in;
-    bool is_unsigned = type->dtype == FEEDFS_UINT64;
-    int64_t *integers = NULL;
+    struct categories categories;
     value.count = min_u64(value.count, VALUES_PER_RECORD);
-    if (type->form == FORM_NUMBERS)
-        TRY(cast_to_scratch(&integers, is_unsigned ? FEEDFS_UINT64 : FEEDFS_INT64, &value, type->dtype, run));
-    for (size_t i = 0; i < value.count; i++) {
-        uint8_t digits[DECIMAL_SIZE];
-        struct slice text;
-        if (integers)
-            text = is_unsigned ? decimal_unsigned(digits, integers[i]) : decimal_signed(digits, integers[i]);
-        else
-            text = ((const struct slice *)value.items)[i];
-        TRY(count_value(tally, text, run->err));
-    }
+    TRY(categories_open(&categories, &tally->op->in, &value, run));
+    for (size_t i = 0; i < value.count; i++)
+        TRY(count_value(tally, category_text(&categories, i), run->err));
     return FEEDFS_OK;
 }
 
@@ -157,7 +146,7 @@ void lookup_tally_judge(const struct lookup_tally *tally, struct text *fault)
 {
     if (tally->unknown <= tally->found)
         return;
-    const struct vocabulary *vocabulary = tally->op->step->vocabulary;
+    const struct vocabulary *vocabulary = step_vocabulary(tally->op->step)->vocabulary;
     const struct unknown_value *shown = tally->unknown_values.entries[0].value;
     uint64_t near = 0, shown_index = 0;
     for (uint64_t i = 0; i < min_u64(vocabulary_size(vocabulary), ENTRIES_COMPARED) && near <= tally->found;
@@ -172,9 +161,9 @@ void lookup_tally_judge(const struct lookup_tally *tally, struct text *fault)
     if (tally->found > 0 && near <= tally->found)
         return;
     struct slice entry = vocabulary_entry(vocabulary, shown_index);
-    text_printf(
-        fault, "lookup finds %" PRIu64 " of %" PRIu64 " sampled values in %s: line %" PRIu64 " there is ",
-        tally->found, tally->found + tally->unknown, tally->op->step->vocabulary_file, shown_index + 1);
+    text_printf(fault, "%s finds %" PRIu64 " of %" PRIu64 " sampled values in %s: line %" PRIu64 " there is ",
+                tally->op->type->name, tally->found, tally->found + tally->unknown,
+                step_vocabulary(tally->op->step)->name, shown_index + 1);
     quote(fault, entry.data, entry.size);
     text_add(fault, ", and a value is ");
     quote(fault, shown->bytes, shown->size);

@@ -26,30 +26,24 @@ feedfs_status first_features_kind(const struct first_features *features, size_t 
     return FEEDFS_OK;
 }
 
-static bool starts_with_category(const struct spec_tensor *tensor)
+static enum takes first_step_takes(const struct spec_tensor *tensor)
 {
-    return tensor->step_count > 0 &&
-           (tensor->steps[0].kind == STEP_HASH || tensor->steps[0].kind == STEP_LOOKUP);
-}
-
-static bool needs_integers(const struct spec_tensor *tensor)
-{
-    return tensor->step_count > 0 &&
-           (tensor->steps[0].kind == STEP_ONE_HOT || tensor->steps[0].kind == STEP_MULTI_HOT);
+    return tensor->step_count > 0 ? tensor->steps[0].type->takes : TAKES_NUMBERS;
 }
 
 /* For features that no record gives a kind. */
 static enum feature_kind kind_from_spec(const struct spec_tensor *tensor)
 {
     const struct spec_default *fallback = &tensor->fallback;
-    if (starts_with_category(tensor) || (tensor->step_count > 0 && step_takes_strings(tensor->steps[0].kind)))
+    enum takes takes = first_step_takes(tensor);
+    if (takes == TAKES_STRINGS || takes == TAKES_STRINGS_OR_INTEGERS)
         return FEATURE_BYTES;
     if (fallback->count > 0 && !fallback->numbers)
         return FEATURE_BYTES;
     bool whole = fallback->count > 0 || (tensor->has_dtype && !dtype_is_float(tensor->dtype));
     for (size_t i = 0; i < fallback->count; i++)
         whole &= fallback->numbers[i].is_integer;
-    return whole || needs_integers(tensor) ? FEATURE_INT64 : FEATURE_FLOAT;
+    return whole || takes == TAKES_INTEGERS ? FEATURE_INT64 : FEATURE_FLOAT;
 }
 
 static feedfs_status settle_kind(struct origin *origin, struct column *columns,
@@ -59,7 +53,7 @@ static feedfs_status settle_kind(struct origin *origin, struct column *columns,
     for (size_t i = origin->column_count; i-- > 0;)
         first[columns[i].kind] = &columns[i];
     const struct column *strings = first[FEATURE_BYTES], *numbers = first[FEATURE_FLOAT];
-    if (!numbers && !starts_with_category(tensor))
+    if (!numbers && first_step_takes(tensor) != TAKES_STRINGS_OR_INTEGERS)
         numbers = first[FEATURE_INT64];
     if (strings && numbers)
         return error_set(err, FEEDFS_ERR_SPEC,

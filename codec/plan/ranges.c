@@ -1,31 +1,20 @@
-/* The real ops do the work, on flat lists of values: first on the pixels themselves, and from the first blend
- * on, on the ends of their ranges. Steps may take a list along the last axis, so each place on that axis, a
- * lane, has its own range. */
+/* The ops themselves are run, on flat lists of values: on the pixels up to the first blend, and from there on
+ * the ends of their ranges. A step may treat each place on the last axis, a lane, in its own way, so each
+ * lane has its own range. */
 #include "codec/plan/ranges.h"
 
 #include <math.h>
 
 #include "codec/image/resize.h"
-#include "codec/steps/cast.h"
-#include "codec/steps/vocabulary.h"
+#include "codec/steps/finish.h"
 
 /* A range of integers is tried value by value up to these sizes. */
 #define MOST_LISTED_ROWS (1 << 16)
 #define MOST_LISTED_VALUES (1 << 20)
 
-/* Bicubic's negative weights add up to at most 0.135 along an axis, and so to 0.31 over both. */
-#define BICUBIC_OVERSHOOT (1.0 / 3)
 #define BLEND_ROUNDING 0x1p-30 /* more than sums in float64 lose, and less than float32 shows */
 
-enum effect {
-    EFFECT_MOVES,    /* keeps values as they are */
-    EFFECT_BLENDS,   /* mixes neighbours */
-    EFFECT_ORDERED,  /* keeps or reverses the order, so a range's ends give the result's */
-    EFFECT_SCATTERS, /* maps each value, in no order */
-    EFFECT_MARKS,    /* turns classes into zeros and ones */
-};
-
-/* From -inf to inf stands for anything, NaN too: where an end became NaN, nothing is known of the rest. */
+/* The range from -inf to inf also holds NaN. A NaN widens a range to that. */
 struct range {
     union wide low, high;
     bool seen;
@@ -40,56 +29,37 @@ struct ranges {
 struct walk {
     const struct op *ops;
     size_t op_count;
-    const struct geometry_reach *reach;
+    const struct reach *reach;
     struct arena memory; /* for the ranges */
     struct run *run;
 };
 
-static enum effect effect_of(const struct walk *walk, size_t index)
+struct reach op_reach(const struct op *op, const struct value *value)
 {
-    const struct op *op = &walk->ops[index];
-    if (op->out.form == FORM_PICTURES)
-        return walk->reach[index].blends ? EFFECT_BLENDS : EFFECT_MOVES;
-    if (!op->step) /* a cast, or the rescales and cast that finish pictures */
-        return EFFECT_ORDERED;
-    switch (op->step->kind) {
-    case STEP_SCALE:
-    case STEP_NORMALIZE:
-    case STEP_LOG1P:
-    case STEP_ADD:
-    case STEP_CLIP:
-    case STEP_BUCKETIZE:
-        return EFFECT_ORDERED;
-    case STEP_MOD:
-    case STEP_HASH:
-    case STEP_LOOKUP:
-        return EFFECT_SCATTERS;
-    case STEP_ONE_HOT:
-    case STEP_MULTI_HOT:
-        return EFFECT_MARKS;
-    /* With no default, the compiler asks for each new step's effect. These never come here. */
-    case STEP_DECODE_RAW:
-    case STEP_DECODE_TENSOR:
-    case STEP_DECODE_WAV:
-    case STEP_INFLATE:
-    case STEP_DECODE_IMAGE:
-    case STEP_RESIZE:
-    case STEP_CENTER_CROP:
-    case STEP_RANDOM_CROP:
-    case STEP_RANDOM_RESIZED_CROP:
-    case STEP_RANDOM_FLIP:
-    case STEP_KIND_COUNT:
-        break;
+    struct reach all = {.draws = 1};
+    if (!op->type->reach)
+        return all;
+    if (!value)
+        return op->type->reach(op, (struct extent){0});
+    const struct picture *pictures = value->items;
+    for (size_t i = 0; i < value->count; i++) {
+        struct reach one = op->type->reach(op, picture_extent(&pictures[i]));
+        all = (struct reach){max_u64(all.draws, one.draws), all.pads || one.pads, all.blends || one.blends,
+                             fmax(all.overshoot, one.overshoot)};
+        /* One key puts the crops of frames of two sizes in more pairs of places than either has places. */
+        bool crops_at_random = op->flags & OP_CROPS && op->flags & OP_RANDOM;
+        if (crops_at_random && !extent_equal(picture_extent(&pictures[i]), picture_extent(pictures)))
+            all.draws = COUNTLESS_DRAWS;
     }
-    return EFFECT_MOVES;
+    return all;
 }
 
 /* The lanes that the op needs, where there are `lanes` before it. */
 static size_t lanes_for(const struct walk *walk, size_t index, size_t lanes)
 {
     const struct op *op = &walk->ops[index];
-    if (op->out.form ==
-        FORM_PICTURES) /* without channels the last axis is the width, along which they move */
+    /* Without channels the last axis is the width, and pixels move along that. */
+    if (op->out.form == FORM_PICTURES)
         return op->out.picture.channel_axis ? lanes : 1;
     if (!(op->flags & OP_BY_LANE))
         return lanes;
@@ -188,11 +158,11 @@ static feedfs_status regroup(struct walk *walk, struct ranges *ranges, size_t la
     return FEEDFS_OK;
 }
 
-/* Where the run of ops from `from` ends that map or move each value by itself. */
+/* The first op from `from` on that does not map or move each value by itself, in the same lanes. */
 static size_t stretch_end(const struct walk *walk, size_t from, size_t lanes)
 {
-    while (from < walk->op_count && effect_of(walk, from) != EFFECT_BLENDS &&
-           effect_of(walk, from) != EFFECT_MARKS && lanes_for(walk, from, lanes) == lanes)
+    while (from < walk->op_count && !walk->reach[from].blends &&
+           walk->ops[from].type->effect != EFFECT_REPLACES && lanes_for(walk, from, lanes) == lanes)
         from++;
     return from;
 }
@@ -241,63 +211,36 @@ static feedfs_status pass_ranges(struct walk *walk, size_t from, size_t to, size
     return pass_padding(walk, from, to, *ranges);
 }
 
-static feedfs_status blend_lane(const struct op *op, struct ranges ranges, size_t lane, struct run *run)
+static feedfs_status blend_lane(struct reach reach, struct ranges ranges, size_t lane, struct run *run)
 {
     struct range range = ranges.of[lane];
     double ends[2];
     run->kernels->cast(ends, FEEDFS_FLOAT64, (const union wide[]){range.low, range.high},
                        dtype_widest(ranges.dtype), 2);
-    double overshoot = op->step->method == RESIZE_BICUBIC ? (ends[1] - ends[0]) * BICUBIC_OVERSHOOT : 0;
+    double overshoot = reach.overshoot > 0 ? (ends[1] - ends[0]) * reach.overshoot : 0;
     ends[0] -= overshoot + fabs(ends[0]) * BLEND_ROUNDING;
     ends[1] += overshoot + fabs(ends[1]) * BLEND_ROUNDING;
     resize_saturate(ends, 2, ranges.dtype, true);
     return widen_lane(ranges, lane, (struct value){.items = ends, .count = 2}, FEEDFS_FLOAT64, run);
 }
 
-/* For a range too wide to list, all that the step can give. */
-static feedfs_status scatter_lane(const struct op *op, struct ranges before, struct ranges after, size_t lane,
-                                  struct run *run)
+/* Widens one lane of `after` to all that the op says it can make of values between the ends. */
+static feedfs_status bound_lane(const struct op *op, struct wide_values ends, struct ranges after,
+                                size_t lane, struct run *run)
 {
-    const struct spec_step *step = op->step;
-    union wide ends[3] = {0};
-    struct value values = {.items = ends, .count = 3};
-    if (step->kind == STEP_LOOKUP) {
-        if (step->oov_buckets == 0)
-            return error_set(run->err, FEEDFS_ERR_DATA, "not all values are in %s, and oov_buckets is 0",
-                             step->vocabulary_file);
-        ends[1].natural = vocabulary_size(step->vocabulary) + step->oov_buckets - 1;
-        return widen_lane(after, lane, values, FEEDFS_UINT64, run);
-    }
-    const struct spec_number *divisor = &step->numbers.items[lane % step->numbers.count];
-    struct range range = before.of[lane];
-    double reals[2];
-    feedfs_dtype widest = dtype_widest(before.dtype);
-    ends[0] = range.low;
-    ends[1] = ends[2] = range.high;
-    run->kernels->cast(reals, FEEDFS_FLOAT64, ends, widest, 2);
-    if (step->kind == STEP_MOD && reals[0] >= 0 && (float)reals[1] < (float)divisor->real)
-        return widen_lane(after, lane, values, widest, run);
-    ends[0].natural = ends[2].natural = 0;
-    if (dtype_is_float(after.dtype)) {
-        ends[1].real = divisor->real;
-        ends[2].real = isinf(reals[0]) || isinf(reals[1]) || (float)divisor->real == 0 ? NAN : 0;
-        return widen_lane(after, lane, values, FEEDFS_FLOAT64, run);
-    }
-    ends[1].integer = divisor->is_integer ? divisor->integer : (int64_t)divisor->real;
-    ends[1].integer += ends[1].integer < 0 ? 1 : -1;
-    return widen_lane(after, lane, values, FEEDFS_INT64, run);
+    TRY(op->type->bound(op, lane, &ends, run));
+    return widen_lane(after, lane, (struct value){.items = ends.items, .count = ends.count}, ends.dtype, run);
 }
 
-static feedfs_status mark(struct walk *walk, const struct op *op, struct ranges *ranges)
+static feedfs_status bound_all_lanes(struct walk *walk, const struct op *op, struct ranges *ranges)
 {
-    struct value ends;
-    int64_t *classes;
-    TRY(write_rows(&ends, *ranges, 0, walk->run));
-    TRY(cast_to_scratch(&classes, FEEDFS_INT64, &ends, ranges->dtype, walk->run));
-    for (size_t i = 0; i < ends.count; i++)
-        TRY(check_class(classes[i], op->step->classes, walk->run->err));
-    TRY(start_ranges(walk, ranges, FEEDFS_FLOAT32, 1));
-    return include(*ranges, (struct value){.items = (const float[]){0, 1}, .count = 2}, walk->run);
+    struct value rows;
+    struct wide_values ends = {.dtype = dtype_widest(ranges->dtype)};
+    TRY(write_rows(&rows, *ranges, 0, walk->run));
+    TRY(cast_to_scratch(&ends.items, ends.dtype, &rows, ranges->dtype, walk->run));
+    ends.count = rows.count;
+    TRY(start_ranges(walk, ranges, op->out.dtype, 1));
+    return bound_lane(op, ends, *ranges, 0, walk->run);
 }
 
 /* Takes the ranges through the op at *at, or through several, and moves *at past them. */
@@ -309,30 +252,30 @@ static feedfs_status advance(struct walk *walk, size_t *at, struct ranges *range
     if (lanes != ranges->lanes)
         TRY(regroup(walk, ranges, lanes));
     struct ranges before = *ranges;
-    switch (effect_of(walk, index)) {
-    case EFFECT_MOVES:
-    case EFFECT_ORDERED:
-        return pass_ranges(walk, index, *at, 0, ranges);
-    case EFFECT_BLENDS:
+    if (walk->reach[index].blends) {
         for (size_t lane = 0; lane < lanes; lane++)
-            TRY(blend_lane(op, before, lane, run));
+            TRY(blend_lane(walk->reach[index], before, lane, run));
         return FEEDFS_OK;
-    case EFFECT_MARKS:
-        return blamed(op, mark(walk, op, ranges), run->err);
-    case EFFECT_SCATTERS:
-        break;
     }
+    if (op->type->effect == EFFECT_REPLACES)
+        return blamed(op, bound_all_lanes(walk, op, ranges), run->err);
+    if (op->type->effect != EFFECT_SCATTERS)
+        return pass_ranges(walk, index, *at, 0, ranges);
     if (rows_to_list(before)) {
         *at = stretch_end(walk, index, lanes);
         return pass_ranges(walk, index, *at, rows_to_list(before), ranges);
     }
     TRY(start_ranges(walk, ranges, op->out.dtype, lanes));
-    for (size_t lane = 0; lane < lanes; lane++)
-        TRY(blamed(op, scatter_lane(op, before, *ranges, lane, run), run->err));
+    for (size_t lane = 0; lane < lanes; lane++) {
+        union wide items[] = {before.of[lane].low, before.of[lane].high, before.of[lane].high};
+        struct wide_values ends = {items, COUNT_OF(items), dtype_widest(before.dtype)};
+        TRY(blamed(op, bound_lane(op, ends, *ranges, lane, run), run->err));
+    }
     return FEEDFS_OK;
 }
 
-/* The pixels themselves go as far as they can, a row at a time. Sets *at to where they stop. */
+/* Runs the pixels, a row at a time, through the first ops that treat each value by itself. Sets *at to the
+ * op after those. */
 static feedfs_status start_from_pixels(struct walk *walk, const struct value *value, size_t *at,
                                        struct ranges *ranges)
 {
@@ -351,7 +294,7 @@ static feedfs_status start_from_pixels(struct walk *walk, const struct value *va
     return pass_padding(walk, 0, *at, *ranges);
 }
 
-/* Whatever the dtype, these bits hold its ends, or a NaN. */
+/* In every dtype, these four bit patterns include its least and greatest value, or else a NaN. */
 static feedfs_status start_from_anything(struct walk *walk, struct ranges *ranges)
 {
     feedfs_dtype dtype = walk->ops[0].in.dtype;
@@ -362,7 +305,7 @@ static feedfs_status start_from_anything(struct walk *walk, struct ranges *range
     return FEEDFS_OK;
 }
 
-feedfs_status ranges_check(const struct op *ops, size_t op_count, const struct geometry_reach *reach,
+feedfs_status ranges_check(const struct op *ops, size_t op_count, const struct reach *reach,
                            const struct value *pictures, struct run *run)
 {
     if (pictures && pictures->count == 0)

@@ -3,12 +3,15 @@
 #ifndef FEEDFS_CODEC_PLAN_RANGES_H
 #define FEEDFS_CODEC_PLAN_RANGES_H
 
-#include "codec/image/geometry.h"
+#include "codec/steps/step.h"
+
+/* For the pictures that the op is about to get, or with NULL for any. */
+struct reach op_reach(const struct op *op, const struct value *value);
 
 /* FEEDFS_ERR_DATA if an op refuses one of those values; then a draw may fail, and otherwise none can fail on
  * a value. The first op takes `pictures`, where NULL stands for any. `reach` has an entry for each op. Resets
  * the run's scratch memory. */
-feedfs_status ranges_check(const struct op *ops, size_t op_count, const struct geometry_reach *reach,
+feedfs_status ranges_check(const struct op *ops, size_t op_count, const struct reach *reach,
                            const struct value *pictures, struct run *run);
 
 #endif

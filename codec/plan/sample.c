@@ -96,7 +96,7 @@ static bool take_pictures(struct slice *rest, const struct type *type, struct va
         pictures[i] =
             (struct picture){take(rest, height, stride), stride, height, width, load_u32(header + 8) != 0};
         bool sized =
-            !type->picture.height || (height == type->picture.height && width == type->picture.width);
+            !type->picture.size.height || extent_equal((struct extent){height, width}, type->picture.size);
         if (!pictures[i].pixels || !sized || height == 0 || width == 0)
             return false;
     }

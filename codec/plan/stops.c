@@ -7,7 +7,7 @@ static void number_draws(struct plan_tensor *tensor)
     struct slice owner =
         tensor->spec->draws_like.data ? tensor->spec->draws_like : slice_of(tensor->spec->name);
     digest_add(&name, owner.data, owner.size);
-    const struct spec_step *last = NULL;
+    const struct step *last = NULL;
     uint64_t random_steps = 0;
     for (size_t i = 0; i < tensor->op_count; i++) {
         struct op *op = &tensor->ops[i];

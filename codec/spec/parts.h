@@ -1,11 +1,8 @@
-/* Reading and printing a step, a view's tensors and a view. */
+/* Reading and printing a view's tensors and a view. */
 #ifndef FEEDFS_CODEC_SPEC_PARTS_H
 #define FEEDFS_CODEC_SPEC_PARTS_H
 
-#include "codec/yaml/field.h"
-
-feedfs_status spec_read_step(struct parser *parser, const struct node *node, struct spec_step *step);
-void spec_print_step(const struct spec_step *step, struct text *out);
+#include "codec/spec/spec.h"
 
 /* Adds the tensors of `map` to those that the view has, in place of their namesakes. */
 feedfs_status spec_read_tensors(struct parser *parser, const struct node *map, struct spec_view *view);

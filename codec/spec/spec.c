@@ -69,6 +69,7 @@ feedfs_status spec_parse(struct spec **out, struct slice text, const char *origi
     parser.without_vocabularies = overrides && overrides->without_vocabularies;
     parser.origin = arena_copy(&spec->memory, origin, strlen(origin));
     feedfs_status status = parser.origin ? read_spec(&parser, text, overrides, spec) : error_nomem(err);
+    string_map_free(&parser.vocabularies);
     if (status == FEEDFS_OK)
         *out = spec;
     else

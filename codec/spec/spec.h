@@ -3,93 +3,7 @@
 #ifndef FEEDFS_CODEC_SPEC_H
 #define FEEDFS_CODEC_SPEC_H
 
-#include "codec/base/arena.h"
-#include "codec/base/bounds.h"
-#include "codec/base/dtype.h"
-#include "codec/base/error.h"
-#include "codec/base/text.h"
-#include "codec/yaml/place.h"
-
-#define DIM_RAGGED (-1)
-
-struct spec_number {
-    bool is_integer; /* written as one, and `integer` holds it */
-    int64_t integer;
-    double real; /* always set */
-};
-
-/* One number, or a list that runs along the last axis. */
-struct spec_numbers {
-    const struct spec_number *items;
-    size_t count;
-    bool is_list;
-};
-
-struct spec_shape {
-    int rank;
-    int64_t dims[MAX_RANK]; /* at least 1; only the first may be DIM_RAGGED */
-};
-
-enum step_kind {
-    STEP_DECODE_RAW,
-    STEP_DECODE_TENSOR,
-    STEP_DECODE_WAV,
-    STEP_INFLATE,
-    STEP_DECODE_IMAGE,
-    STEP_RESIZE,
-    STEP_CENTER_CROP,
-    STEP_RANDOM_CROP,
-    STEP_RANDOM_RESIZED_CROP,
-    STEP_RANDOM_FLIP,
-    STEP_SCALE,
-    STEP_NORMALIZE,
-    STEP_LOG1P,
-    STEP_ADD,
-    STEP_MOD,
-    STEP_CLIP,
-    STEP_BUCKETIZE,
-    STEP_ONE_HOT,
-    STEP_MULTI_HOT,
-    STEP_HASH,
-    STEP_LOOKUP,
-    STEP_KIND_COUNT,
-};
-
-enum resize_method { RESIZE_BILINEAR, RESIZE_BICUBIC, RESIZE_NEAREST };
-
-struct vocabulary;
-
-/* Each step uses the fields that name it. */
-struct spec_step {
-    enum step_kind kind;
-    int line;
-
-    bool has_dtype, has_shape; /* decode_raw (uint8, [-1]), decode_tensor (both from the data) */
-    feedfs_dtype dtype;
-    struct spec_shape shape;
-
-    int64_t channels;  /* decode_image (1, 3 or 4), decode_wav; 0 is "as stored" */
-    bool fast_dct;     /* decode_image {dct: fast} */
-    bool keep_indices; /* decode_image {palette: indices}, against the default, colors */
-
-    int64_t size[2];           /* resize and the crops: height, width; 0 if `shorter` is given */
-    int64_t shorter;           /* resize */
-    int64_t padding;           /* random_crop */
-    enum resize_method method; /* resize, random_resized_crop */
-    bool antialias;
-    double area[2], ratio[2]; /* random_resized_crop's `scale` and `ratio` */
-
-    /* scale, add, mod (not 0), hash (whole, above 0), clip (low, high), bucketize (rising), normalize's mean
-     */
-    struct spec_numbers numbers;
-    struct spec_numbers std; /* normalize; none is 0 */
-    int64_t classes;         /* one_hot, multi_hot */
-
-    const char *vocabulary_file; /* lookup, as written */
-    const char *vocabulary_path; /* absolute */
-    const struct vocabulary *vocabulary;
-    int64_t oov_buckets; /* (1); with 0, an unknown value is a bad record */
-};
+#include "codec/steps/step.h"
 
 /* Nested lists are flattened. A quoted scalar, !!binary, or a plain one that is no number, is a string;
  * true and false are the numbers 1 and 0. */
@@ -117,7 +31,7 @@ struct spec_tensor {
     bool feature_list, optional, present;
     struct spec_shape shape;
     struct spec_default fallback; /* `default` */
-    const struct spec_step *steps;
+    const struct step *steps;
     size_t step_count;
     struct slice draws_like; /* the tensor whose random draws it takes; `data` is NULL for its own */
     bool has_dtype;
@@ -177,14 +91,6 @@ static inline void spec_blame(const struct spec_view *view, int line, feedfs_err
 #define spec_fail(view, line, err, ...)                                                                      \
     (error_format(err, FEEDFS_ERR_SPEC, 0, __VA_ARGS__), spec_blame(view, line, err), FEEDFS_ERR_SPEC)
 
-#define MAX_SPEC_WARNINGS 8
-
-/* The first few things in the text that are allowed but seldom meant. Each starts with its place. */
-struct spec_warnings {
-    const char *messages[MAX_SPEC_WARNINGS];
-    size_t count;
-};
-
 struct spec {
     const struct spec_view *views; /* in the order written */
     size_t view_count;
@@ -214,7 +120,5 @@ void spec_print(const struct spec *spec, struct text *out);
 
 /* NULL if the view has none so named. */
 const struct spec_tensor *spec_find_tensor(const struct spec_view *view, const char *name);
-
-const char *step_name(enum step_kind kind);
 
 #endif

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 
 #include "codec/spec/parts.h"
-#include "codec/yaml/scalar.h"
-#include "codec/yaml/values.h"
 
 #define AT(member) FIELD_AT(struct spec_tensor, member)
 #define NAME_INDENT 6
@@ -110,7 +108,7 @@ static feedfs_status read_steps(struct parser *parser, const struct field *field
 {
     (void)field;
     struct spec_tensor *tensor = owner;
-    struct spec_step *steps;
+    struct step *steps;
     tensor->step_count = node_length(node);
     if (tensor->step_count > MAX_STEPS)
         return parser_fail(parser, node->line, "there are %zu steps, and the limit is %d", node->count,
@@ -118,7 +116,7 @@ static feedfs_status read_steps(struct parser *parser, const struct field *field
     TRY(parser_allocate(parser, tensor->step_count, sizeof *steps, (void *)&steps));
     tensor->steps = steps;
     for (size_t i = 0; i < tensor->step_count; i++)
-        TRY(spec_read_step(parser, node_at(node, i), &steps[i]));
+        TRY(step_read(parser, node_at(node, i), &steps[i]));
     return FEEDFS_OK;
 }
 
@@ -129,7 +127,7 @@ static void print_steps(const struct field *field, const void *owner, struct tex
     text_add(out, tensor->step_count ? "" : "[]");
     for (size_t i = 0; i < tensor->step_count; i++) {
         text_printf(out, "\n%*s- ", KEY_INDENT + 2, "");
-        spec_print_step(&tensor->steps[i], out);
+        step_print(&tensor->steps[i], out);
     }
 }
 
@@ -137,7 +135,7 @@ static feedfs_status read_dtype(struct parser *parser, const struct field *field
                                 void *owner)
 {
     ((struct spec_tensor *)owner)->has_dtype = true;
-    return value_read_dtype(parser, node, field_place(field, owner));
+    return value_dtype.read(parser, field, node, owner);
 }
 
 static void print_dtype(const struct field *field, const void *owner, struct text *out)

@@ -51,9 +51,9 @@ static feedfs_status run_cast(const struct op *op, struct value *value, struct r
     return cast_checked(out, op->out.dtype, items, op->in.dtype, value->count, run);
 }
 
-void compile_cast(struct program *program, const struct spec_step *step, feedfs_dtype dtype)
+void program_add_cast(struct program *program, const struct step *step, feedfs_dtype dtype)
 {
-    struct type out = program->type;
-    out.dtype = dtype;
-    program_add(program, step, run_cast, NULL, &out, OP_SAME_SHAPE, STAGE_TRANSFORM);
+    static const struct step_type cast = {
+        .effect = EFFECT_ORDERED, .flags = OP_SAME_SHAPE, .apply = run_cast};
+    program_add_op(program, &cast, step)->out.dtype = dtype;
 }

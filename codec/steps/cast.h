@@ -11,6 +11,12 @@ union wide {
     double real;
 };
 
+struct wide_values {
+    union wide *items;
+    size_t count;
+    feedfs_dtype dtype; /* one that dtype_widest gives */
+};
+
 static inline feedfs_dtype dtype_widest(feedfs_dtype dtype)
 {
     if (dtype_is_float(dtype))

@@ -1,7 +1,8 @@
 /* Strings and integers to category ids: hash and lookup. */
-#include "codec/base/decimal.h"
-#include "codec/steps/cast.h"
-#include "codec/steps/program.h"
+#include "codec/steps/category.h"
+
+#include <stdlib.h>
+
 #include "codec/steps/vocabulary.h"
 
 /* util::Fingerprint64. FarmHash has only a C++ header, but this function's calling convention is C's. */
@@ -12,60 +13,190 @@ static uint64_t bucket_of(struct slice text, uint64_t buckets)
     return farmhash_fingerprint(text.data, text.size) % buckets;
 }
 
-static feedfs_status look_up(const struct spec_step *step, struct slice text, uint64_t *id, struct run *run)
+static feedfs_status compile_ids(struct program *program, struct op *op, feedfs_error *err)
 {
-    int64_t found = vocabulary_find(step->vocabulary, text);
-    if (found < 0 && step->oov_buckets == 0)
-        return error_set(run->err, FEEDFS_ERR_DATA, "\"%.*s\" is not in %s, and oov_buckets is 0",
-                         (int)min_u64(text.size, 100), text.data, step->vocabulary_file);
-    *id =
-        found >= 0 ? (uint64_t)found : vocabulary_size(step->vocabulary) + bucket_of(text, step->oov_buckets);
+    (void)program, (void)err;
+    op->out.form = FORM_NUMBERS;
+    op->out.dtype = FEEDFS_INT64;
     return FEEDFS_OK;
 }
 
-static feedfs_status run_category(const struct op *op, struct value *value, struct run *run)
+static feedfs_status read_buckets(struct parser *parser, const struct node *node, void *args)
 {
-    const struct spec_step *step = op->step;
-    const struct slice *strings = value->items;
-    bool is_unsigned = op->in.dtype == FEEDFS_UINT64;
-    int64_t *integers = NULL;
-    uint8_t *out, digits[DECIMAL_SIZE];
-    if (op->in.form == FORM_NUMBERS)
-        TRY(cast_to_scratch(&integers, is_unsigned ? FEEDFS_UINT64 : FEEDFS_INT64, value, op->in.dtype, run));
+    struct spec_numbers *buckets = args;
+    TRY(value_numbers.read(parser, &(struct field){.name = "hash"}, node, buckets));
+    struct spec_number *items = (struct spec_number *)buckets->items;
+    for (size_t i = 0; i < buckets->count; i++) {
+        uint64_t count;
+        TRY(value_read_count(parser, "hash", node_at(node, i), 1, INT64_MAX, &count));
+        items[i] = (struct spec_number){true, (int64_t)count, (double)count};
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status compile_hash(struct program *program, struct op *op, feedfs_error *err)
+{
+    TRY(op_take_lanes(op, op->args, type_last_dim(&op->in), err));
+    return compile_ids(program, op, err);
+}
+
+static feedfs_status apply_hash(const struct op *op, struct value *value, struct run *run)
+{
+    const struct spec_numbers *buckets = op->args;
+    struct categories categories;
+    uint8_t *out;
+    TRY(categories_open(&categories, &op->in, value, run));
     TRY(op_output(run, value->count, sizeof(int64_t), &out));
-    for (size_t i = 0, column = 0; i < value->count; i++) {
-        struct slice text = !integers     ? strings[i]
-                            : is_unsigned ? decimal_unsigned(digits, integers[i])
-                                          : decimal_signed(digits, integers[i]);
-        uint64_t id;
-        if (step->kind == STEP_HASH) {
-            id = bucket_of(text, step->numbers.items[column].integer);
-            column = column + 1 == step->numbers.count ? 0 : column + 1;
-        } else {
-            TRY(look_up(step, text, &id, run));
-        }
+    for (size_t i = 0, lane = 0; i < value->count; i++, lane = next_lane(lane, buckets->count))
+        store_u64(out + i * sizeof(int64_t),
+                  bucket_of(category_text(&categories, i), buckets->items[lane].integer));
+    value->items = out;
+    return FEEDFS_OK;
+}
+
+static feedfs_status bound_hash(const struct op *op, size_t lane, struct wide_values *ends, struct run *run)
+{
+    (void)run;
+    const struct spec_numbers *buckets = op->args;
+    return bound_by_count(ends, buckets->items[lane % buckets->count].integer);
+}
+
+const struct step_type step_hash = {
+    .name = "hash",
+    STEP_LIST_KEY("hash"),
+    .example = "1000",
+    .read = read_buckets,
+    .takes = TAKES_STRINGS_OR_INTEGERS,
+    .effect = EFFECT_SCATTERS,
+    .flags = OP_SAME_SHAPE | OP_COSTLY,
+    .compile = compile_hash,
+    .apply = apply_hash,
+    .bound = bound_hash,
+};
+
+struct lookup {
+    struct vocabulary_file file;
+    uint64_t oov_buckets; /* with 0, an unknown value is a bad record */
+};
+
+static const char *absolute_path(struct parser *parser, const char *file)
+{
+    struct text path = {0};
+    const char *folder = parser->folder ? parser->folder : ".";
+    if (file[0] != '/') {
+        char *real = realpath(folder, NULL);
+        text_printf(&path, "%s/", real ? real : folder);
+        free(real);
+    }
+    text_add(&path, file);
+    const char *copy = path.failed ? NULL : arena_copy(parser->memory, path.data, path.size);
+    text_free(&path);
+    return copy;
+}
+
+/* Tensors and views often share one large vocabulary, so a spec reads each file once. */
+static feedfs_status load_vocabulary(struct parser *parser, struct vocabulary_file *file, int line)
+{
+    const struct vocabulary **loaded =
+        string_map_add(&parser->vocabularies, slice_of(file->path), sizeof(void *));
+    if (!loaded)
+        return error_nomem(parser->err);
+    feedfs_error cause;
+    feedfs_status status = *loaded ? FEEDFS_OK : vocabulary_load(loaded, file->path, parser->memory, &cause);
+    if (status == FEEDFS_ERR_NOMEM)
+        return error_nomem(parser->err);
+    if (status != FEEDFS_OK)
+        return parser_fail(parser, line, "%s%s", cause.message,
+                           cause.sys_errno == ENOENT ? "; `feedfs vocab` writes a vocabulary" : "");
+    file->vocabulary = *loaded;
+    return FEEDFS_OK;
+}
+
+static feedfs_status read_vocabulary(struct parser *parser, const struct field *field,
+                                     const struct node *node, void *owner)
+{
+    struct vocabulary_file *file = field_place(field, owner);
+    if (!value_is_string(node))
+        return field_refuse(parser, field->name, node, "the name of a file with one entry a line");
+    file->name = node_string(node);
+    if (!(file->path = absolute_path(parser, file->name)))
+        return error_nomem(parser->err);
+    return parser->without_vocabularies ? FEEDFS_OK : load_vocabulary(parser, file, node->line);
+}
+
+static void print_vocabulary(const struct field *field, const void *owner, struct text *out)
+{
+    const struct vocabulary_file *file = field_place(field, owner);
+    scalar_print_text(out, slice_of(file->path));
+}
+
+static const struct field_type vocabulary_type = {read_vocabulary, print_vocabulary};
+
+static const struct field lookup_keys[] = {
+    {"vocabulary", &vocabulary_type, FIELD_AT(struct lookup, file), .required = true, .is_name = true,
+     .digest_slot = SLOT_ELSEWHERE},
+    {"oov_buckets", &value_count, FIELD_AT(struct lookup, oov_buckets), .high = INT64_MAX / 2,
+     .digest_slot = SLOT_OOV_BUCKETS},
+    {0},
+};
+
+static void digest_lookup(const void *args, struct digest *digest)
+{
+    const struct lookup *lookup = args;
+    if (lookup->file.vocabulary) {
+        struct digest entries = vocabulary_digest(lookup->file.vocabulary);
+        DIGEST_ADD_NUMBERS(digest, entries.low, entries.high);
+    }
+}
+
+static feedfs_status apply_lookup(const struct op *op, struct value *value, struct run *run)
+{
+    const struct lookup *lookup = op->args;
+    const struct vocabulary *vocabulary = lookup->file.vocabulary;
+    struct categories categories;
+    uint8_t *out;
+    TRY(categories_open(&categories, &op->in, value, run));
+    TRY(op_output(run, value->count, sizeof(int64_t), &out));
+    for (size_t i = 0; i < value->count; i++) {
+        struct slice text = category_text(&categories, i);
+        int64_t id = vocabulary_find(vocabulary, text);
+        if (id < 0 && lookup->oov_buckets == 0)
+            return error_set(run->err, FEEDFS_ERR_DATA, "\"%.*s\" is not in %s, and oov_buckets is 0",
+                             (int)min_u64(text.size, 100), text.data, lookup->file.name);
+        if (id < 0)
+            id = (int64_t)(vocabulary_size(vocabulary) + bucket_of(text, lookup->oov_buckets));
         store_u64(out + i * sizeof id, id);
     }
     value->items = out;
     return FEEDFS_OK;
 }
 
-feedfs_status compile_lookup(struct program *program, const struct spec_step *step, feedfs_error *err)
+static feedfs_status bound_lookup(const struct op *op, size_t lane, struct wide_values *ends, struct run *run)
 {
-    struct type out = program->type;
-    if (out.form == FORM_NUMBERS && dtype_is_float(out.dtype))
-        return error_set(err, FEEDFS_ERR_SPEC,
-                         "it takes strings or integers, and these are %s; try bucketize",
-                         dtype_name(out.dtype));
-    out.form = FORM_NUMBERS;
-    out.dtype = FEEDFS_INT64;
-    program_add(program, step, run_category, NULL, &out, OP_SAME_SHAPE | OP_COSTLY | step_lane_flag(step),
-                STAGE_TRANSFORM);
-    return FEEDFS_OK;
+    (void)lane;
+    const struct lookup *lookup = op->args;
+    if (lookup->oov_buckets == 0)
+        return error_set(run->err, FEEDFS_ERR_DATA, "not all values are in %s, and oov_buckets is 0",
+                         lookup->file.name);
+    return bound_by_count(ends, vocabulary_size(lookup->file.vocabulary) + lookup->oov_buckets);
 }
 
-feedfs_status compile_hash(struct program *program, const struct spec_step *step, feedfs_error *err)
+const struct step_type step_lookup = {
+    .name = "lookup",
+    .keys = lookup_keys,
+    STEP_ARGS(struct lookup, .oov_buckets = 1),
+    .example = "{vocabulary: words.txt}",
+    .digest = digest_lookup,
+    .takes = TAKES_STRINGS_OR_INTEGERS,
+    .effect = EFFECT_SCATTERS,
+    .flags = OP_SAME_SHAPE | OP_COSTLY,
+    .compile = compile_ids,
+    .apply = apply_lookup,
+    .bound = bound_lookup,
+};
+
+const struct vocabulary_file *step_vocabulary(const struct step *step)
 {
-    TRY(check_last_axis(&step->numbers, type_last_dim(&program->type), err));
-    return compile_lookup(program, step, err);
+    const struct lookup *lookup = step->args;
+    return step->type == &step_lookup ? &lookup->file : NULL;
 }

@@ -5,7 +5,8 @@
 #include "codec/steps/program.h"
 
 #define DEFLATE_MAX_RATIO 1032
-#define AMPLE_BYTES (UINT64_C(1) << 21) /* past this, room is guessed sparingly: all of it counts as used */
+#define AMPLE_BYTES (UINT64_C(1) << 21) /* past this, room grows slowly, since the budget counts all of it   \
+                                         */
 #define EXAMPLE_LIMIT (UINT64_C(1) << 28)
 #define ENOUGH_EXAMPLE_BYTES (UINT64_C(1) << 23)
 
@@ -93,7 +94,7 @@ feedfs_status inflate_string(struct slice *out, struct slice stream, size_t limi
     return inflater.state ? inflate_one(&inflater, out, stream, err) : error_nomem(err);
 }
 
-static feedfs_status run_inflate(const struct op *op, struct value *value, struct run *run)
+static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
     const struct slice *streams = value->items;
     struct slice *strings;
@@ -136,12 +137,18 @@ static feedfs_status inflate_examples(struct program *program, size_t *largest, 
     return status == FEEDFS_ERR_NOMEM ? error_nomem(err) : FEEDFS_OK;
 }
 
-feedfs_status compile_inflate(struct program *program, const struct spec_step *step, feedfs_error *err)
+static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
 {
     size_t *expected = arena_zeroed(program->memory, 1, sizeof *expected);
-    if (!expected)
-        return error_nomem(err);
-    TRY(inflate_examples(program, expected, err));
-    program_add(program, step, run_inflate, expected, &program->type, OP_COSTLY, STAGE_INFLATE);
-    return FEEDFS_OK;
+    op->args = expected;
+    return expected ? inflate_examples(program, expected, err) : error_nomem(err);
 }
+
+const struct step_type step_inflate = {
+    .name = "inflate",
+    .takes = TAKES_STRINGS,
+    .flags = OP_COSTLY,
+    .stage = STAGE_INFLATE,
+    .compile = compile,
+    .apply = apply,
+};

@@ -2,20 +2,19 @@
 
 #include <inttypes.h>
 
-#include "codec/steps/program.h"
+#include "codec/steps/step.h"
 
 void run_release(struct run *run)
 {
     arena_free(&run->scratch);
     arena_free(&run->trials);
-    picture_decoder_free(run->pictures);
-    run->pictures = NULL;
+    arena_free(&run->temporary);
 }
 
 void op_blame(const struct op *op, feedfs_error *err)
 {
     if (op->step)
-        error_prefix(err, "%s", step_name(op->step->kind));
+        error_prefix(err, "%s", op->step->type->name);
 }
 
 feedfs_status op_allocate(struct run *run, uint64_t count, size_t item_size, void *pointer_out)

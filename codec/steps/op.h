@@ -2,9 +2,8 @@
 #ifndef FEEDFS_CODEC_STEPS_OP_H
 #define FEEDFS_CODEC_STEPS_OP_H
 
-#include "codec/base/digest.h"
-#include "codec/base/random.h"
 #include "codec/kernels/kernels.h"
+#include "codec/steps/draw.h"
 #include "codec/steps/value.h"
 
 /* Where a worker's time goes. */
@@ -35,16 +34,15 @@ static inline void stopwatch_lap(struct stopwatch *watch, enum stage stage)
     watch->last = now;
 }
 
-struct picture_decoder;
-
 /* One worker's state while it runs ops. */
 struct run {
     const struct kernels *kernels;
-    struct arena scratch;             /* reset before each record */
-    struct picture_decoder *pictures; /* made by the first op that needs it */
-    uint64_t draw_key;                /* of this seed, epoch and record */
-    bool shapes_only;                 /* only counts, lengths and picture sizes are wanted, not contents */
-    void *destination;                /* if set, where op_output puts the result: the row in its slot */
+    struct arena scratch;      /* reset before each record */
+    struct arena temporary;    /* for the work on one picture */
+    uint64_t draw_key;         /* of this seed, epoch and record */
+    struct dice numbered_draw; /* if it has outcomes, stands in for the random dice */
+    bool shapes_only;          /* only counts, lengths and picture sizes are wanted, not contents */
+    void *destination;         /* if set, where op_output puts the result: the row in its slot */
     size_t destination_size;
     struct stopwatch *watch;
     feedfs_error *err;
@@ -60,9 +58,8 @@ enum op_flag {
     OP_SAME_SHAPE = 4, /* changes only the items' contents, so it is left out under `shapes_only` */
     OP_EXPANDS = 8,    /* gives several times as many items as it takes, so the cache keeps its input */
     OP_BY_LANE = 16,   /* has an operand for each place along the last axis */
+    OP_CROPS = 32,     /* reads only the region that it draws */
 };
-
-struct op;
 
 /* Replaces `value` by the result. A bad record is FEEDFS_ERR_DATA, whose message gives only the cause. */
 typedef feedfs_status op_function(const struct op *op, struct value *value, struct run *run);
@@ -73,24 +70,22 @@ struct op {
      * does not read. Its errors are those of `run`. */
     op_function *run_for_next;
     const void *args;
-    const struct spec_step *step; /* NULL for an op that no step asked for */
+    const struct step_type
+        *type;               /* the table that `run` is from; a cast and the like have one without a name */
+    const struct step *step; /* that the op was added for, or NULL */
     struct type in, out;
     unsigned flags;
     enum stage stage;
     uint64_t draw_part; /* of the tensor's name, and which of its random steps this is */
 };
 
-/* Adds the step's name and arguments. */
-void step_add_digest(struct digest *digest, const struct spec_step *step);
+static inline bool op_decodes_pictures(const struct op *op)
+{
+    return op->in.form == FORM_STRINGS && op->out.form == FORM_PICTURES;
+}
 
 /* Names the op's step in front of the message of its failure. */
 void op_blame(const struct op *op, feedfs_error *err);
-
-/* The same draws at every call for one record, so that all frames of a clip share them. */
-static inline struct rng op_rng(const struct op *op, const struct run *run)
-{
-    return (struct rng){random_derive(run->draw_key, op->draw_part)};
-}
 
 /* Scratch memory for `count` items, or a failure: out of memory, or past MAX_VALUE_BYTES. */
 feedfs_status op_allocate(struct run *run, uint64_t count, size_t item_size, void *pointer_out);

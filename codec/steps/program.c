@@ -1,21 +1,67 @@
 #include "codec/steps/program.h"
 
 #include <assert.h>
+#include <float.h>
+#include <math.h>
 
-struct op *program_add(struct program *program, const struct spec_step *step, op_function *run,
-                       const void *args, const struct type *out, unsigned flags, enum stage stage)
+#include "codec/steps/finish.h"
+#include "codec/steps/pictures.h"
+
+struct op *program_add_op(struct program *program, const struct step_type *type, const struct step *step)
 {
     assert(program->op_count < MAX_OPS);
+    struct type now = *program_type(program);
     struct op *op = &program->ops[program->op_count++];
-    *op = (struct op){.run = run,
-                      .args = args,
+    *op = (struct op){.run = type->apply,
+                      .args = step ? step->args : NULL,
+                      .type = type,
                       .step = step,
-                      .in = program->type,
-                      .out = *out,
-                      .flags = flags,
-                      .stage = stage};
-    program->type = op->out;
+                      .in = now,
+                      .out = now,
+                      .flags = type->flags,
+                      .stage = type->stage ? type->stage : STAGE_TRANSFORM};
     return op;
+}
+
+static feedfs_status check_input(const struct type *in, enum takes takes, feedfs_error *err)
+{
+    if (in->form == FORM_STRINGS) {
+        if (takes == TAKES_STRINGS || takes == TAKES_STRINGS_OR_INTEGERS)
+            return FEEDFS_OK;
+        return error_set(err, FEEDFS_ERR_SPEC, "it gets byte strings; put %s before it",
+                         takes == TAKES_PICTURES ? "decode_image or decode_raw"
+                                                 : "decode_raw, hash or lookup");
+    }
+    const char *dtype = dtype_name(in->dtype);
+    if (takes == TAKES_STRINGS)
+        return error_set(err, FEEDFS_ERR_SPEC, "it takes byte strings, and gets %s numbers", dtype);
+    if (takes == TAKES_INTEGERS && dtype_is_float(in->dtype))
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "classes must be integers, and these are %s; try bucketize first", dtype);
+    if (takes == TAKES_STRINGS_OR_INTEGERS && dtype_is_float(in->dtype))
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "it takes strings or integers, and these are %s; try bucketize", dtype);
+    return FEEDFS_OK;
+}
+
+feedfs_status program_add_step(struct program *program, const struct step *step, feedfs_error *err)
+{
+    const struct step_type *type = step->type;
+    const struct type *in = program_type(program);
+    if (in->form == FORM_PICTURES && type->takes != TAKES_PICTURES)
+        TRY(program_add_finish(program, &(struct picture_finish){.dtype = in->dtype}, err));
+    TRY(check_input(program_type(program), type->takes, err));
+    if (type->takes == TAKES_PICTURES)
+        TRY(program_take_pictures(program, step, err));
+    struct op *op = program_add_op(program, type, step);
+    if (op->flags & OP_CROPS && op > program->ops)
+        op[-1].run_for_next = op[-1].type->apply_before_crop;
+    if (type->compile)
+        TRY(type->compile(program, op, err));
+    if (op->out.form == FORM_PICTURES && extent_check(program->usual_size, NULL) != FEEDFS_OK)
+        return error_set(err, FEEDFS_ERR_SPEC, "the result is past the limit of %" PRIu64 " pixels",
+                         MAX_PICTURE_PIXELS);
+    return FEEDFS_OK;
 }
 
 feedfs_status type_append(struct type *type, const struct spec_shape *shape, feedfs_error *err)
@@ -28,16 +74,46 @@ feedfs_status type_append(struct type *type, const struct spec_shape *shape, fee
     return FEEDFS_OK;
 }
 
-feedfs_status check_last_axis(const struct spec_numbers *numbers, int64_t last_dim, feedfs_error *err)
+feedfs_status type_make_numbers(struct type *type, feedfs_dtype dtype, const struct spec_shape *shape,
+                                feedfs_error *err)
 {
-    if (numbers->count == 1 || (int64_t)numbers->count == last_dim)
+    type->form = FORM_NUMBERS;
+    type->dtype = dtype;
+    type->item_rank = shape->rank;
+    return type_append(type, shape, err);
+}
+
+feedfs_status op_take_lanes(struct op *op, const struct spec_numbers *numbers, int64_t last_dim,
+                            feedfs_error *err)
+{
+    if (numbers->count == 1)
         return FEEDFS_OK;
     if (last_dim == DIM_RAGGED)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "%zu values cannot run along a last axis whose size varies; give one value, or a "
                          "shape such as [-1, %zu]",
                          numbers->count, numbers->count);
-    return error_set(err, FEEDFS_ERR_SPEC,
-                     "%zu values do not fit a last axis of %lld; give one, or one for each", numbers->count,
-                     (long long)last_dim);
+    if ((int64_t)numbers->count != last_dim)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "%zu values do not fit a last axis of %" PRId64 "; give one, or one for each",
+                         numbers->count, last_dim);
+    op->flags |= OP_BY_LANE;
+    return FEEDFS_OK;
+}
+
+const char *numbers_check_finite(const void *spec_numbers)
+{
+    const struct spec_numbers *numbers = spec_numbers;
+    for (size_t i = 0; i < numbers->count; i++)
+        if (fabs(numbers->items[i].real) > FLT_MAX)
+            return "its numbers must be finite in float32";
+    return NULL;
+}
+
+bool numbers_hold_zero(const struct spec_numbers *numbers)
+{
+    for (size_t i = 0; i < numbers->count; i++)
+        if ((float)numbers->items[i].real == 0)
+            return true;
+    return false;
 }

@@ -1,6 +1,7 @@
-/* The steps that work in float32: scale, normalize and log1p. */
-#include "codec/steps/cast.h"
-#include "codec/steps/program.h"
+/* scale and normalize, in float32. */
+#include "codec/steps/rescale.h"
+
+#define AT(member) FIELD_AT(struct rescale_terms, member)
 
 static const float *cycle_of(const struct spec_numbers *numbers, size_t period, struct arena *memory)
 {
@@ -10,29 +11,43 @@ static const float *cycle_of(const struct spec_numbers *numbers, size_t period, 
     return cycle;
 }
 
-feedfs_status rescale_from_step(struct rescale *out, const struct spec_step *step, int64_t last_dim,
-                                struct arena *memory, feedfs_error *err)
+feedfs_status rescale_prepare(struct rescale *out, const struct rescale_terms *terms, struct op *op,
+                              int64_t last_dim, struct arena *memory, feedfs_error *err)
 {
-    *out = (struct rescale){.normalize = step->kind == STEP_NORMALIZE, .period = step->numbers.count};
-    TRY(check_last_axis(&step->numbers, last_dim, err));
+    *out = (struct rescale){.normalize = terms->divisors.count > 0,
+                            .period = max_u64(terms->operands.count, terms->divisors.count)};
+    TRY(op_take_lanes(op, &terms->operands, last_dim, err));
     if (out->normalize) {
-        TRY(check_last_axis(&step->std, last_dim, err));
-        out->period = max_u64(out->period, step->std.count);
-        out->divisor = cycle_of(&step->std, out->period, memory);
+        TRY(op_take_lanes(op, &terms->divisors, last_dim, err));
+        out->divisor = cycle_of(&terms->divisors, out->period, memory);
     }
-    out->operand = cycle_of(&step->numbers, out->period, memory);
+    out->operand = cycle_of(&terms->operands, out->period, memory);
     return !out->operand || (out->normalize && !out->divisor) ? error_nomem(err) : FEEDFS_OK;
 }
 
-static void add_float_op(struct program *program, const struct spec_step *step, op_function *run,
-                         const void *args)
+static const char *check(const void *args)
 {
-    struct type out = program->type;
-    out.dtype = FEEDFS_FLOAT32;
-    program_add(program, step, run, args, &out, OP_SAME_SHAPE | step_lane_flag(step), STAGE_TRANSFORM);
+    const struct rescale_terms *terms = args;
+    size_t means = terms->operands.count, stds = terms->divisors.count;
+    if (means > 1 && stds > 1 && means != stds)
+        return "'mean' and 'std' must have as many entries as each other";
+    const char *fault = numbers_check_finite(&terms->operands) ?: numbers_check_finite(&terms->divisors);
+    if (!fault && numbers_hold_zero(&terms->divisors))
+        return "'std' must not be 0; write 1 for a value that never varies";
+    return fault;
 }
 
-static feedfs_status run_rescale(const struct op *op, struct value *value, struct run *run)
+static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
+{
+    struct rescale *how = arena_alloc(program->memory, sizeof *how);
+    if (!how)
+        return error_nomem(err);
+    op->args = how;
+    op->out.dtype = FEEDFS_FLOAT32;
+    return rescale_prepare(how, op->step->args, op, type_last_dim(&op->in), program->memory, err);
+}
+
+static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
     void *out;
     TRY(op_output(run, value->count, sizeof(float), &out));
@@ -41,32 +56,46 @@ static feedfs_status run_rescale(const struct op *op, struct value *value, struc
     return FEEDFS_OK;
 }
 
-feedfs_status compile_rescale(struct program *program, const struct spec_step *step, feedfs_error *err)
+const struct step_type step_scale = {
+    .name = "scale",
+    .keys = (const struct field[]){{"scale", &value_numbers, AT(operands), .digest_slot = SLOT_LIST}, {0}},
+    STEP_ARGS(struct rescale_terms, .divisors.count = 0),
+    .example = "1/255",
+    .check = check,
+    .effect = EFFECT_ORDERED,
+    .flags = OP_SAME_SHAPE,
+    .compile = compile,
+    .apply = apply,
+};
+
+static const struct field normalize_keys[] = {
+    {"mean", &value_numbers, AT(operands), .digest_slot = SLOT_LIST},
+    {"std", &value_numbers, AT(divisors), .digest_slot = SLOT_SECOND_LIST},
+    {0},
+};
+
+/* Both keys must be named, since a bare pair would be taken for two means. */
+static feedfs_status read_normalize(struct parser *parser, const struct node *node, void *args)
 {
-    struct rescale *how = arena_alloc(program->memory, sizeof *how);
-    if (!how)
-        return error_nomem(err);
-    TRY(rescale_from_step(how, step, type_last_dim(&program->type), program->memory, err));
-    add_float_op(program, step, run_rescale, how);
-    return FEEDFS_OK;
+    return fields_read(parser, normalize_keys, "its argument", node, args, NULL);
 }
 
-static feedfs_status run_log1p(const struct op *op, struct value *value, struct run *run)
-{
-    void *out;
-    TRY(op_output(run, value->count, sizeof(float), &out));
-    if (op->in.dtype != FEEDFS_FLOAT32) {
-        TRY(cast_checked(out, FEEDFS_FLOAT32, value->items, op->in.dtype, value->count, run));
-        value->items = out;
-    }
-    run->kernels->log1p(out, value->items, value->count);
-    value->items = out;
-    return FEEDFS_OK;
-}
+static const struct spec_number zero = {true, 0, 0}, one = {true, 1, 1};
 
-feedfs_status compile_log1p(struct program *program, const struct spec_step *step, feedfs_error *err)
+const struct step_type step_normalize = {
+    .name = "normalize",
+    .keys = normalize_keys,
+    STEP_ARGS(struct rescale_terms, .operands = {&zero, 1, false}, .divisors = {&one, 1, false}),
+    .example = "{mean: 127.5, std: 127.5}",
+    .read = read_normalize,
+    .check = check,
+    .effect = EFFECT_ORDERED,
+    .flags = OP_SAME_SHAPE,
+    .compile = compile,
+    .apply = apply,
+};
+
+const struct rescale_terms *step_rescale_terms(const struct step *step)
 {
-    (void)err;
-    add_float_op(program, step, run_log1p, NULL);
-    return FEEDFS_OK;
+    return step->type->apply == apply ? step->args : NULL;
 }

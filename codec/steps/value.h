@@ -2,7 +2,9 @@
 #ifndef FEEDFS_CODEC_STEPS_VALUE_H
 #define FEEDFS_CODEC_STEPS_VALUE_H
 
-#include "codec/spec/spec.h"
+#include "codec/base/dtype.h"
+#include "codec/image/picture.h"
+#include "codec/yaml/values.h"
 
 /* Steps of a feature list, values in a step, and the inside of a string. */
 #define MAX_RAGGED 3
@@ -14,14 +16,6 @@ enum form {
     FORM_PICTURES, /* struct picture */
 };
 
-/* A window on pixels of interleaved channels, at any alignment. Crops and flips only move the window. */
-struct picture {
-    const uint8_t *pixels; /* the window's top left corner as stored; NULL under `shapes_only` */
-    size_t stride;         /* bytes from one row to the next */
-    uint32_t height, width;
-    bool flipped; /* to be read from right to left */
-};
-
 struct type {
     enum form form;
     feedfs_dtype dtype; /* of the numbers or the pixels */
@@ -29,7 +23,7 @@ struct type {
     int64_t dims[MAX_RANK];
     int item_rank; /* FORM_NUMBERS: how many last axes came out of one string; -1 if none was decoded */
     struct {
-        int64_t height, width; /* 0 where it differs from one picture to the next */
+        struct extent size; /* its height is 0 where it differs from one picture to the next */
         int64_t channels;
         bool channel_axis; /* false for [height, width] arrays */
     } picture;
@@ -58,6 +52,11 @@ static inline int type_ragged_axes(const struct type *type)
 static inline int64_t type_last_dim(const struct type *type)
 {
     return type->rank ? type->dims[type->rank - 1] : 1;
+}
+
+static inline size_t type_pixel_size(const struct type *type)
+{
+    return (size_t)type->picture.channels * dtype_size(type->dtype);
 }
 
 /* The product of the fixed axes from `axis` on. */

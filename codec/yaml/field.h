@@ -2,8 +2,18 @@
 #ifndef FEEDFS_CODEC_YAML_FIELD_H
 #define FEEDFS_CODEC_YAML_FIELD_H
 
-#include "codec/spec/spec.h"
+#include "codec/base/string_map.h"
+#include "codec/base/text.h"
 #include "codec/yaml/node.h"
+#include "codec/yaml/place.h"
+
+#define MAX_SPEC_WARNINGS 8
+
+/* The first few things in the text that are allowed but seldom meant. Each starts with its place. */
+struct spec_warnings {
+    const char *messages[MAX_SPEC_WARNINGS];
+    size_t count;
+};
 
 struct parser {
     const char *origin, *folder;
@@ -11,8 +21,8 @@ struct parser {
     struct spec_warnings *warnings;
     const char *view, *tensor, *step; /* being read, or NULL: a line alone says little in one-line JSON */
     bool without_vocabularies;
-    struct loaded_vocabulary *vocabularies;
-    struct arena *memory; /* the spec's; it holds the nodes too */
+    struct string_map vocabularies; /* those read so far, by path */
+    struct arena *memory;           /* the spec's; it holds the nodes too */
     feedfs_error *err;
 };
 
@@ -32,7 +42,8 @@ struct field;
 struct field_type {
     feedfs_status (*read)(struct parser *parser, const struct field *field, const struct node *node,
                           void *owner);
-    void (*print)(const struct field *field, const void *owner, struct text *out); /* nothing omits the key */
+    void (*print)(const struct field *field, const void *owner,
+                  struct text *out); /* printing nothing omits the key */
 };
 
 /* A table ends with a field that has no name. */
@@ -41,11 +52,13 @@ struct field {
     const struct field_type *type;
     size_t offset, size;
     bool required;
-    bool is_name;             /* so a bare `null` is text */
-    bool may_be_empty;        /* so the key alone gets no warning */
+    bool is_name;             /* a bare `null` is then text */
+    bool may_be_empty;        /* the key without a value then gets no warning */
     bool omit_zero;           /* 0 stands for "not given" */
     uint64_t low, high;       /* of a count */
     const char *const *words; /* of a choice, up to a NULL */
+    bool shapes_draw;         /* of a step: tensors that share draws must agree on it */
+    int digest_slot;          /* of a released step: enum digest_slot */
 };
 
 #define FIELD_SPAN(type, first, last)                                                                        \

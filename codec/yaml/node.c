@@ -8,6 +8,7 @@
 #include "codec/base/base64.h"
 #include "codec/base/bounds.h"
 #include "codec/base/text_file.h"
+#include "codec/base/vector.h"
 #include "codec/yaml/json.h"
 
 #define BYTES_PER_WEIGHT 64 /* so that aliases of a long text count as more */
@@ -170,12 +171,7 @@ static feedfs_status load_scalar(struct loader *loader, struct node *node)
     return charge(loader, text.size / BYTES_PER_WEIGHT, 0);
 }
 
-/* Items are gathered in a text, which is only a growing buffer here. */
-static struct node_item *gathered(const struct text *items, size_t *count)
-{
-    *count = items->size / sizeof(struct node_item);
-    return (struct node_item *)(void *)items->data;
-}
+typedef VECTOR(struct node_item) item_vector;
 
 static int compare_keys(const void *a, const void *b)
 {
@@ -211,21 +207,22 @@ static feedfs_status drop_repeats(struct loader *loader, struct node_item *items
     return FEEDFS_OK;
 }
 
-static feedfs_status merge_maps(struct loader *loader, const struct node *maps, struct text *merged)
+static feedfs_status merge_maps(struct loader *loader, const struct node *maps, item_vector *merged)
 {
     for (size_t i = 0; i < node_length(maps); i++) {
         const struct node *map = node_at(maps, i);
         if (map->kind != NODE_MAP)
             return fail(loader, event_line(loader), "'<<' merges maps; put quotes around it if it is a name");
-        text_append(merged, map->items, map->count * sizeof *map->items);
+        for (size_t j = 0; j < map->count; j++)
+            vector_push(merged, map->items[j]);
     }
     return FEEDFS_OK;
 }
 
 static feedfs_status load_node(struct loader *loader, int depth, const struct node **out);
 
-static feedfs_status gather_items(struct loader *loader, int depth, struct node *node, struct text *items,
-                                  struct text *merged)
+static feedfs_status gather_items(struct loader *loader, int depth, struct node *node, item_vector *items,
+                                  item_vector *merged)
 {
     for (;;) {
         TRY(advance(loader));
@@ -243,25 +240,26 @@ static feedfs_status gather_items(struct loader *loader, int depth, struct node 
         if (item.key && item.key->style == NODE_BARE && node_is(item.key, "<<"))
             TRY(merge_maps(loader, item.value, merged));
         else
-            text_append(items, &item, sizeof item);
+            vector_push(items, item);
     }
 }
 
 static feedfs_status load_items(struct loader *loader, int depth, struct node *node)
 {
-    struct text buffer = {0}, merged = {0};
-    feedfs_status status = gather_items(loader, depth, node, &buffer, &merged);
-    size_t own = buffer.size / sizeof(struct node_item);
-    text_append(&buffer, merged.data, merged.size);
-    struct node_item *items = gathered(&buffer, &node->count);
+    item_vector all = {0}, merged = {0};
+    feedfs_status status = gather_items(loader, depth, node, &all, &merged);
+    size_t own = all.count;
+    for (size_t i = 0; i < merged.count; i++)
+        vector_push(&all, merged.items[i]);
+    node->count = all.count;
     if (status == FEEDFS_OK && node->kind == NODE_MAP && node->count > 1)
-        status = drop_repeats(loader, items, &node->count, own);
+        status = drop_repeats(loader, all.items, &node->count, own);
     if (status == FEEDFS_OK && node->count > 0)
-        node->items = arena_copy(loader->arena, items, node->count * sizeof *items);
-    if (status == FEEDFS_OK && (buffer.failed || merged.failed || (node->count > 0 && !node->items)))
+        node->items = arena_copy(loader->arena, all.items, node->count * sizeof *all.items);
+    if (status == FEEDFS_OK && (all.failed || merged.failed || (node->count > 0 && !node->items)))
         status = error_nomem(loader->err);
-    text_free(&buffer);
-    text_free(&merged);
+    vector_free(&all);
+    vector_free(&merged);
     return status;
 }
 

@@ -2,7 +2,18 @@
 #ifndef FEEDFS_CODEC_YAML_SCALAR_H
 #define FEEDFS_CODEC_YAML_SCALAR_H
 
-#include "codec/spec/spec.h"
+#include "codec/base/text.h"
+
+struct spec_number {
+    bool is_integer; /* written as one, and `integer` holds it */
+    int64_t integer;
+    double real; /* always set */
+};
+
+static inline bool number_is_below(struct spec_number a, struct spec_number b)
+{
+    return a.is_integer && b.is_integer ? a.integer < b.integer : a.real < b.real;
+}
 
 /* 12, -0x1f, 1_000, 1e-3, 1/255, .inf or .nan. */
 bool scalar_read_number(struct slice text, struct spec_number *number);

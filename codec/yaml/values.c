@@ -4,8 +4,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "codec/yaml/scalar.h"
-
 feedfs_status value_read_count(struct parser *parser, const char *name, const struct node *node, uint64_t low,
                                uint64_t high, uint64_t *count)
 {
@@ -100,16 +98,26 @@ static void print_choice(const struct field *field, const void *owner, struct te
 
 const struct field_type value_choice = {read_choice, print_choice};
 
-feedfs_status value_read_dtype(struct parser *parser, const struct node *node, feedfs_dtype *dtype)
+static feedfs_status read_dtype(struct parser *parser, const struct field *field, const struct node *node,
+                                void *owner)
 {
     const char *names[DTYPE_COUNT + 1] = {0};
     for (int i = 0; i < DTYPE_COUNT; i++)
         names[i] = dtype_name((feedfs_dtype)i);
     uint32_t index;
     TRY(read_word(parser, "dtype", node, names, &index));
-    *dtype = (feedfs_dtype)index;
+    *(feedfs_dtype *)field_place(field, owner) = (feedfs_dtype)index;
     return FEEDFS_OK;
 }
+
+static void print_dtype(const struct field *field, const void *owner, struct text *out)
+{
+    const feedfs_dtype *dtype = field_place(field, owner);
+    if (*dtype != DTYPE_NOT_GIVEN)
+        text_add(out, dtype_name(*dtype));
+}
+
+const struct field_type value_dtype = {read_dtype, print_dtype};
 
 static feedfs_status read_number(struct parser *parser, const struct field *field, const struct node *node,
                                  void *owner)
@@ -214,17 +222,19 @@ static feedfs_status read_shape(struct parser *parser, const struct field *field
     return FEEDFS_OK;
 }
 
-void value_print_shape(struct text *out, const struct spec_shape *shape)
+void value_print_dims(struct text *out, const int64_t *dims, int rank)
 {
     text_add(out, "[");
-    for (int axis = 0; axis < shape->rank; axis++)
-        text_printf(out, "%s%" PRId64, axis ? ", " : "", shape->dims[axis]);
+    for (int axis = 0; axis < rank; axis++)
+        text_printf(out, "%s%" PRId64, axis ? ", " : "", dims[axis]);
     text_add(out, "]");
 }
 
 static void print_shape(const struct field *field, const void *owner, struct text *out)
 {
-    value_print_shape(out, field_place(field, owner));
+    const struct spec_shape *shape = field_place(field, owner);
+    if (shape->rank != RANK_NOT_GIVEN)
+        value_print_dims(out, shape->dims, shape->rank);
 }
 
 const struct field_type value_shape = {read_shape, print_shape};

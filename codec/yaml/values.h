@@ -2,7 +2,28 @@
 #ifndef FEEDFS_CODEC_YAML_VALUES_H
 #define FEEDFS_CODEC_YAML_VALUES_H
 
+#include "codec/base/bounds.h"
+#include "codec/base/dtype.h"
 #include "codec/yaml/field.h"
+#include "codec/yaml/scalar.h"
+
+#define DIM_RAGGED (-1)
+
+/* As defaults, these keep a key from being printed. */
+#define RANK_NOT_GIVEN (-1)
+#define DTYPE_NOT_GIVEN ((feedfs_dtype)DTYPE_COUNT)
+
+/* One number, or a list that runs along the last axis. */
+struct spec_numbers {
+    const struct spec_number *items;
+    size_t count;
+    bool is_list;
+};
+
+struct spec_shape {
+    int rank;
+    int64_t dims[MAX_RANK]; /* at least 1; only the first may be DIM_RAGGED */
+};
 
 extern const struct field_type value_count;   /* 64 bits, from `low` to `high` */
 extern const struct field_type value_flag;    /* bool */
@@ -11,12 +32,12 @@ extern const struct field_type value_number;  /* struct spec_number */
 extern const struct field_type value_numbers; /* struct spec_numbers */
 extern const struct field_type value_range;   /* double[2], finite and in order */
 extern const struct field_type value_shape;   /* struct spec_shape */
+extern const struct field_type value_dtype;   /* feedfs_dtype */
 extern const struct field_type value_name;    /* struct slice */
 
 /* Fails unless the node is a whole number from `low` to `high`. */
 feedfs_status value_read_count(struct parser *parser, const char *name, const struct node *node, uint64_t low,
                                uint64_t high, uint64_t *count);
-feedfs_status value_read_dtype(struct parser *parser, const struct node *node, feedfs_dtype *dtype);
 
 /* False if the node is neither true nor false. */
 bool value_as_flag(const struct node *node, bool *flag);
@@ -27,6 +48,6 @@ bool value_is_off(const struct node *node);
 /* Text that is not empty and holds no NUL. */
 bool value_is_string(const struct node *node);
 
-void value_print_shape(struct text *out, const struct spec_shape *shape);
+void value_print_dims(struct text *out, const int64_t *dims, int rank);
 
 #endif

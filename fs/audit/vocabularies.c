@@ -3,6 +3,7 @@
 
 #include "codec/plan/lookup_tally.h"
 #include "codec/plan/record.h"
+#include "codec/steps/category.h"
 #include "fs/audit/parts.h"
 
 #define RUNS 16
@@ -25,7 +26,7 @@ static size_t list_lookups(const struct plan *plan, struct lookup_tally *tallies
          tensor++) {
         for (size_t i = 0; i < tensor->op_count && tensor->origin.source != ORIGIN_RECORD; i++) {
             const struct op *op = &tensor->ops[i];
-            if (!op->step || !op->step->vocabulary || op->in.form == FORM_PICTURES)
+            if (!op->step || !step_vocabulary(op->step))
                 continue;
             if (tallies)
                 tallies[count] = (struct lookup_tally){.tensor = tensor, .op = op};
@@ -98,7 +99,7 @@ feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *data
             struct text fault = {0};
             lookup_tally_judge(tally, &fault);
             status = audit_warn_of_tensor(audit, dataset->spec, tally->tensor->name, tally->op->step->line,
-                                          "lookup", &fault);
+                                          tally->op->type->name, &fault);
         }
         lookup_tally_free(tally);
     }

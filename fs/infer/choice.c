@@ -84,7 +84,7 @@ static bool take_claimed_shape(struct choice *choice, const struct tfds_feature 
     bool is_ragged = shape.rank > 0 && shape.dims[0] == DIM_RAGGED;
     if (!shape_fits(&shape, lengths, 1)) {
         text_add(&choice->advice, "The shape in features.json, ");
-        value_print_shape(&choice->advice, &shape);
+        value_print_dims(&choice->advice, shape.dims, shape.rank);
         text_add(&choice->advice, ", cannot be used for these records.\n");
         return false;
     }

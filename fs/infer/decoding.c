@@ -11,7 +11,7 @@ static void add_typed_step(struct choice *choice, const char *step, feedfs_dtype
                            const struct spec_shape *shape)
 {
     text_printf(&choice->steps, "%s: {dtype: %s, shape: ", step, dtype_name(dtype));
-    value_print_shape(&choice->steps, shape);
+    value_print_dims(&choice->steps, shape->dims, shape->rank);
     text_add(&choice->steps, "}");
     choice->lanes = dtype_is_float(dtype) ? shape_lanes(shape) : 0;
 }

@@ -1,8 +1,8 @@
 #include "fs/infer/string_contents.h"
 
 #include "codec/image/probe.h"
-#include "codec/steps/tensor_proto.h"
-#include "codec/steps/wav.h"
+#include "codec/record/tensor_proto.h"
+#include "codec/record/wav.h"
 
 #define TEXT_SAMPLE 128
 #define TENSOR_DTYPE_TAG 0x08

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "codec/base/decimal.h"
+#include "codec/steps/category.h"
 #include "fs/infer/batch_pass.h"
 
 #define VALUES "values"
@@ -53,7 +53,7 @@ static struct spec_tensor for_filter(struct spec_tensor tensor, const char *name
 {
     tensor.name = name;
     for (size_t i = 0; i < tensor.step_count; i++) {
-        if (tensor.steps[i].kind == STEP_LOOKUP) {
+        if (step_vocabulary(&tensor.steps[i])) {
             tensor.step_count = i;
             tensor.has_dtype = tensor.pad.given = false;
         }

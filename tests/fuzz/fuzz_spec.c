@@ -1,4 +1,5 @@
 /* Input: a spec, and a record to run its first views on. */
+#include "codec/steps/category.h"
 #include "tests/fuzz/pipeline.h"
 
 #define VIEWS_RUN 3
@@ -20,7 +21,7 @@ static bool needs_vocabulary(const struct spec_view *view)
     for (const struct spec_tensor *tensor = view->tensors; tensor < view->tensors + view->tensor_count;
          tensor++) {
         for (size_t i = 0; i < tensor->step_count; i++)
-            needs |= tensor->steps[i].kind == STEP_LOOKUP;
+            needs |= step_vocabulary(&tensor->steps[i]) != NULL;
     }
     return needs;
 }

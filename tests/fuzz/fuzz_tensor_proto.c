@@ -1,5 +1,5 @@
 /* Input: a byte that picks a view, and a TensorProto. */
-#include "codec/steps/tensor_proto.h"
+#include "codec/record/tensor_proto.h"
 #include "tests/fuzz/pipeline.h"
 
 #define LARGEST_TENSOR (1 << 16)

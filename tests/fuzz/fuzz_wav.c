@@ -1,5 +1,5 @@
 /* Input: a byte that picks a view, and a WAV file. */
-#include "codec/steps/wav.h"
+#include "codec/record/wav.h"
 #include "tests/fuzz/pipeline.h"
 
 static const struct spec *spec;

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "codec/steps/program.h"
+#include "codec/steps/finish.h"
 
 static struct arena memory; /* inputs, programs and results, until `forget` */
 static struct rng dice = {1};
@@ -56,21 +56,37 @@ static inline struct slice damaged(struct slice file)
 /* For one string a record. */
 static inline struct program *new_program(const struct slice *examples, size_t count)
 {
-    static const struct spec_tensor tensor = {.name = "x"};
     struct program *program = arena_zeroed(&memory, 1, sizeof *program);
     assert_non_null(program);
-    program->tensor = &tensor;
     program->memory = program->scratch = &memory;
-    program->type = (struct type){.form = FORM_STRINGS, .item_rank = -1};
+    program->start = (struct type){.form = FORM_STRINGS, .item_rank = -1};
     program->examples = examples;
     program->example_count = count;
     return program;
 }
 
-static inline void add_step(struct program *program, step_compiler *compile, struct spec_step step)
+/* A step as a spec would write it. */
+PRINTF_LIKE(1) static inline const struct step *read_step(const char *format, ...)
+{
+    struct text yaml = {0};
+    va_list args;
+    va_start(args, format);
+    text_vprintf(&yaml, format, args);
+    va_end(args);
+    feedfs_error err;
+    struct parser parser = {.origin = "step", .memory = &memory, .err = &err};
+    struct step step;
+    const struct node *node;
+    if (node_parse(&node, text_slice(&yaml), "step", &memory, &err) || step_read(&parser, node, &step))
+        fail_msg("%s: %s", yaml.data, err.message);
+    text_free(&yaml);
+    return (const void *)keep(&step, sizeof step).data;
+}
+
+static inline void add_step(struct program *program, const struct step *step)
 {
     feedfs_error err;
-    if (compile(program, (const void *)keep(&step, sizeof step).data, &err) != FEEDFS_OK)
+    if (program_add_step(program, step, &err) != FEEDFS_OK)
         fail_msg("%s", err.message);
 }
 
@@ -110,9 +126,8 @@ static inline struct outcome run_program(const struct program *program, struct s
     }
     outcome.count = outcome.status == FEEDFS_OK ? value.count : 0;
     if (outcome.status == FEEDFS_OK && !way.shapes_only)
-        outcome.bytes = keep(value.items, value.count * dtype_size(program->type.dtype));
-    picture_decoder_free(run.pictures);
-    arena_free(&run.scratch);
+        outcome.bytes = keep(value.items, value.count * dtype_size(program_type(program)->dtype));
+    run_release(&run);
     return outcome;
 }
 

@@ -8,6 +8,7 @@
 #include "cache/samples/compressor.h"
 #include "codec/base/digest.h"
 #include "codec/base/json_load.h"
+#include "codec/spec/spec.h"
 #include "tests/unit/faults.h"
 #include "tests/unit/step_harness.h"
 
@@ -49,10 +50,9 @@ static uint64_t decode_picture(struct slice file, feedfs_status *status, struct 
 
 static void decode_with_faults(struct slice file, uint64_t least_calls)
 {
-    for (int64_t channels = 3; channels <= 4; channels++) {
+    for (int channels = 3; channels <= 4; channels++) {
         struct program *program = new_program(NULL, 0);
-        add_step(program, compile_decode_image,
-                 (struct spec_step){.kind = STEP_DECODE_IMAGE, .channels = channels});
+        add_step(program, read_step("decode_image: {channels: %d}", channels));
         decoding = program->ops;
         fail_each_allocation(decode_picture, file, least_calls);
     }

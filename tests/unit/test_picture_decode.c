@@ -94,27 +94,37 @@ static struct slice any_file(int largest)
     return (kind > 2 ? any_jpeg : kind ? any_png : any_webp)(height, width);
 }
 
-static struct program *decode_and(struct spec_step geometry)
+static struct program *decode_and(const struct step *geometry)
 {
     struct program *program = new_program(NULL, 0);
-    int64_t channels = (int64_t[]){1, 3, 3, 4}[between(0, 3)];
-    add_step(program, compile_decode_image,
-             (struct spec_step){.kind = STEP_DECODE_IMAGE, .channels = channels, .fast_dct = between(0, 1)});
-    add_step(program, compile_geometry, geometry);
-    assert_int_equal(compile_picture_finish(program, &(struct picture_finish){.dtype = FEEDFS_UINT8}, NULL),
+    int channels = (int[]){1, 3, 3, 4}[between(0, 3)];
+    add_step(program, read_step("decode_image: {channels: %d, dct: %s}", channels,
+                                between(0, 1) ? "fast" : "accurate"));
+    add_step(program, geometry);
+    assert_int_equal(program_add_finish(program, &(struct picture_finish){.dtype = FEEDFS_UINT8}, NULL),
                      FEEDFS_OK);
     return program;
 }
 
+static const struct step *any_crop(void)
+{
+    int64_t kind = between(0, 3);
+    int size[2];
+    for (int axis = 0; axis < 2; axis++)
+        size[axis] = (int)between(1, between(0, 1) ? 4 : 40);
+    if (kind == 0)
+        return read_step("center_crop: [%d, %d]", size[0], size[1]);
+    if (kind == 3)
+        return read_step(
+            "random_resized_crop: {size: [%d, %d], scale: [0.001, 1], ratio: [0.2, 5], antialias: false}",
+            size[0], size[1]);
+    return read_step("random_crop: {size: [%d, %d], padding: %d}", size[0], size[1],
+                     between(0, 1) ? (int)between(1, 9) : 0);
+}
+
 static struct program *decode_and_any_crop(void)
 {
-    struct spec_step crop = {.kind = STEP_CENTER_CROP, .area = {0.001, 1}, .ratio = {0.2, 5}};
-    crop.kind = (enum step_kind[]){STEP_CENTER_CROP, STEP_RANDOM_CROP, STEP_RANDOM_CROP,
-                                   STEP_RANDOM_RESIZED_CROP}[between(0, 3)];
-    for (int axis = 0; axis < 2; axis++)
-        crop.size[axis] = between(1, between(0, 1) ? 4 : 40);
-    crop.padding = crop.kind == STEP_RANDOM_CROP && between(0, 1) ? between(1, 9) : 0;
-    struct program *program = decode_and(crop);
+    struct program *program = decode_and(any_crop());
     assert_non_null(program->ops[0].run_for_next);
     return program;
 }
@@ -162,7 +172,7 @@ static void damage_gives_the_same_outcome_whatever_the_crop(void **state)
 static void a_jpeg_cut_anywhere_is_refused_though_the_crop_comes_before_the_cut(void **state)
 {
     (void)state;
-    struct program *program = decode_and((struct spec_step){.kind = STEP_CENTER_CROP, .size = {1, 1}});
+    struct program *program = decode_and(read_step("center_crop: 1"));
     for (int progressive = 0; progressive < 2; progressive++) {
         struct slice file = make_jpeg(64, 8, (struct jpeg_style){JCS_YCbCr, 2, 2, progressive, false, 2});
         assert_int_equal(run_program(program, file, (struct way){.fused = true}).status, FEEDFS_OK);
@@ -181,7 +191,7 @@ static void a_jpeg_with_endless_scans_is_refused(void **state)
     for (int scan = 0; scan < MAX_JPEG_SCANS; scan++)
         text_append(&longer, "\xff\xda\x00\x08\x01\x01\x00\x01\x3f\x00", 10);
     text_append(&longer, "\xff\xd9", 2);
-    struct program *program = decode_and((struct spec_step){.kind = STEP_CENTER_CROP, .size = {1, 1}});
+    struct program *program = decode_and(read_step("center_crop: 1"));
     assert_string_equal(run_program(program, text_slice(&longer), (struct way){0}).err.message,
                         "the JPEG is past the limit of 500 scans");
     text_free(&longer);

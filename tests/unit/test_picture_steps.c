@@ -1,6 +1,5 @@
 /* Geometry and the pass from pictures to numbers: each SIMD level, each fused form, and the frozen draws. */
-#include "codec/image/crop.h"
-#include "codec/steps/cast.h"
+#include "codec/steps/resize.h"
 #include "tests/unit/step_harness.h"
 
 struct array {
@@ -27,33 +26,41 @@ static struct array any_array(feedfs_dtype dtype, int64_t largest)
 static struct program *program_for(const struct array *array)
 {
     struct program *program = new_program(NULL, 0);
-    add_step(program, compile_decode_raw,
-             (struct spec_step){.kind = STEP_DECODE_RAW,
-                                .has_dtype = true,
-                                .has_shape = true,
-                                .dtype = array->dtype,
-                                .shape = {3, {array->height, array->width, array->channels}}});
+    add_step(program, read_step("decode_raw: {dtype: %s, shape: [%d, %d, %d]}", dtype_name(array->dtype),
+                                (int)array->height, (int)array->width, (int)array->channels));
     return program;
 }
 
 static void add_finish(struct program *program, struct picture_finish finish)
 {
-    assert_int_equal(compile_picture_finish(program, &finish, NULL), FEEDFS_OK);
+    assert_int_equal(program_add_finish(program, &finish, NULL), FEEDFS_OK);
 }
 
 static void add_plain_finish(struct program *program)
 {
-    add_finish(program, (struct picture_finish){.dtype = program->type.dtype});
+    add_finish(program, (struct picture_finish){.dtype = program_type(program)->dtype});
 }
 
-static struct spec_step any_resize(int64_t largest)
+struct resize {
+    enum resize_method method;
+    bool antialias;
+    int size[2];
+};
+
+static struct resize any_resize(int64_t largest)
 {
-    struct spec_step step = {.kind = STEP_RESIZE};
-    step.method = between(RESIZE_BILINEAR, RESIZE_NEAREST);
-    step.antialias = between(0, 1);
+    struct resize resize = {.method = between(RESIZE_BILINEAR, RESIZE_NEAREST)};
+    resize.antialias = between(0, 1);
     for (int axis = 0; axis < 2; axis++)
-        step.size[axis] = between(1, between(0, 3) ? largest : 3);
-    return step;
+        resize.size[axis] = (int)between(1, between(0, 3) ? largest : 3);
+    return resize;
+}
+
+static const struct step *resize_step(struct resize resize)
+{
+    return read_step("resize: {size: [%d, %d], method: %s, antialias: %s}", resize.size[0], resize.size[1],
+                     (const char *[]){"bilinear", "bicubic", "nearest"}[resize.method],
+                     resize.antialias ? "true" : "false");
 }
 
 /* float32 goes the float64 way, which shares only its weights with the fixed-point one. */
@@ -61,11 +68,11 @@ static void resizing_bytes_is_the_same_at_each_level_and_rounds_once(void **stat
 {
     for (int round = 0; round < 1000; round++, forget(state)) {
         struct array array = any_array(FEEDFS_UINT8, between(0, 9) ? 50 : 200);
-        struct spec_step resize = any_resize(70);
+        struct resize resize = any_resize(70);
         struct program *bytes = program_for(&array), *floats = program_for(&array);
-        compile_cast(floats, NULL, FEEDFS_FLOAT32);
-        add_step(bytes, compile_geometry, resize);
-        add_step(floats, compile_geometry, resize);
+        program_add_cast(floats, NULL, FEEDFS_FLOAT32);
+        add_step(bytes, resize_step(resize));
+        add_step(floats, resize_step(resize));
         add_plain_finish(bytes);
         add_plain_finish(floats);
         struct outcome plain =
@@ -82,13 +89,14 @@ static void resizing_bytes_is_the_same_at_each_level_and_rounds_once(void **stat
     }
 }
 
-static struct spec_numbers any_numbers(int64_t channels, double unit)
+static const char *any_numbers(int64_t channels, double unit)
 {
-    size_t count = between(0, 2) ? channels : 1;
-    struct spec_number *items = arena_zeroed(&memory, count, sizeof *items);
-    for (size_t i = 0; i < count; i++)
-        items[i].real = unit * (double)between(1, 1000);
-    return (struct spec_numbers){items, count, count > 1};
+    struct text list = {0};
+    for (int64_t left = between(0, 2) ? channels : 1; left > 0; left--)
+        text_printf(&list, "%.17g,", unit * (double)between(1, 1000));
+    const char *kept = (const char *)keep(list.data, list.size).data;
+    text_free(&list);
+    return kept;
 }
 
 static struct slice rearranged(struct slice bytes, const struct array *array, bool flip, bool transpose)
@@ -109,7 +117,7 @@ static bool flips(uint64_t key)
 {
     struct array array = {FEEDFS_UINT8, 1, 2, 1, keep("ab", 2)};
     struct program *program = program_for(&array);
-    add_step(program, compile_geometry, (struct spec_step){.kind = STEP_RANDOM_FLIP});
+    add_step(program, read_step("random_flip"));
     add_plain_finish(program);
     return slice_equal(run_program(program, array.bytes, (struct way){.draw_key = key}).bytes,
                        slice_of("ba"));
@@ -122,19 +130,21 @@ static void one_pass_equals_flip_rescale_cast_and_transpose(void **state)
     size_t failures = 0;
     for (int round = 0; round < 1000; round++, forget(state)) {
         struct array array = any_array(pixels[rng_below(&dice, COUNT_OF(pixels))], 70);
-        struct spec_step rescales[2];
+        struct step rescales[2];
         struct picture_finish finish = {.rescales = rescales, .rescale_count = between(0, 2)};
         finish.channels_first = between(0, 1);
         finish.dtype = between(0, 3) ? (feedfs_dtype)between(0, DTYPE_COUNT - 1) : array.dtype;
         struct program *fused = program_for(&array), *apart = program_for(&array);
         for (size_t i = 0; i < finish.rescale_count; i++) {
-            rescales[i] = (struct spec_step){.kind = between(0, 1) ? STEP_SCALE : STEP_NORMALIZE};
-            rescales[i].numbers = any_numbers(array.channels, 0.0013);
-            rescales[i].std = any_numbers(array.channels, 0.007);
-            add_step(apart, compile_rescale, rescales[i]);
+            bool scales = between(0, 1);
+            const char *first = any_numbers(array.channels, 0.0013),
+                       *second = any_numbers(array.channels, 0.007);
+            rescales[i] = *(scales ? read_step("scale: [%s]", first)
+                                   : read_step("normalize: {mean: [%s], std: [%s]}", first, second));
+            add_step(apart, &rescales[i]);
         }
-        compile_cast(apart, NULL, finish.dtype);
-        add_step(fused, compile_geometry, (struct spec_step){.kind = STEP_RANDOM_FLIP});
+        program_add_cast(apart, NULL, finish.dtype);
+        add_step(fused, read_step("random_flip"));
         add_finish(fused, finish);
 
         struct outcome wanted =
@@ -155,14 +165,15 @@ static void geometry_after_a_flip_sees_the_flipped_picture(void **state)
 {
     for (int round = 0; round < 600; round++, forget(state)) {
         struct array array = any_array(FEEDFS_UINT8, 30);
-        struct spec_step step = any_resize(40);
-        step.kind = (enum step_kind[]){STEP_RESIZE, STEP_CENTER_CROP, STEP_RANDOM_CROP}[round % 3];
-        step.method = RESIZE_NEAREST;
-        step.padding = step.kind == STEP_RANDOM_CROP ? 20 : 0;
+        struct resize resize = any_resize(40);
+        resize.method = RESIZE_NEAREST;
+        const struct step *steps[] = {
+            resize_step(resize), read_step("center_crop: [%d, %d]", resize.size[0], resize.size[1]),
+            read_step("random_crop: {size: [%d, %d], padding: 20}", resize.size[0], resize.size[1])};
         struct program *marked = program_for(&array), *moved = program_for(&array);
-        add_step(marked, compile_geometry, (struct spec_step){.kind = STEP_RANDOM_FLIP});
-        add_step(marked, compile_geometry, step);
-        add_step(moved, compile_geometry, step);
+        add_step(marked, read_step("random_flip"));
+        add_step(marked, steps[round % 3]);
+        add_step(moved, steps[round % 3]);
         add_plain_finish(marked);
         add_plain_finish(moved);
         struct way way = {.draw_key = round};
@@ -171,13 +182,18 @@ static void geometry_after_a_flip_sees_the_flipped_picture(void **state)
     }
 }
 
-static uint64_t digest_of_crops(struct spec_step step, struct extent size)
+static uint64_t digest_of_crops(const struct step *step, struct extent size)
 {
-    struct crop crop = crop_from_step(&step);
+    struct program *program = program_for(&(struct array){FEEDFS_UINT8, size.height, size.width, 1, {0}});
+    add_step(program, step);
+    const struct op *op = &program->ops[program->op_count - 1];
     uint64_t digest = 0;
     for (uint64_t key = 0; key < 10000; key++) {
-        struct region region;
-        assert_int_equal(crop_choose(&region, &crop, size, (struct rng){random_mix(key)}, NULL), FEEDFS_OK);
+        struct draw draw;
+        assert_int_equal(op->type->draw(op, (const int64_t[]){size.height, size.width},
+                                        (struct dice){.rng = {random_mix(key)}}, &draw, NULL),
+                         FEEDFS_OK);
+        struct region region = draw.region;
         const int64_t parts[] = {region.top, region.left, region.height, region.width};
         for (size_t i = 0; i < COUNT_OF(parts); i++)
             digest = random_derive(digest, parts[i]);
@@ -189,9 +205,8 @@ static uint64_t digest_of_crops(struct spec_step step, struct extent size)
 static void draws_are_frozen(void **state)
 {
     (void)state;
-    struct spec_step resized = {
-        .kind = STEP_RANDOM_RESIZED_CROP, .area = {0.08, 1}, .ratio = {0.75, 4.0 / 3}};
-    struct spec_step padded = {.kind = STEP_RANDOM_CROP, .size = {32, 30}, .padding = 4};
+    const struct step *resized = read_step("random_resized_crop: 8");
+    const struct step *padded = read_step("random_crop: {size: [32, 30], padding: 4}");
     uint64_t flipped = 0;
     for (int key = 0; key < 64; key++)
         flipped |= (uint64_t)flips(key) << key;

@@ -9,6 +9,7 @@
 
 #include "codec/base/random.h"
 #include "codec/spec/spec.h"
+#include "codec/steps/category.h"
 #include "codec/steps/vocabulary.h"
 #include "codec/yaml/scalar.h"
 
@@ -127,23 +128,36 @@ static void assert_refused(struct slice text, const char *place, const char *wor
         fail_msg("%.200s\ngave '%s', not '%s ... %s'", text.data, err.message, place, words);
 }
 
+static void assert_steps(const struct spec_tensor *tensor, const char *expected)
+{
+    struct text printed = {0};
+    for (size_t i = 0; i < tensor->step_count; i++) {
+        step_print(&tensor->steps[i], &printed);
+        text_add(&printed, "; ");
+    }
+    assert_string_equal(text_string(&printed), expected);
+    text_free(&printed);
+}
+
 static void check_steps_of_everything(const struct spec_tensor *tensors)
 {
-    const struct spec_step *image = tensors[0].steps, *raw = tensors[3].steps, *word = tensors[6].steps;
-    assert_true(tensors[0].channels_first && tensors[0].step_count == 8);
-    assert_true(image[0].channels == 3 && image[0].fast_dct && !image[0].keep_indices);
-    assert_true(image[1].shorter == 256 && image[1].method == RESIZE_BICUBIC && !image[1].antialias);
-    assert_true(image[2].size[0] == 240 && image[2].size[1] == 250 && image[2].padding == 4);
-    assert_true(image[3].size[0] == 230 && image[3].size[1] == 230);
-    assert_true(image[4].area[0] == 0.5 && image[4].ratio[1] == 4.0 / 3 && image[4].antialias);
-    assert_true(image[6].numbers.items[0].real == 1.0 / 255 && !image[6].numbers.is_list);
-    assert_true(image[7].numbers.count == 3 && image[7].std.items[0].real == 0.25);
-    assert_true(tensors[1].steps[0].numbers.items[1].is_integer &&
-                tensors[1].steps[0].numbers.items[1].integer == 1000);
-    assert_true(tensors[2].steps[0].has_shape && tensors[2].steps[0].shape.rank == 0);
-    assert_true(raw[1].dtype == FEEDFS_FLOAT32 && raw[1].shape.dims[0] == DIM_RAGGED);
-    assert_true(raw[2].numbers.items[0].is_integer && isinf(raw[2].numbers.items[1].real));
-    assert_true(word[0].oov_buckets == 1 && vocabulary_size(word[0].vocabulary) == 2 && word[2].classes == 3);
+    assert_true(tensors[0].channels_first);
+    assert_steps(&tensors[0],
+                 "decode_image: {channels: 3, dct: fast, palette: colors}; "
+                 "resize: {shorter: 256, method: bicubic, antialias: false}; "
+                 "random_crop: {size: [240, 250], padding: 4}; center_crop: {size: [230, 230]}; "
+                 "random_resized_crop: {size: [224, 224], scale: [0.5, 1.0], "
+                 "ratio: [0.75, 1.3333333333333333], method: bilinear, antialias: true}; "
+                 "random_flip; scale: 0.00392156862745098; normalize: {mean: [0.5, 0.4, 0.3], std: 0.25}; ");
+    assert_steps(&tensors[1], "hash: [10, 1000]; ");
+    assert_steps(&tensors[2], "decode_tensor: {dtype: bool, shape: []}; ");
+    assert_steps(&tensors[3], "inflate; decode_raw: {dtype: float32, shape: [-1]}; clip: [0, .inf]; log1p; "
+                              "bucketize: [1, 2.5]; multi_hot: 3; ");
+    char lookup[200];
+    snprintf(lookup, sizeof lookup, "lookup: {vocabulary: \"%s\", oov_buckets: 1}; mod: 3; one_hot: 3; ",
+             words_path);
+    assert_steps(&tensors[6], lookup);
+    assert_int_equal(vocabulary_size(step_vocabulary(&tensors[6].steps[0])->vocabulary), 2);
 }
 
 static void check_everything(const struct spec *spec)

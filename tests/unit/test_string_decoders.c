@@ -53,10 +53,10 @@ static void inflate_gives_the_original_or_refuses(void **state)
 }
 
 /* Whatever is accepted has the size that indexing gave it. */
-static void check_damage(step_compiler *compile, struct spec_step step, struct slice sound, size_t count)
+static void check_damage(const struct step *step, struct slice sound, size_t count)
 {
     struct program *program = new_program(&sound, 1);
-    add_step(program, compile, step);
+    add_step(program, step);
     assert_int_equal(run_program(program, sound, (struct way){0}).count, count);
     size_t accepted = 0;
     for (int trial = 0; trial < 3000; trial++) {
@@ -79,17 +79,17 @@ static void damaged_wav_files_are_refused_or_sized_right(void **state)
         LITERAL("RIFF\x3a\0\0\0WAVEfmt \x10\0\0\0\x01\0\x02\0\x80\x3e\0\0\0\x77\x01\0\x06\0\x18\0"
                 "odd \x01\0\0\0x\0"
                 "data\x0c\0\0\0ghijklmnopqr");
-    check_damage(compile_decode_wav, (struct spec_step){.kind = STEP_DECODE_WAV}, wav, 4);
-    check_damage(compile_decode_wav, (struct spec_step){.kind = STEP_DECODE_WAV, .channels = 3}, wav, 6);
+    check_damage(read_step("decode_wav"), wav, 4);
+    check_damage(read_step("decode_wav: {channels: 3}"), wav, 6);
 }
 
 static void damaged_tensors_are_refused_or_sized_right(void **state)
 {
     (void)state;
-    struct spec_step step = {.kind = STEP_DECODE_TENSOR, .has_shape = true, .shape = {2, {DIM_RAGGED, 2}}};
-    check_damage(compile_decode_tensor, step,
+    const struct step *step = read_step("decode_tensor: {shape: [-1, 2]}");
+    check_damage(step,
                  LITERAL("\x08\x03\x12\x08\x12\x02\x08\x01\x12\x02\x08\x02\x22\x08\x01\0\0\0\x02\0\0\0"), 2);
-    check_damage(compile_decode_tensor, step,
+    check_damage(step,
                  LITERAL("\x08\x01\x12\x08\x12\x02\x08\x03\x12\x02\x08\x02\x2a\x08ghijklmn\x2d"
                          "opqr"),
                  6);

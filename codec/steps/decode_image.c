@@ -1,23 +1,43 @@
-/* The decode_image step. */
-#include <inttypes.h>
-
+/* decode_image: JPEG, PNG and WebP files to pictures. */
 #include "codec/base/majority.h"
-#include "codec/image/crop.h"
 #include "codec/image/formats.h"
+#include "codec/steps/pictures.h"
+
+struct decode_image {
+    int64_t channels; /* 0 is as many as are stored */
+    bool fast_dct, keep_indices;
+};
+
+#define AT(member) FIELD_AT(struct decode_image, member)
+
+static const struct field keys[] = {
+    {"channels", &value_count, AT(channels), .high = 4, .digest_slot = SLOT_CHANNELS},
+    {"dct", &value_choice, AT(fast_dct), FIELD_WORDS("accurate", "fast"), .digest_slot = SLOT_DCT},
+    {"palette", &value_choice, AT(keep_indices), FIELD_WORDS("colors", "indices"),
+     .digest_slot = SLOT_PALETTE},
+    {0},
+};
+
+static const char *check(const void *args)
+{
+    const struct decode_image *wanted = args;
+    return wanted->channels == 2 ? "'channels' must be 1, 3 or 4, or 0 for as many as are stored" : NULL;
+}
 
 static feedfs_status check_fit(const struct op *op, const struct picture_info *info, feedfs_error *err)
 {
+    const struct decode_image *wanted = op->args;
     int depth = 8 * (int)dtype_size(op->out.dtype);
     if (info->depth != depth)
         return error_set(
             err, FEEDFS_ERR_DATA,
             "the picture has %d bits a channel, but the view's others have %d; store all at one depth",
             info->depth, depth);
-    if (op->step->keep_indices && !info->has_palette && info->channels != 1)
+    if (wanted->keep_indices && !info->has_palette && info->channels != 1)
         return error_set(
             err, FEEDFS_ERR_DATA,
             "the picture has neither a palette nor one grey channel, which palette: indices needs");
-    if (!op->step->keep_indices && !op->step->channels && op->out.picture.channels < 3 && info->channels >= 3)
+    if (!wanted->keep_indices && !wanted->channels && op->out.picture.channels < 3 && info->channels >= 3)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "this picture is in color, but the first ones are grey; choose with "
                          "decode_image: {channels: 3} or {channels: 1}");
@@ -34,10 +54,10 @@ static feedfs_status decode_file(const struct decode_job *job, feedfs_error *err
 /* If the crop fails, it says so itself when it runs. */
 static struct region needed_region(const struct op *crop, struct extent size, const struct run *run)
 {
-    struct region region;
-    if (!crop || crop_choose(&region, crop->args, size, op_rng(crop, run), NULL) != FEEDFS_OK)
+    struct draw draw;
+    if (!crop || picture_draw(crop, size, &draw, run, NULL) != FEEDFS_OK)
         return (struct region){0, 0, size.height, size.width};
-    region = region_inside(region, size);
+    struct region region = region_inside(draw.region, size);
     return region.height && region.width ? region : (struct region){0, 0, 1, 1};
 }
 
@@ -45,6 +65,7 @@ static struct region needed_region(const struct op *crop, struct extent size, co
 static feedfs_status decode_all(const struct op *op, const struct op *crop, struct value *value,
                                 struct run *run)
 {
+    const struct decode_image *wanted = op->args;
     const struct slice *files = value->items;
     struct picture *pictures;
     TRY(op_allocate(run, value->count, sizeof *pictures, &pictures));
@@ -53,8 +74,8 @@ static feedfs_status decode_all(const struct op *op, const struct op *crop, stru
     for (size_t i = 0; i < value->count; i++) {
         struct decode_job job = {.file = files[i],
                                  .channels = (int)op->out.picture.channels,
-                                 .fast_dct = op->step->fast_dct,
-                                 .keep_indices = op->step->keep_indices};
+                                 .fast_dct = wanted->fast_dct,
+                                 .keep_indices = wanted->keep_indices};
         TRY(picture_probe(&job.info, job.file, run->err));
         TRY(check_fit(op, &job.info, run->err));
         struct extent size = {job.info.height, job.info.width};
@@ -65,8 +86,7 @@ static feedfs_status decode_all(const struct op *op, const struct op *crop, stru
         if (run->shapes_only)
             continue;
         job.needed = needed_region(crop, size, run);
-        if (!(job.temporary = picture_temporary(run)))
-            return error_nomem(run->err);
+        job.temporary = picture_temporary(run);
         TRY(decode_file(&job, run->err));
     }
     value->items = pictures;
@@ -83,13 +103,7 @@ static feedfs_status decode_for_crop(const struct op *op, struct value *value, s
     return decode_all(op, op + 1, value, run);
 }
 
-void program_fuse_crop(struct program *program)
-{
-    if (program->op_count >= 2 && program->ops[program->op_count - 2].run == decode)
-        program->ops[program->op_count - 2].run_for_next = decode_for_crop;
-}
-
-/* One color picture outvotes any number of grey ones, since grey widens to color without loss. */
+/* What most examples are like. One in color is enough for color, since grey widens to it without loss. */
 static struct picture_info usual_picture(const struct program *program)
 {
     struct majority formats = {0}, sizes = {0}, depths = {0}, alphas = {0};
@@ -112,23 +126,34 @@ static struct picture_info usual_picture(const struct program *program)
                                  .depth = (int)majority_winner(&depths, 8)};
 }
 
-feedfs_status compile_decode_image(struct program *program, const struct spec_step *step, feedfs_error *err)
+static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
 {
-    if (step->keep_indices && step->channels > 1)
+    static const char *const format_names[] = {"JPEG", "PNG", "WebP"};
+    const struct decode_image *wanted = op->args;
+    if (wanted->keep_indices && wanted->channels > 1)
         return error_set(err, FEEDFS_ERR_SPEC, "palette: indices gives one channel; leave out channels");
     struct picture_info usual = usual_picture(program);
-    struct type out = program->type;
-    out.form = FORM_PICTURES;
-    out.dtype = usual.depth == 16 ? FEEDFS_UINT16 : FEEDFS_UINT8;
-    out.picture.height = out.picture.width = 0;
-    out.picture.channels = step->keep_indices ? 1 : step->channels ? step->channels : usual.channels;
-    out.picture.channel_axis = true;
-    program->learned_shape |= !step->keep_indices && !step->channels && usual.channels < 3;
-    program->usual_size[0] = usual.height;
-    program->usual_size[1] = usual.width;
-
-    static const char *const format_names[] = {"JPEG", "PNG", "WebP"};
+    int64_t channels = wanted->keep_indices ? 1 : wanted->channels;
+    op->out.form = FORM_PICTURES;
+    op->out.dtype = usual.depth == 16 ? FEEDFS_UINT16 : FEEDFS_UINT8;
+    op->out.picture.channels = channels ? channels : usual.channels;
+    op->out.picture.channel_axis = true;
+    program->learned_shape |= !channels && usual.channels < 3;
+    program->usual_size = (struct extent){usual.height, usual.width};
+    program->holds_indices = wanted->keep_indices;
     program->decoding = format_names[usual.format];
-    program_add(program, step, decode, NULL, &out, OP_COSTLY, STAGE_DECODE);
     return FEEDFS_OK;
 }
+
+const struct step_type step_decode_image = {
+    .name = "decode_image",
+    .keys = keys,
+    STEP_ARGS(struct decode_image, 0),
+    .check = check,
+    .takes = TAKES_STRINGS,
+    .flags = OP_COSTLY,
+    .stage = STAGE_DECODE,
+    .compile = compile,
+    .apply = decode,
+    .apply_before_crop = decode_for_crop,
+};

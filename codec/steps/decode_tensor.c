@@ -1,16 +1,30 @@
-/* The decode_tensor step. */
-#include <inttypes.h>
-
+/* decode_tensor: serialized TensorProto messages to numbers. */
 #include "codec/base/majority.h"
+#include "codec/record/tensor_proto.h"
 #include "codec/steps/program.h"
-#include "codec/steps/tensor_proto.h"
 
-static void print_dims(struct text *out, const int64_t *dims, int rank)
+/* What is not given is learned from the first records. */
+struct decode_tensor {
+    feedfs_dtype dtype;
+    struct spec_shape shape;
+};
+
+static const struct field keys[] = {
+    {"dtype", &value_dtype, FIELD_AT(struct decode_tensor, dtype), .digest_slot = SLOT_ELSEWHERE},
+    {"shape", &value_shape, FIELD_AT(struct decode_tensor, shape), .digest_slot = SLOT_ELSEWHERE},
+    {0},
+};
+
+static bool has_shape(const struct decode_tensor *wanted)
 {
-    text_printf(out, "[");
-    for (int axis = 0; axis < rank; axis++)
-        text_printf(out, "%s%" PRId64, axis ? ", " : "", dims[axis]);
-    text_printf(out, "]");
+    return wanted->shape.rank != RANK_NOT_GIVEN;
+}
+
+/* A record that differs from a written shape is bad, but one that differs from a learned shape fails the
+ * mount. */
+static void digest_strictness(const void *args, struct digest *digest)
+{
+    digest_add_number(digest, has_shape(args));
 }
 
 static bool same_past_first(const struct tensor_proto *tensor, const int64_t *dims, int rank)
@@ -30,17 +44,17 @@ static feedfs_status check_fit(const struct op *op, const struct tensor_proto *t
     if (rest_fits && (!rank || dims[0] == DIM_RAGGED || dims[0] == tensor->dims[0]))
         return FEEDFS_OK;
 
-    bool can_mend = rest_fits && !op->step->has_shape;
+    bool can_mend = rest_fits && !has_shape(op->args);
     struct text message = {0};
     text_printf(&message, "the tensor's shape is ");
-    print_dims(&message, tensor->dims, tensor->rank);
-    text_printf(&message, op->step->has_shape ? ", not " : ", but the first ones have ");
-    print_dims(&message, dims, rank);
+    value_print_dims(&message, tensor->dims, tensor->rank);
+    text_printf(&message, has_shape(op->args) ? ", not " : ", but the first ones have ");
+    value_print_dims(&message, dims, rank);
     if (can_mend) {
         struct tensor_proto open = *tensor;
         open.dims[0] = DIM_RAGGED;
         text_printf(&message, "; write decode_tensor: {shape: ");
-        print_dims(&message, open.dims, rank);
+        value_print_dims(&message, open.dims, rank);
         text_printf(&message, "}");
     }
     feedfs_status status = can_mend ? FEEDFS_ERR_SPEC : FEEDFS_ERR_DATA;
@@ -49,7 +63,7 @@ static feedfs_status check_fit(const struct op *op, const struct tensor_proto *t
     return status;
 }
 
-static feedfs_status run_tensor(const struct op *op, struct value *value, struct run *run)
+static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
     const struct slice *messages = value->items;
     size_t count = value->count, size = dtype_size(op->out.dtype);
@@ -130,20 +144,25 @@ static feedfs_status cannot_learn(const struct program *program, feedfs_error *e
     return FEEDFS_ERR_SPEC;
 }
 
-feedfs_status compile_decode_tensor(struct program *program, const struct spec_step *step, feedfs_error *err)
+static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
 {
-    feedfs_dtype dtype = step->dtype;
-    struct spec_shape shape = step->shape;
-    if (!(step->has_dtype && step->has_shape) && !learn(&dtype, &shape, program))
+    const struct decode_tensor *wanted = op->args;
+    struct decode_tensor usual = *wanted;
+    bool has_dtype = wanted->dtype != DTYPE_NOT_GIVEN;
+    if (!(has_dtype && has_shape(wanted)) && !learn(&usual.dtype, &usual.shape, program))
         return cannot_learn(program, err);
-    if (step->has_shape)
-        shape = step->shape;
-    struct type out = program->type;
-    out.form = FORM_NUMBERS;
-    out.dtype = step->has_dtype ? step->dtype : dtype;
-    out.item_rank = shape.rank;
-    TRY(type_append(&out, &shape, err));
-    program->learned_shape |= !step->has_shape;
-    program_add(program, step, run_tensor, NULL, &out, 0, STAGE_PARSE);
-    return FEEDFS_OK;
+    program->learned_shape |= !has_shape(wanted);
+    return type_make_numbers(&op->out, has_dtype ? wanted->dtype : usual.dtype,
+                             has_shape(wanted) ? &wanted->shape : &usual.shape, err);
 }
+
+const struct step_type step_decode_tensor = {
+    .name = "decode_tensor",
+    .keys = keys,
+    STEP_ARGS(struct decode_tensor, .dtype = DTYPE_NOT_GIVEN, .shape.rank = RANK_NOT_GIVEN),
+    .digest_strictness = digest_strictness,
+    .takes = TAKES_STRINGS,
+    .stage = STAGE_PARSE,
+    .compile = compile,
+    .apply = apply,
+};

@@ -1,4 +1,4 @@
-#include "codec/steps/tensor_proto.h"
+#include "codec/record/tensor_proto.h"
 
 #include <inttypes.h>
 

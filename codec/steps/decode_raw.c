@@ -1,7 +1,16 @@
 /* decode_raw, and strings left as bytes, which is the same thing. */
-#include <inttypes.h>
-
 #include "codec/steps/program.h"
+
+struct decode_raw {
+    feedfs_dtype dtype;
+    struct spec_shape shape;
+};
+
+static const struct field keys[] = {
+    {"dtype", &value_dtype, FIELD_AT(struct decode_raw, dtype), .digest_slot = SLOT_ELSEWHERE},
+    {"shape", &value_shape, FIELD_AT(struct decode_raw, shape), .digest_slot = SLOT_ELSEWHERE},
+    {0},
+};
 
 struct raw_args {
     uint64_t unit; /* bytes of a whole string, or of one place along its variable axis */
@@ -15,7 +24,7 @@ static feedfs_status wrong_size(const struct op *op, size_t size, struct run *ru
                      dtype_name(op->out.dtype), args->ragged < 0 ? "" : "a multiple of ", args->unit);
 }
 
-static feedfs_status run_raw(const struct op *op, struct value *value, struct run *run)
+static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
     const struct raw_args *args = op->args;
     const struct slice *strings = value->items;
@@ -46,39 +55,42 @@ static feedfs_status run_raw(const struct op *op, struct value *value, struct ru
     return FEEDFS_OK;
 }
 
-static feedfs_status add_raw(struct program *program, const struct spec_step *step, feedfs_dtype dtype,
-                             const struct spec_shape *shape, feedfs_error *err)
+static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
 {
+    const struct decode_raw *wanted = op->args;
     struct raw_args *args = arena_alloc(program->memory, sizeof *args);
     if (!args)
         return error_nomem(err);
-    struct type out = program->type;
-    out.form = FORM_NUMBERS;
-    out.dtype = dtype;
-    out.item_rank = shape->rank;
-    TRY(type_append(&out, shape, err));
-    args->unit = saturating_product(type_items_from(&out, program->type.rank), dtype_size(dtype));
-    args->ragged = shape->rank > 0 && shape->dims[0] == DIM_RAGGED ? type_ragged_axes(&program->type) : -1;
+    op->args = args;
+    TRY(type_make_numbers(&op->out, wanted->dtype, &wanted->shape, err));
+    args->unit = saturating_product(type_items_from(&op->out, op->in.rank), dtype_size(wanted->dtype));
+    bool varies = wanted->shape.rank > 0 && wanted->shape.dims[0] == DIM_RAGGED;
+    args->ragged = varies ? type_ragged_axes(&op->in) : -1;
     if (args->unit >= MAX_VALUE_BYTES)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "the shape is past the limit of %" PRIu64 " GiB for one record",
                          MAX_VALUE_BYTES >> 30);
-    program_add(program, step, run_raw, args, &out, 0, STAGE_PARSE);
+    if (wanted->dtype == FEEDFS_BOOL) /* readers assume that a bool is 0 or 1 */
+        program_add_cast(program, op->step, FEEDFS_BOOL);
     return FEEDFS_OK;
 }
 
-static const struct spec_shape any_length = {.rank = 1, .dims = {DIM_RAGGED}};
+const struct step_type step_decode_raw = {
+    .name = "decode_raw",
+    .keys = keys,
+    STEP_ARGS(struct decode_raw, .dtype = FEEDFS_UINT8, .shape = {1, {DIM_RAGGED}}),
+    .takes = TAKES_STRINGS,
+    .stage = STAGE_PARSE,
+    .compile = compile,
+    .apply = apply,
+};
 
-feedfs_status compile_decode_raw(struct program *program, const struct spec_step *step, feedfs_error *err)
+feedfs_status program_add_string_bytes(struct program *program, const char *unfit_key, feedfs_error *err)
 {
-    feedfs_dtype dtype = step->has_dtype ? step->dtype : FEEDFS_UINT8;
-    TRY(add_raw(program, step, dtype, step->has_shape ? &step->shape : &any_length, err));
-    if (dtype == FEEDFS_BOOL) /* readers assume that a bool is 0 or 1 */
-        compile_cast(program, step, FEEDFS_BOOL);
-    return FEEDFS_OK;
-}
-
-feedfs_status compile_string_bytes(struct program *program, feedfs_error *err)
-{
-    return add_raw(program, NULL, FEEDFS_UINT8, &any_length, err);
+    if (unfit_key)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "`%s` does not apply to byte strings; add a step such as decode_raw", unfit_key);
+    struct op *op = program_add_op(program, &step_decode_raw, NULL);
+    op->args = step_decode_raw.defaults;
+    return compile(program, op, err);
 }

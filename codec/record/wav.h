@@ -1,6 +1,6 @@
 /* WAV files, read in place. */
-#ifndef FEEDFS_CODEC_STEPS_WAV_H
-#define FEEDFS_CODEC_STEPS_WAV_H
+#ifndef FEEDFS_CODEC_RECORD_WAV_H
+#define FEEDFS_CODEC_RECORD_WAV_H
 
 #include "codec/base/error.h"
 

@@ -1,6 +1,6 @@
 /* Serialized TensorProto messages of numbers, read in place. */
-#ifndef FEEDFS_CODEC_STEPS_TENSOR_PROTO_H
-#define FEEDFS_CODEC_STEPS_TENSOR_PROTO_H
+#ifndef FEEDFS_CODEC_RECORD_TENSOR_PROTO_H
+#define FEEDFS_CODEC_RECORD_TENSOR_PROTO_H
 
 #include "codec/base/bounds.h"
 #include "codec/base/dtype.h"

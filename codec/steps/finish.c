@@ -1,9 +1,9 @@
-/* The one pass from pictures to numbers: flip, transpose, rescale and cast, a strip of rows at a time. */
-#include <inttypes.h>
+/* The work goes a strip of rows at a time. */
+#include "codec/steps/finish.h"
 
-#include "codec/image/pictures.h"
 #include "codec/image/rows.h"
-#include "codec/steps/cast.h"
+#include "codec/steps/pictures.h"
+#include "codec/steps/rescale.h"
 
 #define STRIP_VALUES 3072 /* so that a strip stays in the first-level cache, also as float32 */
 
@@ -87,7 +87,7 @@ static feedfs_status write_planes(const struct finisher *finisher, uint8_t *dst,
                                      picture->pixels + (top + y) * picture->stride, width, args->planes,
                                      in_size, picture->flipped);
         for (size_t c = 0; c < args->planes && !moves; c++) {
-            /* The value to blame is the first before transposing, which the other pass finds. */
+            /* An error must name the first bad value in interleaved order, so that pass runs to find it. */
             if (convert(finisher, first_plane + c * plane_size, strip + c * plane_stride, rows * width,
                         args->plane_rescales + c * args->rescale_count) != FEEDFS_OK)
                 return write_interleaved(finisher, dst, picture);
@@ -159,7 +159,8 @@ static feedfs_status rescale_for_plane(struct rescale *out, const struct rescale
 }
 
 static feedfs_status compile_rescales(struct finish_args *args, const struct picture_finish *finish,
-                                      int64_t last_dim, struct arena *memory, feedfs_error *err)
+                                      struct op *op, int64_t last_dim, struct arena *memory,
+                                      feedfs_error *err)
 {
     size_t count = args->rescale_count = finish->rescale_count;
     struct rescale *all = arena_zeroed(memory, (1 + args->planes) * count, sizeof *all);
@@ -168,7 +169,7 @@ static feedfs_status compile_rescales(struct finish_args *args, const struct pic
     args->rescales = all;
     args->plane_rescales = all + count;
     for (size_t i = 0; i < count; i++) {
-        TRY(rescale_from_step(&all[i], &finish->rescales[i], last_dim, memory, err));
+        TRY(rescale_prepare(&all[i], step_rescale_terms(&finish->rescales[i]), op, last_dim, memory, err));
         for (size_t plane = 0; plane < args->planes && args->planes > 1; plane++)
             TRY(rescale_for_plane(&all[(1 + plane) * count + i], &all[i], plane, memory, err));
     }
@@ -177,10 +178,10 @@ static feedfs_status compile_rescales(struct finish_args *args, const struct pic
 
 static feedfs_status settle_size(struct extent *size, struct program *program, feedfs_error *err)
 {
-    *size = (struct extent){program->type.picture.height, program->type.picture.width};
+    *size = program_type(program)->picture.size;
     if (size->height)
         return FEEDFS_OK;
-    *size = (struct extent){program->usual_size[0], program->usual_size[1]};
+    *size = program->usual_size;
     program->learned_shape = true;
     if (!size->height)
         return error_set(
@@ -190,41 +191,36 @@ static feedfs_status settle_size(struct extent *size, struct program *program, f
     return FEEDFS_OK;
 }
 
-feedfs_status compile_picture_finish(struct program *program, const struct picture_finish *finish,
-                                     feedfs_error *err)
+feedfs_status program_add_finish(struct program *program, const struct picture_finish *finish,
+                                 feedfs_error *err)
 {
+    static const struct step_type finishing = {.effect = EFFECT_ORDERED, .apply = finish_pictures};
     TRY(program_take_pictures(program, NULL, err));
     struct finish_args *args = arena_zeroed(program->memory, 1, sizeof *args);
     if (!args)
         return error_nomem(err);
-    struct type out = program->type;
     TRY(settle_size(&args->size, program, err));
-    int64_t height = args->size.height, width = args->size.width, channels = out.picture.channels;
+    struct op *op = program_add_op(program, &finishing, NULL);
+    op->args = args;
+    bool channel_axis = op->in.picture.channel_axis;
+    int64_t height = args->size.height, width = args->size.width, channels = op->in.picture.channels;
     if (saturating_product(saturating_product(height, width),
                            saturating_product(channels, dtype_size(finish->dtype))) >= MAX_VALUE_BYTES)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "a picture is past the limit of %" PRIu64 " GiB for one record",
                          MAX_VALUE_BYTES >> 30);
-    if (finish->channels_first && !out.picture.channel_axis)
+    if (finish->channels_first && !channel_axis)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "layout: chw needs an axis of channels; give the shape [%" PRId64 ", %" PRId64
                          ", 1]",
                          height, width);
     args->planes = finish->channels_first ? channels : 1;
     args->strip_rows = min_u64(max_u64(STRIP_VALUES / (width * channels), 1), height);
-    TRY(compile_rescales(args, finish, out.picture.channel_axis ? channels : width, program->memory, err));
+    TRY(compile_rescales(args, finish, op, channel_axis ? channels : width, program->memory, err));
 
-    struct spec_shape shape = {out.picture.channel_axis ? 3 : 2, {height, width, channels}};
+    struct spec_shape shape = {channel_axis ? 3 : 2, {height, width, channels}};
     if (finish->channels_first)
         shape = (struct spec_shape){3, {channels, height, width}};
-    out.form = FORM_NUMBERS;
-    out.dtype = finish->dtype;
-    out.item_rank = shape.rank;
-    TRY(type_append(&out, &shape, err));
-    unsigned flags = 0;
-    for (size_t i = 0; i < finish->rescale_count; i++)
-        flags |= step_lane_flag(&finish->rescales[i]);
-    program_add(program, NULL, finish_pictures, args, &out, flags, STAGE_TRANSFORM);
     program->is_picture = true;
-    return FEEDFS_OK;
+    return type_make_numbers(&op->out, finish->dtype, &shape, err);
 }

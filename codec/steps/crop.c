@@ -1,0 +1,277 @@
+/* center_crop, random_crop and random_resized_crop, which fall where torchvision's rules put them. */
+#include <math.h>
+
+#include "codec/steps/resize.h"
+
+#define ATTEMPTS 10
+
+struct crop {
+    struct extent size;
+    int64_t padding;          /* random_crop */
+    double area[2], ratio[2]; /* random_resized_crop, as are the rest */
+    struct resampling resampling;
+    double log_ratio[2];
+};
+
+#define AT(member) FIELD_AT(struct crop, member)
+#define SIZE_KEY "size", &value_extent, AT(size), .required = true, .digest_slot = SLOT_SIZE
+
+static feedfs_status compile_crop(struct program *program, struct op *op, feedfs_error *err)
+{
+    const struct crop *crop = op->args;
+    struct extent known = op->in.picture.size;
+    op->out.picture.size = program->usual_size = crop->size;
+    if (!known.height || picture_draw(op, known, &(struct draw){0}, &(struct run){0}, err) == FEEDFS_OK)
+        return FEEDFS_OK;
+    if (err)
+        err->status = FEEDFS_ERR_SPEC; /* every record would fail */
+    return FEEDFS_ERR_SPEC;
+}
+
+/* What lies outside the picture becomes zeros. */
+static feedfs_status crop_one(const struct op *op, const struct draw *draw, struct picture *picture,
+                              struct run *run)
+{
+    struct picture source = *picture;
+    struct region region = draw->region;
+    if (source.flipped)
+        region.left = source.width - region.left - region.width;
+    struct region inside = region_inside(region, picture_extent(&source));
+    size_t pixel_size = type_pixel_size(&op->in);
+    if (source.pixels && inside.height && inside.width)
+        source.pixels += inside.top * source.stride + inside.left * pixel_size;
+    if (inside.height == region.height && inside.width == region.width) {
+        *picture =
+            (struct picture){source.pixels, source.stride, region.height, region.width, source.flipped};
+        return FEEDFS_OK;
+    }
+
+    uint8_t *pixels;
+    TRY(picture_allocate(picture, &pixels, (struct extent){region.height, region.width}, pixel_size, run));
+    picture->flipped = source.flipped;
+    if (!source.pixels || !pixels)
+        return FEEDFS_OK;
+    memset(pixels, 0, region.height * picture->stride);
+    for (int64_t y = 0; y < inside.height && inside.width; y++)
+        memcpy(pixels + (inside.top - region.top + y) * picture->stride +
+                   (inside.left - region.left) * pixel_size,
+               source.pixels + y * source.stride, inside.width * pixel_size);
+    return FEEDFS_OK;
+}
+
+static feedfs_status apply_crop(const struct op *op, struct value *value, struct run *run)
+{
+    return pictures_map(op, value, run, crop_one);
+}
+
+/* Where a crop pads, the odd pixel goes to the end. */
+static int64_t centered_start(int64_t whole, int64_t part)
+{
+    return part > whole ? -((part - whole) / 2) : (int64_t)rint((double)(whole - part) / 2);
+}
+
+static feedfs_status draw_center(const struct op *op, const int64_t *shape, struct dice dice,
+                                 struct draw *draw, feedfs_error *err)
+{
+    (void)dice, (void)err;
+    struct extent part = op->out.picture.size;
+    draw->region = (struct region){centered_start(shape[0], part.height),
+                                   centered_start(shape[1], part.width), part.height, part.width};
+    return FEEDFS_OK;
+}
+
+static struct reach reach_center(const struct op *op, struct extent size)
+{
+    struct extent part = op->out.picture.size;
+    return (struct reach){.draws = 1, .pads = size.height < part.height || size.width < part.width};
+}
+
+const struct step_type step_center_crop = {
+    .name = "center_crop",
+    .keys = (const struct field[]){{SIZE_KEY}, {0}},
+    STEP_ARGS(struct crop, .padding = 0),
+    .example = "{size: [224, 224]}",
+    .takes = TAKES_PICTURES,
+    .effect = EFFECT_MOVES,
+    .flags = OP_CROPS,
+    .compile = compile_crop,
+    .draw = draw_center,
+    .apply = apply_crop,
+    .reach = reach_center,
+};
+
+/* How many tops and how many lefts a part can have. Either is below 1 if it does not fit. */
+static struct extent count_places(struct extent part, struct extent whole, int64_t padding)
+{
+    return (struct extent){whole.height + 2 * padding - part.height + 1,
+                           whole.width + 2 * padding - part.width + 1};
+}
+
+static struct region place(struct extent part, struct extent places, int64_t padding, struct dice *dice)
+{
+    int64_t top = (int64_t)dice_below(dice, places.height) - padding;
+    int64_t left = (int64_t)dice_below(dice, places.width) - padding;
+    return (struct region){top, left, part.height, part.width};
+}
+
+static feedfs_status draw_place(const struct op *op, const int64_t *shape, struct dice dice,
+                                struct draw *draw, feedfs_error *err)
+{
+    const struct crop *crop = op->args;
+    struct extent places = count_places(crop->size, (struct extent){shape[0], shape[1]}, crop->padding);
+    if (places.height < 1 || places.width < 1)
+        return error_set(err, FEEDFS_ERR_DATA,
+                         "a picture of [%" PRId64 ", %" PRId64 "] is too small for a crop of [%" PRId64
+                         ", %" PRId64 "]; resize it first, or add padding",
+                         shape[0], shape[1], crop->size.height, crop->size.width);
+    draw->region = place(crop->size, places, crop->padding, &dice);
+    return FEEDFS_OK;
+}
+
+static struct reach reach_places(const struct op *op, struct extent size)
+{
+    const struct crop *crop = op->args;
+    struct extent places = count_places(crop->size, size, crop->padding);
+    bool fits = places.height > 0 && places.width > 0;
+    return (struct reach){.draws = fits ? places.height * places.width : 1, .pads = crop->padding > 0};
+}
+
+static const struct field random_keys[] = {
+    {SIZE_KEY, .shapes_draw = true},
+    {"padding", &value_count, AT(padding), .high = LONGEST_SIDE, .shapes_draw = true,
+     .digest_slot = SLOT_PADDING},
+    {0},
+};
+
+const struct step_type step_random_crop = {
+    .name = "random_crop",
+    .keys = random_keys,
+    STEP_ARGS(struct crop, .padding = 0),
+    .example = "{size: [32, 32], padding: 4}",
+    .takes = TAKES_PICTURES,
+    .effect = EFFECT_MOVES,
+    .flags = OP_CROPS | OP_RANDOM,
+    .compile = compile_crop,
+    .draw = draw_place,
+    .apply = apply_crop,
+    .reach = reach_places,
+};
+
+/* libm's log and exp differ between releases in their last bit, which could move a crop. */
+static double portable_log(double x)
+{
+    int exponent;
+    double fraction = frexp(x, &exponent), t = (fraction - 1) / (fraction + 1), sum = 0;
+    for (int n = 39; n >= 1; n -= 2)
+        sum = sum * t * t + 1.0 / n;
+    return exponent * M_LN2 + 2 * t * sum;
+}
+
+static double portable_exp(double x)
+{
+    double exponent = rint(x / M_LN2), rest = x - exponent * M_LN2, sum = 1;
+    for (int n = 14; n >= 1; n--)
+        sum = 1 + sum * rest / n;
+    return ldexp(sum, (int)exponent);
+}
+
+static const char *check_resized(const void *args)
+{
+    const struct crop *crop = args;
+    if (crop->area[0] < 0 || crop->area[1] <= 0 || crop->area[1] > 1)
+        return "'scale' is a share of the picture's area, from 0 to 1, such as [0.08, 1.0]";
+    return crop->ratio[0] <= 0 ? "'ratio' must be above 0, such as [3/4, 4/3]" : NULL;
+}
+
+static feedfs_status compile_resized(struct program *program, struct op *op, feedfs_error *err)
+{
+    struct crop *crop = arena_copy(program->memory, op->args, sizeof *crop);
+    if (!crop)
+        return error_nomem(err);
+    TRY(resampling_check(crop->resampling, program, err));
+    for (int i = 0; i < 2; i++)
+        crop->log_ratio[i] = portable_log(crop->ratio[i]);
+    op->args = crop;
+    return compile_crop(program, op, err);
+}
+
+static double draw_between(const double bounds[2], struct rng *rng)
+{
+    return bounds[0] + (bounds[1] - bounds[0]) * rng_unit(rng);
+}
+
+static feedfs_status draw_by_area(const struct op *op, const int64_t *shape, struct dice dice,
+                                  struct draw *draw, feedfs_error *err)
+{
+    (void)err;
+    const struct crop *crop = op->args;
+    struct extent whole = {shape[0], shape[1]}, part = whole;
+    double whole_height = (double)whole.height, whole_width = (double)whole.width;
+    dice.outcomes = 0; /* these draws are too many to number, so a number serves as a key */
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        double area = whole_height * whole_width * draw_between(crop->area, &dice.rng);
+        double ratio = portable_exp(draw_between(crop->log_ratio, &dice.rng));
+        double width = rint(sqrt(area * ratio)), height = rint(sqrt(area / ratio));
+        if (width >= 1 && width <= whole_width && height >= 1 && height <= whole_height) {
+            part = (struct extent){(int64_t)height, (int64_t)width};
+            draw->region = place(part, count_places(part, whole, 0), 0, &dice);
+            return FEEDFS_OK;
+        }
+    }
+    if (whole_width / whole_height < crop->ratio[0])
+        part.height = (int64_t)fmax(rint(whole_width / crop->ratio[0]), 1);
+    else if (whole_width / whole_height > crop->ratio[1])
+        part.width = (int64_t)fmax(rint(whole_height * crop->ratio[1]), 1);
+    draw->region = (struct region){(whole.height - part.height) / 2, (whole.width - part.width) / 2,
+                                   part.height, part.width};
+    return FEEDFS_OK;
+}
+
+static feedfs_status crop_and_resize_one(const struct op *op, const struct draw *draw,
+                                         struct picture *picture, struct run *run)
+{
+    const struct crop *crop = op->args;
+    TRY(crop_one(op, draw, picture, run));
+    return resample(op, crop->resampling, crop->size, picture, run);
+}
+
+static feedfs_status apply_resized(const struct op *op, struct value *value, struct run *run)
+{
+    return pictures_map(op, value, run, crop_and_resize_one);
+}
+
+/* If the smallest area fits at none of the ratios, even after rounding, every draw is the central crop. */
+static struct reach reach_resized(const struct op *op, struct extent size)
+{
+    const struct crop *crop = op->args;
+    double height = (double)size.height + 0.501, width = (double)size.width + 0.501;
+    double area = (double)size.height * (double)size.width * crop->area[0];
+    struct reach reach = resampling_reach(crop->resampling);
+    if (area * crop->ratio[0] <= width * width && area / crop->ratio[1] <= height * height)
+        reach.draws = COUNTLESS_DRAWS;
+    return reach;
+}
+
+/* The size does not shape the draw, since it only scales the part that was drawn. */
+static const struct field resized_keys[] = {
+    {SIZE_KEY},
+    {"scale", &value_range, AT(area), .shapes_draw = true, .digest_slot = SLOT_AREA},
+    {"ratio", &value_range, AT(ratio), .shapes_draw = true, .digest_slot = SLOT_RATIO},
+    RESAMPLING_KEYS(struct crop),
+    {0},
+};
+
+const struct step_type step_random_resized_crop = {
+    .name = "random_resized_crop",
+    .keys = resized_keys,
+    STEP_ARGS(struct crop, .area = {0.08, 1}, .ratio = {3.0 / 4, 4.0 / 3}, .resampling.antialias = true),
+    .example = "{size: [224, 224]}",
+    .check = check_resized,
+    .takes = TAKES_PICTURES,
+    .effect = EFFECT_MOVES,
+    .flags = OP_CROPS | OP_RANDOM,
+    .compile = compile_resized,
+    .draw = draw_by_area,
+    .apply = apply_resized,
+    .reach = reach_resized,
+};

@@ -1,0 +1,23 @@
+/* The one pass from pictures to numbers: flip, transpose, rescale and cast. */
+#ifndef FEEDFS_CODEC_STEPS_FINISH_H
+#define FEEDFS_CODEC_STEPS_FINISH_H
+
+#include "codec/steps/program.h"
+
+struct picture_finish {
+    const struct step *rescales; /* steps that have step_rescale_terms */
+    size_t rescale_count;
+    bool channels_first;
+    feedfs_dtype dtype;
+};
+
+/* Adds the op from FORM_PICTURES to FORM_NUMBERS. Pictures that nothing has given one size must all have the
+ * examples' size. Given numbers, it first takes their last axes as pictures. */
+feedfs_status program_add_finish(struct program *program, const struct picture_finish *finish,
+                                 feedfs_error *err);
+
+/* What that op does to each value, on a flat list of them that starts at a pixel, or at a row where there is
+ * no axis of channels. */
+op_function finish_values;
+
+#endif

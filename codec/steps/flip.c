@@ -1,0 +1,40 @@
+/* random_flip: mirrors half of the pictures from left to right. */
+#include "codec/steps/pictures.h"
+
+static feedfs_status draw_side(const struct op *op, const int64_t *shape, struct dice dice, struct draw *draw,
+                               feedfs_error *err)
+{
+    (void)op, (void)shape, (void)err;
+    draw->numbers[0] = (int64_t)dice_below(&dice, 2);
+    return FEEDFS_OK;
+}
+
+static feedfs_status flip_one(const struct op *op, const struct draw *draw, struct picture *picture,
+                              struct run *run)
+{
+    (void)op, (void)run;
+    if (draw->numbers[0])
+        picture->flipped = !picture->flipped;
+    return FEEDFS_OK;
+}
+
+static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
+{
+    return pictures_map(op, value, run, flip_one);
+}
+
+static struct reach reach(const struct op *op, struct extent size)
+{
+    (void)op, (void)size;
+    return (struct reach){.draws = 2};
+}
+
+const struct step_type step_random_flip = {
+    .name = "random_flip",
+    .takes = TAKES_PICTURES,
+    .effect = EFFECT_MOVES,
+    .flags = OP_RANDOM | OP_SAME_SHAPE,
+    .draw = draw_side,
+    .apply = apply,
+    .reach = reach,
+};

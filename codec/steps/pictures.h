@@ -1,0 +1,36 @@
+/* What the steps on pictures share. */
+#ifndef FEEDFS_CODEC_STEPS_PICTURES_H
+#define FEEDFS_CODEC_STEPS_PICTURES_H
+
+#include "codec/steps/program.h"
+
+#define LONGEST_SIDE (UINT64_C(1) << 16)
+
+/* struct extent, written as [HEIGHT, WIDTH] or as one number for both. */
+extern const struct field_type value_extent;
+
+/* If the program's type is numbers, adds the op that takes their last axes as pictures. */
+feedfs_status program_take_pictures(struct program *program, const struct step *step, feedfs_error *err);
+
+static inline feedfs_status picture_draw(const struct op *op, struct extent size, struct draw *draw,
+                                         const struct run *run, feedfs_error *err)
+{
+    return op_draw(op, (const int64_t[]){size.height, size.width}, draw, run, err);
+}
+
+/* Gives `picture` that size and, unless `shapes_only`, uninitialized pixels without gaps. */
+feedfs_status picture_allocate(struct picture *picture, uint8_t **pixels, struct extent size,
+                               size_t pixel_size, struct run *run);
+
+/* The worker's memory for the work on one picture, emptied of the last one's. */
+struct arena *picture_temporary(struct run *run);
+
+/* Changes the window, or points it at new pixels. The old ones are never written to. */
+typedef feedfs_status picture_function(const struct op *op, const struct draw *draw, struct picture *picture,
+                                       struct run *run);
+
+/* The `apply` of a step that changes each picture by itself: calls `change` on each, with its draw. */
+feedfs_status pictures_map(const struct op *op, struct value *value, struct run *run,
+                           picture_function *change);
+
+#endif

@@ -1,0 +1,19 @@
+/* The trait of steps that can be fused into the pass that finishes pictures, on the CPU or the GPU. */
+#ifndef FEEDFS_CODEC_STEPS_RESCALE_H
+#define FEEDFS_CODEC_STEPS_RESCALE_H
+
+#include "codec/steps/program.h"
+
+/* x * operand where there are no divisors, and otherwise (x - operand) / divisor. */
+struct rescale_terms {
+    struct spec_numbers operands, divisors;
+};
+
+/* NULL if the step does anything else. */
+const struct rescale_terms *step_rescale_terms(const struct step *step);
+
+/* The kernel's arguments, for an op whose last axis is `last_dim` (1 if there is none). */
+feedfs_status rescale_prepare(struct rescale *out, const struct rescale_terms *terms, struct op *op,
+                              int64_t last_dim, struct arena *memory, feedfs_error *err);
+
+#endif

@@ -1,0 +1,141 @@
+/* Reads and prints a step by its table. */
+#include "codec/steps/step.h"
+
+#define STEP(name) extern const struct step_type step_##name;
+#include "codec/steps/registry.def"
+#undef STEP
+
+const struct step_type *const step_types[] = {
+#define STEP(name) &step_##name,
+#include "codec/steps/registry.def"
+    NULL};
+
+static feedfs_status find_type(struct parser *parser, const struct node *name, struct step *step)
+{
+    const char *names[COUNT_OF(step_types)] = {0};
+    for (size_t i = 0; step_types[i]; i++) {
+        step->type = step_types[i];
+        names[i] = step->type->name;
+        if (node_is(name, names[i]))
+            return FEEDFS_OK;
+    }
+    if (strchr(node_string(name), ':'))
+        return parser_fail(parser, name->line, "unknown step '%.80s'; put a space after the colon",
+                           node_string(name));
+    return field_unknown(parser, "step", name, names);
+}
+
+static bool has_lone_key(const struct step_type *type)
+{
+    return type->keys && strcmp(type->keys->name, type->name) == 0;
+}
+
+static feedfs_status read_arguments(struct parser *parser, const struct node *node, const struct step *step,
+                                    void *args)
+{
+    const struct step_type *type = step->type;
+    if (!node || node_is_null(node) || (node->kind == NODE_MAP && node->count == 0)) {
+        if (type->example)
+            return parser_fail(parser, step->line, "this step needs arguments, as in '%s: %s'", type->name,
+                               type->example);
+        return FEEDFS_OK;
+    }
+    if (!type->keys)
+        return parser_fail(parser, node->line, "this step takes no arguments; write only its name");
+    if (type->read)
+        return type->read(parser, node, args);
+    if (has_lone_key(type))
+        return type->keys->type->read(parser, type->keys, node, args);
+    return fields_read_short(parser, type->keys, "this step", node, args);
+}
+
+/* A key at its default is left out, so that a step can gain keys and keep its digest. */
+static feedfs_status digest_keys(struct step *step, feedfs_error *err)
+{
+    bool failed = false;
+    for (const struct field *key = step->type->keys; key && key->name; key++) {
+        if (key->digest_slot)
+            continue;
+        struct text given = {0}, usual = {0};
+        key->type->print(key, step->args, &given);
+        key->type->print(key, step->type->defaults, &usual);
+        if (!slice_equal(text_slice(&given), text_slice(&usual))) {
+            digest_add_string(&step->keys, key->name);
+            digest_add_string(&step->keys, text_string(&given));
+        }
+        failed |= given.failed || usual.failed;
+        text_free(&given);
+        text_free(&usual);
+    }
+    return failed ? error_nomem(err) : FEEDFS_OK;
+}
+
+feedfs_status step_read(struct parser *parser, const struct node *node, struct step *step)
+{
+    bool has_arguments = node->kind == NODE_MAP;
+    if (node->kind == NODE_LIST || (has_arguments && node->count != 1))
+        return parser_fail(parser, node->line,
+                           "a step is a name, or one 'name: arguments'; start each step with its own '-', "
+                           "and put its arguments in { }");
+    const struct node *name = has_arguments ? node->items[0].key : node;
+    *step = (struct step){.line = name->line};
+    TRY(find_type(parser, name, step));
+    void *args = arena_copy(parser->memory, step->type->defaults, step->type->args_size);
+    if (!args)
+        return error_nomem(parser->err);
+    step->args = args;
+
+    parser->step = step->type->name;
+    TRY(read_arguments(parser, has_arguments ? node->items[0].value : NULL, step, args));
+    const char *fault = step->type->check ? step->type->check(args) : NULL;
+    if (fault)
+        return parser_fail(parser, step->line, "%s", fault);
+    parser->step = NULL;
+    return digest_keys(step, parser->err);
+}
+
+void step_print(const struct step *step, struct text *out)
+{
+    const struct step_type *type = step->type;
+    text_printf(out, type->keys ? "%s: " : "%s", type->name);
+    if (has_lone_key(type))
+        type->keys->type->print(type->keys, step->args, out);
+    else if (type->keys)
+        fields_print_inline(type->keys, step->args, out);
+}
+
+static void add_list(struct digest *digest, struct spec_numbers list)
+{
+    digest_add_number(digest, list.count);
+    for (const struct spec_number *number = list.items; list.count--; number++)
+        DIGEST_ADD_NUMBERS(digest, number->is_integer ? number->integer : 0, digest_bits_of(number->real));
+}
+
+void step_add_digest(struct digest *digest, const struct step *step)
+{
+    uint64_t words[SLOT_LIST - 1] = {0};
+    struct spec_numbers lists[2] = {0};
+    for (const struct field *key = step->type->keys; key && key->name; key++) {
+        const void *value = field_place(key, step->args);
+        if (key->digest_slot == SLOT_LIST || key->digest_slot == SLOT_SECOND_LIST)
+            memcpy(&lists[key->digest_slot - SLOT_LIST], value, sizeof *lists);
+        else if (key->digest_slot && key->digest_slot < SLOT_LIST)
+            memcpy(&words[key->digest_slot - 1], value, key->size);
+    }
+    digest_add_string(digest, step->type->name);
+    digest_add(digest, words, sizeof words);
+    add_list(digest, lists[0]);
+    add_list(digest, lists[1]);
+    if (step->type->digest)
+        step->type->digest(step->args, digest);
+    if (!digest_equal(step->keys, (struct digest){0}))
+        DIGEST_ADD_NUMBERS(digest, step->keys.low, step->keys.high);
+}
+
+const char *step_differing_draw_key(const struct step *a, const struct step *b)
+{
+    for (const struct field *key = a->type->keys; key && key->name; key++)
+        if (key->shapes_draw && memcmp(field_place(key, a->args), field_place(key, b->args), key->size) != 0)
+            return key->name;
+    return NULL;
+}

@@ -1,0 +1,126 @@
+/* A step is one table, in a file that keeps the step's arguments to itself. docs/contributing.md says how to
+ * add one. */
+#ifndef FEEDFS_CODEC_STEPS_STEP_H
+#define FEEDFS_CODEC_STEPS_STEP_H
+
+#include "codec/base/digest.h"
+#include "codec/steps/cast.h"
+#include "codec/yaml/values.h"
+
+/* One step of a spec. */
+struct step {
+    const struct step_type *type;
+    const void *args;
+    int line;
+    struct digest keys; /* of the keys without a `digest_slot` that are not at their default; else {0} */
+};
+
+/* What a step is given. Pictures are made of numbers, and numbers of pictures, as needed. */
+enum takes { TAKES_NUMBERS, TAKES_INTEGERS, TAKES_PICTURES, TAKES_STRINGS, TAKES_STRINGS_OR_INTEGERS };
+
+/* What an op does to a range of values. `on_error: skip` follows ranges to judge a record for every draw. */
+enum effect {
+    EFFECT_NONE,     /* it takes only strings, so no draw comes before it */
+    EFFECT_MOVES,    /* keeps values as they are, unless its `reach` blends them */
+    EFFECT_ORDERED,  /* keeps or reverses their order, so a range's ends give the result's */
+    EFFECT_SCATTERS, /* maps each value by itself, in no order */
+    EFFECT_REPLACES, /* gives values of its own, in another shape */
+};
+
+struct program;
+
+struct step_type {
+    const char *name;
+
+    /* A lone key that has the step's name is written without it, as in `scale: 2`. Otherwise an argument that
+     * is no map is the first key's. NULL if the step has no keys. */
+    const struct field *keys;
+    const void *defaults; /* the struct that the keys describe */
+    size_t args_size;
+    const char *example; /* of the arguments; NULL if none is needed */
+
+    /* Optional: reads the arguments in place of the rule above. */
+    feedfs_status (*read)(struct parser *parser, const struct node *node, void *args);
+
+    /* Optional: returns what is wrong with the arguments and how to mend it, or NULL. */
+    const char *(*check)(const void *args);
+
+    /* Optional: adds to the step's digest what the keys do not show, such as a file's contents. */
+    void (*digest)(const void *args, struct digest *digest);
+
+    /* Optional: adds what changes no result, but decides which records are bad. */
+    void (*digest_strictness)(const void *args, struct digest *digest);
+
+    enum takes takes;
+    enum effect effect;
+    unsigned flags;   /* enum op_flag */
+    enum stage stage; /* for stats; STAGE_TRANSFORM if left out */
+
+    /* Optional: sets the shape and dtype in `op->out`, which starts as `op->in`. It may add flags, and
+     * replace `op->args`, which starts as the step's. A spec error gives the cause and the fix, but no place.
+     */
+    feedfs_status (*compile)(struct program *program, struct op *op, feedfs_error *err);
+
+    /* For a step that is random, or that crops. `apply` gets the result from op_draw. */
+    draw_function *draw;
+    op_function *apply;
+
+    /* Optional: becomes `run_for_next` when the next op crops. */
+    op_function *apply_before_crop;
+
+    /* For a step that takes pictures: what its draws can do to one of that size, or with zeros to any. */
+    struct reach (*reach)(const struct op *op, struct extent size);
+
+    /* For EFFECT_SCATTERS and EFFECT_REPLACES: turns the ends of a range of inputs (low, high and one
+     * spare) into values between which all results lie. `lane` is the place on the last axis. FEEDFS_ERR_DATA
+     * if some input would fail. */
+    feedfs_status (*bound)(const struct op *op, size_t lane, struct wide_values *ends, struct run *run);
+};
+
+/* For a table: the type of the arguments, and then their defaults as its initializer. */
+#define STEP_ARGS(type, ...) .args_size = sizeof(type), .defaults = (&(const type){__VA_ARGS__})
+
+/* For a released step whose arguments are one struct spec_numbers. */
+#define STEP_LIST_KEY(name)                                                                                  \
+    .keys = (const struct field[]){{name, &value_numbers, .digest_slot = SLOT_LIST}, {0}},                   \
+    STEP_ARGS(struct spec_numbers, 0)
+
+/* Where the keys of release 0.1.0 stand in a step's digest. A new key has no slot, and is added by name. */
+enum digest_slot {
+    SLOT_CHANNELS = 1,
+    SLOT_DCT,
+    SLOT_PALETTE,
+    SLOT_SIZE,
+    SLOT_SHORTER = SLOT_SIZE + 2,
+    SLOT_PADDING,
+    SLOT_METHOD,
+    SLOT_ANTIALIAS,
+    SLOT_AREA,
+    SLOT_RATIO = SLOT_AREA + 2,
+    SLOT_CLASSES = SLOT_RATIO + 2,
+    SLOT_OOV_BUCKETS,
+    SLOT_LIST,
+    SLOT_SECOND_LIST,
+    SLOT_ELSEWHERE, /* the key shows in the op's type, or `digest` adds it */
+};
+
+/* Every step, up to a NULL. */
+extern const struct step_type *const step_types[];
+
+feedfs_status step_read(struct parser *parser, const struct node *node, struct step *step);
+void step_print(const struct step *step, struct text *out);
+void step_add_digest(struct digest *digest, const struct step *step);
+
+/* For two steps of one type: the first key that shapes their draws and differs, or NULL. */
+const char *step_differing_draw_key(const struct step *a, const struct step *b);
+
+/* For an input of that shape. Every call for one record starts from the same key, so the frames of a clip
+ * share a draw. */
+static inline feedfs_status op_draw(const struct op *op, const int64_t *shape, struct draw *draw,
+                                    const struct run *run, feedfs_error *err)
+{
+    struct dice random = {.rng = {random_derive(run->draw_key, op->draw_part)}};
+    return op->type->draw(op, shape, run->numbered_draw.outcomes ? run->numbered_draw : random, draw, err);
+}
+
+#endif

@@ -1,0 +1,194 @@
+/* Walks the registry, so that every step and key is covered without being listed here. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "codec/plan/plan.h"
+#include "tests/unit/step_harness.h"
+
+#define MOST_TRIED 64
+
+static char folder[] = "/tmp/feedfs-steps-XXXXXX";
+static const char *const vocabularies[] = {"words.txt", "others.txt"};
+
+/* Each key must accept two of these, or of its own words. None spells another's value. */
+static const char *const values[] = {"1",     "3",       "4",         "0.5",       "true",
+                                     "false", "[2, 3]",  "[3, 5]",    "[0.25, 1]", "[0.5, 1]",
+                                     "int16", "float32", "words.txt", "others.txt"};
+
+/* Each step must compile in one of these tensors, in place of the %s. */
+static const char *const tensors[] = {
+    "{shape: [40, 40, 3], default: 1, optional: true, steps: [%s]}",
+    "{from: b, steps: [%s]}",
+    "{from: b, steps: [%s, center_crop: 4]}",
+};
+
+/* Its feature "b" is a serialized int32 tensor. */
+static const char record[40 + READ_SLACK] = "\x0a\x1b\x0a\x19\x0a\x01"
+                                            "b\x12\x14\x0a\x12\x0a\x10"
+                                            "\x08\x03\x12\x04\x12\x02\x08\x01\x22\x04\x01\0\0\0\x18\0";
+
+struct compiled {
+    const char *printed;
+    struct digest step, fingerprint, sample;
+    bool is_cached;
+};
+
+static bool compile_spec(struct compiled *out, const struct spec *spec)
+{
+    struct wanted_features wanted;
+    const struct plan *plan;
+    struct first_records first = {&(struct slice){(const uint8_t *)record, 29}, 1};
+    assert_int_equal(wanted_from_view(&wanted, spec->views, &memory, NULL), FEEDFS_OK);
+    if (plan_compile(&plan, spec->views, &wanted, first, false, &memory, NULL) != FEEDFS_OK)
+        return false;
+    const struct step *step = spec->views->tensors->steps;
+    struct text printed = {0};
+    step_print(step, &printed);
+    *out = (struct compiled){.printed = (const char *)keep(printed.data, printed.size).data,
+                             .fingerprint = plan->identity,
+                             .sample = plan->recipe};
+    text_free(&printed);
+    step_add_digest(&out->step, step);
+    for (size_t i = 0; i < plan->tensors->cached_ops; i++)
+        out->is_cached |= plan->tensors->ops[i].type == step->type;
+    return true;
+}
+
+static bool compile(struct compiled *out, const char *tensor, const char *step)
+{
+    struct text yaml = {0};
+    struct spec *spec;
+    text_add(&yaml, "tensors:\n  x: ");
+    text_printf(&yaml, tensor, step);
+    bool compiles = spec_parse(&spec, text_slice(&yaml), "spec", folder, NULL, NULL) == FEEDFS_OK &&
+                    compile_spec(out, spec);
+    spec_free(spec);
+    text_free(&yaml);
+    return compiles;
+}
+
+/* With `others`, the other keys are as in the step's example. */
+static void write_step(char step[200], const struct step_type *type, const struct field *key,
+                       const char *value, bool others)
+{
+    if (strcmp(key->name, type->name) == 0)
+        snprintf(step, 200, "%s: %s", type->name, value);
+    else
+        snprintf(step, 200, "%s: {<<: %s, %s: %s}", type->name,
+                 others && type->example ? type->example : "{}", key->name, value);
+}
+
+static void compare(const struct field *key, const struct compiled *a, const struct compiled *b)
+{
+    bool same = strcmp(a->printed, b->printed) == 0;
+    if (digest_equal(a->fingerprint, b->fingerprint) != same)
+        fail_msg("the fingerprints of '%s' and '%s'", a->printed, b->printed);
+    if (a->is_cached && digest_equal(a->sample, b->sample) != same)
+        fail_msg("the cache keys of '%s' and '%s'", a->printed, b->printed);
+    if (key->digest_slot != SLOT_ELSEWHERE && digest_equal(a->step, b->step) != same)
+        fail_msg("the digests of '%s' and '%s'", a->printed, b->printed);
+}
+
+/* Returns how many values of the key compile. */
+static size_t change_key(const struct step_type *type, const struct field *key, const char *tensor,
+                         bool others)
+{
+    struct compiled tried[MOST_TRIED], again;
+    size_t count = 0;
+    for (size_t i = 0; key->words ? key->words[i] != NULL : i < COUNT_OF(values); i++) {
+        char step[200];
+        write_step(step, type, key, key->words ? key->words[i] : values[i], others);
+        if (!compile(&tried[count], tensor, step))
+            continue;
+        assert_true(compile(&again, tensor, tried[count].printed));
+        assert_string_equal(again.printed, tried[count].printed);
+        compare(key, &tried[count], &again);
+        for (size_t j = 0; j < count; j++) {
+            assert_string_not_equal(tried[j].printed, tried[count].printed);
+            compare(key, &tried[j], &tried[count]);
+        }
+        count++;
+    }
+    return count;
+}
+
+static void changing_any_key_changes_the_digests(void **state)
+{
+    size_t keys = 0;
+    for (const struct step_type *const *type = step_types; *type; type++) {
+        for (const struct field *key = (*type)->keys; key && key->name; key++, keys++, forget(state)) {
+            size_t most = 0;
+            for (size_t i = 0; i < 2 * COUNT_OF(tensors); i++)
+                most = max_u64(most, change_key(*type, key, tensors[i / 2], i % 2));
+            if (most < 2)
+                fail_msg("add two values for '%s' of %s to this test", key->name, (*type)->name);
+        }
+    }
+    assert_true(keys >= 32);
+}
+
+static void each_table_has_what_its_traits_call_for(void **state)
+{
+    (void)state;
+    for (const struct step_type *const *each = step_types; *each; each++) {
+        const struct step_type *type = *each;
+        for (const struct step_type *const *earlier = step_types; earlier < each; earlier++)
+            assert_string_not_equal((*earlier)->name, type->name);
+        assert_non_null(type->apply);
+        assert_int_equal(type->keys != NULL, type->args_size > 0);
+        assert_int_equal(type->draw != NULL, (type->flags & (OP_RANDOM | OP_CROPS)) != 0);
+        assert_int_equal(type->reach != NULL, type->takes == TAKES_PICTURES);
+        assert_int_equal(type->effect == EFFECT_NONE, type->takes == TAKES_STRINGS);
+        assert_int_equal(type->bound != NULL,
+                         type->effect == EFFECT_SCATTERS || type->effect == EFFECT_REPLACES);
+    }
+}
+
+/* Trying every draw relies on the numbers below `reach.draws` giving each draw that a key can. */
+static void numbered_draws_are_all_the_draws(void **state)
+{
+    (void)state;
+    struct program *program = new_program(NULL, 0);
+    add_step(program, read_step("decode_raw: {shape: [5, 7]}"));
+    add_step(program, read_step("random_crop: {size: [4, 3], padding: 1}"));
+    const struct op *op = &program->ops[program->op_count - 1];
+    uint64_t draws = op->type->reach(op, (struct extent){5, 7}).draws;
+    assert_int_equal(draws, 4 * 7);
+    for (uint64_t number = 0; number < draws; number++) {
+        struct draw draw;
+        struct run run = {.numbered_draw = {{number}, draws}};
+        assert_int_equal(op_draw(op, (const int64_t[]){5, 7}, &draw, &run, NULL), FEEDFS_OK);
+        assert_int_equal((draw.region.top + 1) * 7 + draw.region.left + 1, number);
+    }
+}
+
+static int write_vocabularies(void **state)
+{
+    (void)state;
+    if (!mkdtemp(folder) || chdir(folder) != 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(vocabularies); i++) {
+        FILE *file = fopen(vocabularies[i], "w");
+        if (!file || fputs(vocabularies[i], file) < 0 || fclose(file) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int remove_vocabularies(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(vocabularies); i++)
+        unlink(vocabularies[i]);
+    return rmdir(folder);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(changing_any_key_changes_the_digests, forget),
+        cmocka_unit_test(each_table_has_what_its_traits_call_for),
+        cmocka_unit_test_teardown(numbered_draws_are_all_the_draws, forget),
+    };
+    return cmocka_run_group_tests(tests, write_vocabularies, remove_vocabularies);
+}
