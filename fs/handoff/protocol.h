@@ -34,9 +34,10 @@ struct handoff_hello {
 };
 
 enum handoff_flag {
-    HANDOFF_RESTART = 1, /* earlier asks need no reply, though some may still come */
-    HANDOFF_WAITING = 2, /* the reader is waiting for the first batch now */
-    HANDOFF_ANCHORS = 4, /* send each slot's anchor after the ticket */
+    HANDOFF_RESTART = 1,  /* earlier asks need no reply, though some may still come */
+    HANDOFF_WAITING = 2,  /* the reader is waiting for batch `id` now; with no `count`, an earlier ask's */
+    HANDOFF_ANCHORS = 4,  /* send each slot's anchor after the ticket */
+    HANDOFF_PREFETCH = 8, /* the other batches may yield to other readers' until HANDOFF_WAITING names them */
 };
 
 /* For batches `batch`, `batch + stride` and so on, whose replies have the ids from `id` up. */

@@ -180,12 +180,14 @@ static bool request_one(struct connection *connection, const struct handoff_ask 
     struct owed_reply *owed = malloc(sizeof *owed);
     if (!owed)
         return false;
+    bool early = index > 0 || !(ask->flags & HANDOFF_WAITING);
     *owed = (struct owed_reply){
         .request = {.name = {connection->view, ask->epoch, batch},
                     .reader = connection->reader,
                     .stride = ask->stride,
                     .no_prefetch = ask->stride == 0,
-                    .early = index > 0 || !(ask->flags & HANDOFF_WAITING),
+                    .early = early,
+                    .is_prefetch = early && ask->flags & HANDOFF_PREFETCH,
                     .done = on_batch_done},
         .server = connection->server,
         .connection = connection,
@@ -207,9 +209,14 @@ bool replies_request(struct connection *connection, const struct handoff_ask *as
         return false;
     if (ask->waited_ns)
         engine_count_wait(server->engine, ask->waited_ns);
-    if (ask->flags & HANDOFF_RESTART) {
+    if (ask->flags & (HANDOFF_RESTART | HANDOFF_WAITING)) {
         pthread_mutex_lock(&server->lock);
-        cancel_owed(connection);
+        if (ask->flags & HANDOFF_RESTART)
+            cancel_owed(connection);
+        for (struct owed_reply *owed = connection->first; owed; owed = owed->next) {
+            if (owed->id == ask->id)
+                engine_hurry(server->engine, &owed->request);
+        }
         pthread_mutex_unlock(&server->lock);
     }
     for (uint32_t i = 0; i < ask->count; i++) {

@@ -5,7 +5,10 @@
 #include <sys/mman.h>
 
 #include "fs/engine/state.h"
+#include "fs/handoff/handoff.h"
+#include "fs/handoff/protocol.h"
 #include "fs/source/state.h"
+#include "tools/client/channel.h"
 
 #define RECORDS 2000
 #define BATCH_SIZE 20
@@ -194,6 +197,106 @@ static void reading_far_ahead_takes_no_slots(void **state)
     assert_int_equal(reader.most_slots, 0);
 }
 
+/* Keeps an engine's only worker inside a `done`, so that the queues stand still. */
+struct gate {
+    struct request request;
+    sem_t reached, opened;
+};
+
+static void wait_at_gate(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    struct gate *gate = (struct gate *)request;
+    (void)err;
+    batch_release(batch);
+    sem_post(&gate->reached);
+    sem_wait(&gate->opened);
+}
+
+static void release_at_once(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    (void)request, (void)err;
+    batch_release(batch);
+}
+
+static bool is_requested(struct batch *batch, uint64_t number)
+{
+    return batch->name.batch == number && batch->requests;
+}
+
+/* Waits until a request for batch `number` is in `queue`. Returns how many batches come before it there. */
+static size_t await_place(struct engine *engine, struct link *queue, uint64_t number)
+{
+    for (;; usleep(200)) {
+        size_t place = 0;
+        pthread_mutex_lock(&engine->lock);
+        struct link *at = queue->next;
+        for (; at != queue && !is_requested(LINK_OWNER(at, struct batch, link), number); at = at->next)
+            place++;
+        pthread_mutex_unlock(&engine->lock);
+        if (at != queue)
+            return place;
+    }
+}
+
+static void connect_channel(struct channel *channel, struct handoff *server)
+{
+    int info;
+    *channel = (struct channel){.socket = UNFORKED_NONE, .batches = BATCHES, .stride = 1};
+    assert_int_equal(channel_open(channel, handoff_address(server), "", false, 0, &info, NULL), FEEDFS_OK);
+    close(info);
+}
+
+static void early_requests_yield_until_their_reader_waits(void **state)
+{
+    struct rig *rig = *state;
+    struct engine *engine = open_with_threads(rig, true, 1);
+    struct view *view = engine_view_at(engine, 0);
+    struct link *urgent = &engine->batches.urgent, *ahead = &engine->batches.ahead;
+    struct gate gate = {.request = {.name = {view, 0, 99}, .no_prefetch = true, .done = wait_at_gate}};
+    struct handoff *server;
+    struct channel reader, released;
+    alarm(120); /* a batch that is in the wrong queue is awaited for ever */
+    assert_int_equal(handoff_start(&server, engine, NULL), FEEDFS_OK);
+    connect_channel(&reader, server);
+    connect_channel(&released, server);
+    sem_init(&gate.reached, 0, 0);
+    sem_init(&gate.opened, 0, 0);
+    engine_request(engine, &gate.request);
+    sem_wait(&gate.reached);
+
+    assert_false(channel_is_ready(&reader, 0, 10)); /* which asks for 10 and 11 */
+    assert_int_equal(await_place(engine, ahead, 11), 1);
+    struct request rank = {.name = {view, 0, 50}, .no_prefetch = true, .done = release_at_once};
+    engine_request(engine, &rank);
+    assert_int_equal(await_place(engine, urgent, 50), 0);
+
+    struct delivery delivery;
+    channel_set_timeout(&reader, 1);
+    assert_int_equal(channel_take(&reader, 0, 10, &delivery, &rig->err), FEEDFS_ERR_STOPPED);
+    assert_int_equal(await_place(engine, urgent, 10), 1);
+    assert_int_equal(await_place(engine, ahead, 11), 0);
+
+    /* A client of release 0.1.0 never says that it has begun to wait, so nothing of its may yield. */
+    struct handoff_ask ask = {.id = 1, .batch = 70, .count = 1, .flags = HANDOFF_RESTART};
+    assert_int_equal(send(released.socket.fd, &ask, sizeof ask, 0), sizeof ask);
+    assert_int_equal(await_place(engine, urgent, 70), 2);
+
+    sem_post(&gate.opened);
+    channel_set_timeout(&reader, 0);
+    for (uint64_t number = 10; number < 14; number++) {
+        uint8_t file[1024];
+        assert_int_equal(channel_take(&reader, 0, number, &delivery, &rig->err), FEEDFS_OK);
+        assert_int_equal(pread(delivery.ticket, file, sizeof file, 0), delivery.size);
+        assert_true(holds_batch(file, number));
+        delivery_close(&delivery);
+    }
+    channel_close(&reader);
+    channel_close(&released);
+    handoff_stop(server);
+    engine_close(engine);
+    alarm(0);
+}
+
 static void a_failure_is_not_remembered(void **state)
 {
     struct rig *rig = *state;
@@ -307,6 +410,7 @@ int main(void)
         RIG_TEST(prefetch_follows_a_process_for_each_batch_and_a_change_of_stride),
         RIG_TEST(random_reads_waste_little),
         RIG_TEST(reading_far_ahead_takes_no_slots),
+        RIG_TEST(early_requests_yield_until_their_reader_waits),
         RIG_TEST(a_failure_is_not_remembered),
         RIG_TEST(mappings_outlast_reuse_hoarding_and_the_engine),
         RIG_TEST(many_readers_that_also_cancel_get_the_right_batches),

@@ -1,5 +1,6 @@
 #include "tools/client/channel.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "cache/system/parallel.h"
@@ -9,6 +10,9 @@
  * only hide the round trip, and let one ask stand for several small batches. */
 #define LEAST_DEPTH 2
 #define BYTES_IN_FLIGHT (UINT64_C(16) << 20)
+
+/* A shorter wait is not announced, which spares the server a wake-up for each small batch. */
+#define UNANNOUNCED_WAIT_MS 1
 
 #define GENERATION_SHIFT 44
 #define CROWDED_TRIES 100
@@ -174,7 +178,7 @@ static unsigned batches_to_keep(const struct channel *channel)
 /* Makes this batch the next to be received. Returns 0 or an errno. */
 static int ask_for(struct channel *channel, uint64_t epoch, uint64_t batch, bool is_waiting)
 {
-    uint32_t flags = channel->wants_anchors ? HANDOFF_ANCHORS : 0;
+    uint32_t flags = HANDOFF_PREFETCH | (channel->wants_anchors ? HANDOFF_ANCHORS : 0);
     if (channel->in_flight == 0 || channel->epoch != epoch || channel->batch != batch ||
         channel->asked_stride != channel->stride) {
         flags |= HANDOFF_RESTART | (is_waiting ? HANDOFF_WAITING : 0);
@@ -207,6 +211,10 @@ static int wait_for_reply(struct channel *channel, struct handoff_reply *reply, 
     if (failure != EAGAIN)
         return failure;
     uint64_t start = clock_ns();
+    struct handoff_ask hurry = {.id = channel->id, .flags = HANDOFF_WAITING};
+    if (!channel->server_counts_wait &&
+        poll(&(struct pollfd){channel->socket.fd, POLLIN, 0}, 1, UNANNOUNCED_WAIT_MS) <= 0)
+        send_message(channel, &hurry, sizeof hurry); /* a failure shows below */
     do
         failure = receive(channel, 0, reply, out);
     while (failure == EINTR && channel->timeout_ms == 0);

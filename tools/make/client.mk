@@ -58,4 +58,4 @@ $(CLIENT_PC):
 	mkdir -p $(@D)
 	$(CLIENT_PC_TEXT) >$@
 
-$(BUILD)/tests/unit/test_client: $(CLIENT_OBJECTS)
+$(BUILD)/tests/unit/test_client $(BUILD)/tests/unit/test_engine: $(CLIENT_OBJECTS)
