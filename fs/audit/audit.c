@@ -61,8 +61,8 @@ static feedfs_status note_features(struct audit *audit, const struct dataset *da
     return FEEDFS_OK;
 }
 
-/* `optional` is for a feature that some views lack. While others are not open, only a likely slip is named.
- */
+/* Warns of an `optional` feature that no view finds. If some views are not open, they may have it, so then
+ * only a likely misspelling is named. */
 static feedfs_status audit_optional(struct audit *audit, const struct dataset *dataset)
 {
     const struct audit_job *job = audit->job;
@@ -83,22 +83,23 @@ static feedfs_status audit_optional(struct audit *audit, const struct dataset *d
     return FEEDFS_OK;
 }
 
-static feedfs_status audit_dataset(struct audit *audit, struct dataset *dataset)
+static feedfs_status audit_datasets(struct audit *audit, struct dataset *datasets, size_t count)
 {
-    TRY(audit_shards(audit, dataset));
-    TRY(audit_optional(audit, dataset));
-    TRY(audit_records(audit, dataset));
-    return audit_vocabularies(audit, dataset);
+    for (size_t i = 0; i < count; i++)
+        TRY(note_features(audit, &datasets[i]));
+    for (size_t i = 0; i < count; i++) {
+        TRY(audit_shards(audit, &datasets[i]));
+        TRY(audit_optional(audit, &datasets[i]));
+        TRY(audit_records(audit, &datasets[i]));
+        TRY(audit_vocabularies(audit, &datasets[i]));
+    }
+    return FEEDFS_OK;
 }
 
 feedfs_status audit_views(const struct audit_job *job, feedfs_error *err)
 {
     struct audit audit = {.job = job, .err = err};
-    feedfs_status status = FEEDFS_OK;
-    for (size_t i = 0; i < job->dataset_count && status == FEEDFS_OK; i++)
-        status = note_features(&audit, &job->datasets[i]);
-    for (size_t i = 0; i < job->dataset_count && status == FEEDFS_OK; i++)
-        status = audit_dataset(&audit, &job->datasets[i]);
+    feedfs_status status = audit_datasets(&audit, job->datasets, job->dataset_count);
     string_map_free(&audit.subjects);
     string_map_free(&audit.features[0]);
     string_map_free(&audit.features[1]);

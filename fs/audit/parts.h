@@ -12,7 +12,7 @@ struct audit {
     feedfs_error *err;
 };
 
-/* Gives the warning, unless there was one on this subject: views share their tensors and shards. */
+/* Gives the warning, unless there was one on this subject, as when views share a tensor or a shard. */
 feedfs_status audit_warn(struct audit *audit, struct slice subject, const char *message);
 
 /* The same with a tensor's place in front, once for each `kind` of fault on that line. An empty fault is

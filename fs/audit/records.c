@@ -1,5 +1,5 @@
-/* Looks at a sample of records, with some from every shard. One that showed nothing is noted in the store and
- * not read again. */
+/* Looks for faults in a sample of records, with some from every shard. A sample without faults is noted in
+ * the store and not read again. */
 #include <stdlib.h>
 
 #include "codec/plan/alignment.h"
@@ -8,8 +8,8 @@
 #include "fs/dataset/pass.h"
 
 #define SAMPLE_RECORDS 64
-#define SAMPLE_PAIRS 256
-#define SMALL_VIEW_BYTES (16 << 20) /* whose pairs are all compared */
+#define SAMPLE_PAIRS 256            /* records, where a tensor draws like another, its model */
+#define SMALL_VIEW_BYTES (16 << 20) /* up to which `draws_like` is checked on every record */
 
 /* One thing to look for, and the first record of the sample that shows it. */
 struct question {
@@ -125,9 +125,9 @@ static feedfs_status ask_all(struct sample *sample, const struct part *part, uin
     return FEEDFS_OK;
 }
 
-static feedfs_status sample_part(void *context, struct part *part, struct pass_thread *thread)
+static feedfs_status sample_part(void *state, struct part *part, struct pass_thread *thread)
 {
-    struct sample *sample = context;
+    struct sample *sample = state;
     uint64_t count = min_u64(sample->part_records, part->count);
     for (uint64_t i = 0; i < count; i++) {
         uint64_t record = part->first + i * part->count / count;
@@ -190,7 +190,8 @@ static feedfs_status take_sample(struct audit *audit, struct sample *sample)
     const struct dataset_resources *resources = audit->job->resources;
     TRY(ask_about_pairs(audit, sample));
     bool has_pairs = sample->count > 0;
-    sample->count += serves_any_message(dataset->plan);
+    if (serves_any_message(dataset->plan))
+        sample->count++; /* the zeroed question */
     if (sample->count == 0 || dataset->part_count == 0)
         return FEEDFS_OK;
     if (has_pairs && (audit->job->thorough || dataset->bytes <= SMALL_VIEW_BYTES))

@@ -1,6 +1,5 @@
 /* Tries each `lookup` on a few runs of records from all over a view. The first run usually settles it. */
-#include <stdlib.h>
-
+#include "codec/base/vector.h"
 #include "codec/plan/lookup_tally.h"
 #include "codec/plan/record.h"
 #include "codec/steps/category.h"
@@ -12,28 +11,22 @@
 
 struct trial {
     const struct dataset *dataset;
-    struct lookup_tally *tallies;
-    size_t count;
+    VECTOR(struct lookup_tally) tallies;
     struct reader *reader;
     struct run run;
 };
 
-/* With NULL for `tallies`, only counts them. */
-static size_t list_lookups(const struct plan *plan, struct lookup_tally *tallies)
+static void list_lookups(struct trial *trial, const struct plan *plan)
 {
-    size_t count = 0;
     for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
          tensor++) {
         for (size_t i = 0; i < tensor->op_count && tensor->origin.source != ORIGIN_RECORD; i++) {
             const struct op *op = &tensor->ops[i];
             if (!op->step || !step_vocabulary(op->step))
                 continue;
-            if (tallies)
-                tallies[count] = (struct lookup_tally){.tensor = tensor, .op = op};
-            count++;
+            vector_push(&trial->tallies, (struct lookup_tally){.tensor = tensor, .op = op});
         }
     }
-    return count;
 }
 
 static feedfs_status try_record(struct trial *trial, struct shard *shard, uint64_t number, uint64_t following)
@@ -44,8 +37,8 @@ static feedfs_status try_record(struct trial *trial, struct shard *shard, uint64
     feedfs_status status = reader_read(trial->reader, shard, number, following, &bytes, trial->run.err);
     if (status == FEEDFS_OK)
         status = record_parse(trial->dataset->plan, bytes, &record, &trial->run);
-    for (size_t i = 0; i < trial->count && status == FEEDFS_OK; i++)
-        status = lookup_tally_add(&trial->tallies[i], record.found, &trial->run);
+    for (size_t i = 0; i < trial->tallies.count && status == FEEDFS_OK; i++)
+        status = lookup_tally_add(&trial->tallies.items[i], record.found, &trial->run);
     if (status == FEEDFS_OK || status == FEEDFS_ERR_DATA)
         return FEEDFS_OK;
     shard_blame(shard, number, trial->run.err);
@@ -54,8 +47,8 @@ static feedfs_status try_record(struct trial *trial, struct shard *shard, uint64
 
 static bool all_settled(const struct trial *trial)
 {
-    for (size_t i = 0; i < trial->count; i++) {
-        if (!lookup_tally_is_settled(&trial->tallies[i]))
+    for (size_t i = 0; i < trial->tallies.count; i++) {
+        if (!lookup_tally_is_settled(&trial->tallies.items[i]))
             return false;
     }
     return true;
@@ -66,10 +59,9 @@ static feedfs_status try_runs(struct trial *trial)
     const struct dataset *dataset = trial->dataset;
     const struct part *part = dataset->parts;
     uint64_t spacing = divide_up(dataset->all_records, RUNS);
-    uint64_t length =
-        min_u64(min_u64(spacing, RUN_RECORDS), 1 + RUN_BYTES / (dataset->bytes / dataset->all_records));
+    uint64_t affordable = min_u64(RUN_RECORDS, 1 + RUN_BYTES / (dataset->bytes / dataset->all_records));
     for (uint64_t start = 0; start < dataset->all_records && !all_settled(trial); start += spacing) {
-        uint64_t end = min_u64(start + length, dataset->all_records);
+        uint64_t end = min_u64(start + min_u64(spacing, affordable), dataset->all_records);
         for (uint64_t number = start; number < end; number++) {
             while (number >= part->shard_start + part->first + part->count)
                 part++;
@@ -83,18 +75,15 @@ static feedfs_status try_runs(struct trial *trial)
 
 feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *dataset)
 {
-    struct trial trial = {.dataset = dataset,
-                          .count = list_lookups(dataset->plan, NULL),
-                          .run = {.kernels = kernels_best(), .err = audit->err}};
-    if (trial.count == 0 || dataset->all_records == 0)
+    struct trial trial = {.dataset = dataset, .run = {.kernels = kernels_best(), .err = audit->err}};
+    if (dataset->all_records > 0)
+        list_lookups(&trial, dataset->plan);
+    if (trial.tallies.count == 0 && !trial.tallies.failed)
         return FEEDFS_OK;
-    trial.tallies = calloc(trial.count, sizeof *trial.tallies);
-    if (!trial.tallies)
-        return error_nomem(audit->err);
-    trial.count = list_lookups(dataset->plan, trial.tallies);
     trial.reader = source_new_reader(audit->job->resources->source);
-    feedfs_status status = trial.reader ? try_runs(&trial) : error_nomem(audit->err);
-    for (struct lookup_tally *tally = trial.tallies; tally < trial.tallies + trial.count; tally++) {
+    feedfs_status status = trial.reader && !trial.tallies.failed ? try_runs(&trial) : error_nomem(audit->err);
+    for (size_t i = 0; i < trial.tallies.count; i++) {
+        struct lookup_tally *tally = &trial.tallies.items[i];
         if (status == FEEDFS_OK) {
             struct text fault = {0};
             lookup_tally_judge(tally, &fault);
@@ -103,7 +92,7 @@ feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *data
         }
         lookup_tally_free(tally);
     }
-    free(trial.tallies);
+    vector_free(&trial.tallies);
     reader_free(trial.reader);
     run_release(&trial.run);
     return status;

@@ -5,7 +5,7 @@
 
 #include "fs/dataset/first_records.h"
 
-/* Parts are small enough to spread over threads and to table in little memory. */
+/* Parts are small enough to spread over threads and to make a record table of in little memory. */
 #define PART_RECORDS (1 << 17)
 #define PART_BYTES (32 << 20)
 
@@ -40,8 +40,6 @@ static feedfs_status cut_into_parts(struct dataset *dataset, feedfs_error *err)
 
 static feedfs_status compile_plans(struct dataset *dataset, struct first_records first, feedfs_error *err)
 {
-    for (size_t i = 0; i < first.count; i++)
-        dataset->largest_seen = max_u64(dataset->largest_seen, first.records[i].size);
     TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, first, false, &dataset->memory, err));
     const struct plan *device;
     TRY(plan_compile(&device, dataset->spec, &dataset->wanted, first, true, &dataset->memory, err));
@@ -49,7 +47,8 @@ static feedfs_status compile_plans(struct dataset *dataset, struct first_records
     return FEEDFS_OK;
 }
 
-/* A meter that keeps its memory and does not borrow it, since its thread waits for others that borrow. */
+/* A meter that sets its memory aside in the workspace. A loan would not do, since this thread waits for a
+ * pass whose threads borrow. */
 struct keeper {
     struct meter meter;
     struct workspace *workspace;
@@ -96,19 +95,17 @@ feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec
     }
     TRY(status);
     TRY(cut_into_parts(dataset, err));
-
     return plan_within_memory(dataset, resources, err);
 }
 
-static feedfs_status refuse_damage(const struct dataset *dataset, feedfs_error *err)
+/* The message of the first shard with a broken length or a cut, or NULL. */
+static const char *first_damage(const struct dataset *dataset)
 {
     for (size_t i = 0; i < dataset->shards.count; i++) {
-        const feedfs_error *damage = dataset->shards.shards[i]->damage;
-        if (damage)
-            return error_set(err, FEEDFS_ERR_DATA, "%s (`on_error: skip` would keep the records before it)",
-                             damage->message);
+        if (dataset->shards.shards[i]->damage)
+            return dataset->shards.shards[i]->damage->message;
     }
-    return FEEDFS_OK;
+    return NULL;
 }
 
 /* The records behind a broken length cannot be counted, so `skipped` counts one; for the limit they are
@@ -124,7 +121,6 @@ static feedfs_status limit_skipped(struct dataset *dataset, feedfs_error *err)
         const struct shard *shard = dataset->shards.shards[i];
         if (!shard->damage)
             continue;
-        first = first ? first : shard->damage->message;
         lost += max_u64(1, shard->lost_bytes / typical);
         dataset->skipped++;
     }
@@ -135,12 +131,12 @@ static feedfs_status limit_skipped(struct dataset *dataset, feedfs_error *err)
                      " records, more than max_skipped (%g) "
                      "allows; `feedfs check` lists them all. The first: %s",
                      dataset->spec->name, lost ? "about " : "", bad + lost, dataset->all_records + lost,
-                     dataset->spec->max_skipped, first);
+                     dataset->spec->max_skipped, first ? first : first_damage(dataset));
 }
 
-/* Damage leaves the stored checksums as they were. Where it moves no other record, a run may be resumed on
- * the mended shard. */
-static bool contents_decide_order(const struct spec_view *spec)
+/* Whether a bad record can move other records' rows. Only then does it count in the fingerprint, so that
+ * otherwise a run may be resumed on the mended shard. */
+static bool bad_records_move_others(const struct spec_view *spec)
 {
     return spec->skip_errors || spec->split.given || spec->filter_count || spec->bucket.window ||
            spec->pack.length;
@@ -169,10 +165,10 @@ static void count_kept(struct dataset *dataset)
         if (shard->records > 0)
             digest_add(&dataset->contents, &shard->contents, sizeof shard->contents);
     }
-    digest_add_number(&dataset->contents, contents_decide_order(dataset->spec) ? bad_marks : 0);
+    digest_add_number(&dataset->contents, bad_records_move_others(dataset->spec) ? bad_marks : 0);
 }
 
-/* With many more entries than parts, the guide's answer is nearly always the right part. */
+/* The guide has many more places than there are parts, so it nearly always names the right one. */
 static feedfs_status build_guide(struct dataset *dataset, feedfs_error *err)
 {
     while (dataset->kept >> dataset->guide_shift > 32 * dataset->part_count)
@@ -193,8 +189,9 @@ static feedfs_status build_guide(struct dataset *dataset, feedfs_error *err)
 feedfs_status dataset_select(struct dataset *dataset, const struct dataset_resources *resources,
                              feedfs_error *err)
 {
-    if (!dataset->spec->skip_errors)
-        TRY(refuse_damage(dataset, err));
+    if (!dataset->spec->skip_errors && first_damage(dataset))
+        return error_set(err, FEEDFS_ERR_DATA, "%s (`on_error: skip` would keep the records before it)",
+                         first_damage(dataset));
     if (dataset->plan->needs_record_table)
         TRY(record_tables_provide(dataset, resources, err));
     count_kept(dataset);

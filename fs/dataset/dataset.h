@@ -34,13 +34,13 @@ struct dataset {
 
     uint64_t all_records, bytes; /* in the files */
     uint64_t kept, skipped;
-    uint64_t total_length; /* of the kept records, under `pack` */
-    uint64_t largest_seen; /* bytes of the largest witness */
-    uint64_t table_bytes;
+    uint64_t total_length;  /* of the kept records, under `pack` */
+    uint64_t largest_seen;  /* bytes of the largest of the first records */
+    uint64_t table_bytes;   /* of the parts' record tables */
     struct digest contents; /* of the records, and of the bad ones that move others */
     struct arena memory;
 
-    struct workspace *workspace; /* the engine's, for its views */
+    struct workspace *workspace; /* the source's */
 };
 
 /* What building a dataset works with. */
@@ -62,7 +62,6 @@ feedfs_status dataset_select(struct dataset *dataset, const struct dataset_resou
 feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *samples, feedfs_error *err);
 void dataset_close(struct dataset *dataset);
 
-/* A kept record. */
 struct kept_record {
     const struct part *part;
     uint32_t row;    /* among the part's kept records */
@@ -85,24 +84,24 @@ static inline uint64_t kept_record_number(struct kept_record kept)
     return kept.part->shard_start + kept.record;
 }
 
-/* How many entries, the first among them, are neighbours in its shard. */
-static inline size_t kept_records_adjacent(const struct kept_record *entries, size_t count)
+/* How many of the records, from the first on, follow each other in one shard. */
+static inline size_t kept_records_adjacent(const struct kept_record *records, size_t count)
 {
     size_t length = 1;
-    while (length < count && entries[length].record == entries[0].record + length &&
-           entries[length].part->shard == entries[0].part->shard)
+    while (length < count && records[length].record == records[0].record + length &&
+           records[length].part->shard == records[0].part->shard)
         length++;
     return length;
 }
 
-static inline uint32_t kept_record_extent(struct kept_record entry, size_t extent)
+static inline uint32_t kept_record_extent(struct kept_record kept, size_t extent)
 {
-    return record_table_value(entry.part->table, entry.row, RECORD_TABLE_EXTENTS + extent);
+    return record_table_value(kept.part->table, kept.row, RECORD_TABLE_EXTENTS + extent);
 }
 
-static inline uint64_t kept_record_length(struct kept_record entry, const struct plan_tensor *tensor)
+static inline uint64_t kept_record_length(struct kept_record kept, const struct plan_tensor *tensor)
 {
-    return tensor->type.dims[0] == DIM_RAGGED ? kept_record_extent(entry, tensor->extent)
+    return tensor->type.dims[0] == DIM_RAGGED ? kept_record_extent(kept, tensor->extent)
                                               : (uint64_t)tensor->type.dims[0];
 }
 

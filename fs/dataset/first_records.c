@@ -4,10 +4,10 @@
 
 #include "fs/dataset/pass.h"
 
-#define VOTES 9             /* first wanted for each feature */
-#define OPENING_RECORDS 512 /* how far to read for them */
+#define VOTES 9             /* records with values that are wanted of each feature, to settle its kind */
+#define OPENING_RECORDS 512 /* how far into the data set to read for them */
 #define OPENING_BYTES (8 << 20)
-#define MOST_HINTS 16 /* each compares a name with all of the first' */
+#define MOST_HINTS 16 /* each compares a name with every name in the first records */
 #define NOT_FOUND UINT64_MAX
 
 /* For one feature, the number of the first record that gives each degree of evidence. */
@@ -18,18 +18,19 @@ struct sightings {
 struct search {
     struct dataset *dataset;
     struct arena *memory;
-    struct slice *records;
+    struct slice *records; /* those that told something new */
     size_t count;
-    uint8_t *votes;      /* for each key, among the first so far */
-    enum evidence *best; /* likewise */
-    size_t *missing;     /* the keys with no values in the opening */
+    uint8_t *votes;      /* for each key, how many of those have values */
+    enum evidence *best; /* for each key, the most that any of those told */
+    size_t settled;      /* keys with all their votes */
+    size_t *missing;     /* the keys with no values in the opening records */
     size_t missing_count;
     struct sightings *sightings; /* one for each of those */
     struct {
         size_t examples, others;
         const struct shard *shard; /* of the first other */
         uint64_t record;
-    } messages; /* of the opening's intact records, until one has a wanted value */
+    } messages; /* the types of the intact opening records, until one has a wanted value */
 };
 
 /* Sets *found to NULL for a record that is damaged. */
@@ -51,15 +52,9 @@ static feedfs_status read_features(const struct search *search, struct pass_thre
     return status == FEEDFS_ERR_DATA ? FEEDFS_OK : status;
 }
 
-static feedfs_status keep_record(struct search *search, struct slice bytes, feedfs_error *err)
-{
-    bytes.data = arena_copy(search->memory, bytes.data, bytes.size);
-    search->records[search->count++] = bytes;
-    return bytes.data ? FEEDFS_OK : error_nomem(err);
-}
-
-/* Returns whether the record tells anything new, and counts the keys that want no more. */
-static bool weigh(struct search *search, const struct feature *found, size_t *settled)
+/* Counts the record's votes, and keeps a copy of it if it tells anything new. */
+static feedfs_status keep_if_useful(struct search *search, struct slice bytes, const struct feature *found,
+                                    feedfs_error *err)
 {
     bool useful = search->count == 0;
     for (size_t key = 0; key < search->dataset->wanted.count; key++) {
@@ -70,11 +65,16 @@ static bool weigh(struct search *search, const struct feature *found, size_t *se
             useful = true;
         }
         if (evidence == EVIDENCE_VALUES && search->votes[key] < VOTES) {
-            *settled += ++search->votes[key] == VOTES;
+            search->settled += ++search->votes[key] == VOTES;
             useful = true;
         }
     }
-    return useful;
+    if (!useful)
+        return FEEDFS_OK;
+    search->dataset->largest_seen = max_u64(search->dataset->largest_seen, bytes.size);
+    bytes.data = arena_copy(search->memory, bytes.data, bytes.size);
+    search->records[search->count++] = bytes;
+    return bytes.data ? FEEDFS_OK : error_nomem(err);
 }
 
 static feedfs_status count_message(struct search *search, const struct part *part, uint64_t record,
@@ -90,29 +90,26 @@ static feedfs_status count_message(struct search *search, const struct part *par
     return FEEDFS_OK;
 }
 
-static feedfs_status read_opening(struct search *search, struct pass_thread *thread, bool *read_all)
+static feedfs_status read_opening(struct search *search, struct pass_thread *thread, uint64_t *records_read)
 {
     const struct dataset *dataset = search->dataset;
-    uint64_t records = 0, bytes_read = 0;
-    size_t settled = 0;
-    *read_all = false;
-    for (size_t i = 0; i < dataset->part_count; i++) {
-        const struct part *part = &dataset->parts[i];
-        for (uint64_t record = part->first; record < part->first + part->count; record++) {
-            if (settled == dataset->wanted.count || records++ == OPENING_RECORDS ||
+    uint64_t bytes_read = 0;
+    for (const struct part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
+        for (uint64_t record = part->first; record < part->first + part->count; record++, ++*records_read) {
+            if (search->settled == dataset->wanted.count || *records_read == OPENING_RECORDS ||
                 bytes_read > OPENING_BYTES)
                 return FEEDFS_OK;
             struct slice bytes;
             struct feature *found;
             TRY(read_features(search, thread, part, record, &bytes, &found));
-            if (found && weigh(search, found, &settled))
-                TRY(keep_record(search, bytes, thread->run.err));
-            if (found && search->count == 1 && settled == 0)
+            if (!found)
+                continue;
+            TRY(keep_if_useful(search, bytes, found, thread->run.err));
+            if (search->count == 1 && search->settled == 0)
                 TRY(count_message(search, part, record, bytes, &thread->run));
-            bytes_read += found ? bytes.size : 0;
+            bytes_read += bytes.size;
         }
     }
-    *read_all = true;
     return FEEDFS_OK;
 }
 
@@ -132,9 +129,9 @@ static bool all_seen_before(const struct search *search, uint64_t number)
     return true;
 }
 
-static feedfs_status search_part(void *context, struct part *part, struct pass_thread *thread)
+static feedfs_status search_part(void *state, struct part *part, struct pass_thread *thread)
 {
-    struct search *search = context;
+    struct search *search = state;
     for (uint64_t record = part->first; record < part->first + part->count; record++) {
         if (all_seen_before(search, part->shard_start + record))
             break;
@@ -163,7 +160,7 @@ static struct digest search_key(const struct search *search)
     for (size_t i = 0; i < dataset->wanted.count; i++) {
         struct feature_key wanted = dataset->wanted.keys[i];
         digest_add(&key, wanted.name.data, wanted.name.size);
-        /* Not 1: with that key, version 0.1.0 may have stored a feature list as empty when memory ran out. */
+        /* Under 1, version 0.1.0 may have stored a feature list as empty when memory ran out. */
         digest_add_number(&key, wanted.in_lists ? 2 : 0);
     }
     digest_add(&key, search->missing, search->missing_count * sizeof *search->missing);
@@ -199,18 +196,16 @@ static uint64_t best_sighting(const struct sightings *sightings)
 static feedfs_status keep_sighted(struct search *search, struct pass_thread *thread)
 {
     const struct dataset *dataset = search->dataset;
-    for (size_t p = 0; p < dataset->part_count; p++) {
-        const struct part *part = &dataset->parts[p];
+    for (const struct part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
         for (size_t i = 0; i < search->missing_count; i++) {
             uint64_t record = best_sighting(&search->sightings[i]) - part->shard_start;
             struct slice bytes;
             struct feature *found;
-            size_t settled = 0;
             if (record - part->first >= part->count)
                 continue;
             TRY(read_features(search, thread, part, record, &bytes, &found));
-            if (found && search->best[search->missing[i]] < EVIDENCE_VALUES && weigh(search, found, &settled))
-                TRY(keep_record(search, bytes, thread->run.err));
+            if (found && search->best[search->missing[i]] < EVIDENCE_VALUES)
+                TRY(keep_if_useful(search, bytes, found, thread->run.err));
         }
     }
     return FEEDFS_OK;
@@ -219,19 +214,19 @@ static feedfs_status keep_sighted(struct search *search, struct pass_thread *thr
 static feedfs_status gather(struct search *search, const struct dataset_resources *resources,
                             struct pass_thread *thread)
 {
-    bool read_all;
-    TRY(read_opening(search, thread, &read_all));
+    uint64_t records_read = 0;
+    TRY(read_opening(search, thread, &records_read));
     for (size_t key = 0; key < search->dataset->wanted.count; key++) {
         if (search->best[key] < EVIDENCE_VALUES)
             search->missing[search->missing_count++] = key;
     }
-    if (read_all || search->missing_count == 0)
+    if (records_read == search->dataset->all_records || search->missing_count == 0)
         return FEEDFS_OK;
     TRY(find_sightings(search, resources, thread->run.err));
     return keep_sighted(search, thread);
 }
 
-/* Some other messages parse as Examples that lack every feature. */
+/* Messages of some other types parse as Examples that lack every feature. */
 static feedfs_status refuse_other_messages(const struct search *search, feedfs_error *err)
 {
     const struct dataset *dataset = search->dataset;
@@ -286,9 +281,10 @@ feedfs_status first_records_gather(struct dataset *dataset, const struct dataset
         return error_nomem(err);
     struct pass_thread thread = {.reader = source_new_reader(resources->source),
                                  .run = {.kernels = kernels_best(), .err = err}};
-    if (thread.reader)
-        reader_set_meter(thread.reader, memory->meter);
-    feedfs_status status = thread.reader ? gather(&search, resources, &thread) : error_nomem(err);
+    if (!thread.reader)
+        return error_nomem(err);
+    reader_set_meter(thread.reader, memory->meter);
+    feedfs_status status = gather(&search, resources, &thread);
     reader_free(thread.reader);
     run_release(&thread.run);
     *out = (struct first_records){search.records, search.count};

@@ -5,8 +5,8 @@
 #include "fs/dataset/dataset.h"
 
 /* Usually reads the first few records. Only a feature with no values in those costs a search, whose result is
- * kept in the store. Damaged records are passed over. The first live in `memory`. It also fills the
- * dataset's `absent`, and fails if the records are messages of another type. */
+ * kept in the store. Damaged records are passed over. The records live in `memory`. It also fills the
+ * dataset's `absent` and `largest_seen`, and fails if the records are messages of another type. */
 feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_resources *resources,
                                    struct arena *memory, struct first_records *out, feedfs_error *err);
 

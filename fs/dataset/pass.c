@@ -12,7 +12,7 @@ struct pass {
     struct source *source;
     struct pass_thread *threads;
     pass_task *task;
-    void *context;
+    void *task_state;
 };
 
 static void shed(void *owner)
@@ -22,10 +22,10 @@ static void shed(void *owner)
     run_release(&thread->run);
 }
 
-static feedfs_status run_task(void *context, size_t index, unsigned thread_index, struct progress *progress,
+static feedfs_status run_task(void *state, size_t index, unsigned thread_index, struct progress *progress,
                               feedfs_error *err)
 {
-    struct pass *pass = context;
+    struct pass *pass = state;
     struct pass_thread *thread = &pass->threads[thread_index];
     if (!thread->reader) {
         if (!(thread->reader = source_new_reader(pass->source)))
@@ -37,7 +37,7 @@ static feedfs_status run_task(void *context, size_t index, unsigned thread_index
     thread->run.err = err;
     thread->progress = progress;
     feedfs_status status;
-    LOAN_RUN(&thread->loan, status, pass->task(pass->context, &pass->dataset->parts[index], thread), err);
+    LOAN_RUN(&thread->loan, status, pass->task(pass->task_state, &pass->dataset->parts[index], thread), err);
     loan_repay(&thread->loan);
     return status;
 }

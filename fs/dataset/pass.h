@@ -10,11 +10,11 @@ struct pass_thread {
     struct run run;   /* its error is the task's */
     struct loan loan; /* on the memory of the reader and the run */
     struct progress *progress;
-    uint64_t unreported; /* bytes */
+    uint64_t unreported; /* bytes read since progress was last added */
 };
 
 /* A task that fails because memory was denied to it is run again. */
-typedef feedfs_status pass_task(void *context, struct part *part, struct pass_thread *thread);
+typedef feedfs_status pass_task(void *state, struct part *part, struct pass_thread *thread);
 
 feedfs_status pass_over_parts(struct dataset *dataset, const struct dataset_resources *resources,
                               const char *activity, pass_task *task, void *task_state, feedfs_error *err);
@@ -23,7 +23,7 @@ feedfs_status pass_over_parts(struct dataset *dataset, const struct dataset_reso
 feedfs_status pass_read(struct pass_thread *thread, const struct part *part, uint64_t record,
                         struct slice *bytes);
 
-/* For a task that has no need to read its part. */
+/* Reports the progress of a task that has no need to read its part. */
 void pass_skip_part(struct pass_thread *thread, const struct part *part);
 
 /* Reads the record and gives it to record_inspect. An error names the record. */

@@ -15,11 +15,11 @@ struct table_job {
     const struct dataset *dataset;
     const struct plan *plan;
     struct store *store;
-    struct part *_Atomic busy;       /* one that another process was surveying */
+    struct part *_Atomic busy;       /* one whose table another process was making */
     _Atomic uint64_t records, bytes; /* of the tables so far */
 };
 
-/* The minimum supposes that the view's other records are like those so far. */
+/* Names the least --memory, supposing that the view's other records are like those so far. */
 static feedfs_status refuse_tables(const struct table_job *job, const struct part *part, uint64_t bytes,
                                    feedfs_error *err)
 {
@@ -48,23 +48,23 @@ static feedfs_status draft_part(struct record_table_draft *draft, const struct p
         bool kept = true;
         feedfs_status status =
             pass_inspect(thread, plan, part, part->first + i, view->skip_errors, &kept, extents);
-        if (status != FEEDFS_OK && status != FEEDFS_ERR_DATA)
-            return status;
-        if (status != FEEDFS_OK)
-            draft->bad_marks += random_derive(0, part->first + i);
-        if (status != FEEDFS_OK && view->skip_errors) {
-            if (draft->skipped++ == 0)
+        bool is_bad = status == FEEDFS_ERR_DATA;
+        if (is_bad) {
+            draft->head.bad_marks += random_derive(0, part->first + i);
+            if (view->skip_errors && draft->head.skipped++ == 0)
                 draft->first_error = *thread->run.err;
-            continue;
+            kept = !view->skip_errors;
+            /* Under `pack` a bad record needs a length, or no batch would meet it. */
+            for (size_t e = 0; e < plan->extent_count; e++)
+                extents[e] = view->pack.length ? 1 : 0;
+        } else if (status != FEEDFS_OK) {
+            return status;
         }
-        /* Under `pack` a bad record needs a length, or no batch would meet it. */
-        for (size_t e = 0; status != FEEDFS_OK && e < plan->extent_count; e++)
-            extents[e] = view->pack.length > 0;
-        if (!kept && status == FEEDFS_OK)
+        if (!kept)
             continue;
-        row[RECORD_TABLE_LEFT_OUT] = i - draft->kept;
-        row[RECORD_TABLE_BAD] = status != FEEDFS_OK;
-        draft->total_length += packed_values(plan, extents);
+        row[RECORD_TABLE_LEFT_OUT] = i - draft->head.kept;
+        row[RECORD_TABLE_BAD] = is_bad;
+        draft->head.total_length += packed_values(plan, extents);
         TRY(record_table_draft_add(draft, thread->run.err));
     }
     return FEEDFS_OK;
@@ -74,9 +74,10 @@ static feedfs_status finish_table(const struct table_job *job, struct part *part
                                   struct record_table_draft *draft, struct pass_thread *thread)
 {
     TRY(draft_part(draft, job->plan, part, thread));
+    uint64_t bytes = record_table_draft_end(draft);
     if (draft->too_large)
-        return refuse_tables(job, part, record_table_draft_bytes(draft), thread->run.err);
-    TRY(keep_room(job, part, record_table_draft_bytes(draft), thread));
+        return refuse_tables(job, part, bytes, thread->run.err);
+    TRY(keep_room(job, part, bytes, thread));
     part->table = record_table_draft_pack(draft);
     return part->table ? FEEDFS_OK : error_nomem(thread->run.err);
 }
@@ -97,7 +98,7 @@ static struct digest part_key(struct digest key, const struct plan *plan, const 
 {
     const struct shard *shard = part->shard;
     digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
-    digest_add(&key, (const uint64_t[]){part->first, part->count}, 2 * sizeof(uint64_t));
+    DIGEST_ADD_NUMBERS(&key, part->first, part->count);
     digest_add_string(&key, shard->name);
     for (size_t i = 0; i < plan->tensor_count && plan->view->skip_errors; i++) {
         if (plan->tensors[i].origin.source == ORIGIN_RECORD && plan->tensors[i].op_count > 0)
@@ -106,8 +107,9 @@ static struct digest part_key(struct digest key, const struct plan *plan, const 
     return key;
 }
 
+/* NULL if the store has none that fits. Without `may_skip`, one that skipped a record does not. */
 static struct record_table *read_table(const struct table_job *job, const struct part *part,
-                                       struct digest key)
+                                       struct digest key, bool may_skip)
 {
     void *bytes = NULL;
     size_t size = 0;
@@ -117,7 +119,8 @@ static struct record_table *read_table(const struct table_job *job, const struct
     size_t rows_offset =
         sizeof *table + (RECORD_TABLE_EXTENTS + job->plan->extent_count) * sizeof *table->columns;
     if (size <= rows_offset || table->size != size || table->rows_offset != rows_offset ||
-        table->kept > part->count || table->kept * table->row_size >= size - rows_offset) {
+        table->kept > part->count || table->kept * table->row_size >= size - rows_offset ||
+        (table->skipped && !may_skip)) {
         free(bytes);
         return NULL;
     }
@@ -129,7 +132,7 @@ static uint64_t widest_rows(const struct plan *plan, const struct part *part)
     return part->count * (RECORD_TABLE_EXTENTS + plan->extent_count) * sizeof(uint32_t);
 }
 
-/* The size of a stored table that could be too large to read first and count later; otherwise 0. */
+/* The size of a stored table that may be so large that it needs room before it is read; otherwise 0. */
 static uint64_t size_if_large(const struct table_job *job, const struct part *part, struct digest key)
 {
     char path[PATH_MAX];
@@ -144,19 +147,15 @@ static uint64_t size_if_large(const struct table_job *job, const struct part *pa
 static feedfs_status load_table(const struct table_job *job, struct part *part, struct digest key,
                                 bool may_skip, struct pass_thread *thread)
 {
-    uint64_t announced = size_if_large(job, part, key);
-    TRY(keep_room(job, part, announced, thread));
-    part->table = read_table(job, part, key);
-    if (part->table && part->table->skipped && !may_skip) {
-        free(part->table);
-        part->table = NULL;
-    }
+    uint64_t known_size = size_if_large(job, part, key);
+    TRY(keep_room(job, part, known_size, thread));
+    part->table = read_table(job, part, key, may_skip);
     if (!part->table) {
-        workspace_unkeep(job->dataset->workspace, announced);
+        workspace_unkeep(job->dataset->workspace, known_size);
         return FEEDFS_OK;
     }
     pass_skip_part(thread, part);
-    return announced ? FEEDFS_OK : keep_room(job, part, part->table->size, thread);
+    return known_size ? FEEDFS_OK : keep_room(job, part, part->table->size, thread);
 }
 
 static feedfs_status load_or_make(struct table_job *job, struct part *part, struct pass_thread *thread)
@@ -183,9 +182,9 @@ static feedfs_status load_or_make(struct table_job *job, struct part *part, stru
     return status;
 }
 
-static feedfs_status provide_table(void *context, struct part *part, struct pass_thread *thread)
+static feedfs_status provide_table(void *state, struct part *part, struct pass_thread *thread)
 {
-    struct table_job *job = context;
+    struct table_job *job = state;
     if (part->table)
         return FEEDFS_OK;
     TRY(load_or_make(job, part, thread));
@@ -196,8 +195,8 @@ static feedfs_status provide_table(void *context, struct part *part, struct pass
     return FEEDFS_OK;
 }
 
-/* A draft cannot be given up to make room, so no more are made at once than fit in a quarter of it. A column
- * that changes takes about two bytes of a draft, and at least four times as many of the record. */
+/* A draft cannot be given up to make room, so no more are made at once than fit in a quarter of the
+ * workspace. A column that changes takes about two bytes of a draft, and at least eight of the record. */
 static unsigned drafting_threads(const struct dataset *dataset, unsigned threads)
 {
     uint64_t largest = 1;

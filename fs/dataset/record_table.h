@@ -1,4 +1,4 @@
-/* What indexing learned by looking inside one part's records: a packed row for each record that is kept. It
+/* What indexing learned by looking inside one part's records: a short row for each record that is kept. It
  * is stored as it stands in memory, under a key that holds its version. */
 #ifndef FEEDFS_FS_DATASET_RECORD_TABLE_H
 #define FEEDFS_FS_DATASET_RECORD_TABLE_H

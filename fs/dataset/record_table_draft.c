@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "codec/base/bounds.h"
+#include "codec/record/wire.h"
 
-/* A row of changes is pairs of varints, the number of columns passed plus 1 and the new value, and then a 0.
- */
+/* A row is noted as a pair of varints for each column that changed, and then a 0. The pair is the distance
+ * from the last such column, and the new value. */
 #define MOST_CHANGE_BYTES 10
 #define FIRST_CAPACITY (16 << 10)
 
@@ -70,7 +71,7 @@ feedfs_status record_table_draft_add(struct record_table_draft *draft, feedfs_er
     const uint32_t *row = draft->row;
     struct column_range *ranges = draft->ranges;
     size_t columns = draft->columns;
-    if (UNLIKELY(draft->kept++ == 0)) {
+    if (UNLIKELY(draft->head.kept++ == 0)) {
         for (size_t column = 0; column < columns; column++)
             ranges[column].least = ranges[column].most = row[column];
     }
@@ -98,51 +99,30 @@ static struct record_table_column fit_column(struct column_range range, uint32_t
     return fitted;
 }
 
-static void write_head(const struct record_table_draft *draft, struct record_table *head)
+uint64_t record_table_draft_end(struct record_table_draft *draft)
 {
-    *head = (struct record_table){.kept = draft->kept,
-                                  .skipped = draft->skipped,
-                                  .bad_marks = draft->bad_marks,
-                                  .total_length = draft->total_length,
-                                  .rows_offset = sizeof *head + draft->columns * sizeof *head->columns};
+    struct record_table *head = &draft->head;
+    head->rows_offset = sizeof *head + draft->columns * sizeof *head->columns;
     for (size_t column = 0; column < draft->columns; column++)
         fit_column(draft->ranges[column], &head->row_size);
     head->size = head->rows_offset + head->kept * head->row_size + strlen(draft->first_error.message) + 1;
+    return head->size;
 }
 
-uint64_t record_table_draft_bytes(const struct record_table_draft *draft)
+/* Takes one row's changes from the front of `changes`, and applies them to `row`. */
+static void apply_changes(struct slice *changes, uint32_t *row)
 {
-    struct record_table head;
-    write_head(draft, &head);
-    return head.size;
-}
-
-static inline uint32_t take_varint(const uint8_t **at)
-{
-    uint32_t value = 0;
-    for (int shift = 0;; shift += 7) {
-        uint32_t byte = *(*at)++;
-        value |= (byte & 0x7f) << shift;
-        if (LIKELY(byte < 0x80))
-            return value;
+    uint64_t distance, value;
+    for (size_t passed = 0;
+         wire_varint(changes, &distance) && distance > 0 && wire_varint(changes, &value);) {
+        passed += distance;
+        row[passed - 1] = value;
     }
-}
-
-/* Applies one row of changes to `row`, and returns the next. */
-static const uint8_t *apply_changes(const uint8_t *at, uint32_t *row)
-{
-    for (size_t passed = 0; *at;) {
-        passed += take_varint(&at);
-        row[passed - 1] = take_varint(&at);
-    }
-    return at + 1;
 }
 
 struct record_table *record_table_draft_pack(struct record_table_draft *draft)
 {
-    struct record_table head;
-    write_head(draft, &head);
-    struct record_table *table = malloc(head.size + READ_SLACK);
+    struct record_table head = draft->head, *table = malloc(head.size + READ_SLACK);
     if (!table)
         return NULL;
     *table = head;
@@ -152,9 +132,9 @@ struct record_table *record_table_draft_pack(struct record_table_draft *draft)
 
     /* Each store may spill into what follows, which is written after it. */
     uint8_t *at = (uint8_t *)table + head.rows_offset;
-    const uint8_t *changes = draft->changes;
+    struct slice changes = {draft->changes, draft->size};
     for (uint64_t i = 0; i < head.kept && head.row_size > 0; i++, at += head.row_size) {
-        changes = apply_changes(changes, row);
+        apply_changes(&changes, row);
         for (size_t column = 0, columns = draft->columns; column < columns; column++)
             store_u32(at + table->columns[column].offset, row[column] - table->columns[column].least);
     }

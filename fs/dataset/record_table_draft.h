@@ -7,16 +7,17 @@
 #include "fs/dataset/record_table.h"
 
 struct record_table_draft {
-    uint32_t *row; /* for the caller to fill before record_table_draft_add */
-    uint64_t kept, skipped, bad_marks, total_length;
-    feedfs_error first_error;
+    uint32_t *row;            /* for the caller to fill before record_table_draft_add */
+    feedfs_error first_error; /* of the first skipped record */
 
     struct loan *loan;
     size_t columns;
     struct column_range *ranges;
     uint8_t *changes;
     size_t size, capacity;
-    bool too_large; /* for the workspace. Rows are then only measured */
+    bool too_large; /* for the workspace. Rows are then measured, but not stored */
+
+    struct record_table head; /* the caller adds to `skipped`, `bad_marks` and `total_length` */
 };
 
 /* Close it even if this fails. Its memory is kept in the loan's workspace. */
@@ -27,10 +28,10 @@ void record_table_draft_close(struct record_table_draft *draft);
 /* Counts the row as kept. It may repay the loan. */
 feedfs_status record_table_draft_add(struct record_table_draft *draft, feedfs_error *err);
 
-/* Of the table that it would give. */
-uint64_t record_table_draft_bytes(const struct record_table_draft *draft);
+/* Ends the rows, and returns the size of the table. */
+uint64_t record_table_draft_end(struct record_table_draft *draft);
 
-/* The table, for the caller to free, of a draft that is not too large. NULL when out of memory. */
+/* The table, for the caller to free, of an ended draft that is not too large. NULL when out of memory. */
 struct record_table *record_table_draft_pack(struct record_table_draft *draft);
 
 #endif

@@ -31,9 +31,9 @@ static feedfs_status add_note(struct checker *checker, const struct shard *shard
     return failed ? error_nomem(err) : FEEDFS_OK;
 }
 
-static feedfs_status check_part(void *context, struct part *part, struct pass_thread *thread)
+static feedfs_status check_part(void *state, struct part *part, struct pass_thread *thread)
 {
-    struct checker *checker = context;
+    struct checker *checker = state;
     const struct plan *plan = checker->dataset->plan;
     feedfs_error *err = thread->run.err;
     uint32_t *extents = calloc(plan->extent_count + 1, sizeof *extents);

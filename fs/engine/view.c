@@ -95,12 +95,9 @@ static void describe_shape(const struct view *view, const struct plan_output *ou
 
 static bool has_random_step(const struct plan *plan)
 {
-    for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
-         tensor++) {
-        for (size_t i = 0; i < tensor->op_count; i++) {
-            if (tensor->ops[i].flags & OP_RANDOM)
-                return true;
-        }
+    for (size_t i = 0; i < plan->tensor_count; i++) {
+        if (plan->tensors[i].fixed_ops < plan->tensors[i].op_count)
+            return true;
     }
     return false;
 }
