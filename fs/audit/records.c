@@ -207,11 +207,10 @@ static feedfs_status take_sample(struct audit *audit, struct sample *sample)
         return FEEDFS_OK;
     TRY(pass_over_parts(dataset, resources, "sampling records", sample_part, sample, audit->err));
     all_well = true;
-    for (struct question *question = sample->questions; question < sample->questions + sample->count;
-         question++) {
-        all_well &= !question->part;
-        if (question->part)
-            TRY(warn_of_answer(audit, dataset->spec, question));
+    for (size_t i = 0; i < sample->count; i++) {
+        all_well &= !sample->questions[i].part;
+        if (sample->questions[i].part)
+            TRY(warn_of_answer(audit, dataset->spec, &sample->questions[i]));
     }
     if (all_well)
         store_save_table(resources->store, key, &all_well, sizeof all_well);

@@ -158,7 +158,7 @@ static void count_kept(struct dataset *dataset)
         bad_marks += part->table->bad_marks * (random_mix(part->shard_start) | 1);
     }
     dataset->parts[dataset->part_count].kept_start = dataset->kept;
-    if (dataset->spec->pack.length && !dataset->plan->needs_record_table)
+    if (dataset->plan->packed_length && !dataset->plan->needs_record_table)
         dataset->total_length = dataset->kept * dataset->plan->tensors[0].type.dims[0];
     for (size_t i = 0; i < dataset->shards.count; i++) {
         const struct shard *shard = dataset->shards.shards[i];

@@ -108,7 +108,7 @@ static inline uint64_t kept_record_length(struct kept_record kept, const struct 
 /* What a record with these extents adds to `total_length`. */
 static inline uint64_t packed_values(const struct plan *plan, const uint32_t *extents)
 {
-    return plan->view->pack.length ? tensor_length(plan->tensors, extents) : 0;
+    return plan->packed_length ? tensor_length(plan->tensors, extents) : 0;
 }
 
 #endif

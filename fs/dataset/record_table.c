@@ -56,7 +56,7 @@ static feedfs_status draft_part(struct record_table_draft *draft, const struct p
             kept = !view->skip_errors;
             /* Under `pack` a bad record needs a length, or no batch would meet it. */
             for (size_t e = 0; e < plan->extent_count; e++)
-                extents[e] = view->pack.length ? 1 : 0;
+                extents[e] = plan->packed_length ? 1 : 0;
         } else if (status != FEEDFS_OK) {
             return status;
         }

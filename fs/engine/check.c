@@ -4,7 +4,7 @@
 #include "fs/dataset/pass.h"
 #include "fs/engine/state.h"
 
-/* A bad record, or with no message the end of a sound shard. */
+/* A bad record, or the end of a shard, which has a message only if the shard is damaged there. */
 struct note {
     const struct shard *shard;
     uint64_t record;
@@ -65,7 +65,7 @@ static feedfs_status check_views(struct checker *checker, struct engine *engine,
         checker->dataset = dataset;
         checker->kept = checker->total_length = 0;
         TRY(pass_over_parts(dataset, &resources, "checking records", check_part, checker, err));
-        dataset->kept = checker->kept; /* nothing has selected its records */
+        dataset->kept = checker->kept; /* a check does not call dataset_select, which would count these */
         dataset->total_length = checker->total_length;
         struct order order;
         order_init(&order, dataset, dataset->spec->batch_size, dataset->spec->seed);

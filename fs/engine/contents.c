@@ -70,7 +70,7 @@ feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, 
     return layout_place(&out->layout, memory, err);
 }
 
-/* Memory for contents that no worker lists. */
+/* Memory for contents that are listed outside a worker, for a size or for origins. */
 struct listing_memory {
     struct arena arena;
     struct meter meter;

@@ -26,7 +26,7 @@ feedfs_status engine_find_view(struct engine *engine, const char *name, bool for
 
 struct view_info {
     const char *name; /* without any "@" part */
-    uint64_t records, skipped, batches, batch_size, seed, epochs;
+    uint64_t batches, batch_size, seed, epochs;
     enum last_batch last_batch;
     char fingerprint[33];
 };

@@ -49,7 +49,8 @@ static bool view_is(const struct view *view, const struct plan *plan, uint64_t b
     return view->plan == plan && view->info.batch_size == batch_size && view->info.seed == seed;
 }
 
-/* Adds `made`, which may be NULL, if there is no such view yet and there is room. */
+/* Finds the variant. If there is none yet, it adds and returns `made`, unless that is NULL or one too many.
+ */
 static struct view *find_or_add(struct engine *engine, const struct plan *plan, uint64_t batch_size,
                                 uint64_t seed, struct view *made)
 {

@@ -29,8 +29,6 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
     *view = (struct view){.dataset = dataset,
                           .plan = plan,
                           .info = {.name = spec->name,
-                                   .records = dataset->kept,
-                                   .skipped = dataset->skipped,
                                    .batch_size = batch_size,
                                    .seed = seed,
                                    .epochs = spec->epochs,
@@ -79,16 +77,12 @@ bool variant_is_empty(const struct view *view, feedfs_error *why)
 static void describe_shape(const struct view *view, const struct plan_output *output, struct text *out)
 {
     const struct plan_tensor *tensor = output->tensor;
-    int64_t leading[2] = {(int64_t)view->info.batch_size, (int64_t)view->order.row_length};
+    int64_t rows = (int64_t)view->info.batch_size; /* -1 stands for a length that varies */
     if (tensor && tensor->storage == STORAGE_RAGGED)
-        leading[0] = output == &view->plan->outputs[tensor->output + 1] ? leading[0] + 1 : -1;
-    if (tensor && tensor->storage == STORAGE_PADDED) {
-        const struct spec_pad *pad = &tensor->spec->pad;
-        leading[1] = pad->to ? (int64_t)round_up(pad->to, max_u64(pad->multiple, 1)) : -1;
-    }
-    text_printf(out, "%" PRId64, leading[0]);
+        rows = output == &view->plan->outputs[tensor->output + 1] ? rows + 1 : -1;
+    text_printf(out, "%" PRId64, rows);
     if (output->leading == 2)
-        text_printf(out, ", %" PRId64, leading[1]);
+        text_printf(out, ", %" PRId64, output->width ? (int64_t)output->width : -1);
     for (int axis = 0; axis < output->inner_rank; axis++)
         text_printf(out, ", %" PRId64, output->inner[axis]);
 }
@@ -125,8 +119,8 @@ void view_describe(const struct view *view, struct text *out)
                 "{\n  \"format\": \"" BATCH_FORMAT "\",\n  \"records\": %" PRIu64 ",\n  \"skipped\": %" PRIu64
                 ",\n  \"batches\": %" PRIu64 ",\n  \"batch_size\": %" PRIu64 ",\n  \"seed\": %" PRIu64
                 ",\n  \"epochs\": %" PRIu64 ",\n  \"last_batch\": \"%s\",\n  \"fingerprint\": \"%s\",\n",
-                info->records, info->skipped, info->batches, info->batch_size, info->seed, info->epochs,
-                last_batch[info->last_batch], info->fingerprint);
+                view->dataset->kept, view->dataset->skipped, info->batches, info->batch_size, info->seed,
+                info->epochs, last_batch[info->last_batch], info->fingerprint);
     describe_order(view, out);
     text_add(out, "  \"tensors\": {");
     for (size_t i = 0; i < view->plan->output_count; i++) {

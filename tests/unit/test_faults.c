@@ -374,7 +374,7 @@ static uint64_t records_after_earlier_table(struct rig *rig, const char *other_k
     engine_close(engine);
 
     engine = open_pictures(rig, "id: {}}", USE_SERVING);
-    uint64_t records = view_info(engine_view_at(engine, 0))->records;
+    uint64_t records = engine_view_at(engine, 0)->dataset->kept;
     engine_close(engine);
     return records;
 }
