@@ -57,7 +57,7 @@ static void print_reading(struct text *keys, const struct choice *choice, bool m
     if (choice->key.in_lists)
         text_add(add_key(keys, "feature_list"), "true");
     if (choice->shape.rank > 0)
-        value_print_shape(add_key(keys, "shape"), &choice->shape);
+        value_print_dims(add_key(keys, "shape"), choice->shape.dims, choice->shape.rank);
     /* Normalizing turns the mean into 0, which is what a model should see for a missing value. */
     const char *fallback = choice->mean.size ? choice->mean.data : choice->fallback;
     if (choice->fallback)
