@@ -43,6 +43,9 @@ bool samples_audit(struct samples *samples);
 /* Lets writes be tried again now, after a refusal. */
 void samples_resume(struct samples *samples);
 
+/* Whether the store has a folder of samples under the recipe, for a shard with these contents. */
+bool samples_are_stored(const struct store *store, struct digest recipe, struct digest contents);
+
 struct sample_shard; /* the samples of one shard under one recipe */
 
 struct sample_shard_id {

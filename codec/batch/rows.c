@@ -114,7 +114,7 @@ static void fill_padding(uint8_t *at, size_t size, const struct plan_tensor *ten
 }
 
 static feedfs_status write_padded(const struct layout *layout, uint8_t *file,
-                                  const struct plan_tensor *tensor, uint64_t row, const struct record *record,
+                                  const struct plan_tensor *tensor, uint64_t row, struct record *record,
                                   struct run *run)
 {
     uint64_t row_size = layout->outputs[tensor->output].leading[1] * tensor->unit, length;
@@ -131,7 +131,7 @@ static feedfs_status write_padded(const struct layout *layout, uint8_t *file,
 }
 
 static feedfs_status write_ragged(const struct layout *layout, uint8_t *file,
-                                  const struct plan_tensor *tensor, uint64_t row, const struct record *record,
+                                  const struct plan_tensor *tensor, uint64_t row, struct record *record,
                                   struct run *run)
 {
     uint64_t starts[MAX_RANK + 1] = {0}, ends[MAX_RANK + 1] = {0};
@@ -156,8 +156,8 @@ static feedfs_status write_ragged(const struct layout *layout, uint8_t *file,
     return FEEDFS_OK;
 }
 
-feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t row,
-                         const struct record *record, struct run *run)
+feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t row, struct record *record,
+                         struct run *run)
 {
     const struct plan *plan = layout->plan;
     for (size_t i = 0; i < plan->tensor_count; i++) {
@@ -193,7 +193,7 @@ static void number_piece(const struct layout *layout, uint8_t *file, const struc
 }
 
 feedfs_status rows_write_piece(const struct layout *layout, uint8_t *file, const struct piece *piece,
-                               const struct record *record, struct run *run)
+                               struct record *record, struct run *run)
 {
     const struct plan *plan = layout->plan;
     for (size_t i = 0; i < plan->tensor_count; i++) {

@@ -9,8 +9,8 @@
  * batch. */
 void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batch, uint8_t *file);
 
-feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t row,
-                         const struct record *record, struct run *run);
+feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t row, struct record *record,
+                         struct run *run);
 
 /* Under `pack`, the part of one record that lies in a batch. */
 struct piece {
@@ -22,6 +22,6 @@ struct piece {
 };
 
 feedfs_status rows_write_piece(const struct layout *layout, uint8_t *file, const struct piece *piece,
-                               const struct record *record, struct run *run);
+                               struct record *record, struct run *run);
 
 #endif

@@ -6,7 +6,7 @@
 #define SAMPLE_VERSION 1
 #define RECORD_TABLE_VERSION 2
 
-static void add_type(struct digest *digest, const struct type *type)
+void type_add_digest(struct digest *digest, const struct type *type)
 {
     DIGEST_ADD_NUMBERS(digest, type->form, type->form == FORM_STRINGS ? 0 : type->dtype);
     digest_add(digest, type->dims, type->rank * sizeof *type->dims);
@@ -15,10 +15,10 @@ static void add_type(struct digest *digest, const struct type *type)
                            type->picture.channels);
 }
 
-static void add_origin(struct digest *digest, const struct origin *origin)
+void origin_add_digest(struct digest *digest, const struct origin *origin)
 {
     DIGEST_ADD_NUMBERS(digest, origin->source == ORIGIN_PRESENCE, origin->listed, origin->column_count);
-    add_type(digest, &origin->type);
+    type_add_digest(digest, &origin->type);
     for (size_t c = 0; c < origin->column_count; c++) {
         const struct column *column = &origin->columns[c];
         digest_add(digest, column->name.data, column->name.size);
@@ -31,17 +31,17 @@ static void add_origin(struct digest *digest, const struct origin *origin)
     }
 }
 
-static void add_result(struct digest *digest, const struct plan_tensor *tensor)
+void tensor_add_digest(struct digest *digest, const struct plan_tensor *tensor)
 {
     const struct spec_tensor *spec = tensor->spec;
-    add_origin(digest, &tensor->origin);
+    origin_add_digest(digest, &tensor->origin);
     for (size_t i = 0; i < spec->step_count; i++)
         step_add_digest(digest, &spec->steps[i]);
     for (size_t i = 0; i < tensor->op_count; i++) {
         if (tensor->ops[i].step && tensor->ops[i].in.form == FORM_STRINGS)
-            add_type(digest, &tensor->ops[i].out);
+            type_add_digest(digest, &tensor->ops[i].out);
     }
-    add_type(digest, &tensor->type);
+    type_add_digest(digest, &tensor->type);
     digest_add_number(digest, spec->channels_first);
 }
 
@@ -51,14 +51,14 @@ static void add_cached_part(struct digest *digest, const struct plan_tensor *ten
         if (op_decodes_pictures(&tensor->ops[i]))
             picture_add_libraries(digest);
     if (tensor->cached_ops == tensor->op_count && !tensor->deferred) {
-        add_result(digest, tensor);
+        tensor_add_digest(digest, tensor);
         return;
     }
-    add_origin(digest, &tensor->origin);
+    origin_add_digest(digest, &tensor->origin);
     for (size_t i = 0; i < tensor->cached_ops; i++) {
         if (tensor->ops[i].step)
             step_add_digest(digest, tensor->ops[i].step);
-        add_type(digest, &tensor->ops[i].out);
+        type_add_digest(digest, &tensor->ops[i].out);
     }
 }
 
@@ -90,7 +90,7 @@ static void add_verdict_terms(struct digest *digest, const struct plan_tensor *t
         /* A size that was learned, which later steps may hide from the result's type. */
         bool finishes = op->in.form == FORM_PICTURES && op->out.form == FORM_NUMBERS;
         if (finishes && !op->in.picture.size.height && i + 1 < tensor->op_count)
-            add_type(digest, &op->out);
+            type_add_digest(digest, &op->out);
     }
 }
 
@@ -104,19 +104,26 @@ static bool decodes_pictures(const struct plan *plan)
     return false;
 }
 
+struct digest plan_recipe(const struct plan *plan)
+{
+    struct digest recipe = {0};
+    digest_add_number(&recipe, SAMPLE_VERSION);
+    for (size_t i = 0; i < plan->cached_count; i++)
+        add_cached_part(&recipe, plan->cached[i]);
+    return recipe;
+}
+
 void plan_take_digests(struct plan *plan)
 {
     const struct spec_view *view = plan->view;
-    digest_add_number(&plan->recipe, SAMPLE_VERSION);
+    plan->recipe = plan_recipe(plan);
     digest_add_number(&plan->table_key, RECORD_TABLE_VERSION);
     digest_add_string(&plan->identity, BATCH_FORMAT);
     struct digest rows = {0};
     for (size_t i = 0; i < plan->tensor_count; i++) {
         const struct plan_tensor *tensor = &plan->tensors[i];
         const struct spec_pad *pad = &tensor->spec->pad;
-        if (tensor->origin.source != ORIGIN_RECORD)
-            add_cached_part(&plan->recipe, tensor);
-        add_result(&rows, tensor);
+        tensor_add_digest(&rows, tensor);
         if (pad->given)
             DIGEST_ADD_NUMBERS(&rows, pad->to, pad->multiple, pad->truncate, load_u64(tensor->pad_value));
         digest_add_number(&plan->table_key, tensor->extent);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "codec/plan/compile.h"
+#include "codec/plan/graph.h"
 
 const char *text_keep(struct text *text, struct arena *memory)
 {
@@ -193,9 +194,25 @@ static feedfs_status compile_tensors(struct plan *plan, const struct first_featu
     return status;
 }
 
+static feedfs_status lay_out_sample(struct plan *plan, unsigned flags, struct arena *memory,
+                                    feedfs_error *err)
+{
+    if (!(plan->cached = arena_zeroed(memory, plan->tensor_count, sizeof(struct plan_tensor *))))
+        return error_nomem(err);
+    for (struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count; tensor++) {
+        tensor->cached_at = tensor->origin.source == ORIGIN_RECORD ? -1 : (int)plan->cached_count;
+        if (tensor->cached_at >= 0)
+            plan->cached[plan->cached_count++] = tensor;
+    }
+    plan->earlier_recipe = plan_recipe(plan);
+    if (!(flags & PLAN_EARLIER_SAMPLES))
+        graph_share_sample(plan);
+    return FEEDFS_OK;
+}
+
 feedfs_status plan_compile(const struct plan **out, const struct spec_view *view,
                            const struct wanted_features *wanted, struct first_records first_records,
-                           bool for_device, struct arena *memory, feedfs_error *err)
+                           unsigned flags, struct arena *memory, feedfs_error *err)
 {
     size_t tensors = view->tensor_count;
     for (size_t i = 0; i < view->tensor_count; i++)
@@ -211,9 +228,11 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
     struct first_features features = {.wanted = wanted, .first_records = first_records};
     feedfs_status status = find_first_features(&features, &scratch, err);
     if (status == FEEDFS_OK)
-        status = compile_tensors(plan, &features, for_device, memory, err);
+        status = compile_tensors(plan, &features, flags & PLAN_FOR_DEVICE, memory, err);
     arena_free(&scratch);
     TRY(status);
+    TRY(graph_build(plan, memory, err));
+    TRY(lay_out_sample(plan, flags, memory, err));
     TRY(settle_record_table(plan, err));
     TRY(plan_list_outputs(plan, memory, err));
     TRY(plan_prepare_header(plan, memory, err));

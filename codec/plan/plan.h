@@ -9,6 +9,8 @@
 /* How a tensor's rows lie in a batch. */
 enum storage { STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED };
 
+struct plan_node;
+
 struct plan_tensor {
     const struct spec_tensor *spec;
     const char *name;
@@ -23,6 +25,10 @@ struct plan_tensor {
     const char *metadata; /* JSON for the batch header; NULL for `.present` */
     bool is_string, learned_shape, deferred;
     bool draws_can_fail; /* some record could pass under one draw and fail under another */
+
+    const struct plan_tensor *draws_of; /* whose draws it takes: its `draws_like`, or itself */
+    struct plan_node *shared; /* the last value that it has in common with another tensor, or NULL */
+    int cached_at; /* its place in the plan's `cached`, or -1 for "@record", which no sample holds */
 
     enum storage storage;
     int levels;    /* axes up to the last ragged one; under `pack`, the first */
@@ -57,6 +63,9 @@ struct plan {
     struct wanted_features wanted;
     struct plan_tensor *tensors; /* the view's, in its order, and then the `.present` ones */
     size_t tensor_count;
+    struct plan_tensor **cached; /* those whose values a sample holds, in its order */
+    size_t cached_count;
+    size_t shared_count; /* of the nodes that several tensors go through */
     struct plan_output *outputs;
     size_t output_count;
     const struct plan_output **by_name;
@@ -80,12 +89,18 @@ struct plan {
     /* The key under which earlier versions stored the record table. They took a shortage of memory for a bad
      * picture, so such a table serves only if it skipped nothing. */
     struct digest earlier_table_key;
+    struct digest earlier_recipe; /* what `recipe` is under PLAN_EARLIER_SAMPLES */
+};
+
+enum plan_flag {
+    PLAN_FOR_DEVICE = 1,      /* leaves to the GPU what it can do */
+    PLAN_EARLIER_SAMPLES = 2, /* a sample holds every tensor's value, repeats too, as in feedfs 0.1 */
 };
 
 /* The plan lives in `memory`, and borrows `view` and `wanted` but not `first_records`. */
 feedfs_status plan_compile(const struct plan **out, const struct spec_view *view,
                            const struct wanted_features *wanted, struct first_records first_records,
-                           bool for_device, struct arena *memory, feedfs_error *err);
+                           unsigned flags, struct arena *memory, feedfs_error *err);
 
 static inline const struct type *tensor_type_after(const struct plan_tensor *tensor, size_t ops)
 {

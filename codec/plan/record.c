@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "codec/plan/every_draw.h"
+#include "codec/plan/graph.h"
 
 feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct record *record,
                            struct run *run)
@@ -23,8 +24,8 @@ feedfs_status tensor_blame(const struct plan_tensor *tensor, feedfs_status statu
     return status;
 }
 
-/* Only the last op may write to the destination: the row is written once. */
-static feedfs_status run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
+/* Only the last op writes to the destination, so that a row is written once. */
+feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
                              struct value *value, struct run *run)
 {
     for (size_t i = from; i < to; i++) {
@@ -43,41 +44,42 @@ static feedfs_status run_ops(const struct plan_tensor *tensor, size_t from, size
     return FEEDFS_OK;
 }
 
-static feedfs_status run_from_origin(const struct plan_tensor *tensor, size_t ops,
-                                     const struct record *record, void *destination, struct value *value,
+/* The tensor's value after `ops` ops. With a cached record, those must include the cached ones. */
+static inline feedfs_status evaluate(const struct plan *plan, const struct plan_tensor *tensor, size_t ops,
+                                     struct record *record, void *destination, struct value *value,
                                      struct run *run)
 {
-    run->destination = ops == 0 ? destination : NULL;
-    TRY(origin_read(&tensor->origin, record->found, record->number, value, run));
-    stopwatch_lap(run->watch, STAGE_PARSE);
-    return ops == 0 ? FEEDFS_OK : run_ops(tensor, 0, ops, destination, value, run);
+    if (UNLIKELY(tensor->shared))
+        return graph_evaluate(plan, tensor, ops, record, destination, value, run);
+    size_t done = 0;
+    if (record->cached && tensor->cached_at >= 0) {
+        *value = record->cached[tensor->cached_at];
+        done = tensor->cached_ops;
+    } else {
+        run->destination = ops == 0 ? destination : NULL;
+        TRY(origin_read(&tensor->origin, record->found, record->number, value, run));
+        stopwatch_lap(run->watch, STAGE_PARSE);
+    }
+    return done == ops ? FEEDFS_OK : tensor_run_ops(tensor, done, ops, destination, value, run);
 }
 
 feedfs_status record_decode_cached(const struct plan *plan, struct record *record, struct run *run)
 {
-    struct value *values = arena_alloc(&run->scratch, plan->tensor_count * sizeof *values);
+    struct value *values = arena_alloc(&run->scratch, plan->cached_count * sizeof *values);
     if (UNLIKELY(!values))
         return error_nomem(run->err);
-    for (size_t i = 0; i < plan->tensor_count; i++) {
-        const struct plan_tensor *tensor = &plan->tensors[i];
-        if (tensor->origin.source != ORIGIN_RECORD)
-            TRY(run_from_origin(tensor, tensor->cached_ops, record, NULL, &values[i], run));
-    }
+    for (size_t i = 0; i < plan->cached_count; i++)
+        TRY(evaluate(plan, plan->cached[i], plan->cached[i]->cached_ops, record, NULL, &values[i], run));
     record->cached = values;
     return FEEDFS_OK;
 }
 
 feedfs_status record_evaluate(const struct plan *plan, const struct plan_tensor *tensor,
-                              const struct record *record, void *destination, size_t destination_size,
+                              struct record *record, void *destination, size_t destination_size,
                               struct value *value, struct run *run)
 {
     run->destination_size = destination_size;
-    if (!record->cached || tensor->origin.source == ORIGIN_RECORD)
-        return run_from_origin(tensor, tensor->op_count, record, destination, value, run);
-    *value = record->cached[tensor - plan->tensors];
-    if (tensor->cached_ops == tensor->op_count)
-        return FEEDFS_OK;
-    return run_ops(tensor, tensor->cached_ops, tensor->op_count, destination, value, run);
+    return evaluate(plan, tensor, tensor->op_count, record, destination, value, run);
 }
 
 feedfs_status tensor_padded_length(const struct plan_tensor *tensor, uint64_t length, uint64_t *stored,
@@ -103,7 +105,7 @@ void value_extents(const struct type *type, const struct value *value, uint32_t 
     }
 }
 
-/* Of the values, so that their encoding and the order of a record's keys do not matter. */
+/* Digests the values, so that their encoding and the order of a record's keys do not matter. */
 static feedfs_status digest_feature(struct feature feature, struct digest *digest, struct run *run)
 {
     struct slice values = {feature.data, feature.size};
@@ -138,7 +140,8 @@ static feedfs_status check_split(const struct plan *plan, struct slice bytes, co
     return FEEDFS_OK;
 }
 
-static feedfs_status measure_tensors(const struct plan *plan, const struct record *record, uint32_t *extents,
+/* Takes a copy of the record, since shared values made under `shapes_only` have no contents. */
+static feedfs_status measure_tensors(const struct plan *plan, struct record record, uint32_t *extents,
                                      struct run *run)
 {
     for (size_t i = 0; i < plan->tensor_count; i++) {
@@ -147,7 +150,7 @@ static feedfs_status measure_tensors(const struct plan *plan, const struct recor
         if (tensor->extent < 0 && !tensor->learned_shape)
             continue;
         run->shapes_only = true;
-        feedfs_status status = run_from_origin(tensor, tensor->shape_ops, record, NULL, &value, run);
+        feedfs_status status = evaluate(plan, tensor, tensor->shape_ops, &record, NULL, &value, run);
         run->shapes_only = false;
         TRY(status);
         if (tensor->extent >= 0)
@@ -172,14 +175,14 @@ static feedfs_status check_packed_lengths(const struct plan *plan, const uint32_
     return FEEDFS_OK;
 }
 
-/* Meets every error that a batch could, whatever it draws. */
-static feedfs_status check_tensor(const struct plan_tensor *tensor, const struct record *record,
-                                  struct run *run)
+/* Finds every error that a batch could meet, whatever it draws. No draw changes a padded length. */
+static feedfs_status check_tensor(const struct plan *plan, const struct plan_tensor *tensor,
+                                  struct record *record, struct run *run)
 {
-    struct value value; /* a padded tensor's length is settled before any draw */
+    struct value value;
     uint64_t stored;
-    TRY(run_from_origin(tensor, tensor->draws_can_fail ? tensor->fixed_ops : tensor->op_count, record, NULL,
-                        &value, run));
+    size_t ops = tensor->draws_can_fail ? tensor->fixed_ops : tensor->op_count;
+    TRY(evaluate(plan, tensor, ops, record, NULL, &value, run));
     feedfs_status status = tensor->draws_can_fail ? check_every_draw(tensor, &value, run) : FEEDFS_OK;
     if (status != FEEDFS_OK)
         return tensor_blame(tensor, status, run->err);
@@ -198,7 +201,7 @@ feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64
     if (view->split.given)
         TRY(check_split(plan, bytes, &record, kept, run));
     if (*kept)
-        TRY(measure_tensors(plan, &record, extents, run));
+        TRY(measure_tensors(plan, record, extents, run));
     for (size_t i = 0; i < view->filter_count && *kept; i++) {
         uint64_t length = tensor_length(&plan->tensors[view->filters[i].tensor], extents);
         *kept = length >= view->filters[i].min_length && length <= view->filters[i].max_length;
@@ -206,6 +209,6 @@ feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64
     if (*kept && plan->packed_length)
         TRY(check_packed_lengths(plan, extents, run->err));
     for (size_t i = 0; i < plan->tensor_count && *kept && thorough; i++)
-        TRY(check_tensor(&plan->tensors[i], &record, run));
+        TRY(check_tensor(plan, &plan->tensors[i], &record, run));
     return FEEDFS_OK;
 }

@@ -4,12 +4,13 @@
 
 #include "codec/plan/plan.h"
 
-/* A record on its way: either parsed, or as the values that the sample cache holds. All of it lasts until the
- * run's scratch memory is reset. */
+/* A record on its way into one row: either parsed, or as the values that the sample cache holds. It starts
+ * with only `number` set, serves one draw key, and lasts until the run's scratch memory is reset. */
 struct record {
     uint64_t number; /* in the view's files */
     const struct feature *found;
-    struct value *cached; /* one for each of the plan's tensors */
+    struct value *cached;        /* one for each of the plan's `cached` */
+    struct shared_value *shared; /* what the graph has made so far, random crops too */
 };
 
 feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct record *record,
@@ -20,8 +21,12 @@ feedfs_status record_decode_cached(const struct plan *plan, struct record *recor
 
 /* The tensor's final value. It is made at `destination` if it fits there and an op makes it. */
 feedfs_status record_evaluate(const struct plan *plan, const struct plan_tensor *tensor,
-                              const struct record *record, void *destination, size_t destination_size,
+                              struct record *record, void *destination, size_t destination_size,
                               struct value *value, struct run *run);
+
+/* Takes the value after `from` of the tensor's ops to the one after `to`. */
+feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
+                             struct value *value, struct run *run);
 
 /* Names the tensor's feature in front of the message of a bad record. */
 feedfs_status tensor_blame(const struct plan_tensor *tensor, feedfs_status status, feedfs_error *err);
@@ -33,9 +38,8 @@ feedfs_status tensor_padded_length(const struct plan_tensor *tensor, uint64_t le
 /* Writes the value's total length along each ragged axis. */
 void value_extents(const struct type *type, const struct value *value, uint32_t *extents);
 
-/* For indexing: whether `split` and `filter` keep the record, and its extents. With `thorough` it does all
- * the work of a batch, and so meets every error that one could under any draw; otherwise as little as it can.
- */
+/* For the record table: whether `split` and `filter` keep the record, and its extents. With `thorough` it
+ * also finds every error that a batch could meet under any draw. Without, it decodes as little as it can. */
 feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64_t number, bool thorough,
                              bool *kept, uint32_t *extents, struct run *run);
 

@@ -30,12 +30,10 @@ static size_t put_picture(uint8_t *sample, size_t at, const struct type *type, c
 static inline size_t put_values(const struct plan *plan, const struct record *record, uint8_t *sample)
 {
     size_t at = 0;
-    for (size_t t = 0; t < plan->tensor_count; t++) {
-        const struct plan_tensor *tensor = &plan->tensors[t];
+    for (size_t t = 0; t < plan->cached_count; t++) {
+        const struct plan_tensor *tensor = plan->cached[t];
         const struct type *type = tensor_type_after(tensor, tensor->cached_ops);
         const struct value *value = &record->cached[t];
-        if (tensor->origin.source == ORIGIN_RECORD)
-            continue;
         for (int axis = 0, axes = type_ragged_axes(type); axis < axes; axis++)
             at = put(sample, at, value->ragged[axis].lengths, value->ragged[axis].count * sizeof(uint32_t));
         if (type->form == FORM_NUMBERS)
@@ -56,7 +54,7 @@ void sample_encode(const struct plan *plan, const struct record *record, uint8_t
     put_values(plan, record, sample);
 }
 
-/* NULL if there are not so many. */
+/* Takes `count` items from the front. NULL if there are not so many. */
 static const uint8_t *take(struct slice *rest, uint64_t count, size_t item_size)
 {
     uint64_t size = saturating_product(count, item_size);
@@ -105,13 +103,11 @@ static bool take_pictures(struct slice *rest, const struct type *type, struct va
 
 bool sample_decode(const struct plan *plan, struct slice sample, struct record *record, struct arena *scratch)
 {
-    struct value *values = arena_alloc(scratch, plan->tensor_count * sizeof *values);
-    for (size_t t = 0; values && t < plan->tensor_count; t++) {
-        const struct plan_tensor *tensor = &plan->tensors[t];
+    struct value *values = arena_alloc(scratch, plan->cached_count * sizeof *values);
+    for (size_t t = 0; values && t < plan->cached_count; t++) {
+        const struct plan_tensor *tensor = plan->cached[t];
         const struct type *type = tensor_type_after(tensor, tensor->cached_ops);
         struct value *value = &values[t];
-        if (tensor->origin.source == ORIGIN_RECORD)
-            continue;
         value->count = 1;
         for (int axis = 0, ragged = 0; axis < type->rank; axis++) {
             if (type->dims[axis] != DIM_RAGGED)

@@ -51,19 +51,17 @@ static feedfs_status ask_about_pairs(struct audit *audit, struct sample *sample)
     const struct plan *plan = sample->dataset->plan;
     for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->view->tensor_count;
          tensor++) {
-        if (!tensor->spec->draws_like.data)
+        if (tensor->draws_of == tensor)
             continue;
-        const struct spec_tensor *model =
-            spec_find_tensor(plan->view, (const char *)tensor->spec->draws_like.data);
+        const struct plan_tensor *model = tensor->draws_of;
         struct text fault = {0};
-        alignment_compare_steps(tensor->spec, model, &fault);
+        alignment_compare_steps(tensor->spec, model->spec, &fault);
         if (fault.size > 0 || fault.failed) {
             TRY(warn_of_draws(audit, plan->view, tensor, &fault));
             continue;
         }
         if (draws_in_some_view(audit->job->spec, model->name))
-            sample->questions[sample->count++] =
-                (struct question){.tensor = tensor, .model = &plan->tensors[model - plan->view->tensors]};
+            sample->questions[sample->count++] = (struct question){.tensor = tensor, .model = model};
         else
             text_printf(&fault, "`draws_like` does nothing, since \"%s\" has no random step", model->name);
         TRY(audit_warn_of_tensor(audit, plan->view, tensor->name, tensor->spec->line, "draws_like", &fault));

@@ -38,11 +38,28 @@ static feedfs_status cut_into_parts(struct dataset *dataset, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-static feedfs_status compile_plans(struct dataset *dataset, struct first_records first, feedfs_error *err)
+/* Whether the view's samples are stored only in the earlier, larger form, which then saves decoding them. */
+static bool has_earlier_samples(const struct dataset *dataset, const struct store *store)
 {
-    TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, first, false, &dataset->memory, err));
+    const struct plan *plan = dataset->plan;
+    if (dataset->part_count == 0 || digest_equal(plan->recipe, plan->earlier_recipe))
+        return false;
+    struct digest contents = dataset->parts[0].shard->contents;
+    return samples_are_stored(store, plan->earlier_recipe, contents) &&
+           !samples_are_stored(store, plan->recipe, contents);
+}
+
+static feedfs_status compile_plans(struct dataset *dataset, const struct store *store,
+                                   struct first_records first, feedfs_error *err)
+{
+    TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, first, 0, &dataset->memory, err));
+    unsigned flags = has_earlier_samples(dataset, store) ? PLAN_EARLIER_SAMPLES : 0;
+    if (flags)
+        TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, first, flags, &dataset->memory,
+                         err));
     const struct plan *device;
-    TRY(plan_compile(&device, dataset->spec, &dataset->wanted, first, true, &dataset->memory, err));
+    TRY(plan_compile(&device, dataset->spec, &dataset->wanted, first, flags | PLAN_FOR_DEVICE,
+                     &dataset->memory, err));
     dataset->device_plan = device->defers ? device : NULL;
     return FEEDFS_OK;
 }
@@ -72,7 +89,7 @@ static feedfs_status plan_within_memory(struct dataset *dataset, const struct da
     dataset->memory.meter = &keeper.meter;
     feedfs_status status = first_records_gather(dataset, resources, &records, &first, err);
     if (status == FEEDFS_OK)
-        status = compile_plans(dataset, first, err);
+        status = compile_plans(dataset, resources->store, first, err);
     arena_free(&records);
     dataset->memory.meter = NULL;
     workspace_unkeep(keeper.workspace, keeper.meter.granted - keeper.meter.used);

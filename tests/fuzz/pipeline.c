@@ -63,7 +63,8 @@ const struct plan *pipeline_plan(const struct spec_view *view, struct slice firs
     struct feature *found = allocate(wanted.count * sizeof *found);
     struct first_records first_records = {
         &first_record, example_find(wanted.finder, first_record, found, &fuzz_memory, NULL) == FEEDFS_OK};
-    return explained(plan_compile(&plan, view, &wanted, first_records, for_device, &fuzz_memory, &fuzz_error))
+    return explained(plan_compile(&plan, view, &wanted, first_records, for_device ? PLAN_FOR_DEVICE : 0,
+                                  &fuzz_memory, &fuzz_error))
                ? NULL
                : plan;
 }
@@ -124,7 +125,7 @@ static uint8_t *start_file(const struct draft *draft, uint8_t stale)
     return file;
 }
 
-static feedfs_status write_record(const struct draft *draft, uint8_t *file, const struct record *record,
+static feedfs_status write_record(const struct draft *draft, uint8_t *file, struct record *record,
                                   struct run *run)
 {
     return draft->layout.plan->packed_length
