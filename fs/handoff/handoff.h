@@ -10,14 +10,14 @@
 
 struct handoff;
 
-/* A server does not survive fork, so start it after any. Descriptors on their way to clients count against
- * RLIMIT_NOFILE, up to 16 for each. Its `reader` numbers have the top bit set. */
+/* A server does not survive fork, so start it afterwards. Descriptors on their way to clients count against
+ * RLIMIT_NOFILE, up to 16 for each. Its requests' `reader` numbers have the top bit set. */
 feedfs_status handoff_start(struct handoff **out, struct engine *engine, feedfs_error *err);
 
 /* Accepts NULL. Ends every request that the server made, so call it before engine_close. */
 void handoff_stop(struct handoff *server);
 
-/* The socket's name and the token that lets a client in: a secret from those who may not read the data. */
+/* The socket's name and the token that lets a client in. Whoever knows it can read the data. */
 const char *handoff_address(const struct handoff *server);
 
 /* The value of HANDOFF_XATTR for the view's folder. */

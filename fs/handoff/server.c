@@ -9,7 +9,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-/* A small buffer caps the descriptors that a stalled client keeps in flight, of which all share one limit. */
+/* A small buffer limits how many descriptors a stalled client keeps in flight. All clients share one limit on
+ * those. */
 #define SEND_BUFFER_BYTES 4096
 
 /* Anyone on the machine can connect, so those who have not shown the token get only so many descriptors. */
@@ -45,7 +46,8 @@ static void end_connection(struct connection *connection)
         engine_forget_reader(server->engine, reader);
 }
 
-/* Only shuts them down: an event for one may be waiting its turn. */
+/* Shuts down the oldest connections that have sent no hello. They are freed later, since the current round of
+ * epoll events may still name them. */
 static void evict_ungreeted(struct handoff *server)
 {
     unsigned ungreeted = 0;
@@ -78,9 +80,9 @@ static bool accept_connection(struct handoff *server)
     int fd = accept_socket(server);
     if (!unforked_adopt(&connection->socket, fd) ||
         !poll_for(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection)) {
-        bool is_passing = errno == EAGAIN || errno == ECONNABORTED;
+        bool is_transient = errno == EAGAIN || errno == ECONNABORTED;
         replies_close(connection);
-        return is_passing;
+        return is_transient;
     }
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
     server->connections = connection;
@@ -111,8 +113,9 @@ static feedfs_status name_only_view(struct engine *engine, const char **name, fe
     return FEEDFS_ERR_USAGE;
 }
 
-/* Clients that ask ahead and then stall must not use up the descriptors that may be in flight. So they get a
- * quarter of those, at two for each batch, and later clients ask for one batch at a time. */
+/* How many batches a new client may have in flight. Clients that ask ahead and then stall must not use up the
+ * limit on descriptors. So together they get a quarter of it, at two for each batch, and later clients ask
+ * for one batch at a time. */
 static unsigned choose_depth(const struct handoff *server)
 {
     uint64_t granted = HANDOFF_MAX_DEPTH;
@@ -121,7 +124,7 @@ static unsigned choose_depth(const struct handoff *server)
     return 2 * granted <= descriptor_limit() / 4 ? HANDOFF_MAX_DEPTH : 1;
 }
 
-/* A file, since the text may be longer than a message can be. */
+/* Sends info.json as a file, since it may be too long for a message. */
 static feedfs_status send_info(const struct connection *connection, const struct view *view,
                                feedfs_error *err)
 {
@@ -185,7 +188,7 @@ static bool read_message(struct connection *connection)
     return false;
 }
 
-static void attend(struct connection *connection, uint32_t events)
+static void handle_events(struct connection *connection, uint32_t events)
 {
     if (events & EPOLLOUT)
         replies_resume(connection);
@@ -210,7 +213,7 @@ static void *serve(void *argument)
             if (tag == &server->stopper)
                 return NULL;
             if (tag != &server->listener) {
-                attend(tag, events[i].events);
+                handle_events(tag, events[i].events);
             } else if (!accept_connection(server)) {
                 poll_for(server, EPOLL_CTL_MOD, server->listener.fd, 0, &server->listener);
                 paused_until = clock_ns() + ACCEPT_PAUSE_MS * UINT64_C(1000000);

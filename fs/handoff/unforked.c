@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct unforked ring = {-1, &ring, &ring};
+static struct link holders = {&holders, &holders};
 static int handler_error;
 
 static void lock(void)
@@ -20,16 +20,15 @@ static void unlock(void)
 
 static void drop(struct unforked *holder)
 {
-    holder->previous->next = holder->next;
-    holder->next->previous = holder->previous;
+    link_remove(&holder->link);
     close(holder->fd);
     *holder = UNFORKED_NONE;
 }
 
 static void drop_all_in_child(void)
 {
-    while (ring.next != &ring)
-        drop(ring.next);
+    while (!link_is_alone(&holders))
+        drop(LINK_OWNER(holders.next, struct unforked, link));
     unlock();
 }
 
@@ -50,9 +49,8 @@ bool unforked_adopt(struct unforked *holder, int fd)
         return false;
     }
     lock();
-    *holder = (struct unforked){fd, &ring, ring.next};
-    ring.next->previous = holder;
-    ring.next = holder;
+    holder->fd = fd;
+    link_insert_before(&holders, &holder->link);
     unlock();
     return true;
 }

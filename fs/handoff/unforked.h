@@ -1,14 +1,14 @@
-/* Descriptors that a forked child loses. A child that kept its parent's socket would hide the parent's death
- * from the other end, or take its replies. */
+/* Descriptors that are closed in a forked child. A child that kept its parent's socket would hide the
+ * parent's death from the other end, or take its replies. */
 #ifndef FEEDFS_FS_HANDOFF_UNFORKED_H
 #define FEEDFS_FS_HANDOFF_UNFORKED_H
 
-#include <stdbool.h>
+#include "codec/base/list.h"
 
 /* Starts as UNFORKED_NONE, and must not move while open. */
 struct unforked {
     int fd; /* -1 when closed, as it is in a child */
-    struct unforked *previous, *next;
+    struct link link;
 };
 
 #define UNFORKED_NONE ((struct unforked){.fd = -1})

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/queue.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -24,7 +23,7 @@ struct backing_map {
 #define BACKING_OPEN _IOW(229, 1, struct backing_map)
 #define BACKING_CLOSE _IOW(229, 2, uint32_t)
 
-/* The kernel wants all opens of an inode to share one route and one backing file. */
+/* One for each inode, since the kernel makes all opens of an inode share one route and one backing file. */
 struct open_file {
     fuse_ino_t node;
     struct slice bytes;  /* for reads that come to us */
@@ -42,23 +41,23 @@ struct waiter {
     fuse_req_t req;
     fuse_ino_t node;
     _Atomic enum wait_state state;
-    _Atomic int holders; /* the thread that starts it, and the one that answers */
-    LIST_ENTRY(waiter) link;
+    _Atomic int references; /* of the thread that starts it, and the one that answers */
+    struct link link;
 };
 
 struct batch_io {
     struct mount *mount;
-    _Atomic bool passthrough, settled;
+    _Atomic bool passthrough, is_set_up;
     _Atomic uint64_t opens, copied_opens, copy_ns, waiter_count, file_count;
     _Atomic uint64_t held_batches; /* by open files; each keeps its slot's descriptor open */
     uint64_t most_held_batches;
-    /* A reply wakes its reader before the copy's time is known. Copies share this lock and the stats take it
-     * alone, so a reader that has its bytes finds them counted. */
+    /* A reply wakes its reader before copy_ns is updated. Copies hold this lock for reading and the stats
+     * take it for writing, so the stats include every copy that a reader has received. */
     pthread_rwlock_t copying;
 
     pthread_mutex_t lock;
     pthread_cond_t waiter_left;
-    LIST_HEAD(, waiter) waiters;
+    struct link waiters;
     void *files; /* a search tree, by node */
     struct reader_guesser guesser;
 };
@@ -66,12 +65,14 @@ struct batch_io {
 struct batch_io *batch_io_new(struct mount *mount)
 {
     struct batch_io *io = malloc(sizeof *io);
-    if (io)
-        *io = (struct batch_io){.mount = mount,
-                                .most_held_batches = descriptor_limit() / 8,
-                                .copying = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .waiter_left = PTHREAD_COND_INITIALIZER};
+    if (!io)
+        return NULL;
+    *io = (struct batch_io){.mount = mount,
+                            .most_held_batches = descriptor_limit() / 8,
+                            .copying = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .waiter_left = PTHREAD_COND_INITIALIZER};
+    link_init(&io->waiters);
     return io;
 }
 
@@ -115,20 +116,20 @@ static void widen_read_ahead(dev_t device)
     }
 }
 
-/* What can only be done once the kernel has our answer to INIT. Passthrough takes a privilege, and only
- * trying it tells whether we have that. */
-static void settle(struct batch_io *io)
+/* The set-up that must wait until the kernel has our answer to INIT. Passthrough needs a privilege, and
+ * trying it is the only way to tell whether we have that. */
+static void finish_setup(struct batch_io *io)
 {
-    if (io->settled)
+    if (io->is_set_up)
         return;
     pthread_mutex_lock(&io->lock);
-    if (!io->settled) {
+    if (!io->is_set_up) {
         int probe = io->passthrough ? memfd_create("feedfs-probe", MFD_CLOEXEC) : -1;
         int backing = probe >= 0 ? open_backing(io, probe) : 0;
         close_backing(io, backing);
         io->passthrough = backing != 0;
         widen_read_ahead(io->mount->device);
-        io->settled = true;
+        io->is_set_up = true;
     }
     pthread_mutex_unlock(&io->lock);
 }
@@ -149,8 +150,8 @@ static void free_file(void *item)
     free(file);
 }
 
-/* A mapping holds the bytes without a descriptor, but costs page faults. So it is only for when readers
- * keep many files. */
+/* Swaps the batch, which costs a descriptor, for a mapping, which costs page faults. Only for when readers
+ * keep many files open. */
 static void hold_by_mapping(struct open_file *file)
 {
     int ticket;
@@ -165,7 +166,7 @@ static void hold_by_mapping(struct open_file *file)
     file->bytes.data = mapping;
 }
 
-/* Counts one more open of the node, and takes over the batch. NULL without memory. */
+/* Counts one more open of the node, and takes over the batch. NULL if memory has run out. */
 static struct open_file *hold_file(struct batch_io *io, fuse_ino_t node, struct batch *batch)
 {
     struct open_file *fresh = malloc(sizeof *fresh);
@@ -185,8 +186,10 @@ static struct open_file *hold_file(struct batch_io *io, fuse_ino_t node, struct 
     struct open_file *file = found ? *found : NULL;
     if (file)
         file->opens++;
-    io->file_count += file == fresh;
-    io->held_batches += file == fresh && fresh->batch;
+    if (file == fresh) {
+        io->file_count++;
+        io->held_batches += fresh->batch ? 1 : 0;
+    }
     pthread_mutex_unlock(&io->lock);
 
     if (file != fresh) {
@@ -204,7 +207,7 @@ static bool drop_file(struct batch_io *io, struct open_file *file)
     if (was_last) {
         tdelete(file, &io->files, compare_nodes);
         io->file_count--;
-        io->held_batches -= file->batch != NULL;
+        io->held_batches -= file->batch ? 1 : 0;
     }
     pthread_mutex_unlock(&io->lock);
     if (was_last) {
@@ -216,7 +219,8 @@ static bool drop_file(struct batch_io *io, struct open_file *file)
 
 static void reply_opened(struct batch_io *io, fuse_req_t req, struct open_file *file)
 {
-    /* The release follows the reply by way of the kernel. The lock shows ThreadSanitizer that order. */
+    /* The kernel sends the release only after this reply, but ThreadSanitizer needs the lock to see that
+     * order. */
     pthread_mutex_lock(&io->lock);
     int backing = file->backing;
     pthread_mutex_unlock(&io->lock);
@@ -229,26 +233,26 @@ static void reply_opened(struct batch_io *io, fuse_req_t req, struct open_file *
     info.direct_io = backing != 0;
 #endif
     io->opens++;
-    io->copied_opens += !backing;
+    io->copied_opens += backing ? 0 : 1;
     if (fuse_reply_open(req, &info) != 0)
         drop_file(io, file); /* no release will follow */
 }
 
-static void let_go(struct waiter *waiter)
+static void unref_waiter(struct waiter *waiter)
 {
-    if (--waiter->holders == 0)
+    if (--waiter->references == 0)
         free(waiter);
 }
 
-static void retire(struct waiter *waiter)
+static void remove_waiter(struct waiter *waiter)
 {
     struct batch_io *io = waiter->batch_io;
     pthread_mutex_lock(&io->lock);
-    LIST_REMOVE(waiter, link);
+    link_remove(&waiter->link);
     io->waiter_count--;
     pthread_cond_signal(&io->waiter_left);
     pthread_mutex_unlock(&io->lock);
-    let_go(waiter);
+    unref_waiter(waiter);
 }
 
 /* libfuse holds the request's lock while it runs on_interrupt, so this also waits for that to end. */
@@ -266,7 +270,7 @@ static void on_done(struct request *request, struct batch *batch, const feedfs_e
         reply_opened(waiter->batch_io, waiter->req, file);
     else
         fuse_reply_err(waiter->req, batch ? ENOMEM : error_errno(err));
-    retire(waiter);
+    remove_waiter(waiter);
 }
 
 static bool cancel(struct waiter *waiter)
@@ -280,11 +284,12 @@ static void on_interrupt(fuse_req_t req, void *data)
     struct waiter *waiter = data;
     if (atomic_exchange(&waiter->state, WAIT_INTERRUPTED) == WAIT_REQUESTED && cancel(waiter)) {
         fuse_reply_err(req, EINTR);
-        retire(waiter);
+        remove_waiter(waiter);
     }
 }
 
-/* One thread may read several views or ranks, each at its own pace. */
+/* A number for each thread and folder, since one thread may read several views or ranks, each at its own
+ * pace. */
 static uint64_t reader_of(fuse_req_t req, struct place place)
 {
     place.epoch = 0;
@@ -292,8 +297,8 @@ static uint64_t reader_of(fuse_req_t req, struct place place)
     return place_serial(place);
 }
 
-/* The kernel gives 0 for every process outside our PID namespace, so all of those have one `reader` until
- * they are on a trail. A trail's reader is a small even number, which no serial is. */
+/* Every process outside our PID namespace has the number 0, so they share one `reader` until their pattern
+ * tells them apart. A guessed reader gets an even number, and place_serial gives only odd ones. */
 static void guess_reader(struct batch_io *io, struct request *request)
 {
     struct batch_name name = request->name;
@@ -310,9 +315,10 @@ static void guess_reader(struct batch_io *io, struct request *request)
         engine_forget_reader(io->mount->engine, request->reader);
 }
 
-void batch_io_open(struct batch_io *io, fuse_req_t req, fuse_ino_t node, struct place place)
+void batch_io_open(fuse_req_t req, fuse_ino_t node, struct place place)
 {
-    settle(io);
+    struct batch_io *io = mount_of(req)->batch_io;
+    finish_setup(io);
     struct waiter *waiter = malloc(sizeof *waiter);
     if (!waiter) {
         fuse_reply_err(req, ENOMEM);
@@ -326,12 +332,12 @@ void batch_io_open(struct batch_io *io, fuse_req_t req, fuse_ino_t node, struct 
         .batch_io = io,
         .req = req,
         .node = node,
-        .holders = 2,
+        .references = 2,
     };
     if (fuse_req_ctx(req)->pid == 0)
         guess_reader(io, &waiter->request);
     pthread_mutex_lock(&io->lock);
-    LIST_INSERT_HEAD(&io->waiters, waiter, link);
+    link_insert_before(&io->waiters, &waiter->link);
     io->waiter_count++;
     pthread_mutex_unlock(&io->lock);
 
@@ -341,9 +347,9 @@ void batch_io_open(struct batch_io *io, fuse_req_t req, fuse_ino_t node, struct 
     if (!atomic_compare_exchange_strong(&waiter->state, &expected, WAIT_REQUESTED) && cancel(waiter)) {
         stop_interrupts(waiter);
         fuse_reply_err(req, EINTR);
-        retire(waiter);
+        remove_waiter(waiter);
     }
-    let_go(waiter); /* NOLINT(clang-analyzer-unix.Malloc): this thread is still a holder */
+    unref_waiter(waiter); /* NOLINT(clang-analyzer-unix.Malloc): this thread still has a reference */
 }
 
 static struct open_file *file_of(const struct fuse_file_info *info)
@@ -351,8 +357,8 @@ static struct open_file *file_of(const struct fuse_file_info *info)
     return (struct open_file *)(uintptr_t)info->fh;
 }
 
-/* The kernel has copied the bytes by the time the reply returns, but the release that follows may overtake
- * that return: so nothing of the file is touched after it. */
+/* Once the reply is sent, another thread may handle the release and free the file. So nothing of the file is
+ * touched after it. */
 void batch_io_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info)
 {
     struct batch_io *io = mount_of(req)->batch_io;
@@ -366,8 +372,9 @@ void batch_io_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_
     pthread_rwlock_unlock(&io->copying);
 }
 
-void batch_io_release(struct batch_io *io, fuse_req_t req, const struct fuse_file_info *info)
+void batch_io_release(fuse_req_t req, const struct fuse_file_info *info)
 {
+    struct batch_io *io = mount_of(req)->batch_io;
     pthread_mutex_lock(&io->lock);
     struct open_file file = *file_of(info);
     pthread_mutex_unlock(&io->lock);
@@ -380,7 +387,7 @@ void batch_io_release(struct batch_io *io, fuse_req_t req, const struct fuse_fil
 
 void batch_io_describe(struct batch_io *io, struct text *out)
 {
-    settle(io);
+    finish_setup(io);
     pthread_rwlock_wrlock(&io->copying);
     uint64_t copy_ns = io->copy_ns;
     pthread_rwlock_unlock(&io->copying);
@@ -397,15 +404,16 @@ void batch_io_free(struct batch_io *io)
     if (!io)
         return;
     pthread_mutex_lock(&io->lock);
-    for (struct waiter *waiter = LIST_FIRST(&io->waiters), *next; waiter; waiter = next) {
-        next = LIST_NEXT(waiter, link);
+    for (struct link *at = io->waiters.next; at != &io->waiters;) {
+        struct waiter *waiter = LINK_OWNER(at, struct waiter, link);
+        at = at->next;
         if (cancel(waiter)) {
             fuse_reply_err(waiter->req, ENOTCONN);
-            LIST_REMOVE(waiter, link);
-            let_go(waiter);
+            link_remove(&waiter->link);
+            unref_waiter(waiter);
         }
     }
-    while (!LIST_EMPTY(&io->waiters))
+    while (!link_is_alone(&io->waiters))
         pthread_cond_wait(&io->waiter_left, &io->lock);
     pthread_mutex_unlock(&io->lock);
     tdestroy(io->files, free_file);

@@ -14,10 +14,10 @@ void batch_io_free(struct batch_io *io);
 void batch_io_negotiate(struct batch_io *io, struct fuse_conn_info *connection);
 
 /* Returns at once; the answer follows when the batch is ready or the reader is interrupted. */
-void batch_io_open(struct batch_io *io, fuse_req_t req, fuse_ino_t node, struct place place);
+void batch_io_open(fuse_req_t req, fuse_ino_t node, struct place place);
 
 void batch_io_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info);
-void batch_io_release(struct batch_io *io, fuse_req_t req, const struct fuse_file_info *info);
+void batch_io_release(fuse_req_t req, const struct fuse_file_info *info);
 
 /* Members of stats.json, each after a comma. */
 void batch_io_describe(struct batch_io *io, struct text *out);

@@ -4,11 +4,8 @@
 
 #include "fs/mount/server.h"
 
-/* NULL without memory. */
-struct documents *documents_new(struct mount *mount);
-
-/* Also frees those that are still open. Accepts NULL. */
-void documents_free(struct documents *documents);
+/* Frees those that are still open. */
+void documents_free(struct mount *mount);
 
 /* Whether the text changes, so that the kernel must cache neither it nor its size. */
 static inline bool document_is_live(struct place place)
@@ -16,12 +13,10 @@ static inline bool document_is_live(struct place place)
     return place.kind == PLACE_STATS || place.kind == PLACE_ERRORS;
 }
 
-feedfs_status documents_measure(struct documents *documents, struct place place, uint64_t *bytes,
-                                feedfs_error *err);
+feedfs_status documents_measure(struct mount *mount, struct place place, uint64_t *bytes, feedfs_error *err);
 
-void documents_open(struct documents *documents, fuse_req_t req, struct place place);
-void documents_read(struct documents *documents, fuse_req_t req, size_t size, off_t offset,
-                    const struct fuse_file_info *info);
-void documents_release(struct documents *documents, fuse_req_t req, const struct fuse_file_info *info);
+void documents_open(fuse_req_t req, struct place place);
+void documents_read(fuse_req_t req, size_t size, off_t offset, const struct fuse_file_info *info);
+void documents_release(fuse_req_t req, const struct fuse_file_info *info);
 
 #endif

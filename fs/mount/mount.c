@@ -10,13 +10,11 @@
 #include "fs/mount/documents.h"
 #include "fs/mount/point.h"
 
-/* Threads start as they are needed. No open occupies one, but a stat may, while an epoch's order is worked
- * out.
- */
+/* Threads start as needed. An open never blocks one, but a stat may, while an epoch is put in order. */
 #define MAX_REQUEST_THREADS 256
 #define MAX_IDLE_THREADS 16
 
-/* Later options win: users may rename the source, but the rest is not theirs to change. */
+/* libfuse takes the last of each option. So the user's can override fsname, but not ro or the subtype. */
 static void list_fuse_options(const struct mount_options *options, struct text *out)
 {
     text_add(out, "-ofsname=");
@@ -51,16 +49,15 @@ static feedfs_status start_session(struct mount *mount, feedfs_error *err)
 
 feedfs_status mount_new(struct mount **out, const struct mount_options *options, feedfs_error *err)
 {
-    struct mount *mount = calloc(1, sizeof *mount);
+    struct mount *mount = malloc(sizeof *mount);
     *out = NULL;
     if (!mount)
         return error_nomem(err);
-    mount->options = *options;
+    *mount = (struct mount){.options = *options, .documents_lock = PTHREAD_MUTEX_INITIALIZER};
+    link_init(&mount->documents);
     mount->nodes = nodes_new();
     mount->batch_io = batch_io_new(mount);
-    mount->documents = documents_new(mount);
-    feedfs_status status =
-        mount->nodes && mount->batch_io && mount->documents ? start_session(mount, err) : error_nomem(err);
+    feedfs_status status = mount->nodes && mount->batch_io ? start_session(mount, err) : error_nomem(err);
     if (status == FEEDFS_OK)
         *out = mount;
     else
@@ -68,7 +65,7 @@ feedfs_status mount_new(struct mount **out, const struct mount_options *options,
     return status;
 }
 
-/* Nobody answers requests yet, so the kernel must not send one. */
+/* No request is answered yet, so this must not make the kernel send one. */
 static dev_t device_of(const char *point)
 {
     struct statx facts;
@@ -168,7 +165,7 @@ void mount_free(struct mount *mount)
         fuse_remove_signal_handlers(mount->session);
     if (mount->session)
         fuse_session_destroy(mount->session);
-    documents_free(mount->documents);
+    documents_free(mount);
     nodes_free(mount->nodes);
     free(mount);
 }

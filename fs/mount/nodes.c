@@ -2,9 +2,11 @@
 
 #include <search.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-/* A node is step, kind and folder number, from the top bit down. The kind is 0 for the folder itself. */
+#include "codec/base/vector.h"
+
+/* From the top bit down, a node holds a step, a kind and a folder's number. The kind is 0 for the folder
+ * itself. */
 #define FOLDER_BITS 22
 #define KIND_BITS 4
 #define STEP_BITS (64 - FOLDER_BITS - KIND_BITS)
@@ -12,7 +14,8 @@
 
 _Static_assert(PLACE_KIND_COUNT <= 1 << KIND_BITS, "a node holds its kind");
 
-/* Folders go by path, not by place: the kernel allows a folder one name, and a view can have several. */
+/* Folders are found by path, not by place: the kernel allows a folder only one name, and a view can have
+ * several. */
 struct folder {
     struct place place;
     uint64_t lookups; /* its own and its files' */
@@ -28,8 +31,8 @@ struct number_use {
 struct nodes {
     pthread_mutex_t lock;
     void *by_path;
-    struct number_use *by_number;
-    uint32_t capacity, first_free, count; /* number 0 is never used, and ends the free list */
+    VECTOR(struct number_use) by_number;
+    uint32_t first_free, count; /* number 0 is never used, and ends the free list */
 };
 
 static int compare_paths(const void *a, const void *b)
@@ -39,7 +42,7 @@ static int compare_paths(const void *a, const void *b)
 
 static void free_number(struct nodes *nodes, uint32_t number)
 {
-    nodes->by_number[number] = (struct number_use){.next_free = nodes->first_free};
+    nodes->by_number.items[number] = (struct number_use){.next_free = nodes->first_free};
     nodes->first_free = number;
 }
 
@@ -47,15 +50,11 @@ static bool reserve_number(struct nodes *nodes)
 {
     if (nodes->first_free)
         return true;
-    uint32_t capacity = nodes->capacity ? 2 * nodes->capacity : 16;
-    struct number_use *entries =
-        capacity <= 1 << FOLDER_BITS ? realloc(nodes->by_number, capacity * sizeof *entries) : NULL;
-    if (!entries)
+    size_t number = max_u64(nodes->by_number.count, 1);
+    if (number >> FOLDER_BITS || !vector_reserve(&nodes->by_number, 2))
         return false;
-    nodes->by_number = entries;
-    for (uint32_t number = capacity - 1; number >= nodes->capacity && number > 0; number--)
-        free_number(nodes, number);
-    nodes->capacity = capacity;
+    nodes->by_number.count = number + 1;
+    free_number(nodes, (uint32_t)number);
     return true;
 }
 
@@ -73,8 +72,8 @@ static struct folder *find_or_add_folder(struct nodes *nodes, const char *parent
         free(folder);
         return found ? *found : NULL;
     }
-    nodes->first_free = nodes->by_number[folder->number].next_free;
-    nodes->by_number[folder->number].folder = folder;
+    nodes->first_free = nodes->by_number.items[folder->number].next_free;
+    nodes->by_number.items[folder->number].folder = folder;
     nodes->count++;
     return folder;
 }
@@ -96,13 +95,13 @@ void nodes_free(struct nodes *nodes)
     if (!nodes)
         return;
     tdestroy(nodes->by_path, free);
-    free(nodes->by_number);
+    vector_free(&nodes->by_number);
     free(nodes);
 }
 
 static struct folder *folder_of(struct nodes *nodes, uint64_t node)
 {
-    return nodes->by_number[LOW_BITS(node, FOLDER_BITS)].folder;
+    return nodes->by_number.items[LOW_BITS(node, FOLDER_BITS)].folder;
 }
 
 uint64_t nodes_remember(struct nodes *nodes, uint64_t parent, const char *name, struct place place)

@@ -35,7 +35,7 @@ static feedfs_status describe(struct mount *mount, struct place place, struct st
     if (place.kind == PLACE_BATCH)
         TRY(batch_measure(place_batch(place), &bytes, err));
     else if (!place_is_folder(place))
-        TRY(documents_measure(mount->documents, place, &bytes, err));
+        TRY(documents_measure(mount, place, &bytes, err));
     *out = mount->attributes;
     out->st_ino = place_serial(place);
     out->st_mode = place_mode(place);
@@ -94,8 +94,7 @@ static void on_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *i
         fuse_reply_err(req, status_errno(status));
 }
 
-/* Entries come without attributes, so that listing a folder measures no batch and costs the kernel nothing.
- */
+/* Entries have no attributes, so listing a folder measures no batch and makes no inode. */
 static void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
                        struct fuse_file_info *info)
 {
@@ -131,9 +130,9 @@ static void on_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info
     if ((info->flags & O_ACCMODE) != O_RDONLY || (info->flags & O_TRUNC))
         fuse_reply_err(req, EROFS);
     else if (place.kind == PLACE_BATCH)
-        batch_io_open(mount_of(req)->batch_io, req, node, place);
+        batch_io_open(req, node, place);
     else
-        documents_open(mount_of(req)->documents, req, place);
+        documents_open(req, place);
 }
 
 static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info)
@@ -141,15 +140,15 @@ static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, 
     if (place_of(req, node).kind == PLACE_BATCH)
         batch_io_read(req, size, offset, info);
     else
-        documents_read(mount_of(req)->documents, req, size, offset, info);
+        documents_read(req, size, offset, info);
 }
 
 static void on_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info)
 {
     if (place_of(req, node).kind == PLACE_BATCH)
-        batch_io_release(mount_of(req)->batch_io, req, info);
+        batch_io_release(req, info);
     else
-        documents_release(mount_of(req)->documents, req, info);
+        documents_release(req, info);
 }
 
 /* The attributes are not listed, so that cp and rsync leave them behind. */
@@ -173,7 +172,7 @@ static void on_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_
     text_free(&value);
 }
 
-/* There is no flush: told so once, the kernel stops sending one at each close. */
+/* Flush is left out on purpose: after one ENOSYS, the kernel stops sending it at each close. */
 const struct fuse_lowlevel_ops mount_operations = {
     .init = on_init,
     .lookup = on_lookup,

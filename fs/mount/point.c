@@ -25,7 +25,7 @@ int point_descriptor(const char *point)
     return count > 0 && count < 10 && !digits[count] ? (int)strtol(digits, NULL, 10) : -1;
 }
 
-/* Opening with O_PATH asks nothing of the file system that the path leads to. Returns an errno. */
+/* Works on a dead mount too, since O_PATH sends no request to the file system. Returns an errno. */
 static int resolve_existing(const char *path, char resolved[PATH_MAX])
 {
     int fd = open(path, O_PATH | O_CLOEXEC);
@@ -46,11 +46,13 @@ feedfs_status path_resolve(const char *path, char resolved[PATH_MAX], feedfs_err
     char head[PATH_MAX];
     size_t size = strlen(path);
     int number = size == 0 ? ENOENT : ENAMETOOLONG;
-    for (bool more = size > 0 && size < PATH_MAX; more;) {
+    /* Drops parts from the end until what is left exists. */
+    while (path[0] && size < PATH_MAX) {
         snprintf(head, sizeof head, "%.*s", (int)size, path);
         number = resolve_existing(size ? head : ".", resolved);
-        more = number == ENOENT && size > 0;
-        for (size -= more; more && size > 0 && path[size - 1] != '/';)
+        if (number != ENOENT || size == 0)
+            break;
+        for (size--; size > 0 && path[size - 1] != '/';)
             size--;
     }
     if (number)
@@ -64,6 +66,13 @@ feedfs_status path_resolve(const char *path, char resolved[PATH_MAX], feedfs_err
 
 enum occupant { OCCUPANT_NONE, OCCUPANT_FEEDFS, OCCUPANT_OTHER_FUSE, OCCUPANT_OTHER };
 
+static enum occupant occupant_by_type(const char *type)
+{
+    if (strcmp(type, "fuse." MOUNT_SUBTYPE) == 0)
+        return OCCUPANT_FEEDFS;
+    return strncmp(type, "fuse", 4) == 0 ? OCCUPANT_OTHER_FUSE : OCCUPANT_OTHER;
+}
+
 /* What is mounted uppermost on a resolved path. */
 static enum occupant occupant_of(const char *point)
 {
@@ -73,9 +82,7 @@ static enum occupant occupant_of(const char *point)
     FILE *table = setmntent("/proc/self/mounts", "re");
     while (table && getmntent_r(table, &entry, line, sizeof line))
         if (strcmp(entry.mnt_dir, point) == 0)
-            occupant = strcmp(entry.mnt_type, "fuse." MOUNT_SUBTYPE) == 0 ? OCCUPANT_FEEDFS
-                       : strncmp(entry.mnt_type, "fuse", 4) == 0          ? OCCUPANT_OTHER_FUSE
-                                                                          : OCCUPANT_OTHER;
+            occupant = occupant_by_type(entry.mnt_type);
     if (table)
         endmntent(table);
     /* One that was mounted for us, as /dev/fd/N, need not carry our name. */
@@ -161,7 +168,8 @@ void point_describe_daemon(struct text *out)
     text_printf(out, "%d %llu", (int)getpid(), pid_namespace());
 }
 
-/* Opens the daemon's /proc/PID/stat, which goes on meaning that process. -1 if it is out of sight. */
+/* Opens the daemon's /proc/PID/stat, which stays tied to that process even if its number is reused. -1 if the
+ * daemon is in another PID namespace. */
 static int open_daemon(const char *point)
 {
     char value[64] = "", path[64], *rest;
@@ -230,16 +238,16 @@ static feedfs_status unmount_live(const char *point, int daemon, bool lazy, cons
                                   feedfs_error *err)
 {
     feedfs_status status = detach(point, false, err);
-    /* A reader that is just ending, or `feedfs stats --watch`, has it for a moment only. */
+    /* A reader that is just ending, or `feedfs stats --watch`, keeps it busy only for a moment. */
     for (int tries = 0; tries < 10 && status != FEEDFS_OK && err->sys_errno == EBUSY; tries++) {
         usleep(20000);
         status = detach(point, false, err);
     }
-    if (status != FEEDFS_OK && err->sys_errno == EBUSY)
-        return lazy
-                   ? detach(point, true, err)
-                   : error_set(
-                         err, FEEDFS_ERR_IO,
+    bool is_busy = status != FEEDFS_OK && err->sys_errno == EBUSY;
+    if (is_busy && lazy)
+        return detach(point, true, err);
+    if (is_busy)
+        return error_set(err, FEEDFS_ERR_IO,
                          "%s is busy: a program has a file open or mapped there, or works in it (`fuser -vm` "
                          "names it); end that program, or add --lazy",
                          point);

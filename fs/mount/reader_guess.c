@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+/* Earlier opens in a run: how many start a reader, and how many are worth counting. */
 #define LEAST_RUN 2
 #define AMPLE_RUN 4
 
@@ -10,7 +11,7 @@ static bool is_same(struct opened_batch a, struct opened_batch b)
     return a.batch == b.batch && a.epoch == b.epoch && a.folder == b.folder;
 }
 
-static struct opened_batch next_on(const struct guessed_reader *reader, uint64_t batches)
+static struct opened_batch expected_next(const struct guessed_reader *reader, uint64_t batches)
 {
     struct opened_batch last = reader->last;
     if (last.batch + reader->stride < batches)
@@ -18,21 +19,23 @@ static struct opened_batch next_on(const struct guessed_reader *reader, uint64_t
     return (struct opened_batch){last.folder, last.epoch + 1, last.batch % reader->stride};
 }
 
-/* The longest reader that leads to the opened, or else one that ends there: libraries open a file twice. */
+/* The reader with the most opens that expects this batch. Or else one that opened it last, since some
+ * libraries open a file twice. */
 static struct guessed_reader *find_reader(struct reader_guesser *guesser, struct opened_batch opened,
                                           uint64_t batches)
 {
-    struct guessed_reader *leading = NULL, *ending = NULL;
+    struct guessed_reader *expecting = NULL, *repeating = NULL;
     for (struct guessed_reader *reader = guesser->readers; reader < guesser->readers + MOST_GUESSED;
          reader++) {
         if (reader->last.folder != opened.folder)
             continue;
-        if (is_same(next_on(reader, batches), opened) && (!leading || reader->length > leading->length))
-            leading = reader;
+        if (is_same(expected_next(reader, batches), opened) &&
+            (!expecting || reader->opens > expecting->opens))
+            expecting = reader;
         else if (is_same(reader->last, opened))
-            ending = reader;
+            repeating = reader;
     }
-    return leading ? leading : ending;
+    return expecting ? expecting : repeating;
 }
 
 static int compare_distances(const void *left, const void *right)
@@ -41,8 +44,8 @@ static int compare_distances(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The spacing of the longest even run of recent opens that leads to the opened, the smallest among equals;
- * or 0. */
+/* The spacing of the longest evenly spaced run of recent opens that ends in this one, or 0. Of equally long
+ * runs, the closest spaced wins. */
 static uint64_t find_stride(const struct reader_guesser *guesser, struct opened_batch opened)
 {
     uint64_t distances[MOST_RECENT], stride = 0, longest = LEAST_RUN - 1;
@@ -86,7 +89,7 @@ struct reader_guess reader_guess(struct reader_guesser *guesser, struct opened_b
         *reader = (struct guessed_reader){.stride = stride};
     }
     reader->last = opened;
-    reader->length++;
+    reader->opens++;
     reader->used = ++guesser->clock;
     return (struct reader_guess){(unsigned)(reader - guesser->readers), reader->stride, is_new};
 }

@@ -5,6 +5,7 @@
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 
+#include "codec/base/list.h"
 #include "fs/handoff/handoff.h"
 #include "fs/mount/mount.h"
 #include "fs/mount/nodes.h"
@@ -16,9 +17,10 @@ struct mount {
     struct handoff *handoff; /* NULL if it could not start: clients then open the files */
     struct nodes *nodes;
     struct batch_io *batch_io;
-    struct documents *documents;
-    struct stat attributes; /* the owner and times of every entry */
-    dev_t device;           /* 0 if unknown */
+    struct link documents;          /* the text files that are open */
+    pthread_mutex_t documents_lock; /* over that list and the texts in it */
+    struct stat attributes;         /* the owner and times of every entry */
+    dev_t device;                   /* 0 if unknown */
     bool catches_signals, attached;
 };
 
@@ -29,7 +31,7 @@ static inline struct mount *mount_of(fuse_req_t req)
     return fuse_req_userdata(req);
 }
 
-/* What a reader is told of a failure. */
+/* The errno that a reader gets for a failure. */
 static inline int status_errno(feedfs_status status)
 {
     switch (status) {
@@ -42,7 +44,7 @@ static inline int status_errno(feedfs_status status)
     }
 }
 
-/* The same where the whole error is at hand. A limit keeps its errno, so as not to pass for bad data. */
+/* Likewise, but a limit on descriptors or file size keeps its errno, since EIO would suggest bad data. */
 static inline int error_errno(const feedfs_error *err)
 {
     return errno_is_limit(err->sys_errno) ? err->sys_errno : status_errno(err->status);

@@ -102,6 +102,7 @@ feedfs_status tree_find(struct engine *engine, struct place folder, const char *
     return found ? FEEDFS_OK : FEEDFS_ERR_RANGE;
 }
 
+/* Turns a folder's place into that of its entry number `index`. False past the last. */
 static bool entry_at(struct engine *engine, uint64_t index, struct place *place)
 {
     switch (place->kind) {

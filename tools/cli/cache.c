@@ -15,11 +15,10 @@
 #include "tools/cli/progress.h"
 
 struct collector {
-    struct store *store;
+    struct cache_contents contents;
     char only[PATH_MAX]; /* the source asked for, or "" */
-    struct text items;   /* of struct cache_item */
     struct arena strings;
-    int shortage; /* that hid an item or its source */
+    int shortage; /* the errno, if a lack of memory or descriptors hid an item or its source */
 };
 
 static void add_item(struct collector *collector, struct cache_item item)
@@ -28,8 +27,9 @@ static void add_item(struct collector *collector, struct cache_item item)
         return;
     item.path = arena_copy(&collector->strings, item.path, strlen(item.path));
     item.source = arena_copy(&collector->strings, item.source, strlen(item.source));
-    collector->items.failed |= !item.path || !item.source;
-    text_append(&collector->items, &item, sizeof item);
+    collector->contents.list.failed |= !item.path || !item.source;
+    collector->contents.bytes += item.bytes;
+    vector_push(&collector->contents.list, item);
 }
 
 static void add_file(void *context, const struct store_entry *entry)
@@ -37,7 +37,7 @@ static void add_file(void *context, const struct store_entry *entry)
     struct collector *collector = context;
     char shard[PATH_MAX];
     errno = 0;
-    bool known = entry->kind != STORE_TABLE && index_shard_path(collector->store, entry->key, shard);
+    bool known = entry->kind != STORE_TABLE && index_shard_path(collector->contents.store, entry->key, shard);
     if (!known && !collector->shortage)
         collector->shortage = errno_shortage();
     add_item(collector, (struct cache_item){.kind = entry->kind,
@@ -62,39 +62,39 @@ static void add_samples(void *collector, const struct sample_folder *folder)
                                             .in_use = folder->in_use});
 }
 
+static struct slice up_to_last_slash(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return (struct slice){(const uint8_t *)path, slash ? (size_t)(slash - path) : 0};
+}
+
 /* The files of one folder come together, before those of the folders in it. */
 static int compare_items(const void *first, const void *second)
 {
     const struct cache_item *a = first, *b = second;
     if (a->kind != b->kind)
         return (int)a->kind - (int)b->kind;
-    const char *a_slash = strrchr(a->source, '/'), *b_slash = strrchr(b->source, '/');
-    size_t a_size = a_slash ? (size_t)(a_slash - a->source) : 0,
-           b_size = b_slash ? (size_t)(b_slash - b->source) : 0;
-    int order = memcmp(a->source, b->source, min_u64(a_size, b_size));
+    int order = slice_compare(up_to_last_slash(a->source), up_to_last_slash(b->source));
     if (!order)
-        order = a_size != b_size ? (a_size > b_size) - (a_size < b_size) : strcmp(a->source, b->source);
+        order = strcmp(a->source, b->source);
     return order ? order : strcmp(a->path, b->path);
 }
 
-static feedfs_status collect(struct collector *collector, struct cache_contents *contents, feedfs_error *err)
+static feedfs_status collect(struct collector *collector, feedfs_error *err)
 {
     static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_TABLE};
+    struct cache_contents *contents = &collector->contents;
+    contents->folder = store_folder(contents->store);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        TRY(store_list(collector->store, kinds[i], add_file, collector, err));
+        TRY(store_list(contents->store, kinds[i], add_file, collector, err));
     int shortage =
-        collector->shortage ? collector->shortage : inventory_list(collector->store, add_samples, collector);
+        collector->shortage ? collector->shortage : inventory_list(contents->store, add_samples, collector);
     if (shortage)
-        return error_sys(err, shortage, "cannot list the cache folder %s", store_folder(collector->store));
-    if (collector->items.failed)
+        return error_sys(err, shortage, "cannot list the cache folder %s", contents->folder);
+    if (contents->list.failed)
         return error_nomem(err);
-    *contents = (struct cache_contents){collector->store, store_folder(collector->store),
-                                        (void *)collector->items.data,
-                                        collector->items.size / sizeof(struct cache_item), 0};
-    if (contents->count)
-        qsort(contents->items, contents->count, sizeof(struct cache_item), compare_items);
-    for (size_t i = 0; i < contents->count; i++)
-        contents->bytes += contents->items[i].bytes;
+    if (contents->list.count)
+        qsort(contents->list.items, contents->list.count, sizeof(struct cache_item), compare_items);
     return FEEDFS_OK;
 }
 
@@ -111,7 +111,7 @@ struct outcome {
     struct text found;
     uint64_t checked_bytes, damaged, freed_bytes, kept_bytes;
     int failure;  /* of the first removal that failed */
-    int shortage; /* that kept a file from being checked */
+    int shortage; /* the errno, if a lack of memory or descriptors kept a file from being checked */
     struct lock_wait wait;
 };
 
@@ -145,9 +145,7 @@ static void note_damage(void *context, const char *path, const char *cause)
     struct outcome *outcome = context;
     struct text *out = &outcome->found;
     if (outcome->remove) {
-        /* Whoever is using a damaged file copes with losing it. Without their manifest, no samples are of
-         * use.
-         */
+        /* A damaged file may go even while in use. Samples are of no use without their manifest. */
         if (outcome->item->kind == STORE_SAMPLES && !outcome->item->shards)
             remove_item(outcome, outcome->item);
         else
@@ -179,8 +177,8 @@ static bool is_intact(struct store *store, const struct cache_item *item)
 static void check_all(struct outcome *outcome)
 {
     const struct cache_contents *contents = outcome->contents;
-    for (size_t i = 0; i < contents->count && !cli_interrupted() && !outcome->shortage; i++) {
-        const struct cache_item *item = outcome->item = &contents->items[i];
+    for (size_t i = 0; i < contents->list.count && !cli_interrupted() && !outcome->shortage; i++) {
+        const struct cache_item *item = outcome->item = &contents->list.items[i];
         if (item->kind == STORE_SAMPLES) {
             outcome->shortage = inventory_verify(contents->store, samples_name(item),
                                                  &(struct inventory_check){note_damage, advance, outcome});
@@ -228,7 +226,7 @@ static feedfs_status verify(const struct cache_contents *contents, bool json, fe
             err, FEEDFS_ERR_DATA,
             "%" PRIu64
             " damaged file%s; no batch is affected, and `feedfs cache prune --damaged` frees the space",
-            outcome.damaged, outcome.damaged == 1 ? "" : "s");
+            outcome.damaged, plural(outcome.damaged));
     return FEEDFS_OK;
 }
 
@@ -255,7 +253,8 @@ static feedfs_status report_pruning(const struct outcome *outcome, bool json, fe
     return FEEDFS_OK;
 }
 
-/* These are too small to be listed. They go with the tables, whose names may depend on them. */
+/* Files of the kind STORE_SEEN are too small to list. They go with the tables, whose names may depend on
+ * them. */
 static void remove_seen(void *context, const struct store_entry *entry)
 {
     (void)context;
@@ -271,7 +270,7 @@ static feedfs_status prune(const struct invocation *call, const struct cache_con
         .contents = contents, .remove = true, .wait = {contents->store, &reporter, "saving samples", false}};
     uint64_t limit = 0;
     TRY(cli_size(call, "cache-size", &limit, err));
-    if (contents->count && store_problem(contents->store))
+    if (contents->list.count && store_problem(contents->store))
         outcome.failure = access(contents->folder, W_OK) == 0 ? 0 : errno;
     bool damaged = cli_given(call, "damaged"), trim = cli_given(call, "cache-size");
     if (damaged)
@@ -280,9 +279,10 @@ static feedfs_status prune(const struct invocation *call, const struct cache_con
         return report_shortage(&outcome, err);
     if (trim && contents->store && await_quota(&outcome))
         outcome.freed_bytes += inventory_trim(contents->store, limit);
-    for (size_t i = 0; i < contents->count; i++) {
-        const struct cache_item *item = &contents->items[i];
-        if (trim ? item->in_use && item->kind == STORE_SAMPLES : !damaged)
+    for (size_t i = 0; i < contents->list.count; i++) {
+        const struct cache_item *item = &contents->list.items[i];
+        bool was_spared = item->in_use && item->kind == STORE_SAMPLES; /* by the trim, and is only counted */
+        if (trim ? was_spared : !damaged)
             remove_item(&outcome, item);
     }
     if (contents->store && !trim && !damaged && !call->arguments[1])
@@ -315,16 +315,17 @@ static feedfs_status act(const struct invocation *call, struct collector *collec
     const char *folder = cli_value(call, "cache-dir"), *source = call->arguments[1];
     if (source && !path_make_real(source, collector->only))
         return error_set(err, FEEDFS_ERR_USAGE, "cannot work out the full path of %s", source);
-    struct cache_contents contents = {.folder = folder};
+    struct cache_contents *contents = &collector->contents;
+    contents->folder = folder;
     if (!folder || access(folder, F_OK) == 0 || errno != ENOENT) { /* opening would make a mistyped folder */
-        TRY(store_open(&collector->store, folder, NULL, err));
-        TRY(collect(collector, &contents, err));
+        TRY(store_open(&contents->store, folder, NULL, err));
+        TRY(collect(collector, err));
     }
     if (strcmp(call->arguments[0], "list") == 0)
-        return cache_list(&contents, cli_given(call, "all"), cli_given(call, "json"), err);
+        return cache_list(contents, cli_given(call, "all"), cli_given(call, "json"), err);
     if (strcmp(call->arguments[0], "verify") == 0)
-        return verify(&contents, cli_given(call, "json"), err);
-    return prune(call, &contents, err);
+        return verify(contents, cli_given(call, "json"), err);
+    return prune(call, contents, err);
 }
 
 static feedfs_status run(struct invocation *call, feedfs_error *err)
@@ -332,8 +333,8 @@ static feedfs_status run(struct invocation *call, feedfs_error *err)
     TRY(check_usage(call, err));
     struct collector collector = {0};
     feedfs_status status = act(call, &collector, err);
-    store_close(collector.store);
-    text_free(&collector.items);
+    store_close(collector.contents.store);
+    vector_free(&collector.contents.list);
     arena_free(&collector.strings);
     return status;
 }

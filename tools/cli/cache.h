@@ -3,16 +3,17 @@
 #define FEEDFS_TOOLS_CLI_CACHE_H
 
 #include "cache/folder.h"
+#include "codec/base/vector.h"
 #include "tools/cli/command.h"
 
 /* An index, an inflated copy, a table, or a folder of samples. */
 struct cache_item {
     enum store_kind kind;
-    struct digest key; /* but for samples */
+    struct digest key; /* unused for samples */
     const char *path;
     const char *source; /* "" if it is not known */
     uint64_t bytes;
-    uint64_t shards, records, samples; /* of samples */
+    uint64_t shards, records, samples; /* for samples only */
     time_t modified;
     bool in_use;
 };
@@ -20,8 +21,7 @@ struct cache_item {
 struct cache_contents {
     struct store *store; /* NULL if the folder does not exist */
     const char *folder;
-    struct cache_item *items; /* by kind, then source */
-    size_t count;
+    VECTOR(struct cache_item) list; /* by kind, then source */
     uint64_t bytes;
 };
 

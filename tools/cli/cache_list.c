@@ -20,7 +20,7 @@ struct line {
 static struct slice source_folder_of(const struct cache_item *item)
 {
     const char *slash = strrchr(item->source, '/');
-    size_t size = slash ? (size_t)(slash - item->source) + (slash == item->source) : 0;
+    size_t size = slash ? max_u64(slash - item->source, 1) : 0; /* the root keeps its slash */
     return (struct slice){(const uint8_t *)item->source, size};
 }
 
@@ -68,7 +68,7 @@ static void add_contents(struct text *out, const struct line *line)
 {
     if (line->sum.kind != STORE_SAMPLES) {
         text_printf(out, "%" PRIu64 " %s%s", line->files, line->sum.kind == STORE_TABLE ? "file" : "shard",
-                    line->files == 1 ? "" : "s");
+                    plural(line->files));
         return;
     }
     if (line->sum.records)
@@ -110,28 +110,28 @@ static void describe_as_json(const struct cache_contents *contents, bool all, st
     text_add(out, "{\"folder\": ");
     text_json_string(out, slice_of(contents->folder));
     text_printf(out, ", \"bytes\": %" PRIu64 ", \"entries\": [", contents->bytes);
-    for (size_t i = 0; i < contents->count;) {
-        struct line line = gather_line(contents->items + i, contents->count - i, all);
+    for (size_t i = 0; i < contents->list.count;) {
+        struct line line = gather_line(contents->list.items + i, contents->list.count - i, all);
         text_add(out, i ? ",\n  " : "\n  ");
         add_json(out, &line);
         i += line.files;
     }
-    text_add(out, contents->count ? "\n]}\n" : "]}\n");
+    text_add(out, contents->list.count ? "\n]}\n" : "]}\n");
 }
 
 static void describe_as_table(const struct cache_contents *contents, bool all, struct text *out)
 {
-    if (contents->count)
+    if (contents->list.count)
         text_printf(out, "%s" COLUMNS "SOURCE%s\n", cli_style(STYLE_BOLD), "KIND", "SIZE", "HOLDS", "AGE",
                     cli_style(STYLE_PLAIN));
-    for (size_t i = 0; i < contents->count;) {
-        struct line line = gather_line(contents->items + i, contents->count - i, all);
+    for (size_t i = 0; i < contents->list.count;) {
+        struct line line = gather_line(contents->list.items + i, contents->list.count - i, all);
         add_row(out, &line);
         i += line.files;
     }
-    if (contents->count)
+    if (contents->list.count)
         text_bytes(out, contents->bytes);
-    text_add(out, contents->count ? " in " : "nothing in ");
+    text_add(out, contents->list.count ? " in " : "nothing in ");
     text_printable(out, slice_of(contents->folder));
     text_add(out, "\n");
 }

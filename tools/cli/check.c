@@ -4,7 +4,6 @@
 #include "fs/engine/check.h"
 #include "tools/cli/command.h"
 #include "tools/cli/output.h"
-#include "tools/cli/progress.h"
 
 #define JSON_START "{\"bad\": ["
 
@@ -38,13 +37,7 @@ static void list_finding(void *context, const struct finding *finding)
     } else {
         text_printf(&listing->out, "%s\n", finding->message);
     }
-    progress_erase();
     cli_print(&listing->out, &listing->failure);
-}
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
 }
 
 static feedfs_status conclude(struct listing *listing, const struct check_totals *totals, feedfs_error *err)

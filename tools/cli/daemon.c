@@ -33,8 +33,8 @@ static _Noreturn void wait_in_foreground(int ready_fd)
     _exit(WIFEXITED(status) && WEXITSTATUS(status) ? WEXITSTATUS(status) : 1);
 }
 
-/* They are closed only later, since --spec may name one. */
-static void list_descriptors(struct text *out)
+/* Notes the inherited descriptors. They are closed only at daemon_detach, since --spec may name one. */
+static void list_descriptors(struct daemon *daemon)
 {
     DIR *folder = opendir("/proc/self/fd");
     if (!folder)
@@ -43,7 +43,7 @@ static void list_descriptors(struct text *out)
         int fd = (int)strtol(entry->d_name, NULL, 10);
         /* One that closes on exec was opened within this program, as by a sanitizer. */
         if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
-            text_append(out, &fd, sizeof fd);
+            vector_push(&daemon->inherited, fd);
     }
     closedir(folder);
 }
@@ -57,7 +57,7 @@ feedfs_status daemon_fork(struct daemon *daemon, feedfs_error *err)
     signal(SIGCHLD, SIG_DFL);
     child = fork();
     int number = errno;
-    close(ends[child > 0]);
+    close(child > 0 ? ends[1] : ends[0]);
     if (child > 0)
         wait_in_foreground(ends[0]);
     daemon->ready_fd = ends[1];
@@ -66,7 +66,7 @@ feedfs_status daemon_fork(struct daemon *daemon, feedfs_error *err)
     setsid();
     /* A caller that gives up and kills the command must not get a mount later. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    list_descriptors(&daemon->inherited);
+    list_descriptors(daemon);
     return daemon->inherited.failed ? error_nomem(err) : FEEDFS_OK;
 }
 
@@ -78,11 +78,9 @@ feedfs_status daemon_detach(struct daemon *daemon, int keep, feedfs_error *err)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
     close(null);
-    for (size_t at = 0; at < daemon->inherited.size; at += sizeof(int)) {
-        int fd = (int)load_u32(daemon->inherited.data + at);
-        if (fd != keep)
-            close(fd);
-    }
+    for (size_t i = 0; i < daemon->inherited.count; i++)
+        if (daemon->inherited.items[i] != keep)
+            close(daemon->inherited.items[i]);
     prctl(PR_SET_PDEATHSIG, 0);
     if (chdir("/") != 0 || write(daemon->ready_fd, "", 1) != 1)
         return error_sys(err, errno, "cannot go into the background");
@@ -93,5 +91,5 @@ void daemon_free(struct daemon *daemon)
 {
     if (daemon->ready_fd >= 0)
         close(daemon->ready_fd);
-    text_free(&daemon->inherited);
+    vector_free(&daemon->inherited);
 }

@@ -37,8 +37,8 @@
 COMMANDS(DECLARE)
 static const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};
 
-/* A closed standard stream would lend its number to the next file opened. Its stand-in is opened the wrong
- * way round, so that using it still fails. */
+/* A closed standard stream would give its number to the next file opened. So /dev/null takes its place,
+ * opened in the wrong direction so that using the stream still fails. */
 static void reserve_standard_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

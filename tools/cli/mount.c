@@ -20,8 +20,8 @@ static char *next_item(char **at)
 {
     char *item = *at, *end = item;
     while (*end && *end != ',')
-        end += 1 + (end[0] == '\\' && end[1]);
-    *at = end + (*end != '\0');
+        end += end[0] == '\\' && end[1] ? 2 : 1;
+    *at = *end ? end + 1 : end;
     *end = '\0';
     return item;
 }
@@ -56,7 +56,7 @@ static feedfs_status read_listed_options(struct invocation *call, struct mount_s
     return cli_read_source_options(call, err);
 }
 
-/* The daemon would wait on itself for any file that it needs under its own mount. */
+/* Nothing that the daemon reads may lie under its own mount: it would wait for itself forever. */
 static feedfs_status check_overlap(const struct invocation *call, const struct mount_setup *setup,
                                    feedfs_error *err)
 {
@@ -68,9 +68,9 @@ static feedfs_status check_overlap(const struct invocation *call, const struct m
         return error_set(err, FEEDFS_ERR_USAGE, "mounting on %s would hide SOURCE; use an empty folder",
                          setup->point);
     char usual[PATH_MAX], resolved[PATH_MAX];
-    const char *cache = call->engine.cache_dir        ? call->engine.cache_dir
-                        : store_default_folder(usual) ? usual
-                                                      : "";
+    const char *cache = call->engine.cache_dir;
+    if (!cache)
+        cache = store_default_folder(usual) ? usual : "";
     if (path_resolve(cache, resolved, NULL) == FEEDFS_OK && path_within(resolved, setup->point))
         return error_set(
             err, FEEDFS_ERR_USAGE,

@@ -66,9 +66,7 @@ static const struct cli_option *find_letter(const struct command *command, char 
 void suggestion_offer(struct suggestion *suggestion, const char *name)
 {
     size_t distance = typo_distance(suggestion->typed, slice_of(name));
-    if (distance == TYPO_FAR)
-        return;
-    if (!suggestion->best || distance < suggestion->distance) {
+    if (distance < (suggestion->best ? suggestion->distance : TYPO_FAR)) {
         suggestion->best = name;
         suggestion->distance = distance;
     }
@@ -123,12 +121,13 @@ static feedfs_status parse_option(struct invocation *call, char ***at, feedfs_er
     return cli_set(call, option, value, err);
 }
 
+/* Counts the words of `usage`: those without a bracket, and all. */
 static void count_arguments(const char *usage, size_t *least, size_t *most)
 {
     *least = *most = 0;
-    for (const char *at = usage; *at; at += strspn(at, " ")) {
-        *least += *at != '[';
-        *most += *most < CLI_MAX_ARGUMENTS;
+    for (const char *at = usage; *at && *most < CLI_MAX_ARGUMENTS; at += strspn(at, " ")) {
+        *least += *at == '[' ? 0 : 1;
+        ++*most;
         at += strcspn(at, " ");
     }
 }

@@ -3,15 +3,12 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "tools/cli/progress.h"
 
 static feedfs_status write_failed(int number, feedfs_error *err)
 {
-    /* SIGPIPE was ignored, by us or by our parent: end as it would have ended us. */
+    /* EPIPE means that SIGPIPE is ignored. End by that signal anyway, as other commands in a pipe do. */
     if (number == EPIPE) {
         signal(SIGPIPE, SIG_DFL);
         raise(SIGPIPE);
@@ -61,25 +58,6 @@ void cli_say(const char *format, ...)
     text_free(&raw);
 }
 
-bool cli_is_terminal(int fd)
-{
-    const char *kind = getenv("TERM");
-    return isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);
-}
-
-unsigned cli_columns(int fd)
-{
-    struct winsize size;
-    return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
-}
-
-const char *cli_style(enum cli_style style)
-{
-    static const char *const escapes[] = {"\033[0m", "\033[1m", "\033[2m", "\033[31m"};
-    const char *refusal = getenv("NO_COLOR");
-    return (refusal && *refusal) || !cli_is_terminal(STDOUT_FILENO) ? "" : escapes[style];
-}
-
 void text_bytes(struct text *text, uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -87,7 +65,7 @@ void text_bytes(struct text *text, uint64_t bytes)
     size_t unit = 0;
     for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
         amount /= 1024;
-    text_printf(text, "%.*f %s", unit > 0 && amount < 100, amount, units[unit]);
+    text_printf(text, "%.*f %s", unit > 0 && amount < 100 ? 1 : 0, amount, units[unit]);
 }
 
 void text_count(struct text *text, double count)
@@ -97,7 +75,7 @@ void text_count(struct text *text, double count)
     for (; count >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
         count /= 1000;
     bool is_whole = unit == 0 && count == (double)(int)count;
-    text_printf(text, "%.*f%s", !is_whole && count < 99.95, count, units[unit]);
+    text_printf(text, "%.*f%s", !is_whole && count < 99.95 ? 1 : 0, count, units[unit]);
 }
 
 void text_duration(struct text *text, double seconds)

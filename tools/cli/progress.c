@@ -16,7 +16,8 @@ static volatile sig_atomic_t caught;
 static bool catching;
 
 static struct {
-    bool running, drawn, catches;
+    bool running, drawn;
+    bool catches; /* interrupts are caught only for as long as the bar runs */
     char activity[64];
     uint64_t start_ns, start_done, drawn_ns, done;
 } bar;
@@ -102,7 +103,7 @@ static void end(void)
 {
     progress_erase();
     bar.running = false;
-    /* What follows may never look at the flag, so Ctrl-C gets its plain meaning back. */
+    /* The work that follows may never ask cli_interrupted, so Ctrl-C must end the program again. */
     if (bar.catches && !caught)
         cli_release_interrupts();
 }

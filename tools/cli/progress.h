@@ -15,7 +15,7 @@ void progress_erase(void);
  * cli_interrupted, and makes a blocked system call fail with EINTR. The second ends the program. */
 void cli_catch_interrupts(void);
 
-/* Undoes that. If one was caught, the program ends by it here. */
+/* Undoes that. If a signal was caught meanwhile, it is raised again and ends the program. */
 void cli_release_interrupts(void);
 
 bool cli_interrupted(void);

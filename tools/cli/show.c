@@ -85,16 +85,14 @@ static feedfs_status show_rows(const struct invocation *call, const struct shown
     TRY(open_named(&column, batch, call->arguments[1], err));
     struct shown_span rows = {0, column.rows};
     TRY(choose_rows(call, column.rows, &rows, err));
-    bool abridged = isatty(STDOUT_FILENO) && rows.end - rows.begin > 1, as_json = cli_given(call, "json");
+    bool as_json = cli_given(call, "json");
+    bool abridged = !as_json && isatty(STDOUT_FILENO) && rows.end - rows.begin > 1;
     size_t limit = abridged ? LINES_OF_A_ROW * cli_columns(STDOUT_FILENO) * 7 / 8 : SIZE_MAX;
     int digits = snprintf(NULL, 0, "%" PRIu64, rows.end - 1);
     for (uint64_t row = rows.begin; row < rows.end; row++) {
-        if (as_json) {
-            column_describe_row_json(&column, row, out);
-        } else {
+        if (!as_json)
             text_printf(out, "%s%*" PRIu64 ":%s ", cli_style(STYLE_DIM), digits, row, cli_style(STYLE_PLAIN));
-            column_describe_row(&column, row, limit, out);
-        }
+        column_describe_row(&column, row, limit, as_json, out);
         text_add(out, "\n");
         TRY(cli_print(out, err));
     }
@@ -103,7 +101,9 @@ static feedfs_status show_rows(const struct invocation *call, const struct shown
 
 static int rate_as_pictures(const struct shown_column *column)
 {
-    return !sheet_can_draw(column) ? 0 : column->traits->kind == TRAIT_PICTURE ? 2 : 1;
+    if (!sheet_can_draw(column))
+        return 0;
+    return column->traits->kind == TRAIT_PICTURE ? 2 : 1;
 }
 
 static int rate_as_labels(const struct shown_column *column)
@@ -111,10 +111,11 @@ static int rate_as_labels(const struct shown_column *column)
     const char *name = column->tensor->name;
     if (column->traits->kind == TRAIT_GENERATED || sheet_can_draw(column))
         return 0;
-    return strcmp(name, "label") == 0  ? 4
-           : strcasestr(name, "label") ? 3
-           : strcasestr(name, "class") ? 2
-                                       : column->depth == 0;
+    if (strcasestr(name, "label"))
+        return strcmp(name, "label") == 0 ? 4 : 3;
+    if (strcasestr(name, "class"))
+        return 2;
+    return column->depth == 0 ? 1 : 0;
 }
 
 /* The tensor so named, or else the one rated highest. Its `tensor` is NULL if all are rated 0. */

@@ -109,16 +109,16 @@ static void describe_text(const struct activity *activity, const json_t *now, st
         text_printf(out, "%s%.0f%s, explained in errors.log\n", cli_style(STYLE_RED), activity->errors,
                     cli_style(STYLE_PLAIN));
     }
-    struct verdict verdict = verdict_reach(activity, now);
+    struct verdict verdict = verdict_for(activity, now);
     text_printf(out, "\n%s%s%s\n", cli_style(STYLE_BOLD), verdict.text, cli_style(STYLE_PLAIN));
     if (verdict.advice)
         text_printf(out, "to go faster, %s\n", verdict.advice);
 }
 
-/* The counters as they are, and what was made of them. */
+/* The rates and the verdict, followed by the counters of stats.json. */
 static void describe_json(const struct activity *activity, json_t *now, bool on_one_line, struct text *out)
 {
-    struct verdict verdict = verdict_reach(activity, now);
+    struct verdict verdict = verdict_for(activity, now);
     json_t *shares = json_object();
     for (int work = 0; work < WORK_COUNT; work++)
         out->failed |=
@@ -145,8 +145,10 @@ static feedfs_status report(const struct invocation *call, const json_t *before,
     if (cli_given(call, "json")) {
         describe_json(&activity, now, watching, &out);
     } else {
-        if (watching)
-            text_add(&out, cli_is_terminal(STDOUT_FILENO) ? "\033[H\033[J" : before ? "\n" : "");
+        if (watching && cli_is_terminal(STDOUT_FILENO))
+            text_add(&out, "\033[H\033[J"); /* clears the screen */
+        else if (before)
+            text_add(&out, "\n");
         start_line("period", &out);
         text_add(&out, "the last ");
         text_duration(&out, stats_number(now, NULL, "uptime_seconds") -

@@ -74,8 +74,9 @@ static int compare_entries(const void *a, const void *b)
 {
     const struct string_entry *left = a, *right = b;
     uint64_t left_count = load_u64(left->value), right_count = load_u64(right->value);
-    return left_count != right_count ? (left_count < right_count ? 1 : -1)
-                                     : slice_compare(left->key, right->key);
+    if (left_count != right_count)
+        return left_count < right_count ? 1 : -1;
+    return slice_compare(left->key, right->key);
 }
 
 static bool fits_a_line(struct slice value)
@@ -99,7 +100,8 @@ static feedfs_status print_entries(struct string_entry *entries, size_t count, u
     qsort(entries, kept, sizeof *entries, compare_entries);
 
     bool for_terminal = isatty(STDOUT_FILENO);
-    /* A reader drops one byte order mark, which must not be the first value's own. */
+    /* `lookup` drops a byte order mark from the start of the file. If the first value starts with one, add
+     * another. */
     text_add(out, text_file_has_mark(entries[0].key) ? "\xef\xbb\xbf" : "");
     for (size_t i = 0; i < kept && i < top; i++) {
         if (for_terminal)

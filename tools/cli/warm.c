@@ -50,7 +50,7 @@ static void describe_shortfall(const struct warm_totals *totals, bool whole, str
 static void describe(const struct warm_totals *totals, bool whole, double seconds, struct text *out)
 {
     bool failed = totals->unsaved.status != FEEDFS_OK;
-    /* Where it is an index or a table that was not saved, the figures would read as success. */
+    /* If what failed to be saved is an index or a table, the figures would look like success. */
     if (failed && (!totals->disk_limit || totals->cached == totals->records))
         return;
     if (!totals->disk_limit) {

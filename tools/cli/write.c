@@ -24,7 +24,7 @@ struct job {
     FILE *spool; /* the input, kept for the second pass */
     struct encoder encoder;
     uint64_t records;
-    uint64_t tiny_line; /* as in struct input */
+    uint64_t tiny_line; /* the first line with a number too near 0 for a float, or 0 */
 };
 
 static feedfs_status cannot_write(const struct job *job, feedfs_error *err)
@@ -73,7 +73,7 @@ static feedfs_status open_temporary(const struct job *job, char path[PATH_MAX], 
     return error_nomem(err);
 }
 
-/* Without a sink this is the first pass. `out` is the file that the pass writes. */
+/* `out` is the file that this pass writes. The first pass has no sink: it checks the input and spools it. */
 static feedfs_status encode_all(struct job *job, struct input *input, struct sink *sink, FILE *out,
                                 feedfs_error *err)
 {
@@ -171,7 +171,7 @@ static feedfs_status write_all(struct job *job, bool force, feedfs_error *err)
 {
     TRY(choose_target(job, force, err));
     TRY(take_input(job, err));
-    /* An empty pipe is how the failure of the command before it looks. */
+    /* Empty input usually means that the command before this one in the pipe failed. */
     if (job->records == 0)
         return error_set(err, FEEDFS_ERR_DATA, "no records on standard input, so %s was not written",
                          job->name);

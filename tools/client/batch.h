@@ -9,19 +9,20 @@ struct feedfs_tensor {
     uint8_t *data;
 };
 
-/* What keeps the bytes of a batch that is not mapped. */
+/* Keeps the bytes of a batch that is not mapped, such as one on a GPU. */
 struct batch_owner {
     void (*release)(struct batch_owner *owner);
 };
 
 struct feedfs_batch {
-    struct batch_owner *owner; /* or else NULL, and they are in the map */
+    struct batch_owner *owner; /* NULL if the bytes are in `map` */
     struct batch_map map;
     struct batch_file file;
     feedfs_tensor *tensors; /* by name, since their order in the file can change with their sizes */
 };
 
-/* `cache` may be NULL. The delivery is still the caller's to close. Messages name no place. */
+/* Maps the delivery, which is still the caller's to close. `cache` may be NULL. Messages do not name the
+ * batch. */
 feedfs_status client_batch_new(feedfs_batch **out, struct map_cache *cache, struct delivery *delivery,
                                feedfs_error *err);
 

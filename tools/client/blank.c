@@ -22,7 +22,7 @@ static feedfs_status empty_out(struct file_tensor *tensor, const json_t *tensors
     tensor->size = dtype_size(tensor->dtype);
     for (unsigned axis = 0; axis < tensor->rank; axis++) {
         if (json_number_value(json_array_get(shape, axis)) < 0)
-            tensor->shape[axis] = is_offsets;
+            tensor->shape[axis] = is_offsets ? 1 : 0;
         tensor->size *= tensor->shape[axis];
     }
     return FEEDFS_OK;

@@ -40,11 +40,7 @@ static int read_named_text(const char *folder, const char *name, struct text *ou
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
         return ENAMETOOLONG;
-    int fd;
-    do
-        fd = open(path, O_RDONLY | O_CLOEXEC);
-    while (fd < 0 && errno == EINTR);
-    return folder_read_text(fd, out);
+    return folder_read_text(TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)), out);
 }
 
 feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_error *err)
@@ -88,8 +84,8 @@ static const char *split_off(char *path)
     return slash + 1;
 }
 
-/* Turns ROOT/VIEW/epoch-E/[rank-R-of-W/]STEP.safetensors into ROOT, and says how errors.log names the batch.
- */
+/* Cuts ROOT/VIEW/epoch-E/[rank-R-of-W/]STEP.safetensors down to ROOT. `label` gets the batch's name as
+ * errors.log has it. */
 static bool locate(char *path, struct text *label)
 {
     uint64_t step = strtoull(split_off(path), NULL, 10), rank = 0, world = 1;
@@ -119,7 +115,7 @@ feedfs_status folder_explain_refusal(const char *path, int failure, feedfs_error
                 reason = at + label.size;
         }
     }
-    feedfs_status status = !reason ? FEEDFS_OK : failure == EIO ? FEEDFS_ERR_DATA : FEEDFS_ERR_IO;
+    feedfs_status status = failure == EIO ? FEEDFS_ERR_DATA : FEEDFS_ERR_IO;
     if (reason && err) {
         error_format(err, status, 0, "%s: %s%.*s", path,
                      failure == EIO ? "" : "in the mount's process: ", (int)strcspn(reason, "\n"), reason);
@@ -128,7 +124,7 @@ feedfs_status folder_explain_refusal(const char *path, int failure, feedfs_error
     free(root);
     text_free(&label);
     text_free(&log);
-    return status;
+    return reason ? status : FEEDFS_OK;
 }
 
 static feedfs_status describe_failure(const char *path, int failure, feedfs_error *err)
@@ -153,7 +149,9 @@ feedfs_status folder_open_path(const char *path, struct delivery *out, feedfs_er
     if (out->ticket >= 0)
         close(out->ticket);
     out->ticket = -1;
-    return describe_failure(path, failure ? failure : S_ISDIR(facts.st_mode) ? EISDIR : ENODEV, err);
+    if (!failure)
+        failure = S_ISDIR(facts.st_mode) ? EISDIR : ENODEV;
+    return describe_failure(path, failure, err);
 }
 
 feedfs_status folder_open_batch(const char *folder, uint64_t epoch, uint64_t batch, struct delivery *out,

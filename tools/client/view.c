@@ -14,9 +14,10 @@
 #include "tools/client/channel.h"
 #include "tools/client/folder.h"
 
-/* How long a server may take to answer a hello. A mount's files are there to fall back on. */
-#define MOUNT_PATIENCE_MS 10000
-#define SOURCE_PATIENCE_MS 60000
+/* How long a server may take to answer a hello. It is shorter for a mount, whose files can be read instead.
+ */
+#define MOUNT_HELLO_MS 10000
+#define SOURCE_HELLO_MS 60000
 
 struct view_facts {
     char fingerprint[65];
@@ -52,18 +53,16 @@ static bool parse_facts(json_t *root, struct view_facts *facts)
         [LAST_BATCH_KEEP] = "keep", [LAST_BATCH_DROP] = "drop", [LAST_BATCH_PAD] = "pad"};
     const char *fingerprint, *policy;
     double batches;
-    bool is_valid = false;
     if (json_unpack(root, "{s:s,s:s,s:F}", "fingerprint", &fingerprint, "last_batch", &policy, "batches",
-                    &batches) == 0 &&
-        strlen(fingerprint) < sizeof facts->fingerprint && batches >= 0 && batches < 0x1p53) {
-        memcpy(facts->fingerprint, fingerprint, strlen(fingerprint) + 1);
-        facts->batches = (uint64_t)batches;
-        for (size_t i = 0; i < COUNT_OF(policies) && !is_valid; i++) {
-            facts->last_batch = (enum last_batch)i;
-            is_valid = strcmp(policy, policies[i]) == 0;
-        }
-    }
-    return is_valid;
+                    &batches) != 0 ||
+        strlen(fingerprint) >= sizeof facts->fingerprint || batches < 0 || batches >= 0x1p53)
+        return false;
+    memcpy(facts->fingerprint, fingerprint, strlen(fingerprint) + 1);
+    facts->batches = (uint64_t)batches;
+    for (facts->last_batch = 0; facts->last_batch < COUNT_OF(policies); facts->last_batch++)
+        if (strcmp(policy, policies[facts->last_batch]) == 0)
+            return true;
+    return false;
 }
 
 /* The first info says what the view is, and any later one must agree. */
@@ -88,11 +87,11 @@ static feedfs_status accept_info(feedfs_view *view, struct text *info, feedfs_er
     return FEEDFS_OK;
 }
 
-static feedfs_status open_channel(feedfs_view *view, const char *address, const char *name,
-                                  unsigned patience_ms, feedfs_error *err)
+static feedfs_status open_channel(feedfs_view *view, const char *address, const char *name, unsigned hello_ms,
+                                  feedfs_error *err)
 {
     int fd;
-    TRY(channel_open(&view->channel, address, name, view->for_device, patience_ms, &fd, err));
+    TRY(channel_open(&view->channel, address, name, view->for_device, hello_ms, &fd, err));
     struct text info = {0};
     int failure = folder_read_text(fd, &info);
     feedfs_status status;
@@ -106,14 +105,14 @@ static feedfs_status open_channel(feedfs_view *view, const char *address, const 
     return status;
 }
 
-static bool follow_attribute(feedfs_view *view)
+static bool connect_by_xattr(feedfs_view *view)
 {
     char value[HANDOFF_ADDRESS_SIZE + 1 + HANDOFF_VIEW_CAPACITY];
     ssize_t size = getxattr(view->place, HANDOFF_XATTR, value, sizeof value - 1);
     if (size <= (ssize_t)HANDOFF_ADDRESS_SIZE)
         return false;
     value[size] = value[HANDOFF_ADDRESS_SIZE] = 0;
-    return open_channel(view, value, value + HANDOFF_ADDRESS_SIZE + 1, MOUNT_PATIENCE_MS, NULL) == FEEDFS_OK;
+    return open_channel(view, value, value + HANDOFF_ADDRESS_SIZE + 1, MOUNT_HELLO_MS, NULL) == FEEDFS_OK;
 }
 
 static feedfs_status check_folder(feedfs_view *view, feedfs_error *err)
@@ -133,9 +132,9 @@ static feedfs_status find_route(feedfs_view *view, feedfs_error *err)
 {
     view->reads_files = false;
     if (view->address)
-        return open_channel(view, view->address, view->place, SOURCE_PATIENCE_MS, err);
+        return open_channel(view, view->address, view->place, SOURCE_HELLO_MS, err);
     TRY(check_folder(view, err));
-    view->reads_files = !follow_attribute(view);
+    view->reads_files = !connect_by_xattr(view);
     return FEEDFS_OK;
 }
 
@@ -153,8 +152,8 @@ static feedfs_status open_view(feedfs_view **out, const char *address, const cha
         .channel = {.socket = UNFORKED_NONE, .stride = 1, .wants_anchors = true},
         .maps = map_cache_new(),
     };
-    bool is_whole = view->place && view->maps && (view->address || !address);
-    feedfs_status status = is_whole ? find_route(view, err) : error_nomem(err);
+    bool has_memory = view->place && view->maps && (view->address || !address);
+    feedfs_status status = has_memory ? find_route(view, err) : error_nomem(err);
     if (status == FEEDFS_OK)
         *out = view;
     else
@@ -267,7 +266,8 @@ static feedfs_status take_file(feedfs_view *view, uint64_t epoch, uint64_t numbe
     return status;
 }
 
-/* Whether the hand-off failed rather than the batch, so that a mount's file may still open. */
+/* Whether the fault lies with the hand-off and not with the batch, so that the mount's file may still open.
+ */
 static bool is_fault_of_route(const feedfs_view *view, const feedfs_error *error)
 {
     return !channel_is_open(&view->channel) || error->sys_errno == ETOOMANYREFS;

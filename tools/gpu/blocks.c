@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-/* A lone spare that is still busy belongs to the step now running. A copy into it could not overlap that
- * step, so it is left alone unless `any` will do. */
-static struct block *take_spare(struct blocks *blocks, const struct driver *driver, bool any)
+/* If the only spare is still busy, the running training step uses it, and a copy into it would have to wait
+ * for that step. So it is taken only with `even_busy`. */
+static struct block *take_spare(struct blocks *blocks, const struct driver *driver, bool even_busy)
 {
     pthread_mutex_lock(&blocks->lock);
     struct block *block = blocks->spares;
-    if (block && (any || block->next || driver->cuEventQuery(block->idle) == CUDA_OK))
+    if (block && (even_busy || block->next || driver->cuEventQuery(block->idle) == CUDA_OK))
         blocks->spares = block->next;
     else
         block = NULL;
@@ -18,10 +18,8 @@ static struct block *take_spare(struct blocks *blocks, const struct driver *driv
 
 static void free_block(struct block *block, const struct driver *driver)
 {
-    if (block->address) {
-        driver->cuEventSynchronize(block->idle);
-        driver->cuMemFree(block->address);
-    }
+    driver->cuEventSynchronize(block->idle);
+    driver->cuMemFree(block->address);
     driver->cuEventDestroy(block->idle);
     free(block);
 }
@@ -32,22 +30,19 @@ static feedfs_status new_block(struct block **out, const struct driver *driver, 
     cuda_event idle;
     cuda_address address;
     TRY(DRIVER_CALL(driver, err, cuEventCreate, &idle, CUDA_EVENT_NO_TIMING | CUDA_EVENT_BLOCKING_SYNC));
-    struct block *block = calloc(1, sizeof *block);
-    if (!block) {
-        driver->cuEventDestroy(idle);
+    struct block *block = malloc(sizeof *block);
+    if (block && DRIVER_CALL(driver, err, cuMemAlloc, &address, capacity) == FEEDFS_OK) {
+        *block = (struct block){.address = address, .capacity = capacity, .idle = idle};
+        *out = block;
+        return FEEDFS_OK;
+    }
+    driver->cuEventDestroy(idle);
+    if (!block)
         return error_nomem(err);
-    }
-    block->idle = idle;
-    if (DRIVER_CALL(driver, err, cuMemAlloc, &address, capacity) != FEEDFS_OK) {
-        free_block(block, driver);
-        error_prefix(err, "no room for a batch of %llu MiB (lower batch_size, or leave more GPU memory free)",
-                     (unsigned long long)divide_up(capacity, 1 << 20));
-        return FEEDFS_ERR_DEVICE;
-    }
-    block->address = address;
-    block->capacity = capacity;
-    *out = block;
-    return FEEDFS_OK;
+    free(block);
+    error_prefix(err, "no room for a batch of %llu MiB (lower batch_size, or leave more GPU memory free)",
+                 (unsigned long long)divide_up(capacity, 1 << 20));
+    return FEEDFS_ERR_DEVICE;
 }
 
 feedfs_status blocks_take(struct blocks *blocks, const struct driver *driver, uint64_t size,

@@ -9,8 +9,7 @@
 struct block {
     cuda_address address;
     uint64_t capacity;
-    cuda_event
-        idle; /* after all the work queued on the block so far; whoever queues more waits for it first */
+    cuda_event idle; /* follows all work queued on the block so far; more work must wait for it */
     struct block *next;
 };
 
@@ -19,13 +18,7 @@ struct blocks {
     struct block *spares; /* the oldest first */
 };
 
-#define BLOCKS_INIT                                                                                          \
-    {                                                                                                        \
-        .lock = PTHREAD_MUTEX_INITIALIZER                                                                    \
-    }
-
-/* What to allocate for `size` in place of `capacity`. Sizes that vary get headroom, so that growth soon ends.
- */
+/* The new capacity for `size`. A buffer that has to grow gets headroom, so that it seldom grows again. */
 static inline uint64_t grown_capacity(uint64_t capacity, uint64_t size)
 {
     return max_u64(capacity > 0 ? size + size / 4 : size, 1);

@@ -50,7 +50,8 @@ void finisher_unload(struct finisher *finisher, const struct driver *driver)
     *finisher = (struct finisher){0};
 }
 
-static bool spread(float *entries, uint32_t channels, struct trait_list list, float neutral)
+/* Gives each channel its entry of the list, or `neutral` if the list is empty. */
+static bool fill_channels(float *entries, uint32_t channels, struct trait_list list, float neutral)
 {
     if (list.count > 1 && list.count != channels)
         return false;
@@ -85,8 +86,9 @@ bool finish_plan(struct finish_job *job, struct file_tensor *tensor, const struc
                                .channels = (uint32_t)channels,
                                .dtype = dtype,
                                .channels_first = form->layout == TRAIT_CHW};
-    if (!spread(job->scale, job->channels, form->scale, 1) ||
-        !spread(job->mean, job->channels, form->mean, 0) || !spread(job->std, job->channels, form->std, 1))
+    if (!fill_channels(job->scale, job->channels, form->scale, 1) ||
+        !fill_channels(job->mean, job->channels, form->mean, 0) ||
+        !fill_channels(job->std, job->channels, form->std, 1))
         return false;
 
     if (job->channels_first)

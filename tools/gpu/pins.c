@@ -20,8 +20,8 @@ void pins_init(struct pins *pins, const struct driver *driver, uint64_t max_byte
     pins->refused = check_support(driver, &pins->why) != FEEDFS_OK;
 }
 
-/* The mapping is of the anchor, so that it does not hold the batch, and shared, since pinning a private one
- * would copy its pages and never see a later batch. */
+/* Maps the anchor, which does not keep the slot from being reused. The mapping is shared: pinning a private
+ * one would copy its pages, and the copy would never show a later batch. */
 static feedfs_status map_and_register(uint8_t **out, const struct driver *driver, int anchor, size_t size,
                                       feedfs_error *err)
 {
@@ -45,7 +45,7 @@ static void unpin(struct pins *pins, const struct driver *driver, struct pin *pi
     *pin = (struct pin){0};
 }
 
-/* A full set evicts nothing: registering costs more than the staging copy that it would save. */
+/* When full, it evicts nothing: registering a slot costs more than the staging copy that it would save. */
 static struct pin *add(struct pins *pins, const struct driver *driver, const struct delivery *delivery)
 {
     uint64_t size = round_up(delivery->capacity, (uint64_t)sysconf(_SC_PAGESIZE));

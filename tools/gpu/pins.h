@@ -12,8 +12,8 @@
 struct pin {
     uint8_t *memory; /* NULL for an unused entry */
     uint64_t slot, size;
-    uint64_t last_seen; /* by the set's clock */
-    unsigned copies;    /* that may still be reading it; whoever took the pin counts this down */
+    uint64_t last_seen; /* by `clock` in struct pins, which counts batches */
+    unsigned copies;    /* copies to the GPU that may still read it; whoever took the pin counts this down */
 };
 
 struct pins {

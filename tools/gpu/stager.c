@@ -39,7 +39,7 @@ struct feedfs_stager {
     uint64_t batches, wait_ns;
 };
 
-/* A batch's claim on its block. */
+/* The owner of a staged batch: it keeps the batch's block from being reused. */
 struct staged {
     struct batch_owner owner;
     feedfs_stager *stager;
@@ -57,8 +57,10 @@ static feedfs_status enter(const feedfs_stager *stager, feedfs_error *err)
     return driver_enter(&stager->driver, err);
 }
 
-static void destroy(feedfs_stager *stager)
+static void drop_reference(feedfs_stager *stager)
 {
+    if (atomic_fetch_sub(&stager->references, 1) != 1)
+        return;
     bool entered = enter(stager, NULL) == FEEDFS_OK;
     blocks_free_spares(&stager->blocks, &stager->driver);
     if (entered)
@@ -66,12 +68,6 @@ static void destroy(feedfs_stager *stager)
     driver_close(&stager->driver);
     pthread_mutex_destroy(&stager->blocks.lock);
     free(stager);
-}
-
-static void drop_reference(feedfs_stager *stager)
-{
-    if (atomic_fetch_sub(&stager->references, 1) == 1)
-        destroy(stager);
 }
 
 static void release_staged(struct batch_owner *owner)
@@ -158,7 +154,7 @@ static feedfs_status send_batch(feedfs_stager *stager, uint64_t epoch, uint64_t 
     return status;
 }
 
-/* Only batches that the engine has finished are sent ahead: the one that is wanted never waits for them. */
+/* Sends only batches that the engine has finished, so that the caller never waits for a later batch. */
 static void send_ahead(feedfs_stager *stager, uint64_t epoch, uint64_t taken)
 {
     uint64_t batches = feedfs_view_batches(stager->view);
@@ -238,16 +234,6 @@ static feedfs_status start(feedfs_stager *stager, const feedfs_view *view, feedf
     return client_open_for_device(&stager->view, view, stager->uploader.finisher.function != NULL, err);
 }
 
-static void stop(feedfs_stager *stager)
-{
-    forget_ahead(stager);
-    bool entered = enter(stager, NULL) == FEEDFS_OK;
-    uploader_close(&stager->uploader);
-    blocks_free_spares(&stager->blocks, &stager->driver);
-    if (entered)
-        driver_leave(&stager->driver);
-}
-
 feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, int device, feedfs_error *err)
 {
     struct driver driver;
@@ -258,16 +244,17 @@ feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, i
         driver_close(&driver);
         return error_nomem(err);
     }
-    *stager = (feedfs_stager){
-        .references = 1, .process = getpid(), .driver = driver, .blocks = BLOCKS_INIT, .stride = 1};
+    *stager = (feedfs_stager){.references = 1,
+                              .process = getpid(),
+                              .driver = driver,
+                              .blocks.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .stride = 1};
     feedfs_status status = start(stager, view, err);
-    if (status != FEEDFS_OK) {
-        stop(stager);
-        destroy(stager);
-        return status;
-    }
-    *out = stager;
-    return FEEDFS_OK;
+    if (status == FEEDFS_OK)
+        *out = stager;
+    else
+        feedfs_stager_close(stager);
+    return status;
 }
 
 /* A forked child owns none of the driver's objects, and leaves them all alone. */
@@ -276,10 +263,15 @@ void feedfs_stager_close(feedfs_stager *stager)
     if (!stager)
         return;
     feedfs_view_close(stager->view);
-    if (stager->process == getpid()) {
-        stop(stager);
-        drop_reference(stager);
-    }
+    if (stager->process != getpid())
+        return;
+    forget_ahead(stager);
+    bool entered = enter(stager, NULL) == FEEDFS_OK;
+    uploader_close(&stager->uploader);
+    blocks_free_spares(&stager->blocks, &stager->driver);
+    if (entered)
+        driver_leave(&stager->driver);
+    drop_reference(stager);
 }
 
 void feedfs_stager_set_stride(feedfs_stager *stager, uint64_t stride)

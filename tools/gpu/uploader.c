@@ -33,7 +33,7 @@ feedfs_status uploader_open(struct uploader *uploader, const struct driver *driv
 }
 
 /* The copy has ended, so the engine may now write another batch into the slot. */
-static void retire(struct upload_lane *lane)
+static void free_lane(struct upload_lane *lane)
 {
     if (lane->pin) {
         lane->pin->copies--;
@@ -47,15 +47,15 @@ void uploader_poll(struct uploader *uploader)
 {
     for (struct upload_lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
         if (lane->busy && uploader->driver->cuEventQuery(lane->copied) == CUDA_OK)
-            retire(lane);
+            free_lane(lane);
 }
 
-/* A wait fails only when the context is lost, and then nothing runs any more either. */
+/* The wait fails only if the context is lost, and then no copy is running either. */
 static void drain(struct uploader *uploader)
 {
     uploader->driver->cuStreamSynchronize(uploader->stream);
     for (struct upload_lane *lane = uploader->lanes; lane < uploader->lanes + UPLOAD_LANES; lane++)
-        retire(lane);
+        free_lane(lane);
 }
 
 void uploader_close(struct uploader *uploader)
@@ -77,8 +77,8 @@ void uploader_close(struct uploader *uploader)
     uploader->stream = NULL;
 }
 
-static feedfs_status read_into_ring(struct upload_lane *lane, const struct driver *driver,
-                                    const struct delivery *delivery, feedfs_error *err)
+static feedfs_status read_into_staging(struct upload_lane *lane, const struct driver *driver,
+                                       const struct delivery *delivery, feedfs_error *err)
 {
     if (lane->staging_capacity < delivery->size) {
         uint64_t capacity = grown_capacity(lane->staging_capacity, delivery->size);
@@ -104,13 +104,13 @@ static feedfs_status load_lane(struct uploader *uploader, struct upload_lane *la
 {
     if (lane->busy)
         TRY(DRIVER_CALL(uploader->driver, err, cuEventSynchronize, lane->copied));
-    retire(lane);
+    free_lane(lane);
     lane->pin = pins_take(&uploader->pins, uploader->driver, delivery);
     if (lane->pin) {
         lane->ticket = delivery->ticket;
         delivery->ticket = -1;
     } else {
-        TRY(read_into_ring(lane, uploader->driver, delivery, err));
+        TRY(read_into_staging(lane, uploader->driver, delivery, err));
     }
     lane->busy = true;
     return FEEDFS_OK;
@@ -160,9 +160,9 @@ feedfs_status uploader_send(struct uploader *uploader, struct delivery *delivery
         return status;
     }
     uploader->next_lane = (uploader->next_lane + 1) % UPLOAD_LANES;
-    uploader->counts.direct_batches += lane->pin != NULL;
-    uploader->counts.staged_batches += lane->pin == NULL;
-    uploader->counts.finished_batches += placement.job_count > 0;
+    ++*(lane->pin ? &uploader->counts.direct_batches : &uploader->counts.staged_batches);
+    if (placement.job_count > 0)
+        uploader->counts.finished_batches++;
     *out = block;
     return FEEDFS_OK;
 }

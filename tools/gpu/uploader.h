@@ -9,7 +9,7 @@
 
 #define UPLOAD_LANES 3
 
-/* What one copy reads: a pinned slot under its ticket, or else the lane's own part of the pinned ring. */
+/* The source of one copy: a pinned slot, held by its ticket, or else the lane's own pinned staging buffer. */
 struct upload_lane {
     bool busy;
     cuda_event copied;

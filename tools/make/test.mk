@@ -14,7 +14,7 @@ test: $(call python_needs,test) ## set up, build and run the tests
 test-late: $(call python_needs,test) ## run the tests while threads are held up at random
 	$(PACKAGES_SH) install build run python test
 	$(MAKE) $(PARALLEL) test-programs $(UNIT_TESTS)
-	LATE_THREADS=random LD_PRELOAD=$(abspath $(LATE_THREADS_LIBRARY)) $(RUN_TESTS) $(TESTS)
+	LATE_THREADS=random LD_PRELOAD=$(abspath $(BUILD)/tests/support/late_threads.so) $(RUN_TESTS) $(TESTS)
 
 TRAINER_NEEDS = $(call python_needs,test) $(call python_needs,trainers)
 test-trainers: $(TRAINER_NEEDS) ## test under Lightning, Accelerate, Hugging Face, Keras and JAX (several GB)

@@ -5,6 +5,7 @@
 
 #include "codec/base/base64.h"
 #include "codec/base/error.h"
+#include "codec/kernels/element.h"
 
 feedfs_status shown_batch_parse(struct shown_batch *batch, struct slice bytes, feedfs_error *err)
 {
@@ -17,22 +18,6 @@ void shown_batch_free(struct shown_batch *batch)
 {
     batch_file_free(&batch->file);
     arena_free(&batch->memory);
-}
-
-static float float_of_bits(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static float float_of_half(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                 : exponent     ? ldexpf((float)(1024 + fraction), exponent - 25)
-                                : ldexpf((float)fraction, -24);
-    return bits >> 15 ? -size : size;
 }
 
 long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index)
@@ -59,11 +44,11 @@ long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index)
     case FEEDFS_INT64:
         return (int64_t)load_u64(at);
     case FEEDFS_FLOAT16:
-        return float_of_half(at[0] | at[1] << 8);
+        return float_from_float16(at[0] | at[1] << 8);
     case FEEDFS_BFLOAT16:
-        return float_of_bits((uint32_t)(at[0] | at[1] << 8) << 16);
+        return float_from_bfloat16(at[0] | at[1] << 8);
     case FEEDFS_FLOAT32:
-        return float_of_bits(load_u32(at));
+        return float_from_bits(load_u32(at));
     default:
         memcpy(&real, at, sizeof real);
         return real;
@@ -107,7 +92,7 @@ static feedfs_status refuse(const struct file_tensor *tensor, const char *cause,
     return error_set(err, FEEDFS_ERR_DATA, "tensor \"%s\" is damaged: %s", tensor->name, cause);
 }
 
-/* *items is the count one level down, and becomes this level's. */
+/* *items comes in as the number of items that the offsets must cover, and leaves as the number of lists. */
 static feedfs_status check_offsets(const struct file_tensor *tensor, const uint8_t *offsets, uint64_t *items,
                                    feedfs_error *err)
 {
@@ -255,13 +240,9 @@ static void write_item(const struct writer *writer, unsigned depth, uint64_t ind
     text_add(writer->out, "]");
 }
 
-void column_describe_row(const struct shown_column *column, uint64_t row, size_t limit, struct text *out)
+void column_describe_row(const struct shown_column *column, uint64_t row, size_t limit, bool as_json,
+                         struct text *out)
 {
-    write_item(&(struct writer){column, out, out->size + min_u64(limit, SIZE_MAX - out->size), false}, 0,
-               row);
-}
-
-void column_describe_row_json(const struct shown_column *column, uint64_t row, struct text *out)
-{
-    write_item(&(struct writer){column, out, SIZE_MAX, true}, 0, row);
+    size_t end = out->size + min_u64(limit, SIZE_MAX - out->size);
+    write_item(&(struct writer){column, out, end, as_json}, 0, row);
 }

@@ -16,12 +16,12 @@ struct shown_batch {
 feedfs_status shown_batch_parse(struct shown_batch *batch, struct slice bytes, feedfs_error *err);
 void shown_batch_free(struct shown_batch *batch);
 
-/* Numbers from `begin` up to, but without, `end`. */
+/* The numbers from `begin` to `end` - 1. */
 struct shown_span {
     uint64_t begin, end;
 };
 
-/* Its items at depth 0 are the rows, and those at `depth` the values. */
+/* One tensor as a tree. The items at depth 0 are the rows, and those at `depth` are single values. */
 struct shown_column {
     const struct file_tensor *tensor;
     const struct tensor_traits *traits;
@@ -45,10 +45,9 @@ long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index);
 /* Exactly, in few digits. In JSON, "nan", "inf" and "-inf" are strings. */
 void value_describe(long double value, feedfs_dtype dtype, bool as_json, struct text *out);
 
-/* One row as nested lists, with strings quoted. Text is cut with "..." after about `limit` bytes. */
-void column_describe_row(const struct shown_column *column, uint64_t row, size_t limit, struct text *out);
-
-/* A string that is not UTF-8 becomes {"base64": "..."}. */
-void column_describe_row_json(const struct shown_column *column, uint64_t row, struct text *out);
+/* One row as nested lists, with strings quoted, cut with "..." after about `limit` bytes. In JSON, a string
+ * that is not UTF-8 becomes {"base64": "..."}. */
+void column_describe_row(const struct shown_column *column, uint64_t row, size_t limit, bool as_json,
+                         struct text *out);
 
 #endif

@@ -62,7 +62,7 @@ bool sheet_can_draw(const struct shown_column *column)
     return layout != TRAIT_NO_LAYOUT && column->depth >= axes_of(layout);
 }
 
-/* Of a list of pictures, the first. An empty list gives a picture without pixels. */
+/* The row's picture, or the first if it has a list of them. An empty list gives one without pixels. */
 static struct picture find_picture(const struct sheet *sheet, uint64_t row)
 {
     const struct shown_column *column = sheet->column;
@@ -78,11 +78,9 @@ static struct picture find_picture(const struct sheet *sheet, uint64_t row)
             sizes[depth - picture.depth] = children.end - children.begin;
         index = children.begin;
     }
-    bool channels_first = sheet->layout == TRAIT_CHW;
-    picture.height = sizes[channels_first];
-    picture.width = sizes[channels_first + 1];
-    picture.channels = sizes[channels_first ? 0 : 2];
-    return picture;
+    if (sheet->layout == TRAIT_CHW)
+        return (struct picture){picture.depth, picture.index, sizes[1], sizes[2], sizes[0]};
+    return (struct picture){picture.depth, picture.index, sizes[0], sizes[1], sizes[2]};
 }
 
 static double trait_at(struct trait_list list, uint64_t channel, double otherwise)
@@ -90,7 +88,7 @@ static double trait_at(struct trait_list list, uint64_t channel, double otherwis
     return list.count == 0 ? otherwise : list.values[channel < list.count ? channel : 0];
 }
 
-/* With the normalization undone. NaN where a ragged row is too short. */
+/* A pixel's value before `scale` and `normalize`. NaN where a ragged row is too short. */
 static double level_at(const struct sheet *sheet, const struct picture *picture, uint64_t y, uint64_t x,
                        uint64_t channel)
 {
@@ -212,7 +210,7 @@ static void draw_caption(const struct sheet *sheet, const struct shown_column *l
     if (!labels || row >= labels->rows)
         return;
     struct text label = {0};
-    column_describe_row(labels, row, LARGEST_SIDE / GLYPH_WIDTH, &label);
+    column_describe_row(labels, row, LARGEST_SIDE / GLYPH_WIDTH, false, &label);
     draw_words(sheet, text_string(&label), SHADE_LABEL, left, right, top);
     text_free(&label);
 }

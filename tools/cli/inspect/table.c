@@ -1,6 +1,6 @@
 #include "tools/cli/inspect/table.h"
 
-#include "tools/cli/output.h"
+#include "tools/cli/inspect/terminal.h"
 
 #define MAX_PADDED_WIDTH 60 /* one long name must not push every row aside */
 
@@ -8,7 +8,7 @@ static size_t width_of(const char *cell, size_t size)
 {
     size_t characters = 0;
     for (size_t i = 0; i < size; i++)
-        characters += (cell[i] & 0xc0) != 0x80;
+        characters += (cell[i] & 0xc0) != 0x80; /* not a continuation byte of UTF-8 */
     return min_u64(characters, MAX_PADDED_WIDTH);
 }
 

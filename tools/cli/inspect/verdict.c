@@ -41,7 +41,8 @@ struct activity activity_between(const json_t *before, const json_t *now)
         .cache_misses = growth(before, now, NULL, "cache_misses"),
         .errors = growth(before, now, NULL, "errors"),
     };
-    /* Where each step takes longer than a pause, the active time would hold nothing but the waits. */
+    /* Active time leaves out long pauses between requests. If every training step is such a pause, only the
+     * waits would be left, so the uptime is used. */
     double pauses = growth(before, now, NULL, "pauses");
     if (pauses * BATCHES_PER_STEP >= activity.batches && activity.seconds < pauses)
         activity.seconds = growth(before, now, NULL, "uptime_seconds");
@@ -71,8 +72,7 @@ static const char *advise(enum work work, const json_t *now)
     switch (work) {
     case WORK_READ:
         return "set `shuffle: {window: RECORDS}` for longer reads, raise --threads for more of them at once, "
-               "or "
-               "move SOURCE to faster storage";
+               "or move SOURCE to faster storage";
     case WORK_INFLATE:
         return "raise --threads if cores are free, or store the data uncompressed";
     case WORK_PARSE:
@@ -85,14 +85,13 @@ static const char *advise(enum work work, const json_t *now)
         return "raise --memory, so that more samples stay in memory, or put --cache-dir on a faster disk";
     default:
         return "read with feedfs.Loader or libfeedfs, which take batches without a copy, and let go of each "
-               "batch "
-               "when done with it";
+               "batch when done with it";
     }
 }
 
-static void blame(struct verdict *verdict, const struct activity *activity, const json_t *now)
+static void name_slowest_stage(struct verdict *verdict, const struct activity *activity, const json_t *now)
 {
-    static const char *const doings[WORK_COUNT] = {
+    static const char *const descriptions[WORK_COUNT] = {
         "reading the source", "inflating",        "parsing records", "decoding",
         "transforms",         "the sample cache", "delivery",
     };
@@ -104,22 +103,24 @@ static void blame(struct verdict *verdict, const struct activity *activity, cons
     for (const char *at = format; is_named && *at; at++)
         is_named = isalnum((unsigned char)*at) || *at == ' ';
     snprintf(verdict->text, sizeof verdict->text, "input-bound: %.0f%% in %.40s%s%s",
-             100 * activity->work_shares[worst], is_named ? format : "", is_named ? " " : "", doings[worst]);
+             100 * activity->work_shares[worst], is_named ? format : "", is_named ? " " : "",
+             descriptions[worst]);
     verdict->stage = work_names[worst];
     verdict->advice = advise(worst, now);
 }
 
-struct verdict verdict_reach(const struct activity *activity, const json_t *now)
+struct verdict verdict_for(const struct activity *activity, const json_t *now)
 {
     struct verdict verdict = {.bound = "input"};
-    /* One thread that is always at work is no idle pool, however many others there are. */
+    /* Counted in threads, not as a share: one thread that is always busy means that the workers are not idle.
+     */
     double busy_threads = activity->busy_share * stats_number(now, NULL, "threads");
-    bool is_still = activity->batches == 0 && activity->waiting_share == 0;
-    if (is_still && stats_number(now, NULL, "waiting_opens") > 0) {
+    bool is_idle = activity->batches == 0 && activity->waiting_share == 0;
+    if (is_idle && stats_number(now, NULL, "waiting_opens") > 0) {
         snprintf(verdict.text, sizeof verdict.text,
                  "input-bound: readers are waiting, and no batch has come");
         verdict.advice = "check that SOURCE can be read";
-    } else if (is_still) {
+    } else if (is_idle) {
         verdict.bound = "idle";
         snprintf(verdict.text, sizeof verdict.text, "idle: no batch was read");
     } else if (activity->waiting_share < HARMLESS_WAITING) {
@@ -134,7 +135,7 @@ struct verdict verdict_reach(const struct activity *activity, const json_t *now)
         verdict.advice =
             "read batches in order, raise --memory for deeper prefetch, or leave feedfs more of the cores";
     } else {
-        blame(&verdict, activity, now);
+        name_slowest_stage(&verdict, activity, now);
     }
     return verdict;
 }

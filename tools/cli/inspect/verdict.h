@@ -17,7 +17,7 @@ enum work {
     WORK_COUNT
 };
 
-/* As stats.json has them. */
+/* The keys of "stage_seconds" in stats.json. */
 extern const char *const work_names[WORK_COUNT];
 
 /* What happened between the readings. Shares run from 0 to 1. */
@@ -40,7 +40,7 @@ struct verdict {
     const char *advice; /* NULL if nothing in feedfs would help */
 };
 
-struct verdict verdict_reach(const struct activity *activity, const json_t *now);
+struct verdict verdict_for(const struct activity *activity, const json_t *now);
 
 /* A member of stats.json, or with a `group` a member of that member. 0 if it is missing. */
 double stats_number(const json_t *stats, const char *group, const char *key);

@@ -4,7 +4,7 @@
 
 #include "tools/gpu/stager.h"
 
-/* Step S is batch S * world_size + rank. */
+/* The batches to go through. Step S is batch S * world_size + rank. */
 struct workload {
     feedfs_view *view;
     uint64_t epoch, rank, world_size, steps;

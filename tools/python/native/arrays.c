@@ -10,8 +10,8 @@ enum { API_VERSION = 0, API_ARRAY_TYPE = 2, API_NEW_FROM_DESCR = 94, API_SET_BAS
 #define NEWEST_NUMPY_ABI 2
 #define CONTIGUOUS_ALIGNED_WRITEABLE 0x501
 
-/* Tensors that together are at most this share of their batch are copied, so that keeping a batch's labels
- * does not keep its pictures. */
+/* The smallest tensors are copied, up to one part in this many of the batch's bytes. Then keeping a batch's
+ * labels does not keep its pictures. */
 #define COPIED_SHARE 16
 
 static struct {
@@ -109,7 +109,7 @@ static PyObject *array_of(const feedfs_tensor *tensor, PyObject *batch, uint64_t
         Py_INCREF(batch);
         return new_array(tensor, feedfs_tensor_data(tensor), batch);
     }
-    /* Never empty: only allocated memory is aligned. */
+    /* At least one byte, since an empty bytearray points to memory that is not aligned. */
     PyObject *copy = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)max_u64(size, 1));
     if (!copy)
         return NULL;

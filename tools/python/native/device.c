@@ -39,13 +39,7 @@ static PyObject *stager_stats(PyObject *Py_UNUSED(module), PyObject *capsule)
     const feedfs_stager *stager = PyCapsule_GetPointer(capsule, STAGER_CAPSULE);
     char *json;
     feedfs_error error;
-    if (!stager)
-        return NULL;
-    if (feedfs_stager_stats(stager, &json, &error) != FEEDFS_OK)
-        return native_raise(&error);
-    PyObject *text = PyUnicode_FromString(json);
-    free(json);
-    return text;
+    return stager ? native_json(feedfs_stager_stats(stager, &json, &error), &json, &error) : NULL;
 }
 
 static PyObject *describe(const feedfs_tensor *tensor)

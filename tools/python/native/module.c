@@ -26,6 +26,13 @@ bool native_should_repeat(feedfs_status status)
     return status == FEEDFS_ERR_STOPPED && PyErr_CheckSignals() == 0;
 }
 
+PyObject *native_json(feedfs_status status, char **json, const feedfs_error *error)
+{
+    PyObject *text = status == FEEDFS_OK ? PyUnicode_FromString(*json) : native_raise(error);
+    free(*json);
+    return text;
+}
+
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *path;
@@ -171,13 +178,7 @@ static PyObject *source_stats(PyObject *Py_UNUSED(module), PyObject *capsule)
     feedfs_source *source = PyCapsule_GetPointer(capsule, SOURCE_CAPSULE);
     char *json;
     feedfs_error error;
-    if (!source)
-        return NULL;
-    if (feedfs_source_stats(source, &json, &error) != FEEDFS_OK)
-        return native_raise(&error);
-    PyObject *text = PyUnicode_FromString(json);
-    free(json);
-    return text;
+    return source ? native_json(feedfs_source_stats(source, &json, &error), &json, &error) : NULL;
 }
 
 static PyObject *job_cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))

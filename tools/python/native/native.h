@@ -28,6 +28,9 @@ bool native_should_repeat(feedfs_status status);
 /* Raises the package's exception for the error, unless one is already raised. Returns NULL. */
 PyObject *native_raise(const feedfs_error *error);
 
+/* The result of a call that gave `*json`, which is freed; or its error raised. */
+PyObject *native_json(feedfs_status status, char **json, const feedfs_error *error);
+
 /* The view in a capsule, or NULL with an exception raised. */
 feedfs_view *native_view(PyObject *capsule);
 

@@ -1,0 +1,31 @@
+# The programs and libraries that tests run.
+
+# Each tests/unit/test_NAME.c is one cmocka program, $(BUILD)/tests/unit/test_NAME.
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+
+$(UNIT_TESTS): %: %.o $(CORE)
+	$(CC) $(ALL_LDFLAGS) $(filter %.o,$^) $(CORE) $(CORE_LIBS) $(UNIT_LIBS) -lcmocka -o $@
+
+.PHONY: unit-programs
+unit-programs: $(UNIT_TESTS)
+
+# This test pretends to have more cores than the machine.
+$(BUILD)/tests/unit/test_affinity: UNIT_LIBS += -Wl,--wrap=sched_getaffinity,--wrap=sched_setaffinity,--wrap=fopen
+
+# Libraries that tests preload. They have no sanitizers, since they also go into programs that have none.
+PRELOADS := $(patsubst %,$(BUILD)/tests/support/%.so,cluster_node late_threads odd_host)
+
+$(PRELOADS): $(BUILD)/%.so: %.c tests/support/odd_floats.h
+	mkdir -p $(@D)
+	$(CC) $(filter-out $(SANITIZE_FLAGS),$(ALL_CFLAGS)) -shared $< -Wl,--as-needed -ldl -lm -o $@
+
+# The file system with slow reads that tests and benchmarks put under a mount.
+SLOW_SOURCE := $(BUILD)/tests/support/slow_source
+
+$(SLOW_SOURCE): $(SLOW_SOURCE).o
+	$(CC) $(ALL_LDFLAGS) $< $(FUSE_LIBS) -o $@
+
+$(SLOW_SOURCE).o: ALL_CFLAGS += $(FUSE_CFLAGS)
+$(SLOW_SOURCE).o: $(BUILD)/fuse-in-use
+
+test-programs: $(PRELOADS) $(SLOW_SOURCE)
