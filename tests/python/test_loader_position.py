@@ -137,6 +137,15 @@ def test_an_epoch_with_no_step_is_warned_of(view: Path, caplog: pytest.LogCaptur
     assert "every epoch is empty: 74 records make 0 batches" in caplog.text
 
 
+@pytest.mark.parametrize(("view", "size"), [("all", 75), ("all@seed=3", 75), ("all@batch_size=75", None)])
+def test_a_source_with_no_batch_is_warned_of_once(
+    data: Path, view: str, size: int | None, caplog: pytest.LogCaptureFixture
+) -> None:
+    with feedfs.Loader.from_source(data, view, SPEC, batch_size=size) as loader:
+        assert list(loader) == []
+    assert len(caplog.messages) == 1
+
+
 ORDERS: dict[str, dict[str, Any]] = {
     "shuffled": {"tensors": {"id": {}}},
     "window": {"tensors": {"id": {}}, "shuffle": {"window": 32}},

@@ -25,49 +25,44 @@ static feedfs_status list_tensors(feedfs_batch *batch, uint8_t *base, feedfs_err
     return FEEDFS_OK;
 }
 
-static feedfs_status fill(feedfs_batch *batch, struct map_cache *cache, struct delivery *delivery,
-                          feedfs_error *err)
+static feedfs_status map_and_parse(feedfs_batch *batch, struct map_cache *cache, struct delivery *delivery,
+                                   feedfs_error *err)
 {
     if (delivery->size == 0)
         return error_set(err, FEEDFS_ERR_DATA, "not a batch file: it is empty");
     TRY(batch_map_open(&batch->map, cache, delivery, err));
-    struct batch_file *file = &batch->file;
-    TRY(batch_file_parse(file, (struct slice){batch->map.base, delivery->size}, err));
-    return list_tensors(batch, batch->map.base, err);
+    uint8_t *base = batch->map.mapping.base;
+    TRY(batch_file_parse(&batch->file, (struct slice){base, delivery->size}, err));
+    return list_tensors(batch, base, err);
+}
+
+feedfs_status client_batch_result(feedfs_batch **out, feedfs_status status)
+{
+    if (status != FEEDFS_OK) {
+        feedfs_batch_release(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 feedfs_status client_batch_new(feedfs_batch **out, struct map_cache *cache, struct delivery *delivery,
                                feedfs_error *err)
 {
-    *out = NULL;
-    feedfs_batch *batch = calloc(1, sizeof *batch);
-    if (!batch)
-        return error_nomem(err);
-    feedfs_status status = fill(batch, cache, delivery, err);
-    if (status == FEEDFS_OK)
-        *out = batch;
-    else
-        feedfs_batch_release(batch);
-    return status;
+    *out = calloc(1, sizeof **out);
+    return *out ? client_batch_result(out, map_and_parse(*out, cache, delivery, err)) : error_nomem(err);
 }
 
 feedfs_status client_batch_adopt(feedfs_batch **out, struct batch_file *header, uint8_t *base,
                                  struct batch_owner *owner, feedfs_error *err)
 {
-    *out = NULL;
-    feedfs_batch *batch = malloc(sizeof *batch);
-    if (!batch) {
+    *out = malloc(sizeof **out);
+    if (!*out) {
         owner->release(owner);
         return error_nomem(err);
     }
-    *batch = (feedfs_batch){.owner = owner, .file = *header};
+    **out = (feedfs_batch){.owner = owner, .file = *header};
     *header = (struct batch_file){0};
-    feedfs_status status = list_tensors(batch, base, err);
-    if (status == FEEDFS_OK)
-        *out = batch;
-    else
-        feedfs_batch_release(batch);
-    return status;
+    return client_batch_result(out, list_tensors(*out, base, err));
 }
 
 feedfs_status feedfs_batch_open(feedfs_batch **out, const char *path, feedfs_error *err)

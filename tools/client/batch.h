@@ -31,4 +31,7 @@ feedfs_status client_batch_new(feedfs_batch **out, struct map_cache *cache, stru
 feedfs_status client_batch_adopt(feedfs_batch **out, struct batch_file *header, uint8_t *base,
                                  struct batch_owner *owner, feedfs_error *err);
 
+/* Returns `status`. If that is a failure, it releases *out, which may be NULL, and sets it to NULL. */
+feedfs_status client_batch_result(feedfs_batch **out, feedfs_status status);
+
 #endif

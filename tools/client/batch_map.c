@@ -11,45 +11,40 @@
 #include "codec/base/error.h"
 #include "fs/handoff/unforked.h"
 
-/* A map keeps its slot's memory alive even after the engine has let go of it. These bound that. */
+/* An idle mapping keeps its slot's memory alive even after the engine has freed the slot. These bound that.
+ */
 #define MOST_IDLE 64
 #define MOST_IDLE_BYTES (UINT64_C(1) << 30)
-#define IDLE_LIFE 128 /* in idle opened since */
-#define MOST_OPEN 8   /* a reader that holds more is hoarding, and its slots will not come round */
+#define IDLE_LIFE 128 /* in batches mapped since */
+
+/* Each open map of an anchor costs a descriptor. A reader that keeps more batches gets mappings of tickets.
+ */
+#define MOST_OPEN 8
 
 /* Bits of an entry in the page map. */
 #define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
 #define PAGE_OF_FILE (UINT64_C(1) << 61)
 
-struct idle_map {
-    uint8_t *base;
-    uint64_t size, slot, faults, since;
-};
-
-/* What keeps an open map's bytes as they are: its ticket, or after fork a mapping of that. */
-struct hold {
-    bool is_used;
-    int ticket;
-    void *mapping;
+struct idle_mapping {
+    struct slot_mapping mapping;
+    uint64_t since; /* by the cache's clock */
 };
 
 struct map_cache {
-    /* For the thread that opens idle. */
+    /* For the thread that opens maps. */
     struct unforked page_map;
     bool is_unusable;
 
     /* Under the lock. */
-    struct map_cache *next;
-    bool is_closed;
+    struct link link;
     unsigned open, count;
     uint64_t clock, bytes;
-    struct idle_map idle[MOST_IDLE];
-    struct hold holds[MOST_OPEN];
+    struct idle_mapping idle[MOST_IDLE];
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct map_cache *caches;
+static struct link caches = {&caches, &caches}, open_maps = {&open_maps, &open_maps};
 static bool survives_fork;
 static uint64_t forks; /* that led to this process */
 
@@ -63,44 +58,42 @@ static void unlock(void)
     pthread_mutex_unlock(&mutex);
 }
 
-static struct idle_map take_idle(struct map_cache *cache, unsigned index)
+static struct slot_mapping take_idle(struct map_cache *cache, unsigned index)
 {
-    struct idle_map map = cache->idle[index];
+    struct slot_mapping mapping = cache->idle[index].mapping;
     cache->idle[index] = cache->idle[--cache->count];
-    cache->bytes -= map.size;
-    return map;
+    cache->bytes -= mapping.size;
+    return mapping;
 }
 
-static void discard(struct idle_map map)
+static void unmap(struct slot_mapping mapping)
 {
-    munmap(map.base, map.size);
+    if (mapping.base)
+        munmap(mapping.base, mapping.size);
 }
 
 static void clear(struct map_cache *cache)
 {
     while (cache->count > 0)
-        discard(take_idle(cache, 0));
+        unmap(take_idle(cache, 0));
 }
 
-/* Children often close the descriptors that they inherit, and their batches must not change then. */
-static void hold_by_mapping(struct hold *hold)
+/* A child often closes the descriptors that it inherits, which must not let its batches change. */
+static void hold_by_mapping(struct batch_map *map)
 {
-    if (!hold->is_used || hold->mapping)
-        return;
-    void *mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, hold->ticket, 0);
-    if (mapping != MAP_FAILED) {
-        hold->mapping = mapping;
-        close(hold->ticket);
+    void *page = map->ticket_page ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, map->ticket, 0);
+    if (page != MAP_FAILED) {
+        map->ticket_page = page;
+        close(map->ticket);
     }
 }
 
 static void adjust_in_child(void)
 {
-    for (struct map_cache *cache = caches; cache; cache = cache->next) {
-        clear(cache);
-        for (size_t i = 0; i < MOST_OPEN; i++)
-            hold_by_mapping(&cache->holds[i]);
-    }
+    for (struct link *at = caches.next; at != &caches; at = at->next)
+        clear(LINK_OWNER(at, struct map_cache, link));
+    for (struct link *at = open_maps.next; at != &open_maps; at = at->next)
+        hold_by_mapping(LINK_OWNER(at, struct batch_map, link));
     forks++;
     unlock();
 }
@@ -119,22 +112,9 @@ struct map_cache *map_cache_new(void)
         return NULL;
     cache->page_map = UNFORKED_NONE;
     lock();
-    cache->next = caches;
-    caches = cache;
+    link_insert_before(&caches, &cache->link);
     unlock();
     return cache;
-}
-
-/* Needs the lock. */
-static void free_if_unused(struct map_cache *cache)
-{
-    if (!cache->is_closed || cache->open > 0)
-        return;
-    struct map_cache **link = &caches;
-    while (*link != cache)
-        link = &(*link)->next;
-    *link = cache->next;
-    free(cache);
 }
 
 void map_cache_close(struct map_cache *cache)
@@ -144,9 +124,14 @@ void map_cache_close(struct map_cache *cache)
     unforked_close(&cache->page_map);
     lock();
     clear(cache);
-    cache->is_closed = true;
-    free_if_unused(cache);
+    link_remove(&cache->link);
+    for (struct link *at = open_maps.next; at != &open_maps; at = at->next) {
+        struct batch_map *map = LINK_OWNER(at, struct batch_map, link);
+        if (map->cache == cache)
+            map->cache = NULL;
+    }
     unlock();
+    free(cache);
 }
 
 bool map_cache_is_usable(const struct map_cache *cache)
@@ -179,7 +164,8 @@ static bool is_unwritten(const struct map_cache *cache, const uint8_t *base, uin
     return true;
 }
 
-/* Changes with any page fault in any thread. A child counts from zero again, hence the forks. */
+/* Making a private copy takes a page fault, so while this count stands still the page map need not be read.
+ * That saves a reader 5 us of 55 on a batch of 800 KB. A child counts from zero again, hence the forks. */
 static uint64_t count_faults(void)
 {
     struct rusage usage = {0};
@@ -187,7 +173,7 @@ static uint64_t count_faults(void)
     return (forks << 48) + (uint64_t)usage.ru_minflt + (uint64_t)usage.ru_majflt;
 }
 
-/* Tries both signs of a write before trusting them. */
+/* Checks that a write really shows, in the count of faults and in the page map. */
 static bool sees_writes(const struct map_cache *cache, int anchor)
 {
     uint8_t *page = map_privately(anchor, 1);
@@ -215,90 +201,78 @@ static bool can_keep(struct map_cache *cache, const struct delivery *delivery)
     return !cache->is_unusable;
 }
 
-/* Needs the lock, and room for one more. */
-static struct hold *take_hold(struct map_cache *cache, struct delivery *delivery)
-{
-    struct hold *hold = cache->holds;
-    while (hold->is_used)
-        hold++;
-    *hold = (struct hold){.is_used = true, .ticket = delivery->ticket};
-    delivery->ticket = -1;
-    cache->open++;
-    return hold;
-}
-
-/* Gives the map the ticket, and the slot's mapping if that is on the cache. */
+/* Gives the map the ticket, and the slot's mapping if that is idle. False if too many maps are open. */
 static bool check_out(struct map_cache *cache, struct delivery *delivery, struct batch_map *map)
 {
-    struct idle_map expired = {0};
+    struct slot_mapping expired = {0};
     lock();
     bool has_room = cache->open < MOST_OPEN;
-    if (has_room)
-        *map = (struct batch_map){.size = delivery->capacity,
+    if (has_room) {
+        *map = (struct batch_map){.mapping = {.size = delivery->capacity, .slot = delivery->slot},
+                                  .is_of_anchor = true,
                                   .cache = cache,
-                                  .slot = delivery->slot,
-                                  .hold = take_hold(cache, delivery)};
+                                  .ticket = delivery->ticket};
+        delivery->ticket = -1;
+        link_insert_before(&open_maps, &map->link);
+        cache->open++;
+    }
     cache->clock++;
     for (unsigned i = cache->count; i-- > 0;) {
-        const struct idle_map *kept = &cache->idle[i];
-        if (has_room && !map->base && kept->slot == map->slot && kept->size == map->size) {
-            map->faults = kept->faults;
-            map->base = take_idle(cache, i).base;
-        } else if (!expired.base && cache->clock - kept->since > IDLE_LIFE) {
+        const struct idle_mapping *idle = &cache->idle[i];
+        bool fits = idle->mapping.slot == delivery->slot && idle->mapping.size == delivery->capacity;
+        if (has_room && fits && !map->mapping.base)
+            map->mapping = take_idle(cache, i);
+        else if (!expired.base && cache->clock - idle->since > IDLE_LIFE)
             expired = take_idle(cache, i);
-        }
     }
     unlock();
-    if (expired.base)
-        discard(expired);
+    unmap(expired);
     return has_room;
 }
 
-/* True if the cache has taken the mapping. When full it keeps what it has: slots come round in turn, so
- * dropping the oldest would never hit. */
-static bool check_in(const struct batch_map *map)
+/* Lets go of the ticket, and moves the mapping to the cache if there is room. A full cache evicts nothing:
+ * slots are used in turn, so evicting the oldest would make every batch a miss. */
+static void check_in(struct batch_map *map)
 {
-    struct map_cache *cache = map->cache;
     lock();
-    bool is_kept = map->base && !cache->is_closed && cache->count < MOST_IDLE &&
-                   cache->bytes + map->size <= MOST_IDLE_BYTES;
-    if (is_kept) {
-        cache->idle[cache->count++] =
-            (struct idle_map){map->base, map->size, map->slot, map->faults, cache->clock};
-        cache->bytes += map->size;
+    struct map_cache *cache = map->cache;
+    if (cache)
+        cache->open--;
+    if (cache && map->mapping.base && cache->count < MOST_IDLE &&
+        cache->bytes + map->mapping.size <= MOST_IDLE_BYTES) {
+        cache->idle[cache->count++] = (struct idle_mapping){map->mapping, cache->clock};
+        cache->bytes += map->mapping.size;
+        map->mapping.base = NULL;
     }
-    if (map->hold->mapping)
-        munmap(map->hold->mapping, 1);
+    if (map->ticket_page)
+        munmap(map->ticket_page, 1);
     else
-        close(map->hold->ticket);
-    map->hold->is_used = false;
-    cache->open--;
-    free_if_unused(cache);
+        close(map->ticket);
+    link_remove(&map->link);
     unlock();
-    return is_kept;
 }
 
-static void open_on_anchor(struct batch_map *map, const struct delivery *delivery)
+static void map_anchor(struct slot_mapping *mapping, const struct map_cache *cache, int anchor)
 {
     uint64_t faults = count_faults();
-    if (map->base && faults != map->faults && !is_unwritten(map->cache, map->base, map->size)) {
-        munmap(map->base, map->size);
-        map->base = NULL;
+    bool is_clean =
+        mapping->base && (faults == mapping->faults || is_unwritten(cache, mapping->base, mapping->size));
+    mapping->faults = faults;
+    if (!is_clean) {
+        unmap(*mapping);
+        mapping->base = map_privately(anchor, mapping->size);
     }
-    map->faults = faults;
-    if (!map->base)
-        map->base = map_privately(delivery->anchor, map->size);
 }
 
 feedfs_status batch_map_open(struct batch_map *map, struct map_cache *cache, struct delivery *delivery,
                              feedfs_error *err)
 {
-    *map = (struct batch_map){.size = delivery->size};
+    *map = (struct batch_map){.mapping.size = delivery->size};
     if (can_keep(cache, delivery) && check_out(cache, delivery, map))
-        open_on_anchor(map, delivery);
+        map_anchor(&map->mapping, cache, delivery->anchor);
     else
-        map->base = map_privately(delivery->ticket, delivery->size);
-    if (map->base)
+        map->mapping.base = map_privately(delivery->ticket, delivery->size);
+    if (map->mapping.base)
         return FEEDFS_OK;
     int failure = errno;
     batch_map_close(map);
@@ -308,8 +282,8 @@ feedfs_status batch_map_open(struct batch_map *map, struct map_cache *cache, str
 
 void batch_map_close(struct batch_map *map)
 {
-    bool is_kept = map->cache && check_in(map);
-    if (map->base && !is_kept)
-        munmap(map->base, map->size);
+    if (map->is_of_anchor)
+        check_in(map);
+    unmap(map->mapping);
     *map = (struct batch_map){0};
 }

@@ -1,39 +1,46 @@
 /* Maps batches privately and writably, and keeps slots mapped from one batch to the next.
  *
- * Faulting a batch's pages in and unmapping them costs more than reading them. So a slot is mapped through
- * its anchor, which does not hold the bytes, while the ticket does. When the batch is released only the
- * ticket is closed, and the map goes on a cache until its slot comes round again. Past a few open idle,
- * tickets are mapped instead, so that a hoard of batches costs no descriptors.
+ * A slot is mapped through its anchor, and the batch is held by its ticket. Releasing the batch closes only
+ * the ticket, and the mapping stays in a cache until the slot is used again. Measured with a reader that
+ * touches every page of 800 KB batches: no page fault instead of 13, and 54 us of its CPU time instead of
+ * 134.
  *
- * A page that a reader wrote to is a private copy, and would hide the next batch's bytes. Making one takes a
- * page fault. So a map is reused only if the process has had no fault since it was last known to be clean,
- * or else if /proc/self/pagemap shows no such page. Wherever these cannot be seen to work, each ticket is
- * simply mapped. */
+ * A page that the reader wrote to is a private copy, and would hide the next batch's bytes. So a mapping is
+ * reused only if /proc/self/pagemap shows no such page. Where that cannot be read, each ticket is simply
+ * mapped. */
 #ifndef FEEDFS_TOOLS_CLIENT_BATCH_MAP_H
 #define FEEDFS_TOOLS_CLIENT_BATCH_MAP_H
 
+#include "codec/base/list.h"
 #include "tools/client/delivery.h"
 
 struct map_cache;
 
-struct batch_map {
+struct slot_mapping {
     uint8_t *base;
-    uint64_t size; /* of the mapping */
+    uint64_t size, slot;
+    uint64_t faults; /* the process's count when it last had no private page */
+};
 
-    /* Only for a mapping of an anchor. */
-    struct map_cache *cache;
-    uint64_t slot;
-    uint64_t faults; /* the count when it was last known to be clean */
-    struct hold *hold;
+/* Must not move while open. */
+struct batch_map {
+    struct slot_mapping mapping;
+
+    /* The rest is only for a mapping of an anchor. */
+    bool is_of_anchor;
+    struct map_cache *cache; /* NULL once that is closed */
+    struct link link;
+    int ticket;
+    void *ticket_page; /* in a forked child, holds the batch in place of `ticket` */
 };
 
 /* NULL if memory has run out. */
 struct map_cache *map_cache_new(void);
 
-/* Accepts NULL. Its open idle stay good. */
+/* Accepts NULL. Maps that are open stay good. */
 void map_cache_close(struct map_cache *cache);
 
-/* False once it is known that anchors are of no use. */
+/* False once it is known that mappings cannot be reused, so that anchors need not be sent. */
 bool map_cache_is_usable(const struct map_cache *cache);
 
 /* One thread at a time for each cache, which may be NULL. It may take over the delivery's ticket. */

@@ -19,6 +19,8 @@
 #define MOUNT_HELLO_MS 10000
 #define SOURCE_HELLO_MS 60000
 
+#define HAS_CHANGED "%s: its data or spec has changed since it was opened"
+
 struct view_facts {
     char fingerprint[65];
     uint64_t batches;
@@ -76,8 +78,7 @@ static feedfs_status accept_info(feedfs_view *view, struct text *info, feedfs_er
     if (!is_valid)
         return error_set(err, FEEDFS_ERR_DATA, "%s: its info.json is damaged, or not feedfs's", view->place);
     if (view->info.data && strcmp(facts.fingerprint, view->facts.fingerprint) != 0)
-        return error_set(err, FEEDFS_ERR_IO, "%s: its data or spec has changed since it was opened",
-                         view->place);
+        return error_set(err, FEEDFS_ERR_IO, HAS_CHANGED, view->place);
     if (!view->info.data) {
         view->info = *info;
         *info = (struct text){0};
@@ -182,7 +183,7 @@ feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view,
         return FEEDFS_OK;
     feedfs_view_close(*out);
     *out = NULL;
-    return error_set(err, FEEDFS_ERR_IO, "%s: its data or spec has changed since it was opened", view->place);
+    return error_set(err, FEEDFS_ERR_IO, HAS_CHANGED, view->place);
 }
 
 void feedfs_view_close(feedfs_view *view)
@@ -315,15 +316,10 @@ feedfs_status feedfs_view_take(feedfs_view *view, uint64_t epoch, uint64_t numbe
     struct delivery delivery;
     view->channel.wants_anchors = map_cache_is_usable(view->maps);
     TRY(deliver(view, epoch, number, &delivery, err));
-    feedfs_batch *batch;
-    feedfs_status status = client_batch_new(&batch, view->maps, &delivery, err);
+    feedfs_status status = client_batch_new(out, view->maps, &delivery, err);
     delivery_close(&delivery);
-    status = check_batch(view, epoch, number, status, status == FEEDFS_OK ? &batch->file : NULL, err);
-    if (status == FEEDFS_OK)
-        *out = batch;
-    else
-        feedfs_batch_release(batch);
-    return status;
+    return client_batch_result(out,
+                               check_batch(view, epoch, number, status, *out ? &(*out)->file : NULL, err));
 }
 
 feedfs_status client_receive(feedfs_view *view, uint64_t epoch, uint64_t number, struct delivery *out,

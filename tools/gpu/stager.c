@@ -214,15 +214,11 @@ static feedfs_status take(feedfs_stager *stager, uint64_t epoch, uint64_t number
 feedfs_status feedfs_stager_take(feedfs_stager *stager, uint64_t epoch, uint64_t number, void *stream,
                                  feedfs_batch **out, feedfs_error *err)
 {
-    feedfs_batch *batch = *out = NULL;
+    *out = NULL;
     TRY(enter(stager, err));
-    feedfs_status status = take(stager, epoch, number, stream, &batch, err);
+    feedfs_status status = take(stager, epoch, number, stream, out, err);
     driver_leave(&stager->driver);
-    if (status == FEEDFS_OK)
-        *out = batch;
-    else
-        feedfs_batch_release(batch);
-    return status;
+    return client_batch_result(out, status);
 }
 
 static feedfs_status start(feedfs_stager *stager, const feedfs_view *view, feedfs_error *err)

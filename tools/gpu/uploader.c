@@ -160,7 +160,10 @@ feedfs_status uploader_send(struct uploader *uploader, struct delivery *delivery
         return status;
     }
     uploader->next_lane = (uploader->next_lane + 1) % UPLOAD_LANES;
-    ++*(lane->pin ? &uploader->counts.direct_batches : &uploader->counts.staged_batches);
+    if (lane->pin)
+        uploader->counts.direct_batches++;
+    else
+        uploader->counts.staged_batches++;
     if (placement.job_count > 0)
         uploader->counts.finished_batches++;
     *out = block;

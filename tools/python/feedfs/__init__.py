@@ -26,3 +26,7 @@ __all__ = [
     "mount",
 ]
 __version__ = VERSION
+
+# Tracebacks and pickles name the classes by where users find them.
+for _class in (Loader, DataLoader, Error, DataError, DeviceError, ReadError, SpecError, UsageError):
+    _class.__module__ = __name__

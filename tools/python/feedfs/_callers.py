@@ -1,7 +1,7 @@
 """Which trainer is calling.
 
 Trainers shard, count and replay whatever they are given, and offer a data set no way to ask what they are
-about to do. Their frames are the only sign. Nothing here imports them.
+about to do. So the call stack is the only way to tell. Nothing here imports them.
 """
 
 from __future__ import annotations

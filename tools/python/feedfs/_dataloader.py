@@ -32,7 +32,7 @@ class Sampler:
         loader, trainer = self._loader, _lightning.calling_trainer()
         if not trainer:
             return loader.set_epoch(epoch)
-        loader._is_steered = True
+        loader._lightning_sets_epochs = True
         if not trainer.training or trainer.overfit_batches:  # these must see the same batches each time
             return loader.set_epoch(loader.epoch)
         _lightning.load_pending_states(trainer)
@@ -50,7 +50,6 @@ class DataLoader:
     batch does not count as a pass. It is no torch DataLoader, so that nothing shards it a second time.
     """
 
-    __module__ = "feedfs"
     batch_sampler = None
 
     def __init__(self, loader: Loader) -> None:
@@ -67,7 +66,7 @@ class DataLoader:
 
     @property
     def dataset(self) -> NoReturn:
-        """What `skip_first_batches` asks for. Those who only probe for it must find none."""
+        """`skip_first_batches` asks for it. An AttributeError also suits callers that only probe for it."""
         raise AttributeError(
             "feedfs's data loader has no dataset, and resumes without skipping batches: use its state_dict, "
             "as accelerator.register_for_checkpointing does"
@@ -80,9 +79,10 @@ class DataLoader:
         return self._roll_over(self.loader.state_dict(steps))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.loader.load_state_dict(state)
         if not _state.is_rolled_over(state):
-            self.loader.load_state_dict(self.state_dict())
+            info = self.loader._origin.info
+            state = self._roll_over(_state.save(info, *_state.load(info, state)))
+        self.loader.load_state_dict(state)
 
     def _roll_over(self, state: dict[str, Any]) -> dict[str, Any]:
         """After an epoch's last step the next pass is the next epoch. Lightning sees to that itself."""

@@ -63,7 +63,7 @@ class _Torch(_Target):
         return batch
 
 
-class _Loan:
+class _DlpackTensor:
     """A staged tensor for `from_dlpack`. What is made of it does not keep the batch."""
 
     def __init__(self, staged: _native.Staged, name: str, ordinal: int) -> None:
@@ -108,7 +108,7 @@ class _Jax(_Target):
         if 0 in shape:
             narrowed = self._jax.dtypes.canonicalize_dtype(dtype)
             return self._jax.numpy.zeros(shape, narrowed, device=self._device)
-        return self._jax.dlpack.from_dlpack(_Loan(staged, name, self.ordinal))
+        return self._jax.dlpack.from_dlpack(_DlpackTensor(staged, name, self.ordinal))
 
     def adopt(self, staged: _native.Staged, tensors: list[_native.Description]) -> Batch:
         copies, marker = _jax_copier()([self._borrow(staged, *tensor) for tensor in tensors])

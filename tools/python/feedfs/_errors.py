@@ -9,37 +9,25 @@ from typing import Any
 class Error(Exception):
     """The base of every exception that feedfs raises itself."""
 
-    __module__ = "feedfs"
-
 
 class DataError(Error):
     """A bad record, shard or batch file."""
-
-    __module__ = "feedfs"
 
 
 class SpecError(Error, ValueError):
     """The spec is wrong, or does not fit the data."""
 
-    __module__ = "feedfs"
-
 
 class UsageError(Error, ValueError):
     """A wrong argument, or no such view, epoch or batch."""
-
-    __module__ = "feedfs"
 
 
 class ReadError(Error, OSError):
     """A system call failed, a shard changed while in use, or the mount has gone."""
 
-    __module__ = "feedfs"
-
 
 class DeviceError(Error):
     """The GPU or its driver failed."""
-
-    __module__ = "feedfs"
 
 
 class NotIndexedError(UsageError, TypeError):

@@ -10,14 +10,12 @@ from typing import Any, Union
 from feedfs._errors import SpecError
 
 Spec = Union[str, "os.PathLike[str]", Mapping[str, Any], None]
-
-
 Keys = tuple[Union[str, int], ...]
 MAX_DEPTH = 32
 
 
 def _refusal(keys: Keys, cause: str) -> SpecError:
-    """Names the place as the library does: tensors.image.steps[1]."""
+    """For a value that the library never sees. Names its place in the same way: tensors.image.steps[1]."""
     parts = (
         f".{key}"
         if isinstance(key, str) and key and set(key).isdisjoint('.[]": ')

@@ -88,9 +88,9 @@ class WrapperWatch:
     """
 
     def __init__(self) -> None:
-        self._last: tuple[int, int] | None = None  # Lightning's epoch, and the loader's count of tells
+        self._last: tuple[int, int] | None = None  # Lightning's epoch, and the loader's count of choices
 
-    def check(self, trainer: Any, tells: int) -> None:
+    def check(self, trainer: Any, choices: int) -> None:
         packages, names = zip(
             *((module.split(".")[0], at.f_code.co_name) for module, at in _callers.frames())
         )
@@ -101,8 +101,8 @@ class WrapperWatch:
             return
         if trainer.ckpt_path:
             raise UsageError(f"a loader inside a DataLoader would resume at the wrong batch; {_REMEDY}")
-        if self._last and self._last[0] < trainer.current_epoch and self._last[1] == tells:
+        if self._last and self._last[0] < trainer.current_epoch and self._last[1] == choices:
             raise UsageError(
                 f"a loader inside a DataLoader would give every epoch the same batches; {_REMEDY}"
             )
-        self._last = trainer.current_epoch, tells
+        self._last = trainer.current_epoch, choices

@@ -48,8 +48,7 @@ class Loader:
         workers: Threads that run `transform` ahead of need. With 0 it runs as each batch is asked for.
     """
 
-    __module__ = "feedfs"
-    batch_sampler = None  # Lightning takes it that whatever has a sampler has this too
+    batch_sampler = None  # Lightning assumes that whatever has a sampler has this too
 
     def __init__(
         self,
@@ -81,11 +80,11 @@ class Loader:
         self._found_rank: tuple[int, int] | None = None
         self._checked: Share | None = None
         self._position = Position()
-        self._board = _workers.Board.create(Loader)
-        self._feed = _tensorflow.Feed()
+        self._shared = _workers.SharedPosition.create(Loader)
+        self._dataset_passes = _tensorflow.DatasetPasses()
         self._wrapper_watch = _lightning.WrapperWatch()
-        self._tells_seen_by_accelerate = 0
-        self._is_steered = False  # Lightning says each epoch
+        self._choices_seen_by_accelerate = 0
+        self._lightning_sets_epochs = False
         self._has_warned_of_repeat = False
         self._share()
 
@@ -165,13 +164,13 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch that iterating gives. That of a restored state keeps its position."""
         epoch = whole("epoch", epoch, 0, _state.MAX_EPOCH)
-        position = self._hear()
+        position = self._fresh_position()
         if _accelerate.check_wrapper(self._share()):
-            if position.tells != self._tells_seen_by_accelerate:
+            if position.choices != self._choices_seen_by_accelerate:
                 _accelerate.check_epoch(self.epoch, epoch)
-            self._tells_seen_by_accelerate = position.tells + 1
+            self._choices_seen_by_accelerate = position.choices + 1
         position.set_epoch(epoch)
-        self._post()
+        self._publish()
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """The position after the batches given so far. It is the same on all ranks, and fit for JSON.
@@ -179,11 +178,11 @@ class Loader:
         Where something reads ahead of the training loop, as DataLoader workers and tf.data do, pass the
         number of `steps` that the loop has done since it began to iterate.
         """
-        latest = self._hear().latest
+        latest = self._fresh_position().latest
         steps = None if steps is None else whole("steps", steps, 0, 2**63)
         place: tuple[int, int] | None = None
         if latest.reader == _tensorflow.READER:
-            place = self._feed.locate(self, steps)
+            place = self._dataset_passes.locate(self, steps)
         elif steps is not None:
             place = self._share().place_after(latest, steps)
         elif not latest.reader or (latest.reader == _accelerate.READER and latest.is_finished):
@@ -199,14 +198,14 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from the state, whatever the world size or batch size was then."""
         epoch, start = _state.load(self._origin.info, state)
-        if self._position.tells and epoch < self.epoch and _workers.is_stateful_dataloader_calling():
+        if self._position.choices and epoch < self.epoch and _workers.is_stateful_dataloader_calling():
             return
         if not self._uneven:
             self._share().check_even(start)
         end_before = self._origin.info["batches"] if _state.is_rolled_over(state) else None
         self._position.restore(epoch, start, end_before)
-        self._is_steered |= _lightning.is_restoring()
-        self._post()
+        self._lightning_sets_epochs |= _lightning.is_restoring()
+        self._publish()
 
     def as_dataloader(self) -> DataLoader:
         """What Lightning and Accelerate expect: its length is constant, and each pass is the next epoch."""
@@ -216,7 +215,7 @@ class Loader:
         """A tf.data.Dataset of this rank's batches. Each complete pass moves on to the next epoch."""
         if self._framework != "numpy":
             raise UsageError("as_dataset needs a loader with framework='numpy'")
-        return self._feed.dataset(self)
+        return self._dataset_passes.dataset(self)
 
     def close(self) -> None:
         """Lets go of the connection or the engine, as dropping the loader does. Batches stay good."""
@@ -232,10 +231,10 @@ class Loader:
 
     def __len__(self) -> int:
         """This rank's steps in the next iteration: after `load_state_dict`, those that are left."""
-        position, share = self._hear(), self._share()
+        position, share = self._fresh_position(), self._share()
         if trainer := _lightning.calling_trainer():
             if self._origin.info.get("shuffled", True) or self._origin.info["augmented"] or self._transform:
-                self._wrapper_watch.check(trainer, position.tells)
+                self._wrapper_watch.check(trainer, position.choices)
             return len(share.numbers())  # Lightning counts the steps before a checkpoint itself
         return len(share.numbers(position.latest.next_start))
 
@@ -260,14 +259,14 @@ class Loader:
         self._share()  # a spawned worker cannot ask torch.distributed
         return {
             **self.__dict__,
-            "_position": self._hear().at_rest(),
-            "_board": self._board if _workers.is_being_spawned() else None,
-            "_feed": _tensorflow.Feed(),
+            "_position": self._fresh_position().at_rest(),
+            "_shared": self._shared if _workers.is_being_spawned() else None,
+            "_dataset_passes": _tensorflow.DatasetPasses(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        self._board = self._board or _workers.Board.create(Loader)
+        self._shared = self._shared or _workers.SharedPosition.create(Loader)
 
     def _share(self) -> Share:
         """Looks for the rank anew, since trainers start their ranks after they have been given the loader."""
@@ -278,27 +277,28 @@ class Loader:
             if not self._uneven:
                 share.check_even(0)
                 share.check_even(self._position.latest.next_start)
-            if reason := share.why_empty():
+            has_warned = self._origin.warns_of_no_batch and not self._origin.info["batches"]
+            if not has_warned and (reason := share.why_empty()):
                 warn(f"{self._origin!r}: {reason}")
             self._checked = share
         return share
 
-    def _hear(self) -> Position:
-        """The position, with what DataLoader workers have done to it."""
-        if self._board and not _workers.current():
-            self._board.hear(self._position)
+    def _fresh_position(self) -> Position:
+        """The position, updated with the passes that DataLoader workers have made."""
+        if self._shared and not _workers.current():
+            self._shared.refresh(self._position)
         return self._position
 
-    def _post(self) -> None:
-        if self._board:
-            self._board.post(self._position)
+    def _publish(self) -> None:
+        if self._shared:
+            self._shared.publish(self._position)
 
     def _begin(self, advance: bool = False) -> tuple[Pass, Share]:
         share = self._share()
         is_prepared = _accelerate.check_wrapper(share)
-        if self._board and _workers.current() and not advance:
-            return self._board.join(self._position, share), share
-        begun = self._hear().begin(share.world_size, advance)
+        if self._shared and _workers.current() and not advance:
+            return self._shared.join(self._position, share), share
+        begun = self._fresh_position().begin(share.world_size, advance)
         begun.reader = _accelerate.READER if is_prepared else ""
         return begun, share
 
@@ -307,22 +307,22 @@ class Loader:
 
         With `advances` it is over the next epoch, unless one has been chosen.
         """
-        position = self._hear()
-        if self._is_steered and _lightning.calling_trainer():
+        position = self._fresh_position()
+        if self._lightning_sets_epochs and _lightning.calling_trainer():
             advances = False
             if _lightning.is_beside_training():
                 yield from self._read(self.epoch, self._share().numbers())
                 return
         current, share = self._begin(advance=advances and position.is_used)
         yield from self._give(current, share)
-        if advances and position.latest is current and not position.is_told:
+        if advances and position.latest is current and not position.is_chosen:
             position.move(current.epoch + 1, 0)
-            self._post()
+            self._publish()
 
     def _give(self, current: Pass, share: Share) -> Iterator[Any]:
         """A pass's batches, or a DataLoader worker's part of them, counted as they are given."""
         if current.is_repeat:
-            self._object_to_repeat(current)
+            self._check_repeat(current)
         worker, position = _workers.current(), self._position
         first, stride = (worker.id, worker.num_workers) if worker else (0, 1)
         batches = self._read(current.epoch, share.numbers(current.start)[first::stride])
@@ -332,18 +332,19 @@ class Loader:
                 yield batch
                 del batch  # so that its slot can be free while the next is awaited
             position.finish(current, len(share.numbers(current.start, 0)))
-            if self._board and worker:
-                self._board.finish(current)
+            if self._shared and worker:
+                self._shared.finish(current)
             else:
-                self._post()
+                self._publish()
         finally:
             position.leave(current)
             batches.close()
 
-    def _object_to_repeat(self, current: Pass) -> None:
-        if not self._origin.info.get("shuffled") or (self._is_steered and _lightning.is_fetching()):
+    def _check_repeat(self, current: Pass) -> None:
+        is_lightnings_choice = self._lightning_sets_epochs and _lightning.is_fetching()
+        if not self._origin.info.get("shuffled") or is_lightnings_choice:
             return
-        if not self._position.tells:
+        if not self._position.choices:
             _lightning.check_repeat()
         fit = _keras.running_fit()
         if fit and fit.epoch > fit.initial_epoch and current.reader != _tensorflow.READER:

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from feedfs import _flags, _supervisor, _native, _ranks
+from feedfs import _flags, _native, _ranks, _supervisor
 from feedfs._errors import Error, ReadError, SpecError, UsageError, warn
 from feedfs._frameworks import StrPath
 
@@ -72,7 +72,17 @@ def _run_supervisor(folder: str, lock: int, shared: bool, mountpoint: str, comma
     # This rank may be bound to a few cores, but a shared daemon works for all ranks.
     cores = int.from_bytes(_native.job_cores(), "little") if shared else 0
     with subprocess.Popen(
-        [sys.executable, "-I", "-S", _supervisor.__file__, folder, str(lock), f"{cores:x}", mountpoint, *command],
+        [
+            sys.executable,
+            "-I",
+            "-S",
+            _supervisor.__file__,
+            folder,
+            str(lock),
+            f"{cores:x}",
+            mountpoint,
+            *command,
+        ],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -93,6 +103,7 @@ def _run_supervisor(folder: str, lock: int, shared: bool, mountpoint: str, comma
 
 
 def _failure(status: int | None, log: str) -> Error:
+    """The exit status does not carry an errno, so a limit is recognized by the last line of the log."""
     message = log.strip().removeprefix("feedfs: ") or f"`feedfs mount` ended with status {status}"
     for limit in (errno.EMFILE, errno.ENFILE, errno.EFBIG):
         if f": {os.strerror(limit)} (" in message.rpartition("\n")[2]:

@@ -19,6 +19,8 @@ class Origin:
     One is kept between epochs, along with its connection and mapped slots. A pickled copy opens its own.
     """
 
+    warns_of_no_batch = False  # whether opening the view says so itself, if the view has no batch
+
     def __init__(self) -> None:
         self._idle: list[_native.View] = []
         self._is_closed = False
@@ -56,7 +58,7 @@ class Origin:
                 self._idle.append(view)
 
     def batches(self, epoch: int, numbers: range) -> Generator[Batch, None, None]:
-        """As `_native` gives them."""
+        """NumPy arrays by name, as `_native` gives them."""
         take, stride = _native.take, numbers.step
         with self.borrow() as view:
             for number in numbers:
@@ -97,6 +99,8 @@ class SourceOrigin(Origin):
         self._settings = {**settings, "view": view.partition("@")[0]} if view else settings
         self._source: _native.Source | None = None
         self._address = ""
+        # The engine looks at the spec's batch size, and not at one in the view's name.
+        self.warns_of_no_batch = "batch_size=" not in self._view
         super().__init__()
 
     def __repr__(self) -> str:

@@ -14,37 +14,37 @@ class Pass:
 
     epoch: int
     start: int  # the batch that rank 0 reads first
-    version: int  # of the position that it began at
+    version: int  # of the position when the pass began
     world_size: int = 1
     steps: int = 0
-    tells: int = -1  # the position's count when this pass gave its first batch
+    choices: int = -1  # the position's `choices` when this pass gave its first batch
     repeats: int = 0  # passes over this epoch that came before it, with no `set_epoch` since
-    is_repeat: bool = False  # and they were more than a look
+    is_repeat: bool = False  # whether those were more than a peek
     serial: int = -1  # among the passes of DataLoader workers
     reader: str = ""  # what takes its batches ahead of the training loop, if anything does
     is_open: bool = False  # it has given a batch, and may give more
     is_finished: bool = False
-    is_in_doubt: bool = False  # it may have been finished only by reading ahead
+    is_end_uncertain: bool = False  # it may have been finished only by reading ahead
     interrupted: Pass | None = None  # the pass that was open when this one began
 
     @property
     def batch(self) -> int:
-        """The first that no rank has had."""
+        """The first batch that no rank has had."""
         return self.start + self.steps * self.world_size
 
     @property
     def next_start(self) -> int:
-        """Of another pass over this epoch. Only finishing uses up a restored position."""
+        """Where another pass over this epoch starts. A restored start holds until a pass finishes."""
         return 0 if self.is_finished else self.start
 
     @property
-    def is_look(self) -> bool:
-        """People look at a batch before they train, which must cost them nothing."""
+    def is_peek(self) -> bool:
+        """Whether it only peeked at a batch, as people do before training. That must not use up the epoch."""
         is_short = not self.is_finished and (self.steps <= 1 or bool(self.reader))
         return is_short and (self.repeats == 0 or self.start > 0)
 
-    def check_sure(self) -> None:
-        if self.is_in_doubt:
+    def check_end_certain(self) -> None:
+        if self.is_end_uncertain:
             raise UsageError(
                 f"DataLoader workers have read ahead to the end of the restored epoch {self.epoch}, so it is "
                 "unclear whether your loop has had its last batches; call set_epoch with the next epoch, or "
@@ -53,24 +53,24 @@ class Pass:
 
 
 class Position:
-    """It is that of the pass that last gave a batch. A pass that began before a move changes nothing."""
+    """Follows the pass that last gave a batch. A pass that began before the latest `move` is ignored."""
 
     def __init__(self) -> None:
         self.latest = Pass(0, 0, 0)
         self.version = 0  # counts moves
-        self.tells = 0  # counts calls of `set_epoch` and `restore`
+        self.choices = 0  # counts calls of `set_epoch` and `restore`
         self.is_restored = False  # and not moved since
         self._ended: tuple[int, int] | None = None  # the epoch before a restored one, and its end
 
     @property
-    def is_told(self) -> bool:
+    def is_chosen(self) -> bool:
         """Whether the epoch has been chosen since the latest pass gave its first batch."""
-        return self.latest.tells != self.tells
+        return self.latest.choices != self.choices
 
     @property
     def is_used(self) -> bool:
-        """Whether another pass over this epoch would repeat it unasked."""
-        return not self.is_told and not self.latest.is_look
+        """Whether another pass would repeat this epoch without the user having asked for that."""
+        return not self.is_chosen and not self.latest.is_peek
 
     def at_rest(self) -> Position:
         """A copy, for a loader that has none of this one's iterators."""
@@ -84,19 +84,19 @@ class Position:
 
     def set_epoch(self, epoch: int) -> None:
         latest = self.latest
-        if self._ended and epoch == self._ended[0] and latest.is_look:
+        if self._ended and epoch == self._ended[0] and latest.is_peek:
             self.move(*self._ended)
         elif epoch != latest.epoch:
             self.move(epoch, 0)
         elif latest.is_finished or (latest.steps and not latest.is_open):
-            latest.check_sure()
+            latest.check_end_certain()
             self.move(epoch, latest.next_start)
-        self.tells += 1
+        self.choices += 1
 
     def restore(self, epoch: int, start: int, end_before: int | None = None) -> None:
-        """With `end_before`, a loop that comes back to the epoch before finds it at that batch, its end."""
+        """`end_before` is the previous epoch's last position, where `set_epoch` of that epoch will resume."""
         self.move(epoch, start)
-        self.tells += 1
+        self.choices += 1
         self.is_restored = True
         self._ended = None if end_before is None else (epoch - 1, end_before)
 
@@ -106,16 +106,16 @@ class Position:
         if advance:
             begun = Pass(latest.epoch + 1, 0, self.version, world_size)
         else:
-            latest.check_sure()
+            latest.check_end_certain()
             begun = Pass(latest.epoch, latest.next_start, self.version, world_size, is_repeat=self.is_used)
-            begun.repeats = 0 if self.is_told else latest.repeats + 1
+            begun.repeats = 0 if self.is_chosen else latest.repeats + 1
         if not latest.is_open:
             self.latest = begun
         return begun
 
     def step(self, current: Pass, steps: int) -> None:
         if not current.is_open:
-            current.is_open, current.tells = True, self.tells
+            current.is_open, current.choices = True, self.choices
         current.steps += steps
         if self.latest is not current and current.version == self.version:
             if current.steps == steps and self.latest.is_open:
@@ -123,12 +123,12 @@ class Position:
             self.latest = current
 
     def finish(self, current: Pass, steps: int) -> None:
-        """`steps` are rank 0's. A rank with one fewer gets there too, or its state would repeat that step."""
+        """`steps` is rank 0's count. A rank with one fewer takes it too, so that all save the same state."""
         self.step(current, max(0, steps - current.steps))
         current.is_finished = True
 
     def leave(self, current: Pass) -> None:
-        """Its iterator has ended or was dropped. After a look, the pass that it interrupted counts again."""
+        """Its iterator has ended or was dropped. After a peek, the pass that it interrupted counts again."""
         current.is_open, interrupted, current.interrupted = False, current.interrupted, None
         if self.latest is current and current.steps <= 1 and interrupted and interrupted.is_open:
             self.latest = interrupted

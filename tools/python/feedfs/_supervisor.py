@@ -1,7 +1,7 @@
 """Owns one mount for as long as any process uses it, and takes it down however they end.
 
 The mount's folder holds a FIFO that each user keeps open for writing. The kernel closes it when they exit or
-are killed, and the supervisor then reads the end of the file. Users join and leave under a lock on the folder.
+are killed, and the supervisor then reads the end of the file. Users join and leave under the folder's lock.
 
 This file is also the supervisor's program, run in isolation, so it imports only the standard library.
 """
@@ -93,8 +93,8 @@ def remove(folder: str) -> None:
 
 
 def _supervise(folder: str, lock: int, cores: int, mountpoint: str, command: list[str]) -> None:
-    """Prints the command's exit status. The lock is shared with whoever started it,
-    so that no other mount begins here while this one is on its way, even if they are killed.
+    """Runs the mount command and prints its exit status. The lock is shared with the parent,
+    so that no other mount begins here meanwhile, even if the parent is killed.
     `cores` has a bit for each core that the daemon may use, or is 0 to leave them as they are."""
     with contextlib.suppress(OSError):
         if cores:
@@ -111,7 +111,7 @@ def _supervise(folder: str, lock: int, cores: int, mountpoint: str, command: lis
     while True:
         os.read(users, 1)
         with locked(folder):
-            # A newcomer who finds no users clears the folder and makes a new FIFO, with a supervisor of its own.
+            # A newcomer who finds no users clears the folder, and makes a new FIFO and a new supervisor.
             if _is_same(users, users_path):
                 if status == 0 and has_users(folder):
                     continue

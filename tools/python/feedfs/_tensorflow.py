@@ -72,7 +72,7 @@ def _waiting_iterator() -> weakref.ref[Any] | None:
     return weakref.ref(found.pop()) if len(found) == 1 else None
 
 
-class Feed:
+class DatasetPasses:
     """Begins the passes of a loader's datasets, and works out where their consumer is."""
 
     def __init__(self) -> None:
@@ -129,7 +129,7 @@ class Feed:
 
     @staticmethod
     def _is_all_read(loader: Loader) -> bool:
-        """By count, since Keras stops at the last batch without asking for another."""
+        """Judged by the count of steps, since Keras stops at the last batch without asking for another."""
         latest = loader._position.latest
         return latest.steps >= len(loader._share().numbers(latest.start))
 
@@ -144,7 +144,7 @@ class Feed:
             return
         is_first = fit is not None and not (self._first and self._first[0] is fit.call)
         self._previous = position.latest if position.latest.reader and not is_first else None
-        if fit and is_first and fit.initial_epoch and not position.tells:
+        if fit and is_first and fit.initial_epoch and not position.choices:
             steps = fit.initial_epoch * (fit.steps_per_epoch or len(share.numbers()))
             position.move(*_advance(share, 0, 0, steps))
         self._leave_read_epoch(loader)
