@@ -6,10 +6,10 @@
 
 /* One batch that a client has asked for. */
 struct owed_reply {
-    struct request request; /* first, so that a request is its order */
+    struct request request; /* first, so that a request can be cast to this */
     struct handoff *server;
     struct connection *connection; /* NULL once nobody wants the reply */
-    struct owed_reply *next;
+    struct link link;
     uint64_t id;
     bool with_anchor, is_done;
     struct batch *batch;
@@ -87,21 +87,10 @@ static void watch(struct connection *connection, uint32_t events)
     epoll_ctl(connection->server->poller.fd, EPOLL_CTL_MOD, connection->socket.fd, &event);
 }
 
-static struct owed_reply *pop(struct connection *connection)
+/* NULL if none is owed. */
+static struct owed_reply *first_owed(const struct connection *connection)
 {
-    struct owed_reply *owed = connection->first;
-    connection->first = owed->next;
-    connection->pending--;
-    return owed;
-}
-
-static void put_back(struct connection *connection, struct owed_reply *owed)
-{
-    owed->next = connection->first;
-    if (!connection->first)
-        connection->last = owed;
-    connection->first = owed;
-    connection->pending++;
+    return connection->pending ? LINK_OWNER(connection->owed.next, struct owed_reply, link) : NULL;
 }
 
 /* Sends the replies that are ready, in order. Needs the lock, and lets go of it meanwhile. */
@@ -111,13 +100,15 @@ static void flush(struct connection *connection)
     if (connection->is_sending)
         return;
     connection->is_sending = true;
-    while (connection->first && connection->first->is_done) {
-        struct owed_reply *owed = pop(connection);
+    for (struct owed_reply *owed; (owed = first_owed(connection)) && owed->is_done;) {
+        link_remove(&owed->link);
+        connection->pending--;
         pthread_mutex_unlock(lock);
         int failure = send_owed(connection, owed);
         pthread_mutex_lock(lock);
         if (failure == EAGAIN && !connection->is_closed) {
-            put_back(connection, owed);
+            link_insert_before(connection->owed.next, &owed->link);
+            connection->pending++;
             watch(connection, EPOLLIN | EPOLLOUT);
             break;
         }
@@ -149,8 +140,8 @@ static void on_batch_done(struct request *request, struct batch *batch, const fe
 /* Needs the lock. */
 static void cancel_owed(struct connection *connection)
 {
-    while (connection->first) {
-        struct owed_reply *owed = pop(connection);
+    for (struct owed_reply *owed; (owed = first_owed(connection)); connection->pending--) {
+        link_remove(&owed->link);
         owed->connection = NULL;
         if (owed->is_done || engine_cancel(owed->server->engine, &owed->request))
             free_owed(owed);
@@ -160,11 +151,10 @@ static void cancel_owed(struct connection *connection)
 static bool enqueue(struct connection *connection, struct owed_reply *owed)
 {
     pthread_mutex_lock(&connection->server->lock);
-    /* The one more is an order from before a restart, which its sender may have put back. */
+    /* One extra is allowed for a reply from before a restart, which flush may have put back. */
     bool has_room = connection->pending < HANDOFF_MAX_PENDING + 1;
     if (has_room) {
-        *(connection->first ? &connection->last->next : &connection->first) = owed;
-        connection->last = owed;
+        link_insert_before(&connection->owed, &owed->link);
         connection->pending++;
         connection->server->owed_count++;
     }

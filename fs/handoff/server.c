@@ -33,11 +33,7 @@ static bool keep_reserve(struct handoff *server)
 static void end_connection(struct connection *connection)
 {
     struct handoff *server = connection->server;
-    struct connection **link = &server->connections;
-    while (*link != connection)
-        link = &(*link)->next;
-    *link = connection->next;
-
+    link_remove(&connection->link);
     uint64_t reader = connection->view ? connection->reader : 0;
     poll_for(server, EPOLL_CTL_DEL, connection->socket.fd, 0, NULL);
     replies_close(connection);
@@ -51,7 +47,8 @@ static void end_connection(struct connection *connection)
 static void evict_ungreeted(struct handoff *server)
 {
     unsigned ungreeted = 0;
-    for (struct connection *connection = server->connections; connection; connection = connection->next) {
+    for (struct link *at = server->connections.next; at != &server->connections; at = at->next) {
+        struct connection *connection = LINK_OWNER(at, struct connection, link);
         if (!connection->view && ++ungreeted > MAX_UNGREETED)
             shutdown(connection->socket.fd, SHUT_RDWR);
     }
@@ -75,8 +72,9 @@ static bool accept_connection(struct handoff *server)
         return false;
     *connection = (struct connection){.server = server,
                                       .socket = UNFORKED_NONE,
-                                      .next = server->connections,
+
                                       .reader = READER_MARK | ++server->accepted};
+    link_init(&connection->owed);
     int fd = accept_socket(server);
     if (!unforked_adopt(&connection->socket, fd) ||
         !poll_for(server, EPOLL_CTL_ADD, fd, EPOLLIN, connection)) {
@@ -85,7 +83,7 @@ static bool accept_connection(struct handoff *server)
         return is_transient;
     }
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
-    server->connections = connection;
+    link_insert_before(server->connections.next, &connection->link);
     evict_ungreeted(server);
     return true;
 }
@@ -119,8 +117,10 @@ static feedfs_status name_only_view(struct engine *engine, const char **name, fe
 static unsigned choose_depth(const struct handoff *server)
 {
     uint64_t granted = HANDOFF_MAX_DEPTH;
-    for (const struct connection *other = server->connections; other; other = other->next)
-        granted += other->depth > 1 ? other->depth : 0;
+    for (struct link *at = server->connections.next; at != &server->connections; at = at->next) {
+        unsigned depth = LINK_OWNER(at, struct connection, link)->depth;
+        granted += depth > 1 ? depth : 0;
+    }
     return 2 * granted <= descriptor_limit() / 4 ? HANDOFF_MAX_DEPTH : 1;
 }
 
@@ -270,6 +270,7 @@ feedfs_status handoff_start(struct handoff **out, struct engine *engine, feedfs_
         return error_nomem(err);
     *server = (struct handoff){
         .engine = engine,
+        .connections = {&server->connections, &server->connections},
         .listener = UNFORKED_NONE,
         .poller = UNFORKED_NONE,
         .stopper = UNFORKED_NONE,
@@ -292,8 +293,8 @@ void handoff_stop(struct handoff *server)
     eventfd_write(server->stopper.fd, 1);
     pthread_join(server->thread, NULL);
     unforked_close(&server->listener); /* first, so that no client reconnects */
-    while (server->connections)
-        end_connection(server->connections);
+    while (!link_is_alone(&server->connections))
+        end_connection(LINK_OWNER(server->connections.next, struct connection, link));
     pthread_mutex_lock(&server->lock);
     while (server->owed_count > 0)
         pthread_cond_wait(&server->idle, &server->lock);

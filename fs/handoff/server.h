@@ -11,12 +11,13 @@ struct handoff {
     struct engine *engine;
     char address[HANDOFF_ADDRESS_SIZE + 1];
     struct unforked listener, poller, stopper;
-    struct unforked reserve; /* given up to accept a client who must be told that descriptors have run out */
+    struct unforked
+        reserve; /* closed to make room for a client, who must be told that descriptors have run out */
     pthread_t thread;
     _Atomic uint64_t sent;
 
     /* The server's thread alone uses these. */
-    struct connection *connections; /* newest first */
+    struct link connections; /* newest first */
     uint64_t accepted;
 
     pthread_mutex_t lock; /* never held across a send or engine_request */
@@ -29,13 +30,13 @@ struct connection {
     struct unforked socket;
 
     /* The server's thread alone uses these. */
-    struct connection *next;
+    struct link link;
     struct view *view; /* NULL until the hello */
     uint64_t reader;
     unsigned depth; /* batches that it may have in flight */
 
     /* Under the server's lock. */
-    struct owed_reply *first, *last; /* replies that are owed, in order */
+    struct link owed; /* the replies, in order */
     unsigned pending;
     bool is_sending; /* a thread is in flush, and will see what is queued meanwhile */
     bool is_closed;  /* the sender frees it */

@@ -110,8 +110,10 @@ static void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offse
     for (uint64_t index = (uint64_t)offset;; index++) {
         struct place place = folder;
         bool is_dot = index < COUNT_OF(dots);
-        if (!is_dot && !tree_list(mount_of(req)->engine, folder, index - COUNT_OF(dots), &place, name))
+        if (!is_dot && !tree_list(mount_of(req)->engine, folder, index - COUNT_OF(dots), &place))
             break;
+        if (!is_dot)
+            tree_name(place, name);
         struct stat brief = {.st_ino = place_serial(place), .st_mode = place_mode(place)};
         size_t needed = fuse_add_direntry(req, buffer + used, size - used, is_dot ? dots[index] : name,
                                           &brief, (off_t)(index + 1));

@@ -34,14 +34,9 @@ static inline struct mount *mount_of(fuse_req_t req)
 /* The errno that a reader gets for a failure. */
 static inline int status_errno(feedfs_status status)
 {
-    switch (status) {
-    case FEEDFS_ERR_RANGE:
+    if (status == FEEDFS_ERR_RANGE)
         return ENOENT;
-    case FEEDFS_ERR_NOMEM:
-        return ENOMEM;
-    default:
-        return EIO;
-    }
+    return status == FEEDFS_ERR_NOMEM ? ENOMEM : EIO;
 }
 
 /* Likewise, but a limit on descriptors or file size keeps its errno, since EIO would suggest bad data. */

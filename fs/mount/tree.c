@@ -102,9 +102,9 @@ feedfs_status tree_find(struct engine *engine, struct place folder, const char *
     return found ? FEEDFS_OK : FEEDFS_ERR_RANGE;
 }
 
-/* Turns a folder's place into that of its entry number `index`. False past the last. */
-static bool entry_at(struct engine *engine, uint64_t index, struct place *place)
+bool tree_list(struct engine *engine, struct place folder, uint64_t index, struct place *place)
 {
+    *place = folder;
     switch (place->kind) {
     case PLACE_ROOT:
         if (index < COUNT_OF(root_files)) {
@@ -130,16 +130,6 @@ static bool entry_at(struct engine *engine, uint64_t index, struct place *place)
     default:
         return false;
     }
-}
-
-bool tree_list(struct engine *engine, struct place folder, uint64_t index, struct place *out,
-               char name[NAME_MAX + 1])
-{
-    *out = folder;
-    if (!entry_at(engine, index, out))
-        return false;
-    tree_name(*out, name);
-    return true;
 }
 
 uint64_t place_serial(struct place place)

@@ -48,10 +48,9 @@ feedfs_status tree_find(struct engine *engine, struct place folder, const char *
                         feedfs_error *err);
 
 /* The folder's listed entry number `index`. False past the last. */
-bool tree_list(struct engine *engine, struct place folder, uint64_t index, struct place *out,
-               char name[NAME_MAX + 1]);
+bool tree_list(struct engine *engine, struct place folder, uint64_t index, struct place *place);
 
-/* The name of a view, epoch or batch within its folder. */
+/* The name of a listed entry within its folder. */
 void tree_name(struct place place, char name[NAME_MAX + 1]);
 
 /* For st_ino: the same for as long as the mount lives. */

@@ -11,8 +11,8 @@
 #include "cache/samples/inventory.h"
 #include "cache/system/path.h"
 #include "fs/source/lock_wait.h"
-#include "tools/cli/output.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/output.h"
+#include "tools/cli/terminal/progress.h"
 
 struct collector {
     struct cache_contents contents;
@@ -169,12 +169,7 @@ static bool advance(void *context, uint64_t bytes)
     return reporter.progress(reporter.context, "verifying", outcome->checked_bytes, outcome->contents->bytes);
 }
 
-static bool is_intact(struct store *store, const struct cache_item *item)
-{
-    return item->kind == STORE_TABLE ? store_table_intact(store, item->key) : index_intact(store, item->key);
-}
-
-static void check_all(struct outcome *outcome)
+static feedfs_status check_all(struct outcome *outcome, feedfs_error *err)
 {
     const struct cache_contents *contents = outcome->contents;
     for (size_t i = 0; i < contents->list.count && !cli_interrupted() && !outcome->shortage; i++) {
@@ -184,7 +179,8 @@ static void check_all(struct outcome *outcome)
                                                  &(struct inventory_check){note_damage, advance, outcome});
             continue;
         }
-        bool intact = is_intact(contents->store, item);
+        bool intact =
+            (item->kind == STORE_TABLE ? store_table_intact : index_intact)(contents->store, item->key);
         if (!intact && errno_is_shortage(errno))
             outcome->shortage = errno;
         else if (!intact)
@@ -195,11 +191,8 @@ static void check_all(struct outcome *outcome)
         advance(outcome, item->bytes);
     }
     advance(outcome, contents->bytes);
-}
-
-static feedfs_status report_shortage(const struct outcome *outcome, feedfs_error *err)
-{
-    return error_sys(err, outcome->shortage, "cannot check %s", outcome->item->path);
+    return outcome->shortage ? error_sys(err, outcome->shortage, "cannot check %s", outcome->item->path)
+                             : FEEDFS_OK;
 }
 
 static feedfs_status verify(const struct cache_contents *contents, bool json, feedfs_error *err)
@@ -208,10 +201,10 @@ static feedfs_status verify(const struct cache_contents *contents, bool json, fe
     struct text *out = &outcome.found;
     if (json)
         text_printf(out, "{\"bytes\": %" PRIu64 ", \"damaged\": [", contents->bytes);
-    check_all(&outcome);
-    if (outcome.shortage) {
+    feedfs_status status = check_all(&outcome, err);
+    if (status != FEEDFS_OK) {
         text_free(out);
-        return report_shortage(&outcome, err);
+        return status;
     }
     if (json) {
         text_add(out, "]}\n");
@@ -269,14 +262,14 @@ static feedfs_status prune(const struct invocation *call, const struct cache_con
     struct outcome outcome = {
         .contents = contents, .remove = true, .wait = {contents->store, &reporter, "saving samples", false}};
     uint64_t limit = 0;
-    TRY(cli_size(call, "cache-size", &limit, err));
+    bool damaged = cli_given(call, "damaged"), trim = cli_given(call, "cache-size");
+    if (trim)
+        TRY(setting_read_size((struct setting){"--", "cache-size", cli_value(call, "cache-size")}, 0, &limit,
+                              err));
     if (contents->list.count && store_problem(contents->store))
         outcome.failure = access(contents->folder, W_OK) == 0 ? 0 : errno;
-    bool damaged = cli_given(call, "damaged"), trim = cli_given(call, "cache-size");
     if (damaged)
-        check_all(&outcome);
-    if (outcome.shortage)
-        return report_shortage(&outcome, err);
+        TRY(check_all(&outcome, err));
     if (trim && contents->store && await_quota(&outcome))
         outcome.freed_bytes += inventory_trim(contents->store, limit);
     for (size_t i = 0; i < contents->list.count; i++) {

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "tools/cli/cache.h"
-#include "tools/cli/output.h"
+#include "tools/cli/terminal/output.h"
 
 static const char *const kind_names[] = {[STORE_INDEX] = "index",
                                          [STORE_INFLATED] = "inflated",

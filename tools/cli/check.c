@@ -3,7 +3,7 @@
 
 #include "fs/engine/check.h"
 #include "tools/cli/command.h"
-#include "tools/cli/output.h"
+#include "tools/cli/terminal/output.h"
 
 #define JSON_START "{\"bad\": ["
 

@@ -44,9 +44,8 @@ struct invocation {
 const char *cli_value(const struct invocation *call, const char *name);
 bool cli_given(const struct invocation *call, const char *name);
 
-/* These leave *value alone if the option was not given. Sizes read as 512M or 1.5G. */
+/* Leaves *value alone if the option was not given. */
 feedfs_status cli_number(const struct invocation *call, const char *name, uint64_t least, uint64_t most,
                          uint64_t *value, feedfs_error *err);
-feedfs_status cli_size(const struct invocation *call, const char *name, uint64_t *value, feedfs_error *err);
 
 #endif

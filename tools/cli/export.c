@@ -1,7 +1,7 @@
 /* feedfs export. */
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,9 +9,10 @@
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"
 #include "tools/cli/command.h"
-#include "tools/cli/output.h"
-#include "tools/cli/progress.h"
 #include "tools/cli/save.h"
+#include "tools/cli/terminal/output.h"
+#include "tools/cli/terminal/progress.h"
+#include "tools/client/folder.h"
 
 struct export_job {
     struct engine *engine;
@@ -57,48 +58,37 @@ static bool has_epochs(const char *folder)
     DIR *listing = opendir(folder);
     if (!listing)
         return false;
-    const struct dirent *entry;
-    do
-        entry = readdir(listing);
-    while (entry && strncmp(entry->d_name, "epoch-", strlen("epoch-")) != 0);
-    bool is_found = entry != NULL;
+    bool is_found = false;
+    for (const struct dirent *entry; !is_found && (entry = readdir(listing));)
+        is_found = strncmp(entry->d_name, "epoch-", strlen("epoch-")) == 0;
     closedir(listing);
     return is_found;
 }
 
-static bool file_agrees(const char *path, struct slice bytes)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    size_t at = 0;
-    while (at < bytes.size && getc(file) == bytes.data[at])
-        at++;
-    bool agrees = at == bytes.size && getc(file) == EOF;
-    fclose(file);
-    return agrees;
-}
-
-/* Batches left by an export with other settings would pass for part of this one. */
+/* Refuses a folder that holds an export with other settings, whose batches would be mistaken for part of this
+ * one. */
 static feedfs_status export_info(struct view *view, const char *folder, feedfs_error *err)
 {
     char path[PATH_MAX];
     TRY(join(path, folder, "info.json", err));
-    struct text info = {0};
+    struct text info = {0}, old = {0};
     view_describe(view, &info);
     errno = 0;
-    bool differs = (access(path, F_OK) == 0 || has_epochs(folder)) && !file_agrees(path, text_slice(&info));
+    bool has_export = access(path, F_OK) == 0 || has_epochs(folder);
+    int failure = has_export ? folder_read_text(open(path, O_RDONLY | O_CLOEXEC), &old) : errno;
+    bool differs = has_export && (failure || !slice_equal(text_slice(&old), text_slice(&info)));
     feedfs_status status;
-    if (info.failed)
+    if (info.failed || old.failed)
         status = error_nomem(err);
-    else if (errno_is_limit(errno))
-        status = error_sys(err, errno, "cannot read %s", folder);
+    else if (errno_is_limit(failure))
+        status = error_sys(err, failure, "cannot read %s", folder);
     else if (differs)
         status =
             error_set(err, FEEDFS_ERR_IO,
                       "%s holds an export of other data or settings; remove it or use another DIR", folder);
     else
         status = cli_save(path, text_slice(&info), err);
+    text_free(&old);
     text_free(&info);
     return status;
 }
@@ -128,7 +118,8 @@ static feedfs_status export_view(struct export_job *job, struct view *view, feed
     TRY(make_folders(view_folder, err));
     TRY(export_info(view, view_folder, err));
     TRY(make_folders(epoch_folder, err));
-    for (uint64_t index = 0; tree_list(job->engine, epoch, index, &place, name); index++) {
+    for (uint64_t index = 0; tree_list(job->engine, epoch, index, &place); index++) {
+        tree_name(place, name);
         TRY(join(path, epoch_folder, name, err));
         TRY(export_batch(job, place, path, err));
     }
@@ -167,12 +158,11 @@ static feedfs_status run_export(struct invocation *call, feedfs_error *err)
     TRY(cli_number(call, "epoch", 0, MAX_EPOCH, &job.epoch, err));
     TRY(path_resolve(call->arguments[0], source, err));
     TRY(check_outside_source(&job, job.folder, err));
-    struct engine_options options = call->engine;
     if (job.chosen) {
         snprintf(only_view, sizeof only_view, "%.*s", (int)strcspn(job.chosen, "@"), job.chosen);
-        options.only_view = only_view;
+        call->engine.only_view = only_view;
     }
-    feedfs_status status = engine_open(&job.engine, &options, err);
+    feedfs_status status = engine_open(&job.engine, &call->engine, err);
     if (status == FEEDFS_OK)
         status = export_views(&job, err);
     engine_close(job.engine);

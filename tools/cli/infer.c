@@ -1,7 +1,7 @@
 /* feedfs infer: a spec from the records. */
 #include "fs/infer/infer.h"
-#include "tools/cli/output.h"
 #include "tools/cli/source.h"
+#include "tools/cli/terminal/output.h"
 
 static feedfs_status run(struct invocation *call, feedfs_error *err)
 {

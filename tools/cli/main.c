@@ -7,8 +7,8 @@
 
 #include "cache/system/host_mode.h"
 #include "tools/cli/options.h"
-#include "tools/cli/output.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/output.h"
+#include "tools/cli/terminal/progress.h"
 
 /* X(name) stands for the `const struct command command_name` that the command's own file defines. */
 /* clang-format off */

@@ -6,7 +6,7 @@
 #include "fs/mount/point.h"
 #include "tools/cli/daemon.h"
 #include "tools/cli/options.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/progress.h"
 
 struct mount_setup {
     char source[PATH_MAX], point[PATH_MAX];

@@ -5,7 +5,7 @@
 #include "codec/base/quantity.h"
 #include "codec/base/typo.h"
 #include "fs/infer/infer.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/progress.h"
 
 /* The help for those of the engine's options that are flags. */
 static const struct cli_option source_options[] = {
@@ -184,12 +184,6 @@ feedfs_status cli_number(const struct invocation *call, const char *name, uint64
 {
     struct setting given = {"--", name, cli_value(call, name)};
     return given.value ? setting_read_count(given, least, most, value, err) : FEEDFS_OK;
-}
-
-feedfs_status cli_size(const struct invocation *call, const char *name, uint64_t *value, feedfs_error *err)
-{
-    struct setting given = {"--", name, cli_value(call, name)};
-    return given.value ? setting_read_size(given, 0, value, err) : FEEDFS_OK;
 }
 
 feedfs_status cli_read_source_options(struct invocation *call, feedfs_error *err)

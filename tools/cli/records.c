@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "fs/source/source.h"
-#include "tools/cli/output.h"
 #include "tools/cli/source.h"
+#include "tools/cli/terminal/output.h"
 #include "tools/records/print.h"
 
 struct job {

@@ -13,8 +13,8 @@
 #include "tools/cli/inspect/sheet.h"
 #include "tools/cli/inspect/summary.h"
 #include "tools/cli/options.h"
-#include "tools/cli/output.h"
 #include "tools/cli/save.h"
+#include "tools/cli/terminal/output.h"
 #include "tools/client/folder.h"
 
 #define DEFAULT_PICTURES 64

@@ -5,7 +5,7 @@
 #include "fs/mount/point.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inspect/verdict.h"
-#include "tools/cli/output.h"
+#include "tools/cli/terminal/output.h"
 
 #define WATCH_SECONDS 10 /* how far back --watch looks */
 #define BAR_CELLS 30

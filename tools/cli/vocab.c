@@ -1,12 +1,13 @@
 /* feedfs vocab: a feature's values, as a file for `lookup`. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "codec/base/text_file.h"
 #include "fs/infer/infer.h"
 #include "fs/infer/value_counts.h"
-#include "tools/cli/output.h"
 #include "tools/cli/source.h"
+#include "tools/cli/terminal/output.h"
 
 #define PRINT_BYTES 65536
 
@@ -17,20 +18,17 @@ static feedfs_status find_spec(const struct invocation *call, const struct cli_s
     static const struct spec_overrides overrides = {.without_vocabularies = true};
     if (call->engine.spec_path)
         return spec_load(spec, call->engine.spec_path, &overrides, err);
-    struct text path = {0}, yaml = {0};
-    feedfs_status status = FEEDFS_OK;
-    text_printf(&path, "%s/feedfs.yaml", call->engine.source);
-    if (path.failed) {
-        status = error_nomem(err);
-    } else if (access(path.data, F_OK) == 0) {
-        status = spec_load(spec, path.data, &overrides, err);
-    } else if (cli_given(call, "view")) {
-        status = infer_spec(source->source, &source->options, &yaml, err);
-        if (status == FEEDFS_OK)
-            status = spec_parse(spec, text_slice(&yaml), "the inferred spec", ".", &overrides, err);
-    }
+    char path[PATH_MAX + sizeof "/feedfs.yaml"];
+    snprintf(path, sizeof path, "%s/feedfs.yaml", call->engine.source);
+    if (access(path, F_OK) == 0)
+        return spec_load(spec, path, &overrides, err);
+    if (!cli_given(call, "view"))
+        return FEEDFS_OK;
+    struct text yaml = {0};
+    feedfs_status status = infer_spec(source->source, &source->options, &yaml, err);
+    if (status == FEEDFS_OK)
+        status = spec_parse(spec, text_slice(&yaml), "the inferred spec", ".", &overrides, err);
     text_free(&yaml);
-    text_free(&path);
     return status;
 }
 

@@ -5,7 +5,7 @@
 
 #include "codec/base/quantity.h"
 #include "tools/cli/command.h"
-#include "tools/cli/output.h"
+#include "tools/cli/terminal/output.h"
 
 /* Part N is part 0, so that counting from 0 and counting from 1 both cover everything. */
 static feedfs_status read_part(const char *given, uint64_t *part, uint64_t *parts, feedfs_error *err)

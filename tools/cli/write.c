@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/output.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/output.h"
+#include "tools/cli/terminal/progress.h"
 #include "tools/records/encode.h"
 #include "tools/records/input.h"
 #include "tools/records/sink.h"

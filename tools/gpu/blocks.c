@@ -7,9 +7,11 @@
 static struct block *take_spare(struct blocks *blocks, const struct driver *driver, bool even_busy)
 {
     pthread_mutex_lock(&blocks->lock);
-    struct block *block = blocks->spares;
-    if (block && (even_busy || block->next || driver->cuEventQuery(block->idle) == CUDA_OK))
-        blocks->spares = block->next;
+    struct block *block =
+        link_is_alone(&blocks->spares) ? NULL : LINK_OWNER(blocks->spares.next, struct block, link);
+    bool has_others = blocks->spares.next != blocks->spares.previous;
+    if (block && (even_busy || has_others || driver->cuEventQuery(block->idle) == CUDA_OK))
+        link_remove(&block->link);
     else
         block = NULL;
     pthread_mutex_unlock(&blocks->lock);
@@ -61,12 +63,8 @@ feedfs_status blocks_take(struct blocks *blocks, const struct driver *driver, ui
 
 void blocks_give_back(struct blocks *blocks, struct block *block)
 {
-    block->next = NULL;
     pthread_mutex_lock(&blocks->lock);
-    struct block **end = &blocks->spares;
-    while (*end)
-        end = &(*end)->next;
-    *end = block;
+    link_insert_before(&blocks->spares, &block->link);
     pthread_mutex_unlock(&blocks->lock);
 }
 

@@ -4,18 +4,19 @@
 
 #include <pthread.h>
 
+#include "codec/base/list.h"
 #include "tools/gpu/driver.h"
 
 struct block {
     cuda_address address;
     uint64_t capacity;
     cuda_event idle; /* follows all work queued on the block so far; more work must wait for it */
-    struct block *next;
+    struct link link;
 };
 
 struct blocks {
     pthread_mutex_t lock;
-    struct block *spares; /* the oldest first */
+    struct link spares; /* the oldest first */
 };
 
 /* The new capacity for `size`. A buffer that has to grow gets headroom, so that it seldom grows again. */

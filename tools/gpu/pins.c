@@ -69,7 +69,6 @@ static struct pin *add(struct pins *pins, const struct driver *driver, const str
         return NULL;
     pin->slot = delivery->slot;
     pin->size = size;
-    pins->used = max_u64(pins->used, (size_t)(pin - pins->entries) + 1);
     pins->bytes += size;
     pins->registrations++;
     pins->registrations_since_reuse++;
@@ -80,7 +79,7 @@ struct pin *pins_take(struct pins *pins, const struct driver *driver, const stru
 {
     struct pin *found = NULL;
     pins->clock++;
-    for (struct pin *pin = pins->entries; pin < pins->entries + pins->used; pin++) {
+    for (struct pin *pin = pins->entries; pin < pins->entries + MAX_PINS; pin++) {
         if (pin->memory && delivery->anchor >= 0 && pin->slot == delivery->slot)
             found = pin;
         else if (pin->memory && pin->copies == 0 && pins->clock - pin->last_seen > PIN_IDLE_BATCHES)
@@ -101,7 +100,7 @@ struct pin *pins_take(struct pins *pins, const struct driver *driver, const stru
 
 void pins_free(struct pins *pins, const struct driver *driver)
 {
-    for (struct pin *pin = pins->entries; pin < pins->entries + pins->used; pin++)
+    for (struct pin *pin = pins->entries; pin < pins->entries + MAX_PINS; pin++)
         if (pin->memory)
             unpin(pins, driver, pin);
 }

@@ -18,7 +18,6 @@ struct pin {
 
 struct pins {
     struct pin entries[MAX_PINS];
-    size_t used; /* no entry from here on has been used */
     uint64_t bytes, max_bytes;
     uint64_t clock, registrations, registrations_since_reuse;
     bool refused; /* no more slots will be registered, and `why` says why */

@@ -245,6 +245,7 @@ feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, i
                               .driver = driver,
                               .blocks.lock = PTHREAD_MUTEX_INITIALIZER,
                               .stride = 1};
+    link_init(&stager->blocks.spares);
     feedfs_status status = start(stager, view, err);
     if (status == FEEDFS_OK)
         *out = stager;

@@ -1,7 +1,7 @@
 # The feedfs command, the one program that links libfuse. To build against another libfuse:
 #   PKG_CONFIG_PATH=PREFIX/lib/pkgconfig make BUILD=build/other
 CLI := $(BUILD)/feedfs
-CLI_OBJECTS := $(call objects,$(wildcard tools/cli/*.c tools/cli/inspect/*.c fs/mount/*.c) tools/client/folder.c)
+CLI_OBJECTS := $(call objects,$(call sources,tools/cli fs/mount) tools/client/folder.c)
 
 FUSE_CFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags fuse3 2>/dev/null))
 FUSE_FOLDER := $(shell pkg-config --variable=libdir fuse3 2>/dev/null)

@@ -5,7 +5,7 @@
 
 #include "codec/base/base64.h"
 #include "codec/base/error.h"
-#include "codec/kernels/element.h"
+#include "codec/kernels/kernels.h"
 
 feedfs_status shown_batch_parse(struct shown_batch *batch, struct slice bytes, feedfs_error *err)
 {
@@ -23,36 +23,13 @@ void shown_batch_free(struct shown_batch *batch)
 long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index)
 {
     const uint8_t *at = values + index * dtype_size(dtype);
-    double real;
-    switch (dtype) {
-    case FEEDFS_BOOL:
-        return *at != 0;
-    case FEEDFS_UINT8:
-        return *at;
-    case FEEDFS_INT8:
-        return (int8_t)*at;
-    case FEEDFS_UINT16:
-        return at[0] | at[1] << 8;
-    case FEEDFS_INT16:
-        return (int16_t)(at[0] | at[1] << 8);
-    case FEEDFS_UINT32:
-        return load_u32(at);
-    case FEEDFS_INT32:
-        return (int32_t)load_u32(at);
-    case FEEDFS_UINT64:
+    if (dtype == FEEDFS_UINT64)
         return load_u64(at);
-    case FEEDFS_INT64:
+    if (dtype == FEEDFS_INT64)
         return (int64_t)load_u64(at);
-    case FEEDFS_FLOAT16:
-        return float_from_float16(at[0] | at[1] << 8);
-    case FEEDFS_BFLOAT16:
-        return float_from_bfloat16(at[0] | at[1] << 8);
-    case FEEDFS_FLOAT32:
-        return float_from_bits(load_u32(at));
-    default:
-        memcpy(&real, at, sizeof real);
-        return real;
-    }
+    double real; /* holds any other dtype exactly */
+    kernels_at(SIMD_NONE)->cast(&real, FEEDFS_FLOAT64, at, dtype, 1);
+    return real;
 }
 
 void value_describe(long double value, feedfs_dtype dtype, bool as_json, struct text *out)

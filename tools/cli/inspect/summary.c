@@ -6,6 +6,7 @@
 
 #include "codec/base/error.h"
 #include "tools/cli/inspect/table.h"
+#include "tools/cli/terminal/output.h"
 
 struct summary {
     struct shown_column column;
@@ -114,7 +115,7 @@ static void describe_table(const struct batch_file *file, const struct summary *
 {
     struct text cells = {0};
     text_printf(out, "epoch %" PRIu64 ", batch %" PRIu64 ", %" PRIu64 " row%s\n\n", file->epoch, file->batch,
-                file->rows, file->rows == 1 ? "" : "s");
+                file->rows, plural(file->rows));
     text_add(&cells, "tensor\tdtype\tshape\tmin\tmax\tmean\tNaNs\n");
     for (size_t i = 0; i < file->tensor_count; i++)
         describe_cells(&summaries[i], &cells);

@@ -1,6 +1,6 @@
 #include "tools/cli/inspect/table.h"
 
-#include "tools/cli/inspect/terminal.h"
+#include "tools/cli/terminal/output.h"
 
 #define MAX_PADDED_WIDTH 60 /* one long name must not push every row aside */
 

@@ -48,38 +48,24 @@ static bool is_number(const char *text, const char *prefix, uint64_t *number)
 
 static feedfs_status parse_option(struct arguments *args, int option, const char *word, feedfs_error *err)
 {
-    switch (option) {
-    case 'd':
-        if (!is_number(optarg, "", &args->device) || args->device > INT_MAX)
-            return error_set(err, FEEDFS_ERR_USAGE, "--device takes a GPU's number, not '%s'", optarg);
-        break;
-    case 'b':
-        if (!is_number(optarg, "", &args->batches) || args->batches == 0)
-            return error_set(err, FEEDFS_ERR_USAGE, "--batches takes a number from 1, not '%s'", optarg);
-        break;
-    case 's':
-        args->source = optarg;
-        break;
-    case 'p':
-        args->spec = optarg;
-        break;
-    case 'w':
-        args->view = optarg;
-        break;
-    case 'y':
-        args->verify = true;
-        break;
-    case 'h':
-        args->answer = help;
-        break;
-    case 'V':
-        args->answer = "feedfs-gpu " FEEDFS_VERSION "\n";
-        break;
-    case ':':
+    if (option == 'd' && (!is_number(optarg, "", &args->device) || args->device > INT_MAX))
+        return error_set(err, FEEDFS_ERR_USAGE, "--device takes a GPU's number, not '%s'", optarg);
+    if (option == 'b' && (!is_number(optarg, "", &args->batches) || args->batches == 0))
+        return error_set(err, FEEDFS_ERR_USAGE, "--batches takes a number from 1, not '%s'", optarg);
+    if (option == ':')
         return error_set(err, FEEDFS_ERR_USAGE, "%s needs a value", word);
-    default:
+    if (option == '?')
         return error_set(err, FEEDFS_ERR_USAGE, "unknown option '%s'", word);
-    }
+    if (option == 's')
+        args->source = optarg;
+    else if (option == 'p')
+        args->spec = optarg;
+    else if (option == 'w')
+        args->view = optarg;
+    else if (option == 'y')
+        args->verify = true;
+    else if (option == 'h' || option == 'V')
+        args->answer = option == 'h' ? help : "feedfs-gpu " FEEDFS_VERSION "\n";
     return FEEDFS_OK;
 }
 

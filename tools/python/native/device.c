@@ -71,10 +71,7 @@ static PyObject *stage(PyObject *Py_UNUSED(module), PyObject *args)
     feedfs_batch *batch;
     feedfs_error error;
     feedfs_status status;
-    do
-        WITHOUT_GIL(status =
-                        feedfs_stager_take(stager, epoch, number, (void *)(uintptr_t)stream, &batch, &error));
-    while (native_should_repeat(status));
+    UNTIL_DONE(status, feedfs_stager_take(stager, epoch, number, (void *)(uintptr_t)stream, &batch, &error));
     if (status != FEEDFS_OK)
         return native_raise(&error);
     if (!(capsule = PyCapsule_New(batch, STAGED_CAPSULE, release_staged))) {

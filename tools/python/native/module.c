@@ -21,11 +21,6 @@ PyObject *native_raise(const feedfs_error *error)
     return NULL;
 }
 
-bool native_should_repeat(feedfs_status status)
-{
-    return status == FEEDFS_ERR_STOPPED && PyErr_CheckSignals() == 0;
-}
-
 PyObject *native_json(feedfs_status status, char **json, const feedfs_error *error)
 {
     PyObject *text = status == FEEDFS_OK ? PyUnicode_FromString(*json) : native_raise(error);
@@ -41,9 +36,7 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args)
     feedfs_batch *batch;
     feedfs_error error;
     feedfs_status status;
-    do
-        WITHOUT_GIL(status = feedfs_batch_open(&batch, path, &error));
-    while (native_should_repeat(status));
+    UNTIL_DONE(status, feedfs_batch_open(&batch, path, &error));
     return status == FEEDFS_OK ? arrays_from_batch(batch) : native_raise(&error);
 }
 
@@ -98,9 +91,7 @@ static PyObject *take(PyObject *Py_UNUSED(module), PyObject *args)
     feedfs_batch *batch;
     feedfs_error error;
     feedfs_status status;
-    do
-        WITHOUT_GIL(status = feedfs_view_take(view, epoch, number, &batch, &error));
-    while (native_should_repeat(status));
+    UNTIL_DONE(status, feedfs_view_take(view, epoch, number, &batch, &error));
     return status == FEEDFS_OK ? arrays_from_batch(batch) : native_raise(&error);
 }
 

@@ -22,8 +22,12 @@
         PyEval_RestoreThread(saved);                                                                         \
     } while (0)
 
-/* Whether a call that gave this status should be made again. If not, a signal's handler may have raised. */
-bool native_should_repeat(feedfs_status status);
+/* The same for a call that sets `status`. It is made again after a timeout or a signal, unless a signal's
+ * handler has raised. */
+#define UNTIL_DONE(status, call)                                                                             \
+    do                                                                                                       \
+        WITHOUT_GIL(status = (call));                                                                        \
+    while ((status) == FEEDFS_ERR_STOPPED && PyErr_CheckSignals() == 0)
 
 /* Raises the package's exception for the error, unless one is already raised. Returns NULL. */
 PyObject *native_raise(const feedfs_error *error);

@@ -1,6 +1,6 @@
 /* The progress bar on standard error, and stopping long work with Ctrl-C. For the main thread only. */
-#ifndef FEEDFS_TOOLS_CLI_PROGRESS_H
-#define FEEDFS_TOOLS_CLI_PROGRESS_H
+#ifndef FEEDFS_TOOLS_CLI_TERMINAL_PROGRESS_H
+#define FEEDFS_TOOLS_CLI_TERMINAL_PROGRESS_H
 
 #include "cache/system/parallel.h"
 

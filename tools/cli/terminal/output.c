@@ -1,10 +1,13 @@
-#include "tools/cli/output.h"
+#include "tools/cli/terminal/output.h"
 
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/progress.h"
 
 static feedfs_status write_failed(int number, feedfs_error *err)
 {
@@ -56,6 +59,25 @@ void cli_say(const char *format, ...)
     fprintf(stderr, "feedfs: %s\n", raw.failed || line.failed ? "out of memory" : text_string(&line));
     text_free(&line);
     text_free(&raw);
+}
+
+bool cli_is_terminal(int fd)
+{
+    const char *kind = getenv("TERM");
+    return isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+unsigned cli_columns(int fd)
+{
+    struct winsize size;
+    return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+const char *cli_style(enum cli_style style)
+{
+    static const char *const escapes[] = {"\033[0m", "\033[1m", "\033[2m", "\033[31m"};
+    const char *no_color = getenv("NO_COLOR");
+    return (no_color && *no_color) || !cli_is_terminal(STDOUT_FILENO) ? "" : escapes[style];
 }
 
 void text_bytes(struct text *text, uint64_t bytes)

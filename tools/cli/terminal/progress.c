@@ -1,10 +1,10 @@
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/progress.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tools/cli/output.h"
+#include "tools/cli/terminal/output.h"
 
 #define QUIET_SECONDS 0.2 /* work shorter than this draws nothing */
 #define REDRAW_NS 80000000
