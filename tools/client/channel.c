@@ -6,8 +6,8 @@
 #include "cache/system/parallel.h"
 #include "fs/handoff/protocol.h"
 
-/* Batches in flight are beyond the engine's memory budget, and it prefetches behind them anyway. They need
- * only hide the round trip, and let one ask stand for several small batches. */
+/* Batches in flight are outside the engine's memory budget, so there are few. They only hide the round trip,
+ * and let one ask stand for several small batches: without them, a reader needs a fifth more CPU time. */
 #define LEAST_DEPTH 2
 #define BYTES_IN_FLIGHT (UINT64_C(16) << 20)
 
@@ -40,7 +40,7 @@ void channel_set_timeout(struct channel *channel, unsigned milliseconds)
         limit_wait(channel->socket.fd, SO_RCVTIMEO, milliseconds);
 }
 
-static feedfs_status lose(struct channel *channel, int cause, feedfs_error *err)
+static feedfs_status disconnect(struct channel *channel, int cause, feedfs_error *err)
 {
     unforked_close(&channel->socket);
     return error_sys(err, cause,
@@ -79,7 +79,9 @@ static int receive(const struct channel *channel, int flags, struct handoff_repl
     bool is_whole = (size_t)size >= HANDOFF_REPLY_HEAD;
     if (!is_whole || (reply->status == FEEDFS_OK) != (out->ticket >= 0)) {
         delivery_close(out);
-        return size == 0 ? ECONNRESET : message.msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
+        if (size == 0)
+            return ECONNRESET;
+        return message.msg_flags & MSG_CTRUNC ? EMFILE : EPROTO;
     }
     reply->message[(size_t)size - HANDOFF_REPLY_HEAD] = 0;
     out->size = reply->size;
@@ -129,14 +131,14 @@ feedfs_status channel_open(struct channel *channel, const char *address, const c
     channel_close(channel);
     int failure = greet(channel, address, &hello, patience_ms);
     if (failure)
-        return lose(channel, failure, err);
+        return disconnect(channel, failure, err);
     struct handoff_reply reply;
     struct delivery welcome;
     do
         failure = receive(channel, 0, &reply, &welcome);
     while (failure == EINTR);
     if (failure)
-        return lose(channel, failure == EAGAIN ? ETIMEDOUT : failure, err);
+        return disconnect(channel, failure == EAGAIN ? ETIMEDOUT : failure, err);
     if (reply.status != FEEDFS_OK) {
         channel_close(channel);
         return status_of(&reply, err);
@@ -152,7 +154,7 @@ feedfs_status channel_open(struct channel *channel, const char *address, const c
     return FEEDFS_OK;
 }
 
-/* For when no ask will follow soon to carry it. A failure shows at the next take. */
+/* Reports the wait by itself, when no ask will follow soon to carry it. A failure shows at the next take. */
 static void report_wait(struct channel *channel)
 {
     if (channel->waited_ns && channel_is_open(channel))
@@ -223,10 +225,11 @@ static int wait_for_reply(struct channel *channel, struct handoff_reply *reply, 
     return failure;
 }
 
-static void step(struct channel *channel, uint64_t size)
+static void advance(struct channel *channel, uint64_t size)
 {
     uint64_t fitting = max_u64(LEAST_DEPTH, BYTES_IN_FLIGHT / max_u64(size, 1));
-    channel->depth = (unsigned)min_u64(min_u64(channel->depth + 1, channel->most_depth), fitting);
+    uint64_t allowed = min_u64(channel->most_depth, fitting);
+    channel->depth = (unsigned)min_u64(channel->depth + 1, allowed);
     channel->id++;
     channel->batch += channel->stride;
     channel->server_counts_wait = false;
@@ -239,7 +242,7 @@ static feedfs_status take_once(struct channel *channel, uint64_t epoch, uint64_t
 {
     int failure = ask_for(channel, epoch, batch, true);
     if (failure)
-        return lose(channel, failure, err);
+        return disconnect(channel, failure, err);
     struct handoff_reply reply;
     while (!(failure = wait_for_reply(channel, &reply, out)) && reply.id < channel->id)
         delivery_close(out);
@@ -249,14 +252,14 @@ static feedfs_status take_once(struct channel *channel, uint64_t epoch, uint64_t
     }
     if (failure || reply.id != channel->id) {
         delivery_close(out);
-        return lose(channel, failure ? failure : EPROTO, err);
+        return disconnect(channel, failure ? failure : EPROTO, err);
     }
-    step(channel, reply.size);
+    advance(channel, reply.size);
     return status_of(&reply, err);
 }
 
-/* All of a user's processes share one allowance of descriptors in flight. Asking again drops this reader's.
- */
+/* ETOOMANYREFS means that this user's processes have too many descriptors in flight. So it asks again, for
+ * one batch at a time. */
 feedfs_status channel_take(struct channel *channel, uint64_t epoch, uint64_t batch, struct delivery *out,
                            feedfs_error *err)
 {

@@ -71,18 +71,9 @@ def _run_supervisor(folder: str, lock: int, shared: bool, mountpoint: str, comma
     """The mount command's exit status."""
     # This rank may be bound to a few cores, but a shared daemon works for all ranks.
     cores = int.from_bytes(_native.job_cores(), "little") if shared else 0
+    script = [sys.executable, "-I", "-S", _supervisor.__file__]
     with subprocess.Popen(
-        [
-            sys.executable,
-            "-I",
-            "-S",
-            _supervisor.__file__,
-            folder,
-            str(lock),
-            f"{cores:x}",
-            mountpoint,
-            *command,
-        ],
+        [*script, folder, str(lock), f"{cores:x}", mountpoint, *command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
