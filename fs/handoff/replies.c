@@ -203,7 +203,8 @@ bool replies_request(struct connection *connection, const struct handoff_ask *as
         pthread_mutex_lock(&server->lock);
         if (ask->flags & HANDOFF_RESTART)
             cancel_owed(connection);
-        for (struct owed_reply *owed = connection->first; owed; owed = owed->next) {
+        for (struct link *at = connection->owed.next; at != &connection->owed; at = at->next) {
+            struct owed_reply *owed = LINK_OWNER(at, struct owed_reply, link);
             if (owed->id == ask->id)
                 engine_hurry(server->engine, &owed->request);
         }
