@@ -3,7 +3,7 @@
 #include "codec/base/bounds.h"
 
 #define SMALLEST_BLOCK (16 << 10)
-#define MOST_METERED_SPARE (256 << 10) /* a meter counts spare room as if it were used */
+#define MOST_METERED_SPARE (256 << 10) /* kept small, since a meter counts spare room as used */
 
 struct arena_block {
     struct arena_block *older;

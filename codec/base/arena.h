@@ -22,6 +22,7 @@ struct arena {
 
 #define ARENA_ALIGN 16
 
+/* The slow half of arena_alloc. */
 void *arena_grow(struct arena *arena, size_t size);
 
 /* Uninitialized, and followed by READ_SLACK bytes that may be read but not written. NULL only when memory
@@ -54,6 +55,7 @@ void arena_reset(struct arena *arena);
 /* Leaves the arena empty and usable, with its meter. */
 void arena_free(struct arena *arena);
 
+/* The bytes of its blocks, used or not. */
 size_t arena_footprint(const struct arena *arena);
 
 #endif

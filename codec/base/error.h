@@ -16,7 +16,7 @@
             return tried;                                                                                    \
     } while (0)
 
-/* These are expressions whose value is the status, in a form that static analysis can follow. */
+/* Each evaluates to its status. They are macros so that static analysis sees that value. */
 #define error_set(err, status, ...) (error_format(err, status, 0, __VA_ARGS__), (status))
 #define error_sys(err, number, ...) (error_format(err, FEEDFS_ERR_IO, number, __VA_ARGS__), FEEDFS_ERR_IO)
 #define error_nomem(err) error_set(err, FEEDFS_ERR_NOMEM, "out of memory")

@@ -1,5 +1,4 @@
-/* Parsing JSON with jansson, which by itself takes a shortage of memory for bad syntax, or drops a character.
- */
+/* Parsing JSON with jansson, which on a shortage of memory reports bad syntax or drops a character. */
 #ifndef FEEDFS_CODEC_BASE_JSON_LOAD_H
 #define FEEDFS_CODEC_BASE_JSON_LOAD_H
 

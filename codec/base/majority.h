@@ -1,4 +1,4 @@
-/* Finds the commonest of a few values, for the steps that learn from examples. */
+/* Finds the commonest of a few values, for steps that learn a shape from the first records. */
 #ifndef FEEDFS_CODEC_BASE_MAJORITY_H
 #define FEEDFS_CODEC_BASE_MAJORITY_H
 

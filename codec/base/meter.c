@@ -43,7 +43,7 @@ void pages_discard(void *memory, size_t size)
         madvise((uint8_t *)memory + before, (size - before) / page * page, MADV_DONTNEED);
 }
 
-/* glibc keeps freed blocks of up to 32 MiB for the thread that had them, where no other can use them. */
+/* The pages are discarded because glibc keeps freed blocks of up to 32 MiB for the thread that had them. */
 void meter_free(struct meter *meter, void *memory, size_t size)
 {
     if (!memory)
@@ -64,8 +64,9 @@ bool meter_cover_library(struct meter *meter, uint64_t bytes)
     return true;
 }
 
-/* malloc_trim leaves the top of a thread's heap alone, and mallopt would change the host program's heap too.
- * So all that the heap may have free is allocated, in pieces, to discard its pages. */
+/* Returns the heap's free pages to the system, by allocating all that it may hold and discarding the pages.
+ * malloc_trim leaves the top of a thread's heap alone, and mallopt would change the host program's heap too.
+ */
 void meter_drop_library(struct meter *meter)
 {
     if (!meter || meter->library == 0)

@@ -1,6 +1,6 @@
 #include "codec/base/random.h"
 
-/* Narrow digits mix slowly, and few records make the extra rounds free. */
+/* A small range has narrow digits, which mix slowly. It gets more rounds, which cost little for so few. */
 #define FEW_RECORDS 4096
 #define ROUNDS_FOR_MANY 8
 
@@ -34,7 +34,7 @@ static inline uint64_t feistel_round(uint64_t digit, uint64_t range, uint64_t ot
     return min_u64(sum, sum - range);
 }
 
-/* Several indexes at once, since the rounds of one wait for each other. */
+/* Indexes enciphered side by side: each round of one index must wait for the round before. */
 #define LANES 8
 
 static inline void encipher(const struct permutation *permutation, uint64_t *indexes, size_t count)
@@ -58,7 +58,7 @@ void permutation_apply(const struct permutation *permutation, uint64_t *indexes,
 {
     for (size_t at = 0; at < count; at += LANES)
         encipher(permutation, indexes + at, min_u64(LANES, count - at));
-    /* An image past the size is enciphered again until its cycle comes back inside. */
+    /* Cycle walking: a result past the size is enciphered again until it is below the size. */
     for (size_t i = 0; i < count; i++) {
         while (UNLIKELY(indexes[i] >= permutation->size))
             encipher(permutation, &indexes[i], 1);

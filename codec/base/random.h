@@ -45,7 +45,8 @@ static inline double rng_unit(struct rng *rng)
 
 #define PERMUTATION_MAX_ROUNDS 24
 
-/* A keyed permutation of [0, size), computed for each index on its own. */
+/* A keyed permutation of [0, size), computed for each index on its own: a Feistel network on the index
+ * written as two digits. */
 struct permutation {
     uint64_t size;
     uint32_t left, right; /* the two digits' ranges: left * right >= size */

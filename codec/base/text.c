@@ -72,17 +72,18 @@ void text_printf(struct text *text, const char *format, ...)
     va_end(args);
 }
 
+static const uint32_t SMALLEST_OF_SIZE[] = {0, 0, 0x80, 0x800, 0x10000};
+
 size_t utf8_decode(struct slice bytes, uint32_t *code_point)
 {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     if (bytes.size == 0)
         return 0;
     uint8_t lead = bytes.data[0];
     *code_point = lead;
     if (lead < 0x80)
         return 1;
-    size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc0 || lead >= 0xf8 || size > bytes.size)
+    size_t size = __builtin_clz(~((uint32_t)lead << 24)); /* the leading ones */
+    if (size < 2 || size > 4 || size > bytes.size)
         return 0;
     uint32_t value = lead & (0x7f >> size);
     for (size_t i = 1; i < size; i++) {
@@ -90,7 +91,7 @@ size_t utf8_decode(struct slice bytes, uint32_t *code_point)
             return 0;
         value = value << 6 | (bytes.data[i] & 0x3f);
     }
-    if (value < smallest[size] || value > 0x10ffff || (value >= 0xd800 && value < 0xe000))
+    if (value < SMALLEST_OF_SIZE[size] || value > 0x10ffff || (value >= 0xd800 && value < 0xe000))
         return 0;
     *code_point = value;
     return size;
@@ -99,7 +100,9 @@ size_t utf8_decode(struct slice bytes, uint32_t *code_point)
 size_t utf8_encode(uint32_t code_point, char *out)
 {
     static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t size = 1 + (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    size_t size = 4;
+    while (code_point < SMALLEST_OF_SIZE[size])
+        size--;
     for (size_t i = size - 1; i > 0; i--, code_point >>= 6)
         out[i] = (char)(0x80 | (code_point & 0x3f));
     out[0] = (char)(leads[size] | code_point);

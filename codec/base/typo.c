@@ -7,7 +7,7 @@
 #define EDIT_COST 2
 #define PART_COST 4 /* more than one edit, less than two */
 
-/* Lower case, with one sign for all that separate words. */
+/* Lower case, with '_' for every character that separates words. */
 static uint8_t fold(uint8_t c)
 {
     if (c >= 'A' && c <= 'Z')
@@ -35,6 +35,7 @@ static size_t count_edits(struct slice a, struct slice b)
     return rows[a.size % 3][b.size];
 }
 
+/* Whether `part` is the start of `whole`, or whole words of it. */
 static bool is_part(struct slice part, struct slice whole)
 {
     for (size_t at = 0; part.size >= SHORTEST_PART && at + part.size <= whole.size; at++) {

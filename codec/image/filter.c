@@ -28,7 +28,7 @@ static inline double cubic(double x)
     return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
 }
 
-/* Inputs outside the picture are left out, and the rest make up for them. */
+/* Inputs outside the picture are left out, and the other weights are scaled to add up to 1. */
 static inline void weigh(struct filter *filter, size_t output, size_t from, double center, double support,
                          double narrowing, bool is_cubic)
 {
@@ -51,6 +51,7 @@ static inline void weigh(struct filter *filter, size_t output, size_t from, doub
 feedfs_status filter_build(struct filter *filter, const struct resize_job *job, size_t from, size_t to,
                            feedfs_error *err)
 {
+    assert(job->method != RESIZE_NEAREST && from > 0 && to > 0);
     bool is_cubic = job->method == RESIZE_BICUBIC;
     double scale = (double)from / (double)to, spread = job->antialias && scale > 1 ? scale : 1;
     double support = (is_cubic ? 2 : 1) * spread, narrowing = 1 / spread;

@@ -29,8 +29,8 @@ static inline bool resize_clips_between(const struct resize_job *job)
     return job->method == RESIZE_BICUBIC && job->antialias && !dtype_is_float(job->dtype);
 }
 
-/* Going down first leaves the dearer pass across only as many rows as the result has. But clipping makes the
- * order matter, and then it is that of Pillow 13. */
+/* The pass across is the slower one, and going down first leaves it only the result's rows. But with clipping
+ * between the passes their order changes the result, so it must then be Pillow 13's. */
 static inline bool resize_goes_across_first(const struct resize_job *job)
 {
     int64_t lost_rows = job->source.height - job->size.height,

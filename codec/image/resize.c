@@ -21,7 +21,7 @@ static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *
     TRY(resize_allocate(job, width, sizeof *columns, &columns, err));
     filter_nearest(rows, job->source.height, height, job->antialias);
     filter_nearest(as_read, job->source.width, width, job->antialias);
-    /* Unlike the blending filters, this one is not symmetric. */
+    /* Nearest is not symmetric, so a flipped source needs its columns mirrored. */
     for (size_t x = 0; x < width; x++)
         columns[x] = job->source.flipped ? job->source.width - 1 - as_read[width - 1 - x] : as_read[x];
     for (size_t y = 0; y < height; y++) {
@@ -67,14 +67,14 @@ static void filter_across(double *dst, const double *src, const struct filter *a
     }
 }
 
-struct passes {
+struct float_resize {
     const struct resize_job *job;
     const struct filter *across, *down;
     size_t source_count, count; /* values in a row of the source, and of the result */
     double *source_row, *row;
 };
 
-static const double *load_row(const struct passes *passes, size_t y)
+static const double *load_row(const struct float_resize *passes, size_t y)
 {
     const struct resize_job *job = passes->job;
     job->kernels->cast(passes->source_row, FEEDFS_FLOAT64, job->source.pixels + y * job->source.stride,
@@ -82,7 +82,7 @@ static const double *load_row(const struct passes *passes, size_t y)
     return passes->source_row;
 }
 
-static void store_row(const struct passes *passes, size_t y)
+static void store_row(const struct float_resize *passes, size_t y)
 {
     const struct resize_job *job = passes->job;
     resize_saturate(passes->row, passes->count, job->dtype, true);
@@ -96,7 +96,7 @@ static void add_row(double *restrict sums, const double *restrict row, double we
         sums[i] += weight * row[i];
 }
 
-static feedfs_status down_then_across(const struct passes *passes, feedfs_error *err)
+static feedfs_status down_then_across(const struct float_resize *passes, feedfs_error *err)
 {
     const struct filter *down = passes->down;
     double *sums;
@@ -114,7 +114,7 @@ static feedfs_status down_then_across(const struct passes *passes, feedfs_error 
     return FEEDFS_OK;
 }
 
-static feedfs_status across_then_down(const struct passes *passes, feedfs_error *err)
+static feedfs_status across_then_down(const struct float_resize *passes, feedfs_error *err)
 {
     const struct filter *down = passes->down;
     size_t count = passes->count, next_row = 0;
@@ -139,7 +139,7 @@ static feedfs_status across_then_down(const struct passes *passes, feedfs_error 
 static feedfs_status resize_numbers(const struct resize_job *job, const struct filter *across,
                                     const struct filter *down, feedfs_error *err)
 {
-    struct passes passes = {
+    struct float_resize passes = {
         job, across, down, job->source.width * job->channels, across->size * job->channels, NULL, NULL};
     TRY(resize_allocate(job, passes.source_count, sizeof *passes.source_row, &passes.source_row, err));
     TRY(resize_allocate(job, passes.count, sizeof *passes.row, &passes.row, err));
@@ -148,6 +148,8 @@ static feedfs_status resize_numbers(const struct resize_job *job, const struct f
 
 feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err)
 {
+    assert(job->source.height > 0 && job->source.width > 0 && job->size.height > 0 && job->size.width > 0);
+    assert(job->source.stride >= job->source.width * job->channels * dtype_size(job->dtype));
     if (job->method == RESIZE_NEAREST)
         return resize_nearest(job, err);
     struct filter across, down;

@@ -38,7 +38,7 @@ static feedfs_status build_row_filter(struct row_filter *out, const struct resiz
     return FEEDFS_OK;
 }
 
-struct passes {
+struct byte_resize {
     const struct resize_job *job;
     const struct row_kernels *kernels;
     const struct filter *down;
@@ -46,11 +46,13 @@ struct passes {
     size_t source_count, count; /* values in a row of the source, and of the result */
     int16_t *source_row, *row;  /* with room for the kernels' overshoot */
     size_t row_room;
-    size_t prefetched; /* source rows */
+    size_t prefetched;                    /* source rows */
+    const void *rows[FIXED_MAX_TAPS + 1]; /* of the current blend */
+    int16_t weights[FIXED_MAX_TAPS + 1];
 };
 
-/* The source is a window that the hardware's prefetcher loses at each row's end. */
-static void prefetch_rows(struct passes *passes, size_t y)
+/* A cropped source has a gap after each row, which the hardware's prefetcher does not follow. */
+static void prefetch_rows(struct byte_resize *passes, size_t y)
 {
     const struct filter *down = passes->down;
     const struct picture *source = &passes->job->source;
@@ -62,25 +64,24 @@ static void prefetch_rows(struct passes *passes, size_t y)
     passes->prefetched = row;
 }
 
-/* Fills all but the blend's rows, and returns how many it needs. An odd count gains a weight of 0. */
-static size_t start_blend(struct row_blend *blend, int16_t *weights, const struct filter *down, size_t y)
+/* The blend for row `y` of the result, whose rows the caller sets. An odd number of taps gains a weight of 0.
+ */
+static struct row_blend start_blend(struct byte_resize *passes, size_t y)
 {
-    weights[down->count[y]] = 0;
-    quantize(weights, 2, down, y);
-    blend->weights = weights;
-    blend->pairs = divide_up(down->count[y], 2);
-    return down->count[y];
+    prefetch_rows(passes, y);
+    size_t taps = passes->down->count[y];
+    passes->weights[taps] = 0;
+    quantize(passes->weights, 2, passes->down, y);
+    return (struct row_blend){passes->rows, passes->weights, divide_up(taps, 2)};
 }
 
-static void down_then_across(struct passes *passes)
+static void down_then_across(struct byte_resize *passes)
 {
     const struct picture *source = &passes->job->source;
-    const void *rows[FIXED_MAX_TAPS + 1];
-    int16_t weights[FIXED_MAX_TAPS + 1];
-    struct row_blend blend = {.rows = rows};
+    const void **rows = passes->rows;
     for (size_t y = 0; y < passes->down->size; y++) {
-        prefetch_rows(passes, y);
-        size_t taps = start_blend(&blend, weights, passes->down, y);
+        struct row_blend blend = start_blend(passes, y);
+        size_t taps = passes->down->count[y];
         for (size_t tap = 0; tap <= taps; tap++)
             rows[tap] = source->pixels + (passes->down->first[y] + (tap < taps ? tap : 0)) * source->stride;
         passes->kernels->blend_bytes(passes->source_row, &blend, passes->source_count);
@@ -91,20 +92,18 @@ static void down_then_across(struct passes *passes)
     }
 }
 
-static feedfs_status across_then_down(struct passes *passes, feedfs_error *err)
+static feedfs_status across_then_down(struct byte_resize *passes, feedfs_error *err)
 {
     const struct picture *source = &passes->job->source;
     const struct filter *down = passes->down;
     int16_t *ring; /* the last rows that were filtered across */
     TRY(resize_allocate(passes->job, down->taps * passes->row_room, sizeof *ring, &ring, err));
-    const void *rows[FIXED_MAX_TAPS + 1];
-    int16_t weights[FIXED_MAX_TAPS + 1];
-    struct row_blend blend = {.rows = rows};
+    const void **rows = passes->rows;
     const struct row_blend widen = {rows, (const int16_t[]){WEIGHT_ONE, 0}, 1};
     size_t next_row = 0;
     for (size_t y = 0; y < down->size; y++) {
-        prefetch_rows(passes, y);
-        size_t first = down->first[y], taps = start_blend(&blend, weights, down, y);
+        struct row_blend blend = start_blend(passes, y);
+        size_t first = down->first[y], taps = down->count[y];
         for (; next_row < first + taps; next_row++) {
             rows[0] = rows[1] = source->pixels + next_row * source->stride;
             passes->kernels->blend_bytes(passes->source_row, &widen, passes->source_count);
@@ -122,11 +121,12 @@ static feedfs_status across_then_down(struct passes *passes, feedfs_error *err)
 feedfs_status resize_bytes(const struct resize_job *job, const struct filter *across,
                            const struct filter *down, feedfs_error *err)
 {
-    struct passes passes = {.job = job,
-                            .kernels = row_kernels_at(job->kernels->level),
-                            .down = down,
-                            .source_count = job->source.width * job->channels,
-                            .count = across->size * job->channels};
+    assert(job->dtype == FEEDFS_UINT8 && max_u64(across->taps, down->taps) <= FIXED_MAX_TAPS);
+    struct byte_resize passes = {.job = job,
+                                 .kernels = row_kernels_at(job->kernels->level),
+                                 .down = down,
+                                 .source_count = job->source.width * job->channels,
+                                 .count = across->size * job->channels};
     TRY(build_row_filter(&passes.across, job, across, err));
     size_t source_room = passes.source_count + 2 * passes.across.pairs * job->channels + ROW_OVERSHOOT;
     passes.row_room = round_up(passes.across.width * job->channels, ROW_OVERSHOOT) + ROW_OVERSHOOT;

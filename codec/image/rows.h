@@ -13,7 +13,8 @@
 #define ROW_OVERSHOOT 32 /* values that a kernel may read past a row, and write past a row of levels */
 #define ROW_FILTER_GROUP 8
 
-/* A weighted sum of 2 * pairs rows. The weights add up to WEIGHT_ONE, and their sizes to under twice that. */
+/* A weighted sum of 2 * pairs rows. The weights add up to WEIGHT_ONE, and their magnitudes to under twice
+ * that. */
 struct row_blend {
     const void *const *rows;
     const int16_t *weights;
@@ -28,6 +29,13 @@ struct row_filter {
     const int16_t *weights; /* [pairs][width][2] */
 };
 
+static inline bool row_filter_is_valid(const struct row_filter *filter)
+{
+    return filter->width % ROW_FILTER_GROUP == 0 && filter->channels >= 1 && filter->channels <= 4 &&
+           filter->pairs > 0;
+}
+
+/* Only `clip` works in place. */
 struct row_kernels {
     /* From rows of uint8, or of levels from 0 to LEVEL_MAX. */
     void (*blend_bytes)(int16_t *dst, const struct row_blend *blend, size_t count);

@@ -1,20 +1,14 @@
 #include "codec/image/rows.h"
+#include "codec/kernels/avx2.h"
 
 #ifdef __x86_64__
-#include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2")))
 #define INLINE static inline __attribute__((always_inline)) AVX2
 #define NONE (-1) /* in a shuffle: a zero byte */
 
-INLINE __m256i load(const void *at)
-{
-    return _mm256_loadu_si256(at);
-}
-
 INLINE __m256i load_halves(const void *low, const void *high)
 {
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128(low)), _mm_loadu_si128(high), 1);
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(low)), load_128(high), 1);
 }
 
 INLINE __m256i add_products(__m256i sums, __m256i pairs, __m256i weights)
@@ -29,13 +23,14 @@ INLINE __m256i pack_shifted(__m256i a, __m256i b, int shift)
 
 INLINE __m256i load_values(const void *row, size_t at, bool bytes)
 {
-    return bytes ? _mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)((const uint8_t *)row + at)))
-                 : load((const int16_t *)row + at);
+    return bytes ? _mm256_cvtepu8_epi16(load_128((const uint8_t *)row + at))
+                 : load_256((const int16_t *)row + at);
 }
 
 INLINE void blend_pairs(int16_t *dst, const void *const *restrict rows, const int16_t *restrict weights,
                         size_t pairs, size_t count, bool bytes)
 {
+    assert(pairs > 0);
     int shift = bytes ? WEIGHT_BITS - LEVEL_BITS : WEIGHT_BITS;
     for (size_t at = 0; at < count; at += 16) {
         __m256i low = _mm256_set1_epi32(1 << (shift - 1)), high = low;
@@ -47,7 +42,7 @@ INLINE void blend_pairs(int16_t *dst, const void *const *restrict rows, const in
             low = add_products(low, _mm256_unpacklo_epi16(a, b), both);
             high = add_products(high, _mm256_unpackhi_epi16(a, b), both);
         }
-        _mm256_storeu_si256((void *)(dst + at), pack_shifted(low, high, shift));
+        store_256(dst + at, pack_shifted(low, high, shift));
     }
 }
 
@@ -69,8 +64,8 @@ static AVX2 void blend_levels(int16_t *dst, const struct row_blend *blend, size_
 static AVX2 void clip_row(int16_t *row, size_t count)
 {
     for (size_t at = 0; at < count; at += 16) {
-        __m256i raised = _mm256_max_epi16(load(row + at), _mm256_setzero_si256());
-        _mm256_storeu_si256((void *)(row + at), _mm256_min_epi16(raised, _mm256_set1_epi16(LEVEL_MAX)));
+        __m256i raised = _mm256_max_epi16(load_256(row + at), _mm256_setzero_si256());
+        store_256(row + at, _mm256_min_epi16(raised, _mm256_set1_epi16(LEVEL_MAX)));
     }
 }
 
@@ -91,10 +86,10 @@ static AVX2 void filter_grey(int16_t *dst, const int16_t *src, struct row_filter
             __m256i pairs =
                 _mm256_setr_epi32(PAIR(0), PAIR(1), PAIR(2), PAIR(3), PAIR(4), PAIR(5), PAIR(6), PAIR(7));
 #undef PAIR
-            sums = add_products(sums, pairs, load(filter.weights + 2 * (pair * filter.width + x)));
+            sums = add_products(sums, pairs, load_256(filter.weights + 2 * (pair * filter.width + x)));
         }
         __m256i levels = _mm256_permute4x64_epi64(clip_levels(sums, sums), 0x08);
-        _mm_storeu_si128((void *)(dst + x), _mm256_castsi256_si128(levels));
+        store_128(dst + x, _mm256_castsi256_si128(levels));
     }
 }
 
@@ -119,7 +114,7 @@ INLINE void filter_color(int16_t *dst, const int16_t *src, struct row_filter fil
 #pragma GCC unroll 4
         for (size_t pair = 0; pair < pairs; pair++) {
             const int16_t *inputs = src + pair * two_pixels;
-            __m256i weights = load(filter.weights + 2 * (pair * filter.width + x));
+            __m256i weights = load_256(filter.weights + 2 * (pair * filter.width + x));
 #define ADD_PAIR(sum, k)                                                                                     \
     sum = add_products(                                                                                      \
         sum, _mm256_shuffle_epi8(load_halves(inputs + starts[k], inputs + starts[(k) + 4]), interleave),     \
@@ -132,15 +127,16 @@ INLINE void filter_color(int16_t *dst, const int16_t *src, struct row_filter fil
         }
         __m256i front = _mm256_shuffle_epi8(clip_levels(sum0, sum1), close_gaps);
         __m256i back = _mm256_shuffle_epi8(clip_levels(sum2, sum3), close_gaps);
-        _mm_storeu_si128((void *)dst, _mm256_castsi256_si128(front));
-        _mm_storeu_si128((void *)(dst + two_pixels), _mm256_castsi256_si128(back));
-        _mm_storeu_si128((void *)(dst + 2 * two_pixels), _mm256_extracti128_si256(front, 1));
-        _mm_storeu_si128((void *)(dst + 3 * two_pixels), _mm256_extracti128_si256(back, 1));
+        store_128(dst, _mm256_castsi256_si128(front));
+        store_128(dst + two_pixels, _mm256_castsi256_si128(back));
+        store_128(dst + 2 * two_pixels, _mm256_extracti128_si256(front, 1));
+        store_128(dst + 3 * two_pixels, _mm256_extracti128_si256(back, 1));
     }
 }
 
 static AVX2 void filter_row(int16_t *dst, const int16_t *src, const struct row_filter *filter)
 {
+    assert(row_filter_is_valid(filter) && dst != src);
     if (filter->channels == 1)
         filter_grey(dst, src, *filter);
     else if (filter->channels != 3)
@@ -159,12 +155,13 @@ static AVX2 void filter_row(int16_t *dst, const int16_t *src, const struct row_f
 
 static AVX2 void narrow(uint8_t *dst, const int16_t *src, size_t count)
 {
+    assert(!ranges_overlap(dst, count, src, count * sizeof *src));
     __m256i factor = _mm256_set1_epi16(1 << (15 - LEVEL_BITS)); /* a rounding shift */
     size_t at = 0;
     for (; at + 32 <= count; at += 32) {
-        __m256i bytes = _mm256_packus_epi16(_mm256_mulhrs_epi16(load(src + at), factor),
-                                            _mm256_mulhrs_epi16(load(src + at + 16), factor));
-        _mm256_storeu_si256((void *)(dst + at), _mm256_permute4x64_epi64(bytes, 0xd8));
+        __m256i bytes = _mm256_packus_epi16(_mm256_mulhrs_epi16(load_256(src + at), factor),
+                                            _mm256_mulhrs_epi16(load_256(src + at + 16), factor));
+        store_256(dst + at, _mm256_permute4x64_epi64(bytes, 0xd8));
     }
     if (at < count)
         row_kernels_plain.narrow(dst + at, src + at, count - at);
@@ -175,14 +172,15 @@ INLINE size_t mirror_blocks(uint8_t *dst, const uint8_t *src, size_t width, size
 {
     size_t pixels = 16 / pixel_size, done = 0;
     for (; (width - done) * pixel_size >= 16; done += pixels) {
-        __m128i block = _mm_loadu_si128((const void *)(src + (width - done - pixels) * pixel_size));
-        _mm_storeu_si128((void *)(dst + done * pixel_size), _mm_shuffle_epi8(block, order));
+        __m128i block = load_128(src + (width - done - pixels) * pixel_size);
+        store_128(dst + done * pixel_size, _mm_shuffle_epi8(block, order));
     }
     return done;
 }
 
 static AVX2 void mirror(uint8_t *dst, const uint8_t *src, size_t width, size_t pixel_size)
 {
+    assert(!ranges_overlap(dst, width * pixel_size, src, width * pixel_size));
     size_t done = 0;
     if (pixel_size == 1)
         done = mirror_blocks(dst, src, width, 1,
@@ -220,6 +218,7 @@ static AVX2 size_t split_rgb(uint8_t *dst, size_t plane_stride, const uint8_t *s
 static AVX2 void split(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width, size_t channels,
                        size_t value_size, bool flipped)
 {
+    assert(plane_stride >= width * value_size);
     size_t done = channels == 3 && value_size == 1 ? split_rgb(dst, plane_stride, src, width, flipped) : 0;
     if (done < width)
         row_kernels_plain.split(dst + done, plane_stride, flipped ? src : src + 3 * done, width - done,

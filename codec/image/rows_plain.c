@@ -2,7 +2,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Loops of a fixed length are ones that the compiler turns into the baseline's vector code. */
+/* The compiler vectorizes a loop of fixed length, even for the baseline instruction set. */
 #define BLOCK 16
 
 static inline int32_t clip(int32_t value, int32_t high)
@@ -12,6 +12,7 @@ static inline int32_t clip(int32_t value, int32_t high)
 
 INLINE void blend_rows(int16_t *dst, const struct row_blend *blend, size_t count, bool bytes)
 {
+    assert(blend->pairs > 0);
     int shift = bytes ? WEIGHT_BITS - LEVEL_BITS : WEIGHT_BITS;
     for (size_t at = 0; at < count; at += BLOCK) {
         int32_t sums[BLOCK] = {0};
@@ -63,6 +64,7 @@ INLINE void filter_channels(int16_t *dst, const int16_t *src, const struct row_f
 
 static void filter_row(int16_t *dst, const int16_t *src, const struct row_filter *filter)
 {
+    assert(row_filter_is_valid(filter) && dst != src);
     if (filter->channels == 1)
         filter_channels(dst, src, filter, 1);
     else if (filter->channels == 2)
@@ -75,6 +77,7 @@ static void filter_row(int16_t *dst, const int16_t *src, const struct row_filter
 
 static void narrow(uint8_t *restrict dst, const int16_t *restrict src, size_t count)
 {
+    assert(!ranges_overlap(dst, count, src, count * sizeof *src));
     for (size_t at = 0; at < count; at += BLOCK) {
         uint8_t block[BLOCK];
         for (size_t i = 0; i < BLOCK; i++)
@@ -122,12 +125,14 @@ static void gather(uint8_t *dst, const uint8_t *src, size_t width, size_t pixel_
 
 static void mirror(uint8_t *dst, const uint8_t *src, size_t width, size_t pixel_size)
 {
+    assert(!ranges_overlap(dst, width * pixel_size, src, width * pixel_size));
     gather(dst, src, width, pixel_size, pixel_size, true);
 }
 
 static void split(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width, size_t channels,
                   size_t value_size, bool flipped)
 {
+    assert(plane_stride >= width * value_size);
     for (size_t c = 0; c < channels; c++)
         gather(dst + c * plane_stride, src + c * value_size, width, channels * value_size, value_size,
                flipped);

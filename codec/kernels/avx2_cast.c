@@ -12,14 +12,14 @@
     X(FEEDFS_INT32) X(FEEDFS_INT64) X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32)
 /* clang-format on */
 
-SPECIALIZED bool has_twin(feedfs_dtype to, feedfs_dtype from)
+SPECIALIZED bool has_vector_cast(feedfs_dtype to, feedfs_dtype from)
 {
     if (from == FEEDFS_FLOAT64)
         return to == FEEDFS_FLOAT32;
     return to != from && (dtype_is_float(to) || !dtype_is_float(from));
 }
 
-/* The integers that lanes carry to a type correctly: 2^bits of them, from `lowest` up. */
+/* The integers that a cast through 32-bit lanes gets right: 2^bits of them, from `lowest` up. */
 struct cast_span {
     int64_t lowest;
     int bits;
@@ -27,21 +27,11 @@ struct cast_span {
 
 SPECIALIZED struct cast_span span_of(feedfs_dtype to)
 {
-    switch (to) {
-    case FEEDFS_UINT8:
-    case FEEDFS_UINT16:
-    case FEEDFS_UINT32:
-        return (struct cast_span){0, 8 * (int)dtype_size(to)};
-    case FEEDFS_INT8:
-        return (struct cast_span){INT8_MIN, 8};
-    case FEEDFS_INT16:
-        return (struct cast_span){INT16_MIN, 16};
-    case FEEDFS_FLOAT16:
-    case FEEDFS_BFLOAT16:
+    if (to == FEEDFS_FLOAT16 || to == FEEDFS_BFLOAT16)
         return (struct cast_span){-(1 << 24), 25}; /* exact in float32, so that they are rounded once */
-    default:
+    if (to == FEEDFS_FLOAT32 || to == FEEDFS_INT64)
         return (struct cast_span){INT32_MIN, 32};
-    }
+    return (struct cast_span){dtype_smallest(to), 8 * (int)dtype_size(to)};
 }
 
 AVX2 SPECIALIZED bool load_checked(__m256i *lanes, feedfs_dtype to, const uint8_t *at, feedfs_dtype from)
@@ -112,7 +102,7 @@ AVX2 SPECIALIZED bool cast_eight(uint8_t *dst, feedfs_dtype to, const uint8_t *s
 AVX2 SPECIALIZED size_t cast_pair(uint8_t *dst, feedfs_dtype to, const uint8_t *src, feedfs_dtype from,
                                   size_t count)
 {
-    if (!has_twin(to, from))
+    if (!has_vector_cast(to, from))
         return 0;
     size_t last = count - 8;
     for (size_t i = 0; i < last; i += 8)
@@ -151,6 +141,7 @@ AVX2 SPECIALIZED size_t cast_what_lanes_can(void *dst, feedfs_dtype to, const vo
 
 AVX2 size_t avx2_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count)
 {
+    assert(arrays_are_valid(dst, to, src, from, count));
     if (count < 8)
         return plain_cast(dst, to, src, from, count);
     size_t done = cast_what_lanes_can(dst, to, src, from, count);

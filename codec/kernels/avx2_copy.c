@@ -8,6 +8,7 @@
 /* Streaming stores neither fetch the lines that they replace nor push the source out of the cache. */
 AVX2 void avx2_copy_away(void *dst, const void *src, size_t size)
 {
+    assert(!ranges_overlap(dst, size, src, size));
     uint8_t *to = dst;
     const uint8_t *from = src;
     size_t at = min_u64(size, -(uintptr_t)to % LINE);

@@ -2,7 +2,7 @@
 
 #ifdef __x86_64__
 
-/* Below this, one chain of instructions ends before ISA-L has set up its three. */
+/* Below this size, a plain loop of CRC instructions is faster than ISA-L's setup of three parallel ones. */
 #define CHAIN_BYTES 128
 
 AVX2 uint32_t avx2_crc32c(const void *bytes, size_t size)

@@ -1,5 +1,5 @@
-/* rescale and log1p. The last eight elements overlap those before them, so they are computed first, while an
- * input that is also the output is still whole. */
+/* rescale and log1p. The last eight elements overlap those before them, so they are computed first, before
+ * the output overwrites an input that is in the same place. */
 #include "codec/kernels/avx2.h"
 #include "codec/kernels/log1p.h"
 
@@ -13,8 +13,7 @@ AVX2 SPECIALIZED __m256 rescale_eight(const uint8_t *src, feedfs_dtype from, str
     return how.normalize ? (x - operand) / _mm256_loadu_ps(how.divisor + entry) : x * operand;
 }
 
-/* An entry that serves element `index` and the seven after it, found without a division where that is easy.
- */
+/* Where the operands of element `index` and the seven after it start. Mostly this needs no division. */
 SPECIALIZED size_t entry_for(size_t index, size_t period)
 {
     if (index < period + RESCALE_REPEAT - 7)
@@ -53,6 +52,7 @@ AVX2 SPECIALIZED void rescale_from(void *dst, const void *src, feedfs_dtype from
 
 AVX2 void avx2_rescale(void *dst, const void *src, feedfs_dtype from, size_t count, const struct rescale *how)
 {
+    assert(arrays_are_valid(dst, FEEDFS_FLOAT32, src, from, count) && how->period > 0);
     if (count < 8) {
         plain_rescale(dst, src, from, count, how);
     } else if (from == FEEDFS_UINT8) {
@@ -119,6 +119,7 @@ AVX2 static void log1p_few(uint8_t *dst, const uint8_t *src, size_t count)
 
 AVX2 void avx2_log1p(void *dst, const void *src, size_t count)
 {
+    assert(arrays_are_valid(dst, FEEDFS_FLOAT32, src, FEEDFS_FLOAT32, count));
     if (count < 8) {
         log1p_few(dst, src, count);
         return;

@@ -17,7 +17,7 @@ _Static_assert(READ_SLACK >= 32, "a load may start at the input's last byte");
 #define PLACES_64(m) PLACES_16(m), PLACES_16((m) + 16), PLACES_16((m) + 32), PLACES_16((m) + 48)
 static const uint64_t set_bits[256] = {PLACES_64(0), PLACES_64(64), PLACES_64(128), PLACES_64(192)};
 
-struct cursor {
+struct varint_cursor {
     uint8_t *dst;
     size_t left; /* values still to write */
     const uint8_t *bytes;
@@ -49,7 +49,7 @@ AVX2 SPECIALIZED __m256i join_groups(__m256i bytes)
 
 /* Eight bytes a round, for as long as values have at most four bytes and eight more fit the output. The lanes
  * are ordered 0 1 4 5, 2 3 6 7, so that unpacking widens them into place. */
-AVX2 SPECIALIZED void decode_short(struct cursor *at)
+AVX2 SPECIALIZED void decode_short(struct varint_cursor *at)
 {
     const __m256i spread = _mm256_setr_epi32(0, 0x01010101, 0x04040404, 0x05050505, 0x02020202, 0x03030303,
                                              0x06060606, 0x07070707);
@@ -69,7 +69,8 @@ AVX2 SPECIALIZED void decode_short(struct cursor *at)
         store_256(at->dst + 32, _mm256_unpackhi_epi32(values, _mm256_setzero_si256()));
 
         size_t found = (size_t)__builtin_popcount(starts);
-        *at = (struct cursor){at->dst + 8 * found, at->left - found, at->bytes + 8, ~continued >> 7 & 1};
+        *at =
+            (struct varint_cursor){at->dst + 8 * found, at->left - found, at->bytes + 8, ~continued >> 7 & 1};
     }
 }
 
@@ -96,7 +97,7 @@ AVX2 SPECIALIZED __m256i decode_four(const uint8_t *bytes, const uint8_t *offset
 #define CHUNK 256 /* so that an offset fits a byte */
 
 /* Lists the values that start in the next chunk, and moves past it. */
-AVX2 SPECIALIZED size_t find_starts(uint8_t *offsets, struct cursor *at, const uint8_t *end)
+AVX2 SPECIALIZED size_t find_starts(uint8_t *offsets, struct varint_cursor *at, const uint8_t *end)
 {
     size_t found = 0;
     for (uint64_t base = 0; base < CHUNK && at->bytes < end; at->bytes += 32) {
@@ -127,12 +128,13 @@ AVX2 SPECIALIZED void decode_chunk(uint8_t *dst, size_t count, const uint8_t *by
 
 AVX2 bool avx2_decode_varints(int64_t *dst, size_t count, const uint8_t *bytes, size_t size)
 {
+    assert(count <= size);
     if (count < 2)
         return plain_decode_varints(dst, count, bytes, size);
     if (bytes[size - 1] >= 0x80)
         return false;
 
-    struct cursor at = {(uint8_t *)dst, count, bytes, 1};
+    struct varint_cursor at = {(uint8_t *)dst, count, bytes, 1};
     decode_short(&at);
 
     __m256i overlong = _mm256_setzero_si256();

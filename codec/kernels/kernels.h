@@ -1,9 +1,18 @@
 /* The inner loops, in plain C and per instruction set. Every table gives the same bytes for the same input,
- * NaNs included. No pointer needs alignment, and nothing is written past `count` elements. */
+ * NaNs included. No pointer needs alignment, and nothing is written past `count` elements. Input and output
+ * may overlap only where a kernel says so. */
 #ifndef FEEDFS_CODEC_KERNELS_H
 #define FEEDFS_CODEC_KERNELS_H
 
+#include <assert.h>
+
 #include "codec/base/dtype.h"
+
+/* For the kernels' assertions. An empty range overlaps nothing. */
+static inline bool ranges_overlap(const void *a, size_t a_size, const void *b, size_t b_size)
+{
+    return max_u64((uintptr_t)a, (uintptr_t)b) < min_u64((uintptr_t)a + a_size, (uintptr_t)b + b_size);
+}
 
 enum simd_level { SIMD_NONE, SIMD_AVX2 };
 
@@ -15,7 +24,8 @@ struct rescale {
     const float *divisor; /* the stds; NULL for factors */
 };
 
-/* Both arrays of a rescale hold period + RESCALE_REPEAT entries, continuing the cycle. */
+/* Both arrays of a rescale hold period + RESCALE_REPEAT entries: the period over and over, for vector loads.
+ */
 #define RESCALE_REPEAT 32
 
 struct kernels {
@@ -34,7 +44,7 @@ struct kernels {
 
     /* Returns `count`, or the index of the first value that does not fit an integer `to`. Floats round to
      * nearest even, once, also to integers. To bool is "not zero"; from bool, any byte but 0 is 1.
-     * `dst` and `src` do not overlap. */
+     * `dst` may be `src` when the dtypes are equal. */
     size_t (*cast)(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count);
 
     /* Casts to float32, then rescales. `dst` may be `src` when that is float32. */

@@ -27,6 +27,7 @@ size_t plain_count_varints(const uint8_t *bytes, size_t size)
 
 bool plain_decode_varints(int64_t *dst, size_t count, const uint8_t *bytes, size_t size)
 {
+    assert(count <= size);
     if (size > 0 && bytes[size - 1] >= 0x80)
         return false;
     for (size_t i = 0; i < count; i++) {
@@ -46,6 +47,7 @@ bool plain_decode_varints(int64_t *dst, size_t count, const uint8_t *bytes, size
 
 void plain_rescale(void *dst, const void *src, feedfs_dtype from, size_t count, const struct rescale *how)
 {
+    assert(arrays_are_valid(dst, FEEDFS_FLOAT32, src, from, count) && how->period > 0);
     if (from != FEEDFS_FLOAT32) {
         plain_cast(dst, FEEDFS_FLOAT32, src, from, count);
         src = dst;
@@ -62,6 +64,7 @@ void plain_rescale(void *dst, const void *src, feedfs_dtype from, size_t count, 
 
 void plain_log1p(void *dst, const void *src, size_t count)
 {
+    assert(arrays_are_valid(dst, FEEDFS_FLOAT32, src, FEEDFS_FLOAT32, count));
     for (size_t i = 0; i < count; i++) {
         float x = float_from_bits(load_u32((const uint8_t *)src + 4 * i));
         store_u32((uint8_t *)dst + 4 * i, float_bits(float_log1p(x)));
@@ -70,5 +73,6 @@ void plain_log1p(void *dst, const void *src, size_t count)
 
 void plain_copy_away(void *dst, const void *src, size_t size)
 {
+    assert(!ranges_overlap(dst, size, src, size));
     memcpy(dst, src, size);
 }

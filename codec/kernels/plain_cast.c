@@ -16,8 +16,8 @@ SPECIALIZED uint64_t double_bits(double value)
     return load_u64(&value);
 }
 
-/* On the way to a 16-bit float, an inexact value is cut and its last bit set, so that the second rounding
- * sees no false tie. */
+/* Rounding to odd, for a float that is then rounded to 16 bits: an inexact value is truncated and its last
+ * bit set, so that the second rounding sees no false tie. */
 SPECIALIZED float double_to_odd_float(double value)
 {
     float nearest = (float)value;
@@ -152,6 +152,7 @@ SPECIALIZED size_t cast_from(void *dst, feedfs_dtype to, const void *src, feedfs
 
 size_t plain_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count)
 {
+    assert(arrays_are_valid(dst, to, src, from, count));
     if (to == from && to != FEEDFS_BOOL && count > 0) {
         memmove(dst, src, count * dtype_size(to));
         return count;

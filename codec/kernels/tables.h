@@ -4,8 +4,8 @@
 
 #include "codec/kernels/kernels.h"
 
-/* For a loop that is written once and compiled for each constant dtype. Unoptimized or
- * instrumented, so many copies would take up to minutes to compile. */
+/* For a loop that is written once and compiled for each constant dtype. Inlining is not forced in unoptimized
+ * or sanitized builds, where so many copies would take minutes to compile. */
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define SPECIALIZED static inline __attribute__((always_inline))
 #else
@@ -13,6 +13,18 @@
 #endif
 
 #define VARINT_MAX_BYTES 10
+
+/* What cast, rescale and log1p assert. Fewer than eight values pass unchecked: they come once for each scalar
+ * feature of each record, where the check would cost as much as the work. */
+static inline bool arrays_are_valid(const void *dst, feedfs_dtype to, const void *src, feedfs_dtype from,
+                                    size_t count)
+{
+    if (count < 8)
+        return true;
+    bool in_place = dst == src && to == from;
+    return to < DTYPE_COUNT && from < DTYPE_COUNT &&
+           (in_place || !ranges_overlap(dst, count * dtype_size(to), src, count * dtype_size(from)));
+}
 
 uint32_t plain_crc32c(const void *bytes, size_t size);
 size_t plain_count_varints(const uint8_t *bytes, size_t size);

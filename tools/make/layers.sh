@@ -1,7 +1,24 @@
 #!/usr/bin/env bash
-# Includes run one way, tools -> fs -> cache -> codec, and only fs/mount knows of libfuse.
+# Checks that includes run one way. Run it at the top of the tree.
 set -uo pipefail
 status=0
+
+# Every folder of C files, lowest first. A file may include its own folder and those before it.
+LAYERS='
+codec/public codec/base codec/kernels codec/record codec/yaml codec/image codec/steps codec/spec codec/plan codec/batch
+cache/system cache cache/samples
+fs/source/finding fs/source/shards fs/source/reading fs/source
+fs/dataset fs/order fs/audit fs/engine fs/infer fs/handoff fs/mount
+tools/records tools/client tools/gpu tools/gpu/command tools/python/native tools/cli/inspect tools/cli'
+
+find codec cache fs tools \( -name '*.[ch]' -o -name '*.cu' \) -exec awk -F '["<>]' -v layers="${LAYERS//$'\n'/ }" '
+    function folder(path) { sub("/[^/]*$", "", path); return path }
+    function fail(why) { print FILENAME ":" FNR ": error: " why > "/dev/stderr"; failed = 1 }
+    BEGIN { for (i = split(layers, names, " "); i > 0; i--) rank[names[i]] = i }
+    { own = folder(FILENAME) }
+    !(own in rank) { if (FNR == 1) fail(own " is not in the table in tools/make/layers.sh"); next }
+    /^[ \t]*#[ \t]*include/ && folder($2) in rank && rank[folder($2)] > rank[own] { fail(own " may not include " $2) }
+    END { exit failed }' {} + || status=1
 
 # refuse WHY PATTERN FOLDER_OR_GREP_OPTION...
 refuse() {
@@ -11,12 +28,10 @@ refuse() {
     fi
 }
 
-refuse "includes are named from the top of the tree" '\.\./' codec cache fs tools
-refuse "codec includes nothing above it" 'cache/|fs/|tools/|feedfs\.h' codec
+refuse "includes are named from the top of the tree" '\.\.?/' codec cache fs tools
+refuse "only tools include the library's header" 'feedfs\.h' codec cache fs
 refuse "codec has no threads" 'pthread\.h|threads\.h' codec
-refuse "cache includes only codec" 'fs/|tools/|feedfs\.h' cache
-refuse "fs includes nothing from tools" 'tools/|feedfs\.h' fs
 refuse "the product includes no test" 'tests/' codec cache fs tools
 refuse "only fs/mount includes libfuse" 'fuse' codec cache fs tools --exclude-dir=mount
-refuse "only the command uses fs/mount" 'fs/mount/' fs tools --exclude-dir=mount --exclude-dir=cli --exclude-dir=inspect
+refuse "only the command uses fs/mount" 'fs/mount/' fs tools --exclude-dir=mount --exclude-dir=cli
 exit $status
