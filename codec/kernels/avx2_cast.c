@@ -3,17 +3,12 @@
 
 #ifdef __x86_64__
 
-/* clang-format off */
-#define EACH_SOURCE(X) \
-    X(FEEDFS_UINT8) X(FEEDFS_INT8) X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_INT32) \
-    X(FEEDFS_INT64) X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
-#define EACH_TARGET(X) \
-    X(FEEDFS_UINT8) X(FEEDFS_INT8) X(FEEDFS_UINT16) X(FEEDFS_INT16) X(FEEDFS_UINT32) \
-    X(FEEDFS_INT32) X(FEEDFS_INT64) X(FEEDFS_FLOAT16) X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32)
-/* clang-format on */
-
 SPECIALIZED bool has_vector_cast(feedfs_dtype to, feedfs_dtype from)
 {
+    if (from == FEEDFS_BOOL || from == FEEDFS_UINT32 || from == FEEDFS_UINT64)
+        return false;
+    if (to == FEEDFS_BOOL || to == FEEDFS_UINT64 || to == FEEDFS_FLOAT64)
+        return false;
     if (from == FEEDFS_FLOAT64)
         return to == FEEDFS_FLOAT32;
     return to != from && (dtype_is_float(to) || !dtype_is_float(from));
@@ -111,40 +106,13 @@ AVX2 SPECIALIZED size_t cast_pair(uint8_t *dst, feedfs_dtype to, const uint8_t *
     return cast_eight(dst + last * dtype_size(to), to, src + last * dtype_size(from), from) ? count : last;
 }
 
-AVX2 SPECIALIZED size_t cast_from(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from,
-                                  size_t count)
-{
-    switch (to) {
-#define CASE(dtype)                                                                                          \
-    case dtype:                                                                                              \
-        return cast_pair(dst, dtype, src, from, count);
-        EACH_TARGET(CASE)
-#undef CASE
-    default:
-        return 0;
-    }
-}
-
-AVX2 SPECIALIZED size_t cast_what_lanes_can(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from,
-                                            size_t count)
-{
-    switch (from) {
-#define CASE(dtype)                                                                                          \
-    case dtype:                                                                                              \
-        return cast_from(dst, to, src, dtype, count);
-        EACH_SOURCE(CASE)
-#undef CASE
-    default:
-        return 0;
-    }
-}
-
 AVX2 size_t avx2_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count)
 {
     assert(arrays_are_valid(dst, to, src, from, count));
     if (count < 8)
         return plain_cast(dst, to, src, from, count);
-    size_t done = cast_what_lanes_can(dst, to, src, from, count);
+    size_t done = 0;
+    WITH_DTYPE(source, from, WITH_DTYPE(target, to, done = cast_pair(dst, target, src, source, count)));
     if (LIKELY(done == count))
         return count;
     return done + plain_cast((uint8_t *)dst + done * dtype_size(to), to,

@@ -4,13 +4,6 @@
 #include "codec/kernels/element.h"
 #include "codec/kernels/tables.h"
 
-/* clang-format off */
-#define EACH_DTYPE(X) \
-    X(FEEDFS_BOOL) X(FEEDFS_UINT8) X(FEEDFS_INT8) X(FEEDFS_UINT16) X(FEEDFS_INT16) \
-    X(FEEDFS_UINT32) X(FEEDFS_INT32) X(FEEDFS_UINT64) X(FEEDFS_INT64) X(FEEDFS_FLOAT16) \
-    X(FEEDFS_BFLOAT16) X(FEEDFS_FLOAT32) X(FEEDFS_FLOAT64)
-/* clang-format on */
-
 SPECIALIZED uint64_t double_bits(double value)
 {
     return load_u64(&value);
@@ -138,18 +131,6 @@ SPECIALIZED size_t cast_pair(uint8_t *dst, feedfs_dtype to, const uint8_t *src, 
     return count;
 }
 
-SPECIALIZED size_t cast_from(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count)
-{
-    switch (to) {
-#define CASE(dtype)                                                                                          \
-    case dtype:                                                                                              \
-        return cast_pair(dst, dtype, src, from, count);
-        EACH_DTYPE(CASE)
-#undef CASE
-    }
-    return 0;
-}
-
 size_t plain_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count)
 {
     assert(arrays_are_valid(dst, to, src, from, count));
@@ -157,12 +138,6 @@ size_t plain_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from
         memmove(dst, src, count * dtype_size(to));
         return count;
     }
-    switch (from) {
-#define CASE(dtype)                                                                                          \
-    case dtype:                                                                                              \
-        return cast_from(dst, to, src, dtype, count);
-        EACH_DTYPE(CASE)
-#undef CASE
-    }
+    WITH_DTYPE(source, from, WITH_DTYPE(target, to, return cast_pair(dst, target, src, source, count)));
     return 0;
 }

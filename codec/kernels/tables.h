@@ -12,6 +12,19 @@
 #define SPECIALIZED static inline
 #endif
 
+/* Runs a statement that is compiled once for each dtype, in which `name` is a constant equal to `dtype`. */
+/* clang-format off */
+#define WITH_DTYPE(name, dtype, ...) switch (dtype) { \
+    DTYPE_CASE(name, FEEDFS_BOOL, __VA_ARGS__) DTYPE_CASE(name, FEEDFS_UINT8, __VA_ARGS__) \
+    DTYPE_CASE(name, FEEDFS_INT8, __VA_ARGS__) DTYPE_CASE(name, FEEDFS_UINT16, __VA_ARGS__) \
+    DTYPE_CASE(name, FEEDFS_INT16, __VA_ARGS__) DTYPE_CASE(name, FEEDFS_UINT32, __VA_ARGS__) \
+    DTYPE_CASE(name, FEEDFS_INT32, __VA_ARGS__) DTYPE_CASE(name, FEEDFS_UINT64, __VA_ARGS__) \
+    DTYPE_CASE(name, FEEDFS_INT64, __VA_ARGS__) DTYPE_CASE(name, FEEDFS_FLOAT16, __VA_ARGS__) \
+    DTYPE_CASE(name, FEEDFS_BFLOAT16, __VA_ARGS__) DTYPE_CASE(name, FEEDFS_FLOAT32, __VA_ARGS__) \
+    DTYPE_CASE(name, FEEDFS_FLOAT64, __VA_ARGS__) }
+#define DTYPE_CASE(name, value, ...) case value: { const feedfs_dtype name = value; __VA_ARGS__; break; }
+/* clang-format on */
+
 #define VARINT_MAX_BYTES 10
 
 /* What cast, rescale and log1p assert. Fewer than eight values pass unchecked: they come once for each scalar

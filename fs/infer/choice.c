@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "codec/yaml/scalar.h"
 #include "codec/yaml/values.h"
 
 #define MOST_LANES 4096
@@ -11,7 +12,13 @@ static const struct spec_shape any_length = {1, {DIM_RAGGED}};
 
 struct text *choice_warn(struct choice *choice)
 {
-    text_add(&choice->warning, choice->warning.size ? "; it also " : "");
+    if (choice->warning.size > 0) {
+        text_add(&choice->warning, "; it also ");
+    } else {
+        text_add(&choice->warning, "feature ");
+        scalar_print_text(&choice->warning, choice->key.name);
+        text_add(&choice->warning, " ");
+    }
     return &choice->warning;
 }
 
@@ -135,8 +142,11 @@ void choice_make(struct choice *choice, const struct feature_profile *feature, u
 {
     enum feature_kind kind = choice->kind;
     choice->left_out = !settle_kind(choice, feature, kind);
-    if (choice->left_out)
+    if (choice->left_out) {
+        text_add(&choice->advice, "  ");
+        scalar_print_text(&choice->advice, choice->key.name);
         return;
+    }
     const struct size_stats *lengths = &feature->lengths[kind];
     uint64_t absent = records - min_u64(feature->records, records);
     uint64_t missing = feature->kindless + feature_empty_items(feature) + (choice->key.in_lists ? 0 : absent);

@@ -17,7 +17,7 @@ struct choice {
     struct text steps;    /* YAML, without the brackets */
     bool has_dtype;
     feedfs_dtype dtype;
-    struct text advice; /* lines, for comments */
+    struct text advice; /* lines, for comments; if the feature is left out, the last is its name */
     struct text warning;
     uint64_t row_bytes; /* roughly */
 

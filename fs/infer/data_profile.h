@@ -59,6 +59,13 @@ feedfs_status data_profile_merge(struct data_profile *profile, const struct data
 /* Leaves it {0}. */
 void data_profile_free(struct data_profile *profile);
 
+/* NULL if no record has the key. */
+static inline const struct feature_profile *data_profile_find(const struct data_profile *profile,
+                                                              struct feature_key key)
+{
+    return string_map_find(&profile->features[key.in_lists], key.name);
+}
+
 /* Whether any feature has a kind. */
 bool data_profile_has_values(const struct data_profile *profile);
 

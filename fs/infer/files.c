@@ -48,7 +48,7 @@ enum pattern_form { BY_START, BY_START_AND_END, BY_SPLIT_NAME, BY_NUMBER };
 static void write_numbered_pattern(struct text *pattern, const char *name)
 {
     const char *mark = strstr(name + path_folder_size(name), "-of-"), *digits = mark;
-    while (digits && digits > name && strchr("0123456789", digits[-1]))
+    while (digits && digits > name && strchr(DIGITS, digits[-1]))
         digits--;
     if (digits == mark || strtoull(mark + strlen("-of-"), NULL, 10) < 2)
         return;
@@ -75,9 +75,9 @@ static void write_pattern(struct text *pattern, struct shard_list run, enum patt
         end = same;
     }
     end = form == BY_START_AND_END ? min_u64(end, size - start) : 0;
-    while (start > 0 && (strchr("0123456789", first[start - 1]) || continues_character(first[start])))
+    while (start > 0 && (strchr(DIGITS, first[start - 1]) || continues_character(first[start])))
         start--;
-    while (end > 0 && (strchr("0123456789", first[size - end]) || continues_character(first[size - end])))
+    while (end > 0 && (strchr(DIGITS, first[size - end]) || continues_character(first[size - end])))
         end--;
     add_literal(pattern, first, start);
     text_add(pattern, "*");
@@ -97,7 +97,8 @@ static void write_pattern(struct text *pattern, struct shard_list run, enum patt
 
 static void add_file(struct group *group, struct slice pattern)
 {
-    text_add(&group->files, group->file_count++ ? "\n" : "");
+    group->file_count++;
+    text_add(&group->files, FILES_ITEM);
     scalar_print_text(&group->files, pattern);
 }
 

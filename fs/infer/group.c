@@ -199,9 +199,9 @@ static void add_stem(struct text *name, const struct group *group, bool briefly)
                *last = group->shards.items[group->shards.count - 1]->name;
     size_t folder = path_folder_size(first), size = 0;
     while (first[size] && first[size] == last[size] && (size <= folder || first[size] != '.') &&
-           (size <= folder || first[size] != '-' || strspn(first + size + 1, "0123456789") < 3))
+           (size <= folder || first[size] != '-' || strspn(first + size + 1, DIGITS) < 3))
         size++;
-    while (first[size] != last[size] && size > 0 && strchr("0123456789-", first[size - 1]))
+    while (first[size] != last[size] && size > 0 && strchr(DIGITS "-", first[size - 1]))
         size--;
     add_name_part(name, first, briefly ? min_u64(size, strcspn(first, "/")) : size);
 }

@@ -7,6 +7,8 @@
 #include "fs/infer/infer.h"
 #include "fs/infer/split.h"
 
+#define FILES_ITEM "\n      - "
+
 typedef VECTOR(struct shard *) shard_vector;
 
 struct group {
@@ -15,7 +17,7 @@ struct group {
     shard_vector shards;
     struct data_profile profile;
     const char *name;
-    struct text files; /* YAML list items; empty for every shard */
+    struct text files; /* YAML, with FILES_ITEM before each pattern; empty if it has every shard */
     size_t file_count;
     struct schema *schema;
     struct group *next;

@@ -162,7 +162,7 @@ static feedfs_status look_at_feature(struct mask_evidence *evidence, const struc
                                      const struct schema *schema, struct feature_key key, feedfs_error *err)
 {
     const struct group *group = inference->groups;
-    while (group->schema != schema || !string_map_find(&group->profile.features[key.in_lists], key.name))
+    while (group->schema != schema || !data_profile_find(&group->profile, key))
         group = group->next;
     struct arena memory = {0};
     const struct feature_finder *finder = feature_finder_new(&key, 1, &memory);
@@ -175,20 +175,14 @@ static feedfs_status look_at_feature(struct mask_evidence *evidence, const struc
     return status;
 }
 
-static const struct string_contents *strings_of(const struct schema *schema, struct feature_key key)
-{
-    const struct feature_profile *feature =
-        string_map_find(&schema->profile.features[key.in_lists], key.name);
-    return &feature->strings;
-}
-
 feedfs_status schema_find_masks(const struct inference *inference, struct schema *schema, feedfs_error *err)
 {
     size_t picture_features = 0;
     for (size_t i = 0; i < schema->choice_count; i++)
-        picture_features += strings_of(schema, schema->choices[i].key)->pictures.heights.count > 0;
+        picture_features +=
+            data_profile_find(&schema->profile, schema->choices[i].key)->strings.pictures.heights.count > 0;
     for (struct choice *choice = schema->choices; choice < schema->choices + schema->choice_count; choice++) {
-        const struct string_contents *strings = strings_of(schema, choice->key);
+        const struct string_contents *strings = &data_profile_find(&schema->profile, choice->key)->strings;
         const char *name = (const char *)choice->key.name.data;
         if (strings->pictures.heights.count == 0)
             continue;

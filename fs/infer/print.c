@@ -30,19 +30,6 @@ static void print_comment(struct text *yaml, int indent, const char *label, cons
     }
 }
 
-static void print_notes(struct text *yaml, int indent, const struct choice *choice)
-{
-    if (choice->warning.size) {
-        struct text warning = {0};
-        text_add(&warning, "feature ");
-        scalar_print_text(&warning, choice->key.name);
-        text_printf(&warning, " %s", choice->warning.data);
-        print_comment(yaml, indent, WARNING, &warning);
-        text_free(&warning);
-    }
-    print_comment(yaml, indent, "", &choice->advice);
-}
-
 /* Returns `keys`, to add the value to. */
 static struct text *add_key(struct text *keys, const char *key)
 {
@@ -81,20 +68,10 @@ static void print_tensor(struct text *yaml, int indent, const struct choice *cho
     bool needs_dtype = choice->optional && !(choice->fallback && choice->fallback[0] == '"');
     if (measuring || choice->has_dtype || needs_dtype)
         text_add(add_key(&keys, "dtype"), dtype_name(measuring ? FEEDFS_FLOAT32 : choice->dtype));
-    print_notes(yaml, indent, choice);
     scalar_print_key(yaml, indent, slice_of(choice->name));
     text_printf(yaml, " {%s}\n", text_string(&keys));
     yaml->failed |= keys.failed || choice_failed(choice);
     text_free(&keys);
-}
-
-static void print_left_out(struct text *yaml, int indent, const struct choice *choice)
-{
-    struct text line = {0};
-    scalar_print_text(&line, choice->key.name);
-    print_notes(yaml, indent, choice);
-    print_comment(yaml, indent, "  ", &line);
-    text_free(&line);
 }
 
 /* Whether it belongs at the top level, which every view inherits. */
@@ -121,9 +98,9 @@ static void print_tensors(struct text *yaml, const struct inference *inference, 
             continue;
         if (yaml->size == start)
             text_printf(yaml, "%*stensors:\n", indent, "");
-        if (choice->left_out)
-            print_left_out(yaml, indent + 2, choice);
-        else
+        print_comment(yaml, indent + 2, WARNING, &choice->warning);
+        print_comment(yaml, indent + 2, "", &choice->advice);
+        if (!choice->left_out)
             print_tensor(yaml, indent + 2, choice, false);
     }
     if (group && served == 0)
@@ -147,13 +124,10 @@ static void print_view_start(struct text *yaml, const struct group *group)
     uint64_t records = group->profile.records + group->profile.damaged;
     text_printf(yaml, "  # %" PRIu64 " record%s in %zu shard%s\n", records, records == 1 ? "" : "s",
                 group->shards.count, group->shards.count == 1 ? "" : "s");
-    if (group->file_count > 0)
-        text_add(yaml, "    files:");
-    for (const char *line = text_string(&group->files), *end; *line; line = end + (*end == '\n')) {
-        end = strchrnul(line, '\n');
-        text_printf(yaml, "%s%.*s", group->file_count > 1 ? "\n      - " : " ", (int)(end - line), line);
-    }
-    text_add(yaml, group->file_count > 0 ? "\n" : "");
+    if (group->file_count == 1)
+        text_printf(yaml, "    files: %s\n", group->files.data + strlen(FILES_ITEM));
+    else if (group->file_count > 1)
+        text_printf(yaml, "    files:%s\n", group->files.data);
 }
 
 static void print_damage(struct text *yaml, const struct group *group)

@@ -18,15 +18,9 @@ static feedfs_status join_schema(struct inference *inference, struct group *grou
     return data_profile_merge(&group->schema->profile, &group->profile, err);
 }
 
-static const struct feature_profile *feature_of(const struct data_profile *profile,
-                                                const struct choice *choice)
-{
-    return string_map_find(&profile->features[choice->key.in_lists], choice->key.name);
-}
-
 bool group_serves(const struct group *group, const struct choice *choice)
 {
-    const struct feature_profile *feature = feature_of(&group->profile, choice);
+    const struct feature_profile *feature = data_profile_find(&group->profile, choice->key);
     if (choice->left_out || feature_usual_kind(feature) == FEATURE_ABSENT)
         return choice->optional;
     /* Without values, a view takes the kind from its empty lists. */
@@ -37,7 +31,7 @@ bool group_serves(const struct group *group, const struct choice *choice)
  * keep a fixed shape. */
 static void choose(const struct inference *inference, const struct schema *schema, struct choice *choice)
 {
-    struct feature_profile feature = *feature_of(&schema->profile, choice);
+    struct feature_profile feature = *data_profile_find(&schema->profile, choice->key);
     choice->kind = feature_usual_kind(&feature);
     uint64_t records = 0;
     bool everywhere = true;
@@ -45,7 +39,7 @@ static void choose(const struct inference *inference, const struct schema *schem
     for (const struct group *group = inference->groups; group; group = group->next) {
         if (group->schema != schema)
             continue;
-        const struct feature_profile *part = feature_of(&group->profile, choice);
+        const struct feature_profile *part = data_profile_find(&group->profile, choice->key);
         if (feature_usual_kind(part) == FEATURE_ABSENT) {
             everywhere = false;
             continue;

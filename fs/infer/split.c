@@ -1,6 +1,7 @@
 #include "fs/infer/split.h"
 
-#define DIGITS "0123456789"
+#include <ctype.h>
+
 #define LONGEST_WORD 23
 
 static const char *const stems[] = {"train",    "training",   "val",        "vali",         "valid",
@@ -9,16 +10,6 @@ static const char *const stems[] = {"train",    "training",   "val",        "val
                                     "heldout",  "unlabeled",  "unlabelled", "unsupervised", "predict"};
 static const char *const prefixes[] = {"", "mini", "pre", "new", "news"};
 static const char *const suffixes[] = {"", "set", "data", "split"};
-
-static bool is_upper(char c)
-{
-    return c >= 'A' && c <= 'Z';
-}
-
-static bool is_lower(char c)
-{
-    return c >= 'a' && c <= 'z';
-}
 
 /* What follows `start` in the word, or NULL if the word does not start so. */
 static const char *after(const char *word, const char *start)
@@ -68,7 +59,8 @@ static bool read_words(struct split *split, const char *at, const char *end)
     while (at < end) {
         char word[LONGEST_WORD + 1] = "";
         size_t size = 0;
-        for (; at < end && (is_lower(*at) || (is_upper(*at) && (size == 0 || is_upper(at[-1]))));
+        for (; at < end &&
+               (islower((uint8_t)*at) || (isupper((uint8_t)*at) && (size == 0 || isupper((uint8_t)at[-1]))));
              at++, size++) {
             if (size < LONGEST_WORD)
                 word[size] = (char)(*at | 0x20);
@@ -92,7 +84,7 @@ static bool read_tfds_name(struct split *split, const char *file, const struct t
         return false;
     struct slice name = {(const uint8_t *)hyphen + 1, end - hyphen - 1};
     bool is_listed = string_map_find(&tfds->splits, name) || tfds->features.count > 0;
-    if (!is_listed && (read_words(NULL, file, end) || !is_lower(hyphen[1]) ||
+    if (!is_listed && (read_words(NULL, file, end) || !islower((uint8_t)hyphen[1]) ||
                        strcspn(hyphen, DIGITS) < (size_t)(end - hyphen)))
         return false;
     name_split(split, hyphen + 1, name.size);
@@ -117,7 +109,7 @@ static bool read_coded_name(struct split *split, const char *file)
 static void write_outline(struct text *outline, const char *path)
 {
     for (; *path; path++) {
-        char c = (char)(is_upper(*path) ? *path | 0x20 : *path);
+        char c = (char)tolower((uint8_t)*path);
         if (!strchr(DIGITS, c))
             text_append(outline, &c, 1);
     }

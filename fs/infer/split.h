@@ -4,6 +4,8 @@
 
 #include "fs/infer/tfds.h"
 
+#define DIGITS "0123456789"
+
 /* Starts as {0}. Both texts stay empty if the path names no split. */
 struct split {
     struct text name; /* "train" */

@@ -9,7 +9,8 @@ codec/public codec/base codec/kernels codec/record codec/yaml codec/image codec/
 cache/system cache cache/samples
 fs/source/finding fs/source/shards fs/source/reading fs/source
 fs/dataset fs/order fs/audit fs/engine fs/infer fs/handoff fs/mount
-tools/records tools/client tools/gpu tools/gpu/command tools/python/native tools/cli/inspect tools/cli'
+tools/records tools/client tools/gpu tools/gpu/command tools/python/native
+tools/cli/terminal tools/cli/inspect tools/cli'
 
 find codec cache fs tools \( -name '*.[ch]' -o -name '*.cu' \) -exec awk -F '["<>]' -v layers="${LAYERS//$'\n'/ }" '
     function folder(path) { sub("/[^/]*$", "", path); return path }
@@ -34,4 +35,9 @@ refuse "codec has no threads" 'pthread\.h|threads\.h' codec
 refuse "the product includes no test" 'tests/' codec cache fs tools
 refuse "only fs/mount includes libfuse" 'fuse' codec cache fs tools --exclude-dir=mount
 refuse "only the command uses fs/mount" 'fs/mount/' fs tools --exclude-dir=mount --exclude-dir=cli
+refuse "only codec/steps includes the registry of steps" 'codec/steps/registry\.def' codec cache fs tools --exclude-dir=steps
+if grep -rnE --include='*.[ch]' 'extern .*struct step_type' codec cache fs tools --exclude-dir=steps; then
+    echo "error: only codec/steps names a step's table" >&2
+    status=1
+fi
 exit $status
