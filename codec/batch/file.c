@@ -5,8 +5,6 @@
 
 #include "codec/batch/file_json.h"
 
-#define FEW_TENSORS 16 /* up to here, comparing names one by one beats sorting them */
-
 static feedfs_status check_shape(const struct file_tensor *tensor, feedfs_error *err)
 {
     uint64_t element = dtype_size(tensor->dtype), size = element;
@@ -44,34 +42,22 @@ static uint64_t end_of_run(const struct file_tensor *tensors, size_t count, uint
 
 static feedfs_status index_names(struct batch_file *file, feedfs_error *err)
 {
-    size_t count = file->tensor_count, size = sizeof(const struct file_tensor *);
-    free(file->by_name);
-    file->by_name = NULL;
-    if (count <= FEW_TENSORS)
-        return FEEDFS_OK;
-    if (!(file->by_name = malloc(count * size)))
-        return error_nomem(err);
-    for (size_t i = 0; i < count; i++)
-        file->by_name[i] = &file->tensors[i];
-    qsort(file->by_name, count, size, by_name);
+    file->by_name.count = 0;
+    for (size_t i = 0; i < file->tensor_count; i++) {
+        if (!vector_push(&file->by_name, &file->tensors[i]))
+            return error_nomem(err);
+    }
+    const struct file_tensor **sorted = file->by_name.items;
+    qsort(sorted, file->tensor_count, sizeof(const struct file_tensor *), by_name);
+    for (size_t i = 1; i < file->tensor_count; i++) {
+        if (by_name(&sorted[i - 1], &sorted[i]) == 0)
+            return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: two tensors are named '%s'",
+                             sorted[i]->name);
+    }
     return FEEDFS_OK;
 }
 
-/* A name that two tensors share, or NULL. */
-static const char *repeated_name(const struct batch_file *file)
-{
-    for (size_t i = 1; i < file->tensor_count; i++) {
-        if (file->by_name && by_name(&file->by_name[i - 1], &file->by_name[i]) == 0)
-            return file->by_name[i]->name;
-        for (size_t j = 0; !file->by_name && j < i; j++) {
-            if (strcmp(file->tensors[i].name, file->tensors[j].name) == 0)
-                return file->tensors[i].name;
-        }
-    }
-    return NULL;
-}
-
-static feedfs_status check_tensors(const struct batch_file *file, uint64_t size, feedfs_error *err)
+static feedfs_status check_tensors(struct batch_file *file, uint64_t size, feedfs_error *err)
 {
     size_t count = file->tensor_count;
     if (count == 0)
@@ -88,9 +74,7 @@ static feedfs_status check_tensors(const struct batch_file *file, uint64_t size,
         end = end_of_run(sorted, count, file->data_offset);
         free(sorted);
     }
-    const char *twice = repeated_name(file);
-    if (twice)
-        return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: two tensors are named '%s'", twice);
+    TRY(index_names(file, err));
     if (!end)
         return error_set(err, FEEDFS_ERR_DATA, "damaged batch header: its tensors overlap or leave gaps");
     if (end != size)
@@ -117,7 +101,6 @@ static feedfs_status parse_header(struct batch_file *file, struct slice json, ui
                                   feedfs_error *err)
 {
     TRY(batch_file_read_json(file, json, err));
-    TRY(index_names(file, err));
     return check_tensors(file, size, err);
 }
 
@@ -162,22 +145,15 @@ feedfs_status batch_file_read(struct batch_file *file, int fd, uint64_t size, fe
 void batch_file_free(struct batch_file *file)
 {
     vector_free(&file->parsed);
-    free(file->by_name);
+    vector_free(&file->by_name);
     vector_free(&file->strings);
     *file = (struct batch_file){0};
 }
 
 const struct file_tensor *batch_file_find(const struct batch_file *file, const char *name)
 {
-    if (file->by_name) {
-        const struct file_tensor *key = &(struct file_tensor){.name = name};
-        const struct file_tensor **found =
-            bsearch(&key, file->by_name, file->tensor_count, sizeof(const struct file_tensor *), by_name);
-        return found ? *found : NULL;
-    }
-    for (size_t i = 0; i < file->tensor_count; i++) {
-        if (strcmp(file->tensors[i].name, name) == 0)
-            return &file->tensors[i];
-    }
-    return NULL;
+    const struct file_tensor *key = &(struct file_tensor){.name = name};
+    const struct file_tensor **found =
+        bsearch(&key, file->by_name.items, file->tensor_count, sizeof(const struct file_tensor *), by_name);
+    return found ? *found : NULL;
 }

@@ -27,8 +27,8 @@ struct batch_file {
     uint64_t data_offset;
     const char *traits; /* the JSON text of the metadata's `tensors`; batch_file_traits reads it */
 
-    const struct file_tensor **by_name; /* NULL where there are few */
-    VECTOR(struct file_tensor) parsed;  /* owns `tensors` */
+    VECTOR(const struct file_tensor *) by_name;
+    VECTOR(struct file_tensor) parsed; /* owns `tensors` */
     VECTOR(char) strings;
 };
 

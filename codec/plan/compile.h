@@ -5,7 +5,7 @@
 #include "codec/plan/plan.h"
 #include "codec/steps/finish.h"
 
-/* From its origin to its ops. A step's error also sets *line. */
+/* Compiles the ops of a tensor whose origin is set. A step's error also sets *line. */
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct first_features *features,
                                    bool for_device, struct arena *memory, int *line, feedfs_error *err);
 

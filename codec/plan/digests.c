@@ -45,11 +45,18 @@ void tensor_add_digest(struct digest *digest, const struct plan_tensor *tensor)
     digest_add_number(digest, spec->channels_first);
 }
 
+static bool decodes_pictures(const struct plan_tensor *tensor)
+{
+    for (size_t i = 0; i < tensor->op_count; i++)
+        if (op_decodes_pictures(&tensor->ops[i]))
+            return true;
+    return false;
+}
+
 static void add_cached_part(struct digest *digest, const struct plan_tensor *tensor)
 {
-    for (size_t i = 0; i < tensor->cached_ops; i++)
-        if (op_decodes_pictures(&tensor->ops[i]))
-            picture_add_libraries(digest);
+    if (decodes_pictures(tensor))
+        picture_add_libraries(digest);
     if (tensor->cached_ops == tensor->op_count && !tensor->deferred) {
         tensor_add_digest(digest, tensor);
         return;
@@ -77,8 +84,8 @@ static void add_selection(struct digest *digest, const struct plan *plan)
                            view->filters[i].max_length);
 }
 
-/* What else decides whether a record is bad. Each part is added only where it applies, so that the stored
- * record tables of other views stay valid. */
+/* Adds what else decides whether a record is bad. Each part is added only where it applies, so that other
+ * views keep the keys of their stored record tables. */
 static void add_verdict_terms(struct digest *digest, const struct plan_tensor *tensor, bool thorough)
 {
     if (thorough && tensor->draws_can_fail)
@@ -92,16 +99,6 @@ static void add_verdict_terms(struct digest *digest, const struct plan_tensor *t
         if (finishes && !op->in.picture.size.height && i + 1 < tensor->op_count)
             type_add_digest(digest, &op->out);
     }
-}
-
-static bool decodes_pictures(const struct plan *plan)
-{
-    for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
-         tensor++)
-        for (size_t i = 0; i < tensor->op_count; i++)
-            if (op_decodes_pictures(&tensor->ops[i]))
-                return true;
-    return false;
 }
 
 struct digest plan_recipe(const struct plan *plan)
@@ -119,10 +116,12 @@ void plan_take_digests(struct plan *plan)
     plan->recipe = plan_recipe(plan);
     digest_add_number(&plan->table_key, RECORD_TABLE_VERSION);
     digest_add_string(&plan->identity, BATCH_FORMAT);
-    struct digest rows = {0};
+    struct digest rows = {0}; /* of which records become rows, and of their values */
+    bool has_pictures = false;
     for (size_t i = 0; i < plan->tensor_count; i++) {
         const struct plan_tensor *tensor = &plan->tensors[i];
         const struct spec_pad *pad = &tensor->spec->pad;
+        has_pictures |= decodes_pictures(tensor);
         tensor_add_digest(&rows, tensor);
         if (pad->given)
             DIGEST_ADD_NUMBERS(&rows, pad->to, pad->multiple, pad->truncate, load_u64(tensor->pad_value));
@@ -136,7 +135,7 @@ void plan_take_digests(struct plan *plan)
     for (size_t i = 0; i < plan->tensor_count; i++)
         add_verdict_terms(&plan->table_key, &plan->tensors[i], view->skip_errors);
     plan->earlier_table_key = plan->table_key;
-    if (view->skip_errors && decodes_pictures(plan))
+    if (view->skip_errors && has_pictures)
         picture_add_all_libraries(&plan->table_key);
     DIGEST_ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window,
                        view->last_batch, view->bucket.window, view->bucket.window ? view->bucket.tensor : 0,

@@ -9,7 +9,7 @@
 
 #define SPEC_VERSION 1
 
-/* Comes before any other key, since a later version may have keys that this one lacks. */
+/* The version is checked before any other key, since a later version may have keys that this one lacks. */
 static feedfs_status check_version(struct parser *parser, const struct node *root)
 {
     const struct node *node = node_find(root, "version");

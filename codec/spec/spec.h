@@ -11,13 +11,13 @@ struct spec_default {
     bool given, is_list;
     size_t count;
     const struct spec_number *numbers; /* NULL unless all are numbers */
-    const struct slice *strings;       /* always set: numbers as they were written */
+    const struct slice *strings;       /* always set; for a number, its text as written */
 };
 
 struct spec_pad {
     bool given, truncate;
     int64_t to;       /* 0 is longest */
-    int64_t multiple; /* (1) */
+    int64_t multiple; /* 1 by default */
     struct spec_number value;
 };
 
@@ -44,7 +44,7 @@ enum last_batch { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_PAD };
 
 struct spec_filter {
     size_t tensor;                   /* an index into the view's tensors */
-    uint64_t min_length, max_length; /* both included; (0, UINT64_MAX) */
+    uint64_t min_length, max_length; /* both included; by default any length */
     int line;
 };
 
@@ -53,7 +53,7 @@ struct spec_view {
     const char *origin; /* the spec's file name, for spec_blame */
     const struct node *dict_root; /* likewise; NULL unless the spec was a Python dict */
     int line;
-    const char *const *files; /* none is "every shard" */
+    const char *const *files; /* patterns; with none, every shard */
     size_t file_count;
     uint64_t batch_size, seed, epochs;
     bool shuffle;
@@ -103,7 +103,7 @@ struct spec_overrides {
     uint64_t batch_size; /* 0 leaves it */
     bool has_seed;
     uint64_t seed;
-    bool without_vocabularies; /* leaves them NULL: for writing one that the spec names already */
+    bool without_vocabularies; /* reads none, so that `feedfs vocab` can write one that the spec names */
 };
 
 /* `origin` names the text in messages. Vocabulary files are read relative to `folder`. */

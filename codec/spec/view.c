@@ -13,7 +13,7 @@ struct filter_draft {
     struct slice tensor;
 };
 
-/* A view whose `filter` and `bucket` still name their tensors, since each view has its own. */
+/* A view as written. `filter` and `bucket` hold names of tensors, whose indexes differ from view to view. */
 struct draft {
     struct spec_view view;
     const struct filter_draft *filters;

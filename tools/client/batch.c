@@ -17,11 +17,9 @@ static feedfs_status list_tensors(feedfs_batch *batch, uint8_t *base, feedfs_err
     if (!batch->tensors)
         return error_nomem(err);
     for (size_t i = 0; i < file->tensor_count; i++) {
-        const struct file_tensor *tensor = file->by_name ? file->by_name[i] : &file->tensors[i];
+        const struct file_tensor *tensor = file->by_name.items[i];
         batch->tensors[i] = (feedfs_tensor){tensor, base + tensor->offset};
     }
-    if (!file->by_name)
-        qsort(batch->tensors, file->tensor_count, sizeof *batch->tensors, by_name);
     return FEEDFS_OK;
 }
 
