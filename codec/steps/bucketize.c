@@ -12,13 +12,6 @@ static const char *check(const void *args)
     return NULL;
 }
 
-static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
-{
-    (void)program, (void)err;
-    op->out.dtype = FEEDFS_INT64;
-    return FEEDFS_OK;
-}
-
 /* As in TensorFlow, float32 values meet bounds rounded to float32, and NaN is below none. */
 static bool is_below(union wide x, feedfs_dtype dtype, const struct spec_number *bound)
 {
@@ -56,8 +49,8 @@ const struct step_type step_bucketize = {
     STEP_LIST_KEY("bucketize"),
     .example = "[0, 10, 100]",
     .check = check,
+    GIVES(FEEDFS_INT64),
     .effect = EFFECT_ORDERED,
     .flags = OP_SAME_SHAPE,
-    .compile = compile,
     .apply = apply,
 };

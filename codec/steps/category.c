@@ -13,14 +13,6 @@ static uint64_t bucket_of(struct slice text, uint64_t buckets)
     return farmhash_fingerprint(text.data, text.size) % buckets;
 }
 
-static feedfs_status compile_ids(struct program *program, struct op *op, feedfs_error *err)
-{
-    (void)program, (void)err;
-    op->out.form = FORM_NUMBERS;
-    op->out.dtype = FEEDFS_INT64;
-    return FEEDFS_OK;
-}
-
 static feedfs_status read_buckets(struct parser *parser, const struct node *node, void *args)
 {
     struct spec_numbers *buckets = args;
@@ -36,8 +28,8 @@ static feedfs_status read_buckets(struct parser *parser, const struct node *node
 
 static feedfs_status compile_hash(struct program *program, struct op *op, feedfs_error *err)
 {
-    TRY(op_take_lanes(op, op->args, type_last_dim(&op->in), err));
-    return compile_ids(program, op, err);
+    (void)program;
+    return op_take_lanes(op, op->args, type_last_dim(&op->in), err);
 }
 
 static feedfs_status apply_hash(const struct op *op, struct value *value, struct run *run)
@@ -67,6 +59,7 @@ const struct step_type step_hash = {
     .example = "1000",
     .read = read_buckets,
     .takes = TAKES_STRINGS_OR_INTEGERS,
+    GIVES(FEEDFS_INT64),
     .effect = EFFECT_SCATTERS,
     .flags = OP_SAME_SHAPE | OP_COSTLY,
     .compile = compile_hash,
@@ -188,9 +181,9 @@ const struct step_type step_lookup = {
     .example = "{vocabulary: words.txt}",
     .digest = digest_lookup,
     .takes = TAKES_STRINGS_OR_INTEGERS,
+    GIVES(FEEDFS_INT64),
     .effect = EFFECT_SCATTERS,
     .flags = OP_SAME_SHAPE | OP_COSTLY,
-    .compile = compile_ids,
     .apply = apply_lookup,
     .bound = bound_lookup,
 };

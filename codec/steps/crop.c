@@ -59,11 +59,6 @@ static feedfs_status crop_one(const struct op *op, const struct draw *draw, stru
     return FEEDFS_OK;
 }
 
-static feedfs_status apply_crop(const struct op *op, struct value *value, struct run *run)
-{
-    return pictures_map(op, value, run, crop_one);
-}
-
 /* Where a crop pads, the odd pixel goes to the end. */
 static int64_t centered_start(int64_t whole, int64_t part)
 {
@@ -96,7 +91,7 @@ const struct step_type step_center_crop = {
     .flags = OP_CROPS,
     .compile = compile_crop,
     .draw = draw_center,
-    .apply = apply_crop,
+    .apply_to_picture = crop_one,
     .reach = reach_center,
 };
 
@@ -153,7 +148,7 @@ const struct step_type step_random_crop = {
     .flags = OP_CROPS | OP_RANDOM,
     .compile = compile_crop,
     .draw = draw_place,
-    .apply = apply_crop,
+    .apply_to_picture = crop_one,
     .reach = reach_places,
 };
 
@@ -235,11 +230,6 @@ static feedfs_status crop_and_resize_one(const struct op *op, const struct draw 
     return resample(op, crop->resampling, crop->size, picture, run);
 }
 
-static feedfs_status apply_resized(const struct op *op, struct value *value, struct run *run)
-{
-    return pictures_map(op, value, run, crop_and_resize_one);
-}
-
 /* If the smallest area fits at none of the ratios, even after rounding, every draw is the central crop. */
 static struct reach reach_resized(const struct op *op, struct extent size)
 {
@@ -272,6 +262,6 @@ const struct step_type step_random_resized_crop = {
     .flags = OP_CROPS | OP_RANDOM,
     .compile = compile_resized,
     .draw = draw_by_area,
-    .apply = apply_resized,
+    .apply_to_picture = crop_and_resize_one,
     .reach = reach_resized,
 };

@@ -18,11 +18,6 @@ static feedfs_status flip_one(const struct op *op, const struct draw *draw, stru
     return FEEDFS_OK;
 }
 
-static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
-{
-    return pictures_map(op, value, run, flip_one);
-}
-
 static struct reach reach(const struct op *op, struct extent size)
 {
     (void)op, (void)size;
@@ -35,6 +30,6 @@ const struct step_type step_random_flip = {
     .effect = EFFECT_MOVES,
     .flags = OP_RANDOM | OP_SAME_SHAPE,
     .draw = draw_side,
-    .apply = apply,
+    .apply_to_picture = flip_one,
     .reach = reach,
 };

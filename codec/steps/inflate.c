@@ -5,8 +5,9 @@
 #include "codec/steps/program.h"
 
 #define DEFLATE_MAX_RATIO 1032
-#define AMPLE_BYTES (UINT64_C(1) << 21) /* past this, room grows slowly, since the budget counts all of it   \
-                                         */
+#define AMPLE_BYTES                                                                                          \
+    (UINT64_C(1) << 21) /* past this, room grows slowly, since the budget counts all of it                   \
+                         */
 #define EXAMPLE_LIMIT (UINT64_C(1) << 28)
 #define ENOUGH_EXAMPLE_BYTES (UINT64_C(1) << 23)
 

@@ -1,13 +1,6 @@
 /* log1p, in float32. */
 #include "codec/steps/program.h"
 
-static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
-{
-    (void)program, (void)err;
-    op->out.dtype = FEEDFS_FLOAT32;
-    return FEEDFS_OK;
-}
-
 static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
     void *out;
@@ -23,8 +16,8 @@ static feedfs_status apply(const struct op *op, struct value *value, struct run 
 
 const struct step_type step_log1p = {
     .name = "log1p",
+    GIVES(FEEDFS_FLOAT32),
     .effect = EFFECT_ORDERED,
     .flags = OP_SAME_SHAPE,
-    .compile = compile,
     .apply = apply,
 };

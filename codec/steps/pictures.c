@@ -42,8 +42,7 @@ feedfs_status picture_allocate(struct picture *picture, uint8_t **pixels, struct
     return FEEDFS_OK;
 }
 
-feedfs_status pictures_map(const struct op *op, struct value *value, struct run *run,
-                           picture_function *change)
+feedfs_status pictures_apply(const struct op *op, struct value *value, struct run *run)
 {
     const struct picture *before = value->items;
     struct picture *after;
@@ -53,7 +52,7 @@ feedfs_status pictures_map(const struct op *op, struct value *value, struct run 
         after[i] = before[i];
         if (op->type->draw)
             TRY(picture_draw(op, picture_extent(&after[i]), &draw, run, run->err));
-        TRY(change(op, &draw, &after[i], run));
+        TRY(op->type->apply_to_picture(op, &draw, &after[i], run));
     }
     value->items = after;
     return FEEDFS_OK;

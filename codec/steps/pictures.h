@@ -25,12 +25,7 @@ feedfs_status picture_allocate(struct picture *picture, uint8_t **pixels, struct
 /* The worker's memory for the work on one picture, emptied of the last one's. */
 struct arena *picture_temporary(struct run *run);
 
-/* Changes the window, or points it at new pixels. The old ones are never written to. */
-typedef feedfs_status picture_function(const struct op *op, const struct draw *draw, struct picture *picture,
-                                       struct run *run);
-
-/* The `apply` of a step that changes each picture by itself: calls `change` on each, with its draw. */
-feedfs_status pictures_map(const struct op *op, struct value *value, struct run *run,
-                           picture_function *change);
+/* Runs the table's `apply_to_picture` on each picture, with its draw. */
+op_function pictures_apply;
 
 #endif

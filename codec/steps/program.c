@@ -12,7 +12,7 @@ struct op *program_add_op(struct program *program, const struct step_type *type,
     assert(program->op_count < MAX_OPS);
     struct type now = *program_type(program);
     struct op *op = &program->ops[program->op_count++];
-    *op = (struct op){.run = type->apply,
+    *op = (struct op){.run = type->apply ? type->apply : pictures_apply,
                       .args = step ? step->args : NULL,
                       .type = type,
                       .step = step,
@@ -56,6 +56,10 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
     struct op *op = program_add_op(program, type, step);
     if (op->flags & OP_CROPS && op > program->ops)
         op[-1].run_for_next = op[-1].type->apply_before_crop;
+    if (type->gives) {
+        op->out.form = FORM_NUMBERS;
+        op->out.dtype = *type->gives;
+    }
     if (type->compile)
         TRY(type->compile(program, op, err));
     if (op->out.form == FORM_PICTURES && extent_check(program->usual_size, NULL) != FEEDFS_OK)

@@ -104,11 +104,6 @@ static feedfs_status resize_one(const struct op *op, const struct draw *draw, st
     return resample(op, resize->resampling, size_after(resize, picture_extent(picture)), picture, run);
 }
 
-static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
-{
-    return pictures_map(op, value, run, resize_one);
-}
-
 static struct reach reach(const struct op *op, struct extent size)
 {
     const struct resize *resize = op->args;
@@ -126,6 +121,6 @@ const struct step_type step_resize = {
     .takes = TAKES_PICTURES,
     .effect = EFFECT_MOVES,
     .compile = compile,
-    .apply = apply,
+    .apply_to_picture = resize_one,
     .reach = reach,
 };

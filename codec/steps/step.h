@@ -52,18 +52,25 @@ struct step_type {
     void (*digest_strictness)(const void *args, struct digest *digest);
 
     enum takes takes;
+    const feedfs_dtype *gives; /* GIVES(dtype), if its result is always numbers of one dtype */
     enum effect effect;
     unsigned flags;   /* enum op_flag */
     enum stage stage; /* for stats; STAGE_TRANSFORM if left out */
 
-    /* Optional: sets the shape and dtype in `op->out`, which starts as `op->in`. It may add flags, and
-     * replace `op->args`, which starts as the step's. A spec error gives the cause and the fix, but no place.
+    /* Optional: sets the shape and dtype in `op->out`, which starts as `op->in` with `gives`. It may add
+     * flags, and replace `op->args`, which starts as the step's. A spec error gives the cause and the fix,
+     * but no place.
      */
     feedfs_status (*compile)(struct program *program, struct op *op, feedfs_error *err);
 
-    /* For a step that is random, or that crops. `apply` gets the result from op_draw. */
+    /* For a step that is random, or that crops. */
     draw_function *draw;
+
+    /* One of these does the work. The first gets its draw from op_draw. The second changes one picture's
+     * window, or points it at new pixels; the old ones are never written to. */
     op_function *apply;
+    feedfs_status (*apply_to_picture)(const struct op *op, const struct draw *draw, struct picture *picture,
+                                      struct run *run);
 
     /* Optional: becomes `run_for_next` when the next op crops. */
     op_function *apply_before_crop;
@@ -79,6 +86,8 @@ struct step_type {
 
 /* For a table: the type of the arguments, and then their defaults as its initializer. */
 #define STEP_ARGS(type, ...) .args_size = sizeof(type), .defaults = (&(const type){__VA_ARGS__})
+
+#define GIVES(dtype) .gives = (&(const feedfs_dtype){dtype})
 
 /* For a released step whose arguments are one struct spec_numbers. */
 #define STEP_LIST_KEY(name)                                                                                  \

@@ -134,7 +134,8 @@ static void each_table_has_what_its_traits_call_for(void **state)
         const struct step_type *type = *each;
         for (const struct step_type *const *earlier = step_types; earlier < each; earlier++)
             assert_string_not_equal((*earlier)->name, type->name);
-        assert_non_null(type->apply);
+        assert_true(!type->apply != !type->apply_to_picture);
+        assert_true(type->apply || type->takes == TAKES_PICTURES);
         assert_int_equal(type->keys != NULL, type->args_size > 0);
         assert_int_equal(type->draw != NULL, (type->flags & (OP_RANDOM | OP_CROPS)) != 0);
         assert_int_equal(type->reach != NULL, type->takes == TAKES_PICTURES);
