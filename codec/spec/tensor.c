@@ -42,7 +42,8 @@ static void print_from(const struct field *field, const void *owner, struct text
 {
     (void)field;
     const struct spec_tensor *tensor = owner;
-    text_add(out, tensor->from_record ? "\"@record\"" : tensor->stacked ? "[" : "");
+    text_add(out, tensor->from_record ? "\"@record\"" : "");
+    text_add(out, tensor->stacked ? "[" : "");
     for (size_t i = 0; i < tensor->from_count; i++) {
         text_add(out, i ? ", " : "");
         scalar_print_feature(out, tensor->from[i]);

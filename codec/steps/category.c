@@ -90,8 +90,8 @@ static const char *absolute_path(struct parser *parser, const char *file)
 /* Tensors and views often share one large vocabulary, so a spec reads each file once. */
 static feedfs_status load_vocabulary(struct parser *parser, struct vocabulary_file *file, int line)
 {
-    const struct vocabulary **loaded =
-        string_map_add(&parser->vocabularies, slice_of(file->path), sizeof(void *));
+    const struct vocabulary **loaded = (const struct vocabulary **)string_map_add(
+        &parser->vocabularies, slice_of(file->path), sizeof(void *));
     if (!loaded)
         return error_nomem(parser->err);
     feedfs_error cause;

@@ -94,7 +94,8 @@ struct step_type {
     .keys = (const struct field[]){{name, &value_numbers, .digest_slot = SLOT_LIST}, {0}},                   \
     STEP_ARGS(struct spec_numbers, 0)
 
-/* Where the keys of release 0.1.0 stand in a step's digest. A new key has no slot, and is added by name. */
+/* Where the keys of release 0.1.0 stand in a step's digest, which has a fixed layout for them. A newer key
+ * has no slot, and is added by its name and printed value. */
 enum digest_slot {
     SLOT_CHANNELS = 1,
     SLOT_DCT,

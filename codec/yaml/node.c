@@ -1,28 +1,23 @@
 #include "codec/yaml/node.h"
 
 #include <inttypes.h>
-#include <search.h>
 #include <stdlib.h>
 #include <yaml.h>
 
 #include "codec/base/base64.h"
 #include "codec/base/bounds.h"
+#include "codec/base/string_map.h"
 #include "codec/base/text_file.h"
 #include "codec/base/vector.h"
 #include "codec/yaml/json.h"
 
 #define BYTES_PER_WEIGHT 64 /* so that aliases of a long text count as more */
 
-struct anchor {
-    const char *name;
-    const struct node *node;
-};
-
 struct loader {
     yaml_parser_t parser;
     yaml_event_t event;
     struct slice text;
-    void *anchors; /* a tsearch tree */
+    struct string_map anchors; /* to nodes */
     uint64_t weight;
     const char *origin;
     struct arena *arena;
@@ -116,33 +111,24 @@ static feedfs_status charge(struct loader *loader, uint64_t weight, int depth)
     return FEEDFS_OK;
 }
 
-static int compare_anchors(const void *a, const void *b)
-{
-    return strcmp(((const struct anchor *)a)->name, ((const struct anchor *)b)->name);
-}
-
 static feedfs_status keep_anchor(struct loader *loader, const char *name, const struct node *node)
 {
-    struct anchor *anchor = arena_alloc(loader->arena, sizeof *anchor);
-    if (!anchor)
-        return error_nomem(loader->err);
-    anchor->name = name;
-    struct anchor **kept = (struct anchor **)tsearch(anchor, &loader->anchors, compare_anchors);
+    const struct node **kept =
+        (const struct node **)string_map_add(&loader->anchors, slice_of(name), sizeof(void *));
     if (!kept)
         return error_nomem(loader->err);
-    (*kept)->node = node;
+    *kept = node;
     return FEEDFS_OK;
 }
 
 static feedfs_status load_alias(struct loader *loader, int depth, const struct node **out)
 {
-    struct anchor wanted = {.name = (const char *)loader->event.data.alias.anchor};
-    struct anchor **found = (struct anchor **)tfind(&wanted, &loader->anchors, compare_anchors);
+    const char *name = (const char *)loader->event.data.alias.anchor;
+    const struct node **found = (const struct node **)string_map_find(&loader->anchors, slice_of(name));
     if (!found)
         return fail(loader, event_line(loader),
-                    "no anchor &%s ends before this alias; if it is a pattern, put quotes around it",
-                    wanted.name);
-    *out = (*found)->node;
+                    "no anchor &%s ends before this alias; if it is a pattern, put quotes around it", name);
+    *out = *found;
     return charge(loader, (*out)->weight, depth + (*out)->height);
 }
 
@@ -269,12 +255,10 @@ static feedfs_status load_node(struct loader *loader, int depth, const struct no
     const yaml_event_t *event = &loader->event;
     if (event->type == YAML_ALIAS_EVENT)
         return load_alias(loader, depth, out);
-    enum node_kind kind = event->type == YAML_SCALAR_EVENT           ? NODE_SCALAR
-                          : event->type == YAML_SEQUENCE_START_EVENT ? NODE_LIST
-                                                                     : NODE_MAP;
-    const char *anchor = (const char *)(kind == NODE_SCALAR ? event->data.scalar.anchor
-                                        : kind == NODE_LIST ? event->data.sequence_start.anchor
-                                                            : event->data.mapping_start.anchor);
+    enum node_kind kind = NODE_SCALAR;
+    const char *anchor = (const char *)event->data.scalar.anchor; /* the first member of all three events */
+    if (event->type != YAML_SCALAR_EVENT)
+        kind = event->type == YAML_SEQUENCE_START_EVENT ? NODE_LIST : NODE_MAP;
     const char *name = anchor ? arena_copy(loader->arena, anchor, strlen(anchor)) : NULL;
     struct node *node = arena_alloc(loader->arena, sizeof *node);
     if (!node || (anchor && !name))
@@ -310,11 +294,6 @@ static feedfs_status load_stream(struct loader *loader, const struct node **root
     }
 }
 
-static void leave_to_arena(void *anchor)
-{
-    (void)anchor;
-}
-
 feedfs_status node_parse(const struct node **root, struct slice bytes, const char *origin,
                          struct arena *arena, feedfs_error *err)
 {
@@ -330,7 +309,7 @@ feedfs_status node_parse(const struct node **root, struct slice bytes, const cha
     } else {
         yaml_parser_set_input_string(&loader.parser, loader.text.data, loader.text.size);
         status = load_stream(&loader, root);
-        tdestroy(loader.anchors, leave_to_arena);
+        string_map_free(&loader.anchors);
         yaml_event_delete(&loader.event);
         yaml_parser_delete(&loader.parser);
     }

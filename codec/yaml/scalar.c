@@ -101,7 +101,7 @@ bool scalar_read_count(struct slice text, uint64_t *count)
 void scalar_print_real(struct text *out, double value, bool single)
 {
     if (!isfinite(value)) {
-        text_add(out, isnan(value) ? ".nan" : value < 0 ? "-.inf" : ".inf");
+        text_printf(out, "%s.%s", value < 0 ? "-" : "", isnan(value) ? "nan" : "inf");
         return;
     }
     struct text shortest = {0};
