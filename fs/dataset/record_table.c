@@ -27,7 +27,7 @@ static feedfs_status refuse_tables(const struct table_job *job, const struct par
     uint64_t so_far = job->bytes, kept = workspace_usage(dataset->workspace).kept;
     uint64_t all =
         (uint64_t)((unsigned __int128)(so_far + bytes) * dataset->all_records / (job->records + part->count));
-    uint64_t others = kept - min_u64(kept, so_far);
+    uint64_t others = saturating_difference(kept, so_far);
     return memory_refuse("the table of the records' lengths", all, 2 * (all + others) + BESIDE_TABLES_BYTES,
                          err);
 }

@@ -1,7 +1,6 @@
 /* Builds a batch. One worker lists its records and lays it out; then any number fill it, a chunk at a time.
  */
 #include "fs/engine/admission.h"
-#include "fs/engine/read_ahead.h"
 #include "fs/engine/state.h"
 
 #define CHUNK_NS 500000 /* for every CHUNK_THREADS workers: long enough to make the lock's cost vanish */
@@ -31,7 +30,8 @@ static feedfs_status lay_out(struct batch *batch, uint64_t slot_limit)
 static uint64_t expected_bytes(const struct batch *batch)
 {
     if (batch->is_listed)
-        return batch->contents.layout.bytes + contents_bytes(&batch->contents);
+        return batch->contents.layout.bytes +
+               batch->contents.list.count * batch->name.view->listed_record_bytes;
     uint64_t typical = view_batch_cost(batch->name.view);
     uint64_t margin = batch->name.view->plan->fixed_size ? 0 : typical / 4;
     return typical + min_u64(margin, saturating_difference(batch->owner->memory->slots, typical));

@@ -40,23 +40,6 @@ static feedfs_status sum_extents(struct contents *contents, struct arena *memory
     return FEEDFS_OK;
 }
 
-/* A record in a list has a draw key, and either a piece or the sums of its extents. */
-static uint64_t listed_record_bytes(const struct plan *plan, bool has_piece)
-{
-    size_t place = has_piece ? sizeof(struct piece) : plan->extent_count * sizeof(uint64_t);
-    return sizeof(struct kept_record) + sizeof(uint64_t) + place;
-}
-
-uint64_t contents_bytes(const struct contents *contents)
-{
-    return contents->list.count * listed_record_bytes(contents->layout.plan, contents->list.pieces);
-}
-
-uint64_t contents_estimate(const struct view *view)
-{
-    return order_batch_records(&view->order) * listed_record_bytes(view->plan, view->order.row_length > 0);
-}
-
 feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
                                   feedfs_error *err)
 {

@@ -1,4 +1,4 @@
-#include "fs/engine/read_ahead.h"
+#include "fs/engine/view.h"
 
 struct announcer {
     struct source *source;

@@ -38,10 +38,13 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
                           .row_ns = guess_row_ns(dataset, plan)};
     order_init(&view->order, dataset, batch_size, seed);
     view->info.batches = view->order.batches;
+    /* A listed record has a draw key, and either a piece or the sums of its extents. */
+    size_t place = view->order.row_length ? sizeof(struct piece) : plan->extent_count * sizeof(uint64_t);
+    view->listed_record_bytes = sizeof(struct kept_record) + sizeof(uint64_t) + place;
     take_fingerprint(view);
     feedfs_status status = order_open(&view->order, tables, err);
     if (status == FEEDFS_OK && view->info.batches > 0) {
-        view->listing_bytes = contents_estimate(view);
+        view->listing_bytes = order_batch_records(&view->order) * view->listed_record_bytes;
         status = batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
     }
     if (status != FEEDFS_OK) {

@@ -12,9 +12,10 @@ struct view {
     const struct plan *plan;
     struct view_info info;
     struct order order;
-    uint64_t typical_bytes; /* of a full batch; exact if the plan's size is fixed */
-    uint64_t listing_bytes; /* about what a full batch's contents take */
-    bool uses_samples;      /* its plan caches the same samples as the dataset's */
+    uint64_t typical_bytes;       /* of a full batch; exact if the plan's size is fixed */
+    uint64_t listed_record_bytes; /* what one record takes in a batch's contents */
+    uint64_t listing_bytes;       /* about what a full batch's contents take */
+    bool uses_samples;            /* its plan caches the same samples as the dataset's */
 
     /* The windows of the order that were last read ahead, in a ring. */
     pthread_mutex_t announcing;
@@ -56,8 +57,7 @@ feedfs_status batch_check_name(struct batch_name name, feedfs_error *err);
 feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
                                   feedfs_error *err);
 
-/* About what batch_list_contents allocated for these, and what it would for a full batch of the view. */
-uint64_t contents_bytes(const struct contents *contents);
-uint64_t contents_estimate(const struct view *view);
+/* Tells the source which records this batch, and those after it, will read. */
+void read_ahead_for_batch(struct source *source, struct batch_name name, const struct contents *contents);
 
 #endif

@@ -34,7 +34,7 @@ feedfs_status order_tables_allow(struct order_tables *tables, const struct order
 {
     uint64_t needed = building_bytes(recipe) + table_bytes(recipe);
     pthread_mutex_lock(&tables->lock);
-    uint64_t lacking = needed - min_u64(needed, tables->limit);
+    uint64_t lacking = saturating_difference(needed, tables->limit);
     pthread_mutex_unlock(&tables->lock);
     if (lacking == 0)
         return FEEDFS_OK;
