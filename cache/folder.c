@@ -142,8 +142,9 @@ void store_mark_used(struct store *store, struct digest key)
 
 typedef void visitor(void *context, const struct store_entry *entry);
 
-/* Returns an errno. Leaves `in_use` false. */
-static int walk(struct store *store, enum store_kind kind, visitor *visit, void *context)
+/* `marks` holds the keys in use, or is NULL. Returns an errno. */
+static int walk(struct store *store, enum store_kind kind, const struct string_map *marks, visitor *visit,
+                void *context)
 {
     char path[PATH_MAX];
     store_path(store, kind, "", path);
@@ -158,6 +159,7 @@ static int walk(struct store *store, enum store_kind kind, visitor *visit, void 
             continue;
         uint64_t bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
         struct store_entry entry = {kind, digest_from_hex(name), path, bytes, status.st_mtime, false};
+        entry.in_use = marks && string_map_find(marks, digest_slice(&entry.key));
         if (S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && kind == STORE_SAMPLES))
             visit(context, &entry);
     }
@@ -178,15 +180,13 @@ static void remove_if_abandoned(void *context, const struct store_entry *entry)
 
 void store_sweep(struct store *store)
 {
-    walk(store, STORE_DRAFT, remove_if_abandoned, store);
-    walk(store, STORE_USER, remove_if_abandoned, store);
+    walk(store, STORE_DRAFT, NULL, remove_if_abandoned, store);
+    walk(store, STORE_USER, NULL, remove_if_abandoned, store);
 }
 
 struct store_listing {
     struct string_map marks; /* the keys in use */
     int failure;             /* a shortage that hid some of them */
-    visitor *visit;
-    void *context;
 };
 
 static void collect_marks(void *context, const struct store_entry *user)
@@ -207,24 +207,16 @@ static void collect_marks(void *context, const struct store_entry *user)
     close(fd);
 }
 
-static void visit_with_mark(void *context, const struct store_entry *entry)
-{
-    const struct store_listing *listing = context;
-    struct store_entry marked = *entry;
-    marked.in_use = string_map_find(&listing->marks, digest_slice(&entry->key));
-    listing->visit(listing->context, &marked);
-}
-
 feedfs_status store_list(struct store *store, enum store_kind kind, visitor *visit, void *context,
                          feedfs_error *err)
 {
-    struct store_listing listing = {.visit = visit, .context = context};
+    struct store_listing listing = {0};
     store_sweep(store);
-    int failure = walk(store, STORE_USER, collect_marks, &listing);
+    int failure = walk(store, STORE_USER, NULL, collect_marks, &listing);
     if (!failure)
         failure = listing.failure;
     if (!failure)
-        failure = walk(store, kind, visit_with_mark, &listing);
+        failure = walk(store, kind, &listing.marks, visit, context);
     string_map_free(&listing.marks);
     return failure ? error_sys(err, failure, "cannot list the cache folder %s", store->folder) : FEEDFS_OK;
 }

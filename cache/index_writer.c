@@ -9,17 +9,10 @@
 static int append_to_memory(struct index_output *output, struct budget *memory, const void *bytes,
                             size_t size)
 {
-    if (output->size + size > output->capacity) {
-        uint64_t capacity = output->size + size + output->size / 2;
-        uint8_t *grown = realloc(output->bytes, capacity);
-        if (!grown)
-            return ENOMEM;
-        output->bytes = grown;
-        output->capacity = capacity;
-    }
-    if (!budget_take(memory, size))
+    if (!vector_reserve(&output->bytes, size) || !budget_take(memory, size))
         return ENOMEM;
-    memcpy(output->bytes + output->size, bytes, size);
+    memcpy(output->bytes.items + output->bytes.count, bytes, size);
+    output->bytes.count += size;
     return 0;
 }
 
@@ -55,9 +48,9 @@ static void drop(struct index_writer *writer, struct index_output *output)
 {
     if (writer->store)
         store_draft_end(writer->store, &output->draft);
-    else if (output->bytes)
-        budget_give(writer->memory, output->size);
-    free(output->bytes);
+    else
+        budget_give(writer->memory, output->bytes.count);
+    vector_free(&output->bytes);
 }
 
 void index_writer_free(struct index_writer *writer)
@@ -125,7 +118,7 @@ void index_writer_finish(struct index_writer *writer, const char *shard_path)
     if (writer->store)
         writer->failure = write_fully(writer->index.draft.fd, header, sizeof *header, 0);
     else
-        memcpy(writer->index.bytes, header, sizeof *header);
+        memcpy(writer->index.bytes.items, header, sizeof *header);
 }
 
 static void publish(struct index_writer *writer, struct index_output *output, struct lazy_file *file)
@@ -136,9 +129,9 @@ static void publish(struct index_writer *writer, struct index_output *output, st
         writer->failure = store_draft_publish(writer->store, &output->draft, file->path);
         lazy_file_reopen(file);
     } else if (output->size) {
-        uint8_t *exact = realloc(output->bytes, output->size);
-        lazy_file_adopt(file, exact ? exact : output->bytes);
-        output->bytes = NULL;
+        uint8_t *exact = realloc(output->bytes.items, output->size);
+        lazy_file_adopt(file, exact ? exact : output->bytes.items);
+        memset(&output->bytes, 0, sizeof output->bytes);
     }
 }
 

@@ -8,8 +8,8 @@
 
 struct index_output {
     struct store_draft draft;
-    uint8_t *bytes; /* in memory; `size` of them are charged to the budget */
-    uint64_t size, capacity;
+    VECTOR(uint8_t) bytes; /* without a store; they are charged to the budget */
+    uint64_t size;
 };
 
 struct index_writer {

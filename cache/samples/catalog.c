@@ -112,7 +112,7 @@ struct loading {
     int fd;
     struct names names;
     _Atomic size_t next;
-    pthread_mutex_t lock; /* shares out the catalog's lock, which the first thread holds */
+    pthread_mutex_t lock; /* stands in for the catalog's lock, which the calling thread holds for all */
 };
 
 static void load_segment(struct loading *loading, const char *name)
@@ -150,7 +150,8 @@ static void *load_segments(void *argument)
     return NULL;
 }
 
-/* The first copy of a sample wins. Newest come first, since a damaged one has been written again later. */
+/* The first copy of a sample that is loaded wins. The newest segments come first, since a sample that was
+ * damaged has been written again in a later one. */
 static void load_folder(struct loading *loading)
 {
     const struct sample_set *set = loading->folder->set;
@@ -233,7 +234,7 @@ bool catalog_find_lost(struct samples *samples)
 
 static int open_segment(const struct samples *samples, const struct segment *segment)
 {
-    /* One of our own may be published between two tries. */
+    /* A draft of this process may be published between two tries. */
     static const enum name_kind kinds[] = {NAME_SEGMENT, NAME_TEMPORARY, NAME_SEGMENT};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         char path[PATH_MAX];

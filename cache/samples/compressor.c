@@ -20,7 +20,7 @@ void compressor_free(struct compressor *compressor)
     *compressor = (struct compressor){0};
 }
 
-/* 0 unless it is halved. */
+/* Compresses into the buffer. Returns the size, or 0 if that would be more than half. */
 static size_t halve(struct compressor *compressor, struct slice bytes)
 {
     size_t half = bytes.size / 2;

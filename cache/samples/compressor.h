@@ -1,5 +1,4 @@
-/* Compresses samples where that pays: where it halves them, in little more time than it saves. One thread's.
- */
+/* One thread's compressor. It is used where it halves a sample, in little more time than it saves. */
 #ifndef FEEDFS_CACHE_SAMPLES_COMPRESSOR_H
 #define FEEDFS_CACHE_SAMPLES_COMPRESSOR_H
 
@@ -13,7 +12,7 @@ struct compressor {
     ZSTD_DCtx *unpacker;
     uint8_t *buffer;
     size_t capacity;
-    bool paying;
+    bool paying;            /* the last compression was worth its time */
     unsigned pause, paused; /* samples between two probes, and those passed over since the last */
 };
 

@@ -6,7 +6,7 @@
 #define WINDOW_BYTES ((size_t)64 << 10)
 #define WINDOW_OVERHANG (sizeof(struct frame) + SMALL_SAMPLE)
 
-/* Moves a sample to memory, unless another worker is at it. False if there is no room. */
+/* Moves a sample to memory, unless its location has changed. False if there is no room. */
 static bool promote(struct sample_worker *worker, _Atomic uint64_t *location, uint64_t seen,
                     struct slice sample)
 {
@@ -20,7 +20,7 @@ static bool promote(struct sample_worker *worker, _Atomic uint64_t *location, ui
     return data != NULL;
 }
 
-/* A guess at where frames lie that does for prefetching: it stops at the first that looks wrong. */
+/* Prefetches the locations of the frames from `at` on. It checks no checksum, and stops at an unknown row. */
 static void prefetch_locations(const struct known_folder *folder, struct slice window, size_t at)
 {
     while (at + sizeof(struct frame) <= min_u64(window.size, WINDOW_BYTES)) {
@@ -33,7 +33,8 @@ static void prefetch_locations(const struct known_folder *folder, struct slice w
     }
 }
 
-/* The window starts anywhere. A frame is known by its record's location pointing back at it. */
+/* A window may start inside a frame, so every 8th offset is tried. A frame is recognized by the location of
+ * its record pointing back at it. */
 static void promote_window(struct sample_worker *worker, uint32_t segment, uint64_t start)
 {
     arena_reset(&worker->spare);

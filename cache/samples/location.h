@@ -5,20 +5,24 @@
  *            size code    segment (29-47), offset (3-28) UNCONFIRMED   LOCATION_DISK
  *                                                        AWAITED       LOCATION_HELD
  *
- * Addresses and offsets are multiples of 8, so they are stored as they are. Only the worker that holds an
- * location may change it, and a sample in memory stays there. */
+ * Addresses and offsets are multiples of 8, so they are stored as they are. A location is HELD while one
+ * worker makes or moves its sample, and only that worker may then change it. A sample in memory stays. */
 #ifndef FEEDFS_CACHE_SAMPLES_LOCATION_H
 #define FEEDFS_CACHE_SAMPLES_LOCATION_H
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "codec/base/base.h"
 
 enum location_kind { LOCATION_EMPTY, LOCATION_HELD, LOCATION_MEMORY, LOCATION_DISK };
 
-#define LOCATION_UNCONFIRMED UINT64_C(4)
-#define LOCATION_AWAITED UINT64_C(4)
-#define LOCATION_UNSAVED (UINT64_C(1) << 63) /* in memory alone */
+#define LOCATION_UNCONFIRMED UINT64_C(4)     /* see SAMPLE_HIT_UNCONFIRMED */
+#define LOCATION_AWAITED UINT64_C(4)         /* another worker sleeps on it */
+#define LOCATION_UNSAVED (UINT64_C(1) << 63) /* in memory, and still to be written to disk */
 
 #define LOCATION_ADDRESS_LIMIT (UINT64_C(1) << 48)
 #define LOCATION_OFFSET_LIMIT (UINT64_C(1) << 29)
@@ -90,15 +94,18 @@ static inline bool location_replace(_Atomic uint64_t *location, uint64_t seen, u
     return atomic_compare_exchange_strong(location, &seen, value);
 }
 
-/* Sleeps while the location is held. May return early. */
-void location_await(_Atomic uint64_t *location);
-
-void location_wake(_Atomic uint64_t *location);
+/* Sleeps while the location is held. May return early. The futex is the low half, which holds the kind. */
+static inline void location_await(_Atomic uint64_t *location)
+{
+    location_replace(location, LOCATION_HELD, LOCATION_HELD | LOCATION_AWAITED);
+    syscall(SYS_futex, location, FUTEX_WAIT_PRIVATE, (uint32_t)(LOCATION_HELD | LOCATION_AWAITED), NULL, NULL,
+            0);
+}
 
 static inline void location_release(_Atomic uint64_t *location, uint64_t value)
 {
     if (UNLIKELY(atomic_exchange(location, value) & LOCATION_AWAITED))
-        location_wake(location);
+        syscall(SYS_futex, location, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 #endif

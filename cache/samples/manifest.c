@@ -45,7 +45,7 @@ uint64_t manifest_bytes(const struct manifest *manifest)
            strlen(manifest->label) + 1;
 }
 
-/* Written in place: whoever meets half of it sees a wrong checksum, and looks again later. */
+/* Written in place: a reader that sees half of it finds a wrong checksum, and looks again later. */
 int manifest_write(const struct manifest *manifest, const struct store *store)
 {
     size_t size = manifest_bytes(manifest);
@@ -71,7 +71,8 @@ int manifest_write(const struct manifest *manifest, const struct store *store)
     return failure;
 }
 
-static bool parse(struct manifest *manifest, char *bytes, size_t size)
+/* On success the manifest owns `bytes`. */
+static bool parse(struct manifest *manifest, const char *folder_name, char *bytes, size_t size)
 {
     struct manifest_header *header = (void *)bytes;
     uint64_t label_at = sizeof *header + header->count * (uint64_t)sizeof *manifest->shards;
@@ -81,7 +82,9 @@ static bool parse(struct manifest *manifest, char *bytes, size_t size)
         return false;
     *manifest =
         (struct manifest){header->recipe, (void *)(header + 1), header->count, bytes + label_at, bytes};
-    return true;
+    char name[FOLDER_NAME_SIZE];
+    manifest_folder_name(manifest, name);
+    return strcmp(name, folder_name) == 0;
 }
 
 bool manifest_read(struct manifest *manifest, const struct store *store, const char *folder_name)
@@ -93,15 +96,11 @@ bool manifest_read(struct manifest *manifest, const struct store *store, const c
     struct stat file;
     size_t size = fstat(fd, &file) == 0 ? (size_t)file.st_size : 0;
     char *bytes = size > sizeof(struct manifest_header) && size <= MAX_MANIFEST_BYTES ? malloc(size) : NULL;
-    bool parsed = bytes && read_fully(fd, bytes, size, 0) == (ssize_t)size && parse(manifest, bytes, size);
+    bool parsed =
+        bytes && read_fully(fd, bytes, size, 0) == (ssize_t)size && parse(manifest, folder_name, bytes, size);
     close(fd);
-
-    if (parsed) {
-        char name[FOLDER_NAME_SIZE];
-        manifest_folder_name(manifest, name);
-        if (strcmp(name, folder_name) == 0)
-            return true;
-    }
+    if (parsed)
+        return true;
     free(bytes);
     *manifest = (struct manifest){0};
     return false;

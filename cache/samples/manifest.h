@@ -1,4 +1,4 @@
-/* The file that says what a folder's samples were made from. docs/cache.md has the fields. */
+/* The file that says which recipe and shards a folder's samples come from. docs/cache.md has the fields. */
 #ifndef FEEDFS_CACHE_SAMPLES_MANIFEST_H
 #define FEEDFS_CACHE_SAMPLES_MANIFEST_H
 
@@ -19,7 +19,7 @@ uint64_t manifest_bytes(const struct manifest *manifest);
 /* Returns an errno. */
 int manifest_write(const struct manifest *manifest, const struct store *store);
 
-/* Whether its folder has it whole. */
+/* Whether its folder has a sound copy of it. */
 bool manifest_is_stored(const struct manifest *manifest, const struct store *store);
 
 /* False if it is missing, damaged or not the one that the folder's name promises. */

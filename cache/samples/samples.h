@@ -33,7 +33,7 @@ bool samples_quota_is_held(const struct store *store);
 void samples_close(struct samples *samples);
 
 /* Publishes what was written so far, and picks up what other processes have published. Cheap if little has
- * changed. The engine calls it when it goes idle, and at most every few seconds while it has misses. */
+ * changed. */
 void samples_sync(struct samples *samples);
 
 /* samples_sync, after which sample_on_disk is false for what was removed from the folder meanwhile. Returns
@@ -72,7 +72,7 @@ void sample_worker_free(struct sample_worker *worker);
 void sample_worker_shed(struct sample_worker *worker);
 
 /* Three stages of CPU prefetch, each some rows before the next, and the last some rows before sample_find.
- * The second says whether sample_find seems set to give SAMPLE_HIT. */
+ * The second returns whether sample_find is likely to give SAMPLE_HIT. */
 void sample_prefetch_location(const struct sample_shard *shard, uint64_t record);
 bool sample_prefetch(const struct sample_shard *shard, uint64_t record);
 void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record);
@@ -100,7 +100,7 @@ void sample_confirm(struct sample_shard *shard, uint64_t record);
 void *sample_reserve(struct sample_worker *worker, size_t size);
 
 /* The same, for a sample that is as cheap to make again as to fetch from disk. It is kept in memory alone,
- * and only once its shard has been gone through, so that a single epoch does not pay for it. */
+ * and only from the second pass over its shard, so that a single epoch does not pay for it. */
 void *sample_reserve_cheap(struct sample_worker *worker, size_t size);
 
 void sample_commit(struct sample_worker *worker);
@@ -112,7 +112,8 @@ void sample_abandon(struct sample_worker *worker);
  * called after each run of rows, also one that failed. */
 void sample_flush(struct sample_worker *worker);
 
-/* Spends a few milliseconds writing samples that are in memory alone. True if it has come to their end. */
+/* Spends a few milliseconds writing samples that are in memory alone, which reach the disk in no other way.
+ * False if time ran out first. */
 bool sample_save(struct sample_worker *worker);
 
 /* Whether the last sample_save ended early because the disk was slow, so that a later one will do more. */

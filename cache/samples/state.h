@@ -1,4 +1,4 @@
-/* What the parts of the sample cache share. Locks are taken in the order draft, quota, catalog. */
+/* What the parts of the sample cache share. Locks are taken in the order segment draft, quota, catalog. */
 #ifndef FEEDFS_CACHE_SAMPLES_STATE_H
 #define FEEDFS_CACHE_SAMPLES_STATE_H
 
@@ -15,13 +15,13 @@ struct sample_shard {
     struct sample_set *set;
     uint64_t records;
     uint32_t ordinal; /* in the set's manifest */
-    uint32_t seed;
+    uint32_t seed;    /* of its frames' checksums */
     _Atomic uint64_t cheap_misses;
-    atomic_bool has_unsaved; /* since a sweep last began on it */
+    atomic_bool has_unsaved; /* a sample became UNSAVED since a sweep last began on the shard */
     uint64_t swept;          /* how far that sweep has come, or 0; guarded by `sweeping` */
 };
 
-/* A segment being written. Writes to one file take turns in the kernel, so a set has several. */
+/* A segment being written. The kernel serializes writes to one file, so a set has several. */
 struct segment_draft {
     pthread_mutex_t lock;
     int fd; /* -1 between segments */
@@ -47,14 +47,14 @@ struct known_folder {
     struct string_map segments; /* those met so far, by id */
 };
 
-/* The shards that one call of samples_attach added. */
+/* A *set*: the shards that one call of samples_attach added, under one recipe. It writes to one folder. */
 struct sample_set {
     struct sample_set *next;
     struct samples *samples;
     struct manifest manifest; /* sorted by contents, then stamp */
     struct sample_shard *shards;
     uint64_t records;
-    bool attached;
+    bool attached; /* workers can see it */
     struct known_folder *own;
     struct known_folder *folders; /* starts with `own`; guarded by the catalog's lock */
     struct segment_draft drafts[DRAFTS_PER_SET];
@@ -87,18 +87,11 @@ struct samples {
     /* The room that was left when this process last summed the files; UINT64_MAX until it has. */
     _Atomic uint64_t counted_room;
     atomic_bool disk_full;  /* the last request for room was refused */
-    atomic_bool quota_held; /* one was because another process kept the quota */
+    atomic_bool quota_held; /* a request was refused because another process kept the quota */
     _Atomic uint64_t retry_ns;
     _Atomic uint64_t disk_reserved, disk_unwritten; /* by all processes, as last seen; by this one */
     _Atomic uint64_t faults, failed_publishes;
 };
-
-/* Whether a location points at a frame that failed to be published, or has been removed since. */
-static inline bool location_is_lost(const struct samples *samples, uint64_t location)
-{
-    return location_kind(location) == LOCATION_DISK &&
-           location_offset(location) >= samples->segments[location_segment(location)]->lost_from;
-}
 
 /* A shard of the set with the same contents and, if there is one, the same stamp. NULL if none. */
 struct sample_shard *set_find(const struct sample_set *set, const struct sample_shard_id *id);

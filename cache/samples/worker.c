@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #define CACHE_LINE 64
-#define PREFETCH_BYTES 1024 /* past this, the CPU has noticed the pattern */
+#define PREFETCH_BYTES 1024 /* the CPU's own prefetcher does the rest */
 
 struct sample_worker *sample_worker_new(struct samples *samples, struct meter *meter)
 {
@@ -69,8 +69,10 @@ void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record)
 bool sample_on_disk(const struct sample_shard *shard, uint64_t record)
 {
     uint64_t location = peek(shard, record);
-    return location_kind(location) >= LOCATION_MEMORY && !(location & LOCATION_UNSAVED) &&
-           !location_is_lost(shard->set->samples, location);
+    if (location_kind(location) == LOCATION_DISK)
+        return location_offset(location) <
+               shard->set->samples->segments[location_segment(location)]->lost_from;
+    return location_kind(location) == LOCATION_MEMORY && !(location & LOCATION_UNSAVED);
 }
 
 void sample_confirm(struct sample_shard *shard, uint64_t record)
@@ -111,7 +113,7 @@ static __attribute__((noinline)) enum sample_result find_slowly(struct sample_wo
             hold(worker, shard, record);
             return SAMPLE_WANTED;
         case LOCATION_HELD:
-            sample_flush(worker); /* whoever waits holds nothing, so no two wait for each other */
+            sample_flush(worker); /* release what we hold first, so that no two wait for each other */
             location_await(location);
             break;
         case LOCATION_MEMORY:

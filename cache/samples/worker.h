@@ -1,5 +1,5 @@
 /* One thread's part of the sample cache. worker.c finds and keeps samples, fetch.c reads them from disk, and
- * buffer.c sends them there. */
+ * save.c writes them there. */
 #ifndef FEEDFS_CACHE_SAMPLES_WORKER_H
 #define FEEDFS_CACHE_SAMPLES_WORKER_H
 
@@ -14,8 +14,8 @@
 #define WRITE_BUFFER_BYTES ((size_t)128 << 10)
 #define WRITE_BUFFER_ROWS 1024
 
-/* Frames of small samples, all of one set, that wait for one write. The location of a sample that is not also
- * in memory stays held until then. */
+/* Frames of small samples, all of one set, that are collected for one write. The location of a sample that is
+ * not also in memory stays held until then. */
 struct write_buffer {
     struct sample_set *set;
     size_t size, count;
@@ -23,7 +23,7 @@ struct write_buffer {
     _Alignas(8) uint8_t frames[WRITE_BUFFER_BYTES + READ_SLACK];
 
     bool accepting;              /* the disk has room and keeps up */
-    uint64_t stalled_ns, now_ns; /* time lost to the disk and not yet made up for, and when that was so */
+    uint64_t stalled_ns, now_ns; /* time lost to the disk (see save.c), as of `now_ns` */
 };
 
 struct sample_worker {
@@ -33,7 +33,7 @@ struct sample_worker {
     /* The miss that it holds, if `shard` is not NULL. */
     struct sample_shard *shard;
     uint64_t record;
-    uint64_t missed_ns; /* 0 if not taken */
+    uint64_t missed_ns; /* when it began; 0 if it was not timed */
     uint8_t *data;
     size_t size;
     bool in_memory, is_cheap;
@@ -72,10 +72,11 @@ enum fetch_result {
 enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                                uint64_t seen, struct arena *scratch, struct slice *sample);
 
-/* Where a small sample will lie in the buffer, if it is sent before anything else is. */
+/* Where the next small sample will lie in the write buffer, so that it can be made in place. */
 uint8_t *write_buffer_room(struct sample_worker *worker, struct sample_set *set, size_t size);
 
-/* Takes over a location that is held, or that is in memory and not marked as unsaved. */
+/* Writes a sample to disk, or to the buffer. Its location must be held, or be in memory and not UNSAVED. A
+ * held one is released once the write is done. */
 void save_sample(struct sample_worker *worker, struct sample_shard *shard, uint64_t record,
                  struct slice sample, uint64_t made_ns);
 

@@ -25,7 +25,7 @@ static uint64_t table_charge(uint32_t capacity)
     return capacity > MIN_ROWS ? capacity * sizeof(struct segment_row) : 0;
 }
 
-/* Made once at its full size, because samples soon take all that is left of the budget. */
+/* Allocates the draft's table of rows at its full size, because samples soon take the rest of the budget. */
 static bool make_table(struct sample_set *set, struct segment_draft *draft)
 {
     struct budget *budget = set->samples->pool.budget;
@@ -119,7 +119,8 @@ static void mark_unsaved(struct sample_set *set, const struct segment_draft *dra
     }
 }
 
-/* Does without the quota if another process keeps it: the sum that is remembered may be too high. */
+/* Finishes the draft's segment. If another process keeps the quota, the unused room is not refunded: a
+ * remembered sum that is too high is safe. */
 static void publish(struct sample_set *set, struct segment_draft *draft)
 {
     struct samples *samples = set->samples;
@@ -158,8 +159,8 @@ static void publish(struct sample_set *set, struct segment_draft *draft)
     draft->written = draft->reserved = draft->count = 0;
 }
 
-/* Lets other sets with the same recipe use this one's samples. Any surplus of the grant is given back.
- * Returns an errno. */
+/* Writes the manifest if it is missing, so that other sets with this recipe can use the samples. Returns an
+ * errno. */
 static int ensure_manifest(struct sample_set *set, struct quota *quota)
 {
     if (manifest_is_stored(&set->manifest, quota->store))
@@ -195,7 +196,7 @@ static int start_segment(struct sample_set *set, struct segment_draft *draft, st
 static int grow_file(struct sample_set *set, struct segment_draft *draft, struct quota *quota, uint64_t size)
 {
     struct samples *samples = set->samples;
-    /* Counting each time that the room has halved mends a sum that machines have overwritten. */
+    /* Machines can overwrite each other's updates of the sum, so count each time the room has halved. */
     if (quota_room(quota, samples->disk_limit) < samples->counted_room / 2 ||
         samples->counted_room == UINT64_MAX) {
         quota_count(quota);
@@ -207,8 +208,9 @@ static int grow_file(struct sample_set *set, struct segment_draft *draft, struct
     uint64_t granted = quota_reserve(quota, samples->disk_limit, size - draft->reserved);
     if (!granted)
         return ENOSPC;
-    /* Room that is only taken in advance must not run into the limit on file size. */
-    uint64_t taken = min_u64(granted, max_u64(size, file_size_limit()) - draft->reserved);
+    /* Reserve no further ahead than the limit on file size allows. */
+    uint64_t longest = max_u64(size, file_size_limit());
+    uint64_t taken = min_u64(granted, longest - draft->reserved);
     failure = resize_file(draft->fd, draft->reserved + taken);
     quota_refund(quota, failure ? granted : granted - taken);
     if (failure)
@@ -222,7 +224,7 @@ static int grow_file(struct sample_set *set, struct segment_draft *draft, struct
 static bool reserve(struct sample_set *set, struct segment_draft *draft, uint64_t size)
 {
     struct samples *samples = set->samples;
-    if (!samples->writable) /* since this thread began to wait for the draft */
+    if (!samples->writable) /* a write was refused while this thread waited for the draft */
         return false;
     struct quota quota;
     int failure = quota_lock(&quota, samples->store, true) ? 0 : errno;
@@ -293,7 +295,7 @@ static size_t append(struct sample_set *set, struct segment_draft *draft, const 
     return count;
 }
 
-/* The first that is free, so that few are open unless the disk keeps writers waiting. */
+/* Takes the first free draft, so that few files are open unless the disk keeps writers waiting. */
 static struct segment_draft *lock_draft(struct sample_set *set, const struct frames *frames)
 {
     for (size_t i = 0; i < DRAFTS_PER_SET; i++)

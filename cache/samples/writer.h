@@ -18,8 +18,8 @@ struct segment_place {
 
 void writer_start(struct sample_set *set);
 
-/* Writes the first frames, as many as fit in one place, and says how many. They can be read at once. After 0,
- * the cache is as a rule no longer `writable`. */
+/* Writes as many of the frames as fit in one segment, and returns how many. They can be read at once. 0 means
+ * that the first is larger than the whole limit, or that the cache is no longer `writable`. */
 size_t writer_append(struct sample_set *set, const struct frames *frames, struct segment_place *place);
 
 void writer_publish(struct sample_set *set);

@@ -94,9 +94,8 @@ bool loan_await(struct loan *loan, uint64_t bytes);
 /* workspace_keep for a thread with a loan, which it repays if it has to wait. */
 bool loan_keep(struct loan *loan, uint64_t bytes);
 
-/* For work that failed with FEEDFS_ERR_NOMEM, after `retries` earlier calls. If the meter was the cause, this
- * repays the loan, waits for more memory and returns true. If the work can never fit, it says so in `err`.
- */
+/* For work that failed with FEEDFS_ERR_NOMEM, after `retries` earlier calls. If the meter was the cause, it
+ * repays the loan, waits for memory and returns true. If the work can never fit, `err` says so. */
 bool loan_recover(struct loan *loan, unsigned retries, feedfs_error *err);
 
 /* Sets `status` to the result of `attempt`, which is repeated for as long as loan_recover advises. */

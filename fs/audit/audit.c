@@ -1,7 +1,6 @@
 #include "fs/audit/audit.h"
 
 #include "fs/audit/parts.h"
-#include "fs/source/numbering.h"
 
 #define MOST_WARNINGS 16
 

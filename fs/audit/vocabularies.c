@@ -80,7 +80,7 @@ feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *data
         list_lookups(&trial, dataset->plan);
     if (trial.tallies.count == 0 && !trial.tallies.failed)
         return FEEDFS_OK;
-    trial.reader = source_new_reader(audit->job->resources->source);
+    trial.reader = source_new_reader(audit->job->resources->source, NULL);
     feedfs_status status = trial.reader && !trial.tallies.failed ? try_runs(&trial) : error_nomem(audit->err);
     for (size_t i = 0; i < trial.tallies.count; i++) {
         struct lookup_tally *tally = &trial.tallies.items[i];

@@ -279,11 +279,10 @@ feedfs_status first_records_gather(struct dataset *dataset, const struct dataset
                             .sightings = arena_zeroed(memory, keys, sizeof *search.sightings)};
     if (!search.records || !search.votes || !search.best || !search.missing || !search.sightings)
         return error_nomem(err);
-    struct pass_thread thread = {.reader = source_new_reader(resources->source),
+    struct pass_thread thread = {.reader = source_new_reader(resources->source, memory->meter),
                                  .run = {.kernels = kernels_best(), .err = err}};
     if (!thread.reader)
         return error_nomem(err);
-    reader_set_meter(thread.reader, memory->meter);
     feedfs_status status = gather(&search, resources, &thread);
     reader_free(thread.reader);
     run_release(&thread.run);

@@ -28,10 +28,9 @@ static feedfs_status run_task(void *state, size_t index, unsigned thread_index, 
     struct pass *pass = state;
     struct pass_thread *thread = &pass->threads[thread_index];
     if (!thread->reader) {
-        if (!(thread->reader = source_new_reader(pass->source)))
+        if (!(thread->reader = source_new_reader(pass->source, &thread->loan.meter)))
             return error_nomem(err);
         loan_open(&thread->loan, source_workspace(pass->source), shed, thread);
-        reader_set_meter(thread->reader, &thread->loan.meter);
         thread->run.scratch.meter = &thread->loan.meter;
     }
     thread->run.err = err;

@@ -21,7 +21,7 @@ feedfs_status decoder_open(struct decoder *decoder, struct source *source, struc
                            bool keeps_copies, feedfs_error *err)
 {
     *decoder = (struct decoder){.source = source,
-                                .reader = source_new_reader(source),
+                                .reader = source_new_reader(source, &decoder->loan.meter),
                                 .samples = samples ? sample_worker_new(samples, &decoder->loan.meter) : NULL,
                                 .keeps_copies = keeps_copies,
                                 .run.kernels = kernels_best(),
@@ -30,7 +30,6 @@ feedfs_status decoder_open(struct decoder *decoder, struct source *source, struc
         return error_nomem(err);
     loan_open(&decoder->loan, source_workspace(source), shed, decoder);
     decoder->run.scratch.meter = &decoder->loan.meter;
-    reader_set_meter(decoder->reader, &decoder->loan.meter);
     return FEEDFS_OK;
 }
 

@@ -166,7 +166,7 @@ static feedfs_status look_at_feature(struct mask_evidence *evidence, const struc
         group = group->next;
     struct arena memory = {0};
     const struct feature_finder *finder = feature_finder_new(&key, 1, &memory);
-    struct reader *reader = source_new_reader(inference->source);
+    struct reader *reader = source_new_reader(inference->source, NULL);
     feedfs_status status =
         finder && reader ? look_at_shards(evidence, reader, group->shards, finder, err) : error_nomem(err);
     reader_free(reader);

@@ -81,10 +81,9 @@ static feedfs_status run_piece(void *context, size_t index, unsigned thread_inde
     struct profile_thread *thread = &job->threads[thread_index];
     struct profile_piece *piece = &job->pieces.items[index];
     if (!thread->reader) {
-        if (!(thread->reader = source_new_reader(job->source)))
+        if (!(thread->reader = source_new_reader(job->source, &thread->loan.meter)))
             return error_nomem(err);
         loan_open(&thread->loan, source_workspace(job->source), shed, thread->reader);
-        reader_set_meter(thread->reader, &thread->loan.meter);
     }
     feedfs_status status = read_piece(thread, piece, err);
     loan_repay(&thread->loan);

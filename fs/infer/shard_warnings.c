@@ -3,7 +3,6 @@
 
 #include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
-#include "fs/source/numbering.h"
 
 static struct slice contents_key(const struct shard *shard)
 {

@@ -5,15 +5,10 @@
 #include "cache/folder.h"
 #include "cache/samples/samples.h"
 
+#define ACTIVITY "waiting for another process"
 #define POLL_US 10000
 #define POLLS_PER_REPORT 10
 #define POLLS_BEFORE_NOTICE 200
-
-static bool report(const struct reporter *reporter, bool ended)
-{
-    return !reporter || !reporter->progress ||
-           reporter->progress(reporter->context, "waiting for another process", ended, 1);
-}
 
 /* Sleeps after try number `polls`. False if the wait is to stop. */
 static bool pause_after(struct lock_wait *wait, uint64_t polls)
@@ -26,12 +21,12 @@ static bool pause_after(struct lock_wait *wait, uint64_t polls)
                         wait->holder_is, store_folder(wait->store));
     }
     usleep(POLL_US);
-    return polls % POLLS_PER_REPORT != 0 || report(wait->reporter, false);
+    return polls % POLLS_PER_REPORT != 0 || reporter_progress(wait->reporter, ACTIVITY, 0, 1);
 }
 
 static feedfs_status conclude(const struct lock_wait *wait, uint64_t polls, bool stopped, feedfs_error *err)
 {
-    if (polls >= POLLS_PER_REPORT && !report(wait->reporter, true))
+    if (polls >= POLLS_PER_REPORT && !reporter_progress(wait->reporter, ACTIVITY, 1, 1))
         stopped = true;
     return stopped ? error_set(err, FEEDFS_ERR_STOPPED, "the wait for another process was interrupted")
                    : FEEDFS_OK;

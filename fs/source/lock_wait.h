@@ -1,6 +1,5 @@
-/* Waiting for a lock in the cache folder, which a suspended process may hold for any length of time. The
- * reporter can stop a wait, and hears of a long one, so wait only on the thread that called into the library.
- */
+/* Waiting for a lock in the cache folder, which a suspended process may hold indefinitely. The reporter hears
+ * of a long wait and can stop it, so wait only on the thread that called into the library. */
 #ifndef FEEDFS_FS_SOURCE_LOCK_WAIT_H
 #define FEEDFS_FS_SOURCE_LOCK_WAIT_H
 

@@ -1,5 +1,4 @@
-#include "fs/source/numbering.h"
-
+/* Finds the gaps in sets of shards that are named like "train-00003-of-00008". */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,11 +44,6 @@ static bool take_apart(const char *name, struct numbered *out)
     return found;
 }
 
-static int compare_totals(const struct numbered *a, const struct numbered *b)
-{
-    return (a->total > b->total) - (a->total < b->total);
-}
-
 static int compare_stems(const struct numbered *a, const struct numbered *b)
 {
     return slice_compare((struct slice){(const uint8_t *)a->name, a->stem_size},
@@ -60,8 +54,10 @@ static int by_total_and_index(const void *left, const void *right)
 {
     const struct numbered *a = left, *b = right;
     if (a->total != b->total)
-        return compare_totals(a, b);
-    return a->index != b->index ? (a->index > b->index) - (a->index < b->index) : strcmp(a->name, b->name);
+        return a->total < b->total ? -1 : 1;
+    if (a->index != b->index)
+        return a->index < b->index ? -1 : 1;
+    return strcmp(a->name, b->name);
 }
 
 static int by_stem_and_index(const void *a, const void *b)
@@ -79,8 +75,8 @@ static void note_match(void *context, size_t index, enum claim claim)
 static feedfs_status would_pick(const struct gap_search *search, const char *name, bool *picked,
                                 feedfs_error *err)
 {
-    struct listing alone = {
-        .folder = source_folder(search->source), .files = &(struct listed){.name = name}, .count = 1};
+    struct listing alone = {.folder = source_folder(search->source),
+                            .files = {&(struct listed){.name = name}, .count = 1}};
     *picked = search->pattern_count == 0;
     for (size_t i = 0; i < search->pattern_count && !*picked; i++)
         TRY(listing_match(&alone, search->patterns[i], note_match, picked, err));
@@ -95,11 +91,11 @@ static uint64_t count_indexes(const struct numbered *set, size_t count)
     return distinct;
 }
 
-/* The set has one stem and total, and rises by index. Some writers count from 1. */
+/* The names have one stem and total, and rise by index. If the last index is the total, they count from 1. */
 static feedfs_status check_set(struct gap_search *search, const struct numbered *set, size_t count,
                                feedfs_error *err)
 {
-    uint64_t present = count_indexes(set, count), index = set[count - 1].index == set->total;
+    uint64_t present = count_indexes(set, count), index = set[count - 1].index == set->total ? 1 : 0;
     uint64_t end = present < set->total ? index + set->total : 0;
     char name[PATH_MAX];
     bool picked = false;
@@ -126,16 +122,13 @@ static feedfs_status check_set(struct gap_search *search, const struct numbered 
 static feedfs_status check_total(struct gap_search *search, struct numbered *names, size_t count,
                                  feedfs_error *err)
 {
-    /* Each shard of one whole set may have a folder or a stem of its own. */
-    if (count == names->total && count_indexes(names, count) == count) {
-        qsort(names, count, sizeof *names, by_stem_and_index);
-        size_t stems = 1;
-        for (size_t i = 1; i < count; i++)
-            stems += compare_stems(&names[i - 1], &names[i]) != 0;
-        if (stems == count)
-            return FEEDFS_OK;
-    }
+    bool has_every_index = count == names->total && count_indexes(names, count) == count;
     qsort(names, count, sizeof *names, by_stem_and_index);
+    size_t stems = 1;
+    for (size_t i = 1; i < count; i++)
+        stems += compare_stems(&names[i - 1], &names[i]) != 0;
+    if (has_every_index && stems == count) /* one whole set, with a folder or a stem for each shard */
+        return FEEDFS_OK;
     for (size_t first = 0, end; first < count && search->sets_reported < MOST_SETS; first = end) {
         for (end = first + 1; end < count && compare_stems(&names[first], &names[end]) == 0;)
             end++;

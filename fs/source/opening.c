@@ -8,8 +8,9 @@
 #define FEW_FILES 64 /* with more, reading every spot of each would hold up each start on slow storage */
 #define STOP_CHECK_BYTES (1 << 20)
 
-/* Stored tables say which records are bad, so they get a new key once the payloads have been checked. Samples
- * come only from sound payloads, so they need confirming again only if one is bad now. */
+/* Changes the shard's stamps by what a check of its payloads found. Tables say which records are bad, so
+ * their keys change with any check. Samples come only from sound payloads, so they need confirming again only
+ * if one is bad now. */
 static void apply_check(struct shard *shard, struct payload_check payloads)
 {
     if (payloads.done)
@@ -25,7 +26,7 @@ static bool load_header(const struct source *source, const char *path, const str
            digest_equal(header->stamp, shard_stamp(status));
 }
 
-static bool is_of_this_copy(const struct seen *seen, const struct index_header *header)
+static bool same_inflated_copy(const struct seen *seen, const struct index_header *header)
 {
     return digest_equal(seen->copy_digest, header->copy_digest);
 }
@@ -39,9 +40,9 @@ feedfs_status shard_load(struct shard **out, struct source *source, const char *
     *out = NULL;
     if (!load_header(source, path, status, &header))
         return FEEDFS_OK;
-    bool fits = seen_load(source->options.store, &header, &seen) && is_of_this_copy(&seen, &header);
+    bool fits = seen_load(source->options.store, &header, &seen) && same_inflated_copy(&seen, &header);
     if (seen_open(&file, path)) {
-        fits = fits && seen_compare(&seen, &file, source->listing.count > FEW_FILES) == SEEN_BEFORE;
+        fits = fits && seen_compare(&seen, &file, source->listing.files.count > FEW_FILES) == SEEN_BEFORE;
         close(file.fd);
     } else {
         fits = errno == EACCES; /* a warm cache serves also those who may not read the shard */
@@ -54,9 +55,11 @@ feedfs_status shard_load(struct shard **out, struct source *source, const char *
     return FEEDFS_OK;
 }
 
-/* Takes the store's index where the spots vouch for it, and notes the file. *out is NULL otherwise. */
-static feedfs_status adopt(struct shard **out, struct source *source, const struct shard_file *origin,
-                           const struct seen_file *file, feedfs_error *err)
+/* Takes the store's index if the file's spots agree with it, and adds the file to those seen. *out is NULL
+ * otherwise. */
+static feedfs_status use_stored_index(struct shard **out, struct source *source,
+                                      const struct shard_file *origin, const struct seen_file *file,
+                                      feedfs_error *err)
 {
     struct store *store = source->options.store;
     struct index_header header;
@@ -64,10 +67,11 @@ static feedfs_status adopt(struct shard **out, struct source *source, const stru
     if (!load_header(source, origin->path, &file->status, &header))
         return FEEDFS_OK;
     bool known = seen_load(store, &header, &seen);
-    if (known && (!is_of_this_copy(&seen, &header) || seen_compare(&seen, file, false) == SEEN_OTHER))
+    if (known && (!same_inflated_copy(&seen, &header) || seen_compare(&seen, file, false) == SEEN_OTHER))
         return FEEDFS_OK;
-    /* An index cannot vouch for a compressed or a small file's spots. Such a file is scanned once, unless the
-     * store is unwritable, where it would be scanned at every start. */
+    /* With no record of earlier files, the spots can be checked only against the index, which does not work
+     * for a compressed or a small file. Such a file is scanned once, unless the store is unwritable and it
+     * would be scanned at every start. */
     if (!known && (header.compression != COMPRESSION_NONE || seen_covers(file)) && !store_problem(store))
         return FEEDFS_OK;
     TRY(shard_new(out, &source->shared, origin->name, origin->path, &header, err));
@@ -90,12 +94,11 @@ static void shed_reader(void *reader)
 static feedfs_status check_payloads(struct source *source, struct shard *shard, struct payload_check *out,
                                     struct progress *progress, feedfs_error *err)
 {
-    struct reader *reader = source_new_reader(source);
+    struct loan loan;
+    struct reader *reader = source_new_reader(source, &loan.meter);
     if (!reader)
         return error_nomem(err);
-    struct loan loan;
     loan_open(&loan, source->options.workspace, shed_reader, reader);
-    reader_set_meter(reader, &loan.meter);
     feedfs_status status = FEEDFS_OK;
     uint64_t stop_check_every = 1 + STOP_CHECK_BYTES / shard_mean_frame(shard);
     *out = (struct payload_check){.done = 1};
@@ -109,23 +112,24 @@ static feedfs_status check_payloads(struct source *source, struct shard *shard, 
             status = FEEDFS_OK;
         }
         if (record % stop_check_every == 0 && !progress_add(progress, 0))
-            status = error_set(err, FEEDFS_ERR_STOPPED, "indexing was interrupted");
+            status = FEEDFS_ERR_STOPPED;
     }
     loan_repay(&loan);
     reader_free(reader);
     return status;
 }
 
-/* For a shard that has just been scanned. If its stamp and contents are those of an earlier file, so are the
- * names of its tables and samples, and only its payloads can tell whether those still hold. */
-static feedfs_status note_scanned(struct source *source, struct shard *shard, const struct seen_file *file,
-                                  struct progress *progress, feedfs_error *err)
+/* Records the file of a shard that has just been scanned. An earlier file with the same stamp and contents
+ * has the same keys for tables and samples, so if this file differs from it, its payloads are checked. */
+static feedfs_status save_seen(struct source *source, struct shard *shard, const struct seen_file *file,
+                               struct progress *progress, feedfs_error *err)
 {
     const struct source_options *options = &source->options;
     const struct index_header *header = &shard->state->header;
     struct seen earlier, seen;
-    bool doubted = seen_load(options->store, header, &earlier) &&
-                   (!is_of_this_copy(&earlier, header) || seen_compare(&earlier, file, false) == SEEN_OTHER);
+    bool doubted =
+        seen_load(options->store, header, &earlier) &&
+        (!same_inflated_copy(&earlier, header) || seen_compare(&earlier, file, false) == SEEN_OTHER);
     struct payload_check payloads = earlier.payloads;
     if (doubted || options->reindex)
         TRY(check_payloads(source, shard, &payloads, progress, err));
@@ -140,7 +144,7 @@ static feedfs_status note_scanned(struct source *source, struct shard *shard, co
     return FEEDFS_OK;
 }
 
-/* The file is opened first, so that one which takes its place meanwhile is not noted as fitting. */
+/* The file is opened before the scan, so that one which replaces it meanwhile is not recorded as fitting. */
 static feedfs_status open_with_lock(struct shard **out, struct source *source,
                                     const struct shard_file *origin, struct progress *progress,
                                     feedfs_error *err)
@@ -148,13 +152,13 @@ static feedfs_status open_with_lock(struct shard **out, struct source *source,
     struct seen_file file;
     if (!seen_open(&file, origin->path))
         return error_sys(err, errno, "cannot open the shard");
-    feedfs_status status = adopt(out, source, origin, &file, err);
+    feedfs_status status = use_stored_index(out, source, origin, &file, err);
     if (*out) {
         progress_add(progress, (uint64_t)file.status.st_size);
     } else if (status == FEEDFS_OK) {
         status = shard_build(out, &source->shared, origin, progress, err);
         if (status == FEEDFS_OK)
-            status = note_scanned(source, *out, &file, progress, err);
+            status = save_seen(source, *out, &file, progress, err);
     }
     if (*out) {
         (*out)->state->inode = file.id.inode;

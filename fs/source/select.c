@@ -1,9 +1,8 @@
 /* Deciding which files are shards. The answer depends on their names and contents, never on the store. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "codec/base/text.h"
+#include "codec/base/string_map.h"
 #include "fs/source/finding/names.h"
 #include "fs/source/lock_wait.h"
 #include "fs/source/state.h"
@@ -22,8 +21,8 @@ struct selection {
 static bool full_path(const struct source *source, size_t index, char path[PATH_MAX])
 {
     const char *folder = source->listing.folder;
-    return snprintf(path, PATH_MAX, "%s/%s", folder[1] ? folder : "", source->listing.files[index].name) <
-           PATH_MAX;
+    return snprintf(path, PATH_MAX, "%s/%s", folder[1] ? folder : "",
+                    source->listing.files.items[index].name) < PATH_MAX;
 }
 
 static void raise_claim(void *context, size_t index, enum claim claim)
@@ -37,23 +36,22 @@ static bool is_second_name(const struct source *source, const struct listed *fil
 {
     if (!file->original)
         return false;
-    size_t index = listing_lower_bound(&source->listing, file->original);
-    return index < source->listing.count && strcmp(source->listing.files[index].name, file->original) == 0 &&
-           source->candidates[index].claim != CLAIM_NONE;
+    size_t index = listing_find(&source->listing, file->original);
+    return index < source->listing.files.count && source->candidates[index].claim != CLAIM_NONE;
 }
 
 static feedfs_status choose_by_name(struct selection *selection, feedfs_error *err)
 {
     struct source *source = selection->source;
     const struct listing *listing = &source->listing;
-    for (size_t i = 0; i < listing->count; i++) {
+    for (size_t i = 0; i < listing->files.count; i++) {
         source->candidates[i].claim = selection->pattern_count ? CLAIM_NONE : CLAIM_IN_FOLDER;
         source->candidates[i].passed_over = NULL;
     }
     for (size_t i = 0; i < selection->pattern_count; i++)
         TRY(listing_match(listing, selection->patterns[i], raise_claim, source, err));
-    for (size_t i = 0; i < listing->count; i++) {
-        const struct listed *file = &listing->files[i];
+    for (size_t i = 0; i < listing->files.count; i++) {
+        const struct listed *file = &listing->files.items[i];
         struct candidate *candidate = &source->candidates[i];
         if (candidate->claim == CLAIM_NONE)
             continue;
@@ -71,17 +69,6 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
     return FEEDFS_OK;
 }
 
-static int sniff_path(const char *path, bool thorough, struct sniffed *out)
-{
-    struct stat status;
-    int fd = open_regular(path, &status);
-    if (fd < 0)
-        return errno;
-    int failure = sniff_file(fd, thorough, out);
-    close(fd);
-    return failure;
-}
-
 /* Finds the file's index, or else what the file is. */
 static feedfs_status look_at(void *context, size_t task, unsigned thread, struct progress *progress,
                              feedfs_error *err)
@@ -91,15 +78,15 @@ static feedfs_status look_at(void *context, size_t task, unsigned thread, struct
     struct source *source = selection->source;
     size_t index = selection->chosen[task];
     struct candidate *candidate = &source->candidates[index];
-    const char *name = source->listing.files[index].name;
+    const char *name = source->listing.files.items[index].name;
     char path[PATH_MAX];
     struct stat status = {0};
     progress_add(progress, 1);
     if (candidate->shard)
         return FEEDFS_OK;
-    candidate->unreadable = !full_path(source, index, path) ? ENAMETOOLONG
-                            : stat(path, &status) != 0      ? errno
-                                                            : 0;
+    candidate->unreadable = ENAMETOOLONG;
+    if (full_path(source, index, path))
+        candidate->unreadable = stat(path, &status) == 0 ? 0 : errno;
     candidate->sniffed = (struct sniffed){.what = "not a regular file"};
     if (candidate->unreadable || !S_ISREG(status.st_mode))
         return FEEDFS_OK;
@@ -109,27 +96,16 @@ static feedfs_status look_at(void *context, size_t task, unsigned thread, struct
         candidate->sniffed = (struct sniffed){.likeness = SURELY_TFRECORD};
     else
         candidate->unreadable =
-            sniff_path(path, candidate->claim == CLAIM_NAMED || !name_is_foreign(name), &candidate->sniffed);
+            sniff_file(path, candidate->claim == CLAIM_NAMED || !name_is_foreign(name), &candidate->sniffed);
     return FEEDFS_OK;
 }
 
-static int compare_digests(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct digest));
-}
-
-/* The name families of the files that surely are shards, sorted. */
-struct families {
-    struct digest *digests;
-    size_t count;
-};
-
+/* `families` holds the name_family of each file that surely is a shard. */
 static bool must_be_shard(const struct candidate *candidate, const char *name,
-                          const struct families *families)
+                          const struct string_map *families)
 {
     struct digest family = name_family(name);
-    if (candidate->claim == CLAIM_NAMED ||
-        bsearch(&family, families->digests, families->count, sizeof family, compare_digests))
+    if (candidate->claim == CLAIM_NAMED || string_map_find(families, digest_slice(&family)))
         return true;
     return !name_is_foreign(name) && (candidate->claim == CLAIM_MATCHED || name_is_like_shard(name));
 }
@@ -147,13 +123,15 @@ static feedfs_status refuse(const char *name, const struct sniffed *sniffed, fee
 }
 
 /* Leaves `passed_over` NULL for a shard. */
-static feedfs_status judge(struct candidate *candidate, const char *name, const struct families *families,
+static feedfs_status judge(struct candidate *candidate, const char *name, const struct string_map *families,
                            feedfs_error *err)
 {
     const struct sniffed *sniffed = &candidate->sniffed;
     if (!candidate->unreadable && sniffed->likeness == SURELY_TFRECORD)
         return FEEDFS_OK;
     bool required = must_be_shard(candidate, name, families);
+    bool may_be_damaged_gzip = sniffed->likeness == MAYBE_TFRECORD &&
+                               sniffed->compression == COMPRESSION_GZIP && !name_is_foreign(name);
     if (candidate->unreadable) {
         /* A file that exists and cannot be read may well be a shard. */
         bool absent = candidate->unreadable == ENOENT || candidate->unreadable == ELOOP;
@@ -163,8 +141,7 @@ static feedfs_status judge(struct candidate *candidate, const char *name, const 
         candidate->passed_over = absent ? "a broken link" : "unreadable";
     } else if (required && sniffed->likeness == NO_TFRECORD) {
         return refuse(name, sniffed, err);
-    } else if (!required && !(sniffed->likeness == MAYBE_TFRECORD &&
-                              sniffed->compression == COMPRESSION_GZIP && !name_is_foreign(name))) {
+    } else if (!required && !may_be_damaged_gzip) {
         candidate->passed_over = sniffed->what;
     }
     return FEEDFS_OK;
@@ -173,7 +150,7 @@ static feedfs_status judge(struct candidate *candidate, const char *name, const 
 static feedfs_status choose_by_content(struct selection *selection, feedfs_error *err)
 {
     struct source *source = selection->source;
-    const struct listed *files = source->listing.files;
+    const struct listed *files = source->listing.files.items;
     TRY(parallel_run(&(struct parallel_work){.task = look_at,
                                              .context = selection,
                                              .tasks = selection->count,
@@ -182,15 +159,14 @@ static feedfs_status choose_by_content(struct selection *selection, feedfs_error
                                              .activity = "finding shards",
                                              .total = selection->count},
                      err));
-    struct families families = {.digests = calloc(selection->count + 1, sizeof *families.digests)};
-    if (!families.digests)
-        return error_nomem(err);
-    for (size_t i = 0; i < selection->count; i++)
-        if (source->candidates[selection->chosen[i]].sniffed.likeness == SURELY_TFRECORD)
-            families.digests[families.count++] = name_family(files[selection->chosen[i]].name);
-    qsort(families.digests, families.count, sizeof *families.digests, compare_digests);
-
+    struct string_map families = {0};
     feedfs_status status = FEEDFS_OK;
+    for (size_t i = 0; i < selection->count && status == FEEDFS_OK; i++) {
+        struct digest family = name_family(files[selection->chosen[i]].name);
+        if (source->candidates[selection->chosen[i]].sniffed.likeness == SURELY_TFRECORD &&
+            !string_map_add(&families, digest_slice(&family), 0))
+            status = error_nomem(err);
+    }
     size_t kept = 0;
     for (size_t i = 0; i < selection->count && status == FEEDFS_OK; i++) {
         size_t index = selection->chosen[i];
@@ -199,11 +175,11 @@ static feedfs_status choose_by_content(struct selection *selection, feedfs_error
             selection->chosen[kept++] = index;
     }
     selection->count = kept;
-    free(families.digests);
+    string_map_free(&families);
     return status;
 }
 
-struct tally {
+struct match_count {
     const struct source *source;
     size_t shards, passed_over;
     size_t examples[NAMES_SHOWN];
@@ -212,24 +188,25 @@ struct tally {
 static void count_match(void *context, size_t index, enum claim claim)
 {
     (void)claim;
-    struct tally *tally = context;
-    const struct source *source = tally->source;
-    if (!source->candidates[index].passed_over || is_second_name(source, &source->listing.files[index]))
-        tally->shards++;
-    else if (tally->passed_over++ < NAMES_SHOWN)
-        tally->examples[tally->passed_over - 1] = index;
+    struct match_count *matches = context;
+    const struct source *source = matches->source;
+    if (!source->candidates[index].passed_over || is_second_name(source, &source->listing.files.items[index]))
+        matches->shards++;
+    else if (matches->passed_over++ < NAMES_SHOWN)
+        matches->examples[matches->passed_over - 1] = index;
 }
 
-static void describe_what_is_there(const struct tally *tally, struct text *out)
+static void describe_what_is_there(const struct match_count *matches, struct text *out)
 {
-    const struct listing *listing = &tally->source->listing;
-    size_t count = tally->passed_over ? tally->passed_over : listing->count;
-    text_add(out, tally->passed_over ? "left out: " : count ? "it holds " : "it holds no files");
+    const struct listing *listing = &matches->source->listing;
+    size_t count = matches->passed_over ? matches->passed_over : listing->files.count;
+    const char *opening = matches->passed_over ? "left out: " : "it holds ";
+    text_add(out, count ? opening : "it holds no files");
     for (size_t i = 0; i < min_u64(count, NAMES_SHOWN); i++) {
-        size_t index = tally->passed_over ? tally->examples[i] : i;
-        text_printf(out, "%s%s", i ? ", " : "", listing->files[index].name);
-        if (tally->passed_over)
-            text_printf(out, " (%s)", tally->source->candidates[index].passed_over);
+        size_t index = matches->passed_over ? matches->examples[i] : i;
+        text_printf(out, "%s%s", i ? ", " : "", listing->files.items[index].name);
+        if (matches->passed_over)
+            text_printf(out, " (%s)", matches->source->candidates[index].passed_over);
     }
     if (count > NAMES_SHOWN)
         text_printf(out, " and %zu more", count - NAMES_SHOWN);
@@ -238,12 +215,12 @@ static void describe_what_is_there(const struct tally *tally, struct text *out)
 /* A NULL pattern stands for the whole source. */
 static feedfs_status require_shards(const struct source *source, const char *pattern, feedfs_error *err)
 {
-    struct tally tally = {.source = source};
-    TRY(listing_match(&source->listing, pattern ? pattern : "", count_match, &tally, err));
-    if (tally.shards)
+    struct match_count matches = {.source = source};
+    TRY(listing_match(&source->listing, pattern ? pattern : "", count_match, &matches, err));
+    if (matches.shards)
         return FEEDFS_OK;
     struct text there = {0};
-    describe_what_is_there(&tally, &there);
+    describe_what_is_there(&matches, &there);
     const char *folder = source->listing.folder;
     feedfs_status status =
         pattern ? error_set(err, FEEDFS_ERR_SPEC, "files: \"%s\" matches no TFRecord file in %s; %s", pattern,
@@ -266,7 +243,8 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
     if (candidate->shard)
         return FEEDFS_OK;
     full_path(source, index, path);
-    struct shard_file origin = {source->listing.files[index].name, path, candidate->sniffed.compression};
+    struct shard_file origin = {source->listing.files.items[index].name, path,
+                                candidate->sniffed.compression};
     return shard_index(&candidate->shard, source, &origin, progress, err);
 }
 
@@ -307,9 +285,12 @@ static feedfs_status index_all(struct selection *selection, feedfs_error *err)
     return FEEDFS_OK;
 }
 
+/* Fills `chosen`, which the caller frees, also on failure. */
 static feedfs_status choose(struct selection *selection, feedfs_error *err)
 {
     const struct source *source = selection->source;
+    if (!(selection->chosen = calloc(source->listing.files.count + 1, sizeof *selection->chosen)))
+        return error_nomem(err);
     TRY(choose_by_name(selection, err));
     TRY(choose_by_content(selection, err));
     for (size_t i = 0; i < max_u64(selection->pattern_count, 1); i++)
@@ -319,28 +300,25 @@ static feedfs_status choose(struct selection *selection, feedfs_error *err)
 
 feedfs_status source_find(struct source *source, const char ***names, size_t *count, feedfs_error *err)
 {
-    struct selection selection = {.source = source,
-                                  .chosen = calloc(source->listing.count + 1, sizeof(size_t))};
-    *names = calloc(source->listing.count + 1, sizeof **names);
-    feedfs_status status = selection.chosen && *names ? choose(&selection, err) : error_nomem(err);
-    for (*count = 0; status == FEEDFS_OK && *count < selection.count; ++*count)
-        (*names)[*count] = source->listing.files[selection.chosen[*count]].name;
-    if (status != FEEDFS_OK) {
-        free(*names);
-        *names = NULL;
-    }
+    struct selection selection = {.source = source};
+    feedfs_status status = choose(&selection, err);
+    *names = NULL;
+    if (status == FEEDFS_OK && !(*names = calloc(selection.count + 1, sizeof **names)))
+        status = error_nomem(err);
+    for (*count = 0; *names && *count < selection.count; ++*count)
+        (*names)[*count] = source->listing.files.items[selection.chosen[*count]].name;
     free(selection.chosen);
     return status;
 }
 
-static feedfs_status select_shards(struct selection *selection, feedfs_error *err)
+static feedfs_status select_shards(struct selection *selection, struct shard_list *out, feedfs_error *err)
 {
     struct source *source = selection->source;
     TRY(choose(selection, err));
     int earlier_failure = source->shared.store_failure;
     TRY(index_all(selection, err));
-    uint64_t map_limit = source->options.map_limit;
-    source->shared.mapped_shards.limit = map_limit - min_u64(map_limit, source->shared.index_bytes);
+    source->shared.mapped_shards.limit =
+        saturating_difference(source->options.map_limit, source->shared.index_bytes);
     if (source->shared.store_failure && !earlier_failure && !store_problem(source->options.store)) {
         feedfs_error why;
         error_format(&why, FEEDFS_ERR_IO, source->shared.store_failure,
@@ -348,27 +326,20 @@ static feedfs_status select_shards(struct selection *selection, feedfs_error *er
                      store_folder(source->options.store));
         reporter_notice(source->options.reporter, "%s", why.message);
     }
+    if (!(out->shards = calloc(selection->count + 1, sizeof(struct shard *))))
+        return error_nomem(err);
+    for (; out->count < selection->count; out->count++)
+        out->shards[out->count] = source->candidates[selection->chosen[out->count]].shard;
+    ahead_probe(source->shared.ahead, out->shards, out->count);
     return FEEDFS_OK;
 }
 
 feedfs_status source_select(struct source *source, const char *const *patterns, size_t pattern_count,
                             struct shard_list *out, feedfs_error *err)
 {
-    struct selection selection = {.source = source,
-                                  .patterns = patterns,
-                                  .pattern_count = pattern_count,
-                                  .chosen = calloc(source->listing.count + 1, sizeof(size_t))};
-    struct shard **shards = calloc(source->listing.count + 1, sizeof(struct shard *));
-    feedfs_status status = selection.chosen && shards ? select_shards(&selection, err) : error_nomem(err);
+    struct selection selection = {.source = source, .patterns = patterns, .pattern_count = pattern_count};
     *out = (struct shard_list){0};
-    if (status == FEEDFS_OK) {
-        for (size_t i = 0; i < selection.count; i++)
-            shards[i] = source->candidates[selection.chosen[i]].shard;
-        *out = (struct shard_list){shards, selection.count};
-        ahead_probe(source->shared.ahead, shards, selection.count);
-    } else {
-        free(shards);
-    }
+    feedfs_status status = select_shards(&selection, out, err);
     free(selection.chosen);
     return status;
 }

@@ -20,7 +20,7 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
                                             .mapped_indexes.limit = options->map_limit};
     feedfs_status status = listing_read(&source->listing, options->path, err);
     if (status == FEEDFS_OK) {
-        source->candidates = calloc(source->listing.count + 1, sizeof *source->candidates);
+        source->candidates = calloc(source->listing.files.count + 1, sizeof *source->candidates);
         source->shared.ahead = ahead_new(&source->shared);
         if (!source->candidates || !source->shared.ahead)
             status = error_nomem(err);
@@ -37,7 +37,7 @@ void source_close(struct source *source)
     if (!source)
         return;
     ahead_free(source->shared.ahead);
-    for (size_t i = 0; source->candidates && i < source->listing.count; i++)
+    for (size_t i = 0; source->candidates && i < source->listing.files.count; i++)
         shard_free(source->candidates[i].shard);
     free(source->candidates);
     listing_free(&source->listing);
@@ -56,10 +56,10 @@ const char *source_folder(const struct source *source)
 
 bool source_next_passed_over(const struct source *source, size_t *cursor, struct passed_over *out)
 {
-    while (*cursor < source->listing.count) {
+    while (*cursor < source->listing.files.count) {
         size_t index = (*cursor)++;
-        *out = (struct passed_over){source->listing.files[index].name, source->candidates[index].passed_over,
-                                    source->listing.files[index].original};
+        const struct listed *file = &source->listing.files.items[index];
+        *out = (struct passed_over){file->name, source->candidates[index].passed_over, file->original};
         if (out->reason)
             return true;
     }
@@ -78,9 +78,9 @@ struct source_usage source_usage(const struct source *source)
                                  .mappable_bytes = mappable};
 }
 
-struct reader *source_new_reader(struct source *source)
+struct reader *source_new_reader(struct source *source, struct meter *meter)
 {
-    return reader_new(source->shared.ahead);
+    return reader_new(source->shared.ahead, meter);
 }
 
 bool source_is_slow(const struct source *source)

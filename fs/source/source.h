@@ -6,6 +6,7 @@
 #include "cache/system/budget.h"
 #include "cache/system/parallel.h"
 #include "cache/system/workspace.h"
+#include "codec/base/text.h"
 #include "fs/source/reading/reader.h"
 
 struct source;
@@ -18,7 +19,7 @@ struct source_options {
     unsigned threads;
     const struct reporter *reporter; /* may be NULL */
     bool reindex;                    /* read each selected shard whole, whatever the store has of it */
-    struct workspace *workspace;     /* for the records in work; NULL sets no limit */
+    struct workspace *workspace;     /* for the records being decoded; NULL sets no limit */
 };
 
 /* Lists the files, once: the set is fixed from here on. Reads none of them. */
@@ -38,17 +39,23 @@ struct shard_list {
     size_t count;
 };
 
-/* A pattern is a file, a folder or a glob, in which ** stands for any number of folders.
- * Finds the shards that `patterns` name, or all of them if there is no pattern, and indexes in parallel those
- * that have no index yet. A pattern that names nothing is a spec error. A file that is named, or looks named
- * like a shard, and is no TFRecord is a data error. Damaged framing is left to the caller. Not thread-safe.
- */
+/* Finds the shards that `patterns` name, or all of them if there is no pattern, and indexes in parallel those
+ * that have no index yet. A pattern is a file, a folder or a glob, in which ** stands for any number of
+ * folders; one that names nothing is a spec error. A file that is no TFRecord is a data error if a pattern
+ * names it or its name is like a shard's. Damaged framing is left to the caller. Not thread-safe. */
 feedfs_status source_select(struct source *source, const char *const *patterns, size_t pattern_count,
                             struct shard_list *out, feedfs_error *err);
 
 /* The names of all shards, as source_select would find them, without indexing any. Each is a pattern that
  * names that shard alone, and lives as long as the source. The caller frees the array. Not thread-safe. */
 feedfs_status source_find(struct source *source, const char ***names, size_t *count, feedfs_error *err);
+
+/* `shards` are those that source_select found for `patterns`. Appends a printable line for each numbered set
+ * ("train-00003-of-00008") that lacks a shard which the patterns would have picked. A SOURCE that is one file
+ * lacks none. */
+feedfs_status source_describe_gaps(const struct source *source, const char *const *patterns,
+                                   size_t pattern_count, struct shard_list shards, struct text *lines,
+                                   feedfs_error *err);
 
 struct passed_over {
     const char *name;     /* relative to source_folder */
@@ -60,13 +67,14 @@ struct passed_over {
  * strings live as long as the source. */
 bool source_next_passed_over(const struct source *source, size_t *cursor, struct passed_over *out);
 
-/* NULL if out of memory. Free it before the source is closed. */
-struct reader *source_new_reader(struct source *source);
+/* `meter`, which may be NULL, counts its buffer for records. NULL if out of memory. Free it before the source
+ * is closed. */
+struct reader *source_new_reader(struct source *source, struct meter *meter);
 
 /* Whether reads have lately had to wait for the storage, so that announcing them would pay. */
 bool source_is_slow(const struct source *source);
 
-/* Whether it is slow and has room for more announcements than it holds. */
+/* Whether it is slow, and at most half of its room for reading ahead is in use. */
 bool source_wants_announcements(const struct source *source);
 
 /* Announces that these neighbouring records will each be read soon, in any order. With `again` those same

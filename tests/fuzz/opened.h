@@ -32,7 +32,7 @@ static inline void shard_open(struct opened *opened, struct store *store, const 
                                      .threads = 1};
     struct shard_list list = {0};
     REQUIRE(source_open(&opened->source, &options, &fuzz_error) == FEEDFS_OK);
-    opened->reader = source_new_reader(opened->source);
+    opened->reader = source_new_reader(opened->source, NULL);
     feedfs_status status = explained(source_select(opened->source, NULL, 0, &list, &fuzz_error));
     REQUIRE(status == FEEDFS_OK ? list.count == 1 : status == FEEDFS_ERR_DATA);
     opened->shard = status == FEEDFS_OK ? list.shards[0] : NULL;

@@ -77,7 +77,7 @@ static inline feedfs_status rig_select(struct rig *rig, const char *pattern)
     struct source_options options = {rig->data, rig->store, &rig->memory, rig->map_limit,
                                      4,         NULL,       rig->reindex, NULL};
     TRY(source_open(&rig->source, &options, &rig->err));
-    rig->reader = source_new_reader(rig->source);
+    rig->reader = source_new_reader(rig->source, NULL);
     return source_select(rig->source, &pattern, pattern != NULL, &rig->list, &rig->err);
 }
 

@@ -50,7 +50,7 @@ static void records_announced_twice_stay_for_both_readers(void **state)
     expect_records(rig, shard, USUAL, false);
     assert_int_equal(shard->state->spans.count, 1);
     struct reader *first = rig->reader;
-    rig->reader = source_new_reader(rig->source);
+    rig->reader = source_new_reader(rig->source, NULL);
     reader_free(first);
     expect_records(rig, shard, USUAL, true);
     assert_int_equal(shard->state->spans.count, 0);
@@ -74,7 +74,7 @@ static feedfs_status read_one_run(void *context, size_t task, unsigned thread, s
     (void)thread, (void)progress;
     struct rig *rig = context;
     struct shard *shard = rig->list.shards[task % 2];
-    struct reader *reader = source_new_reader(rig->source);
+    struct reader *reader = source_new_reader(rig->source, NULL);
     uint64_t first = task * 331 % (RECORDS - RUN);
     feedfs_status status = FEEDFS_OK;
     announce(rig, shard, first, RUN, false);

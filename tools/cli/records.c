@@ -68,7 +68,7 @@ static feedfs_status run(struct invocation *call, feedfs_error *err)
     feedfs_status status = cli_source_open(&source, call, err);
     job.source = source.source;
     if (status == FEEDFS_OK) {
-        job.reader = source_new_reader(job.source);
+        job.reader = source_new_reader(job.source, NULL);
         status = job.reader ? print_source(&job, err) : error_nomem(err);
     }
     printer_free(&job.printer);

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "codec/base/error.h"
+#include "cache/system/file.h"
 
 #define MAX_TEXT_BYTES (UINT64_C(1) << 27)
 #define DEAD_MOUNT "the mount's process has gone; run `feedfs unmount` on it and mount again"
@@ -19,17 +19,16 @@ int folder_read_text(int fd, struct text *out)
         return errno;
     char buffer[16384];
     int failure = 0;
-    for (off_t at = 0; !failure;) {
-        ssize_t got = pread(fd, buffer, sizeof buffer, at);
-        if (got == 0)
+    for (uint64_t at = 0; !failure; at += sizeof buffer) {
+        ssize_t got = read_fully(fd, buffer, sizeof buffer, at);
+        if (got > 0)
+            text_append(out, buffer, (size_t)got);
+        if (got < 0 || out->failed)
+            failure = got < 0 ? errno : ENOMEM;
+        else if (out->size > MAX_TEXT_BYTES)
+            failure = EFBIG;
+        else if (got < (ssize_t)sizeof buffer)
             break;
-        if (got < 0) {
-            failure = errno == EINTR ? 0 : errno;
-            continue;
-        }
-        text_append(out, buffer, (size_t)got);
-        at += got;
-        failure = out->failed ? ENOMEM : out->size > MAX_TEXT_BYTES ? EFBIG : 0;
     }
     close(fd);
     return failure;

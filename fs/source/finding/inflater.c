@@ -1,5 +1,5 @@
-/* ISA-L inflates the deflate streams. The wrappers around them are read here, since it cannot say where one
- * member ends and the next begins. */
+/* ISA-L inflates the deflate streams. Their GZIP and ZLIB headers and trailers are parsed here, since ISA-L
+ * cannot say where one member ends and the next begins. */
 #include "fs/source/finding/inflater.h"
 
 #include <isa-l/igzip_lib.h>

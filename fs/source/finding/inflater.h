@@ -15,11 +15,10 @@ struct inflater *inflater_new(int fd, enum compression compression, size_t read_
 /* Accepts NULL. */
 void inflater_free(struct inflater *inflater);
 
-/* Gives fewer than `size` bytes only when it has no more to give. -1 with errno if the file cannot be read.
- */
+/* Gives fewer than `size` bytes only at the end of the data. -1 with errno if the file cannot be read. */
 ssize_t inflater_read(struct inflater *inflater, uint8_t *bytes, size_t size);
 
-/* Why it had no more: DAMAGE_NONE at a clean end. */
+/* Why the data ended: DAMAGE_NONE at a clean end. */
 enum damage inflater_damage(const struct inflater *inflater);
 
 /* How much of the file it has used. */

@@ -24,20 +24,6 @@ static char *join(struct listing *listing, const char *folder, const char *name)
     return path;
 }
 
-static bool add(struct listing *listing, struct listed file)
-{
-    if (listing->count == listing->capacity) {
-        size_t capacity = max_u64(64, 2 * listing->capacity);
-        struct listed *grown = reallocarray(listing->files, capacity, sizeof *grown);
-        if (!grown)
-            return false;
-        listing->files = grown;
-        listing->capacity = capacity;
-    }
-    listing->files[listing->count++] = file;
-    return file.name;
-}
-
 static bool add_file(struct listing *listing, const struct level *level, const char *base)
 {
     struct listed file = {.name = join(listing, level->name, base)};
@@ -47,7 +33,7 @@ static bool add_file(struct listing *listing, const struct level *level, const c
         if (strcmp(direct, level->name) != 0 && !(file.original = join(listing, direct, base)))
             return false;
     }
-    return add(listing, file);
+    return file.name && vector_push(&listing->files, file);
 }
 
 static bool is_folder(DIR *folder, const struct dirent *entry)
@@ -77,10 +63,12 @@ static bool descend(struct listing *listing, const struct level *parent, const c
         return false;
     char *real = realpath(path, NULL);
     level.real = real;
-    int failure = !real ? errno : leads_back(&level) ? 0 : walk(listing, &level);
+    int failure = real ? 0 : errno;
+    if (real && !leads_back(&level))
+        failure = walk(listing, &level);
     free(real);
-    return !failure ||
-           (failure != ENOMEM && add(listing, (struct listed){.name = level.name, .unlistable = failure}));
+    struct listed folder = {.name = level.name, .unlistable = failure};
+    return !failure || (failure != ENOMEM && vector_push(&listing->files, folder));
 }
 
 /* Returns an errno. */
@@ -141,26 +129,34 @@ feedfs_status listing_read(struct listing *listing, const char *source, feedfs_e
                          "cannot read %s (SOURCE is a folder or a file; a glob goes in `files`)", source);
     if (failure)
         return error_sys(err, failure, "cannot read %s", source);
-    if (listing->count)
-        qsort(listing->files, listing->count, sizeof *listing->files, compare_names);
+    if (listing->files.count)
+        qsort(listing->files.items, listing->files.count, sizeof(struct listed), compare_names);
     return FEEDFS_OK;
 }
 
 void listing_free(struct listing *listing)
 {
-    free(listing->files);
+    vector_free(&listing->files);
     arena_free(&listing->strings);
 }
 
 size_t listing_lower_bound(const struct listing *listing, const char *name)
 {
-    size_t low = 0, high = listing->count;
+    size_t low = 0, high = listing->files.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (strcmp(listing->files[middle].name, name) < 0)
+        if (strcmp(listing->files.items[middle].name, name) < 0)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+size_t listing_find(const struct listing *listing, const char *name)
+{
+    size_t at = listing_lower_bound(listing, name);
+    return at < listing->files.count && strcmp(listing->files.items[at].name, name) == 0
+               ? at
+               : listing->files.count;
 }

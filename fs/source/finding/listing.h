@@ -4,19 +4,18 @@
 
 #include "codec/base/arena.h"
 #include "codec/base/error.h"
+#include "codec/base/vector.h"
 
 struct listed {
-    const char *name; /* relative to the listing's folder */
-    const char
-        *original;  /* its name without a link, if it was reached through a link to another folder here */
-    int unlistable; /* an errno, if this is a folder that could not be listed */
+    const char *name;     /* relative to the listing's folder */
+    const char *original; /* its name without the link, if it lies under a link to another folder of SOURCE */
+    int unlistable;       /* an errno, if this is a folder that could not be listed */
 };
 
 struct listing {
-    const char *folder;   /* absolute */
-    bool single;          /* SOURCE is one file */
-    struct listed *files; /* in bytewise order of name */
-    size_t count, capacity;
+    const char *folder;          /* absolute */
+    bool single;                 /* SOURCE is one file */
+    VECTOR(struct listed) files; /* in bytewise order of name */
     struct arena strings;
 };
 
@@ -25,10 +24,13 @@ struct listing {
 feedfs_status listing_read(struct listing *listing, const char *source, feedfs_error *err);
 void listing_free(struct listing *listing);
 
-/* The first file whose name is not below `name`; `count` if there is none. */
+/* The place of the file called `name`, and of the first whose name is not below it. Past the last file if
+ * there is none. */
+size_t listing_find(const struct listing *listing, const char *name);
 size_t listing_lower_bound(const struct listing *listing, const char *name);
 
-/* How a pattern comes upon a file, from the weakest claim that it is a shard to the strongest. */
+/* How a pattern picks a file: by a folder above it, by a glob, or by its name. Each is a stronger claim than
+ * the last that the file is a shard. */
 enum claim { CLAIM_NONE, CLAIM_IN_FOLDER, CLAIM_MATCHED, CLAIM_NAMED };
 
 /* Calls `found` for each file that `pattern` picks. A pattern that leads outside is a spec error. */

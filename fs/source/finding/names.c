@@ -61,13 +61,6 @@ static void lower_base_name(const char *name, char base[NAME_MAX + 1])
     base[size] = '\0';
 }
 
-static void cut_suffix(char *base, const char *suffix)
-{
-    size_t size = strlen(base), cut = strlen(suffix);
-    if (size > cut && strcmp(base + size - cut, suffix) == 0)
-        base[size - cut] = '\0';
-}
-
 /* Removes a "-00003-of-00008" from anywhere in the name. */
 static bool cut_numbering(char *base)
 {
@@ -77,7 +70,9 @@ static bool cut_numbering(char *base)
             start--;
         if (start == of || end == of + 4)
             continue;
-        memmove(start - (start > base && start[-1] == '-'), end, strlen(end) + 1);
+        if (start > base && start[-1] == '-')
+            start--;
+        memmove(start, end, strlen(end) + 1);
         return true;
     }
     return false;
@@ -88,7 +83,9 @@ static bool stem_of(const char *name, char stem[NAME_MAX + 1])
 {
     lower_base_name(name, stem);
     bool numbered = cut_numbering(stem);
-    cut_suffix(stem, ".gz");
+    char *dot = strrchr(stem, '.');
+    if (dot && dot > stem && strcmp(dot, ".gz") == 0)
+        *dot = '\0';
     return numbered;
 }
 

@@ -1,8 +1,8 @@
 #include <fnmatch.h>
 #include <limits.h>
-#include <locale.h>
 #include <stdio.h>
 
+#include "cache/system/host_mode.h"
 #include "cache/system/path.h"
 #include "fs/source/finding/listing.h"
 
@@ -52,7 +52,7 @@ static bool part_matches(const char *glob, const char *name)
     return fnmatch(glob_part, name_part, 0) == 0;
 }
 
-/* Only the last ** that was passed ever needs to take more, so there is no exponential search. */
+/* On a mismatch only the latest ** takes one more folder. That is enough, and keeps the search short. */
 static bool glob_matches(const char *glob, const char *name)
 {
     const char *retry_glob = NULL, *retry_name = NULL;
@@ -78,15 +78,16 @@ typedef void finder(void *context, size_t index, enum claim claim);
 /* A name that exists is taken as it is, whatever brackets or stars it holds. */
 static bool match_literally(const struct listing *listing, const char *name, finder *found, void *context)
 {
-    size_t first = listing_lower_bound(listing, name);
-    if (first < listing->count && strcmp(listing->files[first].name, name) == 0) {
-        found(context, first, CLAIM_NAMED);
+    size_t named = listing_find(listing, name);
+    if (named < listing->files.count) {
+        found(context, named, CLAIM_NAMED);
         return true;
     }
     char prefix[PATH_MAX + 1];
     size_t size = (size_t)snprintf(prefix, sizeof prefix, "%s%s", name, name[0] ? "/" : "");
-    size_t index = first = listing_lower_bound(listing, prefix);
-    for (; index < listing->count && strncmp(listing->files[index].name, prefix, size) == 0; index++)
+    size_t first = listing_lower_bound(listing, prefix), index = first;
+    for (; index < listing->files.count && strncmp(listing->files.items[index].name, prefix, size) == 0;
+         index++)
         found(context, index, CLAIM_IN_FOLDER);
     return index > first;
 }
@@ -106,8 +107,8 @@ static void match_glob(const struct listing *listing, const char *glob, finder *
     snprintf(inside, sizeof inside, "%s/**", glob);
     const char *slash = strrchr(glob, '/');
     enum claim direct = is_any_folders(slash ? slash + 1 : glob) ? CLAIM_IN_FOLDER : CLAIM_MATCHED;
-    for (size_t i = 0; i < listing->count; i++) {
-        const struct listed *file = &listing->files[i];
+    for (size_t i = 0; i < listing->files.count; i++) {
+        const struct listed *file = &listing->files.items[i];
         if (glob_matches(glob, file->name))
             found(context, i, direct);
         else if (file->unlistable ? may_reach_into(glob, file->name) : glob_matches(inside, file->name))
@@ -120,15 +121,8 @@ feedfs_status listing_match(const struct listing *listing, const char *pattern, 
 {
     char tidied[PATH_MAX];
     TRY(tidy(listing, pattern, tidied, err));
-    if (match_literally(listing, tidied, found, context))
-        return FEEDFS_OK;
     /* The host program's locale must not change which files a spec reads. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    if (!plain)
-        return error_nomem(err);
-    locale_t before = uselocale(plain);
-    match_glob(listing, tidied, found, context);
-    uselocale(before);
-    freelocale(plain);
+    if (!match_literally(listing, tidied, found, context))
+        IN_PLAIN_MODE(match_glob(listing, tidied, found, context));
     return FEEDFS_OK;
 }

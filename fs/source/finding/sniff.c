@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "cache/system/file.h"
 #include "codec/record/frame.h"
@@ -63,7 +64,7 @@ static bool is_text(const uint8_t *bytes, size_t size)
     return true;
 }
 
-/* Fewer bytes than a header: a length starts like this unless its upper bytes are set. */
+/* For fewer bytes than a header. They could start one if the upper half of the length is 0. */
 static bool could_start_header(const uint8_t *bytes, size_t size)
 {
     for (size_t i = 4; i < min_u64(size, 8); i++)
@@ -164,12 +165,16 @@ static int judge_inflated(int fd, enum compression compression, bool thorough, s
     return failure;
 }
 
-int sniff_file(int fd, bool thorough, struct sniffed *out)
+int sniff_file(const char *path, bool thorough, struct sniffed *out)
 {
+    struct stat status;
+    int fd = open_regular(path, &status);
+    if (fd < 0)
+        return errno;
     struct content content = {.fd = fd};
     struct sniffed inflated = {0};
     int failure = read_up_to(&content, HEAD_BYTES);
-    /* A length can begin like either wrapper, so its checksum is tried first. */
+    /* A plain record's length can look like a GZIP or ZLIB header, so its checksum is tried first. */
     if (!failure && !starts_with_record(&content) && content.size >= 3 && compression_of(content.bytes))
         failure = judge_inflated(fd, compression_of(content.bytes), thorough, &inflated);
     bool settled = inflated.likeness == SURELY_TFRECORD || inflated.compression == COMPRESSION_GZIP;
@@ -180,5 +185,6 @@ int sniff_file(int fd, bool thorough, struct sniffed *out)
                                  !is_text(content.bytes, content.size))))
         *out = inflated;
     free(content.bytes);
+    close(fd);
     return failure;
 }

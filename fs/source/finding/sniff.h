@@ -14,11 +14,11 @@ struct sniffed {
     enum likeness likeness;
     enum compression compression;
     const char *what;   /* unless it surely is a TFRecord: "an HTML page" */
-    const char *advice; /* for one who took it for a shard, or NULL */
+    const char *advice; /* what to do if it was meant to be a shard, or NULL */
 };
 
 /* With `thorough` it searches the start of the file for signs of a TFRecord whose first length is damaged.
  * Returns an errno. */
-int sniff_file(int fd, bool thorough, struct sniffed *out);
+int sniff_file(const char *path, bool thorough, struct sniffed *out);
 
 #endif

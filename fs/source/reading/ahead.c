@@ -1,5 +1,6 @@
-/* Locks: `lock` guards the lists and the threads. A shard's stripe guards its span set and the state of its
- * spans, and is taken second. Whoever removes a span from its set frees it. */
+/* Locks: `lock` guards the lists and the threads. Each shard belongs to one *stripe*, whose lock is taken
+ * second and guards the shard's span set and the state of its spans. Whoever removes a span from its set
+ * frees it. */
 #include "fs/source/reading/ahead.h"
 
 #include <stdlib.h>
@@ -15,10 +16,11 @@
 #define DEFERRED_RUNS 48 /* a little over two shuffle windows */
 #define PROBES 3
 
-/* How long a span may lie unread: with no room if it was read from before, with little room, and at all. */
-#define LEFT_BEHIND_NS UINT64_C(50000000)
-#define UNWANTED_NS UINT64_C(5000000000)
-#define FORGOTTEN_NS UINT64_C(60000000000)
+/* A span that nobody touches is evicted after the first time if memory is full and some of it was read, after
+ * the second if memory is half full, and after the third in any case. */
+#define PARTLY_READ_IDLE_NS UINT64_C(50000000)
+#define CROWDED_IDLE_NS UINT64_C(5000000000)
+#define MOST_IDLE_NS UINT64_C(60000000000)
 
 struct stripe {
     _Alignas(64) pthread_mutex_t lock;
@@ -32,12 +34,11 @@ struct ahead {
     pthread_mutex_t lock;
     pthread_cond_t queued;
     _Atomic uint64_t held; /* bytes */
-    TAILQ_HEAD(, span) spans;
-    STAILQ_HEAD(, span) queue;
+    struct link spans;     /* all that are in a set, oldest first */
+    struct link queue;     /* those that no thread has begun to read */
     _Atomic size_t span_count;
     size_t queue_length;
-    struct record_run
-        deferred[DEFERRED_RUNS]; /* the last runs that were announced while the storage was quick */
+    struct record_run deferred[DEFERRED_RUNS]; /* the last that were announced while the storage was quick */
     size_t deferred_count;
     pthread_t threads[MOST_THREADS];
     unsigned thread_count, idle_threads;
@@ -61,8 +62,8 @@ struct ahead *ahead_new(struct shard_context *shared)
     }
     pthread_mutex_init(&ahead->lock, NULL);
     cond_init_monotonic(&ahead->queued);
-    TAILQ_INIT(&ahead->spans);
-    STAILQ_INIT(&ahead->queue);
+    link_init(&ahead->spans);
+    link_init(&ahead->queue);
     return ahead;
 }
 
@@ -85,12 +86,12 @@ static struct record_run first_gap(struct ahead *ahead, struct record_run run, b
     return run;
 }
 
-/* All that the source has, but for what its indexes may come to need and its mapped shards have taken. */
+/* Spans may have the source's budget, less what its indexes may need and its mapped shards have taken. */
 static uint64_t room(const struct ahead *ahead)
 {
     const struct shard_context *shared = ahead->shared;
-    uint64_t all = shared->memory->limit;
-    return all - min_u64(all, min_u64(shared->index_bytes, shared->map_limit) + shared->mapped_shards.used);
+    uint64_t for_indexes = min_u64(shared->index_bytes, shared->map_limit);
+    return saturating_difference(shared->memory->limit, for_indexes + shared->mapped_shards.used);
 }
 
 bool ahead_wants_more(const struct ahead *ahead)
@@ -121,7 +122,7 @@ static void discard(struct ahead *ahead, struct span *span)
 
 static void unlist(struct ahead *ahead, struct span *span)
 {
-    TAILQ_REMOVE(&ahead->spans, span, by_age);
+    link_remove(&span->by_age);
     ahead->span_count--;
 }
 
@@ -134,12 +135,13 @@ static void retire(struct ahead *ahead, struct span *span)
     discard(ahead, span);
 }
 
-/* Other ranks, or the sample cache, may serve some of a span's records, so not every span is used up. */
+/* Evicts the oldest span if it has been idle. Other ranks or the sample cache may serve some of a span's
+ * records, so not every span is used up. */
 static bool evict_oldest(struct ahead *ahead, uint64_t idle_if_begun_ns, uint64_t idle_ns)
 {
-    struct span *span = TAILQ_FIRST(&ahead->spans);
-    if (!span)
+    if (link_is_alone(&ahead->spans))
         return false;
+    struct span *span = LINK_OWNER(ahead->spans.next, struct span, by_age);
     struct stripe *stripe = stripe_of(ahead, span->run.shard);
     pthread_mutex_lock(&stripe->lock);
     bool stale = span->state == SPAN_READY &&
@@ -164,7 +166,7 @@ void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes
     memcpy(runs, ahead->deferred, sizeof runs);
     ahead->deferred_count = 0;
     pthread_mutex_unlock(&ahead->lock);
-    for (size_t i = end - min_u64(end, DEFERRED_RUNS); i < end; i++)
+    for (size_t i = saturating_difference(end, DEFERRED_RUNS); i < end; i++)
         ahead_announce(ahead, runs[i % DEFERRED_RUNS], false);
 }
 
@@ -200,7 +202,7 @@ static bool fill(struct ahead *ahead, struct span *span, struct read_timer *time
     return got == (ssize_t)span->size;
 }
 
-/* A failure is left for the reader to meet, who can explain it. */
+/* After a failure the span is dropped. The reader then reads the record itself, and reports the error. */
 static void load(struct ahead *ahead, struct span *span, struct read_timer *timer)
 {
     if (span->state == SPAN_HINT) {
@@ -225,10 +227,10 @@ static void load(struct ahead *ahead, struct span *span, struct read_timer *time
 static void idle(struct ahead *ahead)
 {
     ahead->idle_threads++;
-    if (TAILQ_EMPTY(&ahead->spans))
+    if (link_is_alone(&ahead->spans))
         pthread_cond_wait(&ahead->queued, &ahead->lock);
-    else if (!cond_wait_until(&ahead->queued, &ahead->lock, clock_ns() + FORGOTTEN_NS))
-        while (evict_oldest(ahead, FORGOTTEN_NS, FORGOTTEN_NS))
+    else if (!cond_wait_until(&ahead->queued, &ahead->lock, clock_ns() + MOST_IDLE_NS))
+        while (evict_oldest(ahead, MOST_IDLE_NS, MOST_IDLE_NS))
             continue;
     ahead->idle_threads--;
 }
@@ -239,12 +241,12 @@ static void *serve_queue(void *argument)
     struct read_timer timer = {0};
     pthread_mutex_lock(&ahead->lock);
     while (!ahead->stopping) {
-        struct span *span = STAILQ_FIRST(&ahead->queue);
-        if (!span) {
+        if (link_is_alone(&ahead->queue)) {
             idle(ahead);
             continue;
         }
-        STAILQ_REMOVE_HEAD(&ahead->queue, in_queue);
+        struct span *span = LINK_OWNER(ahead->queue.next, struct span, in_queue);
+        link_remove(&span->in_queue);
         ahead->queue_length--;
         pthread_mutex_unlock(&ahead->lock);
         load(ahead, span, &timer);
@@ -254,8 +256,8 @@ static void *serve_queue(void *argument)
     return NULL;
 }
 
-/* Whether there is a thread to serve one more span. */
-static bool staff(struct ahead *ahead)
+/* Starts a thread if all are busy. False if there is none to serve the queue. */
+static bool ensure_thread(struct ahead *ahead)
 {
     if (ahead->stopping)
         return false;
@@ -270,10 +272,10 @@ static bool admit(struct ahead *ahead, struct span *span)
 {
     uint64_t bytes = span->run.count * shard_mean_frame(span->run.shard) + sizeof *span;
     uint64_t most = room(ahead) / 8 * (span->run.count > 1 ? 7 : 8);
-    while (!ahead_wants_more(ahead) && evict_oldest(ahead, UNWANTED_NS, UNWANTED_NS))
+    while (!ahead_wants_more(ahead) && evict_oldest(ahead, CROWDED_IDLE_NS, CROWDED_IDLE_NS))
         continue;
     while (ahead->span_count >= MOST_SPANS || !charge(ahead, bytes, most))
-        if (!evict_oldest(ahead, LEFT_BEHIND_NS, UNWANTED_NS))
+        if (!evict_oldest(ahead, PARTLY_READ_IDLE_NS, CROWDED_IDLE_NS))
             return false;
     struct stripe *stripe = stripe_of(ahead, span->run.shard);
     pthread_mutex_lock(&stripe->lock);
@@ -284,22 +286,23 @@ static bool admit(struct ahead *ahead, struct span *span)
         return false;
     }
     span->charged = bytes;
-    TAILQ_INSERT_TAIL(&ahead->spans, span, by_age);
+    link_insert_before(&ahead->spans, &span->by_age);
     ahead->span_count++;
     return true;
 }
 
-/* What finds no room here is left to the kernel's page cache. */
+/* A run that finds no room is only read into the kernel's page cache. */
 static bool enqueue(struct ahead *ahead, struct record_run run)
 {
-    struct span *span = ahead->queue_length < MOST_SPANS && staff(ahead) ? calloc(1, sizeof *span) : NULL;
+    struct span *span =
+        ahead->queue_length < MOST_SPANS && ensure_thread(ahead) ? calloc(1, sizeof *span) : NULL;
     if (!span)
         return false;
     span->run = run;
     span->owed = run.count;
     if (!admit(ahead, span))
         span->state = SPAN_HINT;
-    STAILQ_INSERT_TAIL(&ahead->queue, span, in_queue);
+    link_insert_before(&ahead->queue, &span->in_queue);
     ahead->queue_length++;
     pthread_cond_signal(&ahead->queued);
     return true;
@@ -384,13 +387,15 @@ void ahead_free(struct ahead *ahead)
     pthread_mutex_unlock(&ahead->lock);
     for (unsigned i = 0; i < ahead->thread_count; i++)
         pthread_join(ahead->threads[i], NULL);
-    for (struct span *span; (span = STAILQ_FIRST(&ahead->queue));) {
-        STAILQ_REMOVE_HEAD(&ahead->queue, in_queue);
+    for (struct link *at = ahead->queue.next; at != &ahead->queue;) {
+        struct span *span = LINK_OWNER(at, struct span, in_queue);
+        at = at->next;
         if (span->state == SPAN_HINT)
             free(span);
     }
-    for (struct span *span = TAILQ_FIRST(&ahead->spans), *next; span; span = next) {
-        next = TAILQ_NEXT(span, by_age);
+    for (struct link *at = ahead->spans.next; at != &ahead->spans;) {
+        struct span *span = LINK_OWNER(at, struct span, by_age);
+        at = at->next;
         span_set_remove(span);
         discard(ahead, span);
     }

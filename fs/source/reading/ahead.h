@@ -1,6 +1,5 @@
 /* Reading ahead on slow storage. Threads that start on demand read announced records into spans of memory,
- * which are freed as readers take them. On quick storage it does nothing, and readers never meet its locks.
- */
+ * which are freed once read. On quick storage it does nothing, and readers take none of its locks. */
 #ifndef FEEDFS_FS_SOURCE_READING_AHEAD_H
 #define FEEDFS_FS_SOURCE_READING_AHEAD_H
 
@@ -22,7 +21,8 @@ bool ahead_wants_more(const struct ahead *ahead);
 /* Times a few reads, so that slow storage is known before the first batch. */
 void ahead_probe(struct ahead *ahead, struct shard *const *shards, size_t count);
 
-/* read_timer_stop for a read of the storage. */
+/* Stops the timer of a read. If that shows the storage to be slow, the last runs that were announced are read
+ * ahead after all. */
 void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes);
 
 /* See source_read_ahead. */

@@ -4,7 +4,7 @@
 
 #include "cache/system/clock.h"
 
-#define QUICK_READ_NS 50000  /* and half a nanosecond a byte, which the page cache beats */
+#define QUICK_READ_NS 50000  /* a quick read takes at most this, plus half a nanosecond a byte */
 #define ANNOUNCEMENT_NS 4000 /* what reading ahead costs for a record that did not need it */
 #define MOST_CREDIT_NS 4000000
 #define SUSPECT_READS 64

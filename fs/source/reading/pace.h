@@ -6,7 +6,8 @@
 
 #include "codec/base/base.h"
 
-/* Waits add to the credit and quick reads use it up. While the storage is quick nobody writes to it. */
+/* The storage counts as slow while the credit is above 0. Time spent waiting adds to it, and quick reads use
+ * it up. On quick storage it stays 0 and is never written, so threads do not contend for it. */
 struct pace {
     _Atomic int64_t credit_ns;
 };
@@ -16,10 +17,10 @@ static inline bool pace_is_slow(const struct pace *pace)
     return atomic_load_explicit(&pace->credit_ns, memory_order_relaxed) > 0;
 }
 
-/* One thread's; starts as {0}. A long read may only have lost the CPU, so after one the next reads also ask
- * the kernel whether the thread slept. */
+/* One thread's; starts as {0}. A read may be long only because the thread lost the CPU. So after a long one,
+ * the next reads also ask the kernel whether the thread slept. */
 struct read_timer {
-    unsigned suspicion;
+    unsigned suspicion; /* how many more reads will ask */
     uint64_t began_ns;
     long sleeps; /* -1 if it was not asked */
 };

@@ -7,29 +7,25 @@
 #include "codec/base/bounds.h"
 #include "fs/source/reading/reader_state.h"
 
-#define NEAR_RUN_BYTES ((uint64_t)256 << 10) /* stays in the CPU's cache */
-#define FAR_RUN_BYTES ((uint64_t)1 << 20)
+#define QUICK_RUN_BYTES ((uint64_t)256 << 10) /* on quick storage; it stays in the CPU's cache */
+#define SLOW_RUN_BYTES ((uint64_t)1 << 20)
 #define KEPT_BUFFER_BYTES ((size_t)16 << 20)
 #define LONG_RUN 8 /* records; one system call for this many is as good as a mapping */
 #define TIME_ONE_IN 64
 #define PREFETCH_BYTES 2048
 #define CACHE_LINE 64
 
-struct reader *reader_new(struct ahead *ahead)
+struct reader *reader_new(struct ahead *ahead, struct meter *meter)
 {
     struct reader *reader = aligned_alloc(CACHE_LINE, round_up(sizeof *reader, CACHE_LINE));
     if (!reader)
         return NULL;
     memset(reader, 0, offsetof(struct reader, entries));
     reader->ahead = ahead;
+    reader->meter = meter;
     reader->kernels = kernels_best();
     reader->pace = ahead_pace(ahead);
     return reader;
-}
-
-void reader_set_meter(struct reader *reader, struct meter *meter)
-{
-    reader->meter = meter;
 }
 
 void reader_shed(struct reader *reader)
@@ -102,10 +98,10 @@ static uint64_t run_offset_of(const struct reader *reader, uint64_t position)
  * reader. 0 if they make no sense. */
 static uint64_t plan_run(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following)
 {
-    uint64_t limit = pace_is_slow(reader->pace) ? FAR_RUN_BYTES : NEAR_RUN_BYTES, count = 1;
+    uint64_t limit = pace_is_slow(reader->pace) ? SLOW_RUN_BYTES : QUICK_RUN_BYTES, count = 1;
     if (following > 0) {
-        following = min_u64(min_u64(following, shard->records - record - 1), MOST_RUN_RECORDS - 1);
-        count += min_u64(following, limit / shard_mean_frame(shard));
+        uint64_t readable = min_u64(shard->records - record, MOST_RUN_RECORDS);
+        count = min_u64(1 + min_u64(following, limit / shard_mean_frame(shard)), readable);
     }
     reader->run_shard = NULL;
     if (!shard_read_entries(shard->state, record, reader->entries, count * INDEX_ENTRY_BYTES + 8) ||
@@ -121,18 +117,17 @@ static uint64_t plan_run(struct reader *reader, struct shard *shard, uint64_t re
 
 static bool load_run(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following)
 {
-    struct ahead *ahead = reader->ahead;
     uint64_t size = plan_run(reader, shard, record, following);
     if (size == 0 || !reader_reserve(reader, size))
         return false;
     ssize_t got = 0;
     if (shard->state->spans.count)
-        got = (ssize_t)ahead_take(ahead, (struct record_run){shard, record, reader->run_count},
+        got = (ssize_t)ahead_take(reader->ahead, (struct record_run){shard, record, reader->run_count},
                                   reader->run_offset, reader->buffer, size);
     if (got == 0) {
         read_timer_start(&reader->timer, reader->pace);
         got = lazy_file_read(&shard->state->data, reader->buffer, size, reader->run_offset);
-        ahead_observe(ahead, &reader->timer, size);
+        ahead_observe(reader->ahead, &reader->timer, size);
     }
     reader->run_shard = shard;
     reader->run_size = got > 0 ? (uint64_t)got : 0;
@@ -205,8 +200,7 @@ void shard_prefetch_place(const struct shard *shard, uint64_t record)
     __builtin_prefetch(index + index_entry_at(record) + INDEX_PLACE_BYTES - 1);
 }
 
-/* Where the start of the frame probably is, in the mapping or in what was read ahead. Only for prefetching.
- */
+/* Where the frame probably starts, in the mapping or in a span. Good only for a CPU prefetch. */
 static inline struct slice likely_frame(const struct shard *shard, uint64_t record)
 {
     const struct shard_state *state = shard->state;
@@ -219,8 +213,8 @@ static inline struct slice likely_frame(const struct shard *shard, uint64_t reco
         spans ? ahead_guess(state->shared->ahead, shard, place.offset) : (uintptr_t)data + place.offset;
     if (!start || !place_possible(state, place))
         return (struct slice){0};
-    return (struct slice){(const uint8_t *)start,
-                          min_u64(place.size, PREFETCH_BYTES)}; // NOLINT(*-no-int-to-ptr)
+    const uint8_t *frame = (const uint8_t *)start; // NOLINT(*-no-int-to-ptr)
+    return (struct slice){frame, min_u64(place.size, PREFETCH_BYTES)};
 }
 
 void shard_prefetch_pages(const struct shard *shard, uint64_t record)

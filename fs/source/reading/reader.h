@@ -10,12 +10,9 @@ struct reader; /* one thread's buffers */
 struct ahead;
 
 /* See source_new_reader. */
-struct reader *reader_new(struct ahead *ahead);
+struct reader *reader_new(struct ahead *ahead, struct meter *meter);
 
-/* Has `meter` count the buffer for records. It comes before the first read. */
-void reader_set_meter(struct reader *reader, struct meter *meter);
-
-/* Frees that buffer, and with it the last payload. The reader stays usable. */
+/* Frees the buffer for records, and with it the last payload. The reader stays usable. */
 void reader_shed(struct reader *reader);
 
 /* Accepts NULL. */

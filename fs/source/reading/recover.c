@@ -3,7 +3,7 @@
 #include "fs/source/reading/reader_state.h"
 
 #define ROUNDS 5
-#define REBUILDS_TO_STORE 2 /* a store that spoils them as fast as they are made is given up on */
+#define REBUILDS_TO_STORE 2 /* after this many, the store is not trusted and memory is used */
 
 struct attempt {
     enum verdict verdict;
@@ -98,7 +98,7 @@ static feedfs_status recover(struct reader *reader, struct shard_state *state, u
             return report_shortage(attempt.failure, err);
         if (attempt.verdict == FRAME_BAD_PAYLOAD && bad_from_the_start(state, attempt.place))
             return error_set(err, FEEDFS_ERR_DATA, "the payload fails its checksum (CRC-32C)");
-        /* Twice, since the files could have been damaged between their check and the read. */
+        /* The files must be found intact twice, since they could be damaged between a check and the read. */
         if (times_intact == 2 || round == ROUNDS)
             return blame_shard(state, attempt, err);
         bool rebuilt;

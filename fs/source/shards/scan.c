@@ -7,11 +7,11 @@
 #include "codec/record/frame.h"
 #include "fs/source/finding/inflater.h"
 
-#define NEAR_READ ((size_t)256 << 10) /* stays in the CPU's cache */
-#define FAR_READ ((size_t)1 << 20)
-#define LARGE_RECORD ((uint64_t)8 << 10) /* dearer to copy than to step over */
+#define USUAL_READ ((size_t)256 << 10) /* stays in the CPU's cache */
+#define LARGE_READ ((size_t)1 << 20)
+#define LARGE_RECORD ((uint64_t)8 << 10) /* costs more to copy than to skip */
 #define QUICK_READ_NS 20000
-#define READS_THROUGH 32
+#define LARGE_READS_IN_A_ROW 32
 
 struct record_scan {
     const struct kernels *kernels;
@@ -26,7 +26,7 @@ static bool scanning(const struct record_scan *scan)
 }
 
 /* The offset of the header or trailer that is needed next. */
-static uint64_t wanted(const struct record_scan *scan)
+static uint64_t next_offset(const struct record_scan *scan)
 {
     return scan->writer->header.bytes + (scan->in_record ? FRAME_HEADER_BYTES + scan->length : 0);
 }
@@ -42,11 +42,11 @@ static enum damage take_header(struct record_scan *scan, const uint8_t *header)
     return scan->writer->header.records == MAX_SHARD_RECORDS ? DAMAGE_TOO_MANY : DAMAGE_NONE;
 }
 
-/* Takes every header and trailer that lies whole in a window, which starts no later than `wanted`. */
+/* Takes every header and trailer that lies whole in a window, which starts no later than next_offset. */
 static void take_window(struct record_scan *scan, const uint8_t *window, uint64_t start, size_t size)
 {
     while (scanning(scan)) {
-        uint64_t at = wanted(scan) - start;
+        uint64_t at = next_offset(scan) - start;
         if (at + (scan->in_record ? FRAME_TRAILER_BYTES : FRAME_HEADER_BYTES) > size)
             return;
         if (scan->in_record) {
@@ -65,38 +65,34 @@ static void conclude(const struct record_scan *scan, enum damage stream_damage, 
         header->damage = (uint16_t)stream_damage;
     if (header->damage == DAMAGE_NONE && size > header->bytes)
         header->damage = DAMAGE_CUT;
-    header->lost_bytes = size - min_u64(size, header->bytes);
+    header->lost_bytes = saturating_difference(size, header->bytes);
     header->claimed_length = scan->in_record ? scan->length : 0;
 }
 
-static feedfs_status stopped(feedfs_error *err)
-{
-    return error_set(err, FEEDFS_ERR_STOPPED, "indexing was interrupted");
-}
-
-/* Large records are stepped over, unless reads cost so much that going through them is quicker. */
+/* The payloads of large records are skipped. Where each read is slow, a few large reads are quicker than many
+ * small ones, so then all is read. */
 struct read_sizing {
-    unsigned slow_reads; /* in a row */
-    unsigned far_reads;  /* still to make before trying again */
+    unsigned slow_reads;  /* in a row */
+    unsigned large_reads; /* still to make before skipping is tried again */
 };
 
 static size_t next_read_size(const struct record_scan *scan, const struct read_sizing *sizing)
 {
-    if (sizing->far_reads > 0 && scan->length < FAR_READ / 2)
-        return FAR_READ;
+    if (sizing->large_reads > 0 && scan->length < LARGE_READ / 2)
+        return LARGE_READ;
     const struct index_header *header = &scan->writer->header;
     bool large = scan->length >= LARGE_RECORD && header->bytes >= header->records * LARGE_RECORD / 2;
-    return large ? FRAME_BYTES : NEAR_READ;
+    return large ? FRAME_BYTES : USUAL_READ;
 }
 
 /* A read is slow if it gains less than half a byte a nanosecond. */
 static void adapt(struct read_sizing *sizing, uint64_t took_ns, uint64_t gained)
 {
     sizing->slow_reads = took_ns > QUICK_READ_NS + 2 * gained ? sizing->slow_reads + 1 : 0;
-    if (sizing->far_reads > 0)
-        sizing->far_reads--;
+    if (sizing->large_reads > 0)
+        sizing->large_reads--;
     else if (sizing->slow_reads >= 2)
-        *sizing = (struct read_sizing){.far_reads = READS_THROUGH};
+        *sizing = (struct read_sizing){.large_reads = LARGE_READS_IN_A_ROW};
 }
 
 static feedfs_status scan_plain(struct record_scan *scan, int fd, uint64_t file_size, uint8_t *buffer,
@@ -104,18 +100,18 @@ static feedfs_status scan_plain(struct record_scan *scan, int fd, uint64_t file_
 {
     uint64_t counted = 0;
     struct read_sizing sizing = {0};
-    while (scanning(scan) && wanted(scan) < file_size) {
-        uint64_t at = wanted(scan), began = clock_ns();
+    while (scanning(scan) && next_offset(scan) < file_size) {
+        uint64_t at = next_offset(scan), began = clock_ns();
         ssize_t got = read_fully(fd, buffer, min_u64(next_read_size(scan, &sizing), file_size - at), at);
         if (got < 0)
             return error_sys(err, errno, "cannot read at byte %llu", (unsigned long long)at);
         uint64_t took_ns = clock_ns() - began;
         take_window(scan, buffer, at, (size_t)got);
-        adapt(&sizing, took_ns, wanted(scan) - at);
-        if (wanted(scan) == at)
+        adapt(&sizing, took_ns, next_offset(scan) - at);
+        if (next_offset(scan) == at)
             break;
         if (!progress_add(progress, at - counted))
-            return stopped(err);
+            return FEEDFS_ERR_STOPPED;
         counted = at;
     }
     progress_add(progress, file_size - counted);
@@ -139,7 +135,7 @@ static feedfs_status scan_inflated(struct record_scan *scan, struct inflater *in
         take_window(scan, block - kept, size - kept, kept + (size_t)got);
         index_writer_copy(scan->writer, block, (size_t)got);
         if (!progress_add(progress, position - used))
-            return stopped(err);
+            return FEEDFS_ERR_STOPPED;
         used = position;
     }
     progress_add(progress, file_size - used);
@@ -153,12 +149,12 @@ feedfs_status scan_shard(int fd, uint64_t file_size, struct index_writer *writer
 {
     struct record_scan scan = {.kernels = kernels_best(), .writer = writer};
     enum compression compression = writer->header.compression;
-    uint8_t *buffer = malloc(FAR_READ);
+    uint8_t *buffer = malloc(LARGE_READ);
     struct inflater *inflater = NULL;
     feedfs_status status;
     if (buffer && compression == COMPRESSION_NONE)
         status = scan_plain(&scan, fd, file_size, buffer, progress, err);
-    else if (buffer && (inflater = inflater_new(fd, compression, FAR_READ)))
+    else if (buffer && (inflater = inflater_new(fd, compression, LARGE_READ)))
         status = scan_inflated(&scan, inflater, file_size, buffer, progress, err);
     else
         status = error_nomem(err);

@@ -20,19 +20,20 @@ static struct file_id identify(int fd, const struct stat *status)
         return (struct file_id){0};
     uint32_t type = (uint32_t)system.f_type;
     switch (type) {
-    case 0x65735546:                                   /* FUSE */
-    case 0xff534d42:                                   /* CIFS */
-    case 0xfe534d42:                                   /* SMB2 */
-    case 0x01021997:                                   /* 9P */
-    case 0x00004d44:                                   /* FAT */
-    case 0x2011bab0:                                   /* exFAT */
-        return (struct file_id){0};                    /* these may make numbers up, anew for each mount */
-    case 0x00006969:                                   /* NFS */
-    case 0x0bd00bd0:                                   /* Lustre */
-    case 0x47504653:                                   /* GPFS */
-    case 0x00c36400:                                   /* Ceph */
-    case 0x19830326:                                   /* BeeGFS */
-        return (struct file_id){type, status->st_ino}; /* the server's, while the device is each node's own */
+    case 0x65735546:                /* FUSE */
+    case 0xff534d42:                /* CIFS */
+    case 0xfe534d42:                /* SMB2 */
+    case 0x01021997:                /* 9P */
+    case 0x00004d44:                /* FAT */
+    case 0x2011bab0:                /* exFAT */
+        return (struct file_id){0}; /* these may make numbers up, anew for each mount */
+    case 0x00006969:                /* NFS */
+    case 0x0bd00bd0:                /* Lustre */
+    case 0x47504653:                /* GPFS */
+    case 0x00c36400:                /* Ceph */
+    case 0x19830326:                /* BeeGFS */
+        return (struct file_id){type,
+                                status->st_ino}; /* the inode is the server's, but st_dev differs by node */
     default:
         return (struct file_id){(uint64_t)status->st_dev << 32 | type, status->st_ino};
     }
@@ -117,8 +118,9 @@ enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *
         same_numbering |= seen->files[i].numbering == file->id.numbering;
         same_inode |= memcmp(&seen->files[i], &file->id, sizeof file->id) == 0;
     }
-    bool is_known = same_inode || !file->id.numbering; /* as far as it can be */
-    if ((same_numbering && !is_known) || !spots_agree(seen, file, !(hurry && is_known) || seen_covers(file)))
+    bool is_known = same_inode || !file->id.numbering; /* or there is no inode to go by */
+    bool all_spots = !hurry || !is_known || seen_covers(file);
+    if ((same_numbering && !is_known) || !spots_agree(seen, file, all_spots))
         return SEEN_OTHER;
     return is_known ? SEEN_BEFORE : SEEN_ELSEWHERE;
 }
@@ -136,7 +138,8 @@ bool seen_take(struct seen *out, const struct seen_file *file, const struct inde
     spots_begin(&reader, file, true);
     size_t i = 0;
     for (; i < SEEN_SPOTS; i++) {
-        uint64_t end = size - (size - min_u64(size, SPOT_BYTES)) * (SEEN_SPOTS - 1 - i) / (SEEN_SPOTS - 1);
+        uint64_t end =
+            size - saturating_difference(size, SPOT_BYTES) * (SEEN_SPOTS - 1 - i) / (SEEN_SPOTS - 1);
         struct frame_place place = {0};
         if (by_record) {
             uint64_t record = (header->records - 1) * i / (SEEN_SPOTS - 1);
@@ -146,7 +149,7 @@ bool seen_take(struct seen *out, const struct seen_file *file, const struct inde
             place = place_of(entry, record);
             end = place.offset + place.size;
         }
-        uint64_t offset = end - min_u64(end, SPOT_BYTES), ends_at = end - offset;
+        uint64_t offset = saturating_difference(end, SPOT_BYTES), ends_at = end - offset;
         struct slice spot = spot_at(&reader, offset);
         if (!spot.data ||
             (by_record && (ends_at < FRAME_TRAILER_BYTES || ends_at > spot.size ||

@@ -1,5 +1,5 @@
-/* A shard's size and times do not tell it from a twin that has taken its place. So beside each index the
- * store keeps which files were found to fit it, and checksums of a few spots of their bytes. */
+/* A file that replaces a shard can have the same size and times. So beside each index the store keeps which
+ * files were found to fit it, and checksums of a few *spots*: 4 KiB pieces of their bytes. */
 #ifndef FEEDFS_FS_SOURCE_SHARDS_SEEN_H
 #define FEEDFS_FS_SOURCE_SHARDS_SEEN_H
 
@@ -10,7 +10,8 @@
 #define SEEN_SPOTS 8
 #define SEEN_FILES 8
 
-/* Inode numbers can be compared only within one `numbering`. Both are 0 where they mean nothing. */
+/* `numbering` names the file system, within which inode numbers can be compared. Both are 0 where inode
+ * numbers are not stable. */
 struct file_id {
     uint64_t numbering, inode;
 };
@@ -41,10 +42,10 @@ struct seen_file {
 /* False with errno. The caller closes `fd`. */
 bool seen_open(struct seen_file *file, const char *path);
 
-/* False unless the store has one for these records under this stamp. */
+/* False unless the store has a record with the header's stamp and contents. */
 bool seen_load(struct store *store, const struct index_header *header, struct seen *out);
 
-/* One that cannot be saved is dropped. */
+/* A failure is ignored: it only makes the next start slower. */
 void seen_save(struct store *store, const struct index_header *header, const struct seen *seen);
 
 enum seen_verdict {
@@ -53,11 +54,11 @@ enum seen_verdict {
     SEEN_OTHER,     /* another inode or other bytes: only reading it tells whether the index fits */
 };
 
-/* In a `hurry`, a file that is not new to this numbering is compared only at its two ends. */
+/* With `hurry`, a file whose inode is known, or cannot be, is compared only at its first and last spots. */
 enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *file, bool hurry);
 
-/* Starts a record of `file`, with no file in its list. False if the file cannot be read, or if a plain
- * shard's spots disagree with its index. */
+/* Fills *out with the spots of `file` and an empty list of files. False if the file cannot be read, or if a
+ * plain shard's spots disagree with its index. */
 bool seen_take(struct seen *out, const struct seen_file *file, const struct index_header *header,
                struct lazy_file *index);
 

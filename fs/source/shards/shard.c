@@ -49,7 +49,7 @@ static bool init_files(struct shard_state *state)
     if (!lazy_file_init(&state->index, path, index_file_size(header), shared->memory,
                         &shared->mapped_indexes))
         return false;
-    /* If the shard is replaced and indexed again, its new records would pass against the new index. */
+    /* Refuse an index of other contents: the records of a replaced shard would pass its checks. */
     state->index.label_at = offsetof(struct index_header, contents);
     state->index.label = header->contents;
     bool copied = state->shard.compressed;
@@ -107,7 +107,7 @@ void shard_free(struct shard *shard)
 }
 
 /* File times advance in ticks, so a second write within the tick of the first leaves the stamp as it was.
- * Once that tick is over, every write shows. */
+ * This waits until that tick is over, after which every write shows. */
 static void outwait_tick(const struct stat *status)
 {
     uint64_t tick_ns = status->st_ctim.tv_nsec ? KERNEL_TICK_NS : COARSE_TICK_NS;
@@ -194,7 +194,7 @@ static feedfs_status install(struct shard **shard, struct shard_context *shared,
     if (is_new)
         TRY(shard_new(shard, shared, origin->name, origin->path, &writer->header, err));
     if (is_new && !shared->reindex && is_stored(shared, &writer->header))
-        return FEEDFS_OK; /* the file was in doubt, and has turned out to fit */
+        return FEEDFS_OK; /* the stored index has turned out to fit the file */
     struct shard_state *state = (*shard)->state;
     if (!same_records(&state->header, &writer->header)) {
         state->foreign_stamp = writer->header.stamp;

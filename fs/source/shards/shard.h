@@ -11,8 +11,9 @@ struct shard {
     uint64_t records;
     uint64_t bytes;         /* of those records with their framing, after inflating */
     struct digest contents; /* of each record's length and stored checksum */
-    /* Damage changes a payload and not `contents`, so what is cached of a shard is also named by a stamp: a
-     * digest of the file's size, mtime and ctime, and of what its last whole reading found. */
+    /* Damage can change a payload and leave `contents` as it was. So the keys of what is cached also hold a
+     * stamp: a digest of the file's size, mtime and ctime, and of which payloads were bad when all were last
+     * checked. */
     struct digest stamp, sample_stamp; /* for tables; for samples */
     bool compressed;
     const feedfs_error *damage; /* where and why the records end early (a broken length, a cut), or NULL */

@@ -46,7 +46,7 @@ static size_t set_search(const struct span_set *set, uint64_t record)
     size_t low = 0, high = set->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (set->spans[middle]->run.first + set->spans[middle]->run.count <= record)
+        if (set->spans.items[middle]->run.first + set->spans.items[middle]->run.count <= record)
             low = middle + 1;
         else
             high = middle;
@@ -57,22 +57,17 @@ static size_t set_search(const struct span_set *set, uint64_t record)
 struct span *span_set_find(const struct span_set *set, uint64_t record)
 {
     size_t at = set_search(set, record);
-    return at < set->count && set->spans[at]->run.first <= record ? set->spans[at] : NULL;
+    return at < set->count && set->spans.items[at]->run.first <= record ? set->spans.items[at] : NULL;
 }
 
 bool span_set_insert(struct span_set *set, struct span *span)
 {
-    if (set->count == set->capacity) {
-        size_t capacity = max_u64(4, 2 * set->capacity);
-        struct span **grown = reallocarray(set->spans, capacity, sizeof(struct span *));
-        if (!grown)
-            return false;
-        set->spans = grown;
-        set->capacity = capacity;
-    }
+    if (!vector_reserve(&set->spans, 1))
+        return false;
     size_t at = set_search(set, span->run.first);
-    memmove(set->spans + at + 1, set->spans + at, (set->count++ - at) * sizeof(struct span *));
-    set->spans[at] = span;
+    memmove(set->spans.items + at + 1, set->spans.items + at, (set->count - at) * sizeof(struct span *));
+    set->spans.items[at] = span;
+    set->count = ++set->spans.count;
     return true;
 }
 
@@ -80,27 +75,24 @@ void span_set_remove(struct span *span)
 {
     struct span_set *set = &span->run.shard->state->spans;
     size_t at = set_search(set, span->run.first);
-    memmove(set->spans + at, set->spans + at + 1, (--set->count - at) * sizeof(struct span *));
-    span->state = SPAN_REMOVED;
-    if (set->count == 0) {
-        free(set->spans);
-        set->spans = NULL;
-        set->capacity = 0;
-    }
+    set->count = --set->spans.count;
+    memmove(set->spans.items + at, set->spans.items + at + 1, (set->count - at) * sizeof(struct span *));
+    if (set->count == 0)
+        vector_free(&set->spans);
 }
 
 struct record_run span_set_gap(const struct span_set *set, struct record_run run, bool owe)
 {
     uint64_t end = run.first + run.count;
     size_t at = set_search(set, run.first);
-    for (; at < set->count && run.first < end && set->spans[at]->run.first <= run.first; at++) {
-        struct span *span = set->spans[at];
+    for (; at < set->count && run.first < end && set->spans.items[at]->run.first <= run.first; at++) {
+        struct span *span = set->spans.items[at];
         uint64_t held = min_u64(end, span->run.first + span->run.count) - run.first;
         span->owed += owe ? held : 0;
         run.first += held;
     }
     if (at < set->count)
-        end = min_u64(end, set->spans[at]->run.first);
+        end = min_u64(end, set->spans.items[at]->run.first);
     run.count = end - run.first;
     return run;
 }

@@ -2,8 +2,8 @@
 #ifndef FEEDFS_FS_SOURCE_SHARDS_SPAN_H
 #define FEEDFS_FS_SOURCE_SHARDS_SPAN_H
 
-#include <sys/queue.h>
-
+#include "codec/base/list.h"
+#include "codec/base/vector.h"
 #include "fs/source/shards/shard.h"
 
 struct record_run {
@@ -11,18 +11,21 @@ struct record_run {
     uint64_t first, count;
 };
 
-enum span_state { SPAN_AWAITED, SPAN_READY, SPAN_REMOVED, SPAN_HINT /* only passed on to the kernel */ };
+enum span_state {
+    SPAN_AWAITED, /* queued, or being read */
+    SPAN_READY,
+    SPAN_HINT, /* it found no room, is in no set, and only advises the kernel to read ahead */
+};
 
 struct span {
     struct record_run run;
     enum span_state state;
     uint8_t *bytes;
     uint64_t offset, size;
-    uint64_t owed, taken; /* reads of a record: announced, and made */
-    uint64_t charged;     /* an estimate until the span is read */
+    uint64_t owed, taken; /* reads of its records: announced, and made. It is freed once all are made */
+    uint64_t charged;     /* to the budget; an estimate until the span is read */
     uint64_t touched_ns;
-    TAILQ_ENTRY(span) by_age;
-    STAILQ_ENTRY(span) in_queue;
+    struct link by_age, in_queue;
 };
 
 /* Sets `offset` and `size` from the index. */
@@ -35,9 +38,8 @@ void span_free(struct span *span);
 
 /* One shard's spans, in order and never overlapping. Starts as {0}. */
 struct span_set {
-    _Atomic size_t count;
-    size_t capacity;
-    struct span **spans;
+    VECTOR(struct span *) spans;
+    _Atomic size_t count; /* a copy of spans.count, which readers test without the lock */
 };
 
 /* NULL if no span holds the record. */

@@ -55,7 +55,7 @@ feedfs_status shard_new(struct shard **out, struct shard_context *shared, const 
 feedfs_status shard_build(struct shard **out, struct shard_context *shared, const struct shard_file *origin,
                           struct progress *progress, feedfs_error *err);
 
-/* For a change that left no trace in the file's times, so that the next mount does not trust the index. */
+/* Removes the stored index, after a change of the shard that its stamp does not show. */
 void shard_discard_index(const struct shard_state *state);
 
 /* Builds the index and any copy again and switches to them, unless the shard no longer holds the same
@@ -81,7 +81,7 @@ static inline struct frame_place place_of(const uint8_t *entry, uint64_t record)
                                 index_check_word(load_u32(entry + 8), record)};
 }
 
-/* Whether it is safe to read the place, and to allocate for it. */
+/* Whether the place lies within the shard and has a possible size. */
 static inline bool place_possible(const struct shard_state *state, struct frame_place place)
 {
     return place.size >= FRAME_BYTES && place.size <= state->header.largest &&
