@@ -28,13 +28,13 @@ static bool add_tensor_outputs(struct plan *plan, struct plan_tensor *tensor, st
         values->leading = 2;
         values->width = round_up(tensor->spec->pad.to, tensor->spec->pad.multiple);
         text_printf(&name, "%s.lengths", tensor->name);
-        return add_output(plan, text_keep(&name, memory), OUTPUT_LENGTHS, FEEDFS_INT32, tensor)->name;
+        return add_output(plan, text_keep(&name, memory), OUTPUT_INDEX, FEEDFS_INT32, tensor)->name;
     }
     for (int level = 1; tensor->storage == STORAGE_RAGGED && level <= tensor->levels; level++) {
         text_printf(&name, "%s.offsets", tensor->name);
         if (level > 1)
             text_printf(&name, "%d", level);
-        if (!add_output(plan, text_keep(&name, memory), OUTPUT_OFFSETS, FEEDFS_INT64, tensor)->name)
+        if (!add_output(plan, text_keep(&name, memory), OUTPUT_INDEX, FEEDFS_INT64, tensor)->name)
             return false;
     }
     return true;
@@ -96,8 +96,8 @@ feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_
     }
     plan->view_output = plan->output_count;
     if (plan->packed_length) {
-        add_output(plan, "segment_ids", OUTPUT_SEGMENTS, FEEDFS_INT32, NULL);
-        add_output(plan, "positions", OUTPUT_POSITIONS, FEEDFS_INT32, NULL);
+        add_output(plan, "segment_ids", OUTPUT_INDEX, FEEDFS_INT32, NULL);
+        add_output(plan, "positions", OUTPUT_INDEX, FEEDFS_INT32, NULL);
     }
     if (plan->view->last_batch == LAST_BATCH_PAD)
         add_output(plan, "valid", OUTPUT_VALID, FEEDFS_BOOL, NULL);

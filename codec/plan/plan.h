@@ -38,14 +38,8 @@ struct plan_tensor {
     size_t output; /* where its values are among the outputs; the lengths or offsets follow */
 };
 
-enum output_role {
-    OUTPUT_VALUES,
-    OUTPUT_LENGTHS,
-    OUTPUT_OFFSETS,
-    OUTPUT_VALID,
-    OUTPUT_SEGMENTS,
-    OUTPUT_POSITIONS
-};
+/* OUTPUT_INDEX is any that tells where values lie: lengths, offsets, segment_ids or positions. */
+enum output_role { OUTPUT_VALUES, OUTPUT_INDEX, OUTPUT_VALID };
 
 /* A tensor of the batch file. Its shape is one or two leading axes that depend on the batch, then `inner`. */
 struct plan_output {

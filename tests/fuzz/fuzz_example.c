@@ -1,4 +1,4 @@
-/* Input: a byte that picks a view, a witness, and maybe another record. */
+/* Input: a byte that picks a view, a first record, and maybe another record. */
 #include "tests/fuzz/pipeline.h"
 
 static const struct spec *spec;
@@ -48,7 +48,7 @@ static void compare_find_with_walk(const struct spec_view *view, struct slice re
 void fuzz(struct slice input)
 {
     const struct spec_view *view = &spec->views[take_byte(&input) % spec->view_count];
-    struct slice witness = take_part(&input), record = input.size ? take_part(&input) : witness;
+    struct slice first = take_part(&input), record = input.size ? take_part(&input) : first;
     compare_find_with_walk(view, record);
-    pipeline_check(pipeline_plan(view, witness, false), record);
+    pipeline_check(pipeline_plan(view, first, false), record);
 }
