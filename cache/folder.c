@@ -2,10 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cache/owner.h"
@@ -69,21 +67,21 @@ int store_create(const struct store *store, const char *path, int flags)
     return fd;
 }
 
-static struct digest unique_name(void)
+struct digest store_new_id(const struct store *store)
 {
-    struct digest name = {0};
-    if (getrandom(&name, sizeof name, GRND_NONBLOCK) == sizeof name)
-        return name;
-    digest_add_number(&name, clock_read_ns(CLOCK_REALTIME));
-    digest_add_number(&name, (uint64_t)syscall(SYS_gettid));
-    return name;
+    static _Atomic uint64_t latest; /* so that no two of a process are the same */
+    uint64_t now = clock_read_ns(CLOCK_REALTIME), seen = latest, time;
+    do
+        time = max_u64(now, seen + 1);
+    while (!atomic_compare_exchange_weak(&latest, &seen, time));
+    return (struct digest){.high = time, .low = store->owner};
 }
 
 int store_draft_begin(struct store *store, struct store_draft *draft)
 {
     for (int tries = 0; tries < 8; tries++) {
         char path[PATH_MAX];
-        draft->name = (struct digest){.high = unique_name().high, .low = store->owner};
+        draft->name = store_new_id(store);
         store_key_path(store, STORE_DRAFT, draft->name, path);
         draft->fd = store_create(store, path, O_EXCL);
         if (draft->fd < 0)

@@ -43,6 +43,9 @@ void store_key_path(const struct store *store, enum store_kind kind, struct dige
  * to open's. What is made is private to the user, unless FOLDER is setgid and writable by its group. */
 int store_create(const struct store *store, const char *path, int flags);
 
+/* A name for a new file. Its high half is the time, and its low half the owner (cache/owner.h). */
+struct digest store_new_id(const struct store *store);
+
 /* A file that nobody sees until it is whole. One whose writer died is removed by a later store_open. */
 struct store_draft {
     int fd; /* readable and writable */

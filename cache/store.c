@@ -37,9 +37,8 @@ bool store_default_folder(char path[PATH_MAX])
 static feedfs_status refuse_overlap(const char *folder, const char *source, feedfs_error *err)
 {
     char resolved[PATH_MAX];
-    if (!source || !realpath(source, resolved))
-        return FEEDFS_OK;
-    if (!path_within(folder, resolved) && !path_within(resolved, folder))
+    if (!source || !realpath(source, resolved) ||
+        !(path_within(folder, resolved) || path_within(resolved, folder)))
         return FEEDFS_OK;
     return error_set(err, FEEDFS_ERR_USAGE,
                      "the cache folder %s overlaps the source %s, which is never written to; choose another "
@@ -171,9 +170,8 @@ int store_lock(struct store *store, struct digest key)
     return lock;
 }
 
-void store_unlock(struct store *store, int lock)
+void store_unlock(int lock)
 {
-    (void)store;
     if (lock < 0)
         return;
     /* Closing is not enough once a fork has copied the descriptor. */

@@ -37,7 +37,7 @@ void store_save_table(struct store *store, struct digest key, const void *bytes,
  * To wait for as long as it takes, see fs/source/lock_wait.h. */
 #define STORE_LOCK_BUSY (-2)
 int store_try_lock(struct store *store, struct digest key);
-void store_unlock(struct store *store, int lock);
+void store_unlock(int lock);
 
 /* store_try_lock, repeated for about a second. It is for work that the user cannot interrupt. */
 int store_lock(struct store *store, struct digest key);

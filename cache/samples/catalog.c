@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cache/system/file.h"
-#include "cache/system/thread.h"
+#include "cache/system/parallel.h"
 
 #define PREFETCH_ROWS 48
 #define RECORDS_PER_LOADER (UINT64_C(1) << 21)
@@ -13,13 +13,9 @@
 
 static struct known_folder *known_folder_new(struct sample_set *set, const struct manifest *manifest)
 {
-    struct known_folder *folder = calloc(1, sizeof *folder);
-    struct folder_shard *shards = calloc(manifest->count + 1, sizeof *shards);
-    if (!folder || !shards) {
-        free(folder);
-        free(shards);
+    struct known_folder *folder = calloc(1, sizeof *folder + manifest->count * sizeof *folder->shards);
+    if (!folder)
         return NULL;
-    }
     *folder = (struct known_folder){.set = set, .manifest = manifest_digest(manifest), .use = FOLDER_UNUSED};
     manifest_folder_name(manifest, folder->name);
     for (size_t i = 0; i < manifest->count; i++) {
@@ -27,13 +23,9 @@ static struct known_folder *known_folder_new(struct sample_set *set, const struc
         if (!shard || !shard->locations)
             continue;
         bool same = digest_equal(set->manifest.shards[shard->ordinal].stamp, manifest->shards[i].stamp);
-        shards[i] = (struct folder_shard){shard, same ? 0 : LOCATION_UNCONFIRMED};
+        folder->shards[i] = (struct folder_shard){shard, same ? 0 : LOCATION_UNCONFIRMED};
         folder->count = manifest->count;
     }
-    if (folder->count)
-        folder->shards = shards;
-    else
-        free(shards);
     return folder;
 }
 
@@ -55,7 +47,6 @@ void catalog_end(struct sample_set *set)
         }
         string_map_free(&folder->segments);
         folder_leave(set->samples->store, folder->name, &folder->use);
-        free(folder->shards);
         free(folder);
     }
 }
@@ -111,7 +102,6 @@ struct loading {
     struct known_folder *folder;
     int fd;
     struct names names;
-    _Atomic size_t next;
     pthread_mutex_t lock; /* stands in for the catalog's lock, which the calling thread holds for all */
 };
 
@@ -142,12 +132,13 @@ static void load_segment(struct loading *loading, const char *name)
     free(rows);
 }
 
-static void *load_segments(void *argument)
+static feedfs_status load_task(void *context, size_t index, unsigned thread, struct progress *progress,
+                               feedfs_error *err)
 {
-    struct loading *loading = argument;
-    for (size_t i; (i = loading->next++) < loading->names.count;)
-        load_segment(loading, loading->names.entries[i]->d_name);
-    return NULL;
+    (void)thread, (void)progress, (void)err;
+    struct loading *loading = context;
+    load_segment(loading, loading->names.entries[index]->d_name);
+    return FEEDFS_OK;
 }
 
 /* The first copy of a sample that is loaded wins. The newest segments come first, since a sample that was
@@ -155,25 +146,22 @@ static void *load_segments(void *argument)
 static void load_folder(struct loading *loading)
 {
     const struct sample_set *set = loading->folder->set;
-    size_t wanted = set->attached ? 1 : min_u64(set->samples->threads, set->records / RECORDS_PER_LOADER);
-    pthread_t helpers[MAX_LOADERS];
-    size_t count = 0;
-    while (count + 1 < min_u64(wanted, MAX_LOADERS) &&
-           thread_start(&helpers[count], "feedfs-load", load_segments, loading) == 0)
-        count++;
-    load_segments(loading);
-    while (count)
-        pthread_join(helpers[--count], NULL);
+    uint64_t useful = set->attached ? 1 : min_u64(set->records / RECORDS_PER_LOADER, MAX_LOADERS);
+    struct parallel_work work = {load_task, loading, loading->names.count,
+                                 .threads = (unsigned)min_u64(useful, set->samples->threads)};
+    if (work.threads <= 1 || parallel_run(&work, NULL) != FEEDFS_OK)
+        for (size_t i = 0; i < loading->names.count; i++)
+            load_segment(loading, loading->names.entries[i]->d_name);
 }
 
 static void scan_folder(struct known_folder *folder)
 {
     const struct sample_set *set = folder->set;
-    int fd = folder->shards ? folder_open(set->samples->store, folder->name) : -1;
+    int fd = folder->count ? folder_open(set->samples->store, folder->name) : -1;
     if (fd < 0)
         return;
     folder_enter(set->samples->store, folder->name, &folder->use);
-    struct loading loading = {folder, fd, names_list(fd, NAME_SEGMENT), 0, PTHREAD_MUTEX_INITIALIZER};
+    struct loading loading = {folder, fd, names_list(fd, NAME_SEGMENT), PTHREAD_MUTEX_INITIALIZER};
     if (!set->attached && folder == set->own && loading.names.count &&
         !manifest_is_stored(&set->manifest, set->samples->store))
         manifest_write(&set->manifest, set->samples->store);

@@ -1,7 +1,6 @@
 #include "cache/samples/files.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -93,16 +92,6 @@ void names_free(struct names *names)
     *names = (struct names){0};
 }
 
-struct digest segment_new_id(const struct store *store)
-{
-    static _Atomic uint64_t latest; /* so that no two of a process are the same */
-    uint64_t now = clock_read_ns(CLOCK_REALTIME), seen = latest, time;
-    do
-        time = max_u64(now, seen + 1);
-    while (!atomic_compare_exchange_weak(&latest, &seen, time));
-    return (struct digest){.high = time, .low = store->owner};
-}
-
 void segment_path(const struct store *store, const char *name, struct digest id, enum name_kind kind,
                   char path[PATH_MAX])
 {
@@ -133,7 +122,7 @@ void folder_enter(struct store *store, const char *name, struct folder_use *use)
     futimens(use->lock, NULL);
 
     char path[PATH_MAX];
-    use->id = segment_new_id(store);
+    use->id = store_new_id(store);
     segment_path(store, name, use->id, NAME_USER, path);
     use->mark = store_create(store, path, O_EXCL);
     if (use->mark >= 0)

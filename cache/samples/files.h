@@ -41,8 +41,6 @@ struct names names_list(int folder, enum name_kind kind);
 struct names folder_list(const struct store *store, const char *name, enum name_kind kind);
 void names_free(struct names *names);
 
-/* The high half of an id is the time, and the low half its owner (cache/owner.h). */
-struct digest segment_new_id(const struct store *store);
 void segment_path(const struct store *store, const char *name, struct digest id, enum name_kind kind,
                   char path[PATH_MAX]);
 

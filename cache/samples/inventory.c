@@ -89,27 +89,21 @@ static uint32_t count_bad_frames(const struct manifest *manifest, const struct s
 static int count_bad_samples(int fd, const struct manifest *manifest, const struct segment_row *rows,
                              uint32_t count, uint32_t *bad)
 {
-    int failure = 0;
     uint64_t offset = 0;
-    struct arena buffer = {0};
     for (uint32_t first = 0, end = 0; first < count; first = end) {
         size_t size = 0;
         while (end < count && size < READ_BYTES)
             size += frame_bytes(rows[end++]);
-        arena_reset(&buffer);
-        uint8_t *bytes = arena_alloc(&buffer, size);
-        if (!bytes) {
-            failure = ENOMEM;
-            break;
-        }
+        uint8_t *bytes = malloc(size);
+        if (!bytes)
+            return ENOMEM;
         ssize_t got = read_fully(fd, bytes, size, offset);
-        *bad += got < 0 ? end - first
-                        : count_bad_frames(manifest, rows + first, end - first,
-                                           (struct slice){bytes, (size_t)got});
+        struct slice frames = {bytes, got < 0 ? 0 : (size_t)got};
+        *bad += count_bad_frames(manifest, rows + first, end - first, frames);
+        free(bytes);
         offset += size;
     }
-    arena_free(&buffer);
-    return failure;
+    return 0;
 }
 
 /* False if the check is to end. */
@@ -169,7 +163,7 @@ int inventory_verify(struct store *store, const char *name, const struct invento
 uint64_t inventory_remove(struct store *store, const char *name)
 {
     struct quota quota;
-    if (!quota_lock(&quota, store, true))
+    if (!quota_lock(&quota, store, QUOTA_LONG_WAIT_US))
         return 0;
     uint64_t freed = quota_shrink(&quota, name, UINT64_MAX);
     quota_unlock(&quota);
@@ -180,7 +174,7 @@ uint64_t inventory_trim(struct store *store, uint64_t limit)
 {
     struct quota quota;
     uint64_t before = quota_measure(store);
-    if (!before || !quota_lock(&quota, store, true))
+    if (!before || !quota_lock(&quota, store, QUOTA_LONG_WAIT_US))
         return 0;
     quota_count(&quota);
     quota_evict(&quota, limit);

@@ -1,15 +1,9 @@
 /* Asks what a cache folder holds, before any samples are attached. */
-#include <unistd.h>
-
 #include "cache/samples/manifest.h"
 
 bool samples_are_stored(const struct store *store, struct digest recipe, struct digest contents)
 {
-    int root = folder_open(store, "");
-    if (root < 0)
-        return false;
-    struct names names = names_list(root, NAME_FOLDER);
-    close(root);
+    struct names names = folder_list(store, "", NAME_FOLDER);
     bool found = false;
     for (size_t i = 0; i < names.count && !found; i++) {
         const char *name = names.entries[i]->d_name;

@@ -1,6 +1,5 @@
 #include "cache/samples/quota.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,18 +8,16 @@
 #include "cache/system/file.h"
 
 #define USAGE_FILE "usage"
-#define PATIENCE_US 2000000
-#define MOMENT_US 50000
 
 /* Of the room that is left, one writer takes this share at a time, so that many can fill it together. */
 #define SHARES 16
 
-bool quota_lock(struct quota *quota, const struct store *store, bool patient)
+bool quota_lock(struct quota *quota, const struct store *store, unsigned patience_us)
 {
     *quota = (struct quota){.store = store, .lock = folder_create_file(store, ".", USAGE_FILE, 0)};
     if (quota->lock < 0)
         return false;
-    if (!file_lock(quota->lock, LOCK_EX, patient ? PATIENCE_US : MOMENT_US)) {
+    if (!file_lock(quota->lock, LOCK_EX, patience_us)) {
         close(quota->lock);
         return false;
     }
@@ -33,13 +30,11 @@ bool quota_lock(struct quota *quota, const struct store *store, bool patient)
 
 bool samples_quota_is_held(const struct store *store)
 {
-    int lock = folder_create_file(store, ".", USAGE_FILE, 0);
-    if (lock < 0)
-        return false;
-    bool held = !file_lock(lock, LOCK_EX, 0);
-    flock(lock, LOCK_UN);
-    close(lock);
-    return held;
+    struct quota quota;
+    if (!quota_lock(&quota, store, 0))
+        return errno == EWOULDBLOCK;
+    quota_unlock(&quota);
+    return false;
 }
 
 static void remember(struct quota *quota)

@@ -16,9 +16,11 @@ struct quota {
     uint64_t used;
 };
 
-/* False, with errno, if the root cannot be written, and with EWOULDBLOCK if another process keeps the quota:
- * for two seconds if `patient`, else for a moment. */
-bool quota_lock(struct quota *quota, const struct store *store, bool patient);
+#define QUOTA_LONG_WAIT_US 2000000
+#define QUOTA_SHORT_WAIT_US 50000
+
+/* False with errno, which is EWOULDBLOCK if another process keeps the quota for `patience_us`. */
+bool quota_lock(struct quota *quota, const struct store *store, unsigned patience_us);
 void quota_unlock(struct quota *quota);
 
 /* Sums the files, and removes those of writers that died. */

@@ -3,7 +3,6 @@
 #include <isa-l/crc.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "cache/system/file.h"

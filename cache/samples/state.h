@@ -38,13 +38,13 @@ struct known_folder {
     struct sample_set *set;
     char name[FOLDER_NAME_SIZE];
     struct digest manifest;
+    size_t count;               /* of `shards`; 0 if the folder has none of the set's */
+    struct folder_use use;      /* guarded by the catalog's lock, like `segments` */
+    struct string_map segments; /* those met so far, by id */
     struct folder_shard {
         struct sample_shard *shard; /* NULL if the set has none with these contents */
         uint64_t doubt;             /* LOCATION_UNCONFIRMED if its stamp differs */
-    } * shards;                     /* by place in the folder's manifest; NULL if it has none of ours */
-    size_t count;
-    struct folder_use use;      /* guarded by the catalog's lock, like `segments` */
-    struct string_map segments; /* those met so far, by id */
+    } shards[];                     /* by place in the folder's manifest */
 };
 
 /* A *set*: the shards that one call of samples_attach added, under one recipe. It writes to one folder. */

@@ -29,8 +29,8 @@ static uint64_t table_charge(uint32_t capacity)
 static bool make_table(struct sample_set *set, struct segment_draft *draft)
 {
     struct budget *budget = set->samples->pool.budget;
-    uint64_t wanted = min_u64(set->records, budget->limit / 256 / sizeof *draft->rows);
-    uint32_t capacity = (uint32_t)max_u64(min_u64(wanted, SEGMENT_MAX_ROWS), MIN_ROWS);
+    uint64_t affordable = min_u64(budget->limit / 256 / sizeof *draft->rows, SEGMENT_MAX_ROWS);
+    uint32_t capacity = (uint32_t)max_u64(min_u64(set->records, affordable), MIN_ROWS);
     if (!budget_take(budget, table_charge(capacity)))
         capacity = MIN_ROWS;
     draft->rows = malloc(capacity * sizeof *draft->rows);
@@ -134,7 +134,7 @@ static void publish(struct sample_set *set, struct segment_draft *draft)
 
     char path[PATH_MAX];
     struct quota quota;
-    bool locked = quota_lock(&quota, samples->store, false);
+    bool locked = quota_lock(&quota, samples->store, QUOTA_SHORT_WAIT_US);
     failure = finish_file(set, draft, path);
     uint64_t freed = draft->reserved - draft->written - segment_tail_bytes(draft->count);
     if (failure || !draft->count) {
@@ -177,7 +177,7 @@ static int ensure_manifest(struct sample_set *set, struct quota *quota)
 static int start_segment(struct sample_set *set, struct segment_draft *draft, struct quota *quota)
 {
     catalog_enter_own(set);
-    struct digest id = segment_new_id(quota->store);
+    struct digest id = store_new_id(quota->store);
     char path[PATH_MAX];
     segment_path(quota->store, set->own->name, id, NAME_TEMPORARY, path);
     int failure = ensure_manifest(set, quota);
@@ -227,7 +227,7 @@ static bool reserve(struct sample_set *set, struct segment_draft *draft, uint64_
     if (!samples->writable) /* a write was refused while this thread waited for the draft */
         return false;
     struct quota quota;
-    int failure = quota_lock(&quota, samples->store, true) ? 0 : errno;
+    int failure = quota_lock(&quota, samples->store, QUOTA_LONG_WAIT_US) ? 0 : errno;
     if (!failure) {
         failure = grow_file(set, draft, &quota, size);
         unlock_quota(samples, &quota);

@@ -2,7 +2,6 @@
 #ifndef FEEDFS_CACHE_SYSTEM_FILE_H
 #define FEEDFS_CACHE_SYSTEM_FILE_H
 
-#include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/types.h>

@@ -127,8 +127,6 @@ void mapping_replace(const struct mapping *mapping, int fd)
 
 void mapping_close(struct mapping *mapping)
 {
-    if (!mapping->bytes)
-        return;
     take_lock();
     slots[mapping->slot].start = NULL;
     slots[mapping->slot].size = 0;
@@ -136,5 +134,4 @@ void mapping_close(struct mapping *mapping)
         lowest_free = mapping->slot;
     drop_lock();
     munmap(mapping->bytes, mapping->size);
-    *mapping = (struct mapping){0};
 }

@@ -5,7 +5,6 @@
 
 #include "codec/base/base.h"
 
-/* Starts as {0}. */
 struct mapping {
     uint8_t *bytes;
     size_t size;

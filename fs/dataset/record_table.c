@@ -178,7 +178,7 @@ static feedfs_status load_or_make(struct table_job *job, struct part *part, stru
         if (status == FEEDFS_OK)
             store_save_table(job->store, key, part->table, part->table->size);
     }
-    store_unlock(job->store, lock);
+    store_unlock(lock);
     return status;
 }
 

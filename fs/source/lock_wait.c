@@ -39,7 +39,7 @@ feedfs_status lock_wait_take(struct lock_wait *wait, struct digest key, int *loc
     }
     feedfs_status status = conclude(wait, polls, *lock == STORE_LOCK_BUSY, err);
     if (status != FEEDFS_OK)
-        store_unlock(wait->store, *lock);
+        store_unlock(*lock);
     return status;
 }
 
@@ -47,7 +47,7 @@ feedfs_status lock_wait_for_key(struct lock_wait *wait, struct digest key, feedf
 {
     int lock;
     TRY(lock_wait_take(wait, key, &lock, err));
-    store_unlock(wait->store, lock);
+    store_unlock(lock);
     return FEEDFS_OK;
 }
 

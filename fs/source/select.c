@@ -14,15 +14,13 @@ struct selection {
     struct source *source;
     const char *const *patterns;
     size_t pattern_count;
-    size_t *chosen; /* places in the listing, rising */
-    size_t count;
+    VECTOR(struct candidate *) chosen; /* in the order of the listing */
 };
 
-static bool full_path(const struct source *source, size_t index, char path[PATH_MAX])
+static bool full_path(const struct source *source, const char *name, char path[PATH_MAX])
 {
     const char *folder = source->listing.folder;
-    return snprintf(path, PATH_MAX, "%s/%s", folder[1] ? folder : "",
-                    source->listing.files.items[index].name) < PATH_MAX;
+    return snprintf(path, PATH_MAX, "%s/%s", folder[1] ? folder : "", name) < PATH_MAX;
 }
 
 static void raise_claim(void *context, size_t index, enum claim claim)
@@ -51,8 +49,8 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
     for (size_t i = 0; i < selection->pattern_count; i++)
         TRY(listing_match(listing, selection->patterns[i], raise_claim, source, err));
     for (size_t i = 0; i < listing->files.count; i++) {
-        const struct listed *file = &listing->files.items[i];
         struct candidate *candidate = &source->candidates[i];
+        const struct listed *file = candidate->file;
         if (candidate->claim == CLAIM_NONE)
             continue;
         if (listing->single)
@@ -63,8 +61,8 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
         if (candidate->claim != CLAIM_NAMED)
             candidate->passed_over = is_second_name(source, file) ? "the same file through a linked folder"
                                                                   : name_excludes(file->name);
-        if (!candidate->passed_over)
-            selection->chosen[selection->count++] = i;
+        if (!candidate->passed_over && !vector_push(&selection->chosen, candidate))
+            return error_nomem(err);
     }
     return FEEDFS_OK;
 }
@@ -76,16 +74,15 @@ static feedfs_status look_at(void *context, size_t task, unsigned thread, struct
     (void)thread;
     const struct selection *selection = context;
     struct source *source = selection->source;
-    size_t index = selection->chosen[task];
-    struct candidate *candidate = &source->candidates[index];
-    const char *name = source->listing.files.items[index].name;
+    struct candidate *candidate = selection->chosen.items[task];
+    const char *name = candidate->file->name;
     char path[PATH_MAX];
     struct stat status = {0};
     progress_add(progress, 1);
     if (candidate->shard)
         return FEEDFS_OK;
     candidate->unreadable = ENAMETOOLONG;
-    if (full_path(source, index, path))
+    if (full_path(source, name, path))
         candidate->unreadable = stat(path, &status) == 0 ? 0 : errno;
     candidate->sniffed = (struct sniffed){.what = "not a regular file"};
     if (candidate->unreadable || !S_ISREG(status.st_mode))
@@ -101,9 +98,9 @@ static feedfs_status look_at(void *context, size_t task, unsigned thread, struct
 }
 
 /* `families` holds the name_family of each file that surely is a shard. */
-static bool must_be_shard(const struct candidate *candidate, const char *name,
-                          const struct string_map *families)
+static bool must_be_shard(const struct candidate *candidate, const struct string_map *families)
 {
+    const char *name = candidate->file->name;
     struct digest family = name_family(name);
     if (candidate->claim == CLAIM_NAMED || string_map_find(families, digest_slice(&family)))
         return true;
@@ -123,13 +120,13 @@ static feedfs_status refuse(const char *name, const struct sniffed *sniffed, fee
 }
 
 /* Leaves `passed_over` NULL for a shard. */
-static feedfs_status judge(struct candidate *candidate, const char *name, const struct string_map *families,
-                           feedfs_error *err)
+static feedfs_status judge(struct candidate *candidate, const struct string_map *families, feedfs_error *err)
 {
+    const char *name = candidate->file->name;
     const struct sniffed *sniffed = &candidate->sniffed;
     if (!candidate->unreadable && sniffed->likeness == SURELY_TFRECORD)
         return FEEDFS_OK;
-    bool required = must_be_shard(candidate, name, families);
+    bool required = must_be_shard(candidate, families);
     bool may_be_damaged_gzip = sniffed->likeness == MAYBE_TFRECORD &&
                                sniffed->compression == COMPRESSION_GZIP && !name_is_foreign(name);
     if (candidate->unreadable) {
@@ -150,31 +147,30 @@ static feedfs_status judge(struct candidate *candidate, const char *name, const 
 static feedfs_status choose_by_content(struct selection *selection, feedfs_error *err)
 {
     struct source *source = selection->source;
-    const struct listed *files = source->listing.files.items;
+    struct candidate **chosen = selection->chosen.items;
     TRY(parallel_run(&(struct parallel_work){.task = look_at,
                                              .context = selection,
-                                             .tasks = selection->count,
+                                             .tasks = selection->chosen.count,
                                              .threads = LOOKS_PER_THREAD * source->options.threads,
                                              .reporter = source->options.reporter,
                                              .activity = "finding shards",
-                                             .total = selection->count},
+                                             .total = selection->chosen.count},
                      err));
     struct string_map families = {0};
     feedfs_status status = FEEDFS_OK;
-    for (size_t i = 0; i < selection->count && status == FEEDFS_OK; i++) {
-        struct digest family = name_family(files[selection->chosen[i]].name);
-        if (source->candidates[selection->chosen[i]].sniffed.likeness == SURELY_TFRECORD &&
+    for (size_t i = 0; i < selection->chosen.count && status == FEEDFS_OK; i++) {
+        struct digest family = name_family(chosen[i]->file->name);
+        if (chosen[i]->sniffed.likeness == SURELY_TFRECORD &&
             !string_map_add(&families, digest_slice(&family), 0))
             status = error_nomem(err);
     }
     size_t kept = 0;
-    for (size_t i = 0; i < selection->count && status == FEEDFS_OK; i++) {
-        size_t index = selection->chosen[i];
-        status = judge(&source->candidates[index], files[index].name, &families, err);
-        if (!source->candidates[index].passed_over)
-            selection->chosen[kept++] = index;
+    for (size_t i = 0; i < selection->chosen.count && status == FEEDFS_OK; i++) {
+        status = judge(chosen[i], &families, err);
+        if (!chosen[i]->passed_over)
+            chosen[kept++] = chosen[i];
     }
-    selection->count = kept;
+    selection->chosen.count = kept;
     string_map_free(&families);
     return status;
 }
@@ -190,7 +186,7 @@ static void count_match(void *context, size_t index, enum claim claim)
     (void)claim;
     struct match_count *matches = context;
     const struct source *source = matches->source;
-    if (!source->candidates[index].passed_over || is_second_name(source, &source->listing.files.items[index]))
+    if (!source->candidates[index].passed_over || is_second_name(source, source->candidates[index].file))
         matches->shards++;
     else if (matches->passed_over++ < NAMES_SHOWN)
         matches->examples[matches->passed_over - 1] = index;
@@ -236,16 +232,13 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
 {
     (void)thread;
     const struct selection *selection = context;
-    struct source *source = selection->source;
-    size_t index = selection->chosen[task];
-    struct candidate *candidate = &source->candidates[index];
+    struct candidate *candidate = selection->chosen.items[task];
     char path[PATH_MAX];
     if (candidate->shard)
         return FEEDFS_OK;
-    full_path(source, index, path);
-    struct shard_file origin = {source->listing.files.items[index].name, path,
-                                candidate->sniffed.compression};
-    return shard_index(&candidate->shard, source, &origin, progress, err);
+    full_path(selection->source, candidate->file->name, path);
+    struct shard_file origin = {candidate->file->name, path, candidate->sniffed.compression};
+    return shard_index(&candidate->shard, selection->source, &origin, progress, err);
 }
 
 static feedfs_status index_missing(struct selection *selection, feedfs_error *err)
@@ -256,11 +249,10 @@ static feedfs_status index_missing(struct selection *selection, feedfs_error *er
                                  .threads = source->options.threads,
                                  .reporter = source->options.reporter,
                                  .activity = "indexing"};
-    for (size_t i = 0; i < selection->count; i++) {
-        const struct candidate *candidate = &source->candidates[selection->chosen[i]];
-        if (!candidate->shard) {
+    for (size_t i = 0; i < selection->chosen.count; i++) {
+        if (!selection->chosen.items[i]->shard) {
             work.tasks = i + 1;
-            work.total += candidate->size;
+            work.total += selection->chosen.items[i]->size;
         }
     }
     return parallel_run(&work, err);
@@ -274,10 +266,10 @@ static feedfs_status index_all(struct selection *selection, feedfs_error *err)
     struct lock_wait wait = {source->options.store, source->options.reporter, "indexing the same shards",
                              false};
     TRY(index_missing(selection, err));
-    for (size_t i = 0; i < selection->count; i++) {
+    for (size_t i = 0; i < selection->chosen.count; i++) {
         char path[PATH_MAX];
-        while (!source->candidates[selection->chosen[i]].shard) {
-            full_path(source, selection->chosen[i], path);
+        while (!selection->chosen.items[i]->shard) {
+            full_path(source, selection->chosen.items[i]->file->name, path);
             TRY(lock_wait_for_key(&wait, index_key(path), err));
             TRY(index_missing(selection, err));
         }
@@ -288,13 +280,10 @@ static feedfs_status index_all(struct selection *selection, feedfs_error *err)
 /* Fills `chosen`, which the caller frees, also on failure. */
 static feedfs_status choose(struct selection *selection, feedfs_error *err)
 {
-    const struct source *source = selection->source;
-    if (!(selection->chosen = calloc(source->listing.files.count + 1, sizeof *selection->chosen)))
-        return error_nomem(err);
     TRY(choose_by_name(selection, err));
     TRY(choose_by_content(selection, err));
     for (size_t i = 0; i < max_u64(selection->pattern_count, 1); i++)
-        TRY(require_shards(source, selection->pattern_count ? selection->patterns[i] : NULL, err));
+        TRY(require_shards(selection->source, selection->pattern_count ? selection->patterns[i] : NULL, err));
     return FEEDFS_OK;
 }
 
@@ -303,11 +292,11 @@ feedfs_status source_find(struct source *source, const char ***names, size_t *co
     struct selection selection = {.source = source};
     feedfs_status status = choose(&selection, err);
     *names = NULL;
-    if (status == FEEDFS_OK && !(*names = calloc(selection.count + 1, sizeof **names)))
+    if (status == FEEDFS_OK && !(*names = calloc(selection.chosen.count + 1, sizeof **names)))
         status = error_nomem(err);
-    for (*count = 0; *names && *count < selection.count; ++*count)
-        (*names)[*count] = source->listing.files.items[selection.chosen[*count]].name;
-    free(selection.chosen);
+    for (*count = 0; *names && *count < selection.chosen.count; ++*count)
+        (*names)[*count] = selection.chosen.items[*count]->file->name;
+    vector_free(&selection.chosen);
     return status;
 }
 
@@ -326,10 +315,10 @@ static feedfs_status select_shards(struct selection *selection, struct shard_lis
                      store_folder(source->options.store));
         reporter_notice(source->options.reporter, "%s", why.message);
     }
-    if (!(out->shards = calloc(selection->count + 1, sizeof(struct shard *))))
+    if (!(out->shards = calloc(selection->chosen.count + 1, sizeof(struct shard *))))
         return error_nomem(err);
-    for (; out->count < selection->count; out->count++)
-        out->shards[out->count] = source->candidates[selection->chosen[out->count]].shard;
+    for (; out->count < selection->chosen.count; out->count++)
+        out->shards[out->count] = selection->chosen.items[out->count]->shard;
     ahead_probe(source->shared.ahead, out->shards, out->count);
     return FEEDFS_OK;
 }
@@ -340,6 +329,6 @@ feedfs_status source_select(struct source *source, const char *const *patterns, 
     struct selection selection = {.source = source, .patterns = patterns, .pattern_count = pattern_count};
     *out = (struct shard_list){0};
     feedfs_status status = select_shards(&selection, out, err);
-    free(selection.chosen);
+    vector_free(&selection.chosen);
     return status;
 }

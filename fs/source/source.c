@@ -25,6 +25,8 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
         if (!source->candidates || !source->shared.ahead)
             status = error_nomem(err);
     }
+    for (size_t i = 0; status == FEEDFS_OK && i < source->listing.files.count; i++)
+        source->candidates[i].file = &source->listing.files.items[i];
     if (status == FEEDFS_OK)
         *out = source;
     else
@@ -57,9 +59,8 @@ const char *source_folder(const struct source *source)
 bool source_next_passed_over(const struct source *source, size_t *cursor, struct passed_over *out)
 {
     while (*cursor < source->listing.files.count) {
-        size_t index = (*cursor)++;
-        const struct listed *file = &source->listing.files.items[index];
-        *out = (struct passed_over){file->name, source->candidates[index].passed_over, file->original};
+        const struct candidate *candidate = &source->candidates[(*cursor)++];
+        *out = (struct passed_over){candidate->file->name, candidate->passed_over, candidate->file->original};
         if (out->reason)
             return true;
     }

@@ -9,6 +9,7 @@
 
 /* What is known of a listed file. */
 struct candidate {
+    const struct listed *file;
     struct shard *shard; /* once it has an index */
     struct sniffed sniffed;
     uint64_t size;

@@ -203,7 +203,7 @@ static void processes_share_one_limit(void **state)
     }
     for (int running = 4, status; running;) {
         struct quota quota;
-        assert_true(quota_lock(&quota, watcher->store, true));
+        assert_true(quota_lock(&quota, watcher->store, QUOTA_LONG_WAIT_US));
         assert_in_range(quota_measure(watcher->store), 0, limit);
         quota_unlock(&quota);
         if (waitpid(-1, &status, WNOHANG) > 0) {

@@ -132,9 +132,9 @@ static void a_dead_process_leaves_no_lock_mark_or_draft(void **state)
     assert_true(other >= 0 && drafts.files == 1 && tables.in_use == 1);
 
     assert_int_equal(store_try_lock(store, other_key), STORE_LOCK_BUSY);
-    store_unlock(store, other);
-    store_unlock(store, store_lock(store, other_key));
-    store_unlock(store, store_lock(store, key));
+    store_unlock(other);
+    store_unlock(store_lock(store, other_key));
+    store_unlock(store_lock(store, key));
     expect_census(store, STORE_DRAFT, 0, 0);
     expect_census(store, STORE_TABLE, 1, 0);
     assert_int_equal(access(foreign, F_OK), 0);

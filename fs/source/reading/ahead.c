@@ -308,21 +308,17 @@ static bool enqueue(struct ahead *ahead, struct record_run run)
     return true;
 }
 
-static void defer(struct ahead *ahead, struct record_run run)
-{
-    pthread_mutex_lock(&ahead->lock);
-    ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
-    pthread_mutex_unlock(&ahead->lock);
-}
-
 void ahead_announce(struct ahead *ahead, struct record_run run, bool again)
 {
     uint64_t end = run.first + run.count;
     if (run.shard->state->data.in_memory || (again && first_gap(ahead, run, false).count == 0))
         return;
     if (!pace_is_slow(&ahead->pace)) {
-        if (run.count > 1)
-            defer(ahead, run);
+        if (run.count <= 1)
+            return;
+        pthread_mutex_lock(&ahead->lock);
+        ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
+        pthread_mutex_unlock(&ahead->lock);
         return;
     }
     uint64_t most = max_u64(SPAN_BYTES / shard_mean_frame(run.shard), 1);

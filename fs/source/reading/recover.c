@@ -64,7 +64,7 @@ static feedfs_status mend(struct shard_state *state, bool in_memory, bool *rebui
     if (*rebuilt)
         status =
             errno_is_shortage(errno) ? report_shortage(errno, err) : shard_rebuild(state, in_memory, err);
-    store_unlock(store, lock);
+    store_unlock(lock);
     return status;
 }
 
