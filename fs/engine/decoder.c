@@ -89,7 +89,7 @@ static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan
         sample_encode(plan, record, room);
         sample_commit(decoder->samples);
     } else if (decoder->loan.denied && (decoder->is_warming || loan_could_wait(&decoder->loan))) {
-        return error_nomem(decoder->run.err);
+        return error_nomem(decoder->run.err); /* so that it is tried again with memory to save it */
     }
     stopwatch_lap(decoder->run.watch, STAGE_CACHE);
     return FEEDFS_OK;

@@ -2,8 +2,8 @@
 
 #define IDLE_NS UINT64_C(5000000000) /* after which a stream's batches may go to one that is reading */
 #define EASY_REQUESTS 32             /* in a row, after which the depth shrinks */
-#define JITTER_BATCHES 3             /* the depth that evens out jitter, or more while it is this small: */
-#define JITTER_BYTES (16 << 20)
+#define JITTER_BATCHES 3             /* the most depth that is added to even out jitter */
+#define JITTER_BYTES (16 << 20)      /* unless more batches fit in this */
 
 /* A reader that asks early has some depth of its own. */
 static size_t least_depth(const struct request *request)

@@ -72,7 +72,7 @@ static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *
     warmer->task_records = min_u64(MOST_TASK_RECORDS, 1 + records / threads / TASKS_PER_THREAD);
     struct samples *samples = warmer->engine->samples;
     struct lock_wait wait = {warmer->engine->store, reporter, "saving samples", false};
-    for (;;) {
+    for (;;) { /* again for what was not saved while another process held the disk quota's lock */
         TRY(parallel_run(&(struct parallel_work){warm_task, warmer, divide_up(records, warmer->task_records),
                                                  threads, reporter, "warming", records},
                          err));

@@ -388,18 +388,36 @@ static void *read_in_a_crowd(void *argument)
     return NULL;
 }
 
-static void many_readers_that_also_cancel_get_the_right_batches(void **state)
+static void run_crowd(struct engine *engine)
 {
-    struct crowd crowd = {.engine = open_engine(*state, false)};
+    struct crowd crowd = {.engine = engine};
     pthread_t threads[12];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_create(&threads[i], NULL, read_in_a_crowd, &crowd), 0);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         pthread_join(threads[i], NULL);
     assert_int_equal(crowd.wrong, 0);
-    built_once_idle(crowd.engine);
-    assert_int_equal(crowd.engine->stats.work.decoded, RECORDS);
-    engine_close(crowd.engine);
+    built_once_idle(engine);
+}
+
+static void many_readers_that_also_cancel_get_the_right_batches(void **state)
+{
+    struct engine *engine = open_engine(*state, false);
+    run_crowd(engine);
+    assert_int_equal(engine->stats.work.decoded, RECORDS);
+    engine_close(engine);
+}
+
+static void batches_that_cannot_be_kept_are_freed_before_the_engine_sleeps(void **state)
+{
+    struct engine *engine = open_engine(*state, true);
+    pthread_mutex_lock(&engine->lock);
+    engine->batches.unused_bytes = engine->memory.total; /* as if there were no room for another arena */
+    pthread_mutex_unlock(&engine->lock);
+    run_crowd(engine);
+    assert_null(engine->batches.unused);
+    assert_null(engine->batches.discarded);
+    engine_close(engine);
 }
 
 int main(void)
@@ -414,6 +432,7 @@ int main(void)
         RIG_TEST(a_failure_is_not_remembered),
         RIG_TEST(mappings_outlast_reuse_hoarding_and_the_engine),
         RIG_TEST(many_readers_that_also_cancel_get_the_right_batches),
+        RIG_TEST(batches_that_cannot_be_kept_are_freed_before_the_engine_sleeps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
