@@ -51,7 +51,7 @@ static feedfs_status set(const struct named_option *option, struct setting setti
         if (!*setting.value)
             return refuse(setting, "a value", err);
         *option->text = setting.value;
-    } else {
+    } else if (option->is_on) {
         if (strcmp(setting.value, "true") != 0 && strcmp(setting.value, "false") != 0)
             return refuse(setting, "true or false", err);
         *option->is_on = strcmp(setting.value, "true") == 0;
