@@ -93,7 +93,7 @@ static void compare(const struct field *key, const struct compiled *a, const str
 static size_t change_key(const struct step_type *type, const struct field *key, const char *tensor,
                          bool others)
 {
-    struct compiled tried[MOST_TRIED], again;
+    struct compiled tried[MOST_TRIED], again = {.printed = ""};
     size_t count = 0;
     for (size_t i = 0; key->words ? key->words[i] != NULL : i < COUNT_OF(values); i++) {
         char step[200];
