@@ -127,6 +127,27 @@ static void changing_any_key_changes_the_digests(void **state)
     assert_true(keys >= 32);
 }
 
+/* The value is what release 0.1.0 gives. */
+static void released_steps_keep_their_digests(void **state)
+{
+    (void)state;
+    static const char yaml[] =
+        "tensors: {x: {steps: [decode_raw: int16, decode_tensor, decode_wav: 2, inflate, decode_image: "
+        "{channels: 1, dct: fast, palette: indices}, resize: {size: [3, 5], method: nearest}, resize: "
+        "{shorter: 7, antialias: false}, center_crop: [2, 9], random_crop: {size: 6, padding: 4}, "
+        "random_resized_crop: {size: 8, scale: [0.5, 0.9], method: bicubic}, random_flip, scale: 1/255, "
+        "normalize: {mean: [1, 2.5], std: 3}, log1p, add: -1, mod: [3, 4], clip: [0, .inf], bucketize: [1, "
+        "2.5], one_hot: 10, multi_hot: 11, hash: [5, 1e3], lookup: {vocabulary: words.txt, oov_buckets: "
+        "2}]}}";
+    struct spec *spec;
+    struct digest digest = {0};
+    assert_int_equal(spec_parse(&spec, slice_of(yaml), "spec", folder, NULL, NULL), FEEDFS_OK);
+    for (size_t i = 0; i < spec->views->tensors->step_count; i++)
+        step_add_digest(&digest, &spec->views->tensors->steps[i]);
+    spec_free(spec);
+    assert_int_equal(digest.low, 0xa247d79fae0daa70);
+}
+
 static void each_table_has_what_its_traits_call_for(void **state)
 {
     (void)state;
@@ -188,6 +209,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(changing_any_key_changes_the_digests, forget),
+        cmocka_unit_test(released_steps_keep_their_digests),
         cmocka_unit_test(each_table_has_what_its_traits_call_for),
         cmocka_unit_test_teardown(numbered_draws_are_all_the_draws, forget),
     };
