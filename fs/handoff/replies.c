@@ -81,18 +81,6 @@ static int send_owed(const struct connection *connection, struct owed_reply *owe
     return replies_send(connection, &reply, NULL, 0, &owed->error);
 }
 
-static void watch(struct connection *connection, uint32_t events)
-{
-    struct epoll_event event = {.events = events, .data.ptr = connection};
-    epoll_ctl(connection->server->poller.fd, EPOLL_CTL_MOD, connection->socket.fd, &event);
-}
-
-/* NULL if none is owed. */
-static struct owed_reply *first_owed(const struct connection *connection)
-{
-    return connection->pending ? LINK_OWNER(connection->owed.next, struct owed_reply, link) : NULL;
-}
-
 /* Sends the replies that are ready, in order. Needs the lock, and lets go of it meanwhile. */
 static void flush(struct connection *connection)
 {
@@ -100,7 +88,10 @@ static void flush(struct connection *connection)
     if (connection->is_sending)
         return;
     connection->is_sending = true;
-    for (struct owed_reply *owed; (owed = first_owed(connection)) && owed->is_done;) {
+    while (connection->pending > 0) {
+        struct owed_reply *owed = LINK_OWNER(connection->owed.next, struct owed_reply, link);
+        if (!owed->is_done) /* NOLINT(clang-analyzer-unix.Malloc): freed replies have left the list */
+            break;
         link_remove(&owed->link);
         connection->pending--;
         pthread_mutex_unlock(lock);
@@ -109,7 +100,8 @@ static void flush(struct connection *connection)
         if (failure == EAGAIN && !connection->is_closed) {
             link_insert_before(connection->owed.next, &owed->link);
             connection->pending++;
-            watch(connection, EPOLLIN | EPOLLOUT);
+            poll_for(connection->server, EPOLL_CTL_MOD, connection->socket.fd, EPOLLIN | EPOLLOUT,
+                     connection);
             break;
         }
         free_owed(owed);
@@ -140,7 +132,9 @@ static void on_batch_done(struct request *request, struct batch *batch, const fe
 /* Needs the lock. */
 static void cancel_owed(struct connection *connection)
 {
-    for (struct owed_reply *owed; (owed = first_owed(connection)); connection->pending--) {
+    for (struct link *at = connection->owed.next; at != &connection->owed; connection->pending--) {
+        struct owed_reply *owed = LINK_OWNER(at, struct owed_reply, link);
+        at = at->next;
         link_remove(&owed->link);
         owed->connection = NULL;
         if (owed->is_done || engine_cancel(owed->server->engine, &owed->request))
@@ -221,7 +215,7 @@ void replies_resume(struct connection *connection)
 {
     pthread_mutex_t *lock = &connection->server->lock;
     pthread_mutex_lock(lock);
-    watch(connection, EPOLLIN);
+    poll_for(connection->server, EPOLL_CTL_MOD, connection->socket.fd, EPOLLIN, connection);
     flush(connection);
     pthread_mutex_unlock(lock);
 }

@@ -19,7 +19,7 @@
 #define ACCEPT_PAUSE_MS 50
 #define READER_MARK (UINT64_C(1) << 63)
 
-static bool poll_for(struct handoff *server, int operation, int fd, uint32_t events, void *tag)
+bool poll_for(struct handoff *server, int operation, int fd, uint32_t events, void *tag)
 {
     struct epoll_event event = {.events = events, .data.ptr = tag};
     return epoll_ctl(server->poller.fd, operation, fd, &event) == 0;

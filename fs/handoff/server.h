@@ -42,6 +42,9 @@ struct connection {
     bool is_closed;  /* the sender frees it */
 };
 
+/* epoll_ctl, with `tag` as what the events will carry. */
+bool poll_for(struct handoff *server, int operation, int fd, uint32_t events, void *tag);
+
 /* Returns 0 or an errno, and never waits. With `error` the reply says that and nothing else. */
 int replies_send(const struct connection *connection, struct handoff_reply *reply, const int *fds,
                  size_t fd_count, const feedfs_error *error);

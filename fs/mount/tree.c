@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "codec/base/quantity.h"
+
 static const char *const fixed_names[PLACE_KIND_COUNT] = {
     [PLACE_SPEC] = "spec.yaml",
     [PLACE_STATS] = "stats.json",
@@ -37,13 +39,10 @@ static bool take_word(const char **at, const char *word)
 /* Takes a number that is padded with zeros to `width` digits and no further. */
 static bool take_number(const char **at, size_t width, uint64_t *value)
 {
-    const size_t most_digits = 19; /* which cannot overflow */
-    size_t digits = strspn(*at, "0123456789");
-    if (digits < width || digits > most_digits || (digits > width && **at == '0'))
-        return false;
-    for (*value = 0; digits > 0; digits--)
-        *value = *value * 10 + (uint64_t)(*(*at)++ - '0');
-    return true;
+    struct slice digits = {(const uint8_t *)*at, strspn(*at, "0123456789")};
+    bool has_width = digits.size == width || (digits.size > width && **at != '0');
+    *at += digits.size;
+    return has_width && quantity_parse_count(digits, value);
 }
 
 static feedfs_status find_in_root(struct engine *engine, const char *name, struct place *place,

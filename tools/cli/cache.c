@@ -2,7 +2,6 @@
 #include "tools/cli/cache.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -45,7 +45,7 @@ static feedfs_status read_listed_options(struct invocation *call, struct mount_s
     for (char *at = setup->listed.data; at && *at;) {
         char *item = next_item(&at), *equals = strchr(item, '=');
         struct slice name = {(const uint8_t *)item, strcspn(item, "=")};
-        const struct cli_option *option = cli_find_option(call->command, name);
+        const struct cli_option *option = cli_find_option(call->command, name, 0);
         if (option && !option->letter)
             TRY(cli_set(call, option, equals ? unescape(equals + 1) : NULL, err));
         else if (*item)

@@ -45,20 +45,11 @@ static bool is_named(const struct cli_option *option, struct slice name)
     return true;
 }
 
-const struct cli_option *cli_find_option(const struct command *command, struct slice name)
+const struct cli_option *cli_find_option(const struct command *command, struct slice name, char letter)
 {
     const struct cli_option *option;
     for (size_t i = 0; (option = option_at(command, i)); i++)
-        if (is_named(option, name))
-            break;
-    return option;
-}
-
-static const struct cli_option *find_letter(const struct command *command, char letter)
-{
-    const struct cli_option *option;
-    for (size_t i = 0; (option = option_at(command, i)); i++)
-        if (option->letter == letter)
+        if (letter ? option->letter == letter : is_named(option, name))
             break;
     return option;
 }
@@ -106,10 +97,10 @@ static feedfs_status parse_option(struct invocation *call, char ***at, feedfs_er
     const struct cli_option *option;
     if (word[1] == '-') {
         size_t size = strcspn(word + 2, "=");
-        option = cli_find_option(call->command, (struct slice){(const uint8_t *)word + 2, size});
+        option = cli_find_option(call->command, (struct slice){(const uint8_t *)word + 2, size}, 0);
         value = word[2 + size] ? word + 3 + size : NULL;
     } else {
-        option = find_letter(call->command, word[1]);
+        option = cli_find_option(call->command, slice_of(""), word[1]);
         value = word[2] ? word + 2 : NULL;
         if (option && value && !option->value)
             option = NULL;

@@ -9,8 +9,8 @@
 feedfs_status cli_parse(struct invocation *call, const struct command *command, char **words,
                         feedfs_error *err);
 
-/* NULL if the command has none so named. An underscore may stand for a hyphen. */
-const struct cli_option *cli_find_option(const struct command *command, struct slice name);
+/* By its letter, or if that is 0 by its name, where an underscore may stand for a hyphen. NULL if none. */
+const struct cli_option *cli_find_option(const struct command *command, struct slice name, char letter);
 
 /* As if the option had been on the command line. `value` is NULL if none came with it. */
 feedfs_status cli_set(struct invocation *call, const struct cli_option *option, const char *value,

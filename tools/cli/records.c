@@ -7,7 +7,7 @@
 #include "tools/records/print.h"
 
 struct job {
-    struct source *source;
+    struct cli_source input;
     struct reader *reader;
     struct printer printer;
     uint64_t wanted; /* records still to print */
@@ -47,11 +47,11 @@ static feedfs_status print_source(struct job *job, feedfs_error *err)
 {
     const char **names;
     size_t count;
-    TRY(source_find(job->source, &names, &count, err));
+    TRY(source_find(job->input.source, &names, &count, err));
     feedfs_status status = FEEDFS_OK;
     for (size_t i = 0; i < count && job->wanted && status == FEEDFS_OK; i++) {
         struct shard_list list;
-        status = source_select(job->source, &names[i], 1, &list, err);
+        status = source_select(job->input.source, &names[i], 1, &list, err);
         if (status == FEEDFS_OK)
             status = print_shard(job, list.shards[0], err);
         free(list.shards);
@@ -64,16 +64,14 @@ static feedfs_status run(struct invocation *call, feedfs_error *err)
 {
     struct job job = {.wanted = UINT64_MAX};
     TRY(cli_number(call, "limit", 0, UINT64_MAX, &job.wanted, err));
-    struct cli_source source;
-    feedfs_status status = cli_source_open(&source, call, err);
-    job.source = source.source;
+    feedfs_status status = cli_source_open(&job.input, call, err);
     if (status == FEEDFS_OK) {
-        job.reader = source_new_reader(job.source, NULL);
+        job.reader = source_new_reader(job.input.source, NULL);
         status = job.reader ? print_source(&job, err) : error_nomem(err);
     }
     printer_free(&job.printer);
     reader_free(job.reader);
-    cli_source_close(&source);
+    cli_source_close(&job.input);
     return status;
 }
 

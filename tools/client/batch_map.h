@@ -1,13 +1,11 @@
 /* Maps batches privately and writably, and keeps slots mapped from one batch to the next.
  *
  * A slot is mapped through its anchor, and the batch is held by its ticket. Releasing the batch closes only
- * the ticket, and the mapping stays in a cache until the slot is used again. Measured with a reader that
- * touches every page of 800 KB batches: no page fault instead of 13, and 54 us of its CPU time instead of
- * 134.
+ * the ticket, and the mapping stays in a cache until the slot is used again. On batches of 800 KB, that
+ * spares a reader of every page 13 page faults, and a third to a half of its CPU time.
  *
  * A page that the reader wrote to is a private copy, and would hide the next batch's bytes. So a mapping is
- * reused only if /proc/self/pagemap shows no such page. Where that cannot be read, each ticket is simply
- * mapped. */
+ * reused only if /proc/self/pagemap shows no such page. Without that file, each ticket is mapped afresh. */
 #ifndef FEEDFS_TOOLS_CLIENT_BATCH_MAP_H
 #define FEEDFS_TOOLS_CLIENT_BATCH_MAP_H
 

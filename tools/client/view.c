@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
-#include <unistd.h>
 
 #include "cache/system/host_mode.h"
 #include "codec/base/json_load.h"
@@ -318,8 +317,8 @@ feedfs_status feedfs_view_take(feedfs_view *view, uint64_t epoch, uint64_t numbe
     TRY(deliver(view, epoch, number, &delivery, err));
     feedfs_status status = client_batch_new(out, view->maps, &delivery, err);
     delivery_close(&delivery);
-    return client_batch_result(out,
-                               check_batch(view, epoch, number, status, *out ? &(*out)->file : NULL, err));
+    status = check_batch(view, epoch, number, status, status == FEEDFS_OK ? &(*out)->file : NULL, err);
+    return client_batch_result(out, status);
 }
 
 feedfs_status client_receive(feedfs_view *view, uint64_t epoch, uint64_t number, struct delivery *out,

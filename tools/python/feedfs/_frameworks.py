@@ -64,12 +64,6 @@ def for_jax(batch: Batch) -> Batch:
     return _to_numpy(batch)
 
 
-def _jax_converter() -> Callable[[Batch], Batch]:
-    import jax
-
-    return lambda batch: dict(jax.device_put(for_jax(batch)))
-
-
 def converter(framework: str) -> Callable[[Batch], Batch]:
     """A function from what `_native` gives to the framework's tensors."""
     if framework == "numpy":
@@ -77,7 +71,9 @@ def converter(framework: str) -> Callable[[Batch], Batch]:
     if framework == "torch":
         return _torch_converter()
     if framework == "jax":
-        return _jax_converter()
+        import jax
+
+        return lambda batch: dict(jax.device_put(for_jax(batch)))
     raise UsageError(f"framework must be 'numpy', 'torch' or 'jax', not {framework!r}")
 
 

@@ -37,7 +37,7 @@ static void **find_table(void)
     return table;
 }
 
-bool arrays_load_numpy(void)
+bool arrays_init(PyObject *native)
 {
     PyObject *module = PyImport_ImportModule("numpy");
     bool is_loaded = module != NULL;
@@ -58,12 +58,7 @@ bool arrays_load_numpy(void)
     numpy.array_type = table[API_ARRAY_TYPE];
     numpy.new_array = table[API_NEW_FROM_DESCR];
     numpy.set_base = table[API_SET_BASE_OBJECT];
-    return true;
-}
-
-PyObject *arrays_raw_bfloat16(void)
-{
-    return numpy.dtypes[FEEDFS_BFLOAT16];
+    return PyObject_SetAttrString(native, "RAW_BFLOAT16", numpy.dtypes[FEEDFS_BFLOAT16]) == 0;
 }
 
 static uint64_t bytes_in_tensors_up_to(const feedfs_batch *batch, uint64_t limit)

@@ -196,10 +196,10 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "feedfs._nativ
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    PyObject *module = arrays_load_numpy() ? PyModule_Create(&definition) : NULL;
-    if (module && ((PyModule_AddStringConstant(module, "VERSION", feedfs_version()) != 0 ||
-                    PyObject_SetAttrString(module, "RAW_BFLOAT16", arrays_raw_bfloat16()) != 0) ||
-                   PyModule_AddFunctions(module, device_functions) != 0))
+    PyObject *module = PyModule_Create(&definition);
+    if (module &&
+        (!arrays_init(module) || PyModule_AddStringConstant(module, "VERSION", feedfs_version()) != 0 ||
+         PyModule_AddFunctions(module, device_functions) != 0))
         Py_CLEAR(module);
     return module;
 }

@@ -38,11 +38,8 @@ PyObject *native_json(feedfs_status status, char **json, const feedfs_error *err
 /* The view in a capsule, or NULL with an exception raised. */
 feedfs_view *native_view(PyObject *capsule);
 
-/* False with an exception raised. */
-bool arrays_load_numpy(void);
-
-/* The dtype that stands for bfloat16, borrowed. */
-PyObject *arrays_raw_bfloat16(void);
+/* Loads NumPy, and gives the module its RAW_BFLOAT16. False with an exception raised. */
+bool arrays_init(PyObject *native);
 
 /* A dict of NumPy arrays, which takes over the batch even if it fails. */
 PyObject *arrays_from_batch(feedfs_batch *batch);
