@@ -10,32 +10,15 @@
 #include "tools/cli/terminal/output.h"
 #include "tools/cli/terminal/progress.h"
 
-/* X(name) stands for the `const struct command command_name` that the command's own file defines. */
-/* clang-format off */
-#define COMMANDS(X) \
-    /* serving batches */ \
-    X(mount) \
-    X(unmount) \
-    X(export) \
-    /* preparing a spec */ \
-    X(infer) \
-    X(check) \
-    X(vocab) \
-    /* the cache */ \
-    X(warm) \
-    X(cache) \
-    /* records */ \
-    X(records) \
-    X(write) \
-    /* looking inside */ \
-    X(show) \
-    X(stats)
-/* clang-format on */
+/* Each is defined in the command's own file. */
+extern const struct command command_mount, command_unmount, command_export, command_infer, command_check,
+    command_vocab, command_warm, command_cache, command_records, command_write, command_show, command_stats;
 
-#define DECLARE(name) extern const struct command command_##name;
-#define ADDRESS(name) &command_##name,
-COMMANDS(DECLARE)
-static const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};
+/* In the order of the help. */
+static const struct command *const commands[] = {
+    &command_mount, &command_unmount, &command_export,  &command_infer, &command_check, &command_vocab,
+    &command_warm,  &command_cache,   &command_records, &command_write, &command_show,  &command_stats,
+};
 
 /* A closed standard stream would give its number to the next file opened. So /dev/null takes its place,
  * opened in the wrong direction so that using the stream still fails. */
@@ -60,7 +43,7 @@ static void describe_program(struct text *out)
 {
     text_add(out, "Usage: feedfs COMMAND [ARGUMENTS] [OPTIONS]\n\n"
                   "Mounts a folder of TFRecord files as ready training batches.\n\nCommands:\n");
-    for (size_t i = 0; commands[i]; i++)
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
         text_printf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
     text_add(out, "\nOptions:\n"
                   "  -h, --help   print this help; after a command, that command's\n"
@@ -73,7 +56,7 @@ static void describe_program(struct text *out)
 static feedfs_status find_command(const char *name, const struct command **out, feedfs_error *err)
 {
     struct suggestion near = {.typed = slice_of(name)};
-    for (size_t i = 0; commands[i]; i++) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
         *out = commands[i];
         if (strcmp(name, commands[i]->name) == 0)
             return FEEDFS_OK;

@@ -8,9 +8,7 @@
 
 #include "codec/base/quantity.h"
 #include "fs/mount/point.h"
-#include "tools/cli/inspect/origins.h"
-#include "tools/cli/inspect/sheet.h"
-#include "tools/cli/inspect/summary.h"
+#include "tools/cli/inspect/forms.h"
 #include "tools/cli/options.h"
 #include "tools/cli/save.h"
 #include "tools/cli/terminal/output.h"

@@ -1,9 +1,8 @@
-#include "tools/cli/inspect/origins.h"
-
 #include <jansson.h>
 
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"
+#include "tools/cli/inspect/forms.h"
 #include "tools/cli/inspect/table.h"
 
 static feedfs_status load(const char *batch_path, json_t **list, feedfs_error *err)

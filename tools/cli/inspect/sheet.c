@@ -1,5 +1,3 @@
-#include "tools/cli/inspect/sheet.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <png.h>
@@ -7,6 +5,7 @@
 
 #include "codec/base/error.h"
 #include "tools/cli/inspect/font.h"
+#include "tools/cli/inspect/forms.h"
 
 #define SMALLEST_SIDE 56 /* smaller pictures are enlarged by a whole factor */
 #define LARGEST_SIDE 256

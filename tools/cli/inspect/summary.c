@@ -1,10 +1,9 @@
-#include "tools/cli/inspect/summary.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "codec/base/error.h"
+#include "tools/cli/inspect/forms.h"
 #include "tools/cli/inspect/table.h"
 #include "tools/cli/terminal/output.h"
 
