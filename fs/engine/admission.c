@@ -1,4 +1,6 @@
-#include "fs/engine/admission.h"
+/* Holds the batches that no reader has, whether being built, prefetched or retired, to the slots' share of
+ * memory. */
+#include "fs/engine/workers.h"
 
 /* Drops retired batches to make it so. */
 static bool fits(struct batches *batches, uint64_t bytes, uint64_t limit)

@@ -1,6 +1,5 @@
 /* Builds a batch. One worker lists its records and lays it out; then any number fill it, a chunk at a time.
  */
-#include "fs/engine/admission.h"
 #include "fs/engine/state.h"
 
 #define CHUNK_NS 500000 /* for every CHUNK_THREADS workers: long enough to make the lock's cost vanish */
@@ -68,7 +67,7 @@ static feedfs_status list_and_lay_out(struct engine *engine, struct batch *batch
 
 /* A batch that is listed but gets no slot queues again. That happens if it is larger than was guessed, and on
  * slow storage, where many are listed ahead without being admitted. */
-static void prepare(struct engine *engine, struct batch *batch, struct decoder *decoder)
+void building_prepare(struct engine *engine, struct batch *batch, struct decoder *decoder)
 {
     bool was_listed = batch->is_listed, only_list = !was_listed && source_is_slow(engine->source);
     if (!only_list && !admission_begin(batch, expected_bytes(batch), &engine->streams))
@@ -106,7 +105,7 @@ static size_t chunk_rows(const struct engine *engine, const struct batch *batch)
     return left <= rows + rows / 4 ? left : max_u64(rows, 1);
 }
 
-static void fill_chunk(struct engine *engine, struct batch *batch, struct decoder *decoder)
+void building_fill_chunk(struct engine *engine, struct batch *batch, struct decoder *decoder)
 {
     struct view *view = batch->name.view;
     size_t first = batch->next_entry, rows = chunk_rows(engine, batch), count = batch->contents.list.count;
@@ -117,8 +116,8 @@ static void fill_chunk(struct engine *engine, struct batch *batch, struct decode
         link_remove(&batch->link);
     engine_unlock(engine);
     feedfs_error failure;
-    uint64_t elapsed;
-    feedfs_status status = decoder_fill(decoder, &chunk, &elapsed, &failure);
+    feedfs_status status = decoder_fill(decoder, &chunk, &failure);
+    uint64_t elapsed = clock_ns() - decoder->profile.start_ns;
     pthread_mutex_lock(&engine->lock);
 
     uint64_t row_ns = min_u64(elapsed / rows, 4 * view->row_ns); /* so that one stall counts for little */
@@ -134,9 +133,4 @@ static void fill_chunk(struct engine *engine, struct batch *batch, struct decode
     }
     if (--batch->workers == 0 && batch->next_entry == count)
         engine_finish_batch(engine, batch);
-}
-
-void building_advance(struct engine *engine, struct batch *batch, struct decoder *decoder)
-{
-    (batch->state == BATCH_QUEUED ? prepare : fill_chunk)(engine, batch, decoder);
 }

@@ -1,6 +1,7 @@
 /* Brings a chunk's records or samples into the CPU's caches. It touches their starts a group of rows ahead,
  * and looks up where they are a group before that. The rest of each is fetched row by row, since a whole
- * group's cache lines are more than the CPU can wait for at once. */
+ * group's cache lines are more than the CPU can wait for at once. Without it, cached clicks take twice the
+ * CPU time, and streamed records 1.25 times. */
 #ifndef FEEDFS_FS_ENGINE_CPU_PREFETCH_H
 #define FEEDFS_FS_ENGINE_CPU_PREFETCH_H
 

@@ -14,7 +14,7 @@ struct decoder {
     struct source *source;
     struct reader *reader;
     struct sample_worker *samples; /* NULL without a sample cache */
-    bool keeps_copies;             /* caches even samples that only copy their record */
+    bool keeps_copies;             /* caches even samples that only copy their record: the user gave room */
     bool is_warming;               /* so a sample that cannot be saved is a failure */
     size_t record_bytes;           /* of the last one parsed */
     struct run run;
@@ -42,8 +42,7 @@ struct chunk {
 };
 
 /* Writes the chunk's rows into its file. Stops at the first failure, which names its record. */
-feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, uint64_t *elapsed_ns,
-                           feedfs_error *err);
+feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, feedfs_error *err);
 
 /* Decodes a record for the cache alone. */
 feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,

@@ -32,10 +32,10 @@ static feedfs_status read_given_spec(struct engine *engine, const struct engine_
 }
 
 static feedfs_status open_source(struct engine *engine, const struct engine_options *options,
-                                 enum engine_use use, feedfs_error *err)
+                                 feedfs_error *err)
 {
     TRY(store_open(&engine->store, options->cache_dir, options->source, err));
-    if (store_problem(engine->store) && use == USE_WARMING)
+    if (store_problem(engine->store) && engine->use == USE_WARMING)
         return error_set(err, FEEDFS_ERR_IO, "%s", store_problem(engine->store));
     if (store_problem(engine->store))
         reporter_notice(&options->reporter, "%s", store_problem(engine->store));
@@ -83,14 +83,14 @@ static void report_skipped(struct engine *engine, const struct dataset *dataset,
                         name, skipped, skipped == 1 ? "" : "s");
 }
 
-static feedfs_status open_view(struct engine *engine, const struct spec_view *spec, enum engine_use use,
+static feedfs_status open_view(struct engine *engine, const struct spec_view *spec,
                                const struct reporter *reporter, feedfs_error *err)
 {
     struct dataset_resources resources = engine_dataset_resources(engine, reporter);
     size_t index = engine->view_count++;
     struct dataset *dataset = &engine->datasets[index];
     TRY(dataset_open(dataset, spec, &resources, err));
-    if (use == USE_CHECKING)
+    if (engine->use == USE_CHECKING)
         return FEEDFS_OK;
     TRY(dataset_select(dataset, &resources, err));
     report_skipped(engine, dataset, reporter);
@@ -101,7 +101,7 @@ static feedfs_status open_view(struct engine *engine, const struct spec_view *sp
 }
 
 static feedfs_status open_views(struct engine *engine, const struct engine_options *options,
-                                enum engine_use use, feedfs_error *err)
+                                feedfs_error *err)
 {
     const struct spec *spec = engine->spec;
     const char *only = options->only_view;
@@ -112,30 +112,21 @@ static feedfs_status open_views(struct engine *engine, const struct engine_optio
     for (size_t i = 0; i < spec->view_count; i++) {
         if (!only || slice_equal(slice_of(spec->views[i].name),
                                  (struct slice){(const uint8_t *)only, strcspn(only, "@")}))
-            TRY(open_view(engine, &spec->views[i], use, &options->reporter, err));
+            TRY(open_view(engine, &spec->views[i], &options->reporter, err));
     }
     return engine->view_count > 0 ? FEEDFS_OK
                                   : spec_lacks_view(spec, only ? only : "", FEEDFS_ERR_USAGE, err);
 }
 
-static feedfs_status audit(struct engine *engine, const struct reporter *reporter, enum engine_use use,
-                           feedfs_error *err)
-{
-    struct dataset_resources resources = engine_dataset_resources(engine, reporter);
-    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &resources,
-                            use == USE_CHECKING};
-    return audit_views(&job, err);
-}
-
 static feedfs_status open_samples(struct engine *engine, const struct engine_options *options,
-                                  enum engine_use use, feedfs_error *err)
+                                  feedfs_error *err)
 {
     engine->disk_limit =
         options->has_cache_size ? options->cache_size : samples_default_disk_limit(engine->store);
     struct samples_options settings = {.store = engine->store,
                                        .memory = &engine->memory.samples,
                                        .disk_limit = engine->disk_limit,
-                                       .disk_only = use == USE_WARMING,
+                                       .disk_only = engine->use == USE_WARMING,
                                        .threads = engine->memory.threads,
                                        .label = source_folder(engine->source)};
     TRY(samples_open(&engine->samples, &settings, err));
@@ -145,28 +136,29 @@ static feedfs_status open_samples(struct engine *engine, const struct engine_opt
 }
 
 static feedfs_status open_parts(struct engine *engine, const struct engine_options *options,
-                                enum engine_use use, feedfs_error *err)
+                                feedfs_error *err)
 {
     shares_begin(&engine->memory, options);
     TRY(read_given_spec(engine, options, err));
     bool is_given = engine->spec; /* an inference sees every record, and has warnings of its own */
     for (size_t i = 0; is_given && i < engine->spec->warnings.count; i++)
         reporter_notice(&options->reporter, "warning: %s", engine->spec->warnings.messages[i]);
-    TRY(open_source(engine, options, use, err));
-    TRY(open_views(engine, options, use, err));
+    TRY(open_source(engine, options, err));
+    TRY(open_views(engine, options, err));
+    struct dataset_resources resources = engine_dataset_resources(engine, &options->reporter);
+    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &resources,
+                            engine->use == USE_CHECKING};
     if (is_given && options->reporter.notice)
-        TRY(audit(engine, &options->reporter, use, err));
-    if (use == USE_CHECKING)
+        TRY(audit_views(&job, err));
+    if (engine->use == USE_CHECKING)
         return FEEDFS_OK;
     struct shares_users users = {engine->spec,       engine->source,   engine->views,
                                  engine->view_count, workers_wake_all, engine};
     TRY(shares_finish(&engine->memory, options, &users, err));
     if (!options->no_cache)
-        TRY(open_samples(engine, options, use, err));
+        TRY(open_samples(engine, options, err));
     engine->streams.source = engine->source;
-    bool keeps_copies =
-        options->has_cache_size || use == USE_WARMING; /* the user has set room aside for them */
-    return workers_open(engine, keeps_copies, use == USE_SERVING, err);
+    return workers_open(engine, options->has_cache_size || engine->use == USE_WARMING, err);
 }
 
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
@@ -175,6 +167,7 @@ feedfs_status engine_open_for(struct engine **out, const struct engine_options *
     struct engine *engine = *out = calloc(1, sizeof *engine);
     if (!engine)
         return error_nomem(err);
+    engine->use = use;
     cond_init_monotonic(&engine->workers.work_arrived);
     pthread_mutex_init(&engine->lock, NULL);
     batches_init(&engine->batches, &engine->memory);
@@ -182,7 +175,7 @@ feedfs_status engine_open_for(struct engine **out, const struct engine_options *
     engine->stats.opened_ns = clock_ns();
 
     feedfs_error failure; /* record tables keep messages even when the caller wants none */
-    feedfs_status status = open_parts(engine, options, use, err ? err : &failure);
+    feedfs_status status = open_parts(engine, options, err ? err : &failure);
     if (status != FEEDFS_OK) {
         engine_close(engine);
         *out = NULL;

@@ -53,8 +53,7 @@ static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chun
     return FEEDFS_OK;
 }
 
-feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, uint64_t *elapsed_ns,
-                           feedfs_error *err)
+feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, feedfs_error *err)
 {
     decoder->run.err = err;
     profile_begin(&decoder->profile, source_is_slow(decoder->source));
@@ -65,6 +64,5 @@ feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, u
         sample_flush(decoder->samples);
         decoder->counts.stage_ns[STAGE_CACHE] += clock_ns() - filled;
     }
-    *elapsed_ns = clock_ns() - decoder->profile.start_ns;
     return status;
 }

@@ -9,7 +9,11 @@
 
 #define VARIANT_BYTES (sizeof(struct view) + 192) /* with the folder that a mount keeps for it */
 
+/* Only an engine that serves starts worker threads. */
+enum engine_use { USE_SERVING, USE_WARMING, USE_CHECKING };
+
 struct engine {
+    enum engine_use use;
     struct spec *spec;
     struct store *store;
     struct source *source;
@@ -29,9 +33,6 @@ struct engine {
     struct stats stats;
     struct text errors;
 };
-
-/* Only an engine that serves starts worker threads. */
-enum engine_use { USE_SERVING, USE_WARMING, USE_CHECKING };
 
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
                               feedfs_error *err);

@@ -35,30 +35,23 @@ static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, ui
     return FEEDFS_OK;
 }
 
-static feedfs_status warm_records(struct warmer *warmer, size_t index, struct decoder *decoder,
-                                  struct progress *progress, feedfs_error *err)
-{
-    const struct dataset *dataset = warmer->dataset;
-    uint64_t first = warmer->first + index * warmer->task_records;
-    uint64_t end = min_u64(warmer->end, first + warmer->task_records);
-    uint64_t run = divide_up(FLUSH_EVERY_BYTES, dataset->bytes / dataset->all_records);
-    for (; first < end && !samples_usage(warmer->engine->samples).disk_full; first += run) {
-        feedfs_status status = warm_run(warmer, decoder, first, min_u64(end, first + run), end, err);
-        sample_flush(decoder->samples);
-        TRY(status);
-        publish_if_due(warmer);
-        if (!progress_add(progress, min_u64(run, end - first)))
-            return error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
-    }
-    return FEEDFS_OK;
-}
-
 static feedfs_status warm_task(void *context, size_t index, unsigned thread, struct progress *progress,
                                feedfs_error *err)
 {
     struct warmer *warmer = context;
     struct decoder *decoder = &warmer->engine->workers.all[thread].decoder;
-    feedfs_status status = warm_records(warmer, index, decoder, progress, err);
+    uint64_t first = warmer->first + index * warmer->task_records;
+    uint64_t end = min_u64(warmer->end, first + warmer->task_records);
+    uint64_t run = divide_up(FLUSH_EVERY_BYTES, warmer->dataset->bytes / warmer->dataset->all_records);
+    feedfs_status status = FEEDFS_OK;
+    for (; status == FEEDFS_OK && first < end && !samples_usage(warmer->engine->samples).disk_full;
+         first += run) {
+        status = warm_run(warmer, decoder, first, min_u64(end, first + run), end, err);
+        sample_flush(decoder->samples);
+        publish_if_due(warmer);
+        if (status == FEEDFS_OK && !progress_add(progress, min_u64(run, end - first)))
+            status = error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
+    }
     loan_repay(&decoder->loan);
     return status;
 }
@@ -95,29 +88,21 @@ static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *
     return FEEDFS_OK;
 }
 
-static feedfs_status warm_views(struct warmer *warmer, const struct reporter *reporter, uint64_t part,
-                                uint64_t parts, struct warm_totals *totals, feedfs_error *err)
-{
-    struct engine *engine = warmer->engine;
-    for (size_t i = 0; i < engine->view_count; i++) {
-        warmer->dataset = &engine->datasets[i];
-        warmer->first = (uint64_t)((unsigned __int128)warmer->dataset->kept * part / parts);
-        warmer->end = (uint64_t)((unsigned __int128)warmer->dataset->kept * (part + 1) / parts);
-        totals->records += warmer->end - warmer->first;
-        if (engine->samples && engine->disk_limit)
-            TRY(warm_dataset(warmer, reporter, totals, err));
-    }
-    return FEEDFS_OK;
-}
-
 feedfs_status engine_warm(const struct engine_options *options, uint64_t part, uint64_t parts,
                           struct warm_totals *totals, feedfs_error *err)
 {
     struct engine *engine;
     *totals = (struct warm_totals){0};
     TRY(engine_open_for(&engine, options, USE_WARMING, err));
-    feedfs_status status =
-        warm_views(&(struct warmer){.engine = engine}, &options->reporter, part, parts, totals, err);
+    feedfs_status status = FEEDFS_OK;
+    for (size_t i = 0; status == FEEDFS_OK && i < engine->view_count; i++) {
+        unsigned __int128 kept = engine->datasets[i].kept;
+        struct warmer warmer = {engine, &engine->datasets[i], .first = (uint64_t)(kept * part / parts),
+                                .end = (uint64_t)(kept * (part + 1) / parts)};
+        totals->records += warmer.end - warmer.first;
+        if (engine->samples && engine->disk_limit)
+            status = warm_dataset(&warmer, &options->reporter, totals, err);
+    }
     for (unsigned i = 0; i < engine->memory.threads; i++)
         totals->decoded += engine->workers.all[i].decoder.counts.decoded;
     workers_close(engine); /* first, since that may still write */

@@ -80,7 +80,7 @@ static void *work(void *argument)
         } else if (clock_ns() >= sync_ns) {
             syncing_run(engine, decoder, !batch);
         } else if (batch) {
-            building_advance(engine, batch, decoder);
+            (batch->state == BATCH_QUEUED ? building_prepare : building_fill_chunk)(engine, batch, decoder);
         } else {
             wait_for_work(engine, sync_ns);
         }
@@ -90,7 +90,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-feedfs_status workers_open(struct engine *engine, bool keeps_copies, bool start, feedfs_error *err)
+feedfs_status workers_open(struct engine *engine, bool keeps_copies, feedfs_error *err)
 {
     struct workers *workers = &engine->workers;
     unsigned threads = engine->memory.threads;
@@ -103,7 +103,7 @@ feedfs_status workers_open(struct engine *engine, bool keeps_copies, bool start,
         worker->engine = engine;
         TRY(decoder_open(&worker->decoder, engine->source, engine->samples, keeps_copies, err));
     }
-    for (; start && workers->started < threads; workers->started++) {
+    for (; engine->use == USE_SERVING && workers->started < threads; workers->started++) {
         struct worker *worker = &workers->all[workers->started];
         int failure = thread_start(&worker->thread, "feedfs-work", work, worker);
         if (failure)

@@ -3,8 +3,8 @@
 #ifndef FEEDFS_FS_ENGINE_WORKERS_H
 #define FEEDFS_FS_ENGINE_WORKERS_H
 
-#include "fs/engine/batches.h"
 #include "fs/engine/decoder.h"
+#include "fs/engine/streams.h"
 
 struct worker {
     _Alignas(128) struct engine *engine;
@@ -26,18 +26,22 @@ struct workers {
     struct syncing syncing;
 };
 
-/* Opens a decoder for each of the engine's threads, and with `start` runs them. Close them even if it fails.
- */
-feedfs_status workers_open(struct engine *engine, bool keeps_copies, bool start, feedfs_error *err);
+/* Opens a decoder for each thread, and starts those if the engine serves. Close them even if it fails. */
+feedfs_status workers_open(struct engine *engine, bool keeps_copies, feedfs_error *err);
 void workers_close(struct engine *engine);
 
 /* Wakes the idle workers, so that they repay their loans. `context` is the engine. */
 void workers_wake_all(void *context);
 
-/* The rest need the engine's lock, and let go of it while they work. */
+/* The rest need the engine's lock. Those that take the engine let go of it while they work. */
 
-/* Lays a queued batch out, or fills a chunk of its rows. */
-void building_advance(struct engine *engine, struct batch *batch, struct decoder *decoder);
+/* Whether a queued batch of `bytes` may be built now; if not, it is deferred. A batch with a request is
+ * admitted once no other is being built, even past shares_slot_limit, which the caller then raises. */
+bool admission_begin(struct batch *batch, uint64_t bytes, struct streams *streams);
+
+/* For a batch that is queued, and one that is being filled. */
+void building_prepare(struct engine *engine, struct batch *batch, struct decoder *decoder);
+void building_fill_chunk(struct engine *engine, struct batch *batch, struct decoder *decoder);
 
 /* When syncing_run is next wanted, or UINT64_MAX. `is_idle` says that no batch has work to give. */
 uint64_t syncing_due_ns(const struct syncing *syncing, bool is_idle);
