@@ -62,17 +62,18 @@ static int last_first(const struct dirent **a, const struct dirent **b)
 
 struct names names_list(int folder, enum name_kind kind)
 {
-    struct names names = {0};
-    int found = folder < 0 ? -1 : scandirat(folder, ".", &names.entries, NULL, last_first);
+    struct dirent **entries;
+    int found = folder < 0 ? -1 : scandirat(folder, ".", &entries, NULL, last_first);
     if (found < 0)
         return (struct names){.shortage = errno_shortage()};
+    size_t kept = 0;
     for (int i = 0; i < found; i++) {
-        if (is_of_kind(names.entries[i]->d_name, kind))
-            names.entries[names.count++] = names.entries[i];
+        if (is_of_kind(entries[i]->d_name, kind))
+            entries[kept++] = entries[i];
         else
-            free(names.entries[i]);
+            free(entries[i]);
     }
-    return names;
+    return (struct names){entries, kept, 0};
 }
 
 struct names folder_list(const struct store *store, const char *name, enum name_kind kind)

@@ -147,7 +147,6 @@ static feedfs_status judge(struct candidate *candidate, const struct string_map 
 static feedfs_status choose_by_content(struct selection *selection, feedfs_error *err)
 {
     struct source *source = selection->source;
-    struct candidate **chosen = selection->chosen.items;
     TRY(parallel_run(&(struct parallel_work){.task = look_at,
                                              .context = selection,
                                              .tasks = selection->chosen.count,
@@ -156,6 +155,7 @@ static feedfs_status choose_by_content(struct selection *selection, feedfs_error
                                              .activity = "finding shards",
                                              .total = selection->chosen.count},
                      err));
+    struct candidate **chosen = selection->chosen.items;
     struct string_map families = {0};
     feedfs_status status = FEEDFS_OK;
     for (size_t i = 0; i < selection->chosen.count && status == FEEDFS_OK; i++) {
