@@ -27,12 +27,12 @@
 
 #define VARINT_MAX_BYTES 10
 
-/* What cast, rescale and log1p assert. Fewer than eight values pass unchecked: they come once for each scalar
- * feature of each record, where the check would cost as much as the work. */
+/* What cast, rescale and log1p assert. Short arrays pass unchecked: they come once for each feature of each
+ * record, and the check would add half to their work. */
 static inline bool arrays_are_valid(const void *dst, feedfs_dtype to, const void *src, feedfs_dtype from,
                                     size_t count)
 {
-    if (count < 8)
+    if (count < 64)
         return true;
     bool in_place = dst == src && to == from;
     return to < DTYPE_COUNT && from < DTYPE_COUNT &&

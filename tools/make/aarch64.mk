@@ -13,8 +13,8 @@ $(AARCH64)/has-sysroot: tools/make/sysroot.sh tools/make/packages.sh
 # What the tests take for a build: a script in the place of each program.
 $(AARCH64)/emulated/%:
 	mkdir -p $(@D)
-	printf '#!/bin/sh\nexec qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="%s" "%s" "$$@"\n' \
-		'$(AARCH64_LIBS)' '$(abspath $(AARCH64))/$*' >$@
+	printf '#!/bin/sh\nexec qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="%s" -E GCONV_PATH="%s" "%s" "$$@"\n' \
+		'$(AARCH64_LIBS)' '$(AARCH64_ROOT)/usr/lib/aarch64-linux-gnu/gconv' '$(abspath $(AARCH64))/$*' >$@
 	chmod +x $@
 
 .PHONY: test-aarch64

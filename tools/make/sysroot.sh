@@ -17,6 +17,8 @@ echo "Unpacking $1 libraries into $2: ${*:3}"
 "${apt[@]}" install -y --download-only --no-install-recommends "${@:3}" >/dev/null
 for package in "$state"/archives/*.deb; do
     case ${package##*/} in
+    # The cross compiler's libc lacks iconv's modules.
+    libc6_*) dpkg-deb --fsys-tarfile "$package" | tar -x -C "$root" --wildcards '*/gconv/*' ;;
     libc6* | libc-* | libgcc* | libstdc++* | linux-libc-dev*) ;; # the cross compiler has its own
     *) dpkg-deb --extract "$package" "$root" ;;
     esac
