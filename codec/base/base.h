@@ -92,6 +92,11 @@ static inline uint64_t load_u64(const void *at)
     return value;
 }
 
+static inline uint64_t double_bits(double value)
+{
+    return load_u64(&value);
+}
+
 static inline void store_u32(void *at, uint32_t value)
 {
     memcpy(at, &value, sizeof value);

@@ -19,11 +19,6 @@ void digest_add_string(struct digest *digest, const char *string);
 #define DIGEST_ADD_NUMBERS(digest, ...)                                                                      \
     digest_add(digest, (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}))
 
-static inline uint64_t digest_bits_of(double real)
-{
-    return load_u64(&real);
-}
-
 void digest_hex(struct digest digest, char hex[DIGEST_HEX_SIZE]);
 
 /* Whether `text` starts with what digest_hex writes, and no further digit. */

@@ -1,6 +1,5 @@
 #include "codec/base/text.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -167,20 +166,11 @@ void text_real(struct text *text, double value, bool single)
         text_add(text, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
         return;
     }
-    /* A host program may have chosen a locale with a decimal comma. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) {
-        text->failed = true;
-        return;
-    }
-    locale_t before = uselocale(plain);
     char digits[40];
     for (int precision = single ? 6 : 15; precision <= 17; precision++) {
         snprintf(digits, sizeof digits, "%.*g", precision, value);
         if (single ? strtof(digits, NULL) == (float)value : strtod(digits, NULL) == value)
             break;
     }
-    uselocale(before);
-    freelocale(plain);
     text_add(text, digits);
 }

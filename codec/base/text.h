@@ -26,8 +26,8 @@ void text_printable(struct text *text, struct slice bytes);
 /* A JSON string with its quotes, safe for terminals too. A byte of invalid UTF-8 becomes U+FFFD. */
 void text_json_string(struct text *text, struct slice bytes);
 
-/* The shortest decimal form that reads back as `value`, in any locale; "nan", "inf" or "-inf" otherwise.
- * With `single`, it reads back as the same float32. */
+/* The shortest decimal form that reads back as `value`; "nan", "inf" or "-inf" otherwise. With `single`,
+ * it reads back as the same float32. The thread must have the "C" locale, as it does in the plain mode. */
 void text_real(struct text *text, double value, bool single);
 
 static inline const char *text_string(const struct text *text)

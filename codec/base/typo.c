@@ -1,19 +1,13 @@
 #include "codec/base/typo.h"
 
+#include <ctype.h>
+
 #define LONGEST_NAME 255
 #define LETTERS_PER_EDIT 3
 #define MOST_EDITS 2
 #define SHORTEST_PART 3
 #define EDIT_COST 2
 #define PART_COST 4 /* more than one edit, less than two */
-
-/* Lower case, with '_' for every character that separates words. */
-static uint8_t fold(uint8_t c)
-{
-    if (c >= 'A' && c <= 'Z')
-        return c - 'A' + 'a';
-    return c && strchr("-/. ", c) ? '_' : c;
-}
 
 /* Swapping two neighbours counts as one edit. */
 static size_t count_edits(struct slice a, struct slice b)
@@ -47,10 +41,11 @@ static bool is_part(struct slice part, struct slice whole)
     return false;
 }
 
+/* Lower case, with '_' for every character that separates words. */
 static struct slice fold_into(uint8_t *folded, struct slice name)
 {
     for (size_t i = 0; i < name.size; i++)
-        folded[i] = fold(name.data[i]);
+        folded[i] = name.data[i] && strchr("-/. ", name.data[i]) ? '_' : tolower(name.data[i]);
     return (struct slice){folded, name.size};
 }
 

@@ -136,16 +136,6 @@ static feedfs_status across_then_down(const struct float_resize *passes, feedfs_
     return FEEDFS_OK;
 }
 
-static feedfs_status resize_numbers(const struct resize_job *job, const struct filter *across,
-                                    const struct filter *down, feedfs_error *err)
-{
-    struct float_resize passes = {
-        job, across, down, job->source.width * job->channels, across->size * job->channels, NULL, NULL};
-    TRY(resize_allocate(job, passes.source_count, sizeof *passes.source_row, &passes.source_row, err));
-    TRY(resize_allocate(job, passes.count, sizeof *passes.row, &passes.row, err));
-    return resize_goes_across_first(job) ? across_then_down(&passes, err) : down_then_across(&passes, err);
-}
-
 feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err)
 {
     assert(job->source.height > 0 && job->source.width > 0 && job->size.height > 0 && job->size.width > 0);
@@ -157,5 +147,9 @@ feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err)
     TRY(filter_build(&down, job, job->source.height, job->size.height, err));
     if (job->dtype == FEEDFS_UINT8 && job->channels <= 4 && max_u64(across.taps, down.taps) <= FIXED_MAX_TAPS)
         return resize_bytes(job, &across, &down, err);
-    return resize_numbers(job, &across, &down, err);
+    struct float_resize passes = {
+        job, &across, &down, job->source.width * job->channels, across.size * job->channels, NULL, NULL};
+    TRY(resize_allocate(job, passes.source_count, sizeof *passes.source_row, &passes.source_row, err));
+    TRY(resize_allocate(job, passes.count, sizeof *passes.row, &passes.row, err));
+    return resize_goes_across_first(job) ? across_then_down(&passes, err) : down_then_across(&passes, err);
 }

@@ -108,9 +108,9 @@ AVX2 SPECIALIZED size_t cast_pair(uint8_t *dst, feedfs_dtype to, const uint8_t *
 
 AVX2 size_t avx2_cast(void *dst, feedfs_dtype to, const void *src, feedfs_dtype from, size_t count)
 {
-    assert(arrays_are_valid(dst, to, src, from, count));
     if (count < 8)
         return plain_cast(dst, to, src, from, count);
+    assert(arrays_are_valid(dst, to, src, from, count));
     size_t done = 0;
     WITH_DTYPE(source, from, WITH_DTYPE(target, to, done = cast_pair(dst, target, src, source, count)));
     if (LIKELY(done == count))

@@ -119,11 +119,11 @@ AVX2 static void log1p_few(uint8_t *dst, const uint8_t *src, size_t count)
 
 AVX2 void avx2_log1p(void *dst, const void *src, size_t count)
 {
-    assert(arrays_are_valid(dst, FEEDFS_FLOAT32, src, FEEDFS_FLOAT32, count));
     if (count < 8) {
         log1p_few(dst, src, count);
         return;
     }
+    assert(arrays_are_valid(dst, FEEDFS_FLOAT32, src, FEEDFS_FLOAT32, count));
     size_t last = 4 * (count - 8);
     __m256 tail = log1p_eight(load_floats((const uint8_t *)src + last, FEEDFS_FLOAT32));
     for (size_t at = 0; at < last; at += 32)

@@ -4,11 +4,6 @@
 #include "codec/kernels/element.h"
 #include "codec/kernels/tables.h"
 
-SPECIALIZED uint64_t double_bits(double value)
-{
-    return load_u64(&value);
-}
-
 /* Rounding to odd, for a float that is then rounded to 16 bits: an inexact value is truncated and its last
  * bit set, so that the second rounding sees no false tie. */
 SPECIALIZED float double_to_odd_float(double value)

@@ -75,7 +75,7 @@ static void add_selection(struct digest *digest, const struct plan *plan)
     DIGEST_ADD_NUMBERS(digest, view->skip_errors, view->split.given, view->filter_count,
                        plan->packed_length > 0);
     if (view->split.given) {
-        DIGEST_ADD_NUMBERS(digest, digest_bits_of(view->split.range[0]), digest_bits_of(view->split.range[1]),
+        DIGEST_ADD_NUMBERS(digest, double_bits(view->split.range[0]), double_bits(view->split.range[1]),
                            view->split.by.data != NULL);
         digest_add(digest, view->split.by.data, view->split.by.size);
     }

@@ -108,7 +108,7 @@ static void add_list(struct digest *digest, struct spec_numbers list)
 {
     digest_add_number(digest, list.count);
     for (const struct spec_number *number = list.items; list.count--; number++)
-        DIGEST_ADD_NUMBERS(digest, number->is_integer ? number->integer : 0, digest_bits_of(number->real));
+        DIGEST_ADD_NUMBERS(digest, number->is_integer ? number->integer : 0, double_bits(number->real));
 }
 
 void step_add_digest(struct digest *digest, const struct step *step)

@@ -2,12 +2,6 @@
 
 #include "codec/record/wire.h"
 
-void profiler_free(struct profiler *profiler)
-{
-    vector_free(&profiler->entries);
-    arena_free(&profiler->scratch);
-}
-
 static void widen_range(struct feature_profile *feature, int64_t value)
 {
     feature->lowest = value < feature->lowest ? value : feature->lowest;

@@ -38,15 +38,13 @@ struct profiled_entry {
     struct feature item;
 };
 
-/* One thread's state. The caller sets the first two fields, and the rest starts as 0. */
+/* One thread's state. The caller sets the first two fields, and zeroes and frees the others. */
 struct profiler {
     const struct kernels *kernels;
     bool integer_ranges;                   /* worth their cost only where metadata names a narrower type */
     VECTOR(struct profiled_entry) entries; /* of the current record */
     struct arena scratch;
 };
-
-void profiler_free(struct profiler *profiler);
 
 /* The record must be followed by READ_SLACK readable bytes. One that does not parse is counted, not an
  * error. */

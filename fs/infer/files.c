@@ -47,7 +47,7 @@ enum pattern_form { BY_START, BY_START_AND_END, BY_SPLIT_NAME, BY_NUMBER };
  */
 static void write_numbered_pattern(struct text *pattern, const char *name)
 {
-    const char *mark = strstr(name + path_folder_size(name), "-of-"), *digits = mark;
+    const char *mark = strstr(name + path_folder(name).size, "-of-"), *digits = mark;
     while (digits && digits > name && strchr(DIGITS, digits[-1]))
         digits--;
     if (digits == mark || strtoull(mark + strlen("-of-"), NULL, 10) < 2)
@@ -62,7 +62,7 @@ static void write_pattern(struct text *pattern, struct shard_list run, enum patt
                           const struct text *split)
 {
     const char *first = run.shards[0]->name;
-    size_t size = strlen(first), start = size, end = size - path_folder_size(first);
+    size_t size = strlen(first), start = size, end = size - path_folder(first).size;
     for (size_t i = 1; i < run.count; i++) {
         const char *name = run.shards[i]->name;
         size_t other = strlen(name), same = 0;
@@ -133,9 +133,9 @@ enum closeness { ANY_SHARDS, SAME_FOLDER, SIBLINGS, ONE_SHARD };
 
 static bool are_close(const char *a, const char *b, enum closeness closeness)
 {
-    size_t folder = path_folder_size(a);
-    bool same_folder = folder == path_folder_size(b) && memcmp(a, b, folder) == 0;
-    return closeness == SAME_FOLDER ? same_folder : closeness == SIBLINGS && paths_are_siblings(a, b);
+    if (closeness == SAME_FOLDER)
+        return slice_equal(path_folder(a), path_folder(b));
+    return closeness == SIBLINGS && paths_are_siblings(a, b);
 }
 
 /* Tries one pattern for the whole run, and failing that, splits it into runs of ever closer shards. */

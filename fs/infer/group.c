@@ -6,7 +6,6 @@
 #include "codec/spec/parts.h"
 #include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
-#include "fs/infer/profile_shards.h"
 
 #define LONGEST_NAME 60
 
@@ -19,12 +18,6 @@ struct grouping {
     shard_vector foreign;       /* TFRecords of other messages */
     shard_vector blank;         /* with records or damage, but nothing that tells where they belong */
 };
-
-static const struct tfds *metadata_of(const struct inference *inference, const struct shard *shard)
-{
-    return string_map_find(&inference->folders,
-                           (struct slice){(const uint8_t *)shard->name, path_folder_size(shard->name)});
-}
 
 /* One writer's shards stay together however rare their features are. Others must look alike. */
 static bool belongs(const struct group *group, const struct shard *shard, const struct data_profile *profile)
@@ -54,21 +47,15 @@ static feedfs_status note_paths(struct grouping *grouping, feedfs_error *err)
     return fine ? FEEDFS_OK : error_nomem(err);
 }
 
-static bool find_split(const struct grouping *grouping, struct split *split, const char *path,
-                       const struct tfds *tfds)
-{
-    const char *const *link = string_map_find(&grouping->links, slice_of(path));
-    return split_of_path(split, path, tfds, &grouping->outlines) &&
-           (split->name.size > 0 || !link || split_of_path(split, *link, tfds, &grouping->outlines));
-}
-
 static feedfs_status join_group(struct grouping *grouping, struct shard *shard,
                                 const struct data_profile *profile, feedfs_error *err)
 {
     struct split *split = &grouping->split;
     struct inference *inference = grouping->inference;
-    const struct tfds *tfds = metadata_of(inference, shard);
-    if (!find_split(grouping, split, shard->name, tfds))
+    const struct tfds *tfds = string_map_find(&inference->folders, path_folder(shard->name));
+    const char *const *linked = string_map_find(&grouping->links, slice_of(shard->name));
+    if (!split_of_path(split, shard->name, tfds, &grouping->outlines) ||
+        (linked && split->name.size == 0 && !split_of_path(split, *linked, tfds, &grouping->outlines)))
         return error_nomem(err);
     if (tfds->features.count == 0 && tfds->splits.count == 0)
         tfds = NULL;
@@ -197,7 +184,7 @@ static void add_stem(struct text *name, const struct group *group, bool briefly)
 {
     const char *first = group->shards.items[0]->name,
                *last = group->shards.items[group->shards.count - 1]->name;
-    size_t folder = path_folder_size(first), size = 0;
+    size_t folder = path_folder(first).size, size = 0;
     while (first[size] && first[size] == last[size] && (size <= folder || first[size] != '.') &&
            (size <= folder || first[size] != '-' || strspn(first + size + 1, DIGITS) < 3))
         size++;
@@ -248,8 +235,7 @@ feedfs_status inference_group(struct inference *inference, feedfs_error *err)
     struct grouping grouping = {.inference = inference};
     feedfs_status status = note_paths(&grouping, err);
     if (status == FEEDFS_OK)
-        status = profile_shards(inference->source, inference->options, inference->shards, has_dtypes,
-                                take_shard, &grouping, err);
+        status = profile_shards(inference, has_dtypes, take_shard, &grouping, err);
     if (status == FEEDFS_OK)
         status = settle_leftovers(&grouping, err);
     string_map_free(&grouping.outlines);

@@ -31,7 +31,7 @@ static void list_side_files(struct inference *inference)
         digest_add_string(&inference->inputs, file.name);
         digest_add_string(&inference->inputs, file.reason);
         digest_add_string(&inference->inputs, file.original ? file.original : "");
-        if (!tfds_reads(file.name + path_folder_size(file.name)) && count++ < SIDE_FILES_LISTED) {
+        if (!tfds_reads(file.name + path_folder(file.name).size) && count++ < SIDE_FILES_LISTED) {
             scalar_print_text(&inference->left_out, slice_of(file.name));
             text_printf(&inference->left_out, " (%s)\n", file.reason);
         }
@@ -50,7 +50,7 @@ static feedfs_status list_inputs(struct inference *inference, feedfs_error *err)
     list_side_files(inference);
     for (size_t i = 0; i < inference->shards.count; i++) {
         const struct shard *shard = inference->shards.shards[i];
-        struct slice folder = {(const uint8_t *)shard->name, path_folder_size(shard->name)};
+        struct slice folder = path_folder(shard->name);
         digest_add_string(&inference->inputs, shard->name);
         digest_add(&inference->inputs, &shard->stamp, sizeof shard->stamp);
         digest_add(&inference->inputs, &shard->contents, sizeof shard->contents);

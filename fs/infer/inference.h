@@ -56,6 +56,12 @@ feedfs_status inference_measure(struct inference *inference, const struct engine
                                 feedfs_error *err);
 void inference_print(const struct inference *inference, struct text *yaml);
 
+/* Called for each shard in order, on any thread but never on two at once. */
+typedef feedfs_status shard_visitor(void *context, struct shard *shard, const struct data_profile *profile,
+                                    feedfs_error *err);
+feedfs_status profile_shards(const struct inference *inference, bool integer_ranges, shard_visitor *visit,
+                             void *context, feedfs_error *err);
+
 /* Sets `is_mask` in the schema's choices, which need only their keys. */
 feedfs_status schema_find_masks(const struct inference *inference, struct schema *schema, feedfs_error *err);
 

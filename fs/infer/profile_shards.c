@@ -1,6 +1,7 @@
-#include "fs/infer/profile_shards.h"
-
+/* Reads every record of the shards, in parallel, to give each shard a profile. */
 #include <stdlib.h>
+
+#include "fs/infer/inference.h"
 
 #define PIECE_BYTES (UINT64_C(8) << 20)
 
@@ -97,15 +98,14 @@ static feedfs_status run_piece(void *context, size_t index, unsigned thread_inde
     return status;
 }
 
-feedfs_status profile_shards(struct source *source, const struct source_options *options,
-                             struct shard_list shards, bool integer_ranges, shard_visitor *visit,
+feedfs_status profile_shards(const struct inference *inference, bool integer_ranges, shard_visitor *visit,
                              void *context, feedfs_error *err)
 {
     struct profile_job job = {
-        .source = source, .visit = visit, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+        .source = inference->source, .visit = visit, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
     uint64_t records = 0;
-    for (size_t i = 0; i < shards.count; i++) {
-        struct profile_piece piece = {.shard = shards.shards[i]};
+    for (size_t i = 0; i < inference->shards.count; i++) {
+        struct profile_piece piece = {.shard = inference->shards.shards[i]};
         uint64_t most = divide_up(piece.shard->records, piece.shard->bytes / PIECE_BYTES + 1);
         do { /* an empty shard gets a piece too, so that it is visited */
             piece.count = min_u64(most, piece.shard->records - piece.first);
@@ -114,12 +114,13 @@ feedfs_status profile_shards(struct source *source, const struct source_options 
         } while (piece.first < piece.shard->records);
         records += piece.shard->records;
     }
-    unsigned threads = max_u64(options->threads, 1);
+    unsigned threads = max_u64(inference->options->threads, 1);
     job.threads = calloc(threads, sizeof *job.threads);
     for (unsigned i = 0; job.threads && i < threads; i++)
         job.threads[i].profiler =
             (struct profiler){.kernels = kernels_best(), .integer_ranges = integer_ranges};
-    struct parallel_work work = {run_piece,          &job,   job.pieces.count, threads, options->reporter,
+    const struct reporter *reporter = inference->options->reporter;
+    struct parallel_work work = {run_piece,          &job,   job.pieces.count, threads, reporter,
                                  "inferring a spec", records};
     feedfs_status status = job.threads && !job.pieces.failed ? parallel_run(&work, err) : error_nomem(err);
 
@@ -127,7 +128,8 @@ feedfs_status profile_shards(struct source *source, const struct source_options 
         data_profile_free(&job.pieces.items[i].profile);
     for (unsigned i = 0; job.threads && i < threads; i++) {
         reader_free(job.threads[i].reader);
-        profiler_free(&job.threads[i].profiler);
+        vector_free(&job.threads[i].profiler.entries);
+        arena_free(&job.threads[i].profiler.scratch);
     }
     data_profile_free(&job.shard_so_far);
     free(job.threads);

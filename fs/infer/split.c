@@ -169,7 +169,7 @@ bool split_of_path(struct split *split, const char *path, const struct tfds *tfd
 {
     text_clear(&split->name);
     text_clear(&split->key);
-    const char *file = path + path_folder_size(path);
+    const char *file = path + path_folder(path).size;
     const char *unread = path; /* what follows the last folder that names a split */
     for (const char *folder = path, *end; folder < file; folder = end + 1) {
         const char *tfx_name = after(folder, "Split-");

@@ -26,11 +26,11 @@ bool split_is_training(const char *name);
 /* Whether two paths differ only in their numbers, as the shards of one writer do. */
 bool paths_are_siblings(const char *a, const char *b);
 
-/* The size of the path's folder part, with its last slash. */
-static inline size_t path_folder_size(const char *path)
+/* The path's folder part, with its last slash. */
+static inline struct slice path_folder(const char *path)
 {
     const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash - path) + 1 : 0;
+    return (struct slice){(const uint8_t *)path, slash ? (size_t)(slash - path) + 1 : 0};
 }
 
 #endif

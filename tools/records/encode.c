@@ -151,18 +151,13 @@ static feedfs_status note_roundings(struct encoder *encoder, const char *key, js
     return FEEDFS_OK;
 }
 
-static ProtobufCBinaryData binary(struct slice bytes)
-{
-    return (ProtobufCBinaryData){.len = bytes.size, .data = (uint8_t *)bytes.data};
-}
-
 static feedfs_status string_value(json_t *value, ProtobufCBinaryData *out, struct arena *arena,
                                   feedfs_error *err)
 {
     struct slice bytes = string_bytes(value);
     if (json_is_object(value))
         TRY(base64_decode(string_bytes(tagged(value, "base64")), BASE64_JSON, &bytes, arena, err));
-    *out = binary(bytes);
+    *out = (ProtobufCBinaryData){bytes.size, (uint8_t *)bytes.data};
     return FEEDFS_OK;
 }
 
@@ -173,23 +168,21 @@ static feedfs_status fill_list(struct built_feature *built, enum feature_kind ki
     void *items = arena_zeroed(arena, count, kind == FEATURE_BYTES ? sizeof(ProtobufCBinaryData) : 8);
     if (!items)
         return error_nomem(err);
+    built->feature.kind_case = (Pb__Feature__KindCase)kind; /* both are field numbers */
     if (kind == FEATURE_BYTES) {
         pb__strings__init(built->feature.strings = &built->strings);
-        built->feature.kind_case = PB__FEATURE__KIND_STRINGS;
         built->strings.values = items;
         built->strings.n_values = count;
         for (size_t i = 0; i < count; i++)
             TRY(string_value(value_at(values, i), &built->strings.values[i], arena, err));
     } else if (kind == FEATURE_FLOAT) {
         pb__floats__init(built->feature.floats = &built->floats);
-        built->feature.kind_case = PB__FEATURE__KIND_FLOATS;
         built->floats.values = items;
         built->floats.n_values = count;
         for (size_t i = 0; i < count; i++)
             TRY(float_value(value_at(values, i), &built->floats.values[i], err));
     } else if (kind == FEATURE_INT64) {
         pb__integers__init(built->feature.integers = &built->integers);
-        built->feature.kind_case = PB__FEATURE__KIND_INTEGERS;
         built->integers.values = items;
         built->integers.n_values = count;
         for (size_t i = 0; i < count; i++)
@@ -241,38 +234,13 @@ static feedfs_status build_feature(struct encoder *encoder, const char *key, boo
     return kind == FEATURE_FLOAT ? note_roundings(encoder, key, values, &built->floats, err) : FEEDFS_OK;
 }
 
-static feedfs_status add_feature(struct encoder *encoder, Pb__Features *features, const char *key,
-                                 struct slice name, json_t *values, feedfs_error *err)
-{
-    Pb__FeatureEntry *entry = arena_alloc(&encoder->scratch, sizeof *entry);
-    if (!entry)
-        return error_nomem(err);
-    pb__feature_entry__init(entry);
-    entry->has_key = true;
-    entry->key = binary(name);
-    features->entries[features->n_entries++] = entry;
-    return build_feature(encoder, key, false, values, &entry->value, err);
-}
-
-static feedfs_status add_list(struct encoder *encoder, Pb__Lists *lists, const char *key, struct slice name,
-                              json_t *steps, feedfs_error *err)
-{
-    Pb__ListEntry *entry = arena_alloc(&encoder->scratch, sizeof *entry);
-    Pb__List *list = arena_alloc(&encoder->scratch, sizeof *list);
-    Pb__Feature **built = arena_zeroed(&encoder->scratch, json_array_size(steps), sizeof *built);
-    if (!entry || !list || !built)
-        return error_nomem(err);
-    pb__list_entry__init(entry);
-    pb__list__init(entry->value = list);
-    entry->has_key = true;
-    entry->key = binary(name);
-    list->steps = built;
-    list->n_steps = json_array_size(steps);
-    lists->entries[lists->n_entries++] = entry;
-    for (size_t i = 0; i < list->n_steps; i++)
-        TRY(build_feature(encoder, key, true, json_array_get(steps, i), &built[i], err));
-    return FEEDFS_OK;
-}
+/* What one member of the object may add to the record: a feature, a feature list, or both. */
+struct built_member {
+    Pb__FeatureEntry feature_entry;
+    Pb__ListEntry list_entry;
+    Pb__List list;
+    Pb__Feature *steps[];
+};
 
 static feedfs_status add_member(struct encoder *encoder, Pb__Record *message, const char *key, json_t *value,
                                 feedfs_error *err)
@@ -281,14 +249,32 @@ static feedfs_status add_member(struct encoder *encoder, Pb__Record *message, co
     if (slice_starts_with(name, FORM_NAME_ESCAPE))
         TRY(base64_decode(slice_of(key + strlen(FORM_NAME_ESCAPE)), BASE64_JSON, &name, &encoder->scratch,
                           err));
-    if (json_is_array(json_array_get(value, 0)))
-        return add_list(encoder, message->lists, key, name, value, err);
     json_t *steps = json_object_get(value, "steps"), *context = json_object_get(value, "context");
-    if (!json_is_array(steps) || json_object_size(value) != (context ? 2 : 1))
-        return add_feature(encoder, message->features, key, name, value, err);
-    if (context)
-        TRY(add_feature(encoder, message->features, key, name, context, err));
-    return add_list(encoder, message->lists, key, name, steps, err);
+    if (json_is_array(json_array_get(value, 0))) {
+        steps = value;
+    } else if (!json_is_array(steps) || json_object_size(value) != (context ? 2 : 1)) {
+        steps = NULL;
+        context = value;
+    }
+    struct built_member *built =
+        arena_alloc(&encoder->scratch, sizeof *built + json_array_size(steps) * sizeof *built->steps);
+    if (!built)
+        return error_nomem(err);
+    *built = (struct built_member){PB__FEATURE_ENTRY__INIT, PB__LIST_ENTRY__INIT, PB__LIST__INIT};
+    built->feature_entry.has_key = built->list_entry.has_key = true;
+    built->feature_entry.key = built->list_entry.key = (ProtobufCBinaryData){name.size, (uint8_t *)name.data};
+    if (context) {
+        message->features->entries[message->features->n_entries++] = &built->feature_entry;
+        TRY(build_feature(encoder, key, false, context, &built->feature_entry.value, err));
+    }
+    if (steps)
+        message->lists->entries[message->lists->n_entries++] = &built->list_entry;
+    built->list_entry.value = &built->list;
+    built->list.steps = built->steps;
+    built->list.n_steps = json_array_size(steps);
+    for (size_t i = 0; i < built->list.n_steps; i++)
+        TRY(build_feature(encoder, key, true, json_array_get(steps, i), &built->steps[i], err));
+    return FEEDFS_OK;
 }
 
 feedfs_status encoder_encode(struct encoder *encoder, json_t *object, struct slice *record, feedfs_error *err)
