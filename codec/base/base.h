@@ -38,6 +38,16 @@ static inline bool slice_starts_with(struct slice bytes, const char *start)
     return size <= bytes.size && slice_equal((struct slice){bytes.data, size}, slice_of(start));
 }
 
+/* Moves `size` bytes from the front of `rest` to `taken`. False if there are not so many. */
+static inline bool slice_take(struct slice *rest, uint64_t size, struct slice *taken)
+{
+    if (UNLIKELY(size > rest->size))
+        return false;
+    *taken = (struct slice){rest->data, size};
+    *rest = (struct slice){rest->data + size, rest->size - size};
+    return true;
+}
+
 /* Bytewise order. */
 static inline int slice_compare(struct slice a, struct slice b)
 {

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "codec/batch/file_json.h"
-
 static feedfs_status check_shape(const struct file_tensor *tensor, feedfs_error *err)
 {
     uint64_t element = dtype_size(tensor->dtype), size = element;

@@ -38,6 +38,9 @@ feedfs_status batch_file_parse(struct batch_file *file, struct slice bytes, feed
 /* The same for the first `size` bytes of `fd`, with pread. */
 feedfs_status batch_file_read(struct batch_file *file, int fd, uint64_t size, feedfs_error *err);
 
+/* The first stage of those two: fills `file` with what the header claims, unchecked. */
+feedfs_status batch_file_read_json(struct batch_file *file, struct slice json, feedfs_error *err);
+
 /* Leaves it {0}. */
 void batch_file_free(struct batch_file *file);
 

@@ -1,5 +1,5 @@
 /* A reader parses a header for every batch, so this parser takes one pass and reuses its memory. */
-#include "codec/batch/file_json.h"
+#include "codec/batch/file.h"
 
 #include "codec/base/text.h"
 

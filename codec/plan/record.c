@@ -44,23 +44,17 @@ feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size
     return FEEDFS_OK;
 }
 
-/* The tensor's value after `ops` ops. With a cached record, those must include the cached ones. */
+/* The tensor's value after `ops` ops. */
 static inline feedfs_status evaluate(const struct plan *plan, const struct plan_tensor *tensor, size_t ops,
                                      struct record *record, void *destination, struct value *value,
                                      struct run *run)
 {
     if (UNLIKELY(tensor->shared))
         return graph_evaluate(plan, tensor, ops, record, destination, value, run);
-    size_t done = 0;
-    if (record->cached && tensor->cached_at >= 0) {
-        *value = record->cached[tensor->cached_at];
-        done = tensor->cached_ops;
-    } else {
-        run->destination = ops == 0 ? destination : NULL;
-        TRY(origin_read(&tensor->origin, record->found, record->number, value, run));
-        stopwatch_lap(run->watch, STAGE_PARSE);
-    }
-    return done == ops ? FEEDFS_OK : tensor_run_ops(tensor, done, ops, destination, value, run);
+    run->destination = ops == 0 ? destination : NULL;
+    TRY(origin_read(&tensor->origin, record->found, record->number, value, run));
+    stopwatch_lap(run->watch, STAGE_PARSE);
+    return ops == 0 ? FEEDFS_OK : tensor_run_ops(tensor, 0, ops, destination, value, run);
 }
 
 feedfs_status record_decode_cached(const struct plan *plan, struct record *record, struct run *run)
@@ -74,11 +68,9 @@ feedfs_status record_decode_cached(const struct plan *plan, struct record *recor
     return FEEDFS_OK;
 }
 
-feedfs_status record_evaluate(const struct plan *plan, const struct plan_tensor *tensor,
-                              struct record *record, void *destination, size_t destination_size,
-                              struct value *value, struct run *run)
+feedfs_status record_compute(const struct plan *plan, const struct plan_tensor *tensor, struct record *record,
+                             void *destination, struct value *value, struct run *run)
 {
-    run->destination_size = destination_size;
     return evaluate(plan, tensor, tensor->op_count, record, destination, value, run);
 }
 

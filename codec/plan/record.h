@@ -19,14 +19,27 @@ feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct r
 /* Fills `cached` from `found`. */
 feedfs_status record_decode_cached(const struct plan *plan, struct record *record, struct run *run);
 
-/* The tensor's final value. It is made at `destination` if it fits there and an op makes it. */
-feedfs_status record_evaluate(const struct plan *plan, const struct plan_tensor *tensor,
-                              struct record *record, void *destination, size_t destination_size,
-                              struct value *value, struct run *run);
-
 /* Takes the value after `from` of the tensor's ops to the one after `to`. */
 feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
                              struct value *value, struct run *run);
+
+/* record_evaluate for a tensor that shares values or has none in `cached`. */
+feedfs_status record_compute(const struct plan *plan, const struct plan_tensor *tensor, struct record *record,
+                             void *destination, struct value *value, struct run *run);
+
+/* The tensor's final value. It is made at `destination` if it fits there and an op makes it. */
+static inline feedfs_status record_evaluate(const struct plan *plan, const struct plan_tensor *tensor,
+                                            struct record *record, void *destination, size_t destination_size,
+                                            struct value *value, struct run *run)
+{
+    run->destination_size = destination_size;
+    if (!record->cached || tensor->cached_at < 0 || UNLIKELY(tensor->shared))
+        return record_compute(plan, tensor, record, destination, value, run);
+    *value = record->cached[tensor->cached_at];
+    if (tensor->cached_ops == tensor->op_count)
+        return FEEDFS_OK;
+    return tensor_run_ops(tensor, tensor->cached_ops, tensor->op_count, destination, value, run);
+}
 
 /* Names the tensor's feature in front of the message of a bad record. */
 feedfs_status tensor_blame(const struct plan_tensor *tensor, feedfs_status status, feedfs_error *err);

@@ -57,11 +57,8 @@ void sample_encode(const struct plan *plan, const struct record *record, uint8_t
 /* Takes `count` items from the front. NULL if there are not so many. */
 static const uint8_t *take(struct slice *rest, uint64_t count, size_t item_size)
 {
-    uint64_t size = saturating_product(count, item_size);
-    if (UNLIKELY(size > rest->size))
-        return NULL;
-    *rest = (struct slice){rest->data + size, rest->size - size};
-    return rest->data - size;
+    struct slice taken;
+    return slice_take(rest, saturating_product(count, item_size), &taken) ? taken.data : NULL;
 }
 
 static bool take_lengths(struct slice *rest, struct value *value, struct ragged *ragged,

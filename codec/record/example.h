@@ -29,6 +29,11 @@ const char *feature_kind_name(enum feature_kind kind);
 
 #define feature_malformed(err) error_set(err, FEEDFS_ERR_DATA, "its protobuf encoding is broken")
 
+/* Reads a Feature message, or with `is_list` a FeatureList. With `strict`, unknown fields are errors. With no
+ * `scratch`, only the kind and the size come out. */
+feedfs_status feature_parse(struct slice message, bool is_list, bool strict, struct feature *out,
+                            struct arena *scratch, feedfs_error *err);
+
 /* Each takes one item from the front, while `size` is not 0. */
 feedfs_status feature_next_string(struct feature *strings, struct slice *string, feedfs_error *err);
 feedfs_status feature_next_step(struct feature *steps, struct feature *step, struct arena *scratch,

@@ -1,5 +1,5 @@
-#include "codec/record/feature.h"
-
+/* Turns a Feature or FeatureList message, however it was encoded, into a struct feature. */
+#include "codec/record/example.h"
 #include "codec/record/wire.h"
 
 const char *feature_kind_name(enum feature_kind kind)
@@ -75,12 +75,14 @@ static feedfs_status add_list(struct pieces *pieces, enum feature_kind kind, str
     return FEEDFS_OK;
 }
 
-feedfs_status feature_parse(struct slice message, bool strict, struct feature *out, struct arena *scratch,
-                            feedfs_error *err)
+feedfs_status feature_parse(struct slice message, bool is_list, bool strict, struct feature *out,
+                            struct arena *scratch, feedfs_error *err)
 {
-    enum feature_kind kind = FEATURE_NO_KIND;
+    enum feature_kind kind = is_list ? FEATURE_STEPS : FEATURE_NO_KIND;
     struct pieces pieces = {.joined = {message.data, 0}, .most = message.size};
-    while (message.size > 0) {
+    if (is_list)
+        TRY(add_list(&pieces, kind, message, strict, scratch, err));
+    while (!is_list && message.size > 0) {
         struct wire_field field;
         if (!wire_next(&message, &field))
             return feature_malformed(err);
@@ -100,24 +102,13 @@ feedfs_status feature_parse(struct slice message, bool strict, struct feature *o
     return FEEDFS_OK;
 }
 
-feedfs_status feature_list_parse(struct slice message, bool strict, struct feature *out,
-                                 struct arena *scratch, feedfs_error *err)
-{
-    struct pieces pieces = {.joined = {message.data, 0}, .most = message.size};
-    TRY(add_list(&pieces, FEATURE_STEPS, message, strict, scratch, err));
-    *out = (struct feature){pieces.joined.data, pieces.joined.size, FEATURE_STEPS};
-    return FEEDFS_OK;
-}
-
 feedfs_status feature_next_string(struct feature *strings, struct slice *string, feedfs_error *err)
 {
     struct slice rest = {strings->data, strings->size};
     uint64_t tag, size;
-    if (!wire_varint(&rest, &tag) || !wire_varint(&rest, &size) || size > rest.size)
+    if (!wire_varint(&rest, &tag) || !wire_varint(&rest, &size) || !slice_take(&rest, size, string))
         return feature_malformed(err);
-    *string = (struct slice){rest.data, size};
-    strings->data = rest.data + size;
-    strings->size = rest.size - size;
+    *strings = (struct feature){rest.data, rest.size, strings->kind};
     return FEEDFS_OK;
 }
 
@@ -126,5 +117,5 @@ feedfs_status feature_next_step(struct feature *steps, struct feature *step, str
 {
     struct slice message;
     TRY(feature_next_string(steps, &message, err));
-    return feature_parse(message, false, step, scratch, err);
+    return feature_parse(message, false, false, step, scratch, err);
 }

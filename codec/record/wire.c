@@ -2,15 +2,6 @@
 
 #define MAX_GROUP_DEPTH 100
 
-static bool take(struct slice *rest, uint64_t size, struct slice *taken)
-{
-    if (size > rest->size)
-        return false;
-    *taken = (struct slice){rest->data, size};
-    *rest = (struct slice){rest->data + size, rest->size - size};
-    return true;
-}
-
 /* A group's two tags come as fields of their own. */
 static bool next_token(struct slice *rest, struct wire_field *field)
 {
@@ -25,11 +16,11 @@ static bool next_token(struct slice *rest, struct wire_field *field)
         field->bytes.size -= rest->size;
         return true;
     case WIRE_FIXED64:
-        return take(rest, 8, &field->bytes);
+        return slice_take(rest, 8, &field->bytes);
     case WIRE_FIXED32:
-        return take(rest, 4, &field->bytes);
+        return slice_take(rest, 4, &field->bytes);
     case WIRE_BYTES:
-        return wire_varint(rest, &size) && take(rest, size, &field->bytes);
+        return wire_varint(rest, &size) && slice_take(rest, size, &field->bytes);
     case WIRE_GROUP:
     case WIRE_GROUP_END:
         return true;

@@ -39,11 +39,10 @@ static inline bool wire_next(struct slice *rest, struct wire_field *field)
         return wire_next_any(rest, field);
     struct slice after = {rest->data + 1, rest->size - 1};
     uint64_t size;
-    if (!wire_varint(&after, &size) || size > after.size)
+    *field = (struct wire_field){.number = rest->data[0] >> 3, .type = WIRE_BYTES};
+    if (!wire_varint(&after, &size) || !slice_take(&after, size, &field->bytes))
         return false;
-    *field =
-        (struct wire_field){.number = rest->data[0] >> 3, .type = WIRE_BYTES, .bytes = {after.data, size}};
-    *rest = (struct slice){after.data + size, after.size - size};
+    *rest = after;
     return true;
 }
 
