@@ -32,9 +32,9 @@ void engine_unlock(struct engine *engine)
     struct batch *discarded = engine->batches.discarded;
     engine->batches.discarded = NULL;
     pthread_mutex_unlock(&engine->lock);
-    batches_free(discarded);
     if (wake)
         pthread_cond_signal(&engine->workers.work_arrived);
+    batches_free(discarded);
 }
 
 /* A worker keeps the memory that it has borrowed, unless another needs it or it is a great deal. */

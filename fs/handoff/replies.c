@@ -16,12 +16,14 @@ struct owed_reply {
     feedfs_error error; /* if done with no batch */
 };
 
-/* Needs the lock. */
+/* Needs the lock, and lets go of it meanwhile, since releasing a batch may free much memory. */
 static void free_owed(struct owed_reply *owed)
 {
     struct handoff *server = owed->server;
+    pthread_mutex_unlock(&server->lock);
     batch_release(owed->batch);
     free(owed);
+    pthread_mutex_lock(&server->lock);
     if (--server->owed_count == 0)
         pthread_cond_signal(&server->idle);
 }
@@ -129,13 +131,13 @@ static void on_batch_done(struct request *request, struct batch *batch, const fe
     pthread_mutex_unlock(lock);
 }
 
-/* Needs the lock. */
+/* Needs the lock, and lets go of it meanwhile. So another thread may still send some of the replies. */
 static void cancel_owed(struct connection *connection)
 {
-    for (struct link *at = connection->owed.next; at != &connection->owed; connection->pending--) {
-        struct owed_reply *owed = LINK_OWNER(at, struct owed_reply, link);
-        at = at->next;
-        link_remove(&owed->link);
+    while (connection->pending > 0) {
+        struct owed_reply *owed = LINK_OWNER(connection->owed.next, struct owed_reply, link);
+        link_remove(&owed->link); /* NOLINT(clang-analyzer-unix.Malloc): freed replies have left the list */
+        connection->pending--;
         owed->connection = NULL;
         if (owed->is_done || engine_cancel(owed->server->engine, &owed->request))
             free_owed(owed);

@@ -70,10 +70,8 @@ static bool accept_connection(struct handoff *server)
     struct connection *connection = malloc(sizeof *connection);
     if (!connection)
         return false;
-    *connection = (struct connection){.server = server,
-                                      .socket = UNFORKED_NONE,
-
-                                      .reader = READER_MARK | ++server->accepted};
+    *connection = (struct connection){
+        .server = server, .socket = UNFORKED_NONE, .reader = READER_MARK | ++server->accepted};
     link_init(&connection->owed);
     int fd = accept_socket(server);
     if (!unforked_adopt(&connection->socket, fd) ||

@@ -11,8 +11,7 @@ struct handoff {
     struct engine *engine;
     char address[HANDOFF_ADDRESS_SIZE + 1];
     struct unforked listener, poller, stopper;
-    struct unforked
-        reserve; /* closed to make room for a client, who must be told that descriptors have run out */
+    struct unforked reserve; /* closed when descriptors run out, so that a client can be told of that */
     pthread_t thread;
     _Atomic uint64_t sent;
 
@@ -20,7 +19,7 @@ struct handoff {
     struct link connections; /* newest first */
     uint64_t accepted;
 
-    pthread_mutex_t lock; /* never held across a send or engine_request */
+    pthread_mutex_t lock; /* never held across a send, engine_request or batch_release */
     pthread_cond_t idle;
     size_t owed_count; /* that have not been freed */
 };

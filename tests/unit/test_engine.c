@@ -297,6 +297,30 @@ static void early_requests_yield_until_their_reader_waits(void **state)
     alarm(0);
 }
 
+static void a_release_that_frees_memory_wakes_a_worker_for_deferred_batches(void **state)
+{
+    struct engine *engine = open_engine(*state, true);
+    struct batches *batches = &engine->batches;
+    struct batch *read = take(engine, 1, 0, 0);
+    pthread_mutex_lock(&engine->lock);
+    batches->charged_bytes += engine->memory.slots; /* as if other batches had all the memory */
+    struct batch *prefetched = batches_obtain(batches, (struct batch_name){engine_view_at(engine, 0), 0, 1});
+    prefetched->holds++;
+    engine_unlock(engine);
+    assert_int_equal(built_once_idle(engine), 1);
+
+    pthread_mutex_lock(&engine->lock);
+    assert_ptr_equal(batches->deferred.next, &prefetched->link);
+    batches->charged_bytes -= engine->memory.slots;
+    batches->prefetch_bytes += engine->memory.slots; /* so that a released batch is not retired */
+    pthread_mutex_unlock(&engine->lock);
+    alarm(60); /* without a wake-up, the queue never empties */
+    batch_release(read);
+    assert_int_equal(built_once_idle(engine), 2);
+    alarm(0);
+    engine_close(engine);
+}
+
 static void a_failure_is_not_remembered(void **state)
 {
     struct rig *rig = *state;
@@ -429,6 +453,7 @@ int main(void)
         RIG_TEST(random_reads_waste_little),
         RIG_TEST(reading_far_ahead_takes_no_slots),
         RIG_TEST(early_requests_yield_until_their_reader_waits),
+        RIG_TEST(a_release_that_frees_memory_wakes_a_worker_for_deferred_batches),
         RIG_TEST(a_failure_is_not_remembered),
         RIG_TEST(mappings_outlast_reuse_hoarding_and_the_engine),
         RIG_TEST(many_readers_that_also_cancel_get_the_right_batches),
