@@ -41,3 +41,16 @@ bool quantity_parse_size(const char *given, uint64_t *bytes)
     *bytes = whole * unit + (uint64_t)(fraction * (double)unit);
     return true;
 }
+
+bool quantity_take(const char **at, const char *prefix, size_t width, uint64_t *value)
+{
+    if (strncmp(*at, prefix, strlen(prefix)) != 0)
+        return false;
+    const char *start = *at + strlen(prefix);
+    struct slice digits = {(const uint8_t *)start, strspn(start, "0123456789")};
+    bool has_width = digits.size == width || (digits.size > width && *start != '0');
+    if (!has_width || !quantity_parse_count(digits, value))
+        return false;
+    *at = start + digits.size;
+    return true;
+}

@@ -9,6 +9,9 @@
 /* Decimal digits and nothing else. */
 bool quantity_parse_count(struct slice digits, uint64_t *value);
 
+/* Moves `*at` past `prefix` and a number, which is padded with zeros to `width` digits and no further. */
+bool quantity_take(const char **at, const char *prefix, size_t width, uint64_t *value);
+
 /* "4096", "512M" or "1.5GiB". */
 bool quantity_parse_size(const char *given, uint64_t *bytes);
 

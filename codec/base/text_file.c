@@ -6,36 +6,36 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static feedfs_status read_all(struct text *out, int fd, const char *path, uint64_t limit, feedfs_error *err)
+int text_file_read_fd(struct text *out, int fd, uint64_t limit)
 {
+    if (fd < 0)
+        return errno;
     struct stat info;
-    uint64_t known = fstat(fd, &info) == 0 && S_ISREG(info.st_mode) ? (uint64_t)info.st_size : 0;
-    for (uint64_t total = 0; max_u64(known, total) <= limit;) {
-        char block[16384];
-        ssize_t got = read(fd, block, sizeof block);
-        if (got == 0)
-            return FEEDFS_OK;
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got < 0)
-            return error_sys(err, errno, "cannot read %s", path);
-        text_append(out, block, got);
-        if (out->failed)
-            return error_nomem(err);
-        total += got;
+    bool is_too_large = fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && (uint64_t)info.st_size > limit;
+    int failure = is_too_large ? EFBIG : 0;
+    char block[16384];
+    uint64_t total = 0;
+    for (ssize_t got; !failure && (got = TEMP_FAILURE_RETRY(read(fd, block, sizeof block))) != 0;) {
+        if (got > 0)
+            text_append(out, block, got);
+        if (got < 0 || out->failed)
+            failure = got < 0 ? errno : ENOMEM;
+        else if ((total += got) > limit)
+            failure = EFBIG;
     }
-    return error_set(err, FEEDFS_ERR_SPEC, "%s is larger than the limit of %" PRIu64 " MiB", path,
-                     limit >> 20);
+    close(fd);
+    return failure;
 }
 
 feedfs_status text_file_read(struct text *out, const char *path, uint64_t limit, feedfs_error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return error_sys(err, errno, "cannot read %s", path);
-    feedfs_status status = read_all(out, fd, path, limit, err);
-    close(fd);
-    return status;
+    int failure = text_file_read_fd(out, open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY), limit);
+    if (out->failed)
+        return error_nomem(err);
+    if (failure == EFBIG)
+        return error_set(err, FEEDFS_ERR_SPEC, "%s is larger than the limit of %" PRIu64 " MiB", path,
+                         limit >> 20);
+    return failure ? error_sys(err, failure, "cannot read %s", path) : FEEDFS_OK;
 }
 
 static const struct mark {

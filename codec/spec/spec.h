@@ -41,6 +41,7 @@ struct spec_tensor {
 };
 
 enum last_batch { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_PAD };
+#define LAST_BATCH_WORDS "keep", "drop", "pad"
 
 struct spec_filter {
     size_t tensor;                   /* an index into the view's tensors */

@@ -243,7 +243,7 @@ static const struct field top_fields[] = {
     {"seed", &value_count, AT(seed), .high = UINT64_MAX},
     {"epochs", &value_count, AT(epochs), .low = 1, .high = MAX_EPOCH},
     {"shuffle", &shuffle_type, SPAN(shuffle, shuffle_window)},
-    {"last_batch", &value_choice, AT(last_batch), FIELD_WORDS("keep", "drop", "pad")},
+    {"last_batch", &value_choice, AT(last_batch), FIELD_WORDS(LAST_BATCH_WORDS)},
     {"on_error", &value_choice, AT(skip_errors), FIELD_WORDS("fail", "skip")},
     {"max_skipped", &fraction_type, AT(max_skipped)},
     {"split", &split_type, AT(split)},

@@ -1,7 +1,5 @@
 #include "fs/audit/audit.h"
 
-#include "fs/audit/parts.h"
-
 #define MOST_WARNINGS 16
 
 feedfs_status audit_warn(struct audit *audit, struct slice subject, const char *message)
@@ -10,7 +8,7 @@ feedfs_status audit_warn(struct audit *audit, struct slice subject, const char *
         return FEEDFS_OK;
     if (!string_map_add(&audit->subjects, subject, 1))
         return error_nomem(audit->err);
-    reporter_notice(audit->job->resources->reporter, "warning: %s",
+    reporter_notice(audit->resources->reporter, "warning: %s",
                     audit->subjects.count > MOST_WARNINGS ? "there are more; mend these to see them"
                                                           : message);
     return FEEDFS_OK;
@@ -38,7 +36,7 @@ static feedfs_status audit_shards(struct audit *audit, const struct dataset *dat
 {
     const struct spec_view *view = dataset->spec;
     struct text lines = {0};
-    feedfs_status status = source_describe_gaps(audit->job->resources->source, view->files, view->file_count,
+    feedfs_status status = source_describe_gaps(audit->resources->source, view->files, view->file_count,
                                                 dataset->shards, &lines, audit->err);
     for (const char *line = text_string(&lines), *end; status == FEEDFS_OK && *line; line = end + 1) {
         end = strchrnul(line, '\n');
@@ -62,10 +60,8 @@ static feedfs_status note_features(struct audit *audit, const struct dataset *da
 
 /* Warns of an `optional` feature that no view finds. If some views are not open, they may have it, so then
  * only a likely misspelling is named. */
-static feedfs_status audit_optional(struct audit *audit, const struct dataset *dataset)
+static feedfs_status audit_optional(struct audit *audit, const struct dataset *dataset, bool sees_all)
 {
-    const struct audit_job *job = audit->job;
-    bool sees_all = job->dataset_count == job->spec->view_count;
     for (size_t i = 0; i < dataset->spec->tensor_count; i++) {
         const struct plan_tensor *tensor = &dataset->plan->tensors[i];
         struct text fault = {0};
@@ -88,19 +84,18 @@ static feedfs_status audit_datasets(struct audit *audit, struct dataset *dataset
         TRY(note_features(audit, &datasets[i]));
     for (size_t i = 0; i < count; i++) {
         TRY(audit_shards(audit, &datasets[i]));
-        TRY(audit_optional(audit, &datasets[i]));
+        TRY(audit_optional(audit, &datasets[i], count == audit->spec->view_count));
         TRY(audit_records(audit, &datasets[i]));
         TRY(audit_vocabularies(audit, &datasets[i]));
     }
     return FEEDFS_OK;
 }
 
-feedfs_status audit_views(const struct audit_job *job, feedfs_error *err)
+feedfs_status audit_views(struct audit *audit, struct dataset *datasets, size_t count)
 {
-    struct audit audit = {.job = job, .err = err};
-    feedfs_status status = audit_datasets(&audit, job->datasets, job->dataset_count);
-    string_map_free(&audit.subjects);
-    string_map_free(&audit.features[0]);
-    string_map_free(&audit.features[1]);
+    feedfs_status status = audit_datasets(audit, datasets, count);
+    string_map_free(&audit->subjects);
+    string_map_free(&audit->features[0]);
+    string_map_free(&audit->features[1]);
     return status;
 }

@@ -4,7 +4,7 @@
 
 #include "codec/plan/alignment.h"
 #include "codec/plan/record.h"
-#include "fs/audit/parts.h"
+#include "fs/audit/audit.h"
 #include "fs/dataset/pass.h"
 
 #define SAMPLE_RECORDS 64
@@ -60,7 +60,7 @@ static feedfs_status ask_about_pairs(struct audit *audit, struct sample *sample)
             TRY(warn_of_draws(audit, plan->view, tensor, &fault));
             continue;
         }
-        if (draws_in_some_view(audit->job->spec, model->name))
+        if (draws_in_some_view(audit->spec, model->name))
             sample->questions[sample->count++] = (struct question){.tensor = tensor, .model = model};
         else
             text_printf(&fault, "`draws_like` does nothing, since \"%s\" has no random step", model->name);
@@ -185,14 +185,14 @@ static feedfs_status warn_of_answer(struct audit *audit, const struct spec_view 
 static feedfs_status take_sample(struct audit *audit, struct sample *sample)
 {
     struct dataset *dataset = sample->dataset;
-    const struct dataset_resources *resources = audit->job->resources;
+    const struct dataset_resources *resources = audit->resources;
     TRY(ask_about_pairs(audit, sample));
     bool has_pairs = sample->count > 0;
     if (serves_any_message(dataset->plan))
         sample->count++; /* the zeroed question */
     if (sample->count == 0 || dataset->part_count == 0)
         return FEEDFS_OK;
-    if (has_pairs && (audit->job->thorough || dataset->bytes <= SMALL_VIEW_BYTES))
+    if (has_pairs && (audit->thorough || dataset->bytes <= SMALL_VIEW_BYTES))
         sample->part_records = UINT64_MAX;
     else
         sample->part_records = divide_up(has_pairs ? SAMPLE_PAIRS : SAMPLE_RECORDS, dataset->part_count);

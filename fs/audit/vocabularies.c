@@ -3,7 +3,7 @@
 #include "codec/plan/lookup_tally.h"
 #include "codec/plan/record.h"
 #include "codec/steps/category.h"
-#include "fs/audit/parts.h"
+#include "fs/audit/audit.h"
 
 #define RUNS 16
 #define RUN_RECORDS 64
@@ -80,7 +80,7 @@ feedfs_status audit_vocabularies(struct audit *audit, const struct dataset *data
         list_lookups(&trial, dataset->plan);
     if (trial.tallies.count == 0 && !trial.tallies.failed)
         return FEEDFS_OK;
-    trial.reader = source_new_reader(audit->job->resources->source, NULL);
+    trial.reader = source_new_reader(audit->resources->source, NULL);
     feedfs_status status = trial.reader && !trial.tallies.failed ? try_runs(&trial) : error_nomem(audit->err);
     for (size_t i = 0; i < trial.tallies.count; i++) {
         struct lookup_tally *tally = &trial.tallies.items[i];

@@ -1,5 +1,4 @@
-/* Builds a batch. One worker lists its records and lays it out; then any number fill it, a chunk at a time.
- */
+/* Builds a batch. One worker lists its records and lays it out; then any number fill it, in chunks. */
 #include "fs/engine/state.h"
 
 #define CHUNK_NS 500000 /* for every CHUNK_THREADS workers: long enough to make the lock's cost vanish */

@@ -56,20 +56,18 @@ static feedfs_status check_part(void *state, struct part *part, struct pass_thre
     return status;
 }
 
-static feedfs_status check_views(struct checker *checker, struct engine *engine,
-                                 const struct reporter *reporter, feedfs_error *err)
+static feedfs_status check_views(struct checker *checker, struct engine *engine, feedfs_error *err)
 {
-    struct dataset_resources resources = engine_dataset_resources(engine, reporter);
     for (size_t i = 0; i < engine->view_count; i++) {
         struct dataset *dataset = &engine->datasets[i];
         checker->dataset = dataset;
         checker->kept = checker->total_length = 0;
-        TRY(pass_over_parts(dataset, &resources, "checking records", check_part, checker, err));
+        TRY(pass_over_parts(dataset, &engine->resources, "checking records", check_part, checker, err));
         dataset->kept = checker->kept; /* a check does not call dataset_select, which would count these */
         dataset->total_length = checker->total_length;
         struct order order;
         order_init(&order, dataset, dataset->spec->batch_size, dataset->spec->seed);
-        order_warn_if_empty(&order, reporter);
+        order_warn_if_empty(&order, engine->resources.reporter);
         for (size_t s = 0; s < dataset->shards.count; s++) {
             const struct shard *shard = dataset->shards.shards[s];
             TRY(add_note(checker, shard, shard->records, shard->damage ? shard->damage->message : NULL, err));
@@ -115,7 +113,7 @@ feedfs_status engine_check(const struct engine_options *options, finding_visitor
     struct checker checker = {.lock = PTHREAD_MUTEX_INITIALIZER};
     *totals = (struct check_totals){0};
     TRY(engine_open_for(&engine, options, USE_CHECKING, err));
-    feedfs_status status = check_views(&checker, engine, &options->reporter, err);
+    feedfs_status status = check_views(&checker, engine, err);
     if (status == FEEDFS_OK && checker.notes.count > 0)
         report(checker.notes.items, checker.notes.count, visit, context, totals);
     vector_free(&checker.notes);

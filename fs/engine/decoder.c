@@ -132,8 +132,7 @@ static feedfs_status explain_bad(struct decoder *decoder, const struct plan *pla
     bool kept;
     TRY(read_entry(decoder, entry, 0, &bytes));
     TRY(op_allocate(&decoder->run, plan->extent_count, sizeof *extents, &extents));
-    TRY(record_inspect(plan, bytes, entry.part->shard_start + entry.record, false, &kept, extents,
-                       &decoder->run));
+    TRY(record_inspect(plan, bytes, kept_record_number(entry), false, &kept, extents, &decoder->run));
     return error_set(decoder->run.err, FEEDFS_ERR_IO,
                      "the record was bad when it was indexed; mount the source again");
 }
@@ -141,24 +140,9 @@ static feedfs_status explain_bad(struct decoder *decoder, const struct plan *pla
 feedfs_status decoder_fetch(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
                             bool cached, uint64_t following, struct record *record)
 {
-    *record = (struct record){.number = entry.part->shard_start + entry.record};
+    *record = (struct record){.number = kept_record_number(entry)};
     arena_reset(&decoder->run.scratch);
     if (UNLIKELY(entry.part->table && record_table_value(entry.part->table, entry.row, RECORD_TABLE_BAD)))
         return explain_bad(decoder, plan, entry);
     return (cached ? fetch_through_cache : parse_entry)(decoder, plan, entry, following, record);
-}
-
-feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
-                           uint64_t following, feedfs_error *err)
-{
-    struct record record;
-    decoder->run.err = err;
-    decoder->is_warming = true;
-    uint64_t decoded = decoder->counts.decoded;
-    feedfs_status status;
-    LOAN_RUN(&decoder->loan, status, decoder_fetch(decoder, plan, entry, true, following, &record), err);
-    decoder->counts.decoded = min_u64(decoder->counts.decoded, decoded + 1); /* a retry is not counted */
-    if (status != FEEDFS_OK)
-        shard_blame(entry.part->shard, entry.record, err);
-    return status;
 }

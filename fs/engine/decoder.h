@@ -44,8 +44,4 @@ struct chunk {
 /* Writes the chunk's rows into its file. Stops at the first failure, which names its record. */
 feedfs_status decoder_fill(struct decoder *decoder, const struct chunk *chunk, feedfs_error *err);
 
-/* Decodes a record for the cache alone. */
-feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
-                           uint64_t following, feedfs_error *err);
-
 #endif

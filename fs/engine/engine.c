@@ -9,11 +9,6 @@
 #define DEFAULT_SPEC "feedfs.yaml"
 #define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
 
-struct dataset_resources engine_dataset_resources(struct engine *engine, const struct reporter *reporter)
-{
-    return (struct dataset_resources){engine->source, engine->store, engine->memory.threads, reporter};
-}
-
 static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
                                      feedfs_error *err)
 {
@@ -86,13 +81,12 @@ static void report_skipped(struct engine *engine, const struct dataset *dataset,
 static feedfs_status open_view(struct engine *engine, const struct spec_view *spec,
                                const struct reporter *reporter, feedfs_error *err)
 {
-    struct dataset_resources resources = engine_dataset_resources(engine, reporter);
     size_t index = engine->view_count++;
     struct dataset *dataset = &engine->datasets[index];
-    TRY(dataset_open(dataset, spec, &resources, err));
+    TRY(dataset_open(dataset, spec, &engine->resources, err));
     if (engine->use == USE_CHECKING)
         return FEEDFS_OK;
-    TRY(dataset_select(dataset, &resources, err));
+    TRY(dataset_select(dataset, &engine->resources, err));
     report_skipped(engine, dataset, reporter);
     TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed,
                  &engine->memory.orders, err));
@@ -144,12 +138,12 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
     for (size_t i = 0; is_given && i < engine->spec->warnings.count; i++)
         reporter_notice(&options->reporter, "warning: %s", engine->spec->warnings.messages[i]);
     TRY(open_source(engine, options, err));
+    engine->resources =
+        (struct dataset_resources){engine->source, engine->store, engine->memory.threads, &options->reporter};
     TRY(open_views(engine, options, err));
-    struct dataset_resources resources = engine_dataset_resources(engine, &options->reporter);
-    struct audit_job job = {engine->spec, engine->datasets, engine->view_count, &resources,
-                            engine->use == USE_CHECKING};
+    struct audit audit = {engine->spec, &engine->resources, engine->use == USE_CHECKING, .err = err};
     if (is_given && options->reporter.notice)
-        TRY(audit_views(&job, err));
+        TRY(audit_views(&audit, engine->datasets, engine->view_count));
     if (engine->use == USE_CHECKING)
         return FEEDFS_OK;
     struct shares_users users = {engine->spec,       engine->source,   engine->views,

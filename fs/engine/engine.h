@@ -20,7 +20,7 @@ struct view *engine_view_at(const struct engine *engine, size_t index);
 /* `name` is a view's, alone or with "@batch_size=N,seed=N" (either or both, in any order). With `for_device`,
  * the last steps of uint8 pictures are left to the GPU, as each batch's metadata then says; where there are
  * none to leave, that is the plain view. Equal settings give the same view. FEEDFS_ERR_RANGE if none is so
- * named. */
+ * named. An empty name stands for the only view. */
 feedfs_status engine_find_view(struct engine *engine, const char *name, bool for_device, struct view **out,
                                feedfs_error *err);
 
@@ -103,13 +103,8 @@ struct slice batch_bytes(const struct batch *batch);
  * released. */
 feedfs_status batch_ticket(const struct batch *batch, int *fd, feedfs_error *err);
 
-struct batch_slot {
-    uint64_t id;       /* never used for another slot of this engine */
-    uint64_t capacity; /* the file's size, which may exceed the batch's if the view's shapes vary */
-    int anchor;        /* borrowed until release; a dup or a mapping of it does not hold the bytes */
-};
-
-struct batch_slot batch_slot(const struct batch *batch);
+/* Borrowed until the batch is released. See slots.h. */
+const struct slot *batch_slot(const struct batch *batch);
 
 /* Accepts NULL. */
 void batch_release(struct batch *batch);

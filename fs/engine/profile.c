@@ -2,8 +2,7 @@
 
 #include <sys/resource.h>
 
-#define STOPWATCH_MEMORY_NS                                                                                  \
-    200000 /* once the timed rows add up to more, they are scaled down to half of it */
+#define STOPWATCH_MEMORY_NS 200000 /* timed rows that add up to more are scaled down to half of it */
 
 static struct thread_use thread_use(void)
 {

@@ -1,6 +1,7 @@
 /* A reader's request, from engine_request until it releases the batch. */
 #include <inttypes.h>
 #include <semaphore.h>
+#include <unistd.h>
 
 #include "fs/engine/state.h"
 
@@ -169,8 +170,7 @@ feedfs_status engine_take(struct engine *engine, struct request *request, struct
     blocking.request.done = unblock;
     sem_init(&blocking.ended, 0, 0);
     engine_request(engine, &blocking.request);
-    while (sem_wait(&blocking.ended) != 0) {
-    }
+    TEMP_FAILURE_RETRY(sem_wait(&blocking.ended));
     sem_destroy(&blocking.ended);
     *out = blocking.batch;
     if (!blocking.batch && err)
@@ -188,7 +188,7 @@ feedfs_status batch_ticket(const struct batch *batch, int *fd, feedfs_error *err
     return slot_ticket(batch->slot, fd, err);
 }
 
-struct batch_slot batch_slot(const struct batch *batch)
+const struct slot *batch_slot(const struct batch *batch)
 {
-    return (struct batch_slot){batch->slot->id, batch->slot->capacity, batch->slot->anchor};
+    return batch->slot;
 }

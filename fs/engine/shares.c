@@ -51,8 +51,8 @@ void shares_begin(struct shares *shares, const struct engine_options *options)
 
 /* In bytes. */
 struct needs {
-    uint64_t tables, orders,
-        samples;                    /* for all views together; for samples, the least that caches them all */
+    uint64_t tables, orders;        /* for all views together */
+    uint64_t samples;               /* the least that caches those of all views */
     uint64_t worker, batch, window; /* for one of each, in the view where it is largest */
 };
 

@@ -10,9 +10,10 @@
 #include "codec/base/list.h"
 
 struct slot {
-    uint64_t id, capacity;
+    uint64_t id;          /* never used for another slot of this pool */
+    uint64_t capacity;    /* the file's size, which may exceed the batch's if the view's shapes vary */
     uint8_t *bytes;       /* the only writable mapping there will ever be */
-    int anchor;           /* read-only */
+    int anchor;           /* read-only; a dup or a mapping of it does not hold the slot */
     uint64_t spare_since; /* the count of reuses when it was given back */
     bool is_probed;       /* a thread is trying its lease, so others leave it in place */
     struct link link;

@@ -17,8 +17,9 @@ struct engine {
     struct spec *spec;
     struct store *store;
     struct source *source;
-    struct samples *samples; /* NULL without a sample cache */
-    uint64_t disk_limit;     /* of those */
+    struct samples *samples;            /* NULL without a sample cache */
+    uint64_t disk_limit;                /* of those */
+    struct dataset_resources resources; /* its reporter is in the options, and lives only as long as those */
     struct dataset *datasets;
     struct view **views; /* one for each dataset */
     size_t view_count;
@@ -46,8 +47,6 @@ void engine_finish_batch(struct engine *engine, struct batch *batch);
 
 /* Adds a line to errors.log. Takes the lock. */
 PRINTF_LIKE(2) void errors_append(struct engine *engine, const char *format, ...);
-
-struct dataset_resources engine_dataset_resources(struct engine *engine, const struct reporter *reporter);
 
 /* Returns `status`, with a message that lists the views there are. */
 feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_status status,

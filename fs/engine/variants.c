@@ -1,6 +1,5 @@
 /* Finds a view by name, making those with another batch size or seed as they are asked for. */
-#include <stdlib.h>
-
+#include "codec/base/quantity.h"
 #include "fs/engine/state.h"
 
 #define MAX_VARIANTS 65536
@@ -15,30 +14,17 @@ struct view *engine_view_at(const struct engine *engine, size_t index)
     return engine->views[index];
 }
 
-/* Takes "KEY=N" from the front, once. N has no sign and no leading zero. */
-static bool take_setting(const char **at, const char *key, bool *given, uint64_t *value)
-{
-    size_t size = strlen(key);
-    if (*given || strncmp(*at, key, size) != 0)
-        return false;
-    const char *digits = *at + size, *end = digits;
-    for (*value = 0; *end >= '0' && *end <= '9'; end++) {
-        if (__builtin_mul_overflow(*value, 10, value) || __builtin_add_overflow(*value, *end - '0', value))
-            return false;
-    }
-    *at = end;
-    *given = true;
-    return end > digits && (*digits != '0' || end == digits + 1);
-}
-
 static bool parse_settings(const char *at, uint64_t *batch_size, uint64_t *seed)
 {
     bool has_batch_size = false, has_seed = false;
     for (char separator = '@'; *at; separator = ',') {
         if (*at++ != separator)
             return false;
-        if (*at == 'b' ? !take_setting(&at, "batch_size=", &has_batch_size, batch_size)
-                       : !take_setting(&at, "seed=", &has_seed, seed))
+        if (!has_batch_size && quantity_take(&at, "batch_size=", 1, batch_size))
+            has_batch_size = true;
+        else if (!has_seed && quantity_take(&at, "seed=", 1, seed))
+            has_seed = true;
+        else
             return false;
     }
     return *batch_size >= 1 && *batch_size <= MAX_BATCH_SIZE;
@@ -49,8 +35,7 @@ static bool view_is(const struct view *view, const struct plan *plan, uint64_t b
     return view->plan == plan && view->info.batch_size == batch_size && view->info.seed == seed;
 }
 
-/* Finds the variant. If there is none yet, it adds and returns `made`, unless that is NULL or one too many.
- */
+/* Finds the variant, or else adds and returns `made`. NULL if that is NULL, or there are too many. */
 static struct view *find_or_add(struct engine *engine, const struct plan *plan, uint64_t batch_size,
                                 uint64_t seed, struct view *made)
 {
@@ -83,7 +68,10 @@ feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_
     struct text names = {0};
     for (size_t i = 0; i < spec->view_count; i++)
         text_printf(&names, "%s%s", i ? ", " : "", spec->views[i].name);
-    error_format(err, status, 0, "there is no view \"%s\"; the spec has %s", name, text_string(&names));
+    if (*name)
+        error_format(err, status, 0, "there is no view \"%s\"; the spec has %s", name, text_string(&names));
+    else
+        error_format(err, status, 0, "the spec has several views, so name one: %s", text_string(&names));
     text_free(&names);
     return status;
 }
@@ -91,6 +79,9 @@ feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_
 feedfs_status engine_find_view(struct engine *engine, const char *name, bool for_device, struct view **out,
                                feedfs_error *err)
 {
+    if (!*name && engine->view_count > 1)
+        return spec_lacks_view(engine->spec, name, FEEDFS_ERR_USAGE, err);
+    name = *name ? name : engine->views[0]->info.name;
     struct slice base_name = {(const uint8_t *)name, strcspn(name, "@")};
     struct view *base = NULL, *made;
     for (size_t i = 0; i < engine->view_count && !base; i++)

@@ -116,7 +116,7 @@ static void describe_order(const struct view *view, struct text *out)
 
 void view_describe(const struct view *view, struct text *out)
 {
-    static const char *const last_batch[] = {"keep", "drop", "pad"};
+    static const char *const last_batch[] = {LAST_BATCH_WORDS};
     const struct view_info *info = &view->info;
     text_printf(out,
                 "{\n  \"format\": \"" BATCH_FORMAT "\",\n  \"records\": %" PRIu64 ",\n  \"skipped\": %" PRIu64

@@ -29,8 +29,18 @@ static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, ui
     for (uint64_t number = first; number < end; number++) {
         struct kept_record entry = dataset_kept_record(warmer->dataset, number);
         uint64_t following = min_u64(task_end - number, entry.part->shard->records - entry.record) - 1;
-        if (!sample_on_disk(entry.part->samples, entry.record))
-            TRY(decoder_warm(decoder, warmer->dataset->plan, entry, following, err));
+        if (sample_on_disk(entry.part->samples, entry.record))
+            continue;
+        struct record record;
+        uint64_t decoded = decoder->counts.decoded;
+        feedfs_status status;
+        LOAN_RUN(&decoder->loan, status,
+                 decoder_fetch(decoder, warmer->dataset->plan, entry, true, following, &record), err);
+        decoder->counts.decoded = min_u64(decoder->counts.decoded, decoded + 1); /* a retry is not counted */
+        if (status != FEEDFS_OK) {
+            shard_blame(entry.part->shard, entry.record, err);
+            return status;
+        }
     }
     return FEEDFS_OK;
 }
@@ -40,6 +50,8 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
 {
     struct warmer *warmer = context;
     struct decoder *decoder = &warmer->engine->workers.all[thread].decoder;
+    decoder->run.err = err;
+    decoder->is_warming = true;
     uint64_t first = warmer->first + index * warmer->task_records;
     uint64_t end = min_u64(warmer->end, first + warmer->task_records);
     uint64_t run = divide_up(FLUSH_EVERY_BYTES, warmer->dataset->bytes / warmer->dataset->all_records);

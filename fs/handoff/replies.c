@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "fs/engine/slots.h"
 #include "fs/handoff/server.h"
 
 /* One batch that a client has asked for. */
@@ -63,14 +64,14 @@ static int send_owed(const struct connection *connection, struct owed_reply *owe
     struct handoff_reply reply = {.id = owed->id};
     int ticket;
     if (owed->batch && batch_ticket(owed->batch, &ticket, &owed->error) == FEEDFS_OK) {
-        struct batch_slot slot = batch_slot(owed->batch);
+        const struct slot *slot = batch_slot(owed->batch);
         reply.size = batch_bytes(owed->batch).size;
-        reply.slot = slot.id;
-        reply.capacity = slot.capacity;
+        reply.slot = slot->id;
+        reply.capacity = slot->capacity;
         /* Counted first, so that a reader that has its batch finds it in the stats. */
         owed->server->sent++;
         int failure =
-            replies_send(connection, &reply, (int[]){ticket, slot.anchor}, 1 + owed->with_anchor, NULL);
+            replies_send(connection, &reply, (int[]){ticket, slot->anchor}, 1 + owed->with_anchor, NULL);
         close(ticket);
         if (failure)
             owed->server->sent--;

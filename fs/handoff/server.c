@@ -95,20 +95,6 @@ static bool has_token(const struct handoff *server, const struct handoff_hello *
     return difference == 0;
 }
 
-static feedfs_status name_only_view(struct engine *engine, const char **name, feedfs_error *err)
-{
-    *name = view_info(engine_view_at(engine, 0))->name;
-    if (engine_view_count(engine) == 1)
-        return FEEDFS_OK;
-    struct text names = {0};
-    for (size_t i = 0; i < engine_view_count(engine); i++)
-        text_printf(&names, "%s%s", i ? ", " : "", view_info(engine_view_at(engine, i))->name);
-    error_format(err, FEEDFS_ERR_USAGE, 0, "the spec has several views, so name one: %s",
-                 text_string(&names));
-    text_free(&names);
-    return FEEDFS_ERR_USAGE;
-}
-
 /* How many batches a new client may have in flight. Clients that ask ahead and then stall must not use up the
  * limit on descriptors. So together they get a quarter of it, at two for each batch, and later clients ask
  * for one batch at a time. */
@@ -152,12 +138,9 @@ static feedfs_status welcome(struct connection *connection, const struct handoff
                          HANDOFF_VERSION, hello->version);
     if (size != sizeof *hello || !memchr(hello->view, 0, sizeof hello->view))
         return error_set(err, FEEDFS_ERR_USAGE, "malformed hand-off greeting");
-    const char *name = hello->view;
-    if (!*name)
-        TRY(name_only_view(engine, &name, err));
     struct view *plain, *served;
-    TRY(engine_find_view(engine, name, false, &plain, err));
-    TRY(engine_find_view(engine, name, hello->for_device, &served, err));
+    TRY(engine_find_view(engine, hello->view, false, &plain, err));
+    TRY(engine_find_view(engine, hello->view, hello->for_device, &served, err));
     connection->depth = choose_depth(connection->server);
     TRY(send_info(connection, plain, err));
     connection->view = served;

@@ -25,7 +25,7 @@ struct backing_map {
 
 /* One for each inode, since the kernel makes all opens of an inode share one route and one backing file. */
 struct open_file {
-    fuse_ino_t node;
+    uint64_t node;       /* first, as its key in the search tree */
     struct slice bytes;  /* for reads that come to us */
     struct batch *batch; /* holds the bytes; if NULL, they are a mapping of a ticket */
     int backing;         /* the kernel's number for a ticket, or 0 on the copy route */
@@ -135,12 +135,6 @@ static void finish_setup(struct batch_io *io)
     pthread_mutex_unlock(&io->lock);
 }
 
-static int compare_nodes(const void *a, const void *b)
-{
-    fuse_ino_t left = ((const struct open_file *)a)->node, right = ((const struct open_file *)b)->node;
-    return (left > right) - (left < right);
-}
-
 static void free_file(void *item)
 {
     struct open_file *file = item;
@@ -183,7 +177,7 @@ static struct open_file *hold_file(struct batch_io *io, fuse_ino_t node, struct 
         hold_by_mapping(fresh);
 
     pthread_mutex_lock(&io->lock);
-    struct open_file **found = tsearch(fresh, &io->files, compare_nodes);
+    struct open_file **found = tsearch(fresh, &io->files, compare_u64);
     struct open_file *file = found ? *found : NULL;
     if (file)
         file->opens++;
@@ -206,7 +200,7 @@ static bool drop_file(struct batch_io *io, struct open_file *file)
     pthread_mutex_lock(&io->lock);
     bool was_last = --file->opens == 0;
     if (was_last) {
-        tdelete(file, &io->files, compare_nodes);
+        tdelete(file, &io->files, compare_u64);
         io->file_count--;
         io->held_batches -= file->batch ? 1 : 0;
     }

@@ -117,7 +117,6 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
             "a container `--cap-add SYS_ADMIN`. " WITHOUT_FUSE_ADVICE,
             mount->options.point);
     }
-    mount->attached = true;
 #if FUSE_MINOR_VERSION >= 18
     const struct fuse_custom_io io = {.read = read_request, .writev = write_reply};
     if (fuse_session_custom_io(mount->session, &io, fuse_session_fd(mount->session)) != 0)
@@ -159,8 +158,8 @@ void mount_free(struct mount *mount)
         return;
     handoff_stop(mount->handoff);
     batch_io_free(mount->batch_io);
-    if (mount->attached)
-        fuse_session_unmount(mount->session);
+    if (mount->session)
+        fuse_session_unmount(mount->session); /* which does nothing if it is not mounted */
     if (mount->catches_signals)
         fuse_remove_signal_handlers(mount->session);
     if (mount->session)

@@ -38,12 +38,6 @@ static struct guessed_reader *find_reader(struct reader_guesser *guesser, struct
     return expecting ? expecting : repeating;
 }
 
-static int compare_distances(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 /* The spacing of the longest evenly spaced run of recent opens that ends in this one, or 0. Of equally long
  * runs, the closest spaced wins. */
 static uint64_t find_stride(const struct reader_guesser *guesser, struct opened_batch opened)
@@ -54,11 +48,11 @@ static uint64_t find_stride(const struct reader_guesser *guesser, struct opened_
         if (old->folder == opened.folder && old->epoch == opened.epoch && old->batch < opened.batch)
             distances[count++] = opened.batch - old->batch;
     }
-    qsort(distances, count, sizeof *distances, compare_distances);
+    qsort(distances, count, sizeof *distances, compare_u64);
     for (size_t i = 0; i < count; i++) {
         uint64_t run = 1;
         while (run < AMPLE_RUN && bsearch(&(uint64_t){(run + 1) * distances[i]}, distances, count,
-                                          sizeof *distances, compare_distances))
+                                          sizeof *distances, compare_u64))
             run++;
         if (run > longest) {
             longest = run;

@@ -21,7 +21,7 @@ struct mount {
     pthread_mutex_t documents_lock; /* over that list and the texts in it */
     struct stat attributes;         /* the owner and times of every entry */
     dev_t device;                   /* 0 if unknown */
-    bool catches_signals, attached;
+    bool catches_signals;
 };
 
 extern const struct fuse_lowlevel_ops mount_operations;

@@ -27,24 +27,6 @@ void tree_name(struct place place, char name[NAME_MAX + 1])
         snprintf(name, NAME_MAX + 1, "%s", fixed_names[place.kind]);
 }
 
-static bool take_word(const char **at, const char *word)
-{
-    size_t size = strlen(word);
-    if (strncmp(*at, word, size) != 0)
-        return false;
-    *at += size;
-    return true;
-}
-
-/* Takes a number that is padded with zeros to `width` digits and no further. */
-static bool take_number(const char **at, size_t width, uint64_t *value)
-{
-    struct slice digits = {(const uint8_t *)*at, strspn(*at, "0123456789")};
-    bool has_width = digits.size == width || (digits.size > width && **at != '0');
-    *at += digits.size;
-    return has_width && quantity_parse_count(digits, value);
-}
-
 static feedfs_status find_in_root(struct engine *engine, const char *name, struct place *place,
                                   feedfs_error *err)
 {
@@ -64,21 +46,20 @@ static bool find_in_view(const char *name, struct place *place)
         return true;
     place->kind = PLACE_EPOCH;
     place->world_size = 1;
-    return take_word(&name, "epoch-") && take_number(&name, 1, &place->epoch) && !*name &&
-           place->epoch <= MAX_EPOCH;
+    return quantity_take(&name, "epoch-", 1, &place->epoch) && !*name && place->epoch <= MAX_EPOCH;
 }
 
 static bool find_rank(const char *name, struct place *place)
 {
     place->kind = PLACE_RANK;
-    return take_word(&name, "rank-") && take_number(&name, 1, &place->rank) && take_word(&name, "-of-") &&
-           take_number(&name, 1, &place->world_size) && !*name && place->rank < place->world_size &&
+    return quantity_take(&name, "rank-", 1, &place->rank) &&
+           quantity_take(&name, "-of-", 1, &place->world_size) && !*name && place->rank < place->world_size &&
            place->world_size <= MAX_WORLD_SIZE;
 }
 
 static bool find_step(const char *name, struct place *place)
 {
-    if (!take_number(&name, 8, &place->step) ||
+    if (!quantity_take(&name, "", 8, &place->step) ||
         place->step >= view_steps(place->view, place->rank, place->world_size))
         return false;
     place->kind = strcmp(name, BATCH_SUFFIX) == 0 ? PLACE_BATCH : PLACE_ORIGINS;

@@ -369,7 +369,7 @@ static uint64_t records_after_earlier_table(struct rig *rig, const char *other_k
     struct plan plan = *engine->datasets->plan;
     plan.table_key = key;
     engine->datasets->plan = &plan;
-    struct dataset_resources resources = engine_dataset_resources(engine, NULL);
+    struct dataset_resources resources = {engine->source, engine->store, engine->memory.threads, NULL};
     assert_int_equal(record_tables_provide(engine->datasets, &resources, &rig->err), FEEDFS_OK);
     engine_close(engine);
 

@@ -75,7 +75,8 @@ static feedfs_status export_info(struct view *view, const char *folder, feedfs_e
     view_describe(view, &info);
     errno = 0;
     bool has_export = access(path, F_OK) == 0 || has_epochs(folder);
-    int failure = has_export ? folder_read_text(open(path, O_RDONLY | O_CLOEXEC), &old) : errno;
+    int failure =
+        has_export ? text_file_read_fd(&old, open(path, O_RDONLY | O_CLOEXEC), MAX_TEXT_BYTES) : errno;
     bool differs = has_export && (failure || !slice_equal(text_slice(&old), text_slice(&info)));
     feedfs_status status;
     if (info.failed || old.failed)

@@ -11,25 +11,18 @@
 #include "codec/base/error.h"
 #include "fs/handoff/unforked.h"
 
-/* An idle mapping keeps its slot's memory alive even after the engine has freed the slot. These bound that.
- */
+/* Limits on idle mappings, which keep a slot's memory alive even after the engine has freed the slot. */
 #define MOST_IDLE 64
 #define MOST_IDLE_BYTES (UINT64_C(1) << 30)
 #define IDLE_LIFE 128 /* in batches mapped since */
 
-/* Each open map of an anchor costs a descriptor. A reader that keeps more batches gets mappings of tickets.
- */
+/* Each open map of an anchor costs a descriptor. Further batches are mapped through their tickets. */
 #define MOST_OPEN 8
 
 /* Bits of an entry in the page map. */
 #define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_SWAPPED (UINT64_C(1) << 62)
 #define PAGE_OF_FILE (UINT64_C(1) << 61)
-
-struct idle_mapping {
-    struct slot_mapping mapping;
-    uint64_t since; /* by the cache's clock */
-};
 
 struct map_cache {
     /* For the thread that opens maps. */
@@ -40,7 +33,7 @@ struct map_cache {
     struct link link;
     unsigned open, count;
     uint64_t clock, bytes;
-    struct idle_mapping idle[MOST_IDLE];
+    struct slot_mapping idle[MOST_IDLE];
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -60,7 +53,7 @@ static void unlock(void)
 
 static struct slot_mapping take_idle(struct map_cache *cache, unsigned index)
 {
-    struct slot_mapping mapping = cache->idle[index].mapping;
+    struct slot_mapping mapping = cache->idle[index];
     cache->idle[index] = cache->idle[--cache->count];
     cache->bytes -= mapping.size;
     return mapping;
@@ -218,11 +211,11 @@ static bool check_out(struct map_cache *cache, struct delivery *delivery, struct
     }
     cache->clock++;
     for (unsigned i = cache->count; i-- > 0;) {
-        const struct idle_mapping *idle = &cache->idle[i];
-        bool fits = idle->mapping.slot == delivery->slot && idle->mapping.size == delivery->capacity;
+        const struct slot_mapping *idle = &cache->idle[i];
+        bool fits = idle->slot == delivery->slot && idle->size == delivery->capacity;
         if (has_room && fits && !map->mapping.base)
             map->mapping = take_idle(cache, i);
-        else if (!expired.base && cache->clock - idle->since > IDLE_LIFE)
+        else if (!expired.base && cache->clock - idle->idle_since > IDLE_LIFE)
             expired = take_idle(cache, i);
     }
     unlock();
@@ -240,7 +233,8 @@ static void check_in(struct batch_map *map)
         cache->open--;
     if (cache && map->mapping.base && cache->count < MOST_IDLE &&
         cache->bytes + map->mapping.size <= MOST_IDLE_BYTES) {
-        cache->idle[cache->count++] = (struct idle_mapping){map->mapping, cache->clock};
+        map->mapping.idle_since = cache->clock;
+        cache->idle[cache->count++] = map->mapping;
         cache->bytes += map->mapping.size;
         map->mapping.base = NULL;
     }

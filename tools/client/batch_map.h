@@ -17,7 +17,8 @@ struct map_cache;
 struct slot_mapping {
     uint8_t *base;
     uint64_t size, slot;
-    uint64_t faults; /* the process's count when it last had no private page */
+    uint64_t faults;     /* the process's count when it last had no private page */
+    uint64_t idle_since; /* by the cache's clock */
 };
 
 /* Must not move while open. */

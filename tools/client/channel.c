@@ -50,11 +50,7 @@ static feedfs_status disconnect(struct channel *channel, int cause, feedfs_error
 
 static int send_message(const struct channel *channel, const void *message, size_t size)
 {
-    while (send(channel->socket.fd, message, size, MSG_NOSIGNAL) < 0) {
-        if (errno != EINTR)
-            return errno;
-    }
-    return 0;
+    return TEMP_FAILURE_RETRY(send(channel->socket.fd, message, size, MSG_NOSIGNAL)) < 0 ? errno : 0;
 }
 
 /* Returns 0 or an errno. After a failure there is no descriptor to close. */
@@ -109,10 +105,8 @@ static int greet(struct channel *channel, const char *address, const struct hand
     limit_wait(channel->socket.fd, SO_RCVTIMEO, patience_ms);
     struct sockaddr_un name;
     socklen_t size = handoff_socket_name(address, &name);
-    while (connect(channel->socket.fd, (struct sockaddr *)&name, size) != 0) {
-        if (errno != EINTR)
-            return errno;
-    }
+    if (TEMP_FAILURE_RETRY(connect(channel->socket.fd, (struct sockaddr *)&name, size)) != 0)
+        return errno;
     return send_message(channel, hello, sizeof *hello);
 }
 

@@ -8,38 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/system/file.h"
-
-#define MAX_TEXT_BYTES (UINT64_C(1) << 27)
 #define DEAD_MOUNT "the mount's process has gone; run `feedfs unmount` on it and mount again"
-
-int folder_read_text(int fd, struct text *out)
-{
-    if (fd < 0)
-        return errno;
-    char buffer[16384];
-    int failure = 0;
-    for (uint64_t at = 0; !failure; at += sizeof buffer) {
-        ssize_t got = read_fully(fd, buffer, sizeof buffer, at);
-        if (got > 0)
-            text_append(out, buffer, (size_t)got);
-        if (got < 0 || out->failed)
-            failure = got < 0 ? errno : ENOMEM;
-        else if (out->size > MAX_TEXT_BYTES)
-            failure = EFBIG;
-        else if (got < (ssize_t)sizeof buffer)
-            break;
-    }
-    close(fd);
-    return failure;
-}
 
 static int read_named_text(const char *folder, const char *name, struct text *out)
 {
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
         return ENAMETOOLONG;
-    return folder_read_text(TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)), out);
+    return text_file_read_fd(out, TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)), MAX_TEXT_BYTES);
 }
 
 feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_error *err)

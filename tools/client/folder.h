@@ -4,8 +4,10 @@
 
 #include <sys/stat.h>
 
-#include "codec/base/text.h"
+#include "codec/base/text_file.h"
 #include "tools/client/delivery.h"
+
+#define MAX_TEXT_BYTES (UINT64_C(1) << 27) /* of an info.json or an errors.log */
 
 /* Where a mount refuses the batch, the message is the mount's own. FEEDFS_ERR_STOPPED after a signal. */
 feedfs_status folder_open_path(const char *path, struct delivery *out, feedfs_error *err);
@@ -22,9 +24,6 @@ feedfs_status folder_read_info(const char *folder, struct text *info, feedfs_err
 /* A cheap sign of whether info.json is still the same file. One that cannot be seen has no stamp. */
 struct stat folder_stamp_info(const char *folder);
 bool folder_has_stamp(const char *folder, const struct stat *stamp);
-
-/* Appends all of `fd`, and closes it. Returns 0 or an errno, which is errno itself if `fd` is -1. */
-int folder_read_text(int fd, struct text *out);
 
 /* A mount can answer an open only with an errno, and puts the reason in its errors.log. This fails with that
  * reason, and gives FEEDFS_OK if there is none for `failure`. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "cache/system/host_mode.h"
 #include "codec/base/json_load.h"
@@ -13,8 +14,7 @@
 #include "tools/client/channel.h"
 #include "tools/client/folder.h"
 
-/* How long a server may take to answer a hello. It is shorter for a mount, whose files can be read instead.
- */
+/* How long a server may take to answer a hello. A mount gets less, since its files can be read instead. */
 #define MOUNT_HELLO_MS 10000
 #define SOURCE_HELLO_MS 60000
 
@@ -50,8 +50,7 @@ const char *feedfs_version(void)
 
 static bool parse_facts(json_t *root, struct view_facts *facts)
 {
-    static const char *const policies[] = {
-        [LAST_BATCH_KEEP] = "keep", [LAST_BATCH_DROP] = "drop", [LAST_BATCH_PAD] = "pad"};
+    static const char *const policies[] = {LAST_BATCH_WORDS};
     const char *fingerprint, *policy;
     double batches;
     if (json_unpack(root, "{s:s,s:s,s:F}", "fingerprint", &fingerprint, "last_batch", &policy, "batches",
@@ -93,7 +92,8 @@ static feedfs_status open_channel(feedfs_view *view, const char *address, const 
     int fd;
     TRY(channel_open(&view->channel, address, name, view->for_device, hello_ms, &fd, err));
     struct text info = {0};
-    int failure = folder_read_text(fd, &info);
+    lseek(fd, 0, SEEK_SET); /* a server of version 0.1.0 leaves it at the end */
+    int failure = text_file_read_fd(&info, fd, MAX_TEXT_BYTES);
     feedfs_status status;
     if (failure)
         status = error_sys(err, failure, "cannot read the view's description");
@@ -266,8 +266,7 @@ static feedfs_status take_file(feedfs_view *view, uint64_t epoch, uint64_t numbe
     return status;
 }
 
-/* Whether the fault lies with the hand-off and not with the batch, so that the mount's file may still open.
- */
+/* Whether the hand-off is at fault and not the batch, so that the mount's file may still open. */
 static bool is_fault_of_route(const feedfs_view *view, const feedfs_error *error)
 {
     return !channel_is_open(&view->channel) || error->sys_errno == ETOOMANYREFS;
