@@ -4,6 +4,7 @@ usage: loader_cost.py [FRAMEWORK]
 
 Prints microseconds of that thread's CPU time for each batch, in all and outside the kernel: once for only
 taking and dropping it, and once with a byte of every page read. Building the batches is not counted.
+To see what reusing mappings buys, run it again with ODD_NO_PAGEMAP=1 and tests/support/odd_host.so preloaded.
 """
 
 import os

@@ -7,6 +7,8 @@ import random
 import re
 import resource
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -33,6 +35,7 @@ from support.client import (
     processes_naming,
     write_blobs,
 )
+from support.host import odd_host
 
 BATCHES = 30
 STRESS_SECONDS = float(os.environ.get("FEEDFS_STRESS_SECONDS", "2"))
@@ -109,6 +112,31 @@ def test_slots_stay_mapped_between_batches(root: Path) -> None:
         faults.append(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before)
     assert faults[0] > 0
     assert faults.count(0) > 50
+
+
+READ_AND_WRITE = """
+import resource, sys, feedfs
+loader = feedfs.Loader(sys.argv[1])
+for epoch in range(10):
+    loader.set_epoch(epoch)
+    for step, batch in enumerate(loader):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        batch["blob"][:, ::4096].max()
+        print(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before, int(batch["blob"].sum()))
+        if step == 0:
+            batch["blob"][:] ^= 1
+"""
+
+
+def test_without_pagemap_each_batch_is_mapped_afresh(root: Path) -> None:
+    def read(env: dict[str, str]) -> list[tuple[str, ...]]:
+        command = [sys.executable, "-c", READ_AND_WRITE, str(root / "all@batch_size=60")]
+        printed = subprocess.check_output(command, env=os.environ | env, text=True)
+        return list(zip(*map(str.split, printed.splitlines()), strict=True))
+
+    (faults, sums), (_, usual_sums) = read(odd_host(no_pagemap="1")), read({})
+    assert "0" not in faults
+    assert sums == usual_sums
 
 
 def huge_page_failures() -> str | None:

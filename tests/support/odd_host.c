@@ -1,6 +1,6 @@
 /* Preloaded, or loaded by ctypes. ODD_FLOATS=1 sets an odd floating-point mode on loading, as a library built
  * with -ffast-math does. ODD_KERNEL=4.18.0 gives that version, and refuses what it lacks. ODD_SEALS=1 refuses
- * the newest seal whatever the version. */
+ * the newest seal whatever the version. ODD_NO_PAGEMAP=1 hides /proc/self/pagemap, as sandboxes do. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -56,6 +56,17 @@ EXPORTED int fcntl(int fd, int cmd, ...)
     if (cmd == F_SETLEASE && (int)argument == F_WRLCK && is_before("5.3"))
         return refuse(EAGAIN); /* any other open of the file was a conflict */
     return (int)syscall(SYS_fcntl, fd, cmd, argument);
+}
+
+EXPORTED int open(const char *file, int oflag, ...)
+{
+    va_list rest;
+    va_start(rest, oflag);
+    mode_t mode = oflag & (O_CREAT | O_TMPFILE) ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    if (getenv("ODD_NO_PAGEMAP") && strcmp(file, "/proc/self/pagemap") == 0)
+        return refuse(ENOENT);
+    return (int)syscall(SYS_openat, AT_FDCWD, file, oflag, mode);
 }
 
 EXPORTED int madvise(void *addr, size_t len, int advice)
