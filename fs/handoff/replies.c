@@ -137,9 +137,9 @@ static void cancel_owed(struct connection *connection)
 {
     while (connection->pending > 0) {
         struct owed_reply *owed = LINK_OWNER(connection->owed.next, struct owed_reply, link);
-        link_remove(&owed->link); /* NOLINT(clang-analyzer-unix.Malloc): freed replies have left the list */
+        owed->connection = NULL; /* NOLINT(clang-analyzer-unix.Malloc): freed replies have left the list */
+        link_remove(&owed->link);
         connection->pending--;
-        owed->connection = NULL;
         if (owed->is_done || engine_cancel(owed->server->engine, &owed->request))
             free_owed(owed);
     }

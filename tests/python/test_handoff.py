@@ -6,11 +6,13 @@ import os
 import resource
 import socket
 import struct
+import threading
 from pathlib import Path
 
 import pytest
 
 import feedfs
+from feedfs import _native
 from support.batch import parse_batch, read_epoch
 from support.cli import Cli
 from support.client import SPEC, exit_status, fork, ids, is_intact, write_blobs
@@ -134,6 +136,27 @@ def test_silent_connections_crowd_nobody_out(root: Path) -> None:
     member.ask(0)
     assert member.receive()[0] == 0
     assert_serving(root)
+
+
+def test_a_description_is_read_from_its_start() -> None:
+    """A server of version 0.1.0 leaves the file's offset at the end."""
+    name, info = f"feedfs-{os.urandom(16).hex()}", {"fingerprint": "f", "last_batch": "keep", "batches": 3}
+
+    def welcome(listener: socket.socket) -> None:
+        with listener.accept()[0] as connection, open(os.memfd_create("info"), "wb", buffering=0) as file:
+            connection.recv(1024)
+            size = file.write(json.dumps(info).encode())
+            socket.send_fds(connection, [struct.pack("<4Q2i", 0, size, 0, 1, 0, 0)], [file.fileno()])
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.settimeout(30)
+        listener.bind("\0" + name)
+        listener.listen()
+        server = threading.Thread(target=welcome, args=[listener])
+        server.start()
+        view = _native.open_view(b"", f"{name}:{'0' * 32}")
+        server.join()
+    assert json.loads(_native.view_info(view)) == info
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
