@@ -38,7 +38,7 @@ void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec
             return;
         if (!own || !other || own->type != other->type)
             break;
-        const char *argument = step_differing_draw_key(own, other);
+        const char *argument = step_differing_draw_key(own, other, &fault->failed);
         if (argument) {
             text_printf(fault, "its %s has another `%s` than that of \"%s\"", own->type->name, argument,
                         model->name);

@@ -11,8 +11,8 @@ bool tensor_has_random_steps(const struct spec_tensor *tensor);
 void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec_tensor *model,
                              struct text *fault);
 
-/* For tensors whose steps agree: appends how this record's sizes part them, if they do. It reads only the
- * pictures' headers. A bad record has no such fault. */
+/* For tensors whose steps agree: appends to `fault` how this record's picture sizes make them show different
+ * parts, if they do. It reads only the pictures' headers, and reports nothing for a bad record. */
 feedfs_status alignment_compare_sizes(const struct plan_tensor *tensor, const struct plan_tensor *model,
                                       const struct feature *found, struct run *run, struct text *fault);
 

@@ -3,7 +3,7 @@
 #include "codec/plan/ranges.h"
 #include "codec/steps/program.h"
 
-/* It decides which records are kept, so a change here changes users' rows. */
+/* This limit decides which records are kept, so changing it changes users' rows. */
 #define MOST_DRAWS_TRIED 256
 
 struct trial {
@@ -22,13 +22,10 @@ static feedfs_status try_draw(struct trial *trial, uint64_t number, struct value
         const struct op *op = &trial->ops[i];
         struct reach reach = trial->reach[i] = op_reach(op, &value);
         run->numbered_draw = (struct dice){{number % reach.draws}, reach.draws};
-        feedfs_status status = op->run(op, &value, run);
-        if (status != FEEDFS_OK) {
-            op_blame(op, run->err);
-            if (status == FEEDFS_ERR_DATA && op->out.form == FORM_NUMBERS)
-                error_prefix(run->err, "some draws fail");
-            return status;
-        }
+        feedfs_status status = op_blame(op, op->run(op, &value, run), run->err);
+        if (status == FEEDFS_ERR_DATA && op->out.form == FORM_NUMBERS)
+            error_prefix(run->err, "some draws fail");
+        TRY(status);
         number /= reach.draws;
         trial->draws = saturating_product(trial->draws, reach.draws);
     }

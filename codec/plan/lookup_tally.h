@@ -10,7 +10,7 @@ struct lookup_tally {
     const struct plan_tensor *tensor;
     const struct op *op;
     uint64_t found, unknown;
-    struct string_map unknown_values; /* the first ones, by their loose form */
+    struct string_map unknown_values; /* the first ones, trimmed and in lower case */
 };
 
 /* A bad record counts for nothing. */
@@ -19,8 +19,8 @@ feedfs_status lookup_tally_add(struct lookup_tally *tally, const struct feature 
 /* Whether it has found so much that more records need not be read. */
 bool lookup_tally_is_settled(const struct lookup_tally *tally);
 
-/* Appends to `fault` an entry beside a value, if nothing was found, or less than was missed only by case,
- * spaces, quotes or a column of counts. */
+/* Appends a warning to `fault` if no value was found, or if near misses outnumber those found. A near miss
+ * differs from an entry only by case, spaces, quotes or a column of counts. */
 void lookup_tally_judge(const struct lookup_tally *tally, struct text *fault);
 
 void lookup_tally_free(struct lookup_tally *tally);

@@ -1,6 +1,6 @@
-/* The ops themselves are run, on flat lists of values: on the pixels up to the first blend, and from there on
- * the ends of their ranges. A step may treat each place on the last axis, a lane, in its own way, so each
- * lane has its own range. */
+/* Ranges are followed by running the ops themselves on flat lists of values. Up to the first blend the lists
+ * are the pixels, and after it the ends of the ranges. A step may treat each place on the last axis, a lane,
+ * in its own way, so each lane has its own range. */
 #include "codec/plan/ranges.h"
 
 #include <math.h>
@@ -46,7 +46,7 @@ struct reach op_reach(const struct op *op, const struct value *value)
         struct reach one = op->type->reach(op, picture_extent(&pictures[i]));
         all = (struct reach){max_u64(all.draws, one.draws), all.pads || one.pads, all.blends || one.blends,
                              fmax(all.overshoot, one.overshoot)};
-        /* One key puts the crops of frames of two sizes in more pairs of places than either has places. */
+        /* Frames of two sizes share a key, but not a list of places, so their draws cannot be numbered. */
         bool crops_at_random = op->flags & OP_CROPS && op->flags & OP_RANDOM;
         if (crops_at_random && !extent_equal(picture_extent(&pictures[i]), picture_extent(pictures)))
             all.draws = COUNTLESS_DRAWS;
@@ -103,7 +103,7 @@ static feedfs_status include(struct ranges ranges, struct value values, struct r
     return FEEDFS_OK;
 }
 
-/* The same for one lane, and values of any dtype, which must fit. */
+/* Widens one lane's range to hold values of any dtype. They must fit the range's. */
 static feedfs_status widen_lane(struct ranges ranges, size_t lane, struct value values, feedfs_dtype from,
                                 struct run *run)
 {
@@ -122,7 +122,8 @@ static size_t rows_to_list(struct ranges ranges)
     return few && !dtype_is_float(ranges.dtype) ? span + 1 : 0;
 }
 
-/* Rows with a value for each lane: `listed` of them that count up from the low ends, or with 0 the ends. */
+/* Makes rows with a value for each lane. `listed` rows count up from the low ends. If `listed` is 0, there
+ * are three: the low ends, the high ends, and NaN where a range holds it. */
 static feedfs_status write_rows(struct value *out, struct ranges ranges, size_t listed, struct run *run)
 {
     union wide *items;
@@ -167,22 +168,15 @@ static size_t stretch_end(const struct walk *walk, size_t from, size_t lanes)
     return from;
 }
 
-static feedfs_status blamed(const struct op *op, feedfs_status status, feedfs_error *err)
-{
-    if (status != FEEDFS_OK)
-        op_blame(op, err);
-    return status;
-}
-
-/* Runs such ops on rows of values, and includes the results in `after`. */
+/* Runs a stretch of ops on rows of values, and includes the results in `after`. */
 static feedfs_status pass_rows(struct walk *walk, size_t from, size_t to, struct value rows,
                                struct ranges after)
 {
     struct run *run = walk->run;
     for (const struct op *op = walk->ops + from; op < walk->ops + to; op++) {
         if (op->out.form == FORM_NUMBERS)
-            TRY(blamed(op, (op->in.form == FORM_PICTURES ? finish_values : op->run)(op, &rows, run),
-                       run->err));
+            TRY(op_blame(op, (op->in.form == FORM_PICTURES ? finish_values : op->run)(op, &rows, run),
+                         run->err));
     }
     TRY(include(after, rows, run));
     arena_reset(&run->scratch);
@@ -258,7 +252,7 @@ static feedfs_status advance(struct walk *walk, size_t *at, struct ranges *range
         return FEEDFS_OK;
     }
     if (op->type->effect == EFFECT_REPLACES)
-        return blamed(op, bound_all_lanes(walk, op, ranges), run->err);
+        return op_blame(op, bound_all_lanes(walk, op, ranges), run->err);
     if (op->type->effect != EFFECT_SCATTERS)
         return pass_ranges(walk, index, *at, 0, ranges);
     if (rows_to_list(before)) {
@@ -269,7 +263,7 @@ static feedfs_status advance(struct walk *walk, size_t *at, struct ranges *range
     for (size_t lane = 0; lane < lanes; lane++) {
         union wide items[] = {before.of[lane].low, before.of[lane].high, before.of[lane].high};
         struct wide_values ends = {items, COUNT_OF(items), dtype_widest(before.dtype)};
-        TRY(blamed(op, bound_lane(op, ends, *ranges, lane, run), run->err));
+        TRY(op_blame(op, bound_lane(op, ends, *ranges, lane, run), run->err));
     }
     return FEEDFS_OK;
 }

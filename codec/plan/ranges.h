@@ -5,7 +5,7 @@
 
 #include "codec/steps/step.h"
 
-/* For the pictures that the op is about to get, or with NULL for any. */
+/* What the op's draws can do to the pictures in `value`, or to any pictures if that is NULL. */
 struct reach op_reach(const struct op *op, const struct value *value);
 
 /* FEEDFS_ERR_DATA if an op refuses one of those values; then a draw may fail, and otherwise none can fail on

@@ -35,10 +35,8 @@ feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size
             continue;
         run->destination = last ? destination : NULL;
         feedfs_status status = (op->run_for_next && !last ? op->run_for_next : op->run)(op, value, run);
-        if (UNLIKELY(status != FEEDFS_OK)) {
-            op_blame(op, run->err);
-            return tensor_blame(tensor, status, run->err);
-        }
+        if (UNLIKELY(status != FEEDFS_OK))
+            return tensor_blame(tensor, op_blame(op, status, run->err), run->err);
         stopwatch_lap(run->watch, op->stage);
     }
     return FEEDFS_OK;

@@ -5,7 +5,7 @@
 
 enum operation { ADD, MOD, CLIP };
 
-/* Whatever is past 2^65, such as the infinity that leaves a side of a clip open, counts as that. */
+/* Clamps to 2^65 on each side, so that the infinite bound of an open clip fits too. */
 static __int128 integer_operand(const struct spec_number *number)
 {
     return number->is_integer ? number->integer : (__int128)fmax(-0x1p65, fmin(number->real, 0x1p65));

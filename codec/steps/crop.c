@@ -10,7 +10,7 @@ struct crop {
     int64_t padding;          /* random_crop */
     double area[2], ratio[2]; /* random_resized_crop, as are the rest */
     struct resampling resampling;
-    double log_ratio[2];
+    double log_ratio[2]; /* set by `compile` */
 };
 
 #define AT(member) FIELD_AT(struct crop, member)
@@ -48,7 +48,6 @@ static feedfs_status crop_one(const struct op *op, const struct draw *draw, stru
 
     uint8_t *pixels;
     TRY(picture_allocate(picture, &pixels, (struct extent){region.height, region.width}, pixel_size, run));
-    picture->flipped = source.flipped;
     if (!source.pixels || !pixels)
         return FEEDFS_OK;
     memset(pixels, 0, region.height * picture->stride);
@@ -180,13 +179,10 @@ static const char *check_resized(const void *args)
 
 static feedfs_status compile_resized(struct program *program, struct op *op, feedfs_error *err)
 {
-    struct crop *crop = arena_copy(program->memory, op->args, sizeof *crop);
-    if (!crop)
-        return error_nomem(err);
+    struct crop *crop = op->args;
     TRY(resampling_check(crop->resampling, program, err));
     for (int i = 0; i < 2; i++)
         crop->log_ratio[i] = portable_log(crop->ratio[i]);
-    op->args = crop;
     return compile_crop(program, op, err);
 }
 

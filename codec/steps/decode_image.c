@@ -51,7 +51,7 @@ static feedfs_status decode_file(const struct decode_job *job, feedfs_error *err
     return job->info.format == PICTURE_PNG ? png_file_decode(job, err) : webp_file_decode(job, err);
 }
 
-/* If the crop fails, it says so itself when it runs. */
+/* The pixels that the crop will read. All of them if it cannot draw, which it reports itself when it runs. */
 static struct region needed_region(const struct op *crop, struct extent size, const struct run *run)
 {
     struct draw draw;
@@ -82,6 +82,7 @@ static feedfs_status decode_all(const struct op *op, const struct op *crop, stru
         if ((total += size.height * size.width * pixel_size) > MAX_VALUE_BYTES)
             return error_set(run->err, FEEDFS_ERR_DATA,
                              "the pictures are past the limit of %" PRIu64 " bytes", MAX_VALUE_BYTES);
+        pictures[i].flipped = false;
         TRY(picture_allocate(&pictures[i], &job.pixels, size, pixel_size, run));
         if (run->shapes_only)
             continue;
@@ -103,7 +104,8 @@ static feedfs_status decode_for_crop(const struct op *op, struct value *value, s
     return decode_all(op, op + 1, value, run);
 }
 
-/* What most examples are like. One in color is enough for color, since grey widens to it without loss. */
+/* What most examples are like. One example in color makes the result color, since grey converts losslessly.
+ */
 static struct picture_info usual_picture(const struct program *program)
 {
     struct majority formats = {0}, sizes = {0}, depths = {0}, alphas = {0};

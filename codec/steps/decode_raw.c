@@ -1,9 +1,12 @@
-/* decode_raw, and strings left as bytes, which is the same thing. */
+/* decode_raw. Strings that no step decodes get it too, with its defaults. */
 #include "codec/steps/program.h"
 
 struct decode_raw {
     feedfs_dtype dtype;
     struct spec_shape shape;
+    /* Set by `compile`: */
+    uint64_t unit; /* bytes of a whole string, or of one place along its variable axis */
+    int ragged;    /* which ragged axis the strings become, or -1 */
 };
 
 static const struct field keys[] = {
@@ -12,21 +15,16 @@ static const struct field keys[] = {
     {0},
 };
 
-struct raw_args {
-    uint64_t unit; /* bytes of a whole string, or of one place along its variable axis */
-    int ragged;    /* which ragged axis the strings become, or -1 */
-};
-
 static feedfs_status wrong_size(const struct op *op, size_t size, struct run *run)
 {
-    const struct raw_args *args = op->args;
+    const struct decode_raw *args = op->args;
     return error_set(run->err, FEEDFS_ERR_DATA, "%zu bytes, where this shape of %s needs %s%" PRIu64, size,
                      dtype_name(op->out.dtype), args->ragged < 0 ? "" : "a multiple of ", args->unit);
 }
 
 static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
-    const struct raw_args *args = op->args;
+    const struct decode_raw *args = op->args;
     const struct slice *strings = value->items;
     size_t count = value->count, total = 0;
     uint32_t *lengths = NULL;
@@ -57,20 +55,16 @@ static feedfs_status apply(const struct op *op, struct value *value, struct run 
 
 static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
 {
-    const struct decode_raw *wanted = op->args;
-    struct raw_args *args = arena_alloc(program->memory, sizeof *args);
-    if (!args)
-        return error_nomem(err);
-    op->args = args;
-    TRY(type_make_numbers(&op->out, wanted->dtype, &wanted->shape, err));
-    args->unit = saturating_product(type_items_from(&op->out, op->in.rank), dtype_size(wanted->dtype));
-    bool varies = wanted->shape.rank > 0 && wanted->shape.dims[0] == DIM_RAGGED;
+    struct decode_raw *args = op->args;
+    TRY(type_make_numbers(&op->out, args->dtype, &args->shape, err));
+    args->unit = saturating_product(type_items_from(&op->out, op->in.rank), dtype_size(args->dtype));
+    bool varies = args->shape.rank > 0 && args->shape.dims[0] == DIM_RAGGED;
     args->ragged = varies ? type_ragged_axes(&op->in) : -1;
     if (args->unit >= MAX_VALUE_BYTES)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "the shape is past the limit of %" PRIu64 " GiB for one record",
                          MAX_VALUE_BYTES >> 30);
-    if (wanted->dtype == FEEDFS_BOOL) /* readers assume that a bool is 0 or 1 */
+    if (args->dtype == FEEDFS_BOOL) /* readers assume that a bool is 0 or 1 */
         program_add_cast(program, op->step, FEEDFS_BOOL);
     return FEEDFS_OK;
 }
@@ -91,6 +85,6 @@ feedfs_status program_add_string_bytes(struct program *program, const char *unfi
         return error_set(err, FEEDFS_ERR_SPEC,
                          "`%s` does not apply to byte strings; add a step such as decode_raw", unfit_key);
     struct op *op = program_add_op(program, &step_decode_raw, NULL);
-    op->args = step_decode_raw.defaults;
-    return compile(program, op, err);
+    op->args = arena_copy(program->memory, step_decode_raw.defaults, sizeof(struct decode_raw));
+    return op->args ? compile(program, op, err) : error_nomem(err);
 }

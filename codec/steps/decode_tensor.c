@@ -94,7 +94,8 @@ static feedfs_status apply(const struct op *op, struct value *value, struct run 
     return FEEDFS_OK;
 }
 
-/* Equal for tensors that differ at most along their first axis. 0 for one that no row can be. */
+/* A hash of the dtype and of every axis but the first. 0 if the example is damaged or such an axis is empty.
+ */
 static uint64_t kind_of(struct tensor_proto *tensor, struct slice example)
 {
     if (tensor_proto_probe(tensor, example, NULL) != FEEDFS_OK)

@@ -4,7 +4,8 @@
 #include "codec/steps/rescale.h"
 
 struct decode_wav {
-    int64_t channels; /* 0 is as many as are stored */
+    int64_t channels;          /* 0 is as many as are stored */
+    struct rescale from_int16; /* set by `compile` */
 };
 
 static const struct field keys[] = {
@@ -25,7 +26,7 @@ static void convert_samples(uint8_t *dst, const struct wav *wav, const struct re
     } else {
         uint32_t sign = size == 1 ? UINT32_C(1) << 31 : 0; /* 8-bit samples alone are unsigned */
         for (size_t i = 0; i < count; i++) {
-            /* The chunk's header precedes the first sample, so four bytes end with each. */
+            /* Loads the four bytes that end with the sample. For the first, those start in the header. */
             uint32_t bits = load_u32(wav->samples + (i + 1) * size - 4) & UINT32_MAX << (32 - 8 * size);
             float sample = (float)(int32_t)(bits ^ sign) * 0x1p-31f;
             memcpy(dst + i * sizeof sample, &sample, sizeof sample);
@@ -34,13 +35,13 @@ static void convert_samples(uint8_t *dst, const struct wav *wav, const struct re
 }
 
 /* As in TensorFlow, surplus channels are dropped, and the last is repeated for those that are missing. */
-static feedfs_status write_frames(uint8_t *dst, size_t channels, const struct wav *wav, const struct op *op,
-                                  struct run *run)
+static feedfs_status write_frames(uint8_t *dst, size_t channels, const struct wav *wav,
+                                  const struct rescale *from_int16, struct run *run)
 {
     uint8_t *stored = dst;
     if (channels != wav->channels)
         TRY(op_allocate(run, (uint64_t)wav->frames * wav->channels, sizeof(float), &stored));
-    convert_samples(stored, wav, op->args, run->kernels);
+    convert_samples(stored, wav, from_int16, run->kernels);
     for (size_t frame = 0; stored != dst && frame < wav->frames; frame++)
         for (size_t c = 0; c < channels; c++)
             memcpy(dst + (frame * channels + c) * sizeof(float),
@@ -51,7 +52,7 @@ static feedfs_status write_frames(uint8_t *dst, size_t channels, const struct wa
 
 static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
-    const struct decode_wav *wanted = op->step->args;
+    const struct decode_wav *wanted = op->args;
     const struct slice *files = value->items;
     size_t count = value->count, channels = op->out.dims[op->out.rank - 1];
     struct wav *wavs;
@@ -74,7 +75,7 @@ static feedfs_status apply(const struct op *op, struct value *value, struct run 
     value->count = frames * channels;
     value->ragged[type_ragged_axes(&op->in)] = (struct ragged){lengths, count};
     for (size_t i = 0; i < count && !run->shapes_only; dst += lengths[i++] * channels * sizeof(float))
-        TRY(write_frames(dst, channels, &wavs[i], op, run));
+        TRY(write_frames(dst, channels, &wavs[i], &wanted->from_int16, run));
     return FEEDFS_OK;
 }
 
@@ -91,13 +92,9 @@ static int64_t usual_channels(const struct program *program)
 
 static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)
 {
-    const struct decode_wav *wanted = op->args;
+    struct decode_wav *wanted = op->args;
     const struct rescale_terms to_unit = {.operands = {&(struct spec_number){.real = 0x1p-15}, 1, false}};
-    struct rescale *from_int16 = arena_alloc(program->memory, sizeof *from_int16);
-    if (!from_int16)
-        return error_nomem(err);
-    TRY(rescale_prepare(from_int16, &to_unit, op, 1, program->memory, err));
-    op->args = from_int16;
+    TRY(rescale_prepare(&wanted->from_int16, &to_unit, op, 1, program->memory, err));
     program->learned_shape |= !wanted->channels;
     program->decoding = "WAV";
     int64_t channels = wanted->channels ? wanted->channels : usual_channels(program);

@@ -14,7 +14,7 @@ struct draw {
 
 /* Where a draw comes from: random numbers, or, to try every draw in turn, the digits of a draw's number. */
 struct dice {
-    struct rng rng;    /* or, in its state, the number */
+    struct rng rng;    /* for a numbered draw, its state is the number */
     uint64_t outcomes; /* how many numbers there are; 0 for random dice */
 };
 

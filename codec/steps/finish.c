@@ -1,4 +1,4 @@
-/* The work goes a strip of rows at a time. */
+/* A picture is converted a strip of rows at a time. */
 #include "codec/steps/finish.h"
 
 #include "codec/image/rows.h"
@@ -138,24 +138,9 @@ feedfs_status finish_values(const struct op *op, struct value *value, struct run
     return convert(&finisher, out, items, value->count, finisher.args->rescales);
 }
 
-static const float *repeated(float value, struct arena *memory)
+static struct spec_numbers for_plane(struct spec_numbers numbers, size_t plane)
 {
-    float *cycle = arena_alloc(memory, (1 + RESCALE_REPEAT) * sizeof *cycle);
-    for (size_t i = 0; cycle && i < 1 + RESCALE_REPEAT; i++)
-        cycle[i] = value;
-    return cycle;
-}
-
-static feedfs_status rescale_for_plane(struct rescale *out, const struct rescale *all, size_t plane,
-                                       struct arena *memory, feedfs_error *err)
-{
-    *out = *all;
-    if (all->period == 1)
-        return FEEDFS_OK;
-    out->period = 1;
-    out->operand = repeated(all->operand[plane], memory);
-    out->divisor = all->normalize ? repeated(all->divisor[plane], memory) : NULL;
-    return !out->operand || (all->normalize && !out->divisor) ? error_nomem(err) : FEEDFS_OK;
+    return numbers.count > 1 ? (struct spec_numbers){&numbers.items[plane], 1, false} : numbers;
 }
 
 static feedfs_status compile_rescales(struct finish_args *args, const struct picture_finish *finish,
@@ -169,9 +154,12 @@ static feedfs_status compile_rescales(struct finish_args *args, const struct pic
     args->rescales = all;
     args->plane_rescales = all + count;
     for (size_t i = 0; i < count; i++) {
-        TRY(rescale_prepare(&all[i], step_rescale_terms(&finish->rescales[i]), op, last_dim, memory, err));
-        for (size_t plane = 0; plane < args->planes && args->planes > 1; plane++)
-            TRY(rescale_for_plane(&all[(1 + plane) * count + i], &all[i], plane, memory, err));
+        const struct rescale_terms *terms = step_rescale_terms(&finish->rescales[i]);
+        TRY(rescale_prepare(&all[i], terms, op, last_dim, memory, err));
+        for (size_t plane = 0; plane < args->planes && args->planes > 1; plane++) {
+            struct rescale_terms own = {for_plane(terms->operands, plane), for_plane(terms->divisors, plane)};
+            TRY(rescale_prepare(&all[(1 + plane) * count + i], &own, op, 1, memory, err));
+        }
     }
     return FEEDFS_OK;
 }

@@ -5,9 +5,8 @@
 #include "codec/steps/program.h"
 
 #define DEFLATE_MAX_RATIO 1032
-#define AMPLE_BYTES                                                                                          \
-    (UINT64_C(1) << 21) /* past this, room grows slowly, since the budget counts all of it                   \
-                         */
+/* Past this size the room for a result grows slowly, since the memory budget counts all of it. */
+#define AMPLE_BYTES (UINT64_C(1) << 21)
 #define EXAMPLE_LIMIT (UINT64_C(1) << 28)
 #define ENOUGH_EXAMPLE_BYTES (UINT64_C(1) << 23)
 

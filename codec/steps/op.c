@@ -11,10 +11,11 @@ void run_release(struct run *run)
     arena_free(&run->temporary);
 }
 
-void op_blame(const struct op *op, feedfs_error *err)
+feedfs_status op_blame(const struct op *op, feedfs_status status, feedfs_error *err)
 {
-    if (op->step)
+    if (status != FEEDFS_OK && op->step)
         error_prefix(err, "%s", op->step->type->name);
+    return status;
 }
 
 feedfs_status op_allocate(struct run *run, uint64_t count, size_t item_size, void *pointer_out)

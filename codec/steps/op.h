@@ -69,14 +69,13 @@ struct op {
     /* If set, stands in for `run` when only the next op will see the result, and may leave out what that op
      * does not read. Its errors are those of `run`. */
     op_function *run_for_next;
-    const void *args;
-    const struct step_type
-        *type;               /* the table that `run` is from; a cast and the like have one without a name */
-    const struct step *step; /* that the op was added for, or NULL */
+    void *args;                   /* written only while the op is compiled */
+    const struct step_type *type; /* nameless for an op that no spec lists, such as a cast */
+    const struct step *step;      /* that the op was added for, or NULL */
     struct type in, out;
     unsigned flags;
     enum stage stage;
-    uint64_t draw_part; /* of the tensor's name, and which of its random steps this is */
+    uint64_t draw_part; /* tells its draws from others': from the tensor's name and the step's place */
 };
 
 static inline bool op_decodes_pictures(const struct op *op)
@@ -84,8 +83,8 @@ static inline bool op_decodes_pictures(const struct op *op)
     return op->in.form == FORM_STRINGS && op->out.form == FORM_PICTURES;
 }
 
-/* Names the op's step in front of the message of its failure. */
-void op_blame(const struct op *op, feedfs_error *err);
+/* Returns `status`. If that is a failure, it names the op's step in front of the message. */
+feedfs_status op_blame(const struct op *op, feedfs_status status, feedfs_error *err);
 
 /* Scratch memory for `count` items, or a failure: out of memory, or past MAX_VALUE_BYTES. */
 feedfs_status op_allocate(struct run *run, uint64_t count, size_t item_size, void *pointer_out);

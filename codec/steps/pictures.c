@@ -38,7 +38,7 @@ feedfs_status picture_allocate(struct picture *picture, uint8_t **pixels, struct
     TRY(extent_check(size, run->err));
     if (!run->shapes_only)
         TRY(op_allocate(run, size.height * size.width, pixel_size, pixels));
-    *picture = (struct picture){*pixels, size.width * pixel_size, size.height, size.width, false};
+    *picture = (struct picture){*pixels, size.width * pixel_size, size.height, size.width, picture->flipped};
     return FEEDFS_OK;
 }
 

@@ -18,7 +18,8 @@ static inline feedfs_status picture_draw(const struct op *op, struct extent size
     return op_draw(op, (const int64_t[]){size.height, size.width}, draw, run, err);
 }
 
-/* Gives `picture` that size and, unless `shapes_only`, uninitialized pixels without gaps. */
+/* Gives `picture` that size and uninitialized pixels without gaps, or NULL under `shapes_only`. It keeps its
+ * `flipped`, so write the new pixels in the order in which the old ones are stored. */
 feedfs_status picture_allocate(struct picture *picture, uint8_t **pixels, struct extent size,
                                size_t pixel_size, struct run *run);
 

@@ -13,7 +13,6 @@ struct op *program_add_op(struct program *program, const struct step_type *type,
     struct type now = *program_type(program);
     struct op *op = &program->ops[program->op_count++];
     *op = (struct op){.run = type->apply ? type->apply : pictures_apply,
-                      .args = step ? step->args : NULL,
                       .type = type,
                       .step = step,
                       .in = now,
@@ -54,6 +53,8 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
     if (type->takes == TAKES_PICTURES)
         TRY(program_take_pictures(program, step, err));
     struct op *op = program_add_op(program, type, step);
+    if (!(op->args = arena_copy(program->memory, step->args, type->args_size)))
+        return error_nomem(err);
     if (op->flags & OP_CROPS && op > program->ops)
         op[-1].run_for_next = op[-1].type->apply_before_crop;
     if (type->gives) {

@@ -26,7 +26,6 @@ feedfs_status resample(const struct op *op, struct resampling how, struct extent
         return FEEDFS_OK;
     uint8_t *pixels;
     TRY(picture_allocate(picture, &pixels, size, type_pixel_size(&op->in), run));
-    picture->flipped = source.flipped;
     if (run->shapes_only)
         return FEEDFS_OK;
     struct resize_job job = {.source = source,
@@ -71,7 +70,7 @@ static feedfs_status read_arguments(struct parser *parser, const struct node *no
     return fields_read_short(parser, keys, "this step", node, args);
 }
 
-/* Zeros, for a size that is not known, may give zeros. */
+/* A size of zeros means that it is not known. Under `shorter`, the result is then not known either. */
 static struct extent size_after(const struct resize *resize, struct extent size)
 {
     if (!resize->shorter || !size.height)

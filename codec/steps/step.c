@@ -49,24 +49,32 @@ static feedfs_status read_arguments(struct parser *parser, const struct node *no
     return fields_read_short(parser, type->keys, "this step", node, args);
 }
 
+/* Compares the key's values as printed, since arguments may hold pointers and padding. Prints that of `args`
+ * to `value`, whose `failed` also stands for the other's. */
+static bool key_differs(const struct field *key, const void *args, const void *others, struct text *value)
+{
+    struct text other = {0};
+    text_clear(value);
+    key->type->print(key, args, value);
+    key->type->print(key, others, &other);
+    bool differs = !slice_equal(text_slice(value), text_slice(&other));
+    value->failed |= other.failed;
+    text_free(&other);
+    return differs;
+}
+
 /* A key at its default is left out, so that a step can gain keys and keep its digest. */
 static feedfs_status digest_keys(struct step *step, feedfs_error *err)
 {
-    bool failed = false;
+    struct text value = {0};
     for (const struct field *key = step->type->keys; key && key->name; key++) {
-        if (key->digest_slot)
-            continue;
-        struct text given = {0}, usual = {0};
-        key->type->print(key, step->args, &given);
-        key->type->print(key, step->type->defaults, &usual);
-        if (!slice_equal(text_slice(&given), text_slice(&usual))) {
+        if (!key->digest_slot && key_differs(key, step->args, step->type->defaults, &value)) {
             digest_add_string(&step->keys, key->name);
-            digest_add_string(&step->keys, text_string(&given));
+            digest_add_string(&step->keys, text_string(&value));
         }
-        failed |= given.failed || usual.failed;
-        text_free(&given);
-        text_free(&usual);
     }
+    bool failed = value.failed;
+    text_free(&value);
     return failed ? error_nomem(err) : FEEDFS_OK;
 }
 
@@ -132,10 +140,14 @@ void step_add_digest(struct digest *digest, const struct step *step)
         DIGEST_ADD_NUMBERS(digest, step->keys.low, step->keys.high);
 }
 
-const char *step_differing_draw_key(const struct step *a, const struct step *b)
+const char *step_differing_draw_key(const struct step *a, const struct step *b, bool *out_of_memory)
 {
-    for (const struct field *key = a->type->keys; key && key->name; key++)
-        if (key->shapes_draw && memcmp(field_place(key, a->args), field_place(key, b->args), key->size) != 0)
-            return key->name;
-    return NULL;
+    struct text value = {0};
+    const char *name = NULL;
+    for (const struct field *key = a->type->keys; key && key->name && !name; key++)
+        if (key->shapes_draw && key_differs(key, a->args, b->args, &value))
+            name = key->name;
+    *out_of_memory |= value.failed;
+    text_free(&value);
+    return name;
 }

@@ -12,19 +12,20 @@ struct step {
     const struct step_type *type;
     const void *args;
     int line;
-    struct digest keys; /* of the keys without a `digest_slot` that are not at their default; else {0} */
+    struct digest keys; /* of the keys that have no `digest_slot` and differ from their default, or {0} */
 };
 
-/* What a step is given. Pictures are made of numbers, and numbers of pictures, as needed. */
+/* What a step is given. Numbers are converted to pictures for it, or pictures to numbers. */
 enum takes { TAKES_NUMBERS, TAKES_INTEGERS, TAKES_PICTURES, TAKES_STRINGS, TAKES_STRINGS_OR_INTEGERS };
 
-/* What an op does to a range of values. `on_error: skip` follows ranges to judge a record for every draw. */
+/* What an op does to a range of values. `on_error: skip` follows ranges to judge a record for every draw.
+ * A step on pictures has EFFECT_MOVES or EFFECT_REPLACES. */
 enum effect {
     EFFECT_NONE,     /* it takes only strings, so no draw comes before it */
     EFFECT_MOVES,    /* keeps values as they are, unless its `reach` blends them */
     EFFECT_ORDERED,  /* keeps or reverses their order, so a range's ends give the result's */
     EFFECT_SCATTERS, /* maps each value by itself, in no order */
-    EFFECT_REPLACES, /* gives values of its own, in another shape */
+    EFFECT_REPLACES, /* gives values of its own, which its `bound` must cover */
 };
 
 struct program;
@@ -37,7 +38,7 @@ struct step_type {
     const struct field *keys;
     const void *defaults; /* the struct that the keys describe */
     size_t args_size;
-    const char *example; /* of the arguments; NULL if none is needed */
+    const char *example; /* of the arguments; with one, the step may not be written without any */
 
     /* Optional: reads the arguments in place of the rule above. */
     feedfs_status (*read)(struct parser *parser, const struct node *node, void *args);
@@ -58,9 +59,8 @@ struct step_type {
     enum stage stage; /* for stats; STAGE_TRANSFORM if left out */
 
     /* Optional: sets the shape and dtype in `op->out`, which starts as `op->in` with `gives`. It may add
-     * flags, and replace `op->args`, which starts as the step's. A spec error gives the cause and the fix,
-     * but no place.
-     */
+     * flags, and change or replace `op->args`, which starts as a copy of the step's. A spec error gives the
+     * cause and the fix, but no place. */
     feedfs_status (*compile)(struct program *program, struct op *op, feedfs_error *err);
 
     /* For a step that is random, or that crops. */
@@ -72,10 +72,11 @@ struct step_type {
     feedfs_status (*apply_to_picture)(const struct op *op, const struct draw *draw, struct picture *picture,
                                       struct run *run);
 
-    /* Optional: becomes `run_for_next` when the next op crops. */
+    /* Optional: does the work when the next op crops, and may leave out the pixels that the crop drops. */
     op_function *apply_before_crop;
 
-    /* For a step that takes pictures: what its draws can do to one of that size, or with zeros to any. */
+    /* For a step that takes pictures: what its draws can do to one of that size. A size of zeros means any.
+     */
     struct reach (*reach)(const struct op *op, struct extent size);
 
     /* For EFFECT_SCATTERS and EFFECT_REPLACES: turns the ends of a range of inputs (low, high and one
@@ -89,7 +90,7 @@ struct step_type {
 
 #define GIVES(dtype) .gives = (&(const feedfs_dtype){dtype})
 
-/* For a released step whose arguments are one struct spec_numbers. */
+/* For a step of release 0.1.0 whose arguments are one struct spec_numbers. Newer steps have no slots. */
 #define STEP_LIST_KEY(name)                                                                                  \
     .keys = (const struct field[]){{name, &value_numbers, .digest_slot = SLOT_LIST}, {0}},                   \
     STEP_ARGS(struct spec_numbers, 0)
@@ -122,10 +123,10 @@ void step_print(const struct step *step, struct text *out);
 void step_add_digest(struct digest *digest, const struct step *step);
 
 /* For two steps of one type: the first key that shapes their draws and differs, or NULL. */
-const char *step_differing_draw_key(const struct step *a, const struct step *b);
+const char *step_differing_draw_key(const struct step *a, const struct step *b, bool *out_of_memory);
 
-/* For an input of that shape. Every call for one record starts from the same key, so the frames of a clip
- * share a draw. */
+/* Makes the op's draw for an input of that shape. Every call for one record starts from the same key, so the
+ * frames of a clip share a draw. */
 static inline feedfs_status op_draw(const struct op *op, const int64_t *shape, struct draw *draw,
                                     const struct run *run, feedfs_error *err)
 {

@@ -24,7 +24,7 @@ static struct slice entry_at(const void *vocabulary, uint32_t place)
     return vocabulary_entry(vocabulary, place);
 }
 
-/* Blank lines at the end are an editor's doing. Elsewhere one is the empty string. */
+/* Blank lines at the end are dropped, since editors add them. Elsewhere one is the empty string. */
 static bool split_lines(struct vocabulary *vocabulary, struct slice text, struct arena *arena)
 {
     uint8_t line_end = memchr(text.data, '\n', text.size) ? '\n' : '\r';

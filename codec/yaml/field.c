@@ -7,7 +7,7 @@
 
 void parser_blame(const struct parser *parser, int line)
 {
-    /* A path names the step and the tensor itself. */
+    /* For a dict, place_blame's path already names the step and the tensor. */
     if (parser->step && !parser->dict_root)
         error_prefix(parser->err, "%s", parser->step);
     if (parser->tensor && !parser->dict_root)

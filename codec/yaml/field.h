@@ -42,8 +42,8 @@ struct field;
 struct field_type {
     feedfs_status (*read)(struct parser *parser, const struct field *field, const struct node *node,
                           void *owner);
-    void (*print)(const struct field *field, const void *owner,
-                  struct text *out); /* printing nothing omits the key */
+    /* Printing nothing omits the key. */
+    void (*print)(const struct field *field, const void *owner, struct text *out);
 };
 
 /* A table ends with a field that has no name. */

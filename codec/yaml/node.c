@@ -11,7 +11,7 @@
 #include "codec/base/vector.h"
 #include "codec/yaml/json.h"
 
-#define BYTES_PER_WEIGHT 64 /* so that aliases of a long text count as more */
+#define BYTES_PER_WEIGHT 64 /* a text counts as one more node for each this many bytes */
 
 struct loader {
     yaml_parser_t parser;

@@ -1,7 +1,6 @@
 #include "codec/yaml/scalar.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -50,14 +49,10 @@ static bool read_magnitude(const char *digits, uint64_t *magnitude)
 
 static bool read_real(const char *digits, double *value)
 {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return false;
     char *end;
-    *value = strtod_l(digits, &end, plain);
+    *value = strtod(digits, &end);
     if (end != digits && end[0] == '/' && is_digit(end[1]))
-        *value /= strtod_l(end + 1, &end, plain);
-    freelocale(plain);
+        *value /= strtod(end + 1, &end);
     return end != digits && !*end && isfinite(*value);
 }
 

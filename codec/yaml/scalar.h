@@ -1,4 +1,4 @@
-/* Single values as YAML spells them, read and written in any locale. */
+/* Single values as YAML spells them. The thread must have the "C" locale, as it does in the plain mode. */
 #ifndef FEEDFS_CODEC_YAML_SCALAR_H
 #define FEEDFS_CODEC_YAML_SCALAR_H
 

@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "codec/plan/plan.h"
+#include "codec/plan/alignment.h"
+#include "codec/steps/pictures.h"
 #include "tests/unit/step_harness.h"
 
 #define MOST_TRIED 64
@@ -163,6 +164,16 @@ static void each_table_has_what_its_traits_call_for(void **state)
         assert_int_equal(type->effect == EFFECT_NONE, type->takes == TAKES_STRINGS);
         assert_int_equal(type->bound != NULL,
                          type->effect == EFFECT_SCATTERS || type->effect == EFFECT_REPLACES);
+        if (type->flags & OP_RANDOM && type->takes != TAKES_PICTURES)
+            fail_msg("%s draws, but `on_error: skip` can follow draws only on pictures", type->name);
+        if (type->takes == TAKES_PICTURES && type->effect != EFFECT_MOVES && type->effect != EFFECT_REPLACES)
+            fail_msg("%s takes pictures, so its effect must be EFFECT_MOVES or EFFECT_REPLACES", type->name);
+        for (const struct field *key = type->keys; key && key->name; key++) {
+            if (key->required && !type->example)
+                fail_msg("%s needs an example, or it could be written without '%s'", type->name, key->name);
+            if (strcmp(key->name, type->name) == 0 && type->keys[1].name)
+                fail_msg("%s has several keys, so none may have the step's name", type->name);
+        }
     }
 }
 
@@ -182,6 +193,39 @@ static void numbered_draws_are_all_the_draws(void **state)
         assert_int_equal(op_draw(op, (const int64_t[]){5, 7}, &draw, &run, NULL), FEEDFS_OK);
         assert_int_equal((draw.region.top + 1) * 7 + draw.region.left + 1, number);
     }
+}
+
+static void keys_that_shape_draws_are_compared_by_value(void **state)
+{
+    (void)state;
+    const struct step_type type = {
+        .name = "random_choice",
+        .keys =
+            (const struct field[]){
+                {"among", &value_numbers, .size = sizeof(struct spec_numbers), .shapes_draw = true}, {0}},
+        .flags = OP_RANDOM};
+    const struct spec_number numbers[] = {{true, 2, 2}, {true, 2, 2}, {true, 3, 3}};
+    const struct step first = {.type = &type, .args = &(struct spec_numbers){numbers, 1, true}};
+    const struct spec_tensor model = {.name = "a", .steps = &first, .step_count = 1};
+    for (size_t i = 1; i < COUNT_OF(numbers); i++) {
+        const struct step step = {.type = &type, .args = &(struct spec_numbers){&numbers[i], 1, true}};
+        struct text fault = {0};
+        alignment_compare_steps(&(struct spec_tensor){.steps = &step, .step_count = 1}, &model, &fault);
+        assert_string_equal(text_string(&fault),
+                            i == 1 ? "" : "its random_choice has another `among` than that of \"a\"");
+        text_free(&fault);
+    }
+}
+
+static void new_pixels_keep_a_pictures_flip(void **state)
+{
+    (void)state;
+    struct picture picture = {.flipped = true};
+    struct run run = {0};
+    uint8_t *pixels;
+    assert_int_equal(picture_allocate(&picture, &pixels, (struct extent){2, 3}, 1, &run), FEEDFS_OK);
+    run_release(&run);
+    assert_true(picture.flipped);
 }
 
 static int write_vocabularies(void **state)
@@ -212,6 +256,8 @@ int main(void)
         cmocka_unit_test(released_steps_keep_their_digests),
         cmocka_unit_test(each_table_has_what_its_traits_call_for),
         cmocka_unit_test_teardown(numbered_draws_are_all_the_draws, forget),
+        cmocka_unit_test(keys_that_shape_draws_are_compared_by_value),
+        cmocka_unit_test(new_pixels_keep_a_pictures_flip),
     };
     return cmocka_run_group_tests(tests, write_vocabularies, remove_vocabularies);
 }
