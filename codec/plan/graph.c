@@ -23,8 +23,9 @@ static void number_draws(const struct plan *plan, struct plan_tensor *tensor)
     }
 }
 
-/* Adds all that decides what the op makes of its input. An op without a step that prepares for one is told by
- * its type. Those at the end also apply the tensor's last rescales and its layout. */
+/* Adds all that decides what the op makes of its input. An op that has no step, but comes before one, only
+ * converts, so its result's type is enough. The ops after the last step also apply the tensor's final
+ * rescales and its layout, so they add the whole tensor. */
 static void add_op(struct digest *key, const struct plan_tensor *tensor, const struct op *op)
 {
     DIGEST_ADD_NUMBERS(key, (uintptr_t)op->type, op->draw_part);

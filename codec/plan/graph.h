@@ -13,14 +13,15 @@ struct plan_node {
     size_t slot;             /* if several do, its place among a record's shared values */
 
     size_t cache_users; /* how many tensors cache it, or a rearranged or narrowed copy of it */
-    bool is_compact;    /* some such copy is no smaller than it */
+    bool is_compact;    /* one of them does not narrow it */
     const struct plan_tensor *cached_by; /* the tensor that puts it into the sample, or NULL */
 };
 
 /* Sets each tensor's `draws_of` and `shared`, and the draws of its random ops. */
 feedfs_status graph_build(struct plan *plan, struct arena *memory, feedfs_error *err);
 
-/* Takes repeated values out of the plan's `cached`. It may lower a tensor's `cached_ops` to make one. */
+/* Takes repeated values out of the plan's `cached`. It may lower tensors' `cached_ops`, so that more of
+ * them cache the same value. */
 void graph_share_sample(struct plan *plan);
 
 /* The value after `ops` ops of a tensor that has shared nodes. It is made at `destination` only if it is not

@@ -48,9 +48,6 @@ feedfs_status first_features_kind(const struct first_features *features, size_t 
 feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *tensor,
                              const struct first_features *features, struct arena *memory, feedfs_error *err);
 
-/* The origin of the `.present` tensor that goes with `values`. */
-struct origin origin_of_presence(const struct origin *values, const struct spec_tensor *tensor);
-
 feedfs_status origin_read(const struct origin *origin, const struct feature *found, uint64_t record,
                           struct value *value, struct run *run);
 

@@ -40,7 +40,7 @@ static enum feature_kind kind_from_spec(const struct spec_tensor *tensor)
         return FEATURE_BYTES;
     if (fallback->count > 0 && !fallback->numbers)
         return FEATURE_BYTES;
-    bool whole = fallback->count > 0 || (tensor->has_dtype && !dtype_is_float(tensor->dtype));
+    bool whole = fallback->count > 0 || (tensor->dtype != DTYPE_NOT_GIVEN && !dtype_is_float(tensor->dtype));
     for (size_t i = 0; i < fallback->count; i++)
         whole &= fallback->numbers[i].is_integer;
     return whole || takes == TAKES_INTEGERS ? FEATURE_INT64 : FEATURE_FLOAT;
@@ -186,15 +186,4 @@ feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *te
         scalars &= columns[i].kind == origin->kind;
     origin->source = scalars ? ORIGIN_SCALARS : ORIGIN_FEATURES;
     return FEEDFS_OK;
-}
-
-struct origin origin_of_presence(const struct origin *values, const struct spec_tensor *tensor)
-{
-    struct origin presence = *values;
-    presence.source = ORIGIN_PRESENCE;
-    presence.type = (struct type){.dtype = FEEDFS_BOOL,
-                                  .rank = tensor->stacked,
-                                  .dims = {(int64_t)values->column_count},
-                                  .item_rank = -1};
-    return presence;
 }

@@ -81,10 +81,14 @@ static feedfs_status add_presence(struct plan *plan, const struct plan_tensor *v
     struct text name = {0};
     text_printf(&name, "%s.present", values->name);
     struct plan_tensor *tensor = &plan->tensors[plan->tensor_count++];
-    *tensor = (struct plan_tensor){.spec = values->spec,
-                                   .name = text_keep(&name, memory),
-                                   .origin = origin_of_presence(&values->origin, values->spec)};
-    tensor->type = tensor->origin.type;
+    *tensor = (struct plan_tensor){
+        .spec = values->spec, .name = text_keep(&name, memory), .origin = values->origin};
+    tensor->type = (struct type){.dtype = FEEDFS_BOOL,
+                                 .rank = values->spec->stacked,
+                                 .dims = {(int64_t)values->origin.column_count},
+                                 .item_rank = -1};
+    tensor->origin.source = ORIGIN_PRESENCE;
+    tensor->origin.type = tensor->type;
     return tensor->name ? settle_storage(tensor, plan->packed_length > 0, false, err) : error_nomem(err);
 }
 

@@ -2,11 +2,6 @@
 
 #define PICTURE_HEADER 12
 
-static size_t pixel_size(const struct type *type)
-{
-    return type->picture.channels * dtype_size(type->dtype);
-}
-
 /* With no sample to write to, it only counts. */
 static size_t put(uint8_t *sample, size_t at, const void *bytes, size_t size)
 {
@@ -17,7 +12,7 @@ static size_t put(uint8_t *sample, size_t at, const void *bytes, size_t size)
 
 static size_t put_picture(uint8_t *sample, size_t at, const struct type *type, const struct picture *picture)
 {
-    size_t row_size = picture->width * pixel_size(type);
+    size_t row_size = picture->width * type_pixel_size(type);
     at = put(sample, at, (const uint32_t[]){picture->height, picture->width, picture->flipped},
              PICTURE_HEADER);
     if (!sample || picture->stride == row_size)
@@ -87,7 +82,7 @@ static bool take_pictures(struct slice *rest, const struct type *type, struct va
         if (!header)
             return false;
         uint32_t height = load_u32(header), width = load_u32(header + 4);
-        size_t stride = width * pixel_size(type);
+        size_t stride = width * type_pixel_size(type);
         pictures[i] =
             (struct picture){take(rest, height, stride), stride, height, width, load_u32(header + 8) != 0};
         bool sized =

@@ -103,7 +103,7 @@ static feedfs_status add_ending(struct program *program, const struct picture_fi
 /* A key of the tensor that strings cannot have, or NULL. */
 static const char *key_for_numbers(const struct spec_tensor *spec)
 {
-    if (spec->has_dtype && spec->dtype != FEEDFS_UINT8)
+    if (spec->dtype != DTYPE_NOT_GIVEN && spec->dtype != FEEDFS_UINT8)
         return "dtype";
     if (spec->pad.given)
         return "pad";
@@ -128,7 +128,7 @@ static feedfs_status compile_program(struct plan_tensor *tensor, struct program 
 
     struct type before = *program_type(program);
     feedfs_dtype from_steps = ending.rescale_count ? FEEDFS_FLOAT32 : before.dtype;
-    ending.dtype = spec->has_dtype ? spec->dtype : from_steps;
+    ending.dtype = spec->dtype == DTYPE_NOT_GIVEN ? from_steps : spec->dtype;
     tensor->deferred = for_device && gpu_can_finish(&before, &ending);
     TRY(add_ending(program, tensor->deferred ? &(struct picture_finish){.dtype = FEEDFS_UINT8} : &ending,
                    line, err));

@@ -95,11 +95,10 @@ static bool take_value(struct slice *run, feedfs_dtype dtype, uint64_t *value)
         *value = dtype == FEEDFS_BOOL ? *value != 0 : *value;
         return true;
     }
-    size_t size = dtype_size(dtype);
-    if (run->size < size)
+    struct slice bytes;
+    if (!slice_take(run, dtype_size(dtype), &bytes))
         return false;
-    memcpy(value, run->data, size);
-    *run = (struct slice){run->data + size, run->size - size};
+    memcpy(value, bytes.data, bytes.size);
     return true;
 }
 

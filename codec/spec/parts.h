@@ -4,8 +4,9 @@
 
 #include "codec/spec/spec.h"
 
-/* Adds the tensors of `map` to those that the view has, in place of their namesakes. */
-feedfs_status spec_read_tensors(struct parser *parser, const struct node *map, struct spec_view *view);
+/* Adds the tensors of `map` to those of the view that is `owner`, in place of any with their names. */
+feedfs_status spec_read_tensors(struct parser *parser, const struct field *field, const struct node *map,
+                                void *owner);
 feedfs_status spec_check_draws(struct parser *parser, const struct spec_view *view);
 void spec_print_tensors(const struct spec_view *view, struct text *out);
 

@@ -34,8 +34,7 @@ struct spec_tensor {
     const struct step *steps;
     size_t step_count;
     struct slice draws_like; /* the tensor whose random draws it takes; `data` is NULL for its own */
-    bool has_dtype;
-    feedfs_dtype dtype;
+    feedfs_dtype dtype;      /* or DTYPE_NOT_GIVEN */
     struct spec_pad pad;
     bool channels_first; /* layout: chw */
 };

@@ -132,21 +132,6 @@ static void print_steps(const struct field *field, const void *owner, struct tex
     }
 }
 
-static feedfs_status read_dtype(struct parser *parser, const struct field *field, const struct node *node,
-                                void *owner)
-{
-    ((struct spec_tensor *)owner)->has_dtype = true;
-    return value_dtype.read(parser, field, node, owner);
-}
-
-static void print_dtype(const struct field *field, const void *owner, struct text *out)
-{
-    (void)field;
-    const struct spec_tensor *tensor = owner;
-    if (tensor->has_dtype)
-        text_add(out, dtype_name(tensor->dtype));
-}
-
 static feedfs_status read_pad_length(struct parser *parser, const struct field *field,
                                      const struct node *node, void *owner)
 {
@@ -199,8 +184,7 @@ static void print_pad(const struct field *field, const void *owner, struct text 
 
 static const struct field_type from_type = {read_from, print_from},
                                default_type = {read_default, print_default},
-                               steps_type = {read_steps, print_steps}, dtype_type = {read_dtype, print_dtype},
-                               pad_type = {read_pad, print_pad};
+                               steps_type = {read_steps, print_steps}, pad_type = {read_pad, print_pad};
 
 static const struct field tensor_fields[] = {
     {"from", &from_type, AT(from_count), .is_name = true},
@@ -211,7 +195,7 @@ static const struct field tensor_fields[] = {
     {"optional", &value_flag, AT(optional)},
     {"steps", &steps_type, AT(step_count)},
     {"draws_like", &value_name, AT(draws_like), .is_name = true},
-    {"dtype", &dtype_type, AT(dtype)},
+    {"dtype", &value_dtype, AT(dtype)},
     {"pad", &pad_type, AT(pad)},
     {"layout", &value_choice, AT(channels_first), FIELD_WORDS("hwc", "chw")},
     {0},
@@ -233,6 +217,7 @@ static feedfs_status read_tensor(struct parser *parser, const struct node_item *
                                    .line = name->line,
                                    .from = &name->text,
                                    .from_count = 1,
+                                   .dtype = DTYPE_NOT_GIVEN,
                                    .pad = {.multiple = 1, .value = {.is_integer = true}}};
     parser->tensor = tensor->name;
     TRY(fields_read(parser, tensor_fields, "a tensor", item->value, tensor, NULL));
@@ -250,10 +235,12 @@ static int compare_tensors(const void *a, const void *b)
     return strcmp(((const struct spec_tensor *)a)->name, ((const struct spec_tensor *)b)->name);
 }
 
-feedfs_status spec_read_tensors(struct parser *parser, const struct node *map, struct spec_view *view)
+feedfs_status spec_read_tensors(struct parser *parser, const struct field *field, const struct node *map,
+                                void *owner)
 {
+    struct spec_view *view = owner;
     if (map->kind != NODE_MAP)
-        return field_refuse(parser, "tensors", map,
+        return field_refuse(parser, field->name, map,
                             "a map from names to tensors, such as {label: {}, x: {shape: [3]}}");
     struct spec_tensor *tensors;
     size_t count = map->count;

@@ -212,32 +212,17 @@ static void print_pack(const struct field *field, const void *owner, struct text
         fields_print_inline(pack_fields, owner, out);
 }
 
-static feedfs_status read_tensors(struct parser *parser, const struct field *field, const struct node *node,
-                                  void *owner)
-{
-    (void)field;
-    return spec_read_tensors(parser, node, owner);
-}
-
-/* For the keys that spec_read_views reads itself. */
-static feedfs_status read_nothing(struct parser *parser, const struct field *field, const struct node *node,
-                                  void *owner)
-{
-    (void)parser, (void)field, (void)node, (void)owner;
-    return FEEDFS_OK;
-}
-
 static const struct field_type files_type = {read_files, print_files},
                                shuffle_type = {read_shuffle, print_shuffle},
                                fraction_type = {read_fraction, print_fraction},
                                split_type = {read_split, print_split},
                                filters_type = {read_filters, print_filters},
                                bucket_type = {read_bucket, print_bucket}, pack_type = {read_pack, print_pack},
-                               tensors_type = {read_tensors, NULL}, top_only_type = {read_nothing, NULL};
+                               tensors_type = {spec_read_tensors, NULL};
 
 static const struct field top_fields[] = {
-    {.name = "version", &top_only_type},
-    {.name = "views", &top_only_type},
+    {.name = "version"},
+    {.name = "views"},
     {"files", &files_type, SPAN(files, file_count)},
     {"batch_size", &value_count, AT(batch_size), .low = 1, .high = MAX_BATCH_SIZE},
     {"seed", &value_count, AT(seed), .high = UINT64_MAX},

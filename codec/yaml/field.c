@@ -127,7 +127,8 @@ feedfs_status fields_read(struct parser *parser, const struct field *fields, con
         if (!field->name)
             return refuse_key(parser, fields, item->key);
         if (!is_unset(field, item->value)) {
-            TRY(field->type->read(parser, field, item->value, owner));
+            if (field->type)
+                TRY(field->type->read(parser, field, item->value, owner));
             continue;
         }
         if (item->value->text.size == 0 && !field->may_be_empty)

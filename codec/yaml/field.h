@@ -49,7 +49,7 @@ struct field_type {
 /* A table ends with a field that has no name. */
 struct field {
     const char *name;
-    const struct field_type *type;
+    const struct field_type *type; /* NULL for a key that the caller reads itself */
     size_t offset, size;
     bool required;
     bool is_name;             /* a bare `null` is then text */

@@ -55,7 +55,8 @@ static struct spec_tensor for_filter(struct spec_tensor tensor, const char *name
     for (size_t i = 0; i < tensor.step_count; i++) {
         if (step_vocabulary(&tensor.steps[i])) {
             tensor.step_count = i;
-            tensor.has_dtype = tensor.pad.given = false;
+            tensor.dtype = DTYPE_NOT_GIVEN;
+            tensor.pad.given = false;
         }
     }
     return tensor;
@@ -81,6 +82,7 @@ static bool write_spec(struct text *yaml, struct slice feature, bool in_lists, c
     if (!tensors || !filters || !name)
         return false;
     tensors[0] = (struct spec_tensor){.name = VALUES,
+                                      .dtype = DTYPE_NOT_GIVEN,
                                       .from = &feature,
                                       .from_count = 1,
                                       .feature_list = in_lists,

@@ -176,8 +176,8 @@ static void check_everything(const struct spec *spec)
 
     const struct spec_tensor *label = &train->tensors[1], *tokens = &train->tensors[5],
                              *word = &train->tensors[6];
-    assert_true(label->stacked && label->from_count == 2 && !label->has_dtype && label->present &&
-                label->optional);
+    assert_true(label->stacked && label->from_count == 2 && label->dtype == DTYPE_NOT_GIVEN &&
+                label->present && label->optional);
     assert_true(label->fallback.is_list && label->fallback.numbers[1].integer == 2);
     assert_true(tokens->pad.to == 128 && tokens->pad.multiple == 8 && tokens->pad.value.integer == -1 &&
                 tokens->pad.truncate);
