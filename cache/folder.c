@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "cache/owner.h"
@@ -82,6 +83,8 @@ int store_draft_begin(struct store *store, struct store_draft *draft)
     for (int tries = 0; tries < 8; tries++) {
         char path[PATH_MAX];
         draft->name = store_new_id(store);
+        /* Containers without /proc can have equal owners. Where this call fails, the time has to do. */
+        (void)!getrandom(&draft->name.high, sizeof draft->name.high, GRND_NONBLOCK);
         store_key_path(store, STORE_DRAFT, draft->name, path);
         draft->fd = store_create(store, path, O_EXCL);
         if (draft->fd < 0)
