@@ -68,6 +68,40 @@ static void a_failed_read_ahead_is_explained_by_the_reader(void **state)
     expect_words(rig->err.message, "vanished");
 }
 
+static _Thread_local struct rig *to_interrupt;
+
+int __real_pthread_mutex_unlock(pthread_mutex_t *lock);
+
+/* Stalls a reader that has just taken its shard's last span out of the set, and lets memory run short. */
+int __wrap_pthread_mutex_unlock(pthread_mutex_t *lock)
+{
+    int result = __real_pthread_mutex_unlock(lock);
+    struct rig *rig = to_interrupt;
+    if (rig && rig->list.shards[0]->state->spans.count == 0) {
+        to_interrupt = NULL;
+        usleep(100000);
+        rig->memory.limit = rig->memory.used;
+        announce(rig, rig->list.shards[0], RUN, RUN, false);
+    }
+    return result;
+}
+
+static void a_span_that_its_reader_is_freeing_is_not_evicted(void **state)
+{
+    struct rig *rig = *state;
+    struct slice payload;
+    rig->map_limit = 0;
+    rig_write(rig, "a", 2 * RUN, USUAL, COMPRESSION_NONE);
+    rig_open(rig, NULL);
+    struct shard *shard = rig->list.shards[0];
+    announce(rig, shard, 0, 1, false);
+    to_interrupt = rig;
+    assert_int_equal(reader_read(rig->reader, shard, 0, 0, &payload, NULL), FEEDFS_OK);
+    assert_true(is_record(payload, 0, USUAL));
+    assert_null(to_interrupt);
+    assert_int_equal(shard->state->spans.count, 0);
+}
+
 static feedfs_status read_one_run(void *context, size_t task, unsigned thread, struct progress *progress,
                                   feedfs_error *err)
 {
@@ -113,6 +147,7 @@ int main(void)
         RIG_TEST(announced_records_are_read_from_memory_and_then_freed),
         RIG_TEST(records_announced_twice_stay_for_both_readers),
         RIG_TEST(a_failed_read_ahead_is_explained_by_the_reader),
+        RIG_TEST(a_span_that_its_reader_is_freeing_is_not_evicted),
         RIG_TEST(overlapping_readers_get_their_records_within_any_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

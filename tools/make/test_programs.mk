@@ -12,6 +12,9 @@ unit-programs: $(UNIT_TESTS)
 # This test pretends to have more cores than the machine.
 $(BUILD)/tests/unit/test_affinity: UNIT_LIBS += -Wl,--wrap=sched_getaffinity,--wrap=sched_setaffinity,--wrap=fopen
 
+# This one stalls a thread between two locks.
+$(BUILD)/tests/unit/test_source_ahead: UNIT_LIBS += -Wl,--wrap=pthread_mutex_unlock
+
 # Libraries that tests preload. They have no sanitizers, since they also go into programs that have none.
 PRELOADS := $(patsubst %,$(BUILD)/tests/support/%.so,cluster_node late_threads odd_host)
 

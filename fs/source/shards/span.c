@@ -75,6 +75,7 @@ void span_set_remove(struct span *span)
 {
     struct span_set *set = &span->run.shard->state->spans;
     size_t at = set_search(set, span->run.first);
+    span->state = SPAN_REMOVED;
     set->count = --set->spans.count;
     memmove(set->spans.items + at, set->spans.items + at + 1, (set->count - at) * sizeof(struct span *));
     if (set->count == 0)

@@ -14,7 +14,8 @@ struct record_run {
 enum span_state {
     SPAN_AWAITED, /* queued, or being read */
     SPAN_READY,
-    SPAN_HINT, /* it found no room, is in no set, and only advises the kernel to read ahead */
+    SPAN_REMOVED, /* from its set, by a thread that is about to free it; it must not be evicted meanwhile */
+    SPAN_HINT,    /* it found no room, is in no set, and only advises the kernel to read ahead */
 };
 
 struct span {
