@@ -89,6 +89,7 @@ static feedfs_status add_presence(struct plan *plan, const struct plan_tensor *v
                                  .item_rank = -1};
     tensor->origin.source = ORIGIN_PRESENCE;
     tensor->origin.type = tensor->type;
+    tensor->ops = values->ops; /* it runs none of them, but `ops` must not be NULL */
     return tensor->name ? settle_storage(tensor, plan->packed_length > 0, false, err) : error_nomem(err);
 }
 

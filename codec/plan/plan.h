@@ -15,7 +15,7 @@ struct plan_tensor {
     const struct spec_tensor *spec;
     const char *name;
     struct origin origin;
-    struct op *ops;
+    struct op *ops; /* never NULL, so that `ops + op_count` is defined */
     size_t op_count;
     size_t cached_ops;    /* the sample cache holds the value after this many */
     size_t fixed_ops;     /* how many come before the first random one */
