@@ -7,7 +7,6 @@
 #include "cache/system/file.h"
 #include "cache/system/parallel.h"
 
-#define PREFETCH_ROWS 48
 #define RECORDS_PER_LOADER (UINT64_C(1) << 21)
 #define MAX_LOADERS 16
 
@@ -88,10 +87,8 @@ static void point_locations(const struct known_folder *folder, uint32_t number,
     bool attached = folder->set->attached;
     uint64_t offset = 0;
     for (uint32_t i = 0; i < count; offset += frame_bytes(rows[i++])) {
-        const struct folder_shard *found;
-        if (i + PREFETCH_ROWS < count && (found = known_folder_resolve(folder, rows[i + PREFETCH_ROWS])))
-            __builtin_prefetch((const void *)&found->shard->locations[rows[i + PREFETCH_ROWS].record], 1);
-        if ((found = known_folder_resolve(folder, rows[i])))
+        const struct folder_shard *found = known_folder_resolve(folder, rows[i]);
+        if (found)
             point_location(&found->shard->locations[rows[i].record],
                            location_on_disk(number, offset, row_size(rows[i])) | found->doubt, attached);
     }
@@ -105,8 +102,13 @@ struct loading {
     pthread_mutex_t lock; /* stands in for the catalog's lock, which the calling thread holds for all */
 };
 
-static void load_segment(struct loading *loading, const char *name)
+/* A task of parallel_run that never fails: a segment that cannot be loaded gives misses. */
+static feedfs_status load_segment(void *context, size_t index, unsigned thread, struct progress *progress,
+                                  feedfs_error *err)
 {
+    (void)thread, (void)progress, (void)err;
+    struct loading *loading = context;
+    const char *name = loading->names.entries[index]->d_name;
     struct known_folder *folder = loading->folder;
     struct digest id = digest_from_hex(name);
     pthread_mutex_lock(&loading->lock);
@@ -114,7 +116,7 @@ static void load_segment(struct loading *loading, const char *name)
     pthread_mutex_unlock(&loading->lock);
     int fd = known ? -1 : folder_open_file(folder->set->samples->store, folder->name, name);
     if (fd < 0)
-        return;
+        return FEEDFS_OK;
     struct segment_row *rows = NULL;
     uint32_t count = 0, number;
     enum segment_state state = segment_read_table(fd, folder->manifest, &rows, &count);
@@ -130,14 +132,6 @@ static void load_segment(struct loading *loading, const char *name)
         unlinkat(loading->fd, name, 0);
     }
     free(rows);
-}
-
-static feedfs_status load_task(void *context, size_t index, unsigned thread, struct progress *progress,
-                               feedfs_error *err)
-{
-    (void)thread, (void)progress, (void)err;
-    struct loading *loading = context;
-    load_segment(loading, loading->names.entries[index]->d_name);
     return FEEDFS_OK;
 }
 
@@ -147,11 +141,11 @@ static void load_folder(struct loading *loading)
 {
     const struct sample_set *set = loading->folder->set;
     uint64_t useful = set->attached ? 1 : min_u64(set->records / RECORDS_PER_LOADER, MAX_LOADERS);
-    struct parallel_work work = {load_task, loading, loading->names.count,
+    struct parallel_work work = {load_segment, loading, loading->names.count,
                                  .threads = (unsigned)min_u64(useful, set->samples->threads)};
     if (work.threads <= 1 || parallel_run(&work, NULL) != FEEDFS_OK)
         for (size_t i = 0; i < loading->names.count; i++)
-            load_segment(loading, loading->names.entries[i]->d_name);
+            load_segment(loading, i, 0, NULL, NULL);
 }
 
 static void scan_folder(struct known_folder *folder)

@@ -60,21 +60,19 @@ struct slice compressor_pack(struct compressor *compressor, struct slice sample,
     return (struct slice){compressor->buffer, size};
 }
 
-size_t compressor_unpacked_size(struct slice packed)
+feedfs_status compressor_unpack(struct compressor *compressor, struct slice *sample, struct arena *arena)
 {
-    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
-    return size <= MAX_SAMPLE_ON_DISK ? (size_t)size : 0; /* zstd's two errors are larger */
-}
-
-bool compressor_ready_to_unpack(struct compressor *compressor)
-{
+    unsigned long long size = ZSTD_getFrameContentSize(sample->data, sample->size);
+    if (size == 0 || size > MAX_SAMPLE_ON_DISK) /* zstd's two errors are larger */
+        return FEEDFS_ERR_DATA;
     if (!compressor->unpacker)
         compressor->unpacker = ZSTD_createDCtx();
-    return compressor->unpacker;
-}
-
-bool compressor_unpack(struct compressor *compressor, struct slice packed, void *sample, size_t size)
-{
-    return compressor_ready_to_unpack(compressor) &&
-           ZSTD_decompressDCtx(compressor->unpacker, sample, size, packed.data, packed.size) == size;
+    uint8_t *data = arena_alloc(arena, size);
+    if (!data || !compressor->unpacker)
+        return FEEDFS_ERR_NOMEM;
+    /* This allocates nothing, so it fails only on damage. */
+    if (ZSTD_decompressDCtx(compressor->unpacker, data, size, sample->data, sample->size) != size)
+        return FEEDFS_ERR_DATA;
+    *sample = (struct slice){data, size};
+    return FEEDFS_OK;
 }

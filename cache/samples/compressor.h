@@ -4,7 +4,8 @@
 
 #include <zstd.h>
 
-#include "codec/base/base.h"
+#include "codec/base/arena.h"
+#include "codec/base/error.h"
 
 /* Starts as {0}. */
 struct compressor {
@@ -22,11 +23,7 @@ void compressor_free(struct compressor *compressor);
  * next call. */
 struct slice compressor_pack(struct compressor *compressor, struct slice sample, uint64_t made_ns);
 
-/* 0 if `packed` is not what compressor_pack gives. */
-size_t compressor_unpacked_size(struct slice packed);
-
-/* False if memory ran out. Once it is true, unpacking allocates nothing, and fails only on damage. */
-bool compressor_ready_to_unpack(struct compressor *compressor);
-bool compressor_unpack(struct compressor *compressor, struct slice packed, void *sample, size_t size);
+/* Replaces what compressor_pack gave by the sample, in `arena`. FEEDFS_ERR_DATA means that it is damaged. */
+feedfs_status compressor_unpack(struct compressor *compressor, struct slice *sample, struct arena *arena);
 
 #endif

@@ -20,19 +20,6 @@ static bool promote(struct sample_worker *worker, _Atomic uint64_t *location, ui
     return data != NULL;
 }
 
-/* Prefetches the locations of the frames from `at` on. It checks no checksum, and stops at an unknown row. */
-static void prefetch_locations(const struct known_folder *folder, struct slice window, size_t at)
-{
-    while (at + sizeof(struct frame) <= min_u64(window.size, WINDOW_BYTES)) {
-        struct segment_row row = ((const struct frame *)(const void *)(window.data + at))->row;
-        const struct folder_shard *found = known_folder_resolve(folder, row);
-        if (!found)
-            break;
-        __builtin_prefetch((const void *)&found->shard->locations[row.record], 1);
-        at += frame_bytes(row);
-    }
-}
-
 /* A window may start inside a frame, so every 8th offset is tried. A frame is recognized by the location of
  * its record pointing back at it. */
 static void promote_window(struct sample_worker *worker, uint32_t segment, uint64_t start)
@@ -44,7 +31,6 @@ static void promote_window(struct sample_worker *worker, uint32_t segment, uint6
     ssize_t got = catalog_read(worker->samples, segment, bytes, WINDOW_BYTES + WINDOW_OVERHANG, start);
     struct slice window = {bytes, got < 0 ? 0 : (size_t)got};
     const struct known_folder *folder = worker->samples->segments[segment]->folder;
-    bool prefetched = false;
     for (size_t at = 0, step; at < WINDOW_BYTES && at + sizeof(struct frame) <= window.size; at += step) {
         step = 8;
         const struct frame *frame = (const void *)(bytes + at);
@@ -56,9 +42,6 @@ static void promote_window(struct sample_worker *worker, uint32_t segment, uint6
         if ((seen & ~LOCATION_UNCONFIRMED) != location_on_disk(segment, start + at, frame->row.stored) ||
             !frame_is_sound((struct slice){bytes + at, window.size - at}, found->shard->seed))
             continue;
-        if (!prefetched)
-            prefetch_locations(folder, window, at);
-        prefetched = true;
         if (!promote(worker, location, seen, (struct slice){(const uint8_t *)(frame + 1), frame->row.stored}))
             return;
         step = frame_bytes(frame->row);
@@ -96,13 +79,9 @@ enum fetch_result fetch_sample(struct sample_worker *worker, struct sample_shard
     *sample = (struct slice){(const uint8_t *)(frame + 1), row_size(frame->row)};
 
     if (frame->row.stored & FRAME_COMPRESSED) {
-        size_t size = compressor_unpacked_size(*sample);
-        uint8_t *data = arena_alloc(scratch, size);
-        if (!data || !compressor_ready_to_unpack(&worker->compressor))
-            return FETCH_SHORTAGE;
-        if (!size || !compressor_unpack(&worker->compressor, *sample, data, size))
-            return drop(worker->samples, location, seen);
-        *sample = (struct slice){data, size};
+        feedfs_status status = compressor_unpack(&worker->compressor, sample, scratch);
+        if (status != FEEDFS_OK)
+            return status == FEEDFS_ERR_NOMEM ? FETCH_SHORTAGE : drop(worker->samples, location, seen);
     }
     if (worker_can_keep(worker, sample->size))
         promote(worker, location, seen, *sample);

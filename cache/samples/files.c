@@ -28,11 +28,11 @@ void folder_file_path(const struct store *store, const char *name, const char *f
     store_path(store, STORE_SAMPLES, relative, path);
 }
 
-int folder_create_file(const struct store *store, const char *name, const char *file, int flags)
+int folder_create_file(const struct store *store, const char *name, const char *file)
 {
     char path[PATH_MAX];
     folder_file_path(store, name, file, path);
-    return store_create(store, path, flags);
+    return store_create(store, path, 0);
 }
 
 int folder_open_file(const struct store *store, const char *name, const char *file)
@@ -113,7 +113,7 @@ void folder_enter(struct store *store, const char *name, struct folder_use *use)
     if (still_exists(use->lock) && (still_exists(use->mark) || store_problem(store)))
         return;
     folder_leave(store, name, use);
-    use->lock = folder_create_file(store, name, LOCK_FILE, 0);
+    use->lock = folder_create_file(store, name, LOCK_FILE);
     if (use->lock < 0)
         use->lock = folder_open_file(store, name, LOCK_FILE);
     if (use->lock < 0)
@@ -190,7 +190,7 @@ static struct sweep sweep_abandoned(const struct store *store, int folder, enum 
 /* Keeps users out until the result is closed. -1 with EWOULDBLOCK if the folder is in use. */
 static int seize(const struct store *store, const char *name, int folder)
 {
-    int lock = folder_create_file(store, name, LOCK_FILE, 0);
+    int lock = folder_create_file(store, name, LOCK_FILE);
     if (lock < 0 || (file_lock(lock, LOCK_EX, 0) && !sweep_abandoned(store, folder, NAME_USER).any_left))
         return lock;
     close(lock);

@@ -26,7 +26,7 @@ void folder_file_path(const struct store *store, const char *name, const char *f
 int folder_open_file(const struct store *store, const char *name, const char *file);
 
 /* As store_create. */
-int folder_create_file(const struct store *store, const char *name, const char *file, int flags);
+int folder_create_file(const struct store *store, const char *name, const char *file);
 
 enum name_kind { NAME_FOLDER, NAME_SEGMENT, NAME_TEMPORARY, NAME_USER };
 
@@ -69,7 +69,7 @@ struct folder_size {
 struct folder_size folder_measure(const struct store *store, const char *name, bool sweep);
 
 /* Unless the folder is in use, removes its segments, newest first, until at least `bytes` are gone, and the
- * folder with the last of them. Returns how many bytes went. */
+ * folder with the last of them. Returns how many bytes went. The caller holds the quota. */
 uint64_t folder_shrink(const struct store *store, const char *name, uint64_t bytes);
 
 #endif

@@ -165,7 +165,8 @@ uint64_t inventory_remove(struct store *store, const char *name)
     struct quota quota;
     if (!quota_lock(&quota, store, QUOTA_LONG_WAIT_US))
         return 0;
-    uint64_t freed = quota_shrink(&quota, name, UINT64_MAX);
+    uint64_t freed = folder_shrink(store, name, UINT64_MAX);
+    quota_refund(&quota, freed);
     quota_unlock(&quota);
     return freed;
 }

@@ -1,12 +1,12 @@
 #include "cache/samples/manifest.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "cache/samples/segment.h"
 #include "cache/system/file.h"
+#include "codec/base/text_file.h"
 
 #define MAX_MANIFEST_BYTES (UINT64_C(1) << 30)
 
@@ -61,7 +61,7 @@ int manifest_write(const struct manifest *manifest, const struct store *store)
 
     char name[FOLDER_NAME_SIZE];
     manifest_folder_name(manifest, name);
-    int fd = folder_create_file(store, name, MANIFEST_FILE, 0);
+    int fd = folder_create_file(store, name, MANIFEST_FILE);
     int failure = fd < 0 ? errno : write_fully(fd, header, size, 0);
     if (!failure)
         failure = resize_file(fd, size);
@@ -89,20 +89,15 @@ static bool parse(struct manifest *manifest, const char *folder_name, char *byte
 
 bool manifest_read(struct manifest *manifest, const struct store *store, const char *folder_name)
 {
-    *manifest = (struct manifest){0};
-    int fd = folder_open_file(store, folder_name, MANIFEST_FILE);
-    if (fd < 0)
-        return false;
-    struct stat file;
-    size_t size = fstat(fd, &file) == 0 ? (size_t)file.st_size : 0;
-    char *bytes = size > sizeof(struct manifest_header) && size <= MAX_MANIFEST_BYTES ? malloc(size) : NULL;
-    bool parsed =
-        bytes && read_fully(fd, bytes, size, 0) == (ssize_t)size && parse(manifest, folder_name, bytes, size);
-    close(fd);
-    if (parsed)
+    struct text file = {0};
+    int failure =
+        text_file_read_fd(&file, folder_open_file(store, folder_name, MANIFEST_FILE), MAX_MANIFEST_BYTES);
+    if (!failure && file.size > sizeof(struct manifest_header) &&
+        parse(manifest, folder_name, file.data, file.size))
         return true;
-    free(bytes);
+    text_free(&file);
     *manifest = (struct manifest){0};
+    errno = failure == EFBIG ? 0 : failure; /* which here is no limit of this process */
     return false;
 }
 

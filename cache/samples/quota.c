@@ -14,7 +14,7 @@
 
 bool quota_lock(struct quota *quota, const struct store *store, unsigned patience_us)
 {
-    *quota = (struct quota){.store = store, .lock = folder_create_file(store, ".", USAGE_FILE, 0)};
+    *quota = (struct quota){.store = store, .lock = folder_create_file(store, ".", USAGE_FILE)};
     if (quota->lock < 0)
         return false;
     if (!file_lock(quota->lock, LOCK_EX, patience_us)) {
@@ -82,22 +82,9 @@ void quota_count(struct quota *quota)
 }
 
 struct folder_age {
+    uint64_t last_use_ns; /* first, for compare_u64 */
     const char *name;
-    int64_t last_use_ns;
 };
-
-static int oldest_first(const void *a, const void *b)
-{
-    int64_t x = ((const struct folder_age *)a)->last_use_ns, y = ((const struct folder_age *)b)->last_use_ns;
-    return (x > y) - (x < y);
-}
-
-uint64_t quota_shrink(struct quota *quota, const char *name, uint64_t bytes)
-{
-    uint64_t freed = folder_shrink(quota->store, name, bytes);
-    quota_refund(quota, freed);
-    return freed;
-}
 
 void quota_evict(struct quota *quota, uint64_t limit)
 {
@@ -106,11 +93,12 @@ void quota_evict(struct quota *quota, uint64_t limit)
     if (ages) {
         for (size_t i = 0; i < names.count; i++) {
             const char *name = names.entries[i]->d_name;
-            ages[i] = (struct folder_age){name, folder_measure(quota->store, name, false).last_use_ns};
+            int64_t used_ns = folder_measure(quota->store, name, false).last_use_ns;
+            ages[i] = (struct folder_age){used_ns < 0 ? 0 : used_ns, name};
         }
-        qsort(ages, names.count, sizeof *ages, oldest_first);
+        qsort(ages, names.count, sizeof *ages, compare_u64);
         for (size_t i = 0; i < names.count && quota->used > limit; i++)
-            quota_shrink(quota, ages[i].name, quota->used - limit);
+            quota_refund(quota, folder_shrink(quota->store, ages[i].name, quota->used - limit));
     }
     free(ages);
     names_free(&names);

@@ -26,9 +26,6 @@ void quota_unlock(struct quota *quota);
 /* Sums the files, and removes those of writers that died. */
 void quota_count(struct quota *quota);
 
-/* folder_shrink, and a refund of what it freed. */
-uint64_t quota_shrink(struct quota *quota, const char *name, uint64_t bytes);
-
 /* Removes unused samples, the longest unused first, until at most `limit` bytes are left or none can go. */
 void quota_evict(struct quota *quota, uint64_t limit);
 

@@ -200,7 +200,8 @@ static feedfs_status add_set(struct samples *samples, struct digest recipe, cons
     set->manifest = (struct manifest){
         .recipe = recipe, .shards = calloc(count + 1, sizeof *ids), .label = samples->label};
     set->shards = calloc(count + 1, sizeof *set->shards);
-    writer_start(set);
+    for (size_t i = 0; i < DRAFTS_PER_SET; i++)
+        set->drafts[i] = (struct segment_draft){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
     bool ready = set->manifest.shards && set->shards;
     if (ready) {
         fill_manifest(set, ids, count);

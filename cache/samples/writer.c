@@ -13,12 +13,6 @@
 #define MIN_ROWS 4096
 #define RETRY_NS (10 * NS_PER_SECOND)
 
-void writer_start(struct sample_set *set)
-{
-    for (size_t i = 0; i < DRAFTS_PER_SET; i++)
-        set->drafts[i] = (struct segment_draft){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
-}
-
 /* The smallest table is not charged, like a worker's buffers. */
 static uint64_t table_charge(uint32_t capacity)
 {

@@ -16,8 +16,6 @@ struct segment_place {
     uint64_t offset;
 };
 
-void writer_start(struct sample_set *set);
-
 /* Writes as many of the frames as fit in one segment, and returns how many. They can be read at once. 0 means
  * that the first is larger than the whole limit, or that the cache is no longer `writable`. */
 size_t writer_append(struct sample_set *set, const struct frames *frames, struct segment_place *place);

@@ -1,6 +1,7 @@
 #include "cache/system/machine.h"
 
 #include <limits.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -13,19 +14,16 @@ static FILE *open_under(const char *folder, const char *name)
     return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
 }
 
-/* The file's number at `position`, or UINT64_MAX where it says "max" or -1, or is not there. */
-static uint64_t read_number(const char *folder, const char *name, unsigned position)
+/* The file's first or second number, or UINT64_MAX where it says "max" or -1, or is not there. */
+static uint64_t read_number(const char *folder, const char *name, int position)
 {
-    char line[64] = "", *at = line;
     FILE *file = open_under(folder, name);
     if (!file)
         return UINT64_MAX;
-    bool read = fgets(line, sizeof line, file);
+    long long numbers[2];
+    int count = fscanf(file, "%lld %lld", &numbers[0], &numbers[1]);
     fclose(file);
-    long long number = -1;
-    for (unsigned i = 0; read && i <= position; i++)
-        number = strtoll(at, &at, 10);
-    return number > 0 ? (uint64_t)number : UINT64_MAX;
+    return count > position && numbers[position] > 0 ? (uint64_t)numbers[position] : UINT64_MAX;
 }
 
 static uint64_t cores_of_quota(uint64_t quota, uint64_t period)
@@ -48,13 +46,7 @@ static uint64_t memory_allowed(const char *group)
 
 static bool list_has(const char *list, const char *word)
 {
-    for (size_t size = strlen(word); *list; list += *list == ',') {
-        size_t item = strcspn(list, ",");
-        if (item == size && memcmp(list, word, size) == 0)
-            return true;
-        list += item;
-    }
-    return false;
+    return hasmntopt(&(struct mntent){.mnt_opts = (char *)list}, word);
 }
 
 /* This process's group in the hierarchy of a v1 controller, or in the v2 hierarchy if that is NULL. */

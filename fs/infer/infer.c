@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "codec/yaml/scalar.h"
-#include "fs/engine/engine.h"
 #include "fs/infer/inference.h"
 #include "fs/source/lock_wait.h"
 

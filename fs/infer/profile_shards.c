@@ -70,11 +70,6 @@ static feedfs_status merge_finished(struct profile_job *job, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-static void shed(void *reader)
-{
-    reader_shed(reader);
-}
-
 static feedfs_status run_piece(void *context, size_t index, unsigned thread_index, struct progress *progress,
                                feedfs_error *err)
 {
@@ -84,7 +79,7 @@ static feedfs_status run_piece(void *context, size_t index, unsigned thread_inde
     if (!thread->reader) {
         if (!(thread->reader = source_new_reader(job->source, &thread->loan.meter)))
             return error_nomem(err);
-        loan_open(&thread->loan, source_workspace(job->source), shed, thread->reader);
+        loan_open(&thread->loan, source_workspace(job->source), reader_shed, thread->reader);
     }
     feedfs_status status = read_piece(thread, piece, err);
     loan_repay(&thread->loan);

@@ -4,17 +4,12 @@
 #include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 
-static struct slice contents_key(const struct shard *shard)
-{
-    return (struct slice){(const uint8_t *)&shard->contents, sizeof shard->contents};
-}
-
 /* A copy has the same records as a plain shard, or its name with one more extension. */
 static void warn_if_copy(struct inference *inference, const struct string_map *plain,
                          const struct shard *shard)
 {
     const char *dot = strrchr(shard->name, '.');
-    const char *const *original = string_map_find(plain, contents_key(shard));
+    const char *const *original = string_map_find(plain, digest_slice(&shard->contents));
     if (!original && dot)
         original = string_map_find(plain, (struct slice){(const uint8_t *)shard->name, dot - shard->name});
     if (!original)
@@ -32,7 +27,7 @@ static feedfs_status warn_of_copies(struct inference *inference, feedfs_error *e
     for (size_t i = 0; i < inference->shards.count && fine; i++) {
         const struct shard *shard = inference->shards.shards[i];
         if (!shard->compressed && shard->records > 0)
-            fine = string_map_put(&plain, contents_key(shard), &shard->name, sizeof shard->name) &&
+            fine = string_map_put(&plain, digest_slice(&shard->contents), &shard->name, sizeof shard->name) &&
                    string_map_put(&plain, slice_of(shard->name), &shard->name, sizeof shard->name);
     }
     for (size_t i = 0; i < inference->shards.count && fine; i++) {
@@ -58,9 +53,9 @@ static feedfs_status warn_of_repeats(struct inference *inference, const struct g
             repeat = group->shards.items[i];
             if (repeat->compressed != compressed || repeat->records == 0)
                 continue;
-            original = string_map_find(&seen, contents_key(repeat));
-            fine =
-                original || string_map_put(&seen, contents_key(repeat), &repeat->name, sizeof repeat->name);
+            original = string_map_find(&seen, digest_slice(&repeat->contents));
+            fine = original ||
+                   string_map_put(&seen, digest_slice(&repeat->contents), &repeat->name, sizeof repeat->name);
         }
     }
     if (original) {

@@ -1,9 +1,9 @@
-#include "fs/infer/value_counts.h"
-
+/* Counts a feature's values, to make a vocabulary of them. */
 #include <stdio.h>
 
 #include "codec/steps/category.h"
 #include "fs/infer/batch_pass.h"
+#include "fs/infer/infer.h"
 
 #define VALUES "values"
 #define COUNTING_BATCH_SIZE 2048

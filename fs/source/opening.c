@@ -86,11 +86,6 @@ static feedfs_status use_stored_index(struct shard **out, struct source *source,
     return FEEDFS_OK;
 }
 
-static void shed_reader(void *reader)
-{
-    reader_shed(reader);
-}
-
 static feedfs_status check_payloads(struct source *source, struct shard *shard, struct payload_check *out,
                                     struct progress *progress, feedfs_error *err)
 {
@@ -98,7 +93,7 @@ static feedfs_status check_payloads(struct source *source, struct shard *shard, 
     struct reader *reader = source_new_reader(source, &loan.meter);
     if (!reader)
         return error_nomem(err);
-    loan_open(&loan, source->options.workspace, shed_reader, reader);
+    loan_open(&loan, source->options.workspace, reader_shed, reader);
     feedfs_status status = FEEDFS_OK;
     uint64_t stop_check_every = 1 + STOP_CHECK_BYTES / shard_mean_frame(shard);
     *out = (struct payload_check){.done = 1};

@@ -15,7 +15,6 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
     source->options.path = NULL; /* the caller's to free */
     source->shared = (struct shard_context){.store = options->store,
                                             .memory = options->memory,
-                                            .map_limit = options->map_limit,
                                             .reindex = options->reindex,
                                             .mapped_indexes.limit = options->map_limit};
     feedfs_status status = listing_read(&source->listing, options->path, err);

@@ -183,13 +183,12 @@ static void json_with_numbers_after_long_strings(void **state)
 
 static uint64_t pack_and_unpack(struct slice sample, feedfs_status *status, struct digest *result)
 {
-    static uint8_t unpacked[SIDE * SIDE * 4];
+    struct arena arena = {0};
     struct compressor compressor = {0};
     struct slice packed = compressor_pack(&compressor, sample, 0);
-    *status = FEEDFS_ERR_NOMEM;
-    if (packed.size && compressor_ready_to_unpack(&compressor))
-        *status = compressor_unpack(&compressor, packed, unpacked, sample.size) ? FEEDFS_OK : FEEDFS_ERR_DATA;
-    digest_add(result, unpacked, sample.size);
+    *status = packed.size ? compressor_unpack(&compressor, &packed, &arena) : FEEDFS_ERR_NOMEM;
+    digest_add(result, packed.data, packed.size);
+    arena_free(&arena);
     compressor_free(&compressor);
     return faults_stop();
 }

@@ -61,19 +61,13 @@ static void add_samples(void *collector, const struct sample_folder *folder)
                                             .in_use = folder->in_use});
 }
 
-static struct slice up_to_last_slash(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return (struct slice){(const uint8_t *)path, slash ? (size_t)(slash - path) : 0};
-}
-
 /* The files of one folder come together, before those of the folders in it. */
 static int compare_items(const void *first, const void *second)
 {
     const struct cache_item *a = first, *b = second;
     if (a->kind != b->kind)
         return (int)a->kind - (int)b->kind;
-    int order = slice_compare(up_to_last_slash(a->source), up_to_last_slash(b->source));
+    int order = slice_compare(source_folder_of(a), source_folder_of(b));
     if (!order)
         order = strcmp(a->source, b->source);
     return order ? order : strcmp(a->path, b->path);

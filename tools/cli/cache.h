@@ -18,6 +18,13 @@ struct cache_item {
     bool in_use;
 };
 
+static inline struct slice source_folder_of(const struct cache_item *item)
+{
+    const char *slash = strrchr(item->source, '/');
+    size_t size = slash ? max_u64(slash - item->source, 1) : 0; /* the root keeps its slash */
+    return (struct slice){(const uint8_t *)item->source, size};
+}
+
 struct cache_contents {
     struct store *store; /* NULL if the folder does not exist */
     const char *folder;

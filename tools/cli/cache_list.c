@@ -17,13 +17,6 @@ struct line {
     uint64_t files;
 };
 
-static struct slice source_folder_of(const struct cache_item *item)
-{
-    const char *slash = strrchr(item->source, '/');
-    size_t size = slash ? max_u64(slash - item->source, 1) : 0; /* the root keeps its slash */
-    return (struct slice){(const uint8_t *)item->source, size};
-}
-
 static struct line gather_line(const struct cache_item *items, size_t count, bool all)
 {
     struct line line = {items[0], slice_of(items[0].source), 1};

@@ -5,7 +5,6 @@
 
 #include "codec/base/text_file.h"
 #include "fs/infer/infer.h"
-#include "fs/infer/value_counts.h"
 #include "tools/cli/source.h"
 #include "tools/cli/terminal/output.h"
 

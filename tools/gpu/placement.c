@@ -1,10 +1,5 @@
 #include "tools/gpu/placement.h"
 
-struct deferred_tensor {
-    const char *name;
-    struct tensor_traits traits;
-};
-
 /* They are kept by name, since the order of a view's tensors varies with their sizes. */
 static feedfs_status learn_traits(struct placer *placer, const struct batch_file *header, feedfs_error *err)
 {
@@ -14,29 +9,14 @@ static feedfs_status learn_traits(struct placer *placer, const struct batch_file
     const struct tensor_traits *traits;
     arena_reset(arena);
     placer->traits_text = NULL;
-    placer->deferred_count = 0;
+    string_map_free(&placer->deferred);
     TRY(batch_file_traits(header, arena, &traits, err));
-    placer->deferred = arena_zeroed(arena, header->tensor_count, sizeof *placer->deferred);
-    if (!placer->deferred)
-        return error_nomem(err);
-    for (size_t i = 0; i < header->tensor_count; i++) {
-        if (!traits[i].is_deferred)
-            continue;
-        const char *name = arena_copy(arena, header->tensors[i].name, strlen(header->tensors[i].name));
-        if (!name)
+    for (size_t i = 0; i < header->tensor_count; i++)
+        if (traits[i].is_deferred &&
+            !string_map_put(&placer->deferred, slice_of(header->tensors[i].name), &traits[i], sizeof *traits))
             return error_nomem(err);
-        placer->deferred[placer->deferred_count++] = (struct deferred_tensor){name, traits[i]};
-    }
     placer->traits_text = arena_copy(arena, header->traits, strlen(header->traits));
     return placer->traits_text ? FEEDFS_OK : error_nomem(err);
-}
-
-static const struct tensor_traits *deferred_traits(const struct placer *placer, const char *name)
-{
-    for (size_t i = 0; i < placer->deferred_count; i++)
-        if (strcmp(placer->deferred[i].name, name) == 0)
-            return &placer->deferred[i].traits;
-    return NULL;
 }
 
 static uint64_t reserve(struct device_placement *placement, uint64_t size)
@@ -64,7 +44,7 @@ feedfs_status placer_place(struct placer *placer, struct batch_file *header, str
     arena_reset(&placer->scratch);
     *out = (struct device_placement){
         .pieces = arena_zeroed(&placer->scratch, header->tensor_count, sizeof *out->pieces),
-        .jobs = arena_zeroed(&placer->scratch, placer->deferred_count, sizeof *out->jobs)};
+        .jobs = arena_zeroed(&placer->scratch, placer->deferred.count, sizeof *out->jobs)};
     if (!out->pieces || !out->jobs)
         return error_nomem(err);
 
@@ -74,7 +54,7 @@ feedfs_status placer_place(struct placer *placer, struct batch_file *header, str
         add_piece(out, piece);
         tensor->offset = piece.to;
 
-        const struct tensor_traits *traits = deferred_traits(placer, tensor->name);
+        const struct tensor_traits *traits = string_map_find(&placer->deferred, slice_of(tensor->name));
         if (!traits)
             continue;
         struct finish_job *job = &out->jobs[out->job_count++];
@@ -93,5 +73,6 @@ void placer_free(struct placer *placer)
 {
     arena_free(&placer->scratch);
     arena_free(&placer->traits_memory);
+    string_map_free(&placer->deferred);
     *placer = (struct placer){0};
 }

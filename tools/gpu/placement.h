@@ -2,6 +2,7 @@
 #ifndef FEEDFS_TOOLS_GPU_PLACEMENT_H
 #define FEEDFS_TOOLS_GPU_PLACEMENT_H
 
+#include "codec/base/string_map.h"
 #include "tools/gpu/finish.h"
 
 #define DEVICE_ALIGN 256
@@ -22,8 +23,7 @@ struct device_placement {
 struct placer {
     struct arena scratch, traits_memory;
     const char *traits_text;
-    struct deferred_tensor *deferred;
-    size_t deferred_count;
+    struct string_map deferred; /* the traits of the tensors that the kernel finishes */
 };
 
 /* Rewrites the header's tensors to describe the block: their offsets, and the finished pictures' dtypes and

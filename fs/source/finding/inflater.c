@@ -37,11 +37,6 @@ struct inflater *inflater_new(int fd, enum compression compression, size_t read_
     return inflater;
 }
 
-void inflater_free(struct inflater *inflater)
-{
-    free(inflater);
-}
-
 enum damage inflater_damage(const struct inflater *inflater)
 {
     return inflater->damage;

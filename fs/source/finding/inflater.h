@@ -9,11 +9,8 @@ struct inflater;
 /* By the first three bytes; COMPRESSION_NONE if they are neither. */
 enum compression compression_of(const uint8_t *head);
 
-/* Borrows `fd`, and reads it `read_size` bytes at a time. NULL if out of memory. */
+/* Borrows `fd`, and reads it `read_size` bytes at a time. It is one block from malloc, or NULL. */
 struct inflater *inflater_new(int fd, enum compression compression, size_t read_size);
-
-/* Accepts NULL. */
-void inflater_free(struct inflater *inflater);
 
 /* Gives fewer than `size` bytes only at the end of the data. -1 with errno if the file cannot be read. */
 ssize_t inflater_read(struct inflater *inflater, uint8_t *bytes, size_t size);

@@ -160,7 +160,7 @@ static int judge_inflated(int fd, enum compression compression, bool thorough, s
         inflater_damage(content.inflater) != DAMAGE_NONE)
         *out = (struct sniffed){.likeness = MAYBE_TFRECORD, .what = "damaged compressed data"};
     out->compression = compression;
-    inflater_free(content.inflater);
+    free(content.inflater);
     free(content.bytes);
     return failure;
 }

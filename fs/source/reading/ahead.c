@@ -90,7 +90,7 @@ static struct record_run first_gap(struct ahead *ahead, struct record_run run, b
 static uint64_t room(const struct ahead *ahead)
 {
     const struct shard_context *shared = ahead->shared;
-    uint64_t for_indexes = min_u64(shared->index_bytes, shared->map_limit);
+    uint64_t for_indexes = min_u64(shared->index_bytes, shared->mapped_indexes.limit);
     return saturating_difference(shared->memory->limit, for_indexes + shared->mapped_shards.used);
 }
 

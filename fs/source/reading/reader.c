@@ -28,8 +28,9 @@ struct reader *reader_new(struct ahead *ahead, struct meter *meter)
     return reader;
 }
 
-void reader_shed(struct reader *reader)
+void reader_shed(void *owner)
 {
+    struct reader *reader = owner;
     meter_free(reader->meter, reader->buffer, reader->capacity + READ_SLACK);
     reader->run_shard = NULL;
     reader->buffer = NULL;

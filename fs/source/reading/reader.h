@@ -12,8 +12,8 @@ struct ahead;
 /* See source_new_reader. */
 struct reader *reader_new(struct ahead *ahead, struct meter *meter);
 
-/* Frees the buffer for records, and with it the last payload. The reader stays usable. */
-void reader_shed(struct reader *reader);
+/* Frees the buffer for records, and with it the last payload. The reader stays usable. Fits loan_open. */
+void reader_shed(void *owner);
 
 /* Accepts NULL. */
 void reader_free(struct reader *reader);

@@ -1,11 +1,11 @@
-#include "fs/source/shards/scan.h"
-
+/* One pass over a shard that finds its records. It checks each length, and no payload. */
 #include <stdlib.h>
 
 #include "cache/system/file.h"
 #include "codec/base/bounds.h"
 #include "codec/record/frame.h"
 #include "fs/source/finding/inflater.h"
+#include "fs/source/shards/state.h"
 
 #define USUAL_READ ((size_t)256 << 10) /* stays in the CPU's cache */
 #define LARGE_READ ((size_t)1 << 20)
@@ -158,7 +158,7 @@ feedfs_status scan_shard(int fd, uint64_t file_size, struct index_writer *writer
         status = scan_inflated(&scan, inflater, file_size, buffer, progress, err);
     else
         status = error_nomem(err);
-    inflater_free(inflater);
+    free(inflater);
     free(buffer);
     return status;
 }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "codec/base/bounds.h"
-#include "fs/source/shards/scan.h"
 
 #define LARGEST_MAPPED_FRAME (32 << 10) /* on average */
 #define SCAN_TRIES 3

@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_SOURCE_SHARDS_STATE_H
 #define FEEDFS_FS_SOURCE_SHARDS_STATE_H
 
-#include "cache/index.h"
+#include "cache/index_writer.h"
 #include "cache/system/file.h"
 #include "cache/system/parallel.h"
 #include "codec/record/frame.h"
@@ -15,9 +15,8 @@
 
 /* What the shards of one source share. */
 struct shard_context {
-    struct store *store; /* this and the next three are as in source_options */
+    struct store *store; /* this and the next two are as in source_options */
     struct budget *memory;
-    uint64_t map_limit;
     bool reindex;
     struct budget mapped_indexes, mapped_shards;  /* shards get what the indexes leave of the map limit */
     _Atomic uint64_t index_bytes, mappable_bytes; /* of all shards opened, in whole pages */
@@ -47,6 +46,11 @@ struct shard_file {
     const char *name, *path;
     enum compression compression;
 };
+
+/* Gives `writer` the records, the damage and, for a compressed shard, the inflated bytes. It ends early, with
+ * FEEDFS_OK, when the writer fails. Progress counts bytes of the file. */
+feedfs_status scan_shard(int fd, uint64_t file_size, struct index_writer *writer, struct progress *progress,
+                         feedfs_error *err);
 
 /* shard_new uses the store's index, and shard_build scans the file. *out starts as NULL, and the
  * caller frees it also on failure. */

@@ -23,4 +23,8 @@ bool sheet_can_draw(const struct shown_column *column);
 feedfs_status sheet_draw(const struct shown_column *pictures, const struct shown_column *labels,
                          struct shown_span rows, struct text *png, feedfs_error *err);
 
+/* For the forms that are tables. `cells` holds printable text, the heading first, with a tab after each cell
+ * and a newline after each row's last. `alignment` has an 'l' or an 'r' for each of at most 8 columns. */
+void table_lay_out(const struct text *cells, const char *alignment, struct text *out);
+
 #endif

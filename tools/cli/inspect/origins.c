@@ -3,7 +3,6 @@
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"
 #include "tools/cli/inspect/forms.h"
-#include "tools/cli/inspect/table.h"
 
 static feedfs_status load(const char *batch_path, json_t **list, feedfs_error *err)
 {

@@ -4,7 +4,6 @@
 
 #include "codec/base/error.h"
 #include "tools/cli/inspect/forms.h"
-#include "tools/cli/inspect/table.h"
 #include "tools/cli/terminal/output.h"
 
 struct summary {

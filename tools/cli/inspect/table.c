@@ -1,7 +1,8 @@
-#include "tools/cli/inspect/table.h"
-
+/* Text in aligned columns, under a bold heading. */
+#include "tools/cli/inspect/forms.h"
 #include "tools/cli/terminal/output.h"
 
+#define TABLE_MAX_COLUMNS 8
 #define MAX_PADDED_WIDTH 60 /* one long name must not push every row aside */
 
 static size_t width_of(const char *cell, size_t size)

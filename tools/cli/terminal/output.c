@@ -28,8 +28,7 @@ feedfs_status cli_print(struct text *text, feedfs_error *err)
     progress_erase();
     if (fwrite(text->data, 1, text->size, stdout) != text->size)
         return write_failed(errno, err);
-    text->size = 0;
-    text->data[0] = '\0';
+    text_clear(text);
     return FEEDFS_OK;
 }
 

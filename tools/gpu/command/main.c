@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "cache/system/host_mode.h"
+#include "codec/base/quantity.h"
 #include "tools/gpu/command/passes.h"
 
 static const char help[] =
@@ -29,28 +30,11 @@ struct arguments {
     const char *answer; /* to print instead of running */
 };
 
-/* NULL unless `text` starts with `prefix` and a number. */
-static const char *after_number(const char *text, const char *prefix, uint64_t *number)
-{
-    size_t length = strlen(prefix);
-    if (!text || strncmp(text, prefix, length) != 0 || text[length] < '0' || text[length] > '9')
-        return NULL;
-    char *end;
-    *number = strtoull(text + length, &end, 10);
-    return end;
-}
-
-static bool is_number(const char *text, const char *prefix, uint64_t *number)
-{
-    const char *end = after_number(text, prefix, number);
-    return end && *end == 0;
-}
-
 static feedfs_status parse_option(struct arguments *args, int option, const char *word, feedfs_error *err)
 {
-    if (option == 'd' && (!is_number(optarg, "", &args->device) || args->device > INT_MAX))
+    if (option == 'd' && (!quantity_parse_count(slice_of(optarg), &args->device) || args->device > INT_MAX))
         return error_set(err, FEEDFS_ERR_USAGE, "--device takes a GPU's number, not '%s'", optarg);
-    if (option == 'b' && (!is_number(optarg, "", &args->batches) || args->batches == 0))
+    if (option == 'b' && (!quantity_parse_count(slice_of(optarg), &args->batches) || args->batches == 0))
         return error_set(err, FEEDFS_ERR_USAGE, "--batches takes a number from 1, not '%s'", optarg);
     if (option == ':')
         return error_set(err, FEEDFS_ERR_USAGE, "%s needs a value", word);
@@ -103,13 +87,15 @@ static feedfs_status open_folder(struct workload *work, const char *folder, feed
     if (!realpath(folder, path))
         return error_sys(err, errno, "%s", folder);
     char *last = strrchr(path, '/');
-    if (is_number(after_number(last, "/rank-", &first), "-of-", &second)) {
+    const char *at = last;
+    if (quantity_take(&at, "/rank-", 1, &first) && quantity_take(&at, "-of-", 1, &second) && !*at) {
         work->rank = first;
         work->world_size = second;
         *last = 0;
         last = strrchr(path, '/');
     }
-    if (is_number(last, "/epoch-", &first)) {
+    at = last;
+    if (at && quantity_take(&at, "/epoch-", 1, &first) && !*at) {
         work->epoch = first;
         *last = 0;
     }
