@@ -22,9 +22,8 @@ typedef struct slice string_getter(const void *owner, uint32_t place);
 
 /* The key's number, or 0 if it is not there; it then gets `new_number`, unless that is 0 too. Always inlined,
  * so that `get` is no indirect call. */
-__attribute__((always_inline)) static inline uint32_t
-string_index_probe(const struct string_index *index, struct slice key, uint32_t new_number,
-                   string_getter *get, const void *owner)
+static ALWAYS_INLINE uint32_t string_index_probe(const struct string_index *index, struct slice key,
+                                                 uint32_t new_number, string_getter *get, const void *owner)
 {
     uint64_t hash = XXH3_64bits(key.data, key.size);
     for (uint64_t at = hash;; at++) {

@@ -1,7 +1,7 @@
 #include "codec/image/formats.h"
 
-static inline __attribute__((always_inline)) void convert(uint8_t *dst, int to, const uint8_t *src, int from,
-                                                          size_t count, size_t size)
+static ALWAYS_INLINE void convert(uint8_t *dst, int to, const uint8_t *src, int from, size_t count,
+                                  size_t size)
 {
     for (size_t i = 0; i < count; i++, dst += to * size, src += from * size) {
         uint32_t in[4] = {0}, out[4];

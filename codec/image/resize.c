@@ -4,8 +4,8 @@
 
 #include "codec/image/filter.h"
 
-static inline __attribute__((always_inline)) void
-pick(uint8_t *dst, const uint8_t *row, const uint32_t *columns, size_t width, size_t pixel_size)
+static ALWAYS_INLINE void pick(uint8_t *dst, const uint8_t *row, const uint32_t *columns, size_t width,
+                               size_t pixel_size)
 {
     for (size_t x = 0; x < width; x++)
         memcpy(dst + x * pixel_size, row + columns[x] * pixel_size, pixel_size);

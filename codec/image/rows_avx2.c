@@ -3,7 +3,7 @@
 
 #ifdef __x86_64__
 
-#define INLINE static inline __attribute__((always_inline)) AVX2
+#define INLINE static ALWAYS_INLINE AVX2
 #define NONE (-1) /* in a shuffle: a zero byte */
 
 INLINE __m256i load_halves(const void *low, const void *high)

@@ -1,7 +1,5 @@
 #include "codec/image/rows.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
 /* The compiler vectorizes a loop of fixed length, even for the baseline instruction set. */
 #define BLOCK 16
 
@@ -10,7 +8,7 @@ static inline int32_t clip(int32_t value, int32_t high)
     return value < 0 ? 0 : value > high ? high : value;
 }
 
-INLINE void blend_rows(int16_t *dst, const struct row_blend *blend, size_t count, bool bytes)
+static ALWAYS_INLINE void blend_rows(int16_t *dst, const struct row_blend *blend, size_t count, bool bytes)
 {
     assert(blend->pairs > 0);
     int shift = bytes ? WEIGHT_BITS - LEVEL_BITS : WEIGHT_BITS;
@@ -44,8 +42,8 @@ static void clip_row(int16_t *row, size_t count)
             row[at + i] = (int16_t)clip(row[at + i], LEVEL_MAX);
 }
 
-INLINE void filter_channels(int16_t *dst, const int16_t *src, const struct row_filter *filter,
-                            size_t channels)
+static ALWAYS_INLINE void filter_channels(int16_t *dst, const int16_t *src, const struct row_filter *filter,
+                                          size_t channels)
 {
     for (size_t x = 0; x < filter->width; x++) {
         const int16_t *inputs = src + filter->starts[x], *weights = filter->weights + 2 * x;
@@ -89,7 +87,8 @@ static void narrow(uint8_t *restrict dst, const int16_t *restrict src, size_t co
     }
 }
 
-INLINE void gather_sized(uint8_t *dst, const uint8_t *src, ptrdiff_t step, size_t count, size_t size)
+static ALWAYS_INLINE void gather_sized(uint8_t *dst, const uint8_t *src, ptrdiff_t step, size_t count,
+                                       size_t size)
 {
     for (size_t i = 0; i < count; i++)
         memcpy(dst + i * size, src + (ptrdiff_t)i * step, size);

@@ -7,7 +7,7 @@
 /* For a loop that is written once and compiled for each constant dtype. Inlining is not forced in unoptimized
  * or sanitized builds, where so many copies would take minutes to compile. */
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define SPECIALIZED static inline __attribute__((always_inline))
+#define SPECIALIZED static ALWAYS_INLINE
 #else
 #define SPECIALIZED static inline
 #endif

@@ -14,9 +14,10 @@ static feedfs_status not_an_example(const char *why, feedfs_error *err)
     return error_set(err, FEEDFS_ERR_DATA, "not a tf.train.Example or SequenceExample: %s", why);
 }
 
-/* Takes the next field whose number is from 1 to `last`; those all hold bytes. Its number is 0 at the end. */
-static inline feedfs_status next_known(struct slice *rest, uint32_t last, bool strict,
-                                       struct wire_field *field, feedfs_error *err)
+/* Takes the next field whose number is from 1 to `last`; those all hold bytes. Its number is 0 at the end.
+ * As a call, it adds 5% to the instructions for a record of 800 bytes. */
+static ALWAYS_INLINE feedfs_status next_known(struct slice *rest, uint32_t last, bool strict,
+                                              struct wire_field *field, feedfs_error *err)
 {
     while (rest->size > 0) {
         if (!wire_next(rest, field))

@@ -1,8 +1,8 @@
 /* Writes a chunk of a batch's rows. */
 #include "fs/engine/cpu_prefetch.h"
 
-static inline __attribute__((always_inline)) feedfs_status
-fill_row(struct decoder *decoder, const struct chunk *chunk, size_t row, bool cached, uint64_t following)
+static ALWAYS_INLINE feedfs_status fill_row(struct decoder *decoder, const struct chunk *chunk, size_t row,
+                                            bool cached, uint64_t following)
 {
     const struct contents *contents = chunk->contents;
     struct run *run = &decoder->run;
