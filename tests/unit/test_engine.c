@@ -271,7 +271,7 @@ static void early_requests_yield_until_their_reader_waits(void **state)
     assert_int_equal(await_place(engine, urgent, 50), 0);
 
     struct delivery delivery;
-    channel_set_timeout(&reader, 1);
+    reader.timeout_ms = 1;
     assert_int_equal(channel_take(&reader, 0, 10, &delivery, &rig->err), FEEDFS_ERR_STOPPED);
     assert_int_equal(await_place(engine, urgent, 10), 1);
     assert_int_equal(await_place(engine, ahead, 11), 0);
@@ -282,7 +282,7 @@ static void early_requests_yield_until_their_reader_waits(void **state)
     assert_int_equal(await_place(engine, urgent, 70), 2);
 
     sem_post(&gate.opened);
-    channel_set_timeout(&reader, 0);
+    reader.timeout_ms = 0;
     for (uint64_t number = 10; number < 14; number++) {
         uint8_t file[1024];
         assert_int_equal(channel_take(&reader, 0, number, &delivery, &rig->err), FEEDFS_OK);

@@ -1,5 +1,6 @@
 #include "tools/client/channel.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -11,8 +12,10 @@
 #define LEAST_DEPTH 2
 #define BYTES_IN_FLIGHT (UINT64_C(16) << 20)
 
-/* A shorter wait is not announced, which spares the server a wake-up for each small batch. */
-#define UNANNOUNCED_WAIT_MS 1
+/* A reader whose waits are shorter does not announce them, which spares the server a wake-up for each small
+ * batch. This is the socket's timeout: the kernel rounds it up to a tick, and needs no precise timer for it.
+ */
+#define SHORT_WAIT_MS 1
 
 #define GENERATION_SHIFT 44
 #define CROWDED_TRIES 100
@@ -31,13 +34,6 @@ static void limit_wait(int socket, int option, unsigned milliseconds)
 {
     struct timeval limit = {milliseconds / 1000, (suseconds_t)(milliseconds % 1000) * 1000};
     setsockopt(socket, SOL_SOCKET, option, &limit, sizeof limit);
-}
-
-void channel_set_timeout(struct channel *channel, unsigned milliseconds)
-{
-    channel->timeout_ms = milliseconds;
-    if (channel_is_open(channel))
-        limit_wait(channel->socket.fd, SO_RCVTIMEO, milliseconds);
 }
 
 static feedfs_status disconnect(struct channel *channel, int cause, feedfs_error *err)
@@ -144,7 +140,7 @@ feedfs_status channel_open(struct channel *channel, const char *address, const c
     channel->generation++;
     channel->id++;
     channel->in_flight = 0;
-    channel_set_timeout(channel, channel->timeout_ms);
+    limit_wait(channel->socket.fd, SO_RCVTIMEO, SHORT_WAIT_MS);
     return FEEDFS_OK;
 }
 
@@ -201,21 +197,34 @@ static int ask_for(struct channel *channel, uint64_t epoch, uint64_t batch, bool
     return send_message(channel, &ask, sizeof ask);
 }
 
+static int announce_and_wait(const struct channel *channel, struct handoff_reply *reply, struct delivery *out)
+{
+    struct handoff_ask hurry = {.id = channel->id, .flags = HANDOFF_WAITING};
+    if (!channel->server_counts_wait)
+        send_message(channel, &hurry, sizeof hurry); /* a failure shows below */
+    struct pollfd input = {.fd = channel->socket.fd, .events = POLLIN};
+    int timeout = channel->timeout_ms ? (int)min_u64(channel->timeout_ms, INT_MAX) : -1;
+    while (poll(&input, 1, timeout) < 0) {
+        if (errno != EINTR || channel->timeout_ms)
+            return errno;
+    }
+    return receive(channel, MSG_DONTWAIT, reply, out);
+}
+
 static int wait_for_reply(struct channel *channel, struct handoff_reply *reply, struct delivery *out)
 {
     int failure = receive(channel, MSG_DONTWAIT, reply, out);
     if (failure != EAGAIN)
         return failure;
     uint64_t start = clock_ns();
-    struct handoff_ask hurry = {.id = channel->id, .flags = HANDOFF_WAITING};
-    if (!channel->server_counts_wait &&
-        poll(&(struct pollfd){channel->socket.fd, POLLIN, 0}, 1, UNANNOUNCED_WAIT_MS) <= 0)
-        send_message(channel, &hurry, sizeof hurry); /* a failure shows below */
-    do
+    if (!channel->last_wait_was_long)
         failure = receive(channel, 0, reply, out);
-    while (failure == EINTR && channel->timeout_ms == 0);
+    if (failure == EAGAIN || (failure == EINTR && channel->timeout_ms == 0))
+        failure = announce_and_wait(channel, reply, out);
+    uint64_t waited = clock_ns() - start;
+    channel->last_wait_was_long = waited > SHORT_WAIT_MS * UINT64_C(1000000);
     if (!channel->server_counts_wait)
-        channel->waited_ns += clock_ns() - start;
+        channel->waited_ns += waited;
     return failure;
 }
 

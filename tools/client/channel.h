@@ -10,9 +10,10 @@ struct channel {
     /* The owner sets these. */
     uint64_t batches, stride;
     bool wants_anchors;
+    unsigned timeout_ms; /* 0 for none */
 
     struct unforked socket;
-    unsigned timeout_ms;
+    bool last_wait_was_long;
     unsigned most_depth;
     uint64_t generation; /* connections made, to keep their slots' ids apart */
 
@@ -35,8 +36,6 @@ static inline bool channel_is_open(const struct channel *channel)
 {
     return channel->socket.fd >= 0;
 }
-
-void channel_set_timeout(struct channel *channel, unsigned milliseconds);
 
 /* These need it open, and `err` not to be NULL. */
 feedfs_status channel_take(struct channel *channel, uint64_t epoch, uint64_t batch, struct delivery *out,

@@ -231,7 +231,7 @@ void feedfs_view_set_stride(feedfs_view *view, uint64_t stride)
 
 void feedfs_view_set_timeout(feedfs_view *view, unsigned milliseconds)
 {
-    channel_set_timeout(&view->channel, milliseconds);
+    view->channel.timeout_ms = milliseconds;
 }
 
 static feedfs_status check_range(const feedfs_view *view, uint64_t epoch, uint64_t number, feedfs_error *err)
