@@ -2,7 +2,7 @@
  *
  * A slot is mapped through its anchor, and the batch is held by its ticket. Releasing the batch closes only
  * the ticket, and the mapping stays in a cache until the slot is used again. On batches of 800 KB, that
- * spares a reader of every page 13 page faults, and a third to a half of its CPU time.
+ * spares a reader of every page 13 page faults, and more than half of its CPU time.
  *
  * A page that the reader wrote to is a private copy, and would hide the next batch's bytes. So a mapping is
  * reused only if /proc/self/pagemap shows no such page. Without that file, each ticket is mapped afresh. */
