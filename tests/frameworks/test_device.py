@@ -85,15 +85,15 @@ def torch_gpu(driver: Driver, monkeypatch: pytest.MonkeyPatch) -> Driver:
 
 @pytest.fixture
 def jax_gpu(driver: Driver, monkeypatch: pytest.MonkeyPatch) -> None:
-    lend, devices = _device._Loan.__dlpack__, jax.local_devices(backend="cpu")
+    lend, devices = _device._DlpackTensor.__dlpack__, jax.local_devices(backend="cpu")
 
-    def lend_on_a_stream(loan: Any, **_: object) -> object:
-        capsule = lend(loan, stream=driver.stream.value)
+    def lend_on_a_stream(tensor: Any, **_: object) -> object:
+        capsule = lend(tensor, stream=driver.stream.value)
         driver.call("cuStreamSynchronize", driver.stream)
         return capsule
 
     monkeypatch.setattr(_device, "_DLPACK_CUDA", 1)
-    monkeypatch.setattr(_device._Loan, "__dlpack__", lend_on_a_stream)
+    monkeypatch.setattr(_device._DlpackTensor, "__dlpack__", lend_on_a_stream)
     monkeypatch.setattr(jax, "local_devices", lambda backend: devices)
 
 
