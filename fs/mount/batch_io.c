@@ -2,26 +2,12 @@
 
 #include <inttypes.h>
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "fs/mount/passthrough.h"
 #include "fs/mount/reader_guess.h"
-
-#define READ_AHEAD_KIB 4096
-
-/* The kernel's interface for passthrough, which older headers lack. libfuse's wrappers need a request that is
- * still unanswered, and print when they fail. */
-struct backing_map {
-    int32_t fd;
-    uint32_t flags;
-    uint64_t padding;
-};
-#define BACKING_OPEN _IOW(229, 1, struct backing_map)
-#define BACKING_CLOSE _IOW(229, 2, uint32_t)
 
 /* One for each inode, since the kernel makes all opens of an inode share one route and one backing file. */
 struct open_file {
@@ -47,7 +33,6 @@ struct waiter {
 
 struct batch_io {
     struct mount *mount;
-    _Atomic bool passthrough, is_set_up;
     _Atomic uint64_t opens, copied_opens, copy_ns, waiter_count, file_count;
     _Atomic uint64_t held_batches; /* by open files; each keeps its slot's descriptor open */
     uint64_t most_held_batches;
@@ -74,65 +59,6 @@ struct batch_io *batch_io_new(struct mount *mount)
                             .waiter_left = PTHREAD_COND_INITIALIZER};
     link_init(&io->waiters);
     return io;
-}
-
-void batch_io_negotiate(struct batch_io *io, struct fuse_conn_info *connection)
-{
-#ifdef FUSE_CAP_PASSTHROUGH
-    if (!io->mount->options.copy_only && (connection->capable & FUSE_CAP_PASSTHROUGH)) {
-        connection->want |= FUSE_CAP_PASSTHROUGH;
-        io->passthrough = true;
-    }
-#else
-    (void)io;
-    (void)connection;
-#endif
-}
-
-/* The kernel keeps the file open, so `fd` is closed here. Returns 0 on failure. */
-static int open_backing(struct batch_io *io, int fd)
-{
-    struct backing_map map = {.fd = fd};
-    int backing = ioctl(fuse_session_fd(io->mount->session), BACKING_OPEN, &map);
-    close(fd);
-    return backing > 0 ? backing : 0;
-}
-
-static void close_backing(struct batch_io *io, int backing)
-{
-    if (backing)
-        ioctl(fuse_session_fd(io->mount->session), BACKING_CLOSE, &backing);
-}
-
-/* Page faults otherwise fetch 128 KiB at a time, which takes about 10% more CPU time. Only root may change
- * it. */
-static void widen_read_ahead(dev_t device)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", major(device), minor(device));
-    int fd = device ? open(path, O_WRONLY | O_CLOEXEC) : -1;
-    if (fd >= 0) {
-        dprintf(fd, "%d\n", READ_AHEAD_KIB);
-        close(fd);
-    }
-}
-
-/* The set-up that must wait until the kernel has our answer to INIT. Passthrough needs a privilege, and
- * trying it is the only way to tell whether we have that. */
-static void finish_setup(struct batch_io *io)
-{
-    if (io->is_set_up)
-        return;
-    pthread_mutex_lock(&io->lock);
-    if (!io->is_set_up) {
-        int probe = io->passthrough ? memfd_create("feedfs-probe", MFD_CLOEXEC) : -1;
-        int backing = probe >= 0 ? open_backing(io, probe) : 0;
-        close_backing(io, backing);
-        io->passthrough = backing != 0;
-        widen_read_ahead(io->mount->device);
-        io->is_set_up = true;
-    }
-    pthread_mutex_unlock(&io->lock);
 }
 
 static void free_file(void *item)
@@ -171,8 +97,8 @@ static struct open_file *hold_file(struct batch_io *io, fuse_ino_t node, struct 
     }
     *fresh = (struct open_file){.node = node, .bytes = batch_bytes(batch), .batch = batch};
     int ticket;
-    if (io->passthrough && batch_ticket(batch, &ticket, NULL) == FEEDFS_OK)
-        fresh->backing = open_backing(io, ticket);
+    if (!io->mount->why_copies && batch_ticket(batch, &ticket, NULL) == FEEDFS_OK)
+        fresh->backing = passthrough_open(io->mount, ticket);
     if (io->held_batches >= io->most_held_batches)
         hold_by_mapping(fresh);
 
@@ -188,7 +114,7 @@ static struct open_file *hold_file(struct batch_io *io, fuse_ino_t node, struct 
     pthread_mutex_unlock(&io->lock);
 
     if (file != fresh) {
-        close_backing(io, fresh->backing);
+        passthrough_close(io->mount, fresh->backing);
         free_file(fresh);
     }
     return file;
@@ -206,7 +132,7 @@ static bool drop_file(struct batch_io *io, struct open_file *file)
     }
     pthread_mutex_unlock(&io->lock);
     if (was_last) {
-        close_backing(io, file->backing);
+        passthrough_close(io->mount, file->backing);
         free_file(file);
     }
     return was_last;
@@ -219,17 +145,10 @@ static void reply_opened(struct batch_io *io, fuse_req_t req, struct open_file *
     pthread_mutex_lock(&io->lock);
     int backing = file->backing;
     pthread_mutex_unlock(&io->lock);
-    struct fuse_file_info info = {.fh = (uintptr_t)file, .keep_cache = !backing};
-#ifdef FUSE_CAP_PASSTHROUGH
-    info.backing_id = backing;
-    /* Only mappings pass through. A read would run on to the end of a larger slot, and splice and sendfile
-     * would leave the slot's own pages in a pipe or socket, where no lease sees them and a reuse changes
-     * them. */
-    info.direct_io = backing != 0;
-#endif
+    struct fuse_file_info info = {.fh = (uintptr_t)file, .keep_cache = true};
     io->opens++;
     io->copied_opens += backing ? 0 : 1;
-    if (fuse_reply_open(req, &info) != 0)
+    if ((backing ? passthrough_reply_open(req, info.fh, backing) : fuse_reply_open(req, &info)) != 0)
         drop_file(io, file); /* no release will follow */
 }
 
@@ -313,7 +232,6 @@ static void guess_reader(struct batch_io *io, struct request *request)
 void batch_io_open(fuse_req_t req, fuse_ino_t node, struct place place)
 {
     struct batch_io *io = mount_of(req)->batch_io;
-    finish_setup(io);
     struct waiter *waiter = malloc(sizeof *waiter);
     if (!waiter) {
         fuse_reply_err(req, ENOMEM);
@@ -382,11 +300,15 @@ void batch_io_release(fuse_req_t req, const struct fuse_file_info *info)
 
 void batch_io_describe(struct batch_io *io, struct text *out)
 {
-    finish_setup(io);
     pthread_rwlock_wrlock(&io->copying);
     uint64_t copy_ns = io->copy_ns;
     pthread_rwlock_unlock(&io->copying);
-    text_printf(out, ",\n  \"delivery\": \"%s\"", io->passthrough ? "passthrough" : "copy");
+    const struct copy_reason *why = io->mount->why_copies;
+    text_printf(out, ",\n  \"delivery\": \"%s\"", why ? "copy" : "passthrough");
+    if (why)
+        text_printf(out, ",\n  \"copy_reason\": {\"cause\": \"%s\", \"remedy\": \"%s\"}", why->cause, why->remedy);
+    else
+        text_add(out, ",\n  \"copy_reason\": null");
     text_printf(out, ",\n  \"opens\": %" PRIu64, io->opens);
     text_printf(out, ",\n  \"copied_opens\": %" PRIu64, io->copied_opens);
     text_printf(out, ",\n  \"copy_seconds\": %.9f", (double)copy_ns / 1e9);

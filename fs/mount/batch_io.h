@@ -10,9 +10,6 @@ struct batch_io *batch_io_new(struct mount *mount);
 /* Fails the opens that still wait, and releases every batch. No request may arrive any more. Accepts NULL. */
 void batch_io_free(struct batch_io *io);
 
-/* Asks for passthrough, where libfuse and the kernel know it. */
-void batch_io_negotiate(struct batch_io *io, struct fuse_conn_info *connection);
-
 /* Returns at once; the answer follows when the batch is ready or the reader is interrupted. */
 void batch_io_open(fuse_req_t req, fuse_ino_t node, struct place place);
 

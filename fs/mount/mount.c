@@ -1,18 +1,21 @@
 #include "fs/mount/mount.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "fs/mount/batch_io.h"
 #include "fs/mount/documents.h"
+#include "fs/mount/passthrough.h"
 #include "fs/mount/point.h"
 
 /* Threads start as needed. An open never blocks one, but a stat may, while an epoch is put in order. */
 #define MAX_REQUEST_THREADS 256
 #define MAX_IDLE_THREADS 16
+
+#define READ_AHEAD_KIB 4096
 
 /* libfuse takes the last of each option. So the user's can override fsname, but not ro or the subtype. */
 static void list_fuse_options(const struct mount_options *options, struct text *out)
@@ -65,13 +68,20 @@ feedfs_status mount_new(struct mount **out, const struct mount_options *options,
     return status;
 }
 
-/* No request is answered yet, so this must not make the kernel send one. */
-static dev_t device_of(const char *point)
+/* Page faults otherwise fetch 128 KiB at a time, which takes about 10% more CPU time. Only root may change
+ * it. No thread answers requests yet, so this must not make the kernel send one. */
+static void widen_read_ahead(const char *point)
 {
     struct statx facts;
     if (point_descriptor(point) >= 0 || statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &facts) != 0)
-        return 0;
-    return makedev(facts.stx_dev_major, facts.stx_dev_minor);
+        return;
+    char path[64];
+    snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", facts.stx_dev_major, facts.stx_dev_minor);
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        dprintf(fd, "%d\n", READ_AHEAD_KIB);
+        close(fd);
+    }
 }
 
 #if FUSE_MINOR_VERSION >= 18
@@ -122,7 +132,13 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
     if (fuse_session_custom_io(mount->session, &io, fuse_session_fd(mount->session)) != 0)
         return error_nomem(err);
 #endif
-    mount->device = device_of(mount->options.point);
+    const struct copy_reason *why = mount->why_copies = passthrough_start(mount);
+    if (why && !mount->options.copy_only)
+        reporter_notice(mount->options.reporter,
+                        "note: programs that open batch files get copies, which is slower, since %s. To avoid "
+                        "that, %s, or read with feedfs.Loader or libfeedfs",
+                        why->cause, why->remedy);
+    widen_read_ahead(mount->options.point);
     return FEEDFS_OK;
 }
 

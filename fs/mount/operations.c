@@ -3,6 +3,7 @@
 
 #include "fs/mount/batch_io.h"
 #include "fs/mount/documents.h"
+#include "fs/mount/passthrough.h"
 #include "fs/mount/point.h"
 
 #define FOREVER_SECONDS 1e7
@@ -16,7 +17,7 @@ static void on_init(void *data, struct fuse_conn_info *connection)
     connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
     connection->max_background = BACKGROUND_REQUESTS;
     connection->congestion_threshold = BACKGROUND_REQUESTS;
-    batch_io_negotiate(mount->batch_io, connection);
+    mount->has_passthrough = passthrough_negotiate(mount, connection);
 }
 
 static mode_t place_mode(struct place place)

@@ -20,8 +20,9 @@ struct mount {
     struct link documents;          /* the text files that are open */
     pthread_mutex_t documents_lock; /* over that list and the texts in it */
     struct stat attributes;         /* the owner and times of every entry */
-    dev_t device;                   /* 0 if unknown */
-    bool catches_signals;
+    struct slice first_request;     /* while libfuse handles it */
+    const struct copy_reason *why_copies; /* NULL if readers get passthrough */
+    bool has_passthrough, catches_signals;
 };
 
 extern const struct fuse_lowlevel_ops mount_operations;
