@@ -4,6 +4,7 @@
 #include "fs/engine/view.h"
 
 #define SMALL_LISTING_BYTES (2 << 20)
+#define QUICK_RECORDS 1024
 #define ORIGIN_BYTES 128 /* about what one takes as text */
 
 feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
@@ -100,6 +101,13 @@ feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_erro
     *bytes = contents.layout.bytes;
     listing_end(&memory);
     return status;
+}
+
+/* An order that reserves tables may have to make them first. */
+bool view_measures_quickly(const struct view *view)
+{
+    const struct order *order = &view->order;
+    return view->plan->fixed_size || (!order->type->reserve && order_batch_records(order) <= QUICK_RECORDS);
 }
 
 static void describe_origin(uint64_t row, struct kept_record kept, struct text *out)

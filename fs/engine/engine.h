@@ -52,6 +52,9 @@ struct batch_name {
 /* The file's exact size. Decodes nothing, but may have to work out the epoch's order. */
 feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_error *err);
 
+/* Whether that takes only microseconds for each of the view's batches. */
+bool view_measures_quickly(const struct view *view);
+
 /* A JSON array that traces each real row to its records (several under `pack`):
  * [{"row": 0, "record": 17, "shard": "a.tfrecord", "shard_record": 17, "offset": 9120}, ...]. */
 feedfs_status batch_describe_origins(struct batch_name name, struct text *out, feedfs_error *err);

@@ -32,6 +32,11 @@ static inline struct mount *mount_of(fuse_req_t req)
     return fuse_req_userdata(req);
 }
 
+static inline struct place place_of(fuse_req_t req, fuse_ino_t node)
+{
+    return nodes_place(mount_of(req)->nodes, node);
+}
+
 /* The errno that a reader gets for a failure. */
 static inline int status_errno(feedfs_status status)
 {
