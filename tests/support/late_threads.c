@@ -2,10 +2,12 @@
  *
  *     LATE_THREADS=replies   for a fifth of a second after each FUSE reply that carries a page or more
  *     LATE_THREADS=starts    for 30 ms after a worker starts a thread
+ *     LATE_THREADS=pictures  for 20 ms in the decoding of each PNG, as if that step were slow
  *     LATE_THREADS=random    for up to 30 ms, now and then, after replies, messages, writes and unlocks
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <png.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,13 +28,14 @@
         (__typeof__(name) *)real;                                                                            \
     })
 
-static bool after_replies, after_starts, at_random;
+static bool after_replies, after_starts, in_pictures, at_random;
 
 __attribute__((constructor)) static void choose_mode(void)
 {
     const char *mode = getenv("LATE_THREADS");
     after_replies = mode && strcmp(mode, "replies") == 0;
     after_starts = mode && strcmp(mode, "starts") == 0;
+    in_pictures = mode && strcmp(mode, "pictures") == 0;
     at_random = mode && strcmp(mode, "random") == 0;
 }
 
@@ -60,6 +63,13 @@ static void hold_up_one_in(unsigned odds)
     uint64_t delay = delays[rand_r(&dice) % 3];
     free_until = now + 2 * delay;
     hold_up(delay);
+}
+
+EXPORTED void png_read_update_info(png_structrp png_ptr, png_inforp info_ptr)
+{
+    if (in_pictures)
+        hold_up(20000);
+    REAL(png_read_update_info)(png_ptr, info_ptr);
 }
 
 EXPORTED ssize_t writev(int fd, const struct iovec *iovec, int count)
