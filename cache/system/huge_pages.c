@@ -46,14 +46,17 @@ void *huge_pages_map(size_t size, int protection, int flags, int fd)
 
 /* Most systems give memory files no huge pages at a fault. MADV_COLLAPSE does, but needs a page in each
  * range, so one is touched first. */
-void huge_pages_populate(void *mapping, size_t size)
+bool huge_pages_populate(void *mapping, size_t size)
 {
     size_t whole = size - size % HUGE_PAGE;
     for (size_t at = 0; at < whole; at += HUGE_PAGE)
         madvise((uint8_t *)mapping + at, 1, MADV_POPULATE_WRITE);
-    for (unsigned tries = 0; tries < COLLAPSE_TRIES; tries++) {
-        if (madvise(mapping, whole, MADV_COLLAPSE) == 0 || errno != EAGAIN) /* EAGAIN: a page is busy */
+    bool is_huge = false;
+    for (unsigned tries = 0; whole && tries < COLLAPSE_TRIES; tries++) {
+        is_huge = madvise(mapping, whole, MADV_COLLAPSE) == 0;
+        if (is_huge || errno != EAGAIN) /* EAGAIN: a page is busy */
             break;
     }
     madvise(mapping, size, MADV_POPULATE_WRITE);
+    return is_huge;
 }

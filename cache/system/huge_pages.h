@@ -3,12 +3,14 @@
 #ifndef FEEDFS_CACHE_SYSTEM_HUGE_PAGES_H
 #define FEEDFS_CACHE_SYSTEM_HUGE_PAGES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* mmap from the start of a file, if possible at an address where huge pages can be mapped whole. */
 void *huge_pages_map(size_t size, int protection, int flags, int fd);
 
-/* Faults in `size` bytes of such a mapping of a new file, as huge pages if the kernel has some. */
-void huge_pages_populate(void *mapping, size_t size);
+/* Faults in `size` bytes of such a mapping of a new file, as huge pages if the kernel has some. True if
+ * it had. */
+bool huge_pages_populate(void *mapping, size_t size);
 
 #endif

@@ -146,6 +146,13 @@ bool machine_unbind(unsigned sharers, struct affinity *before)
     return affinity_count(before) < usable_cores(&job) / sharers && affinity_set(&job);
 }
 
+unsigned machine_node(void)
+{
+    unsigned node = 0;
+    getcpu(NULL, &node);
+    return node;
+}
+
 uint64_t machine_memory(void)
 {
     uint64_t installed =

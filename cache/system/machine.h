@@ -15,6 +15,9 @@ unsigned machine_share_of_cores(unsigned sharers);
  * than its part. If so it returns true, and `before` is for affinity_set. */
 bool machine_unbind(unsigned sharers, struct affinity *before);
 
+/* The NUMA node that the calling thread runs on now. */
+unsigned machine_node(void);
+
 uint64_t machine_memory(void);
 
 /* The limits of the cgroups alone, or UINT64_MAX. `process` is a folder like /proc/self. */

@@ -7,6 +7,7 @@
 #include "fs/engine/slots.h"
 
 #define BATCH_BUCKETS 1024
+#define CHUNK_NS 500000 /* the work that a worker takes of a batch at a time */
 
 enum batch_state { BATCH_QUEUED, BATCH_PREPARING, BATCH_FILLING, BATCH_READY, BATCH_FAILED };
 
@@ -29,7 +30,7 @@ struct batch {
     bool is_admitted;   /* and not yet finished */
     uint64_t charge;    /* the bytes that it counts as against the slots' share */
     struct slot *slot;
-    size_t next_entry; /* the first that no worker has taken */
+    _Atomic size_t next_entry; /* the first that no worker has taken; they take more without the lock */
     unsigned workers;
     size_t failed_entry; /* the start of the earliest chunk that failed, or SIZE_MAX */
     feedfs_error failure;
@@ -79,6 +80,12 @@ void batch_forget(struct batch *batch);
 /* Sets its charge. Deferred batches queue again if that frees memory, or ends its admission. */
 void batch_charge(struct batch *batch, uint64_t bytes);
 void batch_end_admission(struct batch *batch, uint64_t bytes);
+
+/* Of a batch that is being filled. It may leave its queue only some time after its last was taken. */
+static inline size_t batch_rows_left(const struct batch *batch)
+{
+    return batch->contents.list.count - batch->next_entry;
+}
 
 static inline uint64_t batch_footprint(const struct batch *batch)
 {

@@ -1,10 +1,6 @@
 /* Builds a batch. One worker lists its records and lays it out; then any number fill it, in chunks. */
 #include "fs/engine/state.h"
 
-#define CHUNK_NS 500000 /* for every CHUNK_THREADS workers: long enough to make the lock's cost vanish */
-#define CHUNK_THREADS 16
-#define SHORTEST_CHUNK_NS 25000 /* below this, waking a helper takes longer than the work */
-
 static feedfs_status list(struct engine *engine, struct batch *batch, uint64_t *read_ahead_ns)
 {
     arena_reset(&batch->memory);
@@ -92,44 +88,67 @@ void building_prepare(struct engine *engine, struct batch *batch, struct decoder
     batch_settle(batch); /* its stream may have let go of it meanwhile */
 }
 
-/* A batch is split further only if it has been requested and there are idle workers to share it. */
+/* A batch is split further only if it has been requested and there are workers to spare for it. */
 static size_t chunk_rows(const struct engine *engine, const struct batch *batch)
 {
-    uint64_t row_ns = batch->name.view->row_ns, count = batch->contents.list.count;
-    uint64_t rows = (uint64_t)CHUNK_NS * divide_up(engine->memory.threads, CHUNK_THREADS) / row_ns;
+    uint64_t row_ns = batch->name.view->row_ns, count = batch->contents.list.count, rows = CHUNK_NS / row_ns;
     uint64_t even_share = max_u64(divide_up(count, engine->memory.threads), SHORTEST_CHUNK_NS / row_ns);
-    if (batch->requests && engine->workers.idle > 0)
+    if (batch->requests && engine->workers.idle + engine->workers.called > 0)
         rows = min_u64(rows, even_share);
-    uint64_t left = count - batch->next_entry;
-    return left <= rows + rows / 4 ? left : max_u64(rows, 1);
+    return max_u64(rows, 1);
 }
 
-void building_fill_chunk(struct engine *engine, struct batch *batch, struct decoder *decoder)
+/* Takes the next rows, or all if few more are left. It needs no lock. False if there are none. */
+static bool claim(struct batch *batch, size_t rows, struct chunk *chunk)
+{
+    size_t first = batch->next_entry, count = batch->contents.list.count, end;
+    do {
+        if (first == count)
+            return false;
+        end = count - first <= rows + rows / 4 ? count : first + rows;
+    } while (!atomic_compare_exchange_weak(&batch->next_entry, &first, end));
+    chunk->first = first;
+    chunk->end = end;
+    return true;
+}
+
+void building_fill(struct engine *engine, struct batch *batch, struct decoder *decoder)
 {
     struct view *view = batch->name.view;
-    size_t first = batch->next_entry, rows = chunk_rows(engine, batch), count = batch->contents.list.count;
-    struct chunk chunk = {view, &batch->contents, batch->slot->bytes, first, first + rows, view->row_ns};
-    batch->next_entry = chunk.end;
-    batch->workers++;
-    if (chunk.end == count)
+    struct chunk chunk = {view, &batch->contents, batch->slot->bytes, .row_ns = view->row_ns};
+    size_t rows = chunk_rows(engine, batch), filled = 0;
+    bool has_rows = claim(batch, rows, &chunk);
+    if (batch_rows_left(batch) == 0)
         link_remove(&batch->link);
+    if (!has_rows)
+        return;
+    batch->workers++;
+    uint64_t recalls = engine->workers.recalls, elapsed = 0;
     engine_unlock(engine);
     feedfs_error failure;
-    feedfs_status status = decoder_fill(decoder, &chunk, &failure);
-    uint64_t elapsed = clock_ns() - decoder->profile.start_ns;
+    feedfs_status status;
+    do {
+        status = decoder_fill(decoder, &chunk, &failure);
+        elapsed += clock_ns() - decoder->profile.start_ns;
+        filled += chunk.end - chunk.first;
+    } while (status == FEEDFS_OK && elapsed < crew_visit_ns(engine) && recalls == engine->workers.recalls &&
+             !loan_is_in_the_way(&decoder->loan) && claim(batch, rows, &chunk));
     pthread_mutex_lock(&engine->lock);
 
-    uint64_t row_ns = min_u64(elapsed / rows, 4 * view->row_ns); /* so that one stall counts for little */
+    uint64_t row_ns = min_u64(elapsed / filled, 4 * view->row_ns); /* so that one stall counts for little */
     view->row_ns = 1 + (3 * view->row_ns + row_ns) / 4;
     engine->workers.syncing.is_needed |= decoder->counts.misses > 0;
     stats_collect(&engine->stats, &decoder->counts);
     /* All earlier chunks are under way, so the error reported is always that of the first bad row. */
-    if (status != FEEDFS_OK && first < batch->failed_entry) {
-        batch->failed_entry = first;
+    if (status != FEEDFS_OK && chunk.first < batch->failed_entry) {
+        batch->failed_entry = chunk.first;
         batch->failure = failure;
-        batch->next_entry = count;
-        link_remove(&batch->link);
+        batch->next_entry = batch->contents.list.count;
     }
-    if (--batch->workers == 0 && batch->next_entry == count)
+    batch->workers--;
+    if (batch_rows_left(batch) > 0)
+        return;
+    link_remove(&batch->link);
+    if (batch->workers == 0)
         engine_finish_batch(engine, batch);
 }

@@ -162,7 +162,7 @@ feedfs_status engine_open_for(struct engine **out, const struct engine_options *
     if (!engine)
         return error_nomem(err);
     engine->use = use;
-    cond_init_monotonic(&engine->workers.work_arrived);
+    link_init(&engine->workers.sleepers);
     pthread_mutex_init(&engine->lock, NULL);
     batches_init(&engine->batches, &engine->memory);
     engine->streams.batches = &engine->batches;
@@ -205,7 +205,6 @@ void engine_close(struct engine *engine)
     store_close(engine->store);
     spec_free(engine->spec);
     text_free(&engine->errors);
-    pthread_cond_destroy(&engine->workers.work_arrived);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
 }

@@ -71,13 +71,16 @@ void engine_finish_batch(struct engine *engine, struct batch *batch)
 }
 
 /* Urgent batches are built in the order in which readers began to wait, so that none starves. */
-static void make_urgent(struct request *request)
+static void make_urgent(struct engine *engine, struct request *request)
 {
     struct batch *batch = request->engine.batch;
     if (!batch_is_urgent(batch))
         batch->sequence = batch->owner->sequence++;
     request->engine.is_urgent = true;
     batch_queue(batch);
+    bool has_work = batch->state == BATCH_QUEUED || (batch->state == BATCH_FILLING && batch_rows_left(batch));
+    if (has_work && crew_is_short(engine, batch) && engine->workers.idle + engine->workers.called == 0)
+        engine->workers.recalls++;
 }
 
 void engine_request(struct engine *engine, struct request *request)
@@ -101,7 +104,7 @@ void engine_request(struct engine *engine, struct request *request)
         if (request->is_prefetch)
             batch_queue(batch); /* if it was deferred, it may be admitted now */
         else
-            make_urgent(request);
+            make_urgent(engine, request);
     }
     stats_count_request(&engine->stats, now);
     if (!request->no_prefetch)
@@ -120,7 +123,7 @@ void engine_hurry(struct engine *engine, struct request *request)
 {
     pthread_mutex_lock(&engine->lock);
     if (request->engine.batch)
-        make_urgent(request);
+        make_urgent(engine, request);
     engine_unlock(engine);
 }
 

@@ -12,6 +12,7 @@
 
 #include "cache/system/file.h"
 #include "cache/system/huge_pages.h"
+#include "cache/system/machine.h"
 
 #ifndef F_SEAL_FUTURE_WRITE
 #define F_SEAL_FUTURE_WRITE 0x10 /* Linux 5.1 */
@@ -20,6 +21,12 @@
 #define MOST_SPARE 256
 #define LONGEST_SPARE 4096 /* reuses of other slots, after which one is not needed or is being hoarded */
 #define LONGEST_SPARE_OVER_LIMIT 64
+
+/* A small batch in a huge page takes its reader one page fault, not a dozen. Only the few slots that go round
+ * are padded to one, and only within a small part of the limit. */
+#define LEAST_TO_PAD (256 << 10)
+#define MOST_PADDED 32
+#define PADDED_DIVISOR 4
 
 static int reopen(int fd)
 {
@@ -72,7 +79,7 @@ static bool seal(int fd, bool against_writes)
 }
 
 /* Returns an errno. The first `size` bytes are faulted in at once, which is quicker than page by page. */
-static int slot_make(const struct slot_pool *pool, uint64_t capacity, uint64_t size, struct slot **out)
+static int slot_make(struct slot_pool *pool, uint64_t capacity, uint64_t size, struct slot **out)
 {
     struct slot *slot = malloc(sizeof *slot);
     if (!slot)
@@ -93,14 +100,15 @@ static int slot_make(const struct slot_pool *pool, uint64_t capacity, uint64_t s
     choose_lease_signal(slot);
     madvise(slot->bytes, capacity, MADV_DONTFORK);
     madvise(slot->bytes, capacity, MADV_HUGEPAGE); /* mapping 16 MB then takes 30 page faults, not 224 */
-    huge_pages_populate(slot->bytes, size);
+    if (!huge_pages_populate(slot->bytes, size) && size >= HUGE_PAGE)
+        pool->lacks_huge_pages = true;
     *out = slot;
     return 0;
 }
 
 /* The lease must be refused while only a mapping is left, and granted once that is gone. Before Linux 5.3
  * our own mapping is enough to have it refused. */
-static bool leases_work(const struct slot_pool *pool)
+static bool leases_work(struct slot_pool *pool)
 {
     struct slot *slot;
     if (slot_make(pool, 1, 1, &slot) != 0)
@@ -155,12 +163,25 @@ static bool probe(struct slot_pool *pool, struct slot *slot)
     return is_free;
 }
 
+/* What a spare slot must be like. */
+struct slot_need {
+    uint64_t size, most; /* a padded slot may be larger still */
+    unsigned node;
+    bool takes_any_node;
+};
+
+static bool suits(const struct slot *slot, struct slot_need need)
+{
+    bool is_too_large = slot->capacity > need.most && !(slot->is_padded && need.size >= LEAST_TO_PAD);
+    return slot->capacity >= need.size && !is_too_large && (need.takes_any_node || slot->node == need.node);
+}
+
 /* The newest first: few slots then go round, and they are still in the CPU's caches. */
-static struct slot *find_spare(struct slot_pool *pool, uint64_t size, uint64_t most)
+static struct slot *find_spare(struct slot_pool *pool, struct slot_need need)
 {
     for (struct link *at = pool->spare.previous; pool->leases_work && at != &pool->spare; at = at->previous) {
         struct slot *slot = LINK_OWNER(at, struct slot, link);
-        if (slot->capacity >= size && slot->capacity <= most && !slot->is_probed && probe(pool, slot)) {
+        if (suits(slot, need) && !slot->is_probed && probe(pool, slot)) {
             link_remove(&slot->link);
             pool->spare_count--;
             pool->counts.reuses++;
@@ -186,6 +207,7 @@ static void drop_oldest(struct slot_pool *pool, uint64_t wanted, uint64_t limit,
         link_remove(at);
         link_insert_before(dropped, at);
         pool->spare_count--;
+        pool->padded_count -= slot->is_padded;
         pool->counts.slots--;
         pool->counts.bytes -= slot->capacity;
     }
@@ -198,17 +220,30 @@ static uint64_t roomy_capacity(uint64_t size)
     return round_up(size, step);
 }
 
+static bool should_pad(const struct slot_pool *pool, uint64_t size, uint64_t limit)
+{
+    return size >= LEAST_TO_PAD && size < HUGE_PAGE && pool->largest >= HUGE_PAGE && pool->leases_work &&
+           !pool->lacks_huge_pages && pool->counts.bytes + HUGE_PAGE <= limit &&
+           pool->padded_count < min_u64(MOST_PADDED, limit / PADDED_DIVISOR / HUGE_PAGE);
+}
+
 feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint64_t limit, struct slot **out,
                         feedfs_error *err)
 {
     uint64_t capacity = exact ? size : max_u64(size, min_u64(roomy_capacity(size), pool->largest)), id = 0;
     struct link dropped;
     link_init(&dropped);
+    struct slot_need need = {size, exact ? size : 4 * capacity, machine_node(), false};
     pthread_mutex_lock(&pool->lock);
-    *out = find_spare(pool, size, exact ? size : 4 * capacity);
+    /* Another node's memory is slower to write, but not as slow as fresh pages in place of those dropped. */
+    need.takes_any_node = pool->counts.bytes + capacity > limit || pool->spare_count >= pool->most_spare;
+    *out = find_spare(pool, need);
+    bool pads = !*out && should_pad(pool, size, limit);
+    capacity = pads ? HUGE_PAGE : capacity;
     drop_oldest(pool, *out ? 0 : capacity, limit, &dropped);
     if (!*out) {
         id = ++pool->counts.made;
+        pool->padded_count += pads;
         pool->counts.slots++;
         pool->counts.bytes += capacity;
     }
@@ -220,12 +255,15 @@ feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint6
         memset((*out)->bytes + size, 0, page_end - size);
         return FEEDFS_OK;
     }
-    int failure = slot_make(pool, capacity, size, out);
+    int failure = slot_make(pool, capacity, pads ? capacity : size, out);
     if (!failure) {
         (*out)->id = id;
+        (*out)->node = need.node;
+        (*out)->is_padded = pads;
         return FEEDFS_OK;
     }
     pthread_mutex_lock(&pool->lock);
+    pool->padded_count -= pads;
     pool->counts.slots--;
     pool->counts.bytes -= capacity;
     pthread_mutex_unlock(&pool->lock);

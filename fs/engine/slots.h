@@ -11,10 +11,12 @@
 
 struct slot {
     uint64_t id;          /* never used for another slot of this pool */
-    uint64_t capacity;    /* the file's size, which may exceed the batch's if the view's shapes vary */
+    uint64_t capacity;    /* the file's size, which may exceed the batch's */
     uint8_t *bytes;       /* the only writable mapping there will ever be */
     int anchor;           /* read-only; a dup or a mapping of it does not hold the slot */
     uint64_t spare_since; /* the count of reuses when it was given back */
+    unsigned node;        /* the NUMA node of the thread that made it, and so of its pages */
+    bool is_padded;       /* to a huge page */
     bool is_probed;       /* a thread is trying its lease, so others leave it in place */
     struct link link;
 };
@@ -27,7 +29,8 @@ struct slot_counts {
 struct slot_pool {
     pthread_mutex_t lock;
     struct link spare; /* slots without a batch, oldest first; readers may still hold them */
-    size_t spare_count, most_spare;
+    size_t spare_count, most_spare, padded_count;
+    _Atomic bool lacks_huge_pages;
     uint64_t largest; /* the limit on file size, which holds for memory files too */
     bool seals_writes;
     bool leases_work; /* if not, no slot is ever reused */
@@ -40,8 +43,9 @@ void slot_pool_init(struct slot_pool *pool);
 /* Every slot must have been given back. Readers keep what they hold. */
 void slot_pool_close(struct slot_pool *pool);
 
-/* A slot that no reader holds, of `size` bytes or, unless `exact`, somewhat more. It never waits for readers:
- * it makes a new slot, after letting go of spare ones for as long as all would take more than `limit` bytes.
+/* A slot that no reader holds, of `size` bytes or more; `exact` says that the next will be as large. It never
+ * waits for readers: it makes a new slot, after letting go of spare ones for as long as all would take more
+ * than `limit` bytes.
  */
 feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint64_t limit, struct slot **out,
                         feedfs_error *err);

@@ -1,5 +1,5 @@
 /* The parts of an engine, for the files that put them together. The lock guards the batches, streams, stats,
- * workers and variants. It is taken for each request and each chunk of rows, never for a record. */
+ * workers and variants. It is taken for each request, and when a worker joins or leaves a batch. */
 #ifndef FEEDFS_FS_ENGINE_STATE_H
 #define FEEDFS_FS_ENGINE_STATE_H
 
@@ -38,8 +38,7 @@ struct engine {
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
                               feedfs_error *err);
 
-/* Unlocks, wakes a worker if there is work, and frees the batches that were discarded under the lock. Each
- * worker that takes work thus wakes the next, so no more wake than there is work for. */
+/* Unlocks, wakes workers for the work that is queued, and frees the batches that were discarded. */
 void engine_unlock(struct engine *engine);
 
 /* Marks the batch ready or failed, and answers its requests. Needs the lock, and lets go of it meanwhile. */

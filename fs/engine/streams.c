@@ -113,16 +113,27 @@ static void extend(struct streams *streams, struct stream *stream, uint64_t now_
     }
 }
 
-/* More depth helps only if the workers are waiting for storage, or had run out of work. In the second case it
- * only evens out jitter, which is not worth many large new slots. */
+/* The depth at which every worker finds a chunk to fill, with as many again to come. */
+static uint64_t depth_for_workers(const struct streams *streams, const struct view *view)
+{
+    uint64_t rows = order_batch_records(&view->order);
+    uint64_t chunks = max_u64(min_u64(rows, rows * view->row_ns / CHUNK_NS), 1);
+    return min_u64(2 + 2 * streams->batches->memory->threads / chunks, MAX_PREFETCH);
+}
+
+/* More depth helps only if the workers are waiting for storage, or had run out of work. Once all of them can
+ * have some it only evens out jitter, which is not worth many large new slots. */
 static bool wants_depth(const struct streams *streams, const struct stream *stream)
 {
     uint64_t fair_share = streams->batches->memory->most_slots / 2 / max_u64(streams->count / 2, 1);
     uint64_t bytes = (stream->depth + 1) * view_batch_cost(stream->last.view);
-    if (stream->depth == MAX_PREFETCH || bytes > fair_share)
+    if (bytes > fair_share)
         return false;
+    bool were_idle = streams->worker_idles != stream->idles_seen;
+    if (were_idle && stream->depth < depth_for_workers(streams, stream->last.view))
+        return true;
     bool is_cheap = stream->depth < JITTER_BATCHES || bytes <= JITTER_BYTES;
-    return source_is_slow(streams->source) || (streams->worker_idles != stream->idles_seen && is_cheap);
+    return stream->depth < AMPLE_PREFETCH && (source_is_slow(streams->source) || (were_idle && is_cheap));
 }
 
 static void adapt_depth(const struct streams *streams, struct stream *stream, const struct request *request,

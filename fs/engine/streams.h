@@ -6,7 +6,8 @@
 #include "fs/engine/batches.h"
 
 #define MAX_STREAMS 256
-#define MAX_PREFETCH 64
+#define MAX_PREFETCH 256
+#define AMPLE_PREFETCH 64 /* unless there are workers for more */
 
 /* One reader's way through a view, and the batches prefetched along it. */
 struct stream {

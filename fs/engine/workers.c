@@ -1,39 +1,34 @@
 #include <stdlib.h>
 
+#include "cache/system/machine.h"
 #include "fs/engine/state.h"
 
 #define KEPT_SCRATCH_BYTES (64 << 20)
+#define MOST_WOKEN 4 /* by one thread at a time; each of them wakes as many again, if there is work */
 
-/* The first of the urgent queue, or else of the other. */
-static struct batch *first_queued(struct batches *batches, bool only_unlisted)
+/* The one that slept last, whose caches are the warmest. */
+static struct worker *call_sleeper(struct workers *workers)
 {
-    struct link *queues[] = {&batches->urgent, &batches->ahead};
-    for (size_t i = 0; i < COUNT_OF(queues); i++) {
-        for (struct link *at = queues[i]->next; at != queues[i]; at = at->next) {
-            struct batch *batch = LINK_OWNER(at, struct batch, link);
-            if (!only_unlisted || !batch->is_listed)
-                return batch;
-        }
-    }
-    return NULL;
-}
-
-/* On slow storage batches are listed first, since that is what starts its reads. */
-static struct batch *next_batch(struct engine *engine)
-{
-    struct batch *batch =
-        source_wants_announcements(engine->source) ? first_queued(&engine->batches, true) : NULL;
-    return batch ? batch : first_queued(&engine->batches, false);
+    struct worker *worker = LINK_OWNER(workers->sleepers.previous, struct worker, sleeping);
+    link_remove(&worker->sleeping);
+    workers->idle--;
+    workers->called++;
+    return worker;
 }
 
 void engine_unlock(struct engine *engine)
 {
-    bool wake = engine->workers.idle > 0 && first_queued(&engine->batches, false);
+    struct workers *workers = &engine->workers;
+    struct worker *woken[MOST_WOKEN];
+    unsigned most = min_u64(workers->idle, MOST_WOKEN), count = 0;
+    unsigned wanted = most ? crew_wanted(engine, workers->called + most) : 0;
+    while (workers->called < wanted)
+        woken[count++] = call_sleeper(workers);
     struct batch *discarded = engine->batches.discarded;
     engine->batches.discarded = NULL;
     pthread_mutex_unlock(&engine->lock);
-    if (wake)
-        pthread_cond_signal(&engine->workers.work_arrived);
+    for (unsigned i = 0; i < count; i++)
+        pthread_cond_signal(&woken[i]->call);
     batches_free(discarded);
 }
 
@@ -44,32 +39,45 @@ static bool should_repay(const struct decoder *decoder, bool is_idle)
            (is_idle && arena_footprint(&decoder->run.scratch) > KEPT_SCRATCH_BYTES);
 }
 
+static void call_all(struct workers *workers)
+{
+    while (workers->idle > 0)
+        pthread_cond_signal(&call_sleeper(workers)->call);
+}
+
 void workers_wake_all(void *context)
 {
     struct engine *engine = context;
     pthread_mutex_lock(&engine->lock);
-    pthread_cond_broadcast(&engine->workers.work_arrived);
+    call_all(&engine->workers);
     pthread_mutex_unlock(&engine->lock);
 }
 
-static void wait_for_work(struct engine *engine, uint64_t until_ns)
+static void wait_for_work(struct engine *engine, struct worker *worker, uint64_t until_ns)
 {
+    struct workers *workers = &engine->workers;
     engine->streams.worker_idles++;
-    engine->workers.idle++;
+    workers->idle++;
+    link_insert_before(&workers->sleepers, &worker->sleeping);
     if (until_ns == UINT64_MAX)
-        pthread_cond_wait(&engine->workers.work_arrived, &engine->lock);
+        pthread_cond_wait(&worker->call, &engine->lock);
     else
-        cond_wait_until(&engine->workers.work_arrived, &engine->lock, until_ns);
-    engine->workers.idle--;
+        cond_wait_until(&worker->call, &engine->lock, until_ns);
+    if (link_is_alone(&worker->sleeping))
+        workers->called--;
+    else
+        workers->idle--;
+    link_remove(&worker->sleeping);
 }
 
 static void *work(void *argument)
 {
-    struct engine *engine = ((struct worker *)argument)->engine;
-    struct decoder *decoder = &((struct worker *)argument)->decoder;
+    struct worker *worker = argument;
+    struct engine *engine = worker->engine;
+    struct decoder *decoder = &worker->decoder;
     pthread_mutex_lock(&engine->lock);
     while (!engine->workers.are_stopping) {
-        struct batch *batch = next_batch(engine);
+        struct batch *batch = crew_choose(engine, machine_node());
         uint64_t sync_ns = syncing_due_ns(&engine->workers.syncing, !batch);
         bool repays = should_repay(decoder, !batch);
         if (repays || (!batch && engine->batches.discarded)) { /* frees memory before it sleeps */
@@ -80,9 +88,9 @@ static void *work(void *argument)
         } else if (clock_ns() >= sync_ns) {
             syncing_run(engine, decoder, !batch);
         } else if (batch) {
-            (batch->state == BATCH_QUEUED ? building_prepare : building_fill_chunk)(engine, batch, decoder);
+            (batch->state == BATCH_QUEUED ? building_prepare : building_fill)(engine, batch, decoder);
         } else {
-            wait_for_work(engine, sync_ns);
+            wait_for_work(engine, worker, sync_ns);
         }
     }
     pthread_mutex_unlock(&engine->lock);
@@ -101,6 +109,7 @@ feedfs_status workers_open(struct engine *engine, bool keeps_copies, feedfs_erro
     while (workers->opened < threads) {
         struct worker *worker = &workers->all[workers->opened++];
         worker->engine = engine;
+        cond_init_monotonic(&worker->call);
         TRY(decoder_open(&worker->decoder, engine->source, engine->samples, keeps_copies, err));
     }
     for (; engine->use == USE_SERVING && workers->started < threads; workers->started++) {
@@ -117,12 +126,15 @@ void workers_close(struct engine *engine)
     struct workers *workers = &engine->workers;
     pthread_mutex_lock(&engine->lock);
     workers->are_stopping = true;
-    pthread_cond_broadcast(&workers->work_arrived);
+    call_all(workers);
     pthread_mutex_unlock(&engine->lock);
     while (workers->started > 0)
         pthread_join(workers->all[--workers->started].thread, NULL);
-    while (workers->opened > 0)
-        decoder_close(&workers->all[--workers->opened].decoder);
+    while (workers->opened > 0) {
+        struct worker *worker = &workers->all[--workers->opened];
+        decoder_close(&worker->decoder);
+        pthread_cond_destroy(&worker->call);
+    }
     free(workers->all);
     workers->all = NULL;
 }

@@ -1,14 +1,18 @@
-/* The worker threads. workers.c chooses what each does next: build a batch (building.c), sync the sample
- * cache (syncing.c), or sleep. */
+/* The worker threads. Each builds a batch (building.c) that crews.c chooses, syncs the sample cache
+ * (syncing.c), or sleeps. */
 #ifndef FEEDFS_FS_ENGINE_WORKERS_H
 #define FEEDFS_FS_ENGINE_WORKERS_H
 
 #include "fs/engine/decoder.h"
 #include "fs/engine/streams.h"
 
+#define SHORTEST_CHUNK_NS 25000 /* below this, waking a helper takes longer than the work */
+
 struct worker {
     _Alignas(128) struct engine *engine;
     pthread_t thread;
+    pthread_cond_t call;
+    struct link sleeping; /* among the sleepers, until it is called */
     struct decoder decoder;
 };
 
@@ -20,8 +24,10 @@ struct syncing {
 
 struct workers {
     struct worker *all;
-    unsigned opened, started, idle;
-    pthread_cond_t work_arrived;
+    unsigned opened, started;
+    struct link sleepers;
+    unsigned idle, called;    /* those sleepers; and those taken from them, which have yet to run */
+    _Atomic uint64_t recalls; /* each sends the workers back to the queues after their chunk */
     bool are_stopping;
     struct syncing syncing;
 };
@@ -39,9 +45,21 @@ void workers_wake_all(void *context);
  * admitted once no other is being built, even past shares_slot_limit, which the caller then raises. */
 bool admission_begin(struct batch *batch, uint64_t bytes, struct streams *streams);
 
+/* A batch's crew is the workers that fill it. Each stays for a visit at most, and the crew is short unless
+ * it can fill the batch in one. */
+uint64_t crew_visit_ns(const struct engine *engine);
+bool crew_is_short(const struct engine *engine, const struct batch *batch);
+
+/* For a worker on that NUMA node: the first batch with a short crew, if possible near it, or else the one
+ * with the smallest. NULL if the queues are empty. */
+struct batch *crew_choose(struct engine *engine, unsigned node);
+
+/* For how many more workers the queues have work, up to `most`. */
+unsigned crew_wanted(struct engine *engine, unsigned most);
+
 /* For a batch that is queued, and one that is being filled. */
 void building_prepare(struct engine *engine, struct batch *batch, struct decoder *decoder);
-void building_fill_chunk(struct engine *engine, struct batch *batch, struct decoder *decoder);
+void building_fill(struct engine *engine, struct batch *batch, struct decoder *decoder);
 
 /* When syncing_run is next wanted, or UINT64_MAX. `is_idle` says that no batch has work to give. */
 uint64_t syncing_due_ns(const struct syncing *syncing, bool is_idle);

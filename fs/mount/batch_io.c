@@ -306,7 +306,8 @@ void batch_io_describe(struct batch_io *io, struct text *out)
     const struct copy_reason *why = io->mount->why_copies;
     text_printf(out, ",\n  \"delivery\": \"%s\"", why ? "copy" : "passthrough");
     if (why)
-        text_printf(out, ",\n  \"copy_reason\": {\"cause\": \"%s\", \"remedy\": \"%s\"}", why->cause, why->remedy);
+        text_printf(out, ",\n  \"copy_reason\": {\"cause\": \"%s\", \"remedy\": \"%s\"}", why->cause,
+                    why->remedy);
     else
         text_add(out, ",\n  \"copy_reason\": null");
     text_printf(out, ",\n  \"opens\": %" PRIu64, io->opens);

@@ -141,7 +141,8 @@ void entries_list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, st
     list((struct listing){.req = req, .folder = node, .size = size}, (uint64_t)offset);
 }
 
-void entries_list_plus(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info)
+void entries_list_plus(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
+                       struct fuse_file_info *info)
 {
     (void)info;
     list((struct listing){.req = req, .folder = node, .is_plus = true, .size = size}, (uint64_t)offset);

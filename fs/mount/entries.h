@@ -9,6 +9,7 @@ void entries_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *inf
 
 /* The second also looks batch files up, which spares their reader a round trip for each. */
 void entries_list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info);
-void entries_list_plus(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info);
+void entries_list_plus(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
+                       struct fuse_file_info *info);
 
 #endif

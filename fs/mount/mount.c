@@ -76,7 +76,8 @@ static void widen_read_ahead(const char *point)
     if (point_descriptor(point) >= 0 || statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &facts) != 0)
         return;
     char path[64];
-    snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", facts.stx_dev_major, facts.stx_dev_minor);
+    snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", facts.stx_dev_major,
+             facts.stx_dev_minor);
     int fd = open(path, O_WRONLY | O_CLOEXEC);
     if (fd >= 0) {
         dprintf(fd, "%d\n", READ_AHEAD_KIB);
@@ -134,10 +135,11 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
 #endif
     const struct copy_reason *why = mount->why_copies = passthrough_start(mount);
     if (why && !mount->options.copy_only)
-        reporter_notice(mount->options.reporter,
-                        "note: programs that open batch files get copies, which is slower, since %s. To avoid "
-                        "that, %s, or read with feedfs.Loader or libfeedfs",
-                        why->cause, why->remedy);
+        reporter_notice(
+            mount->options.reporter,
+            "note: programs that open batch files get copies, which is slower, since %s. To avoid "
+            "that, %s, or read with feedfs.Loader or libfeedfs",
+            why->cause, why->remedy);
     widen_read_ahead(mount->options.point);
     return FEEDFS_OK;
 }

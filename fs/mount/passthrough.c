@@ -91,7 +91,8 @@ static void answer_first_request(struct mount *mount)
 {
     struct pollfd device = {.fd = fuse_session_fd(mount->session), .events = POLLIN};
     struct fuse_buf buffer = {0};
-    int size = poll(&device, 1, FIRST_REQUEST_MS) == 1 ? fuse_session_receive_buf(mount->session, &buffer) : 0;
+    int size =
+        poll(&device, 1, FIRST_REQUEST_MS) == 1 ? fuse_session_receive_buf(mount->session, &buffer) : 0;
     if (size > 0) {
         mount->first_request = (struct slice){buffer.mem, (size_t)size};
         fuse_session_process_buf(mount->session, &buffer);
@@ -103,11 +104,12 @@ static void answer_first_request(struct mount *mount)
 /* Trying it is the only way to tell whether we have the privilege. */
 const struct copy_reason *passthrough_start(struct mount *mount)
 {
-    static const struct copy_reason
-        chosen = {"the mount has --delivery copy", "mount without that flag"},
-        not_offered = {"this kernel has no FUSE passthrough", "use Linux 6.9 or later, built with it"},
-        not_allowed = {"FUSE passthrough needs CAP_SYS_ADMIN, outside any user namespace",
-                       "mount as root, with -o allow_other"};
+    static const struct copy_reason chosen = {"the mount has --delivery copy", "mount without that flag"},
+                                    not_offered = {"this kernel has no FUSE passthrough",
+                                                   "use Linux 6.9 or later, built with it"},
+                                    not_allowed = {
+                                        "FUSE passthrough needs CAP_SYS_ADMIN, outside any user namespace",
+                                        "mount as root, with -o allow_other"};
     answer_first_request(mount);
     if (mount->options.copy_only)
         return &chosen;

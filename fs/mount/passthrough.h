@@ -1,4 +1,5 @@
-/* The kernel's passthrough, with any libfuse: a mapping of an open file is then a mapping of a backing file. */
+/* The kernel's passthrough, with any libfuse: a mapping of an open file is then a mapping of a backing file.
+ */
 #ifndef FEEDFS_FS_MOUNT_PASSTHROUGH_H
 #define FEEDFS_FS_MOUNT_PASSTHROUGH_H
 

@@ -17,10 +17,10 @@ struct mount {
     struct handoff *handoff; /* NULL if it could not start: clients then open the files */
     struct nodes *nodes;
     struct batch_io *batch_io;
-    struct link documents;          /* the text files that are open */
-    pthread_mutex_t documents_lock; /* over that list and the texts in it */
-    struct stat attributes;         /* the owner and times of every entry */
-    struct slice first_request;     /* while libfuse handles it */
+    struct link documents;                /* the text files that are open */
+    pthread_mutex_t documents_lock;       /* over that list and the texts in it */
+    struct stat attributes;               /* the owner and times of every entry */
+    struct slice first_request;           /* while libfuse handles it */
     const struct copy_reason *why_copies; /* NULL if readers get passthrough */
     bool has_passthrough, catches_signals;
 };

@@ -48,7 +48,9 @@ def png(side: int, rng: np.random.Generator) -> bytes:
     rows = rng.integers(16, size=(side, 1 + 3 * side), dtype=np.uint8)
     rows[:, 0] = 1  # each pixel is added to the one on its left
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, (header, b"IDAT" + zlib.compress(rows.tobytes()), b"IEND")))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        map(chunk, (header, b"IDAT" + zlib.compress(rows.tobytes()), b"IEND"))
+    )
 
 
 def write(path: Path, values: list[bytes], count: int) -> Path:
@@ -61,7 +63,12 @@ def write(path: Path, values: list[bytes], count: int) -> Path:
 
 
 def spec_of(batch_size: int, *steps: object) -> dict[str, Any]:
-    return {"batch_size": batch_size, "shuffle": True, "last_batch": "drop", "tensors": {"x": {"steps": steps}}}
+    return {
+        "batch_size": batch_size,
+        "shuffle": True,
+        "last_batch": "drop",
+        "tensors": {"x": {"steps": steps}},
+    }
 
 
 def made_jobs(folder: Path, sleeps: bool) -> Iterator[Job]:
@@ -69,7 +76,9 @@ def made_jobs(folder: Path, sleeps: bool) -> Iterator[Job]:
     crop = "decode_image", {"random_resized_crop": {"size": [224, 224]}}, {"scale": 1 / 255}
     if sleeps:
         source = write(folder / "sleep.tfrecord", [png(8, rng)], 65536)
-        yield from (Job(f"sleep, batches of {size}", source, spec_of(size, *crop)) for size in (1, 8, 64, 256))
+        yield from (
+            Job(f"sleep, batches of {size}", source, spec_of(size, *crop)) for size in (1, 8, 64, 256)
+        )
         return
     raw = {"decode_raw": {"dtype": "uint8", "shape": [784]}}, {"scale": 1 / 255}
     yield Job("784 B records", write(folder / "small.tfrecord", [rng.bytes(784)], 131072), spec_of(256, *raw))
@@ -83,7 +92,9 @@ def batches_of(loader: feedfs.Loader, folder: Path | None, ranks: str) -> Iterat
     """Without end. With a `folder`, each file in it is opened and mapped."""
     for epoch in itertools.count():
         loader.set_epoch(epoch)
-        yield from map(feedfs.load, sorted((folder / f"epoch-{epoch}/{ranks}").iterdir())) if folder else loader
+        yield from (
+            map(feedfs.load, sorted((folder / f"epoch-{epoch}/{ranks}").iterdir())) if folder else loader
+        )
 
 
 def read(job: Job, root: Path | None, threads: int, rank: int, ranks: int, args: argparse.Namespace) -> Any:
@@ -93,7 +104,9 @@ def read(job: Job, root: Path | None, threads: int, rank: int, ranks: int, args:
         loader = feedfs.Loader(root / job.view, **share)
     else:
         own = max(threads // ranks, 1)
-        loader = feedfs.Loader.from_source(job.source, job.view, job.spec, threads=own, no_cache=True, **share)
+        loader = feedfs.Loader.from_source(
+            job.source, job.view, job.spec, threads=own, no_cache=True, **share
+        )
     folder = root / job.view if root and args.route == "mmap" else None
     batches, marks, records = batches_of(loader, folder, f"rank-{rank}-of-{ranks}"), [], 0
     with loader:
@@ -105,7 +118,11 @@ def read(job: Job, root: Path | None, threads: int, rank: int, ranks: int, args:
                 for tensor in tensors:
                     tensor.reshape(-1).view(np.uint8)[::4096].max(initial=0)
             stats = loader.stats()
-            work = stats["records_decoded"] * SLEEP_SECONDS if args.sleep else sum(stats["stage_seconds"].values())
+            work = (
+                stats["records_decoded"] * SLEEP_SECONDS
+                if args.sleep
+                else sum(stats["stage_seconds"].values())
+            )
             marks.append(np.array([time.monotonic(), records, work]))
     change = marks[1] - marks[0]
     return change[1:] / change[0]
@@ -115,7 +132,9 @@ def measure(job: Job, threads: int, ranks: int, args: argparse.Namespace) -> str
     with contextlib.ExitStack() as stack:
         root = None
         if args.route != "source":
-            root = stack.enter_context(feedfs.mount(job.source, spec=job.spec, threads=threads, no_cache=True))
+            root = stack.enter_context(
+                feedfs.mount(job.source, spec=job.spec, threads=threads, no_cache=True)
+            )
         pool = stack.enter_context(ProcessPoolExecutor(ranks, multiprocessing.get_context("spawn")))
         readers = [pool.submit(read, job, root, threads, rank, ranks, args) for rank in range(ranks)]
         rate, work = np.sum([reader.result() for reader in readers], 0)
@@ -132,7 +151,9 @@ def main() -> None:
     parser.add_argument("--threads", type=counts, help="such as 1,8,64; by default doubling up to the cores")
     parser.add_argument("--ranks", type=counts, default=[1, 2, 8])
     parser.add_argument("--seconds", type=float, default=3, help="for each figure")
-    parser.add_argument("--route", choices=["loader", "mmap", "source"], default="loader", help="source needs no FUSE")
+    parser.add_argument(
+        "--route", choices=["loader", "mmap", "source"], default="loader", help="source needs no FUSE"
+    )
     parser.add_argument("--source", type=Path)
     parser.add_argument("--spec", type=Path)
     parser.add_argument("--view", default="all")
@@ -152,7 +173,9 @@ def main() -> None:
             print(f"\n{job.name}: records/s and busy, on {CORES} cores")
             print("threads", *(f"{f'ranks: {ranks}':>17}" for ranks in args.ranks))
             for threads in args.threads or ([64] if args.sleep else doubling):
-                print(f"{threads:7}", *(measure(job, threads, ranks, args) for ranks in args.ranks), flush=True)
+                print(
+                    f"{threads:7}", *(measure(job, threads, ranks, args) for ranks in args.ranks), flush=True
+                )
 
 
 if __name__ == "__main__":

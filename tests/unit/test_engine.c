@@ -193,7 +193,7 @@ static void reading_far_ahead_takes_no_slots(void **state)
     engine_close(engine);
     sem_destroy(&reader.ended);
     assert_int_equal(reader.right, BATCHES);
-    assert_int_equal(reader.most_listed, MAX_PREFETCH);
+    assert_int_equal(reader.most_listed, AMPLE_PREFETCH);
     assert_int_equal(reader.most_slots, 0);
 }
 
