@@ -159,11 +159,17 @@ static struct batch *new_batch(struct batches *batches, struct batch_name name)
     return batch;
 }
 
-struct batch *batches_obtain(struct batches *batches, struct batch_name name)
+struct batch *batches_find(struct batches *batches, struct batch_name name)
 {
     struct batch *batch = *bucket_of(batches, name);
     while (batch && !batch_name_equal(batch->name, name))
         batch = batch->next;
+    return batch;
+}
+
+struct batch *batches_obtain(struct batches *batches, struct batch_name name)
+{
+    struct batch *batch = batches_find(batches, name);
     if (batch && batch->state == BATCH_READY && !link_is_alone(&batch->link))
         unretire(batch);
     return batch ? batch : new_batch(batches, name);

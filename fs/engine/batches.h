@@ -56,6 +56,9 @@ void batches_init(struct batches *batches, struct shares *memory);
 void batches_close(struct batches *batches);
 void batches_free(struct batch *list);
 
+/* NULL if the engine does not know it. */
+struct batch *batches_find(struct batches *batches, struct batch_name name);
+
 /* Queues the batch if it is new. NULL when out of memory. The caller adds a request, hold or reference. */
 struct batch *batches_obtain(struct batches *batches, struct batch_name name);
 

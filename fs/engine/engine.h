@@ -78,11 +78,17 @@ struct request {
         struct request *next;
         struct batch *batch;
         uint64_t since_ns;
-        bool is_urgent;
+        bool is_urgent, is_watch;
     } engine;
 };
 
-void engine_request(struct engine *engine, struct request *request);
+/* Returns the stride at which prefetch now follows the reader: 0 if it does not, or the reader has not moved.
+ */
+uint64_t engine_request(struct engine *engine, struct request *request);
+
+/* A request that is no reader's: it is not counted, hurries nothing and logs no error. It fails at once
+ * unless its batch is being prefetched. Only `name` and `done` are used. */
+void engine_watch(struct engine *engine, struct request *request);
 
 /* Says that the reader now waits for a prefetch request. Does nothing if that is ending. */
 void engine_hurry(struct engine *engine, struct request *request);

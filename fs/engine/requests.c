@@ -12,6 +12,10 @@ static void add_reference(struct engine *engine, struct batch *batch)
         engine->batches.referenced_bytes += batch->slot->capacity;
         batch_charge(batch, 0);
     }
+}
+
+static void count_served(struct engine *engine, const struct batch *batch)
+{
     engine->stats.batches_served++;
     engine->stats.records_served += batch->contents.list.count;
     engine->stats.bytes_served += batch->contents.layout.bytes;
@@ -47,19 +51,25 @@ void engine_finish_batch(struct engine *engine, struct batch *batch)
         engine->stats.batches_built++;
     }
     uint64_t now = requests ? clock_ns() : 0;
+    bool has_reader = false;
     for (struct request *request = requests; request; request = request->engine.next) {
         request->engine.batch = NULL;
+        if (!failed)
+            add_reference(engine, batch);
+        if (request->engine.is_watch)
+            continue;
+        has_reader = true;
         stats_count_wait(&engine->stats, request->early ? 0 : now - request->engine.since_ns, now);
         if (failed)
             engine->stats.errors++;
         else
-            add_reference(engine, batch);
+            count_served(engine, batch);
     }
     batch_settle(batch);
     if (!requests)
         return;
     engine_unlock(engine);
-    if (failed)
+    if (failed && has_reader)
         errors_append(engine, "%s/epoch-%" PRIu64 "/%08" PRIu64 ".safetensors: %s",
                       requests->name.view->info.name, requests->name.epoch, requests->name.batch,
                       failure.message);
@@ -83,13 +93,13 @@ static void make_urgent(struct engine *engine, struct request *request)
         engine->workers.recalls++;
 }
 
-void engine_request(struct engine *engine, struct request *request)
+uint64_t engine_request(struct engine *engine, struct request *request)
 {
     feedfs_error failure;
     request->engine.batch = NULL;
     if (batch_check_name(request->name, &failure) != FEEDFS_OK) {
         request->done(request, NULL, &failure);
-        return;
+        return 0;
     }
     uint64_t now = clock_ns();
     pthread_mutex_lock(&engine->lock);
@@ -97,6 +107,7 @@ void engine_request(struct engine *engine, struct request *request)
     bool ready = batch && batch->state == BATCH_READY;
     if (ready) {
         add_reference(engine, batch);
+        count_served(engine, batch);
     } else if (batch) {
         request->engine = (struct request_state){.next = batch->requests, .batch = batch, .since_ns = now};
         batch->requests = request;
@@ -107,8 +118,7 @@ void engine_request(struct engine *engine, struct request *request)
             make_urgent(engine, request);
     }
     stats_count_request(&engine->stats, now);
-    if (!request->no_prefetch)
-        streams_follow(&engine->streams, request, ready, now);
+    uint64_t stride = request->no_prefetch ? 0 : streams_follow(&engine->streams, request, ready, now);
     engine_unlock(engine);
 
     if (ready) {
@@ -117,6 +127,29 @@ void engine_request(struct engine *engine, struct request *request)
         (void)error_nomem(&failure);
         request->done(request, NULL, &failure);
     }
+    return stride;
+}
+
+void engine_watch(struct engine *engine, struct request *request)
+{
+    pthread_mutex_lock(&engine->lock);
+    struct batch *batch = batches_find(&engine->batches, request->name);
+    bool is_prefetched = batch && batch->holds > 0, ready = is_prefetched && batch->state == BATCH_READY;
+    request->engine = (struct request_state){.is_watch = true};
+    if (ready) {
+        add_reference(engine, batch);
+    } else if (is_prefetched) {
+        request->engine.batch = batch;
+        struct request **last = &batch->requests; /* so that it keeps no reader waiting */
+        while (*last)
+            last = &(*last)->engine.next;
+        *last = request;
+    }
+    engine_unlock(engine);
+    if (ready)
+        request->done(request, batch, NULL);
+    else if (!is_prefetched)
+        request->done(request, NULL, &(feedfs_error){.status = FEEDFS_ERR_RANGE});
 }
 
 void engine_hurry(struct engine *engine, struct request *request)

@@ -165,12 +165,13 @@ static enum move classify(const struct stream *stream, struct batch_name name, s
     return place > 0 && name.epoch == stream->last.epoch ? MOVE_SKIP : MOVE_NEXT;
 }
 
-void streams_follow(struct streams *streams, const struct request *request, bool was_ready, uint64_t now_ns)
+uint64_t streams_follow(struct streams *streams, const struct request *request, bool was_ready,
+                        uint64_t now_ns)
 {
     struct stream *stream = stream_for(streams, request);
     stream->used_ns = now_ns;
     if (batch_name_equal(stream->last, request->name))
-        return;
+        return 0;
     size_t place = 0;
     while (place < stream->ahead_count && !batch_name_equal(stream->ahead[place]->name, request->name))
         place++;
@@ -193,6 +194,7 @@ void streams_follow(struct streams *streams, const struct request *request, bool
     stream->idles_seen = streams->worker_idles;
     stream->requests++;
     extend(streams, stream, now_ns);
+    return stream->stride;
 }
 
 void streams_forget_reader(struct streams *streams, uint64_t reader)

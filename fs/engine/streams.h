@@ -30,8 +30,10 @@ struct streams {
     size_t count;
 };
 
-/* Prefetches what is likely to follow the request. `was_ready` says whether its own batch was finished. */
-void streams_follow(struct streams *streams, const struct request *request, bool was_ready, uint64_t now_ns);
+/* Prefetches what is likely to follow the request. `was_ready` says whether its own batch was finished.
+ * Returns as engine_request. */
+uint64_t streams_follow(struct streams *streams, const struct request *request, bool was_ready,
+                        uint64_t now_ns);
 
 void streams_forget_reader(struct streams *streams, uint64_t reader);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "fs/mount/batch_io.h"
+#include "fs/mount/open_files.h"
 
 struct document {
     struct place place;
@@ -30,6 +31,7 @@ static void describe_stats(struct mount *mount, struct text *out)
 {
     text_add(out, "{\n");
     engine_describe_stats(mount->engine, out);
+    open_files_describe(mount->files, out);
     batch_io_describe(mount->batch_io, out);
     text_printf(out, ",\n  \"handoffs\": %" PRIu64, mount->handoff ? handoff_count(mount->handoff) : 0);
     text_printf(out, ",\n  \"known_folders\": %zu", nodes_folder_count(mount->nodes));

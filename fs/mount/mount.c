@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "fs/mount/batch_io.h"
+#include "fs/mount/copy_ahead.h"
 #include "fs/mount/documents.h"
+#include "fs/mount/open_files.h"
 #include "fs/mount/passthrough.h"
 #include "fs/mount/point.h"
 
@@ -60,7 +62,10 @@ feedfs_status mount_new(struct mount **out, const struct mount_options *options,
     link_init(&mount->documents);
     mount->nodes = nodes_new();
     mount->batch_io = batch_io_new(mount);
-    feedfs_status status = mount->nodes && mount->batch_io ? start_session(mount, err) : error_nomem(err);
+    mount->files = open_files_new(mount);
+    mount->copy_ahead = copy_ahead_new(mount);
+    bool is_whole = mount->nodes && mount->batch_io && mount->files && mount->copy_ahead;
+    feedfs_status status = is_whole ? start_session(mount, err) : error_nomem(err);
     if (status == FEEDFS_OK)
         *out = mount;
     else
@@ -176,6 +181,8 @@ void mount_free(struct mount *mount)
         return;
     handoff_stop(mount->handoff);
     batch_io_free(mount->batch_io);
+    copy_ahead_free(mount->copy_ahead);
+    open_files_free(mount->files);
     if (mount->session)
         fuse_session_unmount(mount->session); /* which does nothing if it is not mounted */
     if (mount->catches_signals)

@@ -4,6 +4,8 @@
 
 #include "fs/engine/engine.h"
 
+#define COPY_ALTERNATIVE ", or read with feedfs.Loader or libfeedfs" /* follows any remedy for copies */
+
 struct mount;
 
 /* What it points to must outlive the mount. */

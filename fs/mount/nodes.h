@@ -16,6 +16,12 @@ void nodes_free(struct nodes *nodes);
 /* Counts one lookup of `place`, found as `name` in `parent`, and returns its number: 0 without memory. */
 uint64_t nodes_remember(struct nodes *nodes, uint64_t parent, const char *name, struct place place);
 
+/* Likewise for a file in the same folder as `near`. */
+static inline uint64_t nodes_remember_file(struct nodes *nodes, uint64_t near, struct place place)
+{
+    return nodes_remember(nodes, near, "", place);
+}
+
 void nodes_forget(struct nodes *nodes, uint64_t node, uint64_t lookups);
 
 /* The node must not have been forgotten. */

@@ -2,6 +2,7 @@
 #include "fs/mount/batch_io.h"
 #include "fs/mount/documents.h"
 #include "fs/mount/entries.h"
+#include "fs/mount/open_files.h"
 #include "fs/mount/passthrough.h"
 #include "fs/mount/point.h"
 
@@ -38,7 +39,7 @@ static void on_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info
 static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, struct fuse_file_info *info)
 {
     if (place_of(req, node).kind == PLACE_BATCH)
-        batch_io_read(req, size, offset, info);
+        open_files_read(req, size, offset, info);
     else
         documents_read(req, size, offset, info);
 }
@@ -46,7 +47,7 @@ static void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, 
 static void on_release(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *info)
 {
     if (place_of(req, node).kind == PLACE_BATCH)
-        batch_io_release(req, info);
+        open_files_release(req, info);
     else
         documents_release(req, info);
 }

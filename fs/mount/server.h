@@ -17,6 +17,8 @@ struct mount {
     struct handoff *handoff; /* NULL if it could not start: clients then open the files */
     struct nodes *nodes;
     struct batch_io *batch_io;
+    struct open_files *files;
+    struct copy_ahead *copy_ahead;
     struct link documents;                /* the text files that are open */
     pthread_mutex_t documents_lock;       /* over that list and the texts in it */
     struct stat attributes;               /* the owner and times of every entry */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "fs/mount/mount.h"
 #include "fs/mount/point.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inspect/verdict.h"
@@ -104,6 +105,18 @@ static void describe_text(const struct activity *activity, const json_t *now, st
                 stats_number(now, NULL, "opens"));
     text_printable(out, slice_of(route ? route : "file"));
     text_add(out, "\n");
+    const char *cause, *remedy;
+    if (json_unpack((json_t *)now, "{s:{s:s, s:s}}", "copy_reason", "cause", &cause, "remedy", &remedy) ==
+        0) {
+        start_line("", out);
+        text_add(out, "opened files are copied, since ");
+        text_printable(out, slice_of(cause));
+        text_add(out, "\n");
+        start_line("", out);
+        text_add(out, "to avoid that, ");
+        text_printable(out, slice_of(remedy));
+        text_add(out, COPY_ALTERNATIVE "\n");
+    }
     if (activity->errors > 0) {
         start_line("errors", out);
         text_printf(out, "%s%.0f%s, explained in errors.log\n", cli_style(STYLE_RED), activity->errors,

@@ -48,7 +48,7 @@ struct activity activity_between(const json_t *before, const json_t *now)
         activity.seconds = growth(before, now, NULL, "uptime_seconds");
     /* On the copy route a reader also waits after its open, while the bytes are copied. */
     double copying = growth(before, now, NULL, "copy_seconds"), total = 0;
-    activity.work_seconds[WORK_DELIVER] = copying;
+    activity.work_seconds[WORK_DELIVER] = copying + growth(before, now, NULL, "copy_ahead_seconds");
     for (int work = 0; work < WORK_COUNT; work++)
         total += activity.work_seconds[work] += growth(before, now, "stage_seconds", work_names[work]);
     for (int work = 0; work < WORK_COUNT; work++)
