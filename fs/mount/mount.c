@@ -140,11 +140,10 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
 #endif
     const struct copy_reason *why = mount->why_copies = passthrough_start(mount);
     if (why && !mount->options.copy_only)
-        reporter_notice(
-            mount->options.reporter,
-            "note: programs that open batch files get copies, which is slower, since %s. To avoid "
-            "that, %s, or read with feedfs.Loader or libfeedfs",
-            why->cause, why->remedy);
+        reporter_notice(mount->options.reporter,
+                        "note: opened files will be copied, which is slower, since %s. To avoid that, "
+                        "%s" COPY_ALTERNATIVE,
+                        why->cause, why->remedy);
     widen_read_ahead(mount->options.point);
     return FEEDFS_OK;
 }

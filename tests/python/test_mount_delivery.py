@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from support.batch import batch_files
-from support.cli import PROGRAM, Cli, late_threads, stats
+from support.cli import Cli, late_threads, stats
 from support.client import eventually
 from support.tfrecord import int64_list, write_examples
 
@@ -107,10 +107,9 @@ def map_or_read(path: Path) -> bytes:
 
 
 def test_passthrough_is_used_where_it_can_be(cli: Cli, data: Path) -> None:
-    libraries = subprocess.run(["ldd", PROGRAM], capture_output=True, text=True, check=True).stdout
     kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
     is_true_root = os.geteuid() == 0 and Path("/proc/self/uid_map").read_text().split()[2] == "4294967295"
-    possible = "libfuse3.so.3" not in libraries and kernel >= (6, 9) and is_true_root
+    possible = kernel >= (6, 9) and is_true_root
     for route, passes in (("auto", possible), ("copy", False)):
         root = cli.mount(data, SPEC, "--delivery", route)
         for view in ("fixed", "variable"):

@@ -23,6 +23,7 @@ from feedfs._errors import Error, ReadError, SpecError, UsageError, warn
 from feedfs._frameworks import StrPath
 
 _INTERRUPTED_PATIENCE = 1.0  # seconds for which a process that is leaving on Ctrl-C waits for the lock
+_COPY_NOTE = "feedfs: note: opened files will be copied"  # which a loader's batches are not
 
 
 def find_program() -> str:
@@ -127,7 +128,8 @@ def _start(
             users_path.unlink()  # nothing of ours is mounted
             raise _failure(status, log)
         for line in log.splitlines():
-            warn(line)
+            if not line.startswith(_COPY_NOTE):
+                warn(line)
         undo.pop_all()
     return users
 
