@@ -91,9 +91,9 @@ static void widen_read_ahead(const char *point)
 }
 
 #if FUSE_MINOR_VERSION >= 18
-/* Where libfuse 3.18 was built without statx, as conda-forge's is, it never answers that request, and a
- * reader that asks for a birth time (stat, safetensors) hangs. An opcode that it does not know gets ENOSYS,
- * after which the kernel uses getattr. */
+/* Where libfuse 3.18.0 to 3.18.2 was built without statx, as conda-forge's is, it never answers that request,
+ * and a reader that asks for a birth time (stat, safetensors) hangs. An opcode that it does not know gets
+ * ENOSYS, after which the kernel uses getattr. */
 static ssize_t read_request(int fd, void *buffer, size_t size, void *context)
 {
     (void)context;
@@ -135,7 +135,8 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
     }
 #if FUSE_MINOR_VERSION >= 18
     const struct fuse_custom_io io = {.read = read_request, .writev = write_reply};
-    if (fuse_session_custom_io(mount->session, &io, fuse_session_fd(mount->session)) != 0)
+    if (strverscmp(fuse_pkgversion(), "3.18.3") < 0 && /* which mends that, and refuses this call */
+        fuse_session_custom_io(mount->session, &io, fuse_session_fd(mount->session)) == -ENOMEM)
         return error_nomem(err);
 #endif
     const struct copy_reason *why = mount->why_copies = passthrough_start(mount);
