@@ -99,8 +99,11 @@ def visit(root: Path, route: str, known: Digests) -> Iterator[tuple[Any, bytes]]
             batches = iter(loader)
             yield from ((next(batches), tensors) for _, tensors in digests)
         return
+    folder = root / view / f"epoch-{epoch}/rank-{rank}-of-{world}"
+    if random.random() < 0.7:  # only listed files are copied ahead
+        os.listdir(folder)
     for step, (whole, _) in enumerate(digests):
-        with (root / view / f"epoch-{epoch}/rank-{rank}-of-{world}/{step:08}.safetensors").open("rb") as file:
+        with (folder / f"{step:08}.safetensors").open("rb") as file:
             data = file.read() if route == "read" else mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
         yield data, whole
 
@@ -112,7 +115,8 @@ class Usage(NamedTuple):
 
 
 class Soak:
-    def __init__(self, cli: Cli) -> None:
+    def __init__(self, cli: Cli, deliveries: list[str]) -> None:
+        self.deliveries = deliveries
         self.cli, self.source, self.root = cli, cli.scratch / "source", cli.scratch / "mnt"
         self.root.mkdir()
         write_source(self.source)
@@ -149,7 +153,7 @@ class Soak:
         self.kills["readers"] += 1
 
     def start(self) -> int:
-        delivery = random.choice(["auto", "copy"])
+        delivery = random.choice(self.deliveries)
         flags = [*self.cli.spec_flags(SPEC), *FLAGS, "--cache-dir", f"{self.cli.scratch}/cache"]
         self.daemon = Popen([PROGRAM, "mount", "-f", "--delivery", delivery, self.source, self.root, *flags])
         assert eventually((self.root / "stats.json").exists, HANG_SECONDS), "the daemon does not start"
@@ -195,7 +199,9 @@ class Soak:
         assert stats["errors"] == stats["cache_faults"] == 0, (self.root / "errors.log").read_text() or stats
         self.stop(end)
         assert not self.board[:, 1].any(), "a reader got wrong bytes as the daemon ended"
-        counts = ", ".join(f"{stats[key]} {key}" for key in ("batches_served", "handoffs", "slot_reuses"))
+        counts = ", ".join(
+            f"{stats[key]} {key}" for key in ("batches_served", "handoffs", "slot_reuses", "copied_ahead")
+        )
         print(f"{seconds:4.0f} s, {stats['delivery']}, {end.name}: {counts}", flush=True)
         return history
 
@@ -219,10 +225,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--delivery", choices=["auto", "copy"], help="by default each life draws one")
     args = parser.parse_args()
     random.seed(args.seed)
     with tempfile.TemporaryDirectory() as scratch:
-        soak = Soak(Cli(Path(scratch)))
+        soak = Soak(Cli(Path(scratch)), [args.delivery] if args.delivery else ["auto", "copy"])
         try:
             # Short lives first, which end while the cache is being written. Growth needs a long one.
             deadline, lives = time.monotonic() + args.seconds / 2, 0

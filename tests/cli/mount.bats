@@ -180,9 +180,14 @@ needs_root() {
     feedfs export data plain
     exec 8<>/dev/fuse
     mount -i -t fuse -o fd=8,rootmode=40000,user_id=0,group_id=0 helper mnt
-    setpriv --bounding-set=-all --inh-caps=-all --securebits=+noroot --no-new-privs \
+    run -0 setpriv --bounding-set=-all --inh-caps=-all --securebits=+noroot --no-new-privs \
         "$FEEDFS" mount data /dev/fd/8 3>&-
     exec 8<&-
+    local cause="has no FUSE passthrough" remedy="Linux 6.9"
+    ! has_passthrough || cause="needs CAP_SYS_ADMIN" remedy="mount as root"
+    output_has "opened files will be copied" "$cause" "$remedy" feedfs.Loader
+    run -0 feedfs stats mnt
+    output_has "opened files are copied" "$cause" "$remedy" feedfs.Loader
     daemon=$(daemon_of mnt)
     [[ $(grep ^Cap "/proc/$daemon/status" | cut -f2 | sort -u) == 0000000000000000 ]]
     cat mnt/all/epoch-{1..30}/* >/dev/null
@@ -192,6 +197,18 @@ needs_root() {
     output_has "Read-only"
     feedfs unmount mnt
     has_ended "$daemon"
+}
+
+@test "a mount says nothing of copies that it does not make, or was asked for" {
+    has_passthrough || skip "it needs passthrough"
+    run -0 feedfs mount data mnt
+    [[ -z $output && $(feedfs stats mnt) != *copied* ]]
+    jq -e '.copy_reason == null' mnt/stats.json
+    feedfs unmount mnt
+    run -0 feedfs mount data mnt --delivery copy
+    [[ -z $output ]]
+    run -0 feedfs stats mnt
+    output_has "since the mount has --delivery copy"
 }
 
 @test "a user without privilege unmounts through fusermount3" {

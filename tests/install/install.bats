@@ -52,6 +52,7 @@ has_first_batch() {
 command_works() {
     feedfs mount data mnt --batch-size 7
     has_first_batch
+    ! has_passthrough || jq -e '.delivery == "passthrough" and .copied_opens == 0' mnt/stats.json
     feedfs unmount mnt
     feedfs-gpu --help
 }

@@ -41,6 +41,18 @@ def home(tmp_path: Path, source: Path, monkeypatch: pytest.MonkeyPatch) -> Itera
     assert (mounts_under(tmp_path), list(folder.glob("*"))) == ([], [])
 
 
+def test_the_note_on_copies_is_no_warning(source: Path) -> None:
+    """In a user namespace the kernel refuses passthrough."""
+    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "test", "-w", "/dev/fuse"], capture_output=True, check=False).returncode:
+        pytest.skip("it needs FUSE in a user namespace")
+    code = f"""import feedfs
+with feedfs.mount({str(source)!r}, spec={SPEC}) as root:
+    print(feedfs.Loader(root / "all").stats()["copy_reason"])"""
+    done = subprocess.run([*unshare, sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert ("passthrough" in done.stdout, done.stderr) == (True, "")
+
+
 class Rank:
     def __init__(self, source: Path) -> None:
         self.process = subprocess.Popen(

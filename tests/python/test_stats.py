@@ -76,6 +76,7 @@ def test_a_slow_source(cli: Cli, source: Path, tmp_path: Path, late: str) -> Non
     [
         ({"stage_seconds": {"parse": 0.1}}, "prefetch", "in order"),
         ({"stage_seconds": {"parse": 1}, "stalled_seconds": 0, "copy_seconds": 6}, "deliver", "Loader"),
+        ({"stage_seconds": {"parse": 1}, "copy_ahead_seconds": 6}, "deliver", "Loader"),
         (
             {"stage_seconds": {"decode": 9}, "cache": {"enabled": True, "disk_full": True}},
             "decode",

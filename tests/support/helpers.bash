@@ -90,6 +90,11 @@ eventually() {
     "$@"
 }
 
+# Whether a mount that we make here must get passthrough.
+has_passthrough() {
+    ((EUID == 0)) && grep -q 4294967295 /proc/self/uid_map && printf '6.9\n%s\n' "$(uname -r)" | sort -CV
+}
+
 needs_corpus() {
     [[ -d $CORPUS ]] || skip "the conformance corpus is not beside the checkout"
 }

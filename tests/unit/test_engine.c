@@ -1,92 +1,13 @@
 /* The engine without a mount: sharing, prefetch, slots, failures, and all of it from many threads. */
-#include "tests/unit/source_rig.h"
+#include "tests/unit/engine_rig.h"
 
 #include <semaphore.h>
 #include <sys/mman.h>
 
-#include "fs/engine/state.h"
 #include "fs/handoff/handoff.h"
 #include "fs/handoff/protocol.h"
 #include "fs/source/state.h"
 #include "tools/client/channel.h"
-
-#define RECORDS 2000
-#define BATCH_SIZE 20
-#define BATCHES (RECORDS / BATCH_SIZE)
-#define SPEC "{version: 1, batch_size: 20, tensors: {x: {}}}"
-
-/* Record i is the Example {x: i}, in 16 bytes. */
-#define RECORD_BYTES 16
-
-static void write_counting_shard(const struct rig *rig)
-{
-    struct text file = {0};
-    for (unsigned i = 0; i < RECORDS; i++) {
-        uint8_t frame[FRAME_BYTES + RECORD_BYTES], *payload = frame + FRAME_HEADER_BYTES;
-        memcpy(payload, "\x0a\x0e\x0a\x0c\x0a\x01x\x12\x07\x1a\x05\x0a\x03", 13);
-        memcpy(payload + 13, (const uint8_t[]){(i & 127) | 128, i >> 7 | 128, 0}, 3);
-        frame_write_header(kernels_best(), frame, RECORD_BYTES);
-        store_u32(payload + RECORD_BYTES, frame_checksum(kernels_best(), payload, RECORD_BYTES));
-        text_append(&file, frame, sizeof frame);
-    }
-    write_file(rig_path(rig, "a.tfrecord"), text_slice(&file));
-    text_free(&file);
-}
-
-static struct engine *open_with_threads(struct rig *rig, bool no_cache, unsigned threads)
-{
-    struct engine *engine;
-    write_counting_shard(rig);
-    struct engine_options options = {.source = rig->data,
-                                     .spec_text = SPEC,
-                                     .threads = threads,
-                                     .cache_dir = rig->cache,
-                                     .no_cache = no_cache};
-    if (engine_open(&engine, &options, &rig->err) != FEEDFS_OK)
-        fail_msg("%s", rig->err.message);
-    return engine;
-}
-
-static struct engine *open_engine(struct rig *rig, bool no_cache)
-{
-    return open_with_threads(rig, no_cache, 3);
-}
-
-static bool holds_batch(const uint8_t *file, uint64_t batch)
-{
-    const uint8_t *values = file + 8 + load_u64(file);
-    bool same = true;
-    for (uint64_t row = 0; row < BATCH_SIZE; row++)
-        same &= load_u64(values + 8 * row) == batch * BATCH_SIZE + row;
-    return same;
-}
-
-static struct batch *take(struct engine *engine, uint64_t reader, uint64_t epoch, uint64_t number)
-{
-    struct batch *batch;
-    struct request request = {.name = {engine_view_at(engine, 0), epoch, number}, .reader = reader};
-    return engine_take(engine, &request, &batch, NULL) == FEEDFS_OK ? batch : NULL;
-}
-
-static void read_batch(struct engine *engine, uint64_t reader, uint64_t epoch, uint64_t number)
-{
-    struct batch *batch = take(engine, reader, epoch, number);
-    assert_non_null(batch);
-    assert_true(holds_batch(batch_bytes(batch).data, number));
-    batch_release(batch);
-}
-
-static uint64_t built_once_idle(struct engine *engine)
-{
-    for (;; usleep(200)) {
-        pthread_mutex_lock(&engine->lock);
-        bool idle = engine->workers.idle == engine->memory.threads && link_is_alone(&engine->batches.ahead);
-        uint64_t built = engine->stats.batches_built;
-        pthread_mutex_unlock(&engine->lock);
-        if (idle)
-            return built;
-    }
-}
 
 static bool is_prefetched(struct engine *engine, uint64_t epoch, uint64_t number)
 {
@@ -321,6 +242,45 @@ static void a_release_that_frees_memory_wakes_a_worker_for_deferred_batches(void
     engine_close(engine);
 }
 
+struct watch {
+    struct request request;
+    _Atomic unsigned answers, batches;
+};
+
+static void count_answer(struct request *request, struct batch *batch, const feedfs_error *err)
+{
+    (void)err;
+    ((struct watch *)request)->batches += batch && holds_batch(batch_bytes(batch).data, request->name.batch);
+    batch_release(batch);
+    ((struct watch *)request)->answers++;
+}
+
+static void a_watch_gets_only_what_is_prefetched_and_is_not_counted(void **state)
+{
+    struct rig *rig = *state;
+    struct engine *engine = open_with_threads(rig, true, 1);
+    struct view *view = engine_view_at(engine, 0);
+    flip_bit(rig_path(rig, "a.tfrecord"),
+             (uint64_t)2 * BATCH_SIZE * (FRAME_BYTES + RECORD_BYTES) + FRAME_HEADER_BYTES);
+    struct gate gate = {.request = {.name = {view, 0, 0}, .stride = 1, .done = wait_at_gate}};
+    sem_init(&gate.reached, 0, 0);
+    sem_init(&gate.opened, 0, 0);
+    assert_int_equal(engine_request(engine, &gate.request), 1);
+    sem_wait(&gate.reached);
+    struct watch watches[3]; /* of a good batch, a bad one, and one past the prefetch */
+    for (uint64_t i = 0; i < COUNT_OF(watches); i++) {
+        watches[i] = (struct watch){.request = {.name = {view, 0, 1 + i}, .done = count_answer}};
+        engine_watch(engine, &watches[i].request);
+        assert_int_equal(watches[i].answers, i == 2);
+    }
+    sem_post(&gate.opened);
+    assert_int_equal(built_once_idle(engine), 2);
+    for (uint64_t i = 0; i < COUNT_OF(watches); i++)
+        assert_true(watches[i].answers == 1 && watches[i].batches == (i == 0));
+    assert_true(engine->stats.batches_served == 1 && engine->stats.errors == 0 && engine->errors.size == 0);
+    engine_close(engine);
+}
+
 static void a_failure_is_not_remembered(void **state)
 {
     struct rig *rig = *state;
@@ -454,6 +414,7 @@ int main(void)
         RIG_TEST(reading_far_ahead_takes_no_slots),
         RIG_TEST(early_requests_yield_until_their_reader_waits),
         RIG_TEST(a_release_that_frees_memory_wakes_a_worker_for_deferred_batches),
+        RIG_TEST(a_watch_gets_only_what_is_prefetched_and_is_not_counted),
         RIG_TEST(a_failure_is_not_remembered),
         RIG_TEST(mappings_outlast_reuse_hoarding_and_the_engine),
         RIG_TEST(many_readers_that_also_cancel_get_the_right_batches),

@@ -44,4 +44,4 @@ SOAK_SECONDS ?= 600
 soak: $(call python_needs,test) ## read a mount for SOAK_SECONDS (600) while readers and the daemon are killed
 	$(PACKAGES_SH) install build run python
 	$(MAKE) $(PARALLEL) all
-	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python $(VENV_BIN)/python -B tests/bench/soak.py --seconds $(SOAK_SECONDS)
+	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python $(VENV_BIN)/python -B tests/bench/soak.py --seconds $(SOAK_SECONDS) $(SOAK_FLAGS)

@@ -12,6 +12,10 @@ unit-programs: $(UNIT_TESTS)
 # This test pretends to have more cores than the machine.
 $(BUILD)/tests/unit/test_affinity: UNIT_LIBS += -Wl,--wrap=sched_getaffinity,--wrap=sched_setaffinity,--wrap=fopen
 
+# These pretend to have NUMA nodes and huge pages, and slow rows.
+$(BUILD)/tests/unit/test_slots: UNIT_LIBS += -Wl,--wrap=machine_node,--wrap=huge_pages_populate
+$(BUILD)/tests/unit/test_crews: UNIT_LIBS += -Wl,--wrap=decoder_fill
+
 # This one stalls a thread between two locks.
 $(BUILD)/tests/unit/test_source_ahead: UNIT_LIBS += -Wl,--wrap=pthread_mutex_unlock
 
