@@ -4,6 +4,7 @@
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cache/system/path.h"
@@ -149,7 +150,11 @@ bool machine_unbind(unsigned sharers, struct affinity *before)
 unsigned machine_node(void)
 {
     unsigned node = 0;
-    getcpu(NULL, &node);
+#if __GLIBC_PREREQ(2, 29)
+    getcpu(NULL, &node); /* which makes no system call */
+#else
+    syscall(SYS_getcpu, NULL, &node, NULL);
+#endif
     return node;
 }
 

@@ -13,12 +13,12 @@ static bool fits(struct batches *batches, uint64_t bytes, uint64_t limit)
 static bool has_room(struct batch *batch, uint64_t bytes, struct streams *streams)
 {
     struct batches *batches = batch->owner;
-    uint64_t limit = batch->requests ? shares_slot_limit(batches->memory) : batches->memory->slots;
+    uint64_t limit = batch_has_reader(batch) ? shares_slot_limit(batches->memory) : batches->memory->slots;
     if (batches->urgent_needs_room)
         return false;
     if (fits(batches, bytes, limit))
         return true;
-    if (!batch->requests || batches->admitted > 0) {
+    if (!batch_has_reader(batch) || batches->admitted > 0) {
         batches->urgent_needs_room = batch_is_urgent(batch); /* or small batches could pass it for ever */
         return false;
     }

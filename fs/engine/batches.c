@@ -56,6 +56,7 @@ static void unretire(struct batch *batch)
     link_remove(&batch->link);
     batch->owner->retired_count--;
     batch->owner->retired_bytes -= batch->slot->capacity;
+    batch->owner->retired_file_bytes -= batch->contents.layout.bytes;
 }
 
 void batches_drop_retired(struct batches *batches)
@@ -69,7 +70,7 @@ void batches_trim(struct batches *batches, uint64_t wanted)
 {
     uint64_t room = saturating_difference(batches->memory->slots, batches->prefetch_bytes + wanted);
     while (batches->retired_bytes > room || batches->retired_count > RETIRED_BATCHES ||
-           (batches->retired_count > 1 && batches->retired_bytes > RETIRED_BYTES))
+           (batches->retired_count > 1 && batches->retired_file_bytes > RETIRED_BYTES))
         batches_drop_retired(batches);
 }
 
@@ -84,8 +85,14 @@ void batch_settle(struct batch *batch)
         link_insert_before(&batches->retired, &batch->link);
         batches->retired_count++;
         batches->retired_bytes += batch->slot->capacity;
+        batches->retired_file_bytes += batch->contents.layout.bytes;
         batches_trim(batches, 0);
     }
+}
+
+bool batch_has_reader(const struct batch *batch)
+{
+    return batch->requests && !batch->requests->engine.is_watch; /* watches come last */
 }
 
 bool batch_is_urgent(const struct batch *batch)

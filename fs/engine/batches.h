@@ -45,7 +45,7 @@ struct batches {
     struct link retired;       /* finished and unreferenced, but kept in case they are opened again */
     struct batch *unused;      /* kept for their arenas */
     struct batch *discarded;   /* to be freed once the lock is released */
-    uint64_t sequence, retired_count;
+    uint64_t sequence, retired_count, retired_file_bytes;
     uint64_t charged_bytes, referenced_bytes, prefetch_bytes, retired_bytes, unused_bytes;
     unsigned admitted;
     bool urgent_needs_room; /* no batch is admitted until memory is freed */
@@ -68,7 +68,8 @@ void batches_trim(struct batches *batches, uint64_t wanted);
 /* Drops the oldest retired batch. There must be one. */
 void batches_drop_retired(struct batches *batches);
 
-/* Whether a reader is waiting for it now. */
+/* Whether a reader has asked for it, and whether one is waiting for it now. */
+bool batch_has_reader(const struct batch *batch);
 bool batch_is_urgent(const struct batch *batch);
 
 /* Puts it in the queue that suits it, if it has work to give. */

@@ -4,8 +4,8 @@
 #include "fs/engine/view.h"
 
 #define SMALL_LISTING_BYTES (2 << 20)
-#define QUICK_RECORDS 1024
-#define ORIGIN_BYTES 128 /* about what one takes as text */
+#define QUICK_RECORDS (1 << 21) /* listing one takes 35 ns */
+#define ORIGIN_BYTES 128        /* about what one takes as text */
 
 feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
 {
@@ -104,10 +104,11 @@ feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_erro
 }
 
 /* An order that reserves tables may have to make them first. */
-bool view_measures_quickly(const struct view *view)
+uint64_t view_quickly_measured(const struct view *view)
 {
-    const struct order *order = &view->order;
-    return view->plan->fixed_size || (!order->type->reserve && order_batch_records(order) <= QUICK_RECORDS);
+    if (view->plan->fixed_size)
+        return UINT64_MAX;
+    return view->order.type->reserve ? 0 : QUICK_RECORDS / max_u64(order_batch_records(&view->order), 1);
 }
 
 static void describe_origin(uint64_t row, struct kept_record kept, struct text *out)

@@ -72,7 +72,7 @@ unsigned crew_wanted(struct engine *engine, unsigned most)
             bool is_filling = batch->state == BATCH_FILLING;
             uint64_t rows = is_filling ? batch_rows_left(batch) : order_batch_records(&view->order);
             uint64_t ns = max_u64(rows * view->row_ns, LEAST_BATCH_NS), places = is_filling ? rows : 1;
-            if (batch->requests || is_slow)
+            if (batch_has_reader(batch) || is_slow)
                 wanted += min_u64(places, ns / SHORTEST_CHUNK_NS);
             else
                 prefetch_ns += min_u64(ns, places * WORTH_WAKING_NS);

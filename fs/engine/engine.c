@@ -149,6 +149,7 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
     struct shares_users users = {engine->spec,       engine->source,   engine->views,
                                  engine->view_count, workers_wake_all, engine};
     TRY(shares_finish(&engine->memory, options, &users, err));
+    slot_pool_allow_padding(&engine->batches.slots, engine->memory.slots);
     if (!options->no_cache)
         TRY(open_samples(engine, options, err));
     engine->streams.source = engine->source;

@@ -52,8 +52,8 @@ struct batch_name {
 /* The file's exact size. Decodes nothing, but may have to work out the epoch's order. */
 feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_error *err);
 
-/* Whether that takes only microseconds for each of the view's batches. */
-bool view_measures_quickly(const struct view *view);
+/* For how many of the view's batches together that takes no more than a moment. */
+uint64_t view_quickly_measured(const struct view *view);
 
 /* A JSON array that traces each real row to its records (several under `pack`):
  * [{"row": 0, "record": 17, "shard": "a.tfrecord", "shard_record": 17, "offset": 9120}, ...]. */
@@ -82,8 +82,7 @@ struct request {
     } engine;
 };
 
-/* Returns the stride at which prefetch now follows the reader: 0 if it does not, or the reader has not moved.
- */
+/* Returns the reader's stride if prefetch had foreseen the request, and otherwise 0. */
 uint64_t engine_request(struct engine *engine, struct request *request);
 
 /* A request that is no reader's: it is not counted, hurries nothing and logs no error. It fails at once

@@ -23,7 +23,7 @@
 #define LONGEST_SPARE_OVER_LIMIT 64
 
 /* A small batch in a huge page takes its reader one page fault, not a dozen. Only the few slots that go round
- * are padded to one, and only within a small part of the limit. */
+ * are padded to one, and only within a small part of the slots' share. */
 #define LEAST_TO_PAD (256 << 10)
 #define MOST_PADDED 32
 #define PADDED_DIVISOR 4
@@ -135,6 +135,12 @@ void slot_pool_init(struct slot_pool *pool)
     link_init(&pool->spare);
 }
 
+void slot_pool_allow_padding(struct slot_pool *pool, uint64_t share)
+{
+    bool can_pad = pool->leases_work && pool->largest >= HUGE_PAGE;
+    pool->most_padded = can_pad ? min_u64(MOST_PADDED, share / PADDED_DIVISOR / HUGE_PAGE) : 0;
+}
+
 /* Needs no lock. Counts the slots that readers still hold. */
 static void free_all(struct slot_pool *pool, struct link *slots)
 {
@@ -222,9 +228,8 @@ static uint64_t roomy_capacity(uint64_t size)
 
 static bool should_pad(const struct slot_pool *pool, uint64_t size, uint64_t limit)
 {
-    return size >= LEAST_TO_PAD && size < HUGE_PAGE && pool->largest >= HUGE_PAGE && pool->leases_work &&
-           !pool->lacks_huge_pages && pool->counts.bytes + HUGE_PAGE <= limit &&
-           pool->padded_count < min_u64(MOST_PADDED, limit / PADDED_DIVISOR / HUGE_PAGE);
+    return size >= LEAST_TO_PAD && size < HUGE_PAGE && !pool->lacks_huge_pages &&
+           pool->counts.bytes + HUGE_PAGE <= limit && pool->padded_count < pool->most_padded;
 }
 
 feedfs_status slot_take(struct slot_pool *pool, uint64_t size, bool exact, uint64_t limit, struct slot **out,

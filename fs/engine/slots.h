@@ -29,7 +29,7 @@ struct slot_counts {
 struct slot_pool {
     pthread_mutex_t lock;
     struct link spare; /* slots without a batch, oldest first; readers may still hold them */
-    size_t spare_count, most_spare, padded_count;
+    size_t spare_count, most_spare, padded_count, most_padded;
     _Atomic bool lacks_huge_pages;
     uint64_t largest; /* the limit on file size, which holds for memory files too */
     bool seals_writes;
@@ -39,6 +39,10 @@ struct slot_pool {
 };
 
 void slot_pool_init(struct slot_pool *pool);
+
+/* Lets some small slots be padded to a huge page. `share` is the memory for all. Call it before any is taken.
+ */
+void slot_pool_allow_padding(struct slot_pool *pool, uint64_t share);
 
 /* Every slot must have been given back. Readers keep what they hold. */
 void slot_pool_close(struct slot_pool *pool);

@@ -194,7 +194,7 @@ uint64_t streams_follow(struct streams *streams, const struct request *request, 
     stream->idles_seen = streams->worker_idles;
     stream->requests++;
     extend(streams, stream, now_ns);
-    return stream->stride;
+    return move == MOVE_NEXT ? stream->stride : 0;
 }
 
 void streams_forget_reader(struct streams *streams, uint64_t reader)

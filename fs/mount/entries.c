@@ -100,7 +100,8 @@ static bool add_entry(struct listing *listing, struct place place, const char *n
     listing->used += needed;
     if (!listing->is_plus)
         return true;
-    if (place.kind == PLACE_BATCH && place.step < MOST_LOOKED_UP && view_measures_quickly(place.view) &&
+    if (place.kind == PLACE_BATCH &&
+        place.step < min_u64(MOST_LOOKED_UP, view_quickly_measured(place.view)) &&
         describe(mount, place, &entry.attr, NULL) == FEEDFS_OK)
         entry.ino = nodes_remember(mount->nodes, listing->folder, name, place);
     listing->lookups += entry.ino != 0;

@@ -140,6 +140,9 @@ feedfs_status mount_attach(struct mount *mount, struct engine *engine, feedfs_er
         return error_nomem(err);
 #endif
     const struct copy_reason *why = mount->why_copies = passthrough_start(mount);
+    if (*mount->options.fuse_options && fuse_session_exited(mount->session))
+        return error_set(err, FEEDFS_ERR_IO, "%s: the mount ended as it began; check the options in -o",
+                         mount->options.point);
     if (why && !mount->options.copy_only)
         reporter_notice(mount->options.reporter,
                         "note: opened files will be copied, which is slower, since %s. To avoid that, "

@@ -36,6 +36,7 @@ needs_root() {
 
 @test "mount returns when batches can be read, and unmount when the daemon has gone" {
     run -0 feedfs mount data mnt
+    has_passthrough || output=${output/#feedfs: note: opened files will be copied*libfeedfs/}
     [[ -z $output ]]
     [[ $(batch_header mnt/$FIRST | jq -r .__metadata__.rows) == 8 ]]
     grep -F "$PWD/data $PWD/mnt fuse.feedfs ro," /proc/self/mounts
@@ -225,6 +226,12 @@ needs_root() {
     run -1 as_nobody sh -c 'exec 8<mnt/all/info.json && feedfs unmount mnt'
     output_has "is busy" --lazy
     as_nobody "$FEEDFS" unmount mnt
+    run ! is_mounted mnt
+}
+
+@test "an option that libfuse refuses only once it is mounted fails the command" {
+    run -1 feedfs mount data mnt -o max_read=8192
+    output_has max_read "check the options in -o"
     run ! is_mounted mnt
 }
 

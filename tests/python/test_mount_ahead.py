@@ -63,10 +63,12 @@ def test_copies_are_made_ahead(cli: Cli, data: Path, folder: str, first: int, st
     truths = batch_files(cli.export(data, SPEC) / "ragged/epoch-0")[first::stride]
     root = cli.mount(data, SPEC, *COPY)
     paths = batch_files(root / "ragged/epoch-0" / folder)[::step]
-    to_learn = 0 if folder else 1  # opens before the stride is known
+    to_learn = 1 if folder else 2  # opens that prefetch cannot foresee
 
     def has_copied(opens: int) -> bool:
-        return eventually(lambda: stats(root)["copied_ahead"] == min(opens, len(paths) - 2) - to_learn)
+        return eventually(
+            lambda: stats(root)["copied_ahead"] == max(min(opens, len(paths) - 2) - to_learn, 0)
+        )
 
     for opens, (path, truth) in enumerate(zip(paths, truths, strict=True), 1):
         assert path.read_bytes() == truth.read_bytes()
@@ -75,13 +77,13 @@ def test_copies_are_made_ahead(cli: Cli, data: Path, folder: str, first: int, st
 
 
 def test_a_file_that_was_copied_ahead_is_read_without_the_daemon(cli: Cli, data: Path) -> None:
-    truth = (cli.export(data, SPEC) / "ragged/epoch-0/00000003.safetensors").read_bytes()
+    truth = (cli.export(data, SPEC) / "ragged/epoch-0/00000004.safetensors").read_bytes()
     root = cli.mount(data, SPEC, *COPY)
     paths = batch_files(root / "ragged/epoch-0")
-    for path in paths[:2]:
+    for path in paths[:3]:
         path.read_bytes()
     assert eventually(lambda: stats(root)["copied_ahead"] == 1)
-    with paths[3].open("rb", buffering=0) as file:
+    with paths[4].open("rb", buffering=0) as file:
         before = stats(root)["copy_seconds"]
         assert os.read(file.fileno(), len(truth)) == truth
         assert stats(root)["copy_seconds"] == before
@@ -108,3 +110,24 @@ def test_a_bad_batch_that_nobody_opens_is_no_error(cli: Cli, source: Path) -> No
     with pytest.raises(OSError, match="Input/output error"):
         paths[45].read_bytes()
     assert stats(root)["errors"] == (root / "errors.log").read_text().count("record 450") == 1
+
+
+def test_readers_that_jump_about_get_no_copies_ahead(cli: Cli, data: Path) -> None:
+    """Nothing would drop those pages. Each `cat` is a new reader, whose stride the folder's name gives."""
+    root = cli.mount(data, SPEC, *COPY)
+    for path in batch_files(root / "ragged/epoch-0/rank-0-of-2")[::3]:
+        subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+    assert stats(root)["copied_ahead"] == 0
+
+
+def test_a_batch_past_the_budget_is_not_built_for_a_copy(cli: Cli, source: Path) -> None:
+    write_examples(
+        source / "a.tfrecord", ({"blob": bytes(10**6 if i // 10 == 5 else 10)} for i in range(5000))
+    )
+    spec = {"batch_size": 10, "tensors": {"blob": {}}}
+    root = cli.mount(source, spec, *COPY, "--memory", "48M", "--threads", 2)
+    paths = batch_files(root / "all/epoch-0")
+    for path in paths[:4]:
+        path.read_bytes()
+    assert not eventually(lambda: stats(root)["memory"]["slots"] > 10**7, 0.5)
+    assert len(paths[5].read_bytes()) > 10**7

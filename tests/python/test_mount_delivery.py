@@ -221,3 +221,15 @@ def test_readers_of_one_batch_share_one_decoding(cli: Cli, data: Path, route: st
         results = pool.map(touch_pages_backwards, [path] * 8, 1)
     assert results == [path.read_bytes()[:: mmap.PAGESIZE][::-1]] * 8
     assert stats(root)["batches_built"] == 1
+
+
+def test_a_reader_that_trails_another_shares_its_batches(cli: Cli, source: Path) -> None:
+    """At this size a slot is padded to a huge page, which must not make fewer batches stay."""
+    write_examples(source / "a.tfrecord", ({"blob": bytes(300_000)} for _ in range(60)))
+    root = cli.mount(source, {"batch_size": 1, "tensors": {"blob": {}}})
+    leader, trailer = (batch_files(root / "all/epoch-0" / folder) for folder in ("", "rank-0-of-1"))
+    for step in range(50):
+        for path in (leader[step], trailer[max(step - 5, 0)]):
+            path.read_bytes()
+            await_releases(root)
+    assert stats(root)["batches_built"] < 75

@@ -35,6 +35,7 @@ static int open_pool(void **state)
     node = 0;
     has_huge_pages = true;
     slot_pool_init(&pool);
+    slot_pool_allow_padding(&pool, AMPLE);
     return 0;
 }
 
@@ -73,12 +74,12 @@ static void a_worker_gets_memory_of_its_own_node_while_there_is_room(void **stat
 }
 
 /* Takes many at once, and returns how many are larger than was asked. */
-static unsigned count_padded(uint64_t size, uint64_t limit)
+static unsigned count_padded(uint64_t size)
 {
     struct slot *slots[40];
     unsigned padded = 0;
     for (size_t i = 0; i < COUNT_OF(slots); i++) {
-        slots[i] = take(size, limit);
+        slots[i] = take(size, AMPLE);
         padded += slots[i]->capacity > size;
     }
     for (size_t i = 0; i < COUNT_OF(slots); i++)
@@ -89,23 +90,24 @@ static unsigned count_padded(uint64_t size, uint64_t limit)
 static void only_some_slots_are_padded_to_a_huge_page(void **state)
 {
     (void)state;
-    assert_int_equal(count_padded(300 * KIB, AMPLE), 32);
-    assert_int_equal(count_padded(300 * KIB, AMPLE), 32);
+    assert_int_equal(count_padded(300 * KIB), 32);
+    assert_int_equal(count_padded(300 * KIB), 32);
     assert_int_equal(slot_pool_counts(&pool).made, 40);
-    assert_int_equal(count_padded(100 * KIB, AMPLE), 0);
+    assert_int_equal(count_padded(100 * KIB), 0);
 }
 
-static void padding_takes_a_quarter_of_the_limit_at_most(void **state)
+static void padding_takes_a_quarter_of_the_share_at_most(void **state)
 {
     (void)state;
-    assert_int_equal(count_padded(300 * KIB, 12 * HUGE_PAGE), 3);
+    slot_pool_allow_padding(&pool, 12 * HUGE_PAGE);
+    assert_int_equal(count_padded(300 * KIB), 3);
 }
 
 static void padding_ends_where_the_kernel_has_no_huge_pages(void **state)
 {
     (void)state;
     has_huge_pages = false;
-    assert_int_equal(count_padded(300 * KIB, AMPLE), 1);
+    assert_int_equal(count_padded(300 * KIB), 1);
 }
 
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, open_pool, close_pool)
@@ -115,7 +117,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         POOL_TEST(a_worker_gets_memory_of_its_own_node_while_there_is_room),
         POOL_TEST(only_some_slots_are_padded_to_a_huge_page),
-        POOL_TEST(padding_takes_a_quarter_of_the_limit_at_most),
+        POOL_TEST(padding_takes_a_quarter_of_the_share_at_most),
         POOL_TEST(padding_ends_where_the_kernel_has_no_huge_pages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
