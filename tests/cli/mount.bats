@@ -231,7 +231,7 @@ needs_root() {
 
 @test "an option that libfuse refuses only once it is mounted fails the command" {
     run -1 feedfs mount data mnt -o max_read=8192
-    output_has max_read "check the options in -o"
+    output_has "read size" "check the options in -o"
     run ! is_mounted mnt
 }
 
