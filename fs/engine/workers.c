@@ -1,9 +1,11 @@
+#include <sched.h>
 #include <stdlib.h>
 
 #include "cache/system/machine.h"
 #include "fs/engine/state.h"
 
 #define KEPT_SCRATCH_BYTES (64 << 20)
+#define LINGER_NS 300000
 #define MOST_WOKEN 4 /* by one thread at a time; each of them wakes as many again, if there is work */
 
 /* The one that slept last, whose caches are the warmest. */
@@ -13,6 +15,7 @@ static struct worker *call_sleeper(struct workers *workers)
     link_remove(&worker->sleeping);
     workers->idle--;
     workers->called++;
+    worker->is_called = true;
     return worker;
 }
 
@@ -53,21 +56,37 @@ void workers_wake_all(void *context)
     pthread_mutex_unlock(&engine->lock);
 }
 
+/* The last worker to run out of work keeps its core for a moment, if work has been coming that fast. A reader
+ * that takes thousands of batches a second would otherwise pay for a wake-up with each. */
+static void linger(struct engine *engine, struct worker *worker, uint64_t since_ns)
+{
+    if (engine->workers.idle < engine->memory.threads || worker->last_wait_ns > LINGER_NS)
+        return;
+    pthread_mutex_unlock(&engine->lock);
+    while (!worker->is_called && clock_ns() - since_ns < LINGER_NS)
+        sched_yield();
+    pthread_mutex_lock(&engine->lock);
+}
+
 static void wait_for_work(struct engine *engine, struct worker *worker, uint64_t until_ns)
 {
     struct workers *workers = &engine->workers;
+    uint64_t since_ns = clock_ns();
     engine->streams.worker_idles++;
     workers->idle++;
+    worker->is_called = false;
     link_insert_before(&workers->sleepers, &worker->sleeping);
-    if (until_ns == UINT64_MAX)
+    linger(engine, worker, since_ns);
+    if (!worker->is_called && until_ns == UINT64_MAX)
         pthread_cond_wait(&worker->call, &engine->lock);
-    else
+    else if (!worker->is_called)
         cond_wait_until(&worker->call, &engine->lock, until_ns);
-    if (link_is_alone(&worker->sleeping))
+    if (worker->is_called)
         workers->called--;
     else
         workers->idle--;
     link_remove(&worker->sleeping);
+    worker->last_wait_ns = clock_ns() - since_ns;
 }
 
 static void *work(void *argument)
@@ -109,6 +128,7 @@ feedfs_status workers_open(struct engine *engine, bool keeps_copies, feedfs_erro
     while (workers->opened < threads) {
         struct worker *worker = &workers->all[workers->opened++];
         worker->engine = engine;
+        worker->last_wait_ns = UINT64_MAX;
         cond_init_monotonic(&worker->call);
         TRY(decoder_open(&worker->decoder, engine->source, engine->samples, keeps_copies, err));
     }

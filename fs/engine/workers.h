@@ -12,6 +12,8 @@ struct worker {
     _Alignas(128) struct engine *engine;
     pthread_t thread;
     pthread_cond_t call;
+    _Atomic bool is_called;
+    uint64_t last_wait_ns;
     struct link sleeping; /* among the sleepers, until it is called */
     struct decoder decoder;
 };

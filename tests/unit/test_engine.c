@@ -281,6 +281,27 @@ static void a_watch_gets_only_what_is_prefetched_and_is_not_counted(void **state
     engine_close(engine);
 }
 
+static void workers_that_lingered_for_a_fast_reader_go_to_sleep(void **state)
+{
+    struct engine *engine = open_engine(*state, true);
+    for (uint64_t i = 0; i < (uint64_t)10 * BATCHES; i++)
+        read_batch(engine, 1, i / BATCHES, i % BATCHES);
+    built_once_idle(engine);
+    uint64_t used_ns = UINT64_MAX;
+    for (int tries = 0; tries < 100 && used_ns > 0; tries++) {
+        used_ns = 0;
+        for (unsigned i = 0; i < engine->memory.threads; i++) {
+            clockid_t clock;
+            assert_int_equal(pthread_getcpuclockid(engine->workers.all[i].thread, &clock), 0);
+            uint64_t before = clock_read_ns(clock);
+            usleep(20000);
+            used_ns += clock_read_ns(clock) - before;
+        }
+    }
+    engine_close(engine);
+    assert_int_equal(used_ns, 0);
+}
+
 static void a_failure_is_not_remembered(void **state)
 {
     struct rig *rig = *state;
@@ -415,6 +436,7 @@ int main(void)
         RIG_TEST(early_requests_yield_until_their_reader_waits),
         RIG_TEST(a_release_that_frees_memory_wakes_a_worker_for_deferred_batches),
         RIG_TEST(a_watch_gets_only_what_is_prefetched_and_is_not_counted),
+        RIG_TEST(workers_that_lingered_for_a_fast_reader_go_to_sleep),
         RIG_TEST(a_failure_is_not_remembered),
         RIG_TEST(mappings_outlast_reuse_hoarding_and_the_engine),
         RIG_TEST(many_readers_that_also_cancel_get_the_right_batches),
