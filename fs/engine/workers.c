@@ -60,7 +60,8 @@ void workers_wake_all(void *context)
  * that takes thousands of batches a second would otherwise pay for a wake-up with each. */
 static void linger(struct engine *engine, struct worker *worker, uint64_t since_ns)
 {
-    if (engine->workers.idle < engine->memory.threads || worker->last_wait_ns > LINGER_NS)
+    unsigned threads = engine->memory.threads; /* a single one probably shares the reader's core */
+    if (threads == 1 || engine->workers.idle < threads || worker->last_wait_ns > LINGER_NS)
         return;
     pthread_mutex_unlock(&engine->lock);
     while (!worker->is_called && clock_ns() - since_ns < LINGER_NS)
