@@ -105,8 +105,7 @@ bool batch_is_urgent(const struct batch *batch)
 
 void batch_queue(struct batch *batch)
 {
-    bool has_rows_left = batch->state == BATCH_FILLING && batch_rows_left(batch) > 0;
-    if (batch->state != BATCH_QUEUED && !has_rows_left)
+    if (!batch_has_work(batch))
         return;
     struct link *queue = batch_is_urgent(batch) ? &batch->owner->urgent : &batch->owner->ahead,
                 *place = queue;

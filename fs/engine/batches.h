@@ -91,6 +91,11 @@ static inline size_t batch_rows_left(const struct batch *batch)
     return batch->contents.list.count - batch->next_entry;
 }
 
+static inline bool batch_has_work(const struct batch *batch)
+{
+    return batch->state == BATCH_QUEUED || (batch->state == BATCH_FILLING && batch_rows_left(batch) > 0);
+}
+
 static inline uint64_t batch_footprint(const struct batch *batch)
 {
     return (batch->slot ? batch->slot->capacity : 0) + batch->meter.used;

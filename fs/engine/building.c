@@ -93,7 +93,7 @@ static size_t chunk_rows(const struct engine *engine, const struct batch *batch)
 {
     uint64_t row_ns = batch->name.view->row_ns, count = batch->contents.list.count, rows = CHUNK_NS / row_ns;
     uint64_t even_share = max_u64(divide_up(count, engine->memory.threads), SHORTEST_CHUNK_NS / row_ns);
-    if (batch_has_reader(batch) && engine->workers.idle + engine->workers.called > 0)
+    if (batch_has_reader(batch) && workers_spare(&engine->workers) > 0)
         rows = min_u64(rows, even_share);
     return max_u64(rows, 1);
 }

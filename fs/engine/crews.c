@@ -1,9 +1,8 @@
 /* Which batch a worker joins, and how many sleeping workers the queues have work for. */
 #include "fs/engine/state.h"
 
-#define VISIT_NS                                                                                             \
-    2000000 /* for every VISIT_THREADS workers, so that more of them take the lock no oftener                \
-             */
+/* A visit is this long for every VISIT_THREADS workers, so that more of them take the lock no more often. */
+#define VISIT_NS 2000000
 #define VISIT_THREADS 16
 
 /* Prefetch that is worth waking one more worker for. A worker that is woken for less often displaces the
@@ -22,64 +21,57 @@ bool crew_is_short(const struct engine *engine, const struct batch *batch)
            batch->workers * crew_visit_ns(engine) < batch->contents.list.count * batch->name.view->row_ns;
 }
 
-static struct batch *batch_at(struct link *link)
+/* The batch after `last`, or the first if that is NULL: through the urgent queue, and then the other. */
+static struct batch *next_queued(struct batches *batches, const struct batch *last)
 {
-    return LINK_OWNER(link, struct batch, link);
+    struct link *at = last ? last->link.next : batches->urgent.next;
+    if (at == &batches->urgent)
+        at = batches->ahead.next;
+    return at == &batches->ahead ? NULL : LINK_OWNER(at, struct batch, link);
 }
 
 static struct batch *first_unlisted(struct batches *batches)
 {
-    struct link *queues[] = {&batches->urgent, &batches->ahead};
-    for (size_t i = 0; i < COUNT_OF(queues); i++) {
-        for (struct link *at = queues[i]->next; at != queues[i]; at = at->next) {
-            if (!batch_at(at)->is_listed)
-                return batch_at(at);
-        }
-    }
-    return NULL;
+    struct batch *batch = next_queued(batches, NULL);
+    while (batch && batch->is_listed)
+        batch = next_queued(batches, batch);
+    return batch;
 }
 
 /* On slow storage batches are listed first, since that is what starts its reads. */
 struct batch *crew_choose(struct engine *engine, unsigned node)
 {
     struct batches *batches = &engine->batches;
-    struct batch *emptiest = source_wants_announcements(engine->source) ? first_unlisted(batches) : NULL;
-    if (emptiest)
-        return emptiest;
-    struct link *queues[] = {&batches->urgent, &batches->ahead};
-    for (size_t i = 0; i < COUNT_OF(queues); i++) {
-        for (struct link *at = queues[i]->next; at != queues[i]; at = at->next) {
-            struct batch *batch = batch_at(at);
-            bool is_near = batch->workers == 0 || batch->slot->node == node;
-            if (crew_is_short(engine, batch) && (is_near || queues[i] == &batches->urgent))
-                return batch;
-            if (!emptiest || batch->workers < emptiest->workers)
-                emptiest = batch;
-        }
+    struct batch *unlisted = source_wants_announcements(engine->source) ? first_unlisted(batches) : NULL;
+    if (unlisted)
+        return unlisted;
+    struct batch *emptiest = NULL;
+    for (struct batch *batch = NULL; (batch = next_queued(batches, batch));) {
+        bool is_near = batch->workers == 0 || batch->slot->node == node;
+        if (crew_is_short(engine, batch) && (is_near || batch_is_urgent(batch)))
+            return batch;
+        if (!emptiest || batch->workers < emptiest->workers)
+            emptiest = batch;
     }
     return emptiest;
 }
 
 unsigned crew_wanted(struct engine *engine, unsigned most)
 {
-    struct link *queues[] = {&engine->batches.urgent, &engine->batches.ahead};
     bool is_slow = source_is_slow(engine->source);
     uint64_t wanted = 0, prefetch_ns = 0;
-    for (size_t i = 0; i < COUNT_OF(queues); i++) {
-        for (struct link *at = queues[i]->next; at != queues[i]; at = at->next) {
-            const struct batch *batch = batch_at(at);
-            const struct view *view = batch->name.view;
-            bool is_filling = batch->state == BATCH_FILLING;
-            uint64_t rows = is_filling ? batch_rows_left(batch) : order_batch_records(&view->order);
-            uint64_t ns = max_u64(rows * view->row_ns, LEAST_BATCH_NS), places = is_filling ? rows : 1;
-            if (batch_has_reader(batch) || is_slow)
-                wanted += min_u64(places, ns / SHORTEST_CHUNK_NS);
-            else
-                prefetch_ns += min_u64(ns, places * WORTH_WAKING_NS);
-            if (wanted + prefetch_ns / WORTH_WAKING_NS >= most)
-                return most;
-        }
+    for (const struct batch *batch = NULL; (batch = next_queued(&engine->batches, batch));) {
+        const struct view *view = batch->name.view;
+        bool is_filling = batch->state == BATCH_FILLING;
+        uint64_t rows = is_filling ? batch_rows_left(batch) : order_batch_records(&view->order);
+        uint64_t ns = max_u64(rows * view->row_ns, LEAST_BATCH_NS), places = is_filling ? rows : 1;
+        if (batch_has_reader(batch) || is_slow)
+            wanted += min_u64(places, ns / SHORTEST_CHUNK_NS);
+        else
+            prefetch_ns += min_u64(ns, places * WORTH_WAKING_NS);
+        if (wanted + prefetch_ns / WORTH_WAKING_NS >= most)
+            return most;
     }
-    bool none_is_awake = engine->workers.idle + engine->workers.called == engine->memory.threads;
+    bool none_is_awake = workers_spare(&engine->workers) == engine->memory.threads;
     return max_u64(wanted + prefetch_ns / WORTH_WAKING_NS, none_is_awake && prefetch_ns > 0);
 }

@@ -86,7 +86,8 @@ struct request {
 uint64_t engine_request(struct engine *engine, struct request *request);
 
 /* A request that is no reader's: it is not counted, hurries nothing and logs no error. It fails at once
- * unless its batch is being prefetched. Only `name` and `done` are used. */
+ * unless its batch is being prefetched. Only `name` and `done` are used, and `done` may take as long as a
+ * copy. */
 void engine_watch(struct engine *engine, struct request *request);
 
 /* Says that the reader now waits for a prefetch request. Does nothing if that is ending. */

@@ -38,7 +38,7 @@ void batch_release(struct batch *batch)
 void engine_finish_batch(struct engine *engine, struct batch *batch)
 {
     struct request *requests = batch->requests;
-    bool failed = batch->failed_entry != SIZE_MAX;
+    bool failed = batch->failed_entry != SIZE_MAX, has_reader = batch_has_reader(batch);
     feedfs_error failure; /* a copy, since a failed batch is discarded */
     batch->state = failed ? BATCH_FAILED : BATCH_READY;
     batch->requests = NULL;
@@ -51,14 +51,12 @@ void engine_finish_batch(struct engine *engine, struct batch *batch)
         engine->stats.batches_built++;
     }
     uint64_t now = requests ? clock_ns() : 0;
-    bool has_reader = false;
     for (struct request *request = requests; request; request = request->engine.next) {
         request->engine.batch = NULL;
         if (!failed)
             add_reference(engine, batch);
         if (request->engine.is_watch)
             continue;
-        has_reader = true;
         stats_count_wait(&engine->stats, request->early ? 0 : now - request->engine.since_ns, now);
         if (failed)
             engine->stats.errors++;
@@ -88,8 +86,7 @@ static void make_urgent(struct engine *engine, struct request *request)
         batch->sequence = batch->owner->sequence++;
     request->engine.is_urgent = true;
     batch_queue(batch);
-    bool has_work = batch->state == BATCH_QUEUED || (batch->state == BATCH_FILLING && batch_rows_left(batch));
-    if (has_work && crew_is_short(engine, batch) && engine->workers.idle + engine->workers.called == 0)
+    if (batch_has_work(batch) && crew_is_short(engine, batch) && workers_spare(&engine->workers) == 0)
         engine->workers.recalls++;
 }
 

@@ -43,6 +43,12 @@ void workers_wake_all(void *context);
 
 /* The rest need the engine's lock. Those that take the engine let go of it while they work. */
 
+/* Those that sleep, or were called and have no batch yet. */
+static inline unsigned workers_spare(const struct workers *workers)
+{
+    return workers->idle + workers->called;
+}
+
 /* Whether a queued batch of `bytes` may be built now; if not, it is deferred. A batch with a reader is
  * admitted once no other is being built, even past shares_slot_limit, which the caller then raises. */
 bool admission_begin(struct batch *batch, uint64_t bytes, struct streams *streams);

@@ -104,12 +104,12 @@ static void answer_first_request(struct mount *mount)
 /* Trying it is the only way to tell whether we have the privilege. */
 const struct copy_reason *passthrough_start(struct mount *mount)
 {
-    static const struct copy_reason chosen = {"the mount has --delivery copy", "mount without that flag"},
-                                    not_offered = {"this kernel has no FUSE passthrough",
-                                                   "use Linux 6.9 or later, built with it"},
-                                    not_allowed = {
-                                        "FUSE passthrough needs CAP_SYS_ADMIN, outside any user namespace",
-                                        "mount as root, with -o allow_other"};
+    static const struct copy_reason chosen = {"the mount has --delivery copy", "mount without that flag"};
+    static const struct copy_reason not_offered = {"this kernel has no FUSE passthrough",
+                                                   "use Linux 6.9 or later, built with it"};
+    static const struct copy_reason not_allowed = {
+        "FUSE passthrough needs CAP_SYS_ADMIN, outside any user namespace",
+        "mount as root, with -o allow_other"};
     answer_first_request(mount);
     if (mount->options.copy_only)
         return &chosen;
