@@ -3,6 +3,7 @@
  *     FOLDER/v1/index/KEY      a shard's record index
  *     FOLDER/v1/inflated/KEY   a compressed shard's plain copy
  *     FOLDER/v1/seen/KEY       a table of the files that an index was found to fit
+ *     FOLDER/v1/jpeg/KEY       the entry points of a shard's JPEGs
  *     FOLDER/v1/tables/KEY     a table
  *     FOLDER/v1/samples/...    decoded samples
  *     FOLDER/v1/tmp/KEY        a draft, locked by its writer
@@ -25,6 +26,7 @@
 enum store_kind {
     STORE_INDEX,
     STORE_INFLATED,
+    STORE_JPEG,
     STORE_TABLE,
     STORE_SAMPLES,
     STORE_DRAFT,
@@ -65,7 +67,7 @@ struct store_entry {
     enum store_kind kind;
     struct digest key;
     const char *path;
-    uint64_t bytes; /* of a file; 0 for a folder */
+    uint64_t bytes; /* of a file; 0 for a folder. Holes among entry points do not count */
     time_t modified;
     bool in_use;
 };

@@ -6,10 +6,9 @@
 #include <unistd.h>
 
 #include "cache/system/file.h"
+#include "cache/system/kept_descriptor.h"
 
 #define HINT_BYTES ((uint64_t)128 << 10) /* the kernel may ignore the rest of a longer one */
-
-static _Atomic uint64_t kept_descriptors; /* of the whole process, as its limit is */
 
 bool lazy_file_init(struct lazy_file *file, const char *path, uint64_t size, struct budget *memory,
                     struct budget *share)
@@ -55,11 +54,7 @@ static void refund(struct lazy_file *file)
 
 void lazy_file_drop_descriptor(struct lazy_file *file)
 {
-    if (file->fd < 0)
-        return;
-    close(file->fd);
-    file->fd = -1;
-    kept_descriptors--;
+    descriptor_drop(&file->fd);
 }
 
 void lazy_file_close(struct lazy_file *file)
@@ -79,26 +74,11 @@ void lazy_file_close(struct lazy_file *file)
     *file = (struct lazy_file){0};
 }
 
-/* A descriptor to pass to give_back, or -1 with errno. */
+/* A descriptor for descriptor_give_back, or -1 with errno. */
 static int borrow(struct lazy_file *file)
 {
     int fd = atomic_load_explicit(&file->fd, memory_order_acquire);
-    struct stat status;
-    if (fd >= 0 || (fd = open_file(file, &status)) < 0)
-        return fd;
-    int none = -1;
-    if (kept_descriptors < descriptor_limit() / 4 && atomic_compare_exchange_strong(&file->fd, &none, fd))
-        kept_descriptors++;
-    return fd;
-}
-
-static void give_back(const struct lazy_file *file, int fd)
-{
-    if (fd == atomic_load_explicit(&file->fd, memory_order_relaxed))
-        return;
-    int saved = errno;
-    close(fd);
-    errno = saved;
+    return fd >= 0 ? fd : descriptor_keep(&file->fd, open_file(file, &(struct stat){0}));
 }
 
 const uint8_t *lazy_file_try_map(struct lazy_file *file)
@@ -131,7 +111,7 @@ ssize_t lazy_file_read(struct lazy_file *file, void *bytes, size_t size, uint64_
     if (fd < 0)
         return -1;
     ssize_t got = read_fully(fd, bytes, size, offset);
-    give_back(file, fd);
+    descriptor_give_back(&file->fd, fd);
     return got;
 }
 
@@ -143,7 +123,7 @@ void lazy_file_hint(struct lazy_file *file, uint64_t offset, uint64_t size)
     for (uint64_t done = 0; done < size; done += HINT_BYTES)
         posix_fadvise(fd, (off_t)(offset + done), (off_t)min_u64(size - done, HINT_BYTES),
                       POSIX_FADV_WILLNEED);
-    give_back(file, fd);
+    descriptor_give_back(&file->fd, fd);
 }
 
 /* The descriptor's number and the mapping's address stay, so readers need no lock. */

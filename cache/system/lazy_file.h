@@ -1,6 +1,6 @@
 /* A file that many threads read, opened when it is first needed: mapped if that is asked for and the budget
- * allows, else read through a kept descriptor, else (past a quarter of the process's descriptors) opened for
- * each read. The file may change or be cut meanwhile, so callers check what they read. */
+ * allows, else read as kept_descriptor.h says. The file may change or be cut meanwhile, so callers check what
+ * they read. */
 #ifndef FEEDFS_CACHE_SYSTEM_LAZY_FILE_H
 #define FEEDFS_CACHE_SYSTEM_LAZY_FILE_H
 

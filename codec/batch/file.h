@@ -68,6 +68,8 @@ struct tensor_traits {
     bool is_deferred;
     struct trait_form deferred; /* what is left to the GPU, before the cast to `deferred_dtype` */
     feedfs_dtype deferred_dtype;
+    struct trait_list decoded_shape; /* of a row, if the tensor is parcels that the GPU decodes first */
+    const char *why_host_decodes;    /* if that was asked for and its JPEGs cannot be; otherwise NULL */
 };
 
 /* One entry for each of the file's tensors, in `arena`. Too slow for every batch: the result holds for all

@@ -63,6 +63,9 @@ static feedfs_status read_traits(const json_t *object, struct arena *arena, stru
         return damaged("kind", err);
     traits->kind = (enum trait_kind)kind;
     TRY(read_form(object, arena, &traits->stored, err));
+    const char *why = json_string_value(json_object_get(object, "why_host_decodes"));
+    if (why && !(traits->why_host_decodes = arena_copy(arena, why, strlen(why))))
+        return error_nomem(err);
 
     const json_t *deferred = json_object_get(object, "deferred");
     if (!deferred)
@@ -71,6 +74,7 @@ static feedfs_status read_traits(const json_t *object, struct arena *arena, stru
     if (!dtype || !dtype_from_name(dtype, &traits->deferred_dtype))
         return damaged("deferred", err);
     traits->is_deferred = true;
+    TRY(read_list(deferred, "decoded_shape", arena, &traits->decoded_shape, err));
     return read_form(deferred, arena, &traits->deferred, err);
 }
 

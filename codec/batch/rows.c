@@ -1,6 +1,7 @@
 #include "codec/batch/rows.h"
 
 #include "codec/base/decimal.h"
+#include "codec/batch/parcels.h"
 
 /* A batch of such rows leaves the CPU's cache before it is read, so they are copied past that cache. */
 #define LARGE_ROW_BYTES (256 << 10)
@@ -8,6 +9,11 @@
 static uint8_t *output_at(const struct layout *layout, uint8_t *file, size_t output)
 {
     return file + layout->outputs[output].offset;
+}
+
+static struct parcels parcels_at(const struct layout *layout, uint8_t *file, const struct plan_tensor *tensor)
+{
+    return (struct parcels){tensor, output_at(layout, file, tensor->output), layout->stored_rows};
 }
 
 /* Writes the next piece of the header, and the number that follows it. */
@@ -59,6 +65,10 @@ void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batc
         if (output->tensor && output->tensor->storage == STORAGE_RAGGED) {
             if (output->role == OUTPUT_VALUES)
                 frame_offsets(layout, file, output->tensor);
+            continue;
+        }
+        if (output->tensor && output->tensor->storage == STORAGE_PARCELS) {
+            parcels_begin(parcels_at(layout, file, output->tensor));
             continue;
         }
         if (output->role == OUTPUT_VALID)
@@ -169,6 +179,8 @@ feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t ro
             move_into_place(place, value.items, tensor->unit, run);
         } else if (tensor->storage == STORAGE_PADDED) {
             TRY(write_padded(layout, file, tensor, row, record, run));
+        } else if (tensor->storage == STORAGE_PARCELS) {
+            TRY(parcels_write(parcels_at(layout, file, tensor), row, plan, record, run));
         } else {
             TRY(write_ragged(layout, file, tensor, row, record, run));
         }

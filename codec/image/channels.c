@@ -1,4 +1,5 @@
 #include "codec/image/formats.h"
+#include "codec/kernels/element.h"
 
 static ALWAYS_INLINE void convert(uint8_t *dst, int to, const uint8_t *src, int from, size_t count,
                                   size_t size)
@@ -10,7 +11,7 @@ static ALWAYS_INLINE void convert(uint8_t *dst, int to, const uint8_t *src, int 
         if (from < 3)
             out[0] = out[1] = out[2] = in[0];
         else if (to < 3)
-            out[0] = out[1] = out[2] = (in[0] * 19595 + in[1] * 38470 + in[2] * 7471 + 0x8000) >> 16;
+            out[0] = out[1] = out[2] = grey_of(in[0], in[1], in[2]);
         else
             memcpy(out, in, sizeof out);
         out[to == 2 ? 1 : 3] = from % 2 ? UINT32_MAX : in[from - 1];
@@ -21,7 +22,9 @@ static ALWAYS_INLINE void convert(uint8_t *dst, int to, const uint8_t *src, int 
 
 void channels_convert(void *dst, int to, const void *src, int from, size_t count, int depth)
 {
-    if (depth == 16)
+    if (to == from)
+        memcpy(dst, src, count * to * depth / 8);
+    else if (depth == 16)
         convert(dst, to, src, from, count, 2);
     else if (to == 1 && from == 3)
         convert(dst, 1, src, 3, count, 1);

@@ -39,7 +39,6 @@ static inline bool resize_goes_across_first(const struct resize_job *job)
 }
 
 /* In fixed point, for uint8 of up to four channels and filters of up to FIXED_MAX_TAPS. */
-#define FIXED_MAX_TAPS 128
 feedfs_status resize_bytes(const struct resize_job *job, const struct filter *across,
                            const struct filter *down, feedfs_error *err);
 

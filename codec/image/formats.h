@@ -16,6 +16,12 @@ struct decode_job {
     struct arena *temporary; /* for this job alone */
 };
 
+/* TensorFlow takes the grey of a color JPEG from its luma plane, and Pillow from its RGB. */
+static inline bool jpeg_gives_luma(const struct decode_job *job)
+{
+    return job->channels < 3 && job->fast_dct;
+}
+
 feedfs_status jpeg_file_probe(struct picture_info *info, struct slice file, feedfs_error *err);
 feedfs_status png_file_probe(struct picture_info *info, struct slice file, feedfs_error *err);
 feedfs_status webp_file_probe(struct picture_info *info, struct slice file, feedfs_error *err);

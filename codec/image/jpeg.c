@@ -1,10 +1,5 @@
-#include <setjmp.h>
-#include <stdio.h>
-
-#include <jerror.h>
-#include <jpeglib.h>
-
 #include "codec/image/formats.h"
+#include "codec/image/libjpeg.h"
 
 #define ROWS_PER_READ 16
 
@@ -108,29 +103,12 @@ static feedfs_status check_structure(struct slice file, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-struct reader {
-    struct jpeg_decompress_struct jpeg;
-    struct jpeg_error_mgr errors;
-    jmp_buf escape;
-};
-
-static void on_error(j_common_ptr jpeg)
-{
-    longjmp(((struct reader *)jpeg)->escape, 1);
-}
-
-static void on_warning(j_common_ptr jpeg, int level)
-{
-    (void)jpeg, (void)level;
-}
-
-/* TensorFlow takes the grey of a color picture from its luma plane, and Pillow from its RGB. */
 static J_COLOR_SPACE choose_color_space(const struct jpeg_decompress_struct *jpeg,
                                         const struct decode_job *job)
 {
     if (jpeg->num_components == 4)
         return JCS_CMYK;
-    if (job->channels < 3 && (jpeg->num_components == 1 || job->fast_dct))
+    if (jpeg_gives_luma(job) || (job->channels < 3 && jpeg->num_components == 1))
         return JCS_GRAYSCALE;
     return job->channels == 4 ? JCS_EXT_RGBA : JCS_RGB;
 }
@@ -197,20 +175,17 @@ static uint64_t coefficient_bytes(struct jpeg_decompress_struct *jpeg)
     return blocks * sizeof(JBLOCK);
 }
 
-static feedfs_status read_picture(struct reader *reader, const struct decode_job *job, feedfs_error *err)
+static feedfs_status read_picture(struct jpeg_decompress_struct *jpeg, struct libjpeg_guard *guard,
+                                  const struct decode_job *job, feedfs_error *err)
 {
-    struct jpeg_decompress_struct *jpeg = &reader->jpeg;
-    if (setjmp(reader->escape)) {
-        if (reader->errors.msg_code == JERR_OUT_OF_MEMORY)
+    if (setjmp(guard->escape)) {
+        if (guard->errors.msg_code == JERR_OUT_OF_MEMORY)
             return error_nomem(err);
         char message[JMSG_LENGTH_MAX];
-        reader->errors.format_message((j_common_ptr)jpeg, message);
+        guard->errors.format_message((j_common_ptr)jpeg, message);
         return error_set(err, FEEDFS_ERR_DATA, "the JPEG cannot be decoded: %s", message);
     }
-    jpeg_create_decompress(jpeg);
-    jpeg->mem->max_memory_to_use = 0; /* past a limit from $JPEGMEM, a sound file would be called bad */
-    jpeg_mem_src(jpeg, job->file.data, job->file.size);
-    jpeg_read_header(jpeg, TRUE);
+    libjpeg_read_header(jpeg, job->file);
     if (jpeg->image_height != job->info.height || jpeg->image_width != job->info.width)
         return error_set(err, FEEDFS_ERR_DATA, "the JPEG is damaged: its headers disagree");
     if (!meter_cover_library(job->temporary->meter, coefficient_bytes(jpeg)))
@@ -228,14 +203,10 @@ static feedfs_status read_picture(struct reader *reader, const struct decode_job
 feedfs_status jpeg_file_decode(const struct decode_job *job, feedfs_error *err)
 {
     TRY(check_structure(job->file, err));
-    /* A decompressor that is used again lends its last tables to a file that lacks them, which would make
-     * the pixels depend on the order of reads. */
-    struct reader reader = {0};
-    reader.jpeg.err = jpeg_std_error(&reader.errors);
-    reader.errors.error_exit = on_error;
-    reader.errors.emit_message = on_warning;
-    feedfs_status status = read_picture(&reader, job, err);
-    jpeg_destroy_decompress(&reader.jpeg);
+    struct libjpeg_guard guard;
+    struct jpeg_decompress_struct jpeg = {.err = libjpeg_guard_errors(&guard)};
+    feedfs_status status = read_picture(&jpeg, &guard, job, err);
+    jpeg_destroy_decompress(&jpeg);
     return status;
 }
 

@@ -3,10 +3,9 @@
 #define FEEDFS_CODEC_IMAGE_RESIZE_H
 
 #include "codec/base/arena.h"
+#include "codec/image/path.h"
 #include "codec/image/picture.h"
 #include "codec/kernels/kernels.h"
-
-enum resize_method { RESIZE_BILINEAR, RESIZE_BICUBIC, RESIZE_NEAREST };
 
 struct resize_job {
     struct picture source; /* followed by READ_SLACK readable bytes */
@@ -22,6 +21,11 @@ struct resize_job {
 };
 
 feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err);
+
+/* Add a crop, in the direction in which the pixels are stored, and the resize of uint8 that a job describes.
+ */
+void path_crop(struct picture_path *path, struct region region);
+void path_resize(struct picture_path *path, const struct resize_job *job);
 
 /* Clips blended values to an integer dtype's range, and with `round` to its values. Floats stay. */
 void resize_saturate(double *values, size_t count, feedfs_dtype dtype, bool round);

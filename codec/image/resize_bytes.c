@@ -6,8 +6,7 @@
 #define CACHE_LINE 64
 #define PREFETCH_ROWS 4
 
-/* Rounds the running sum, so that the weights add up to exactly 1 and their errors cancel. Weight `tap` goes
- * to dst[tap / 2 * pair_stride + tap % 2]. */
+/* Weight `tap` goes to dst[tap / 2 * pair_stride + tap % 2]. */
 static inline void quantize(int16_t *dst, size_t pair_stride, const struct filter *filter, size_t output)
 {
     const double *weights = filter->weights + output * filter->taps;
@@ -15,8 +14,7 @@ static inline void quantize(int16_t *dst, size_t pair_stride, const struct filte
     int32_t given = 0;
     for (size_t tap = 0; tap < filter->count[output]; tap++) {
         sum += weights[tap];
-        int32_t due =
-            (int32_t)(sum * WEIGHT_ONE + (WEIGHT_ONE + 0.5)) - WEIGHT_ONE; /* the sum may be below 0 */
+        int32_t due = filter_fixed_sum(sum);
         dst[tap / 2 * pair_stride + tap % 2] = (int16_t)(due - given);
         given = due;
     }

@@ -1,14 +1,10 @@
 /* The inner loops over rows of pixels, in plain C and per instruction set. Every table gives the same bytes.
- * A "level" is an int16 that holds a uint8 value with LEVEL_BITS of fraction and room to overshoot. */
+ */
 #ifndef FEEDFS_CODEC_IMAGE_ROWS_H
 #define FEEDFS_CODEC_IMAGE_ROWS_H
 
+#include "codec/image/filter_axis.h"
 #include "codec/kernels/kernels.h"
-
-#define LEVEL_BITS 6
-#define LEVEL_MAX (UINT8_MAX << LEVEL_BITS)
-#define WEIGHT_BITS 14
-#define WEIGHT_ONE (1 << WEIGHT_BITS)
 
 #define ROW_OVERSHOOT 32 /* values that a kernel may read past a row, and write past a row of levels */
 #define ROW_FILTER_GROUP 8
@@ -67,7 +63,7 @@ extern const struct row_kernels row_kernels_avx2;
 static inline const struct row_kernels *row_kernels_at(enum simd_level level)
 {
 #ifdef __x86_64__
-    if (level >= SIMD_AVX2)
+    if (level == SIMD_AVX2)
         return &row_kernels_avx2;
 #endif
     (void)level;

@@ -6,11 +6,6 @@
 #define INLINE static ALWAYS_INLINE AVX2
 #define NONE (-1) /* in a shuffle: a zero byte */
 
-INLINE __m256i load_halves(const void *low, const void *high)
-{
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(low)), load_128(high), 1);
-}
-
 INLINE __m256i add_products(__m256i sums, __m256i pairs, __m256i weights)
 {
     return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, weights));

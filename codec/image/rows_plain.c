@@ -3,11 +3,6 @@
 /* The compiler vectorizes a loop of fixed length, even for the baseline instruction set. */
 #define BLOCK 16
 
-static inline int32_t clip(int32_t value, int32_t high)
-{
-    return value < 0 ? 0 : value > high ? high : value;
-}
-
 static ALWAYS_INLINE void blend_rows(int16_t *dst, const struct row_blend *blend, size_t count, bool bytes)
 {
     assert(blend->pairs > 0);
@@ -21,7 +16,7 @@ static ALWAYS_INLINE void blend_rows(int16_t *dst, const struct row_blend *blend
                            (bytes ? ((const uint8_t *)row)[at + i] : ((const int16_t *)row)[at + i]);
         }
         for (size_t i = 0; i < BLOCK; i++)
-            dst[at + i] = (int16_t)((sums[i] + (1 << (shift - 1))) >> shift);
+            dst[at + i] = (int16_t)rounded_shift(sums[i], shift);
     }
 }
 
@@ -39,7 +34,7 @@ static void clip_row(int16_t *row, size_t count)
 {
     for (size_t at = 0; at < count; at += BLOCK)
         for (size_t i = 0; i < BLOCK; i++)
-            row[at + i] = (int16_t)clip(row[at + i], LEVEL_MAX);
+            row[at + i] = (int16_t)clip_to(row[at + i], LEVEL_MAX);
 }
 
 static ALWAYS_INLINE void filter_channels(int16_t *dst, const int16_t *src, const struct row_filter *filter,
@@ -56,7 +51,7 @@ static ALWAYS_INLINE void filter_channels(int16_t *dst, const int16_t *src, cons
         }
 #pragma GCC unroll 4
         for (size_t c = 0; c < channels; c++)
-            *dst++ = (int16_t)clip((sums[c] + WEIGHT_ONE / 2) >> WEIGHT_BITS, LEVEL_MAX);
+            *dst++ = (int16_t)clip_to(rounded_shift(sums[c], WEIGHT_BITS), LEVEL_MAX);
     }
 }
 
@@ -79,7 +74,7 @@ static void narrow(uint8_t *restrict dst, const int16_t *restrict src, size_t co
     for (size_t at = 0; at < count; at += BLOCK) {
         uint8_t block[BLOCK];
         for (size_t i = 0; i < BLOCK; i++)
-            block[i] = clip((src[at + i] + (1 << (LEVEL_BITS - 1))) >> LEVEL_BITS, UINT8_MAX);
+            block[i] = clip_to(rounded_shift(src[at + i], LEVEL_BITS), UINT8_MAX);
         if (count - at >= BLOCK)
             memcpy(dst + at, block, BLOCK);
         else

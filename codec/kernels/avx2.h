@@ -31,6 +31,11 @@ AVX2 SPECIALIZED __m256i load_256(const void *at)
     return _mm256_loadu_si256((const __m256i_u *)at);
 }
 
+AVX2 SPECIALIZED __m256i load_halves(const void *low, const void *high)
+{
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(low)), load_128(high), 1);
+}
+
 AVX2 SPECIALIZED void store_128(void *at, __m128i value)
 {
     _mm_storeu_si128((__m128i_u *)at, value);

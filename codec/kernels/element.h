@@ -8,9 +8,29 @@
 
 #ifdef __CUDACC__
 #define ELEMENT_FUNCTION static __device__ __forceinline__
+#define ELEMENT_TABLE static __device__ const
+#define ELEMENT_UNROLL _Pragma("unroll") /* so that an array stays in registers */
 #else
 #define ELEMENT_FUNCTION static inline __attribute__((always_inline))
+#define ELEMENT_TABLE static const
+#define ELEMENT_UNROLL
 #endif
+
+ELEMENT_FUNCTION int32_t clip_to(int32_t value, int32_t high)
+{
+    return value < 0 ? 0 : value > high ? high : value;
+}
+
+ELEMENT_FUNCTION int32_t rounded_shift(int32_t value, int shift)
+{
+    return (value + (1 << (shift - 1))) >> shift;
+}
+
+/* As Pillow weighs them. */
+ELEMENT_FUNCTION uint32_t grey_of(uint32_t red, uint32_t green, uint32_t blue)
+{
+    return (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16;
+}
 
 #define FLOAT_SIGN 0x80000000u
 #define FLOAT_INFINITY 0x7f800000u

@@ -2,17 +2,16 @@
 
 #include "codec/kernels/avx2.h"
 
-static const struct kernels plain = {
-    .level = SIMD_NONE,
-    .name = "none",
-    .crc32c = plain_crc32c,
-    .count_varints = plain_count_varints,
-    .decode_varints = plain_decode_varints,
-    .cast = plain_cast,
-    .rescale = plain_rescale,
-    .log1p = plain_log1p,
-    .copy_away = plain_copy_away,
-};
+#define PLAIN_KERNELS                                                                                        \
+    .crc32c = plain_crc32c, .count_varints = plain_count_varints, .decode_varints = plain_decode_varints,    \
+    .cast = plain_cast, .rescale = plain_rescale, .log1p = plain_log1p, .copy_away = plain_copy_away
+
+static const struct kernels plain = {.level = SIMD_NONE, .name = "none", PLAIN_KERNELS};
+
+#ifdef __aarch64__
+/* Only the JPEG decoder has kernels of its own at this level. */
+static const struct kernels neon = {.level = SIMD_NEON, .name = "neon", PLAIN_KERNELS};
+#endif
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -51,6 +50,9 @@ const struct kernels *kernels_at(enum simd_level level)
 #ifdef __x86_64__
     if (level == SIMD_AVX2 && runs_avx2())
         return &avx2;
+#elif defined(__aarch64__)
+    if (level == SIMD_NEON)
+        return &neon;
 #endif
     return level == SIMD_NONE ? &plain : NULL;
 }
@@ -58,6 +60,8 @@ const struct kernels *kernels_at(enum simd_level level)
 const struct kernels *kernels_best(void)
 {
     const char *wanted = getenv("FEEDFS_SIMD");
-    const struct kernels *fastest = kernels_at(SIMD_AVX2);
-    return fastest && !(wanted && strcmp(wanted, plain.name) == 0) ? fastest : &plain;
+    enum simd_level level = wanted && strcmp(wanted, plain.name) == 0 ? SIMD_NONE : SIMD_LEVELS - 1;
+    while (!kernels_at(level))
+        level--;
+    return kernels_at(level);
 }

@@ -14,7 +14,7 @@ static inline bool ranges_overlap(const void *a, size_t a_size, const void *b, s
     return max_u64((uintptr_t)a, (uintptr_t)b) < min_u64((uintptr_t)a + a_size, (uintptr_t)b + b_size);
 }
 
-enum simd_level { SIMD_NONE, SIMD_AVX2 };
+enum simd_level { SIMD_NONE, SIMD_AVX2, SIMD_NEON, SIMD_LEVELS };
 
 /* In float32: x * factor, or (x - mean) / std. Element i uses entry i % period. */
 struct rescale {
@@ -30,7 +30,7 @@ struct rescale {
 
 struct kernels {
     enum simd_level level;
-    const char *name; /* "none" or "avx2" */
+    const char *name; /* "none", "avx2" or "neon" */
 
     /* Of the whole input, with the usual inversions and before TFRecord's masking. */
     uint32_t (*crc32c)(const void *bytes, size_t size);

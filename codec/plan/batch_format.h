@@ -7,4 +7,7 @@
 #define HEADER_LENGTH_BYTES 8
 #define MAX_HEADER_BYTES 100000000 /* safetensors' own limit */
 
+/* What a batch leaves to the GPU. Each includes the one before. The numbers go over the hand-off socket. */
+enum deferral { DEFER_NOTHING, DEFER_FINISH, DEFER_DECODE, DEFERRALS };
+
 #endif

@@ -7,12 +7,25 @@
 
 /* Compiles the ops of a tensor whose origin is set. A step's error also sets *line. */
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct first_features *features,
-                                   bool for_device, struct arena *memory, int *line, feedfs_error *err);
+                                   unsigned flags, struct arena *memory, int *line, feedfs_error *err);
 
-/* The JSON that tells a reader what the tensor is. `ending` holds the rescales at its end, with the layout
- * and dtype asked for. NULL when out of memory. */
-const char *tensor_metadata(const struct plan_tensor *tensor, bool is_picture, bool channel_axis,
-                            const struct picture_finish *ending, struct arena *memory);
+/* Whether the GPU can do the program's ops, which lack their ending. If it cannot although they decode JPEGs,
+ * `why` says why. */
+bool parcel_can_carry(const struct program *program, bool ends_on_gpu, struct text *why);
+
+/* For such a program, once it ends in uint8 pixels. */
+int64_t parcel_row_bytes(const struct program *program);
+
+/* What a reader is told of a tensor of pictures. */
+struct picture_traits {
+    bool channel_axis;
+    const struct picture_finish *ending; /* the rescales at its end, with the layout and dtype asked for */
+};
+
+/* The JSON that tells a reader what the tensor is. `picture` is NULL unless it is pictures. NULL when out of
+ * memory. */
+const char *tensor_metadata(const struct plan_tensor *tensor, const struct picture_traits *picture,
+                            struct slice why_no_parcels, struct arena *memory);
 
 /* Sets `cached_ops` and `shape_ops`, given the ops and `fixed_ops`. */
 void tensor_choose_stops(struct plan_tensor *tensor);

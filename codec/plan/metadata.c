@@ -53,18 +53,37 @@ static void print_terms(struct text *json, const struct picture_finish *ending)
     }
 }
 
-const char *tensor_metadata(const struct plan_tensor *tensor, bool is_picture, bool channel_axis,
-                            const struct picture_finish *ending, struct arena *memory)
+static void print_picture(struct text *json, const struct plan_tensor *tensor,
+                          const struct picture_traits *picture)
 {
-    if (!is_picture)
-        return tensor->is_string ? "{\"kind\":\"string\"}" : "{\"kind\":\"numbers\"}";
-    const char *plain = channel_axis ? "hwc" : "hw", *layout = ending->channels_first ? "chw" : plain;
-    struct text json = {0};
-    text_printf(&json, "{\"kind\":\"picture\",\"layout\":\"%s\"", tensor->deferred ? plain : layout);
+    const struct picture_finish *ending = picture->ending;
+    const char *plain = picture->channel_axis ? "hwc" : "hw",
+               *layout = ending->channels_first ? "chw" : plain;
+    const int64_t *dims = tensor->type.dims;
+    text_printf(json, ",\"layout\":\"%s\"", tensor->deferred ? plain : layout);
     if (tensor->deferred)
-        text_printf(&json, ",\"deferred\":{\"dtype\":\"%s\",\"layout\":\"%s\"", dtype_name(ending->dtype),
+        text_printf(json, ",\"deferred\":{\"dtype\":\"%s\",\"layout\":\"%s\"", dtype_name(ending->dtype),
                     layout);
-    print_terms(&json, ending);
-    text_add(&json, tensor->deferred ? "}}" : "}");
+    if (tensor->parcel_row)
+        text_printf(json, ",\"decoded_shape\":[%" PRId64 ",%" PRId64 ",%" PRId64 "]", dims[0], dims[1],
+                    dims[2]);
+    print_terms(json, ending);
+    text_add(json, tensor->deferred ? "}" : "");
+}
+
+const char *tensor_metadata(const struct plan_tensor *tensor, const struct picture_traits *picture,
+                            struct slice why_no_parcels, struct arena *memory)
+{
+    if (!picture && !why_no_parcels.size)
+        return tensor->is_string ? "{\"kind\":\"string\"}" : "{\"kind\":\"numbers\"}";
+    struct text json = {0};
+    text_printf(&json, "{\"kind\":\"%s\"", picture ? "picture" : "numbers");
+    if (picture)
+        print_picture(&json, tensor, picture);
+    if (why_no_parcels.size) {
+        text_add(&json, ",\"why_host_decodes\":");
+        text_json_string(&json, why_no_parcels);
+    }
+    text_add(&json, "}");
     return text_keep(&json, memory);
 }

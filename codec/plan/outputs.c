@@ -23,6 +23,10 @@ static bool add_tensor_outputs(struct plan *plan, struct plan_tensor *tensor, st
     struct plan_output *values = add_output(plan, tensor->name, OUTPUT_VALUES, tensor->type.dtype, tensor);
     values->inner = tensor->type.dims + tensor->levels;
     values->inner_rank = tensor->type.rank - tensor->levels;
+    if (tensor->storage == STORAGE_PARCELS) {
+        values->inner = &tensor->parcel_row;
+        values->inner_rank = 1;
+    }
     struct text name = {0};
     if (tensor->storage == STORAGE_PADDED) {
         values->leading = 2;

@@ -69,9 +69,13 @@ static feedfs_status settle_storage(struct plan_tensor *tensor, bool packed, boo
         tensor->levels = 1;
     }
     tensor->unit = saturating_product(type_items_from(type, tensor->levels), dtype_size(type->dtype));
-    if (tensor->unit >= MAX_VALUE_BYTES)
+    if (tensor->parcel_row) {
+        tensor->storage = STORAGE_PARCELS;
+        tensor->unit = tensor->parcel_row;
+    } else if (tensor->unit >= MAX_VALUE_BYTES) {
         return error_set(err, FEEDFS_ERR_SPEC, "one row is past the limit of %" PRIu64 " GiB",
                          MAX_VALUE_BYTES >> 30);
+    }
     return FEEDFS_OK;
 }
 
@@ -94,16 +98,18 @@ static feedfs_status add_presence(struct plan *plan, const struct plan_tensor *v
 }
 
 static feedfs_status compile_tensor(struct plan *plan, struct plan_tensor *tensor,
-                                    const struct first_features *features, bool for_device,
+                                    const struct first_features *features, unsigned flags,
                                     struct arena *memory, int *line, feedfs_error *err)
 {
     bool packed = plan->packed_length > 0;
     TRY(origin_compile(&tensor->origin, tensor->spec, features, memory, err));
-    TRY(tensor_compile_steps(tensor, features, for_device && !packed, memory, line, err));
+    TRY(tensor_compile_steps(tensor, features, packed ? 0 : flags, memory, line, err));
     tensor_choose_stops(tensor);
     TRY(settle_storage(tensor, packed, tensor->spec->pad.given, err));
     if (tensor->spec->present && !tensor->spec->from_record)
         TRY(add_presence(plan, tensor, memory, err));
+    plan->has_jpegs |= tensor->has_jpegs;
+    plan->has_parcels |= tensor->storage == STORAGE_PARCELS;
     plan->defers |= tensor->deferred;
     plan->decoding = plan->decoding ? plan->decoding : tensor->decoding;
     return FEEDFS_OK;
@@ -171,8 +177,8 @@ static feedfs_status settle_record_table(struct plan *plan, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-static feedfs_status compile_tensors(struct plan *plan, const struct first_features *features,
-                                     bool for_device, struct arena *memory, feedfs_error *err)
+static feedfs_status compile_tensors(struct plan *plan, const struct first_features *features, unsigned flags,
+                                     struct arena *memory, feedfs_error *err)
 {
     const struct spec_view *view = plan->view;
     plan->tensor_count = view->tensor_count;
@@ -180,7 +186,7 @@ static feedfs_status compile_tensors(struct plan *plan, const struct first_featu
         struct plan_tensor *tensor = &plan->tensors[i];
         *tensor = (struct plan_tensor){.spec = &view->tensors[i], .name = view->tensors[i].name};
         int line = tensor->spec->line;
-        feedfs_status status = compile_tensor(plan, tensor, features, for_device, memory, &line, err);
+        feedfs_status status = compile_tensor(plan, tensor, features, flags, memory, &line, err);
         if (status != FEEDFS_OK) {
             error_prefix(err, "tensor \"%s\" of view \"%s\"", tensor->name, view->name);
             spec_blame(view, line, err);
@@ -233,7 +239,7 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
     struct first_features features = {.wanted = wanted, .first_records = first_records};
     feedfs_status status = find_first_features(&features, &scratch, err);
     if (status == FEEDFS_OK)
-        status = compile_tensors(plan, &features, flags & PLAN_FOR_DEVICE, memory, err);
+        status = compile_tensors(plan, &features, flags, memory, err);
     arena_free(&scratch);
     TRY(status);
     TRY(graph_build(plan, memory, err));

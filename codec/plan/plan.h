@@ -7,7 +7,7 @@
 #include "codec/plan/origin.h"
 
 /* How a tensor's rows lie in a batch. */
-enum storage { STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED };
+enum storage { STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED, STORAGE_PARCELS };
 
 struct plan_node;
 
@@ -23,7 +23,8 @@ struct plan_tensor {
     struct type type;     /* of the result, which is numbers */
     const char *decoding; /* the format that it decodes, such as "JPEG", or NULL */
     const char *metadata; /* JSON for the batch header; NULL for `.present` */
-    bool is_string, learned_shape, deferred;
+    bool is_string, learned_shape, deferred, has_jpegs;
+    int64_t parcel_row;  /* its bytes, if the GPU decodes the tensor; otherwise 0 */
     bool draws_can_fail; /* some record could pass under one draw and fail under another */
 
     const struct plan_tensor *draws_of; /* whose draws it takes: its `draws_like`, or itself */
@@ -68,10 +69,11 @@ struct plan {
 
     /* A record's extents are the total length along each indexed ragged axis. */
     size_t extent_count;
-    bool needs_record_table; /* every record must be looked at before the batches are known */
-    bool fixed_size;         /* full batches all have one size */
-    bool defers;             /* some steps are left to the GPU */
-    const char *decoding;    /* that of the first tensor that has one */
+    bool needs_record_table;     /* every record must be looked at before the batches are known */
+    bool fixed_size;             /* full batches all have one size */
+    bool defers;                 /* some steps are left to the GPU */
+    bool has_jpegs, has_parcels; /* in some tensor */
+    const char *decoding;        /* that of the first tensor that has one */
 
     const char *header_pieces; /* strings end to end; a batch puts one number after each but the last */
     uint64_t header_bytes;     /* with the length in front: where the data starts */
@@ -87,8 +89,9 @@ struct plan {
 };
 
 enum plan_flag {
-    PLAN_FOR_DEVICE = 1,      /* leaves to the GPU what it can do */
+    PLAN_FOR_DEVICE = 1,      /* leaves to the GPU the last steps that it can do */
     PLAN_EARLIER_SAMPLES = 2, /* a sample holds every tensor's value, repeats too, as in feedfs 0.1 */
+    PLAN_WITH_PARCELS = 4,    /* beside PLAN_FOR_DEVICE, leaves it whole JPEG tensors */
 };
 
 /* The plan lives in `memory`, and borrows `view` and `wanted` but not `first_records`. */

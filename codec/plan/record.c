@@ -4,6 +4,7 @@
 
 #include "codec/plan/every_draw.h"
 #include "codec/plan/graph.h"
+#include "codec/steps/decode_image.h"
 
 feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct record *record,
                            struct run *run)
@@ -31,7 +32,7 @@ feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size
     for (size_t i = from; i < to; i++) {
         const struct op *op = &tensor->ops[i];
         bool last = i + 1 == to;
-        if (run->shapes_only && op->flags & OP_SAME_SHAPE)
+        if (run->shapes_only && op->flags & OP_SAME_SHAPE && !run->path)
             continue;
         run->destination = last ? destination : NULL;
         feedfs_status status = (op->run_for_next && !last ? op->run_for_next : op->run)(op, value, run);
@@ -63,6 +64,19 @@ feedfs_status record_decode_cached(const struct plan *plan, struct record *recor
     for (size_t i = 0; i < plan->cached_count; i++)
         TRY(evaluate(plan, plan->cached[i], plan->cached[i]->cached_ops, record, NULL, &values[i], run));
     record->cached = values;
+    return FEEDFS_OK;
+}
+
+feedfs_status record_learn_jpegs(const struct plan *plan, struct record *record, struct run *run)
+{
+    for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
+         tensor++) {
+        struct value files;
+        if (!tensor->has_jpegs || !op_decodes_pictures(tensor->ops))
+            continue;
+        TRY(evaluate(plan, tensor, 0, record, NULL, &files, run));
+        TRY(decode_image_learn(tensor->ops, &files, run));
+    }
     return FEEDFS_OK;
 }
 

@@ -19,6 +19,9 @@ feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct r
 /* Fills `cached` from `found`. */
 feedfs_status record_decode_cached(const struct plan *plan, struct record *record, struct run *run);
 
+/* Gives the run's keeper the entry points of a parsed record's JPEGs, and makes no pixels. */
+feedfs_status record_learn_jpegs(const struct plan *plan, struct record *record, struct run *run);
+
 /* Takes the value after `from` of the tensor's ops to the one after `to`. */
 feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
                              struct value *value, struct run *run);

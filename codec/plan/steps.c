@@ -67,11 +67,14 @@ static bool is_one_small_picture(const struct type *type)
     return looks_like_picture(type) && type->rank <= type->item_rank;
 }
 
-/* The GPU's kernel takes one uint8 picture a row to floats, by at most a product and then a quotient. */
-static bool gpu_can_finish(const struct type *type, const struct picture_finish *ending)
+/* The GPU's kernel takes one uint8 picture a row to floats, by at most a product and then a quotient. It
+ * `can_move` the bytes too, which is of no gain unless they are made there. */
+static bool gpu_can_finish(const struct type *type, const struct picture_finish *ending, bool can_move)
 {
     if (!is_one_small_picture(type) || type->dtype != FEEDFS_UINT8)
         return false;
+    if (can_move && ending->dtype == FEEDFS_UINT8)
+        return ending->rescale_count == 0;
     if (!dtype_is_float(ending->dtype) || ending->dtype == FEEDFS_FLOAT64)
         return false;
     if (ending->rescale_count > 2 || (ending->channels_first && !has_channel_axis(type)))
@@ -110,8 +113,8 @@ static const char *key_for_numbers(const struct spec_tensor *spec)
     return spec->channels_first ? "layout" : NULL;
 }
 
-static feedfs_status compile_program(struct plan_tensor *tensor, struct program *program, bool for_device,
-                                     int *line, feedfs_error *err)
+static feedfs_status compile_program(struct plan_tensor *tensor, struct program *program, unsigned flags,
+                                     struct text *why_no_parcels, int *line, feedfs_error *err)
 {
     const struct spec_tensor *spec = tensor->spec;
     struct picture_finish ending = {.channels_first = spec->channels_first};
@@ -129,14 +132,19 @@ static feedfs_status compile_program(struct plan_tensor *tensor, struct program 
     struct type before = *program_type(program);
     feedfs_dtype from_steps = ending.rescale_count ? FEEDFS_FLOAT32 : before.dtype;
     ending.dtype = spec->dtype == DTYPE_NOT_GIVEN ? from_steps : spec->dtype;
-    tensor->deferred = for_device && gpu_can_finish(&before, &ending);
+    bool has_parcels = flags & PLAN_WITH_PARCELS &&
+                       parcel_can_carry(program, gpu_can_finish(&before, &ending, true), why_no_parcels);
+    tensor->deferred = has_parcels || (flags & PLAN_FOR_DEVICE && gpu_can_finish(&before, &ending, false));
     TRY(add_ending(program, tensor->deferred ? &(struct picture_finish){.dtype = FEEDFS_UINT8} : &ending,
                    line, err));
+    tensor->type = *program_type(program);
+    tensor->parcel_row = has_parcels ? parcel_row_bytes(program) : 0;
 
+    struct picture_traits traits = {has_channel_axis(&before), &ending};
     bool is_picture = program->is_picture || looks_like_picture(&before);
     tensor->metadata =
-        tensor_metadata(tensor, is_picture, has_channel_axis(&before), &ending, program->memory);
-    return tensor->metadata ? FEEDFS_OK : error_nomem(err);
+        tensor_metadata(tensor, is_picture ? &traits : NULL, text_slice(why_no_parcels), program->memory);
+    return tensor->metadata && !why_no_parcels->failed ? FEEDFS_OK : error_nomem(err);
 }
 
 /* Sets `fixed_ops` and `draws_can_fail`. */
@@ -155,7 +163,7 @@ static feedfs_status weigh_draws(struct plan_tensor *tensor, struct run *run, fe
 }
 
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct first_features *features,
-                                   bool for_device, struct arena *memory, int *line, feedfs_error *err)
+                                   unsigned flags, struct arena *memory, int *line, feedfs_error *err)
 {
     struct run run = {.kernels = kernels_best(), .scratch.meter = memory->meter};
     struct program *program = calloc(1, sizeof *program);
@@ -166,22 +174,24 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct firs
     program->scratch = &run.scratch;
     program->start = tensor->origin.type;
 
+    struct text why_no_parcels = {0};
     feedfs_status status = FEEDFS_OK;
     if (program->start.form == FORM_STRINGS && tensor->spec->step_count > 0)
         status = collect_examples(program, &tensor->origin, features, &run, err);
     if (status == FEEDFS_OK)
-        status = compile_program(tensor, program, for_device, line, err);
+        status = compile_program(tensor, program, flags, &why_no_parcels, line, err);
     if (status == FEEDFS_OK) {
         tensor->ops = arena_copy(memory, program->ops, program->op_count * sizeof *program->ops);
         status = tensor->ops ? FEEDFS_OK : error_nomem(err);
     }
     if (status == FEEDFS_OK) {
         tensor->op_count = program->op_count;
-        tensor->type = *program_type(program);
+        tensor->has_jpegs = program->has_jpegs;
         tensor->decoding = program->decoding;
         tensor->learned_shape = program->learned_shape;
         status = weigh_draws(tensor, &run, err);
     }
+    text_free(&why_no_parcels);
     run_release(&run);
     free(program);
     return status;

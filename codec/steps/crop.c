@@ -36,6 +36,8 @@ static feedfs_status crop_one(const struct op *op, const struct draw *draw, stru
     struct region region = draw->region;
     if (source.flipped)
         region.left = source.width - region.left - region.width;
+    if (run->path)
+        path_crop(run->path, region);
     struct region inside = region_inside(region, picture_extent(&source));
     size_t pixel_size = type_pixel_size(&op->in);
     if (source.pixels && inside.height && inside.width)
@@ -87,7 +89,7 @@ const struct step_type step_center_crop = {
     .example = "{size: [224, 224]}",
     .takes = TAKES_PICTURES,
     .effect = EFFECT_MOVES,
-    .flags = OP_CROPS,
+    .flags = OP_CROPS | OP_HAS_PATH,
     .compile = compile_crop,
     .draw = draw_center,
     .apply_to_picture = crop_one,
@@ -144,7 +146,7 @@ const struct step_type step_random_crop = {
     .example = "{size: [32, 32], padding: 4}",
     .takes = TAKES_PICTURES,
     .effect = EFFECT_MOVES,
-    .flags = OP_CROPS | OP_RANDOM,
+    .flags = OP_CROPS | OP_RANDOM | OP_HAS_PATH,
     .compile = compile_crop,
     .draw = draw_place,
     .apply_to_picture = crop_one,
@@ -255,7 +257,7 @@ const struct step_type step_random_resized_crop = {
     .check = check_resized,
     .takes = TAKES_PICTURES,
     .effect = EFFECT_MOVES,
-    .flags = OP_CROPS | OP_RANDOM,
+    .flags = OP_CROPS | OP_RANDOM | OP_HAS_PATH | OP_RESIZES,
     .compile = compile_resized,
     .draw = draw_by_area,
     .apply_to_picture = crop_and_resize_one,

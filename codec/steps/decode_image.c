@@ -1,6 +1,8 @@
 /* decode_image: JPEG, PNG and WebP files to pictures. */
+#include "codec/steps/decode_image.h"
+
 #include "codec/base/majority.h"
-#include "codec/image/formats.h"
+#include "codec/jpeg/decode.h"
 #include "codec/steps/pictures.h"
 
 struct decode_image {
@@ -44,11 +46,36 @@ static feedfs_status check_fit(const struct op *op, const struct picture_info *i
     return FEEDFS_OK;
 }
 
-static feedfs_status decode_file(const struct decode_job *job, feedfs_error *err)
+feedfs_status decode_image_job(const struct op *op, struct slice file, struct decode_job *job,
+                               struct run *run)
+{
+    const struct decode_image *wanted = op->args;
+    *job = (struct decode_job){.file = file,
+                               .channels = (int)op->out.picture.channels,
+                               .fast_dct = wanted->fast_dct,
+                               .keep_indices = wanted->keep_indices};
+    TRY(picture_probe(&job->info, file, run->err));
+    return check_fit(op, &job->info, run->err);
+}
+
+feedfs_status decode_image_learn(const struct op *op, const struct value *files, struct run *run)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        struct decode_job job;
+        if (decode_image_job(op, ((const struct slice *)files->items)[i], &job, run) != FEEDFS_OK ||
+            job.info.format != PICTURE_JPEG)
+            continue;
+        job.temporary = picture_temporary(run);
+        TRY(jpeg_learn(&job, run->jpeg_keeper, run->kernels->level, run->err));
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status decode_file(const struct decode_job *job, const struct run *run)
 {
     if (job->info.format == PICTURE_JPEG)
-        return jpeg_file_decode(job, err);
-    return job->info.format == PICTURE_PNG ? png_file_decode(job, err) : webp_file_decode(job, err);
+        return jpeg_decode(job, run->jpeg_keeper, run->kernels->level, run->err);
+    return (job->info.format == PICTURE_PNG ? png_file_decode : webp_file_decode)(job, run->err);
 }
 
 /* The pixels that the crop will read. All of them if it cannot draw, which it reports itself when it runs. */
@@ -65,19 +92,14 @@ static struct region needed_region(const struct op *crop, struct extent size, co
 static feedfs_status decode_all(const struct op *op, const struct op *crop, struct value *value,
                                 struct run *run)
 {
-    const struct decode_image *wanted = op->args;
     const struct slice *files = value->items;
     struct picture *pictures;
     TRY(op_allocate(run, value->count, sizeof *pictures, &pictures));
     size_t pixel_size = type_pixel_size(&op->out);
     uint64_t total = 0;
     for (size_t i = 0; i < value->count; i++) {
-        struct decode_job job = {.file = files[i],
-                                 .channels = (int)op->out.picture.channels,
-                                 .fast_dct = wanted->fast_dct,
-                                 .keep_indices = wanted->keep_indices};
-        TRY(picture_probe(&job.info, job.file, run->err));
-        TRY(check_fit(op, &job.info, run->err));
+        struct decode_job job;
+        TRY(decode_image_job(op, files[i], &job, run));
         struct extent size = {job.info.height, job.info.width};
         if ((total += size.height * size.width * pixel_size) > MAX_VALUE_BYTES)
             return error_set(run->err, FEEDFS_ERR_DATA,
@@ -88,7 +110,7 @@ static feedfs_status decode_all(const struct op *op, const struct op *crop, stru
             continue;
         job.needed = needed_region(crop, size, run);
         job.temporary = picture_temporary(run);
-        TRY(decode_file(&job, run->err));
+        TRY(decode_file(&job, run));
     }
     value->items = pictures;
     return FEEDFS_OK;
@@ -105,8 +127,8 @@ static feedfs_status decode_for_crop(const struct op *op, struct value *value, s
 }
 
 /* What most examples are like. One example in color makes the result color, since grey converts losslessly.
- */
-static struct picture_info usual_picture(const struct program *program)
+ * Sets `has_jpegs`. */
+static struct picture_info usual_picture(struct program *program)
 {
     struct majority formats = {0}, sizes = {0}, depths = {0}, alphas = {0};
     bool any_color = false;
@@ -118,6 +140,7 @@ static struct picture_info usual_picture(const struct program *program)
         majority_vote(&formats, info.format);
         majority_vote(&depths, info.depth);
         majority_vote(&alphas, info.channels % 2 == 0);
+        program->has_jpegs |= info.format == PICTURE_JPEG;
         any_color |= info.channels >= 3;
     }
     uint64_t size = majority_winner(&sizes, 0);

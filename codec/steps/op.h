@@ -37,12 +37,14 @@ static inline void stopwatch_lap(struct stopwatch *watch, enum stage stage)
 /* One worker's state while it runs ops. */
 struct run {
     const struct kernels *kernels;
-    struct arena scratch;      /* reset before each record */
-    struct arena temporary;    /* for the work on one picture */
-    uint64_t draw_key;         /* of this seed, epoch and record */
-    struct dice numbered_draw; /* if it has outcomes, stands in for the random dice */
-    bool shapes_only;          /* only counts, lengths and picture sizes are wanted, not contents */
-    void *destination;         /* if set, where op_output puts the result: the row in its slot */
+    struct arena scratch;            /* reset before each record */
+    struct arena temporary;          /* for the work on one picture */
+    uint64_t draw_key;               /* of this seed, epoch and record */
+    struct dice numbered_draw;       /* if it has outcomes, stands in for the random dice */
+    bool shapes_only;                /* only counts, lengths and picture sizes are wanted, not contents */
+    struct picture_path *path;       /* if set beside that, ops with OP_HAS_PATH add themselves to it */
+    struct jpeg_keeper *jpeg_keeper; /* NULL leaves every JPEG to libjpeg */
+    void *destination;               /* if set, where op_output puts the result: the row in its slot */
     size_t destination_size;
     struct stopwatch *watch;
     feedfs_error *err;
@@ -59,6 +61,8 @@ enum op_flag {
     OP_EXPANDS = 8,    /* gives several times as many items as it takes, so the cache keeps its input */
     OP_BY_LANE = 16,   /* has an operand for each place along the last axis */
     OP_CROPS = 32,     /* reads only the region that it draws */
+    OP_HAS_PATH = 64,  /* all that it does to a picture shows in `flipped` and the run's `path` */
+    OP_RESIZES = 128,  /* a path holds one such op */
 };
 
 /* Replaces `value` by the result. A bad record is FEEDFS_ERR_DATA, whose message gives only the cause. */

@@ -28,6 +28,7 @@ struct program {
     struct extent usual_size; /* while the type is FORM_PICTURES: that of most examples by now, or zeros */
     bool holds_indices;       /* the pixels are classes, which must not be blended */
     const char *decoding;     /* what STAGE_DECODE does here, for stats: "JPEG" */
+    bool has_jpegs;           /* some example that it decodes is one */
     bool is_picture;          /* the result's last axes are a picture's */
 };
 

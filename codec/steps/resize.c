@@ -26,8 +26,6 @@ feedfs_status resample(const struct op *op, struct resampling how, struct extent
         return FEEDFS_OK;
     uint8_t *pixels;
     TRY(picture_allocate(picture, &pixels, size, type_pixel_size(&op->in), run));
-    if (run->shapes_only)
-        return FEEDFS_OK;
     struct resize_job job = {.source = source,
                              .dtype = op->in.dtype,
                              .channels = op->in.picture.channels,
@@ -36,8 +34,12 @@ feedfs_status resample(const struct op *op, struct resampling how, struct extent
                              .drawn = op->flags & OP_RANDOM,
                              .size = size,
                              .pixels = pixels,
-                             .kernels = run->kernels,
-                             .temporary = picture_temporary(run)};
+                             .kernels = run->kernels};
+    if (run->path)
+        path_resize(run->path, &job);
+    if (run->shapes_only)
+        return FEEDFS_OK;
+    job.temporary = picture_temporary(run);
     return resize_picture(&job, run->err);
 }
 
@@ -119,6 +121,7 @@ const struct step_type step_resize = {
     .check = check,
     .takes = TAKES_PICTURES,
     .effect = EFFECT_MOVES,
+    .flags = OP_HAS_PATH | OP_RESIZES,
     .compile = compile,
     .apply_to_picture = resize_one,
     .reach = reach,

@@ -57,10 +57,17 @@ static feedfs_status compile_plans(struct dataset *dataset, const struct store *
     if (flags)
         TRY(plan_compile(&dataset->plan, dataset->spec, &dataset->wanted, first, flags, &dataset->memory,
                          err));
-    const struct plan *device;
-    TRY(plan_compile(&device, dataset->spec, &dataset->wanted, first, flags | PLAN_FOR_DEVICE,
-                     &dataset->memory, err));
-    dataset->device_plan = device->defers ? device : NULL;
+    const struct plan **plans = dataset->device_plans;
+    plans[DEFER_NOTHING] = dataset->plan;
+    flags |= PLAN_FOR_DEVICE;
+    TRY(plan_compile(&plans[DEFER_FINISH], dataset->spec, &dataset->wanted, first, flags, &dataset->memory,
+                     err));
+    if (!plans[DEFER_FINISH]->defers)
+        plans[DEFER_FINISH] = dataset->plan;
+    plans[DEFER_DECODE] = plans[DEFER_FINISH];
+    if (dataset->plan->has_jpegs)
+        TRY(plan_compile(&plans[DEFER_DECODE], dataset->spec, &dataset->wanted, first,
+                         flags | PLAN_WITH_PARCELS, &dataset->memory, err));
     return FEEDFS_OK;
 }
 

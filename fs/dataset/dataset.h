@@ -30,7 +30,7 @@ struct dataset {
     struct wanted_features wanted;
     const char **absent; /* for each wanted key: NULL if a record has it, else a likely fix or "" */
     const struct plan *plan;
-    const struct plan *device_plan; /* NULL if no step can be left to a GPU */
+    const struct plan *device_plans[DEFERRALS]; /* the one before, where a GPU could do no more */
 
     uint64_t all_records, bytes; /* in the files */
     uint64_t kept, skipped;

@@ -17,18 +17,21 @@ static void shed(void *owner)
     run_release(&decoder->run);
 }
 
-feedfs_status decoder_open(struct decoder *decoder, struct source *source, struct samples *samples,
-                           bool keeps_copies, feedfs_error *err)
+feedfs_status decoder_open(struct decoder *decoder, const struct decoder_options *options, feedfs_error *err)
 {
+    struct source *source = options->source;
+    struct samples *samples = options->samples;
     *decoder = (struct decoder){.source = source,
                                 .reader = source_new_reader(source, &decoder->loan.meter),
                                 .samples = samples ? sample_worker_new(samples, &decoder->loan.meter) : NULL,
-                                .keeps_copies = keeps_copies,
+                                .keeps_copies = options->keeps_copies,
                                 .run.kernels = kernels_best(),
                                 .profile.watch.now = clock_ns};
     if (!decoder->reader || (samples && !decoder->samples))
         return error_nomem(err);
     loan_open(&decoder->loan, source_workspace(source), shed, decoder);
+    entry_keeper_init(&decoder->last, &decoder->counts.jpegs);
+    decoder->run.jpeg_keeper = options->decodes_jpegs ? &decoder->last.keeper : NULL;
     decoder->run.scratch.meter = &decoder->loan.meter;
     return FEEDFS_OK;
 }
@@ -47,6 +50,8 @@ static feedfs_status read_entry(struct decoder *decoder, struct kept_record entr
                                 struct slice *bytes)
 {
     TRY(reader_read(decoder->reader, entry.part->shard, entry.record, following, bytes, decoder->run.err));
+    decoder->last.record = entry;
+    decoder->last.payload = *bytes;
     stopwatch_lap(decoder->run.watch, STAGE_READ);
     return FEEDFS_OK;
 }
@@ -57,7 +62,6 @@ static feedfs_status parse_entry(struct decoder *decoder, const struct plan *pla
     struct slice bytes;
     decoder->counts.decoded++;
     TRY(read_entry(decoder, entry, following, &bytes));
-    decoder->record_bytes = bytes.size;
     TRY(record_parse(plan, bytes, record, &decoder->run));
     stopwatch_lap(decoder->run.watch, STAGE_PARSE);
     return FEEDFS_OK;
@@ -67,7 +71,7 @@ static feedfs_status parse_entry(struct decoder *decoder, const struct plan *pla
  * the shard as from the disk cache, and saving it costs as much as several readings. */
 static bool is_cheap(const struct decoder *decoder, const struct plan *plan, size_t size)
 {
-    size_t record = decoder->record_bytes;
+    size_t record = decoder->last.payload.size;
     bool copy = size >= LARGE_COPY_BYTES && !plan->decoding && size <= record && size >= record - record / 64;
     return copy && !decoder->keeps_copies && !source_is_slow(decoder->source);
 }
@@ -145,4 +149,18 @@ feedfs_status decoder_fetch(struct decoder *decoder, const struct plan *plan, st
     if (UNLIKELY(entry.part->table && record_table_value(entry.part->table, entry.row, RECORD_TABLE_BAD)))
         return explain_bad(decoder, plan, entry);
     return (cached ? fetch_through_cache : parse_entry)(decoder, plan, entry, following, record);
+}
+
+feedfs_status decoder_learn(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
+                            uint64_t following)
+{
+    struct record record = {.number = kept_record_number(entry)};
+    struct slice bytes;
+    arena_reset(&decoder->run.scratch);
+    feedfs_status status = read_entry(decoder, entry, following, &bytes);
+    if (status == FEEDFS_OK)
+        status = record_parse(plan, bytes, &record, &decoder->run);
+    if (status == FEEDFS_OK)
+        status = record_learn_jpegs(plan, &record, &decoder->run);
+    return status == FEEDFS_ERR_DATA ? FEEDFS_OK : status;
 }

@@ -2,11 +2,13 @@
 #ifndef FEEDFS_FS_ENGINE_DECODER_H
 #define FEEDFS_FS_ENGINE_DECODER_H
 
+#include "fs/engine/entry_keeper.h"
 #include "fs/engine/profile.h"
 #include "fs/engine/view.h"
 
 struct decoder_counts {
     uint64_t decoded, hits, misses;
+    struct jpeg_counts jpegs;
     uint64_t stage_ns[STAGE_COUNT];
 };
 
@@ -16,22 +18,32 @@ struct decoder {
     struct sample_worker *samples; /* NULL without a sample cache */
     bool keeps_copies;             /* caches even samples that only copy their record: the user gave room */
     bool is_warming;               /* so a sample that cannot be saved is a failure */
-    size_t record_bytes;           /* of the last one parsed */
+    struct entry_keeper last;      /* the record that was read last */
     struct run run;
     struct loan loan; /* others may wait for it, so the owner repays it before the thread sleeps or ends */
     struct decoder_counts counts; /* for the owner to collect and clear */
     struct profile profile;
 };
 
-/* Close it even if this fails. `samples` may be NULL. */
-feedfs_status decoder_open(struct decoder *decoder, struct source *source, struct samples *samples,
-                           bool keeps_copies, feedfs_error *err);
+struct decoder_options {
+    struct source *source;
+    struct samples *samples; /* may be NULL */
+    bool keeps_copies;
+    bool decodes_jpegs; /* otherwise libjpeg does all of them */
+};
+
+/* Close it even if this fails. */
+feedfs_status decoder_open(struct decoder *decoder, const struct decoder_options *options, feedfs_error *err);
 void decoder_close(struct decoder *decoder);
 
 /* A record's values before its random steps, until the next call. With `cached` it goes through the sample
  * cache. `following` is as for reader_read. Errors go to `run.err`. */
 feedfs_status decoder_fetch(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
                             bool cached, uint64_t following, struct record *record);
+
+/* Saves the entry points of the record's JPEGs. A bad record is passed over. */
+feedfs_status decoder_learn(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
+                            uint64_t following);
 
 struct chunk {
     const struct view *view;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "codec/jpeg/decode.h"
 #include "fs/audit/audit.h"
 #include "fs/engine/state.h"
 
@@ -129,6 +130,22 @@ static feedfs_status open_samples(struct engine *engine, const struct engine_opt
     return FEEDFS_OK;
 }
 
+static feedfs_status choose_jpeg_decoder(struct engine *engine, const struct reporter *reporter,
+                                         feedfs_error *err)
+{
+    const char *wanted = getenv("FEEDFS_JPEG");
+    bool has_jpegs = false;
+    for (size_t i = 0; i < engine->view_count; i++)
+        has_jpegs |= engine->datasets[i].plan->has_jpegs;
+    if (!has_jpegs || (wanted && strcmp(wanted, "libjpeg") == 0))
+        return FEEDFS_OK;
+    TRY(jpeg_check_library(&engine->decodes_jpegs, kernels_best()->level, err));
+    if (!engine->decodes_jpegs)
+        reporter_notice(reporter, "the installed libjpeg gives other pixels than feedfs's own decoder, so it "
+                                  "decodes every JPEG, which is slower; libjpeg-turbo gives the same");
+    return FEEDFS_OK;
+}
+
 static feedfs_status open_parts(struct engine *engine, const struct engine_options *options,
                                 feedfs_error *err)
 {
@@ -146,6 +163,7 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
         TRY(audit_views(&audit, engine->datasets, engine->view_count));
     if (engine->use == USE_CHECKING)
         return FEEDFS_OK;
+    TRY(choose_jpeg_decoder(engine, &options->reporter, err));
     struct shares_users users = {engine->spec,       engine->source,   engine->views,
                                  engine->view_count, workers_wake_all, engine};
     TRY(shares_finish(&engine->memory, options, &users, err));

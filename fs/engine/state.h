@@ -23,6 +23,7 @@ struct engine {
     struct dataset *datasets;
     struct view **views; /* one for each dataset */
     size_t view_count;
+    bool decodes_jpegs; /* otherwise libjpeg does all of them */
     struct shares memory;
 
     pthread_mutex_t lock;

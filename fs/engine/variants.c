@@ -76,8 +76,8 @@ feedfs_status spec_lacks_view(const struct spec *spec, const char *name, feedfs_
     return status;
 }
 
-feedfs_status engine_find_view(struct engine *engine, const char *name, bool for_device, struct view **out,
-                               feedfs_error *err)
+feedfs_status engine_find_view(struct engine *engine, const char *name, enum deferral deferral,
+                               struct view **out, feedfs_error *err)
 {
     if (!*name && engine->view_count > 1)
         return spec_lacks_view(engine->spec, name, FEEDFS_ERR_USAGE, err);
@@ -96,7 +96,7 @@ feedfs_status engine_find_view(struct engine *engine, const char *name, bool for
             (int)MAX_BATCH_SIZE);
 
     const struct dataset *dataset = base->dataset;
-    const struct plan *plan = for_device && dataset->device_plan ? dataset->device_plan : dataset->plan;
+    const struct plan *plan = dataset->device_plans[deferral];
     *out = view_is(base, plan, batch_size, seed) ? base : find_or_add(engine, plan, batch_size, seed, NULL);
     if (*out)
         return FEEDFS_OK;

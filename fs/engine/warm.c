@@ -13,6 +13,7 @@ struct warmer {
     struct engine *engine;
     const struct dataset *dataset;
     uint64_t first, end, task_records; /* among the kept records */
+    bool only_learns;                  /* saves entry points, and no samples */
     _Atomic uint64_t published_ns;
 };
 
@@ -23,26 +24,40 @@ static void publish_if_due(struct warmer *warmer)
         samples_sync(warmer->engine->samples);
 }
 
+static feedfs_status warm_record(const struct warmer *warmer, struct decoder *decoder,
+                                 struct kept_record entry, uint64_t following, feedfs_error *err)
+{
+    const struct plan *plan = warmer->dataset->plan;
+    bool has_sample = entry.part->samples && sample_on_disk(entry.part->samples, entry.record);
+    if (has_sample && (!warmer->only_learns || entry_keeper_has_seen(entry)))
+        return FEEDFS_OK;
+    struct record record;
+    uint64_t decoded = decoder->counts.decoded;
+    feedfs_status status;
+    LOAN_RUN(&decoder->loan, status,
+             warmer->only_learns ? decoder_learn(decoder, plan, entry, following)
+                                 : decoder_fetch(decoder, plan, entry, true, following, &record),
+             err);
+    decoder->counts.decoded = min_u64(decoder->counts.decoded, decoded + 1); /* a retry is not counted */
+    if (status != FEEDFS_OK)
+        shard_blame(entry.part->shard, entry.record, err);
+    return status;
+}
+
 static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, uint64_t first, uint64_t end,
                               uint64_t task_end, feedfs_error *err)
 {
     for (uint64_t number = first; number < end; number++) {
         struct kept_record entry = dataset_kept_record(warmer->dataset, number);
         uint64_t following = min_u64(task_end - number, entry.part->shard->records - entry.record) - 1;
-        if (sample_on_disk(entry.part->samples, entry.record))
-            continue;
-        struct record record;
-        uint64_t decoded = decoder->counts.decoded;
-        feedfs_status status;
-        LOAN_RUN(&decoder->loan, status,
-                 decoder_fetch(decoder, warmer->dataset->plan, entry, true, following, &record), err);
-        decoder->counts.decoded = min_u64(decoder->counts.decoded, decoded + 1); /* a retry is not counted */
-        if (status != FEEDFS_OK) {
-            shard_blame(entry.part->shard, entry.record, err);
-            return status;
-        }
+        TRY(warm_record(warmer, decoder, entry, following, err));
     }
     return FEEDFS_OK;
+}
+
+static bool has_room(const struct warmer *warmer)
+{
+    return warmer->only_learns || !samples_usage(warmer->engine->samples).disk_full;
 }
 
 static feedfs_status warm_task(void *context, size_t index, unsigned thread, struct progress *progress,
@@ -56,11 +71,12 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
     uint64_t end = min_u64(warmer->end, first + warmer->task_records);
     uint64_t run = divide_up(FLUSH_EVERY_BYTES, warmer->dataset->bytes / warmer->dataset->all_records);
     feedfs_status status = FEEDFS_OK;
-    for (; status == FEEDFS_OK && first < end && !samples_usage(warmer->engine->samples).disk_full;
-         first += run) {
+    for (; status == FEEDFS_OK && first < end && has_room(warmer); first += run) {
         status = warm_run(warmer, decoder, first, min_u64(end, first + run), end, err);
-        sample_flush(decoder->samples);
-        publish_if_due(warmer);
+        if (!warmer->only_learns) {
+            sample_flush(decoder->samples);
+            publish_if_due(warmer);
+        }
         if (status == FEEDFS_OK && !progress_add(progress, min_u64(run, end - first)))
             status = error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
     }
@@ -68,19 +84,27 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
     return status;
 }
 
-static feedfs_status warm_dataset(struct warmer *warmer, const struct reporter *reporter,
+static feedfs_status warm_all(struct warmer *warmer, const struct reporter *reporter, feedfs_error *err)
+{
+    unsigned threads = warmer->engine->memory.threads;
+    uint64_t records = warmer->end - warmer->first;
+    warmer->task_records = min_u64(MOST_TASK_RECORDS, 1 + records / threads / TASKS_PER_THREAD);
+    return parallel_run(
+        &(struct parallel_work){warm_task, warmer, divide_up(records, warmer->task_records), threads,
+                                reporter, warmer->only_learns ? "learning entry points" : "warming", records},
+        err);
+}
+
+static feedfs_status save_samples(struct warmer *warmer, const struct reporter *reporter,
                                   struct warm_totals *totals, feedfs_error *err)
 {
     unsigned threads = warmer->engine->memory.threads;
     uint64_t records = warmer->end - warmer->first;
     warmer->published_ns = clock_ns();
-    warmer->task_records = min_u64(MOST_TASK_RECORDS, 1 + records / threads / TASKS_PER_THREAD);
     struct samples *samples = warmer->engine->samples;
     struct lock_wait wait = {warmer->engine->store, reporter, "saving samples", false};
     for (;;) { /* again for what was not saved while another process held the disk quota's lock */
-        TRY(parallel_run(&(struct parallel_work){warm_task, warmer, divide_up(records, warmer->task_records),
-                                                 threads, reporter, "warming", records},
-                         err));
+        TRY(warm_all(warmer, reporter, err));
         if (!samples_usage(samples).quota_held)
             break;
         TRY(lock_wait_for_quota(&wait, err));
@@ -113,10 +137,15 @@ feedfs_status engine_warm(const struct engine_options *options, uint64_t part, u
                                 .end = (uint64_t)(kept * (part + 1) / parts)};
         totals->records += warmer.end - warmer.first;
         if (engine->samples && engine->disk_limit)
-            status = warm_dataset(&warmer, &options->reporter, totals, err);
+            status = save_samples(&warmer, &options->reporter, totals, err);
+        warmer.only_learns = true; /* for the records that were not decoded just now */
+        if (status == FEEDFS_OK && engine->decodes_jpegs && warmer.dataset->plan->has_jpegs)
+            status = warm_all(&warmer, &options->reporter, err);
     }
-    for (unsigned i = 0; i < engine->memory.threads; i++)
+    for (unsigned i = 0; i < engine->memory.threads; i++) {
         totals->decoded += engine->workers.all[i].decoder.counts.decoded;
+        totals->learned += engine->workers.all[i].decoder.counts.jpegs.learned;
+    }
     workers_close(engine); /* first, since that may still write */
     if (engine->samples) {
         struct samples_usage usage = samples_usage(engine->samples);

@@ -126,12 +126,13 @@ feedfs_status workers_open(struct engine *engine, bool keeps_copies, feedfs_erro
     if (!workers->all)
         return error_nomem(err);
     workers->syncing.last_ns = clock_ns();
+    struct decoder_options options = {engine->source, engine->samples, keeps_copies, engine->decodes_jpegs};
     while (workers->opened < threads) {
         struct worker *worker = &workers->all[workers->opened++];
         worker->engine = engine;
         worker->last_wait_ns = UINT64_MAX;
         cond_init_monotonic(&worker->call);
-        TRY(decoder_open(&worker->decoder, engine->source, engine->samples, keeps_copies, err));
+        TRY(decoder_open(&worker->decoder, &options, err));
     }
     for (; engine->use == USE_SERVING && workers->started < threads; workers->started++) {
         struct worker *worker = &workers->all[workers->started];

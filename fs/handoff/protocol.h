@@ -29,7 +29,7 @@
 struct handoff_hello {
     char token[HANDOFF_SECRET_SIZE];
     uint32_t version;
-    uint32_t for_device;
+    uint32_t deferral;                /* the most that the client takes; see enum deferral */
     char view[HANDOFF_VIEW_CAPACITY]; /* ends in NUL; empty for the only view */
 };
 

@@ -139,8 +139,8 @@ static feedfs_status welcome(struct connection *connection, const struct handoff
     if (size != sizeof *hello || !memchr(hello->view, 0, sizeof hello->view))
         return error_set(err, FEEDFS_ERR_USAGE, "malformed hand-off greeting");
     struct view *plain, *served;
-    TRY(engine_find_view(engine, hello->view, false, &plain, err));
-    TRY(engine_find_view(engine, hello->view, hello->for_device, &served, err));
+    TRY(engine_find_view(engine, hello->view, DEFER_NOTHING, &plain, err));
+    TRY(engine_find_view(engine, hello->view, min_u64(hello->deferral, DEFERRALS - 1), &served, err));
     connection->depth = choose_depth(connection->server);
     TRY(send_info(connection, plain, err));
     connection->view = served;
@@ -159,7 +159,7 @@ static bool read_message(struct connection *connection)
         return errno == EAGAIN || errno == EINTR;
     if (connection->view)
         return size == sizeof message.ask && replies_request(connection, &message.ask);
-    if ((size_t)size < offsetof(struct handoff_hello, for_device) ||
+    if ((size_t)size < offsetof(struct handoff_hello, deferral) ||
         !has_token(connection->server, &message.hello))
         return false;
     feedfs_error error;

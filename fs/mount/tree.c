@@ -36,7 +36,7 @@ static feedfs_status find_in_root(struct engine *engine, const char *name, struc
             return FEEDFS_OK;
     }
     place->kind = PLACE_VIEW;
-    return engine_find_view(engine, name, false, &place->view, err);
+    return engine_find_view(engine, name, DEFER_NOTHING, &place->view, err);
 }
 
 static bool find_in_view(const char *name, struct place *place)

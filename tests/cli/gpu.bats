@@ -45,7 +45,7 @@ gpu() {
 }
 
 @test "--verify finds one wrong bit" {
-    run -1 gpu STAND_IN_CORRUPT=1 feedfs-gpu --source "$SAMPLE" --view fixed --batches 2 --verify
+    run -1 gpu STAND_IN_SPOILS=later feedfs-gpu --source "$SAMPLE" --view fixed --batches 2 --verify
     output_has "batch 0: tensor '" "differs on the GPU, first at byte 0"
 }
 

@@ -106,7 +106,8 @@ static struct view *greet(int peer, uint8_t flags, struct slice fields)
     REQUIRE(!(flags & WRONG_TOKEN));
     close(info);
     if (reply.status == FEEDFS_OK)
-        REQUIRE(engine_find_view(engine, hello.view, hello.for_device, &view, &fuzz_error) == FEEDFS_OK);
+        REQUIRE(engine_find_view(engine, hello.view, min_u64(hello.deferral, DEFERRALS - 1), &view,
+                                 &fuzz_error) == FEEDFS_OK);
     return view;
 }
 

@@ -1,9 +1,14 @@
-/* Writes the shard that sample.yaml describes to standard output. Nothing in it comes from the clock. */
+/* Writes a shard to standard output. Nothing in it comes from the clock.
+ *
+ *     make_sample               the one that sample.yaml describes
+ *     make_sample jpegs COUNT   the one that jpegs.yaml describes
+ *     make_sample photos COUNT  JPEGs of ImageNet's size and bit rate, for timing */
 #include <png.h>
 #include <stdio.h>
 
 #include "codec/base/text.h"
 #include "codec/kernels/kernels.h"
+#include "tests/support/jpeg_maker.h"
 
 enum { RECORDS = 4000, HEIGHT = 9, WIDTH = 13 };
 enum { BYTES_LIST = 1, INT64_LIST = 3 };
@@ -74,14 +79,55 @@ static bool write_checked(const void *bytes, size_t size)
     return fwrite(bytes, size, 1, stdout) == 1 && fwrite(&masked, sizeof masked, 1, stdout) == 1;
 }
 
-int main(void)
+static struct text take_file(struct slice file)
 {
-    for (uint32_t id = 0; id < RECORDS; id++) {
+    struct text out = {0};
+    text_append(&out, file.data, file.size);
+    free((void *)file.data);
+    return out;
+}
+
+static struct text any_picture(uint32_t id)
+{
+    struct rng dice = {random_mix(id)};
+    int height = 1 + (int)rng_below(&dice, 120), width = 1 + (int)rng_below(&dice, 400);
+    if (id % 100 == 99)
+        return noise_picture(id);
+    return take_file(
+        jpeg_make(&dice, height, width, (id % 20 == 7 ? jpeg_style_any : jpeg_style_baseline)(&dice)));
+}
+
+static struct text photo(uint32_t id)
+{
+    struct rng dice = {random_mix(id)};
+    int sampling = 1 + (int)id % 2;
+    struct jpeg_style style = {JCS_YCbCr, sampling, sampling, .quality = 92, .content = CONTENT_GRAIN};
+    return take_file(jpeg_make(&dice, 375, 500, style));
+}
+
+static void add_features(struct text *record, const char *kind, uint32_t id)
+{
+    if (strcmp(kind, "photos") == 0) {
+        add_feature(record, "image/class/label", INT64_LIST, counting(id % 1000, 1));
+        add_feature(record, "image/encoded", BYTES_LIST, photo(id));
+        return;
+    }
+    add_feature(record, "id", INT64_LIST, counting(id, 1));
+    if (strcmp(kind, "jpegs") == 0) {
+        add_feature(record, "jpeg", BYTES_LIST, any_picture(id));
+        return;
+    }
+    add_feature(record, "row", INT64_LIST, counting(100 * id, 100));
+    add_feature(record, "tokens", INT64_LIST, counting(id, id % 64 < 8 ? 0 : id * id % 701));
+    add_feature(record, "png", BYTES_LIST, noise_picture(id));
+}
+
+int main(int count, char **words)
+{
+    uint32_t records = count > 2 ? strtoul(words[2], NULL, 10) : RECORDS;
+    for (uint32_t id = 0; id < records; id++) {
         struct text record = {0};
-        add_feature(&record, "id", INT64_LIST, counting(id, 1));
-        add_feature(&record, "row", INT64_LIST, counting(100 * id, 100));
-        add_feature(&record, "tokens", INT64_LIST, counting(id, id % 64 < 8 ? 0 : id * id % 701));
-        add_feature(&record, "png", BYTES_LIST, noise_picture(id));
+        add_features(&record, count > 1 ? words[1] : "", id);
         nest(&record, 1);
         uint64_t size = record.size;
         bool written =

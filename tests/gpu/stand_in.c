@@ -45,7 +45,10 @@ __attribute__((constructor)) static void read_environment(void)
         snprintf(state.fail_function, sizeof state.fail_function, "%.*s", (int)(colon - fail), fail);
         state.fail_result = (int)strtol(colon + 1, NULL, 10);
     }
-    state.corrupt = getenv("STAND_IN_CORRUPT") != NULL;
+    static const char *const words[] = {"", "uploads", "direct", "later", "finish", "decode"};
+    const char *spoils = getenv("STAND_IN_SPOILS");
+    for (size_t i = 0; spoils && i < COUNT_OF(words); i++)
+        state.spoils = strcmp(spoils, words[i]) == 0 ? i : state.spoils;
 }
 
 __attribute__((destructor)) static void check_for_leaks(void)
@@ -412,7 +415,7 @@ int cuModuleLoadData(cuda_module *module, const void *image)
     BEGIN_OR_FAIL(IN_CONTEXT);
     if (load_u32(image) == FATBIN_MAGIC && state.no_cubins)
         return NO_BINARY;
-    if (load_u32(image) != FATBIN_MAGIC && !strstr(image, ".entry " FINISH_KERNEL_NAME "("))
+    if (load_u32(image) != FATBIN_MAGIC && !strstr(image, ".entry finish_pictures("))
         return INVALID_IMAGE;
     *module = (cuda_module)object_new(MODULE);
     return CUDA_OK;
@@ -425,11 +428,37 @@ int cuModuleUnload(cuda_module module)
     return result;
 }
 
+/* A function is the address of its module's object, plus its number. */
 int cuModuleGetFunction(cuda_function *function, cuda_module module, const char *name)
 {
     BEGIN_OR_FAIL(IN_CONTEXT);
-    *function = (cuda_function)object_of(module, MODULE);
-    return strcmp(name, FINISH_KERNEL_NAME) == 0 ? CUDA_OK : NOT_FOUND;
+#define FIND(kernel, job)                                                                                    \
+    if (strcmp(name, #kernel) == 0) {                                                                        \
+        *function = (cuda_function)((uintptr_t)object_of(module, MODULE) + KERNEL_##kernel);                 \
+        return CUDA_OK;                                                                                      \
+    }
+    GPU_KERNELS(FIND)
+    return NOT_FOUND;
+}
+
+_Static_assert(KERNEL_COUNT <= _Alignof(struct object),
+               "a function's number must fit below its module's address");
+
+/* Takes the job, and checks that what it names is device memory. */
+static void take_job(struct work *work, const void *argument)
+{
+    if (work->kernel == KERNEL_finish_pictures) {
+        struct finish_job job = work->job.finish_job = *(const struct finish_job *)argument;
+        size_t count = job.pictures * job.pixels * job.channels;
+        work->uses[1] = on_device(job.src, count);
+        work->uses[2] = on_device(job.dst, count * (job.dtype == FEEDFS_FLOAT32 ? 4
+                                                    : job.dtype == FEEDFS_UINT8 ? 1
+                                                                                : 2));
+    } else {
+        struct parcel_job job = work->job.parcel_job = *(const struct parcel_job *)argument;
+        work->uses[1] = on_device(job.tensor, sizeof(struct parcel_tally));
+        work->uses[2] = on_device(job.pictures, (size_t)job.rows * job.height * job.width * job.channels);
+    }
 }
 
 /* The kernel's own code runs on the host, once for each thread of the grid. */
@@ -442,15 +471,14 @@ int cuLaunchKernel(cuda_function function, unsigned grid_x, unsigned grid_y, uns
         return INVALID_VALUE;
     if (grid_z != 1 || block_y != 1 || block_z != 1 || shared_bytes != 0 || extra)
         breach("the kernel was not written for this launch");
-    struct finish_job job = *(const struct finish_job *)arguments[0];
-    size_t count = job.pictures * job.pixels * job.channels;
-    struct object *dst = on_device(job.dst, count * (job.dtype == FEEDFS_FLOAT32 ? 4 : 2));
-    work_queue(object_of(stream, STREAM),
-               (struct work){.kind = LAUNCH,
-                             .uses = {dst, on_device(job.src, count), object_of(function, MODULE)},
-                             .job = job,
-                             .across = grid_x * block_x,
-                             .down = grid_y});
+    uintptr_t kernel = (uintptr_t)function % _Alignof(struct object);
+    struct work work = {.kind = LAUNCH,
+                        .uses = {object_of((void *)((uintptr_t)function - kernel), MODULE)},
+                        .kernel = kernel,
+                        .across = grid_x * block_x,
+                        .down = grid_y};
+    take_job(&work, arguments[0]);
+    work_queue(object_of(stream, STREAM), work);
     state.launches++;
     return CUDA_OK;
 }

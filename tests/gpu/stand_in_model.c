@@ -82,12 +82,36 @@ void work_queue(struct object *stream, struct work work)
             work.uses[i]->users++;
 }
 
+static void run_thread(const struct work *work, struct share down, struct share across)
+{
+#define RUN(name, job_type)                                                                                  \
+    if (work->kernel == KERNEL_##name)                                                                       \
+        name##_thread(&work->job.job_type, down, across);
+    GPU_KERNELS(RUN)
+}
+
+/* Backwards, so that a thread that needs an earlier one's work shows. */
 static void run_grid(const struct work *work)
 {
-    for (unsigned y = 0; y < work->down; y++)
-        for (unsigned x = 0; x < work->across; x++)
-            finish_thread(&work->job, (struct finish_share){y, work->down},
-                          (struct finish_share){x, work->across});
+    for (unsigned y = work->down; y-- > 0;)
+        for (unsigned x = work->across; x-- > 0;)
+            run_thread(work, (struct share){y, work->down}, (struct share){x, work->across});
+}
+
+static void spoil(const struct work *work)
+{
+    enum spoiling spoils = stand_in()->spoils;
+    bool is_upload = work->kind == COPY && work->uses[0] && work->uses[0]->kind == DEVICE_MEMORY;
+    bool is_direct = is_upload && work->uses[1] && work->uses[1]->kind == REGISTERED_MEMORY;
+    if (is_upload && (spoils == SPOILS_UPLOADS || (spoils == SPOILS_DIRECT && is_direct) ||
+                      (spoils == SPOILS_LATER && stand_in()->has_read_back)))
+        *(uint8_t *)work->dst ^= 0x40;
+    if (work->kind == LAUNCH && spoils == SPOILS_FINISH && work->kernel == KERNEL_finish_pictures)
+        *(uint8_t *)work->job.finish_job.dst ^= 0x40;
+    if (work->kind == LAUNCH && spoils == SPOILS_DECODE && work->kernel == KERNEL_resize_pixels &&
+        work->job.parcel_job.most_segments > 0)
+        *(uint8_t *)work->job.parcel_job.pictures ^= 0x40;
+    stand_in()->has_read_back |= work->kind == COPY && !is_upload;
 }
 
 /* Other streams run only as far as this one waits for them. */
@@ -101,9 +125,7 @@ void work_finish(struct mark mark)
             run_grid(work);
         else
             memcpy(work->dst, work->src, work->size);
-        if (work->kind == COPY && stand_in()->corrupt && work->uses[0] &&
-            work->uses[0]->kind == DEVICE_MEMORY)
-            *(uint8_t *)work->dst ^= 0x40;
+        spoil(work);
         for (size_t i = 0; i < COUNT_OF(work->uses); i++)
             if (work->uses[i])
                 work->uses[i]->users--;

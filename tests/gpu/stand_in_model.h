@@ -4,7 +4,7 @@
 
 #include "codec/base/base.h"
 #include "tests/gpu/stand_in.h"
-#include "tools/gpu/finish_job.h"
+#include "tools/gpu/kernel_list.h"
 
 enum kind { UNUSED, STREAM, EVENT, MODULE, DEVICE_MEMORY, HOST_MEMORY, REGISTERED_MEMORY };
 
@@ -21,7 +21,11 @@ struct work {
     void *dst;
     const void *src;
     size_t size;
-    struct finish_job job;
+    enum gpu_kernel kernel;
+    union kernel_job {
+        struct finish_job finish_job;
+        struct parcel_job parcel_job;
+    } job;
     unsigned across, down; /* threads in the grid */
     struct work *next;
 };

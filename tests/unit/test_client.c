@@ -135,7 +135,7 @@ static void a_delivery_names_its_slot(void **state)
 {
     feedfs_source *source = open_source(*state);
     feedfs_view *view = open_view(source), *twin;
-    assert_int_equal(client_open_for_device(&twin, view, true, NULL), FEEDFS_OK);
+    assert_int_equal(client_open_for_device(&twin, view, DEFER_FINISH, NULL), FEEDFS_OK);
     struct batch_file header = {0};
     for (uint64_t number = 0; number < BATCHES; number += 1 + number % 3) {
         while (!client_is_ready(twin, 0, number))

@@ -130,7 +130,7 @@ static feedfs_status read_view(struct trial *trial, struct engine *engine, const
     feedfs_error *err = &trial->rig->err;
     struct text info = {0};
     struct view *view;
-    TRY(engine_find_view(engine, name, false, &view, err));
+    TRY(engine_find_view(engine, name, DEFER_NOTHING, &view, err));
     view_describe(view, &info);
     TRY(expect_text(trial, &info));
     for (uint64_t number = 0; number < view_info(view)->batches; number++) {

@@ -17,7 +17,7 @@
 #define ROOM ((size_t)1 << 20)
 #define UNTOUCHED 0xa5
 
-static const struct kernels *tables[SIMD_AVX2 + 1];
+static const struct kernels *tables[SIMD_LEVELS];
 static size_t table_count;
 static uint64_t seed = 1;
 static uint8_t *fenced; /* ROOM bytes, followed by a page that faults */

@@ -112,7 +112,7 @@ static bool start_alike(struct epoch *a, struct epoch *b, bool with_draws)
 static const struct order *find_order(struct engine *engine, const char *name)
 {
     struct view *view;
-    assert_int_equal(engine_find_view(engine, name, false, &view, NULL), FEEDFS_OK);
+    assert_int_equal(engine_find_view(engine, name, DEFER_NOTHING, &view, NULL), FEEDFS_OK);
     return &view->order;
 }
 

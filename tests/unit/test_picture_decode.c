@@ -1,70 +1,22 @@
 /* Decoding fused with a crop against the two run apart, on sound and damaged files. */
-#include <stdio.h>
-
-#include <jpeglib.h>
 #include <png.h>
 #include <webp/encode.h>
 
 #include "codec/image/probe.h"
+#include "tests/support/jpeg_maker.h"
 #include "tests/unit/step_harness.h"
-
-struct jpeg_style {
-    J_COLOR_SPACE space;
-    int across, down; /* the first component's sampling factors */
-    bool progressive, arithmetic;
-    unsigned restart_interval;
-};
 
 static struct slice make_jpeg(int height, int width, struct jpeg_style style)
 {
-    struct jpeg_compress_struct jpeg;
-    struct jpeg_error_mgr errors;
-    jpeg.err = jpeg_std_error(&errors);
-    jpeg_create_compress(&jpeg);
-    unsigned char *bytes = NULL;
-    unsigned long size = 0;
-    jpeg_mem_dest(&jpeg, &bytes, &size);
-    bool inks = style.space == JCS_CMYK || style.space == JCS_YCCK;
-    jpeg.image_height = height;
-    jpeg.image_width = width;
-    jpeg.input_components = inks ? 4 : style.space == JCS_GRAYSCALE ? 1 : 3;
-    jpeg.in_color_space = inks ? JCS_CMYK : style.space == JCS_GRAYSCALE ? JCS_GRAYSCALE : JCS_RGB;
-    jpeg_set_defaults(&jpeg);
-    jpeg_set_colorspace(&jpeg, style.space);
-    jpeg.comp_info[0].h_samp_factor = style.across;
-    jpeg.comp_info[0].v_samp_factor = style.down;
-    if (inks)
-        jpeg.comp_info[3].h_samp_factor = jpeg.comp_info[3].v_samp_factor = 1;
-    jpeg_set_quality(&jpeg, (int)between(50, 100), TRUE);
-    jpeg.restart_interval = style.restart_interval;
-    jpeg.arith_code = style.arithmetic;
-    jpeg.optimize_coding = !style.arithmetic && between(0, 1);
-    if (style.progressive)
-        jpeg_simple_progression(&jpeg);
-    jpeg_start_compress(&jpeg, TRUE);
-    while (jpeg.next_scanline < jpeg.image_height) {
-        JSAMPROW row = noise((size_t)width * jpeg.input_components);
-        jpeg_write_scanlines(&jpeg, &row, 1);
-    }
-    jpeg_finish_compress(&jpeg);
-    jpeg_destroy_compress(&jpeg);
-    struct slice file = keep(bytes, size);
-    free(bytes);
+    struct slice made = jpeg_make(&dice, height, width, style), file = keep(made.data, made.size);
+    free((void *)made.data);
     return file;
 }
 
 static struct slice any_jpeg(int height, int width)
 {
-    static const J_COLOR_SPACE spaces[] = {JCS_YCbCr, JCS_YCbCr, JCS_YCbCr, JCS_GRAYSCALE,
-                                           JCS_RGB,   JCS_CMYK,  JCS_YCCK};
-    static const int samplings[][2] = {{1, 1}, {2, 2}, {2, 2}, {2, 1}, {1, 2},
-                                       {4, 1}, {1, 4}, {3, 1}, {3, 2}};
-    const int *sampling = samplings[rng_below(&dice, COUNT_OF(samplings))];
-    struct jpeg_style style = {
-        spaces[rng_below(&dice, COUNT_OF(spaces))], sampling[0], sampling[1], false, false, 0};
-    style.progressive = !between(0, 7);
-    style.arithmetic = !between(0, 15);
-    style.restart_interval = between(0, 3) ? 0 : between(1, 9);
+    struct jpeg_style style = jpeg_style_any(&dice);
+    style.content = CONTENT_NOISE;
     return make_jpeg(height, width, style);
 }
 
@@ -174,7 +126,8 @@ static void a_jpeg_cut_anywhere_is_refused_though_the_crop_comes_before_the_cut(
     (void)state;
     struct program *program = decode_and(read_step("center_crop: 1"));
     for (int progressive = 0; progressive < 2; progressive++) {
-        struct slice file = make_jpeg(64, 8, (struct jpeg_style){JCS_YCbCr, 2, 2, progressive, false, 2});
+        struct slice file = make_jpeg(
+            64, 8, (struct jpeg_style){JCS_YCbCr, 2, 2, progressive, .restart_interval = 2, .quality = 75});
         assert_int_equal(run_program(program, file, (struct way){.fused = true}).status, FEEDFS_OK);
         while (--file.size >= 3)
             assert_string_equal(run_program(program, file, (struct way){.fused = true}).err.message,
@@ -185,7 +138,8 @@ static void a_jpeg_cut_anywhere_is_refused_though_the_crop_comes_before_the_cut(
 static void a_jpeg_with_endless_scans_is_refused(void **state)
 {
     (void)state;
-    struct slice file = make_jpeg(8, 8, (struct jpeg_style){JCS_GRAYSCALE, 1, 1, true, false, 0});
+    struct slice file =
+        make_jpeg(8, 8, (struct jpeg_style){JCS_GRAYSCALE, 1, 1, .progressive = true, .quality = 75});
     struct text longer = {0};
     text_append(&longer, file.data, file.size - 2);
     for (int scan = 0; scan < MAX_JPEG_SCANS; scan++)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cache/entry_points.h"
 #include "cache/index.h"
 #include "cache/samples/inventory.h"
 #include "cache/system/path.h"
@@ -75,7 +76,7 @@ static int compare_items(const void *first, const void *second)
 
 static feedfs_status collect(struct collector *collector, feedfs_error *err)
 {
-    static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_TABLE};
+    static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_JPEG, STORE_TABLE};
     struct cache_contents *contents = &collector->contents;
     contents->folder = store_folder(contents->store);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
@@ -172,15 +173,16 @@ static feedfs_status check_all(struct outcome *outcome, feedfs_error *err)
                                                  &(struct inventory_check){note_damage, advance, outcome});
             continue;
         }
-        bool intact =
-            (item->kind == STORE_TABLE ? store_table_intact : index_intact)(contents->store, item->key);
+        bool is_index = item->kind == STORE_INDEX || item->kind == STORE_INFLATED;
+        bool intact = (is_index                   ? index_intact
+                       : item->kind == STORE_JPEG ? entry_file_intact
+                                                  : store_table_intact)(contents->store, item->key);
         if (!intact && errno_is_shortage(errno))
             outcome->shortage = errno;
         else if (!intact)
             note_damage(outcome, item->path,
-                        item->kind == STORE_TABLE
-                            ? "it is cut or damaged"
-                            : "the index or its inflated copy is missing, cut or damaged");
+                        is_index ? "the index or its inflated copy is missing, cut or damaged"
+                                 : "it is cut or damaged");
         advance(outcome, item->bytes);
     }
     advance(outcome, contents->bytes);
@@ -338,7 +340,7 @@ const struct command command_cache = {
     .name = "cache",
     .usage = "list|verify|prune [SOURCE]",
     .summary = "show, check or empty the cache folder",
-    .details = "list shows the indexes, inflated shards, tables and samples that are kept.\n"
+    .details = "list shows the indexes, inflated shards, JPEG entry points, tables and samples.\n"
                "verify reads all of them and names the damaged files.\n"
                "prune removes whatever no running feedfs is using.\n"
                "With SOURCE, only what was made from the data under it counts.",

@@ -7,6 +7,7 @@
 
 static const char *const kind_names[] = {[STORE_INDEX] = "index",
                                          [STORE_INFLATED] = "inflated",
+                                         [STORE_JPEG] = "jpeg",
                                          [STORE_TABLE] = "tables",
                                          [STORE_SAMPLES] = "samples"};
 

@@ -133,7 +133,7 @@ static feedfs_status export_views(struct export_job *job, feedfs_error *err)
     cli_catch_interrupts();
     if (job->chosen) {
         struct view *view;
-        TRY(engine_find_view(job->engine, job->chosen, false, &view, err));
+        TRY(engine_find_view(job->engine, job->chosen, DEFER_NOTHING, &view, err));
         feedfs_error why;
         if (variant_is_empty(view, &why))
             cli_say("warning: %s", why.message);

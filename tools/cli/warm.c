@@ -25,9 +25,10 @@ static void describe_as_json(const struct warm_totals *totals, struct text *out)
 {
     text_printf(out,
                 "{\"records\": %" PRIu64 ", \"cached\": %" PRIu64 ", \"decoded\": %" PRIu64
-                ", \"disk_bytes\": %" PRIu64 ", \"disk_limit\": %" PRIu64 ", \"disk_full\": %s}\n",
+                ", \"disk_bytes\": %" PRIu64 ", \"disk_limit\": %" PRIu64
+                ", \"disk_full\": %s, \"jpegs_learned\": %" PRIu64 "}\n",
                 totals->records, totals->cached, totals->decoded, totals->disk_bytes, totals->disk_limit,
-                totals->disk_full ? "true" : "false");
+                totals->disk_full ? "true" : "false", totals->learned);
 }
 
 static void describe_shortfall(const struct warm_totals *totals, bool whole, struct text *out)
@@ -53,6 +54,9 @@ static void describe(const struct warm_totals *totals, bool whole, double second
     /* If what failed to be saved is an index or a table, the figures would look like success. */
     if (failed && (!totals->disk_limit || totals->cached == totals->records))
         return;
+    if (totals->learned)
+        text_printf(out, "learned the entry points of %" PRIu64 " JPEG%s\n", totals->learned,
+                    plural(totals->learned));
     if (!totals->disk_limit) {
         text_printf(out, "%" PRIu64 " records indexed, and no samples kept\n", totals->records);
         return;

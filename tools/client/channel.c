@@ -106,10 +106,10 @@ static int greet(struct channel *channel, const char *address, const struct hand
     return send_message(channel, hello, sizeof *hello);
 }
 
-feedfs_status channel_open(struct channel *channel, const char *address, const char *view, bool for_device,
-                           unsigned patience_ms, int *info, feedfs_error *err)
+feedfs_status channel_open(struct channel *channel, const char *address, const char *view,
+                           enum deferral deferral, unsigned patience_ms, int *info, feedfs_error *err)
 {
-    struct handoff_hello hello = {.version = HANDOFF_VERSION, .for_device = for_device};
+    struct handoff_hello hello = {.version = HANDOFF_VERSION, .deferral = deferral};
     if (strlen(address) != HANDOFF_ADDRESS_SIZE ||
         strncmp(address, HANDOFF_PREFIX, strlen(HANDOFF_PREFIX)) != 0)
         return error_set(err, FEEDFS_ERR_USAGE, "that is not the address of a feedfs source");

@@ -26,8 +26,8 @@ struct channel {
 };
 
 /* *info is a file of the view's info.json, which the caller closes. */
-feedfs_status channel_open(struct channel *channel, const char *address, const char *view, bool for_device,
-                           unsigned patience_ms, int *info, feedfs_error *err);
+feedfs_status channel_open(struct channel *channel, const char *address, const char *view,
+                           enum deferral deferral, unsigned patience_ms, int *info, feedfs_error *err);
 
 void channel_close(struct channel *channel);
 

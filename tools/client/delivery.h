@@ -16,10 +16,10 @@ struct delivery {
     uint64_t capacity; /* how much of the anchor may be mapped; at least `size` */
 };
 
-/* Opens the same view again, with a connection, stride (1) and timeout (none) of its own. With `defer`,
- * batches that come by hand-off leave their pictures' last steps to the GPU, plain files never do, and the
+/* Opens the same view again, with a connection, stride (1) and timeout (none) of its own. Batches
+ * that come by hand-off leave up to `deferral` to the GPU, plain files never do, and the
  * route may change from one batch to the next: go by each batch's traits. The info is the plain view's. */
-feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view, bool defer,
+feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view, enum deferral deferral,
                                      feedfs_error *err);
 
 /* feedfs_view_take without any mapping: the header is read with pread, by batch_file_read. After a failure

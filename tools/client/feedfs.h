@@ -151,6 +151,13 @@ FEEDFS_API void feedfs_stager_close(feedfs_stager *stager);
 FEEDFS_API void feedfs_stager_set_stride(feedfs_stager *stager, uint64_t stride);
 FEEDFS_API void feedfs_stager_set_timeout(feedfs_stager *stager, unsigned milliseconds);
 
+typedef enum feedfs_decode { FEEDFS_DECODE_HOST, FEEDFS_DECODE_DEVICE } feedfs_decode;
+
+/* Where JPEGs are decoded, which starts as the host. The batches are the same. What the GPU cannot decode
+ * stays on the host, and feedfs_stager_stats says why. */
+FEEDFS_API feedfs_status feedfs_stager_set_decode(feedfs_stager *stager, feedfs_decode where,
+                                                  feedfs_error *err);
+
 /* Gives the batch that feedfs_view_take would, but each feedfs_tensor_data is a device address, a multiple of
  * 256. The copy may still be running: `stream`, a cudaStream_t or CUstream, is made to wait for it.
  *
@@ -159,6 +166,10 @@ FEEDFS_API void feedfs_stager_set_timeout(feedfs_stager *stager, unsigned millis
  * them. */
 FEEDFS_API feedfs_status feedfs_stager_take(feedfs_stager *stager, uint64_t epoch, uint64_t number,
                                             void *stream, feedfs_batch **out, feedfs_error *err);
+
+/* The first batch on each route and kernel is compared with the CPU's. After a difference the stager goes
+ * another way, and this says so; otherwise it is NULL. It is valid until the stager is next used. */
+FEEDFS_API const char *feedfs_stager_warning(const feedfs_stager *stager);
 
 /* The route and the counters, as a JSON object. Pass *json to free(). */
 FEEDFS_API feedfs_status feedfs_stager_stats(const feedfs_stager *stager, char **json, feedfs_error *err);

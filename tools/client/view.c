@@ -29,7 +29,7 @@ struct view_facts {
 struct feedfs_view {
     char *place; /* a folder's absolute path, or with `address` the name of a source's view */
     char *address;
-    bool for_device;
+    enum deferral deferral;
 
     struct text info;
     struct view_facts facts;
@@ -90,7 +90,7 @@ static feedfs_status open_channel(feedfs_view *view, const char *address, const 
                                   feedfs_error *err)
 {
     int fd;
-    TRY(channel_open(&view->channel, address, name, view->for_device, hello_ms, &fd, err));
+    TRY(channel_open(&view->channel, address, name, view->deferral, hello_ms, &fd, err));
     struct text info = {0};
     lseek(fd, 0, SEEK_SET); /* a server of version 0.1.0 leaves it at the end */
     int failure = text_file_read_fd(&info, fd, MAX_TEXT_BYTES);
@@ -138,8 +138,8 @@ static feedfs_status find_route(feedfs_view *view, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-static feedfs_status open_view(feedfs_view **out, const char *address, const char *place, bool for_device,
-                               feedfs_error *err)
+static feedfs_status open_view(feedfs_view **out, const char *address, const char *place,
+                               enum deferral deferral, feedfs_error *err)
 {
     *out = NULL;
     feedfs_view *view = malloc(sizeof *view);
@@ -148,7 +148,7 @@ static feedfs_status open_view(feedfs_view **out, const char *address, const cha
     *view = (feedfs_view){
         .place = strdup(place),
         .address = address ? strdup(address) : NULL,
-        .for_device = for_device,
+        .deferral = deferral,
         .channel = {.socket = UNFORKED_NONE, .stride = 1, .wants_anchors = true},
         .maps = map_cache_new(),
     };
@@ -164,20 +164,20 @@ static feedfs_status open_view(feedfs_view **out, const char *address, const cha
 feedfs_status feedfs_view_open(feedfs_view **out, const char *folder, feedfs_error *err)
 {
     char *absolute = realpath(folder, NULL); /* where this fails, so will the open, and it says more */
-    feedfs_status status = open_view(out, NULL, absolute ? absolute : folder, false, err);
+    feedfs_status status = open_view(out, NULL, absolute ? absolute : folder, DEFER_NOTHING, err);
     free(absolute);
     return status;
 }
 
 feedfs_status feedfs_view_connect(feedfs_view **out, const char *address, const char *name, feedfs_error *err)
 {
-    return open_view(out, address ? address : "", name ? name : "", false, err);
+    return open_view(out, address ? address : "", name ? name : "", DEFER_NOTHING, err);
 }
 
-feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view, bool defer,
+feedfs_status client_open_for_device(feedfs_view **out, const feedfs_view *view, enum deferral deferral,
                                      feedfs_error *err)
 {
-    TRY(open_view(out, view->address, view->place, defer, err));
+    TRY(open_view(out, view->address, view->place, deferral, err));
     if (strcmp((*out)->facts.fingerprint, view->facts.fingerprint) == 0)
         return FEEDFS_OK;
     feedfs_view_close(*out);

@@ -26,6 +26,16 @@ static void free_block(struct block *block, const struct driver *driver)
     free(block);
 }
 
+static feedfs_status allocate(cuda_address *address, const struct driver *driver, uint64_t size,
+                              feedfs_error *err)
+{
+    if (DRIVER_CALL(driver, err, cuMemAlloc, address, size) == FEEDFS_OK)
+        return FEEDFS_OK;
+    error_prefix(err, "no room for a batch of %llu MiB (lower batch_size, or leave more GPU memory free)",
+                 (unsigned long long)divide_up(size, 1 << 20));
+    return FEEDFS_ERR_DEVICE;
+}
+
 static feedfs_status new_block(struct block **out, const struct driver *driver, uint64_t capacity,
                                feedfs_error *err)
 {
@@ -33,18 +43,35 @@ static feedfs_status new_block(struct block **out, const struct driver *driver, 
     cuda_address address;
     TRY(DRIVER_CALL(driver, err, cuEventCreate, &idle, CUDA_EVENT_NO_TIMING | CUDA_EVENT_BLOCKING_SYNC));
     struct block *block = malloc(sizeof *block);
-    if (block && DRIVER_CALL(driver, err, cuMemAlloc, &address, capacity) == FEEDFS_OK) {
-        *block = (struct block){.address = address, .capacity = capacity, .idle = idle};
-        *out = block;
-        return FEEDFS_OK;
+    feedfs_status status = block ? allocate(&address, driver, capacity, err) : error_nomem(err);
+    if (status != FEEDFS_OK) {
+        driver->cuEventDestroy(idle);
+        free(block);
+        return status;
     }
-    driver->cuEventDestroy(idle);
-    if (!block)
-        return error_nomem(err);
-    free(block);
-    error_prefix(err, "no room for a batch of %llu MiB (lower batch_size, or leave more GPU memory free)",
-                 (unsigned long long)divide_up(capacity, 1 << 20));
-    return FEEDFS_ERR_DEVICE;
+    *block = (struct block){.address = address, .capacity = capacity, .idle = idle};
+    *out = block;
+    return FEEDFS_OK;
+}
+
+feedfs_status device_buffer_reserve(struct device_buffer *buffer, const struct driver *driver,
+                                    cuda_stream stream, uint64_t size, feedfs_error *err)
+{
+    if (size <= buffer->capacity)
+        return FEEDFS_OK;
+    uint64_t capacity = grown_capacity(buffer->capacity, size);
+    TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, stream));
+    device_buffer_free(buffer, driver);
+    TRY(allocate(&buffer->address, driver, capacity, err));
+    buffer->capacity = capacity;
+    return FEEDFS_OK;
+}
+
+void device_buffer_free(struct device_buffer *buffer, const struct driver *driver)
+{
+    if (buffer->capacity > 0)
+        driver->cuMemFree(buffer->address);
+    buffer->capacity = 0;
 }
 
 feedfs_status blocks_take(struct blocks *blocks, const struct driver *driver, uint64_t size,

@@ -25,6 +25,19 @@ static inline uint64_t grown_capacity(uint64_t capacity, uint64_t size)
     return max_u64(capacity > 0 ? size + size / 4 : size, 1);
 }
 
+/* Device memory that only one stream uses. Starts as {0}. */
+struct device_buffer {
+    cuda_address address;
+    uint64_t capacity;
+};
+
+/* Growing waits for the stream, and loses the contents. */
+feedfs_status device_buffer_reserve(struct device_buffer *buffer, const struct driver *driver,
+                                    cuda_stream stream, uint64_t size, feedfs_error *err);
+
+/* The stream must be idle. */
+void device_buffer_free(struct device_buffer *buffer, const struct driver *driver);
+
 feedfs_status blocks_take(struct blocks *blocks, const struct driver *driver, uint64_t size,
                           struct block **out, feedfs_error *err);
 void blocks_give_back(struct blocks *blocks, struct block *block);

@@ -1,43 +1,14 @@
 /* Keeps a view's next batches on their way to the GPU. It has no thread: a driver call from one would break
  * a CUDA graph that the trainer is capturing. */
-#include "tools/gpu/stager.h"
-
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cache/system/clock.h"
 #include "cache/system/file.h"
 #include "cache/system/host_mode.h"
-#include "codec/base/text.h"
 #include "tools/client/batch.h"
-
-#define BATCHES_AHEAD 2
-
-/* A batch that is on the GPU or on its way, or else the reason why it is not. */
-struct sent_ahead {
-    uint64_t epoch, number;
-    feedfs_status status;
-    feedfs_batch *batch;
-    feedfs_error error;
-};
-
-struct feedfs_stager {
-    /* These last until the stager is closed and its last batch is released. */
-    atomic_size_t references;
-    pid_t process;
-    struct driver driver;
-    struct blocks blocks;
-
-    feedfs_view *view;
-    struct uploader uploader;
-    uint64_t stride;
-    bool needs_32_bits;
-    struct sent_ahead ahead[BATCHES_AHEAD];
-    size_t ahead_count;
-    uint64_t batches, wait_ns;
-};
+#include "tools/gpu/stager_state.h"
 
 /* The owner of a staged batch: it keeps the batch's block from being reused. */
 struct staged {
@@ -126,18 +97,18 @@ static feedfs_status check_fits_32_bits(const struct file_tensor *tensor, int fd
 }
 
 static feedfs_status upload(feedfs_stager *stager, struct delivery *delivery, struct batch_file *header,
-                            feedfs_batch **out, feedfs_error *err)
+                            feedfs_batch **out, unsigned *ways, feedfs_error *err)
 {
     for (size_t i = 0; stager->needs_32_bits && i < header->tensor_count; i++)
         if (header->tensors[i].dtype == FEEDFS_INT64 || header->tensors[i].dtype == FEEDFS_UINT64)
             TRY(check_fits_32_bits(&header->tensors[i], delivery->ticket, err));
     struct block *block;
-    TRY(uploader_send(&stager->uploader, delivery, header, &stager->blocks, &block, err));
+    TRY(uploader_send(&stager->uploader, delivery, header, &stager->blocks, &block, ways, err));
     return wrap(out, stager, block, header, err);
 }
 
-static feedfs_status send_batch(feedfs_stager *stager, uint64_t epoch, uint64_t number, feedfs_batch **out,
-                                feedfs_error *err)
+static feedfs_status send_once(feedfs_stager *stager, uint64_t epoch, uint64_t number, feedfs_batch **out,
+                               unsigned *ways, feedfs_error *err)
 {
     struct delivery delivery;
     struct batch_file header = {0};
@@ -145,12 +116,28 @@ static feedfs_status send_batch(feedfs_stager *stager, uint64_t epoch, uint64_t 
     feedfs_status status = client_receive(stager->view, epoch, number, &delivery, &header, err);
     stager->wait_ns += clock_ns() - start;
     if (status == FEEDFS_OK) {
-        IN_PLAIN_MODE(status = upload(stager, &delivery, &header, out, err));
+        IN_PLAIN_MODE(status = upload(stager, &delivery, &header, out, ways, err));
         if (status != FEEDFS_OK)
             error_prefix(err, "batch %" PRIu64 " of epoch %" PRIu64, number, epoch);
         delivery_close(&delivery);
     }
     batch_file_free(&header);
+    return status;
+}
+
+static feedfs_status send_batch(feedfs_stager *stager, uint64_t epoch, uint64_t number, feedfs_batch **out,
+                                feedfs_error *err)
+{
+    feedfs_status status = FEEDFS_OK;
+    for (bool is_right = false; status == FEEDFS_OK && !is_right;) {
+        unsigned ways;
+        TRY(send_once(stager, epoch, number, out, &ways, err));
+        status = stager_prove(stager, *out, ways, &is_right, err);
+        if (status != FEEDFS_OK || !is_right) {
+            feedfs_batch_release(*out);
+            *out = NULL;
+        }
+    }
     return status;
 }
 
@@ -227,7 +214,7 @@ static feedfs_status start(feedfs_stager *stager, const feedfs_view *view, feedf
     feedfs_status status = uploader_open(&stager->uploader, &stager->driver, err);
     driver_leave(&stager->driver);
     TRY(status);
-    return client_open_for_device(&stager->view, view, stager->uploader.finisher.function != NULL, err);
+    return stager_connect(stager, view, err);
 }
 
 feedfs_status feedfs_stager_open(feedfs_stager **out, const feedfs_view *view, int device, feedfs_error *err)
@@ -260,6 +247,8 @@ void feedfs_stager_close(feedfs_stager *stager)
     if (!stager)
         return;
     feedfs_view_close(stager->view);
+    feedfs_view_close(stager->plain_view);
+    text_free(&stager->warning);
     if (stager->process != getpid())
         return;
     forget_ahead(stager);
@@ -279,63 +268,21 @@ void feedfs_stager_set_stride(feedfs_stager *stager, uint64_t stride)
 
 void feedfs_stager_set_timeout(feedfs_stager *stager, unsigned milliseconds)
 {
+    stager->timeout_ms = milliseconds;
     feedfs_view_set_timeout(stager->view, milliseconds);
+}
+
+feedfs_status feedfs_stager_set_decode(feedfs_stager *stager, feedfs_decode where, feedfs_error *err)
+{
+    if (where != FEEDFS_DECODE_HOST && where != FEEDFS_DECODE_DEVICE)
+        return error_set(err, FEEDFS_ERR_USAGE, "%d is no feedfs_decode", (int)where);
+    stager->wants_decoding = where == FEEDFS_DECODE_DEVICE;
+    return stager_connect(stager, stager->view, err);
 }
 
 void stager_need_32_bits(feedfs_stager *stager)
 {
     stager->needs_32_bits = true;
-}
-
-struct stager_report stager_report(const feedfs_stager *stager)
-{
-    const struct uploader *uploader = &stager->uploader;
-    struct upload_counts sent = uploader->counts;
-    const char *routes[2][2] = {{NULL, "staged"}, {"direct", "mixed"}};
-    return (struct stager_report){
-        .sent = sent,
-        .batches = stager->batches,
-        .registrations = uploader->pins.registrations,
-        .wait_seconds = (double)stager->wait_ns / 1e9,
-        .route = routes[sent.direct_batches > 0][sent.staged_batches > 0],
-        .why_staged = sent.staged_batches > 0 ? uploader->pins.why.message : NULL,
-        .why_no_kernel = uploader->finisher.function ? NULL : uploader->why_no_kernel.message,
-    };
-}
-
-static void add_string(struct text *out, const char *key, const char *value)
-{
-    text_printf(out, ", \"%s\": ", key);
-    if (value)
-        text_json_string(out, slice_of(value));
-    else
-        text_add(out, "null");
-}
-
-feedfs_status feedfs_stager_stats(const feedfs_stager *stager, char **json, feedfs_error *err)
-{
-    struct host_mode host;
-    host_mode_suspend(&host);
-    struct stager_report report = stager_report(stager);
-    struct text out = {0};
-    text_printf(&out,
-                "{\"batches\": %" PRIu64 ", \"direct_batches\": %" PRIu64 ", \"staged_batches\": %" PRIu64
-                ", \"kernel_batches\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"registrations\": %" PRIu64
-                ", \"wait_seconds\": ",
-                report.batches, report.sent.direct_batches, report.sent.staged_batches,
-                report.sent.finished_batches, report.sent.bytes, report.registrations);
-    text_real(&out, report.wait_seconds, true);
-    host_mode_resume(&host);
-    add_string(&out, "device", stager->driver.name);
-    add_string(&out, "route", report.route);
-    add_string(&out, "why_staged", report.why_staged);
-    add_string(&out, "why_no_kernel", report.why_no_kernel);
-    text_add(&out, "}\n");
-    *json = out.failed ? NULL : out.data;
-    if (*json)
-        return FEEDFS_OK;
-    text_free(&out);
-    return error_nomem(err);
 }
 
 feedfs_status staged_share(const feedfs_batch *batch, cuda_stream stream, feedfs_error *err)

@@ -10,9 +10,10 @@ struct stager_report {
     struct upload_counts sent;
     uint64_t batches, registrations;
     double wait_seconds;
-    const char *route;         /* "direct", "staged" or "mixed"; NULL before the first batch */
-    const char *why_staged;    /* NULL if no batch was */
-    const char *why_no_kernel; /* NULL if it is loaded */
+    const char *route;            /* "direct", "staged" or "mixed"; NULL before the first batch */
+    const char *why_staged;       /* NULL if no batch was */
+    const char *why_no_kernel;    /* NULL if it is loaded */
+    const char *why_host_decodes; /* NULL if the GPU has decoded every JPEG */
 };
 
 struct stager_report stager_report(const feedfs_stager *stager);

@@ -28,7 +28,7 @@ feedfs_status uploader_open(struct uploader *uploader, const struct driver *driv
     pins_init(&uploader->pins, driver, machine_memory() / PINNED_SHARE_OF_MEMORY);
     uploader->pins.refused |= is_disabled("pinning", &uploader->pins.why);
     if (!is_disabled("kernel", &uploader->why_no_kernel))
-        finisher_load(&uploader->finisher, driver, &uploader->why_no_kernel);
+        launcher_load(&uploader->launcher, driver, &uploader->why_no_kernel);
     return FEEDFS_OK;
 }
 
@@ -58,6 +58,21 @@ static void drain(struct uploader *uploader)
         free_lane(lane);
 }
 
+void uploader_give_up_kernels(struct uploader *uploader, const feedfs_error *why)
+{
+    drain(uploader);
+    launcher_unload(&uploader->launcher);
+    uploader->why_no_kernel = *why;
+}
+
+void uploader_give_up_pins(struct uploader *uploader, const feedfs_error *why)
+{
+    drain(uploader);
+    pins_free(&uploader->pins, uploader->driver);
+    uploader->pins.refused = true;
+    uploader->pins.why = *why;
+}
+
 void uploader_close(struct uploader *uploader)
 {
     const struct driver *driver = uploader->driver;
@@ -71,14 +86,16 @@ void uploader_close(struct uploader *uploader)
             driver->cuEventDestroy(lane->copied);
     }
     pins_free(&uploader->pins, driver);
-    finisher_unload(&uploader->finisher, driver);
+    launcher_unload(&uploader->launcher);
+    device_buffer_free(&uploader->scratch, driver);
     placer_free(&uploader->placer);
     driver->cuStreamDestroy(uploader->stream);
     uploader->stream = NULL;
 }
 
 static feedfs_status read_into_staging(struct upload_lane *lane, const struct driver *driver,
-                                       const struct delivery *delivery, feedfs_error *err)
+                                       const struct delivery *delivery,
+                                       const struct device_placement *placement, feedfs_error *err)
 {
     if (lane->staging_capacity < delivery->size) {
         uint64_t capacity = grown_capacity(lane->staging_capacity, delivery->size);
@@ -91,16 +108,20 @@ static feedfs_status read_into_staging(struct upload_lane *lane, const struct dr
         lane->staging = staging;
         lane->staging_capacity = capacity;
     }
-    ssize_t got = read_fully(delivery->ticket, lane->staging, delivery->size, 0);
-    if (got < 0)
-        return error_sys(err, errno, "cannot read the batch");
-    if ((uint64_t)got < delivery->size)
-        return error_set(err, FEEDFS_ERR_DATA, "the batch file was cut short while it was being read");
+    for (size_t i = 0; i < placement->piece_count; i++) {
+        struct device_piece piece = placement->pieces[i];
+        ssize_t got =
+            read_fully(delivery->ticket, (uint8_t *)lane->staging + piece.from, piece.size, piece.from);
+        if (got < 0)
+            return error_sys(err, errno, "cannot read the batch");
+        if ((uint64_t)got < piece.size)
+            return error_set(err, FEEDFS_ERR_DATA, "the batch file was cut short while it was being read");
+    }
     return FEEDFS_OK;
 }
 
 static feedfs_status load_lane(struct uploader *uploader, struct upload_lane *lane, struct delivery *delivery,
-                               feedfs_error *err)
+                               const struct device_placement *placement, feedfs_error *err)
 {
     if (lane->busy)
         TRY(DRIVER_CALL(uploader->driver, err, cuEventSynchronize, lane->copied));
@@ -110,10 +131,24 @@ static feedfs_status load_lane(struct uploader *uploader, struct upload_lane *la
         lane->ticket = delivery->ticket;
         delivery->ticket = -1;
     } else {
-        TRY(read_into_staging(lane, uploader->driver, delivery, err));
+        TRY(read_into_staging(lane, uploader->driver, delivery, placement, err));
     }
     lane->busy = true;
     return FEEDFS_OK;
+}
+
+static feedfs_status queue_job(struct uploader *uploader, struct device_job job, const struct block *block,
+                               feedfs_error *err)
+{
+    cuda_address scratch = uploader->scratch.address;
+    job.parcels.tensor += scratch;
+    job.parcels.scratch += scratch;
+    job.parcels.pictures += scratch;
+    if (job.has_parcels)
+        TRY(launch_parcels(&uploader->launcher, &job.parcels, uploader->stream, err));
+    job.finish.src += scratch;
+    job.finish.dst += block->address;
+    return launch_finish(&uploader->launcher, &job.finish, uploader->stream, err);
 }
 
 static feedfs_status queue_work(struct uploader *uploader, const struct upload_lane *lane,
@@ -125,33 +160,47 @@ static feedfs_status queue_work(struct uploader *uploader, const struct upload_l
     TRY(DRIVER_CALL(driver, err, cuStreamWaitEvent, uploader->stream, block->idle, 0));
     for (size_t i = 0; i < placement->piece_count; i++) {
         struct device_piece piece = placement->pieces[i];
-        TRY(DRIVER_CALL(driver, err, cuMemcpyHtoDAsync, block->address + piece.to, source + piece.from,
-                        piece.size, uploader->stream));
+        cuda_address base = piece.is_scratch ? uploader->scratch.address : block->address;
+        TRY(DRIVER_CALL(driver, err, cuMemcpyHtoDAsync, base + piece.to, source + piece.from, piece.size,
+                        uploader->stream));
         uploader->counts.bytes += piece.size;
     }
     TRY(DRIVER_CALL(driver, err, cuEventRecord, lane->copied, uploader->stream));
-    for (size_t i = 0; i < placement->job_count; i++) {
-        struct finish_job job = placement->jobs[i];
-        job.src += block->address;
-        job.dst += block->address;
-        TRY(finisher_launch(&uploader->finisher, driver, &job, uploader->stream, err));
-    }
+    for (size_t i = 0; i < placement->job_count; i++)
+        TRY(queue_job(uploader, placement->jobs[i], block, err));
     return DRIVER_CALL(driver, err, cuEventRecord, block->idle, uploader->stream);
 }
 
+/* Returns the batch's ways. */
+static unsigned count_batch(struct upload_counts *counts, const struct device_placement *placement,
+                            bool is_direct)
+{
+    ++*(is_direct ? &counts->direct_batches : &counts->staged_batches);
+    counts->finished_batches += placement->job_count > 0;
+    counts->device_decoded += placement->rows[PARCEL_SENT];
+    for (enum parcel_refusal refusal = PARCEL_SENT + 1; refusal < PARCEL_REFUSALS; refusal++) {
+        counts->host_decoded += placement->rows[refusal];
+        counts->last_refusal = placement->rows[refusal] ? refusal : counts->last_refusal;
+    }
+    return (is_direct ? WAY_DIRECT : WAY_STAGED) | (placement->job_count > 0 ? WAY_FINISHED : 0) |
+           (placement->rows[PARCEL_SENT] > 0 ? WAY_DECODED : 0);
+}
+
 feedfs_status uploader_send(struct uploader *uploader, struct delivery *delivery, struct batch_file *header,
-                            struct blocks *blocks, struct block **out, feedfs_error *err)
+                            struct blocks *blocks, struct block **out, unsigned *ways, feedfs_error *err)
 {
     struct device_placement placement;
     struct block *block;
     struct upload_lane *lane = &uploader->lanes[uploader->next_lane];
-    TRY(placer_place(&uploader->placer, header, &placement, err));
-    if (placement.job_count > 0 && !uploader->finisher.function)
+    TRY(placer_place(&uploader->placer, delivery->ticket, header, &placement, err));
+    if (placement.job_count > 0 && !uploader->launcher.module)
         return error_set(err, FEEDFS_ERR_DEVICE, "the batch needs the GPU kernel: %s",
                          uploader->why_no_kernel.message);
+    TRY(device_buffer_reserve(&uploader->scratch, uploader->driver, uploader->stream, placement.scratch_size,
+                              err));
     TRY(blocks_take(blocks, uploader->driver, placement.size, &block, err));
 
-    feedfs_status status = load_lane(uploader, lane, delivery, err);
+    feedfs_status status = load_lane(uploader, lane, delivery, &placement, err);
     if (status == FEEDFS_OK)
         status = queue_work(uploader, lane, &placement, block, err);
     if (status != FEEDFS_OK) {
@@ -160,12 +209,9 @@ feedfs_status uploader_send(struct uploader *uploader, struct delivery *delivery
         return status;
     }
     uploader->next_lane = (uploader->next_lane + 1) % UPLOAD_LANES;
-    if (lane->pin)
-        uploader->counts.direct_batches++;
-    else
-        uploader->counts.staged_batches++;
-    if (placement.job_count > 0)
-        uploader->counts.finished_batches++;
+    *ways = count_batch(&uploader->counts, &placement, lane->pin);
+    if (header->rows == 0) /* a batch of padding proves nothing */
+        *ways = 0;
     *out = block;
     return FEEDFS_OK;
 }

@@ -1,9 +1,10 @@
-/* Queues each batch's copy and kernel on a stream of its own, and keeps the source unchanged until they are
+/* Queues each batch's copy and kernels on a stream of its own, and keeps the source unchanged until they are
  * done. One thread at a time uses it, with the driver entered. */
 #ifndef FEEDFS_TOOLS_GPU_UPLOADER_H
 #define FEEDFS_TOOLS_GPU_UPLOADER_H
 
 #include "tools/gpu/blocks.h"
+#include "tools/gpu/launch.h"
 #include "tools/gpu/pins.h"
 #include "tools/gpu/placement.h"
 
@@ -21,16 +22,22 @@ struct upload_lane {
 
 struct upload_counts {
     uint64_t direct_batches, staged_batches, finished_batches;
-    uint64_t bytes; /* that crossed the bus */
+    uint64_t bytes;                        /* that crossed the bus */
+    uint64_t device_decoded, host_decoded; /* rows of parcels */
+    enum parcel_refusal last_refusal;      /* PARCEL_SENT until there is one */
 };
+
+/* What a batch's bytes depend on. */
+enum upload_way { WAY_STAGED = 1, WAY_DIRECT = 2, WAY_FINISHED = 4, WAY_DECODED = 8 };
 
 /* Starts as {0}. */
 struct uploader {
     const struct driver *driver;
     cuda_stream stream;
-    struct finisher finisher;
+    struct launcher launcher;
     feedfs_error why_no_kernel;
     struct placer placer;
+    struct device_buffer scratch;
     struct pins pins;
     struct upload_lane lanes[UPLOAD_LANES];
     unsigned next_lane;
@@ -47,7 +54,11 @@ void uploader_close(struct uploader *uploader);
  * as by placer_place. If the ticket is kept, the delivery's becomes -1. Waits only when every lane is busy.
  */
 feedfs_status uploader_send(struct uploader *uploader, struct delivery *delivery, struct batch_file *header,
-                            struct blocks *blocks, struct block **out, feedfs_error *err);
+                            struct blocks *blocks, struct block **out, unsigned *ways, feedfs_error *err);
+
+/* Each waits for the copies, and keeps the reason. */
+void uploader_give_up_kernels(struct uploader *uploader, const feedfs_error *why);
+void uploader_give_up_pins(struct uploader *uploader, const feedfs_error *why);
 
 /* Gives back the tickets of the copies that have ended. */
 void uploader_poll(struct uploader *uploader);

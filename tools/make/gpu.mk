@@ -1,4 +1,4 @@
-# The GPU loader. Only its kernel needs CUDA: without nvcc, or with `make NVCC=`, the host does those steps.
+# The GPU loader. Only its kernels need CUDA: without nvcc, or with `make NVCC=`, the host does those steps.
 ifeq ($(origin NVCC),undefined)
 NVCC := $(shell command -v nvcc)
 endif
@@ -19,24 +19,25 @@ endif
 $(GPU)/nvcc-in-use:
 	mkdir -p $(@D)
 	echo 'nvcc=$(NVCC)' >$@
-$(BUILD)/tools/gpu/finish.o: $(GPU)/nvcc-in-use
+$(BUILD)/tools/gpu/launch.o: $(GPU)/nvcc-in-use
 
 ifneq ($(NVCC),)
 NVCC_FLAGS = -I. -Icodec/public -fmad=false -allow-unsupported-compiler -Wno-deprecated-gpu-targets \
 	-arch=$$($(NVCC) --list-gpu-arch | sort -V | head -n 1) $(if $(WERROR),-Werror all-warnings)
 
-# A driver refuses PTX that is labelled newer than itself. The kernel uses nothing after PTX 7.0 (CUDA 11.0),
+# A driver refuses PTX that is labelled newer than itself. The kernels use nothing after PTX 7.0 (CUDA 11.0),
 # which making the cubins from the relabelled file proves.
-$(GPU)/finish.ptx: tools/gpu/finish.cu tools/gpu/finish_job.h codec/base/bounds.h codec/kernels/element.h $(GPU)/nvcc-in-use
+$(GPU)/kernels.ptx: tools/gpu/kernels.cu $(GPU)/nvcc-in-use
 	$(call say,compile $<)
-	$(NVCC) $(NVCC_FLAGS) -ptx $< -o $@
+	mkdir -p $(BUILD)/tools
+	$(NVCC) $(NVCC_FLAGS) -MMD -MP -MF $(BUILD)/tools/kernels.d -ptx $< -o $@
 	sed -i 's/^\.version .*/.version 7.0/' $@
 
-$(GPU)/finish.fatbin: $(GPU)/finish.ptx
+$(GPU)/kernels.fatbin: $(GPU)/kernels.ptx
 	$(NVCC) $(NVCC_FLAGS) -code=$$($(NVCC) --list-gpu-code | paste -sd,) -fatbin $< -o $@
 
-$(BUILD)/tools/gpu/finish.o: $(GPU)/finish.fatbin
-$(BUILD)/tools/gpu/finish.o: private ALL_CFLAGS += -DFINISH_IMAGES='"$(GPU)"'
+$(BUILD)/tools/gpu/launch.o: $(GPU)/kernels.fatbin
+$(BUILD)/tools/gpu/launch.o: private ALL_CFLAGS += -DKERNEL_IMAGES='"$(GPU)"'
 
 test-programs: $(GPU)/prototypes.ptx
 $(GPU)/prototypes.ptx: tests/gpu/prototypes.cu tools/gpu/cuda_api.h $(GPU)/nvcc-in-use
@@ -74,12 +75,13 @@ GPU_CHECK := $(BUILD)/gpu-check
 gpu-bundle: $(BUILD)/feedfs-gpu $(PYTHON_PACKAGE) $(GPU_SAMPLE) ## pack gpu-check into build/gpu-check, to run elsewhere
 	$(RM) -r $(GPU_CHECK)
 	mkdir -p $(GPU_CHECK)/lib $(GPU_CHECK)/python/feedfs
-	cp -r $(BUILD)/feedfs-gpu $(GPU)/sample tests/gpu/run tests/gpu/check_loader.py $(GPU_CHECK)
+	cp -r $(BUILD)/feedfs-gpu $(GPU)/sample $(GPU)/make_sample $(addprefix tests/gpu/,run check_loader.py jpegs.yaml) \
+		$(addprefix tests/bench/,gpu_compare.py photo_peers.py) $(GPU_CHECK)
 	cp -L $(PYTHON_PACKAGE) $(GPU_CHECK)/python/feedfs
 	ldd $(BUILD)/feedfs-gpu $(PYTHON_EXTENSION) | \
 		awk '$$3 ~ /^\// && $$1 !~ /^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\./ {print $$3}' | sort -u | \
 		xargs cp -L -t $(GPU_CHECK)/lib
-	strip --strip-debug $(GPU_CHECK)/feedfs-gpu $(GPU_CHECK)/python/feedfs/*.so
+	strip --strip-debug $(GPU_CHECK)/feedfs-gpu $(GPU_CHECK)/make_sample $(GPU_CHECK)/python/feedfs/*.so
 
 gpu-check: ## verify and time the GPU loader on a real GPU
 	if [ -x $(GPU_CHECK)/run ] && { [ -z '$(NVCC)' ] || ! $(PACKAGES_SH) check build >/dev/null 2>&1; }; \

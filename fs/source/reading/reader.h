@@ -19,9 +19,10 @@ void reader_shed(void *owner);
 void reader_free(struct reader *reader);
 
 /* `following` says how many of the next records of this shard the caller will read next, so that they can
- * share one large read. The payload lasts until the next call and is followed by READ_SLACK readable bytes.
- * A wrong checksum is FEEDFS_ERR_DATA. A failed read, or a shard that no longer matches its index, is
- * FEEDFS_ERR_IO. No failure is remembered. The message gives only the cause: see shard_blame. */
+ * share one large read. The payload lasts until the next call and is followed by READ_SLACK readable bytes,
+ * which start with its stored checksum. A wrong checksum is FEEDFS_ERR_DATA. A failed read, or a shard that
+ * no longer matches its index, is FEEDFS_ERR_IO. No failure is remembered. The message gives only the cause:
+ * see shard_blame. */
 feedfs_status reader_read(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following,
                           struct slice *payload, feedfs_error *err);
 

@@ -74,7 +74,9 @@ feedfs_status shard_new(struct shard **out, struct shard_context *shared, const 
                                   .compressed = header->compression != COMPRESSION_NONE,
                                   .damage = damage,
                                   .lost_bytes = header->lost_bytes,
+                                  .entry_points = &state->entry_points,
                                   .state = state};
+    entry_file_init(&state->entry_points, shared->store, header->key, header->contents);
     state->mappable = shard_mean_frame(&state->shard) <= LARGEST_MAPPED_FRAME;
     state->header = *header;
     state->shared = shared;
@@ -100,6 +102,7 @@ void shard_free(struct shard *shard)
     struct shard_state *state = shard->state;
     lazy_file_close(&state->data);
     lazy_file_close(&state->index);
+    entry_file_close(&state->entry_points);
     pthread_mutex_destroy(&state->repair_lock);
     free((void *)shard->damage);
     free(state);

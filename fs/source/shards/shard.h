@@ -18,6 +18,7 @@ struct shard {
     bool compressed;
     const feedfs_error *damage; /* where and why the records end early (a broken length, a cut), or NULL */
     uint64_t lost_bytes;        /* about how many follow the damage */
+    struct entry_file *entry_points;
     struct shard_state *state;
 };
 

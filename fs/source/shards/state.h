@@ -2,6 +2,7 @@
 #ifndef FEEDFS_FS_SOURCE_SHARDS_STATE_H
 #define FEEDFS_FS_SOURCE_SHARDS_STATE_H
 
+#include "cache/entry_points.h"
 #include "cache/index_writer.h"
 #include "cache/system/file.h"
 #include "cache/system/parallel.h"
@@ -29,6 +30,7 @@ struct shard_state {
     struct shard shard;
     struct lazy_file data; /* the shard, or its inflated copy */
     struct lazy_file index;
+    struct entry_file entry_points;
     bool mappable; /* its records are small enough for a mapping to beat pread */
     struct span_set spans;
     struct index_header header;

@@ -18,6 +18,7 @@ static const char help[] =
     "--source reads TFRecord files with no mount.\n"
     "\n"
     "  --device N    which GPU (0)\n"
+    "  --decode W    where JPEGs are decoded: host (the default) or device\n"
     "  --batches N   stop after so many\n"
     "  --verify      then read every batch back and compare it with the CPU's\n"
     "  -h, --help\n"
@@ -26,6 +27,7 @@ static const char help[] =
 struct arguments {
     const char *folder, *source, *spec, *view;
     uint64_t device, batches;
+    feedfs_decode decode;
     bool verify;
     const char *answer; /* to print instead of running */
 };
@@ -36,6 +38,8 @@ static feedfs_status parse_option(struct arguments *args, int option, const char
         return error_set(err, FEEDFS_ERR_USAGE, "--device takes a GPU's number, not '%s'", optarg);
     if (option == 'b' && (!quantity_parse_count(slice_of(optarg), &args->batches) || args->batches == 0))
         return error_set(err, FEEDFS_ERR_USAGE, "--batches takes a number from 1, not '%s'", optarg);
+    if (option == 'e' && strcmp(optarg, "host") != 0 && strcmp(optarg, "device") != 0)
+        return error_set(err, FEEDFS_ERR_USAGE, "--decode takes host or device, not '%s'", optarg);
     if (option == ':')
         return error_set(err, FEEDFS_ERR_USAGE, "%s needs a value", word);
     if (option == '?')
@@ -46,6 +50,8 @@ static feedfs_status parse_option(struct arguments *args, int option, const char
         args->spec = optarg;
     else if (option == 'w')
         args->view = optarg;
+    else if (option == 'e')
+        args->decode = strcmp(optarg, "device") == 0 ? FEEDFS_DECODE_DEVICE : FEEDFS_DECODE_HOST;
     else if (option == 'y')
         args->verify = true;
     else if (option == 'h' || option == 'V')
@@ -55,15 +61,12 @@ static feedfs_status parse_option(struct arguments *args, int option, const char
 
 static feedfs_status parse(struct arguments *args, int count, char **words, feedfs_error *err)
 {
-    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
-                                            {"batches", required_argument, NULL, 'b'},
-                                            {"source", required_argument, NULL, 's'},
-                                            {"spec", required_argument, NULL, 'p'},
-                                            {"view", required_argument, NULL, 'w'},
-                                            {"verify", no_argument, NULL, 'y'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, 'V'},
-                                            {0}};
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'},  {"decode", required_argument, NULL, 'e'},
+        {"batches", required_argument, NULL, 'b'}, {"source", required_argument, NULL, 's'},
+        {"spec", required_argument, NULL, 'p'},    {"view", required_argument, NULL, 'w'},
+        {"verify", no_argument, NULL, 'y'},        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},       {0}};
     *args = (struct arguments){.batches = UINT64_MAX};
     for (int option; (option = getopt_long(count, words, ":h", options, NULL)) != -1;) {
         char letter[] = {'-', (char)optopt, 0};
@@ -132,6 +135,15 @@ static void print_route(const struct workload *work, struct stager_report report
                report.sent.finished_batches ? "finishes the pictures" : "loaded, with nothing left to it");
 }
 
+static void print_decoding(struct stager_report report)
+{
+    if (report.sent.device_decoded)
+        printf("decode: on the GPU for %" PRIu64 " pictures\n", report.sent.device_decoded);
+    if (report.why_host_decodes)
+        printf("decode: on the host for %s: %s\n", report.sent.device_decoded ? "others" : "all",
+               report.why_host_decodes);
+}
+
 static void print_timing(const char *name, struct timing timing, bool waits)
 {
     printf("%-15s%12.1f%9.2f", name, (double)timing.batches / timing.seconds,
@@ -143,10 +155,11 @@ static void print_timing(const char *name, struct timing timing, bool waits)
 }
 
 /* The stager goes first, so that a cache filled by one pass never flatters it. */
-static feedfs_status run_passes(const struct workload *work, feedfs_stager *stager, bool verify,
-                                feedfs_error *err)
+static feedfs_status run_passes(const struct workload *work, feedfs_stager *stager,
+                                const struct arguments *args, feedfs_error *err)
 {
     struct timing staged, other;
+    TRY(feedfs_stager_set_decode(stager, args->decode, err));
     TRY(time_stager(work, stager, &staged, err));
     print_route(work, stager_report(stager));
     printf("\n%-15s%12s%9s%20s\n", "", "batches/s", "GB/s", "waiting for data");
@@ -155,10 +168,14 @@ static feedfs_status run_passes(const struct workload *work, feedfs_stager *stag
     print_timing("pageable copy", other, true);
     TRY(time_pinned(work->driver, max_u64(staged.bytes / staged.batches, 1), &other, err));
     print_timing("pinned limit", other, false);
-    if (verify) {
+    if (args->verify) {
         TRY(verify_stager(work, stager, err));
         printf("\nverified %" PRIu64 " batches\n", work->steps);
     }
+    if (args->decode == FEEDFS_DECODE_DEVICE)
+        print_decoding(stager_report(stager));
+    if (feedfs_stager_warning(stager))
+        return error_set(err, FEEDFS_ERR_DEVICE, "%s", feedfs_stager_warning(stager));
     return FEEDFS_OK;
 }
 
@@ -174,7 +191,7 @@ static feedfs_status run_workload(struct workload *work, const struct arguments 
     feedfs_view_set_stride(work->view, work->world_size);
     feedfs_status status = driver_enter(work->driver, err);
     if (status == FEEDFS_OK) {
-        status = run_passes(work, stager, args->verify, err);
+        status = run_passes(work, stager, args, err);
         driver_leave(work->driver);
     }
     feedfs_stager_close(stager);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cache/system/clock.h"
+#include "tools/gpu/compare.h"
 
 #define PINNED_SECONDS 0.25
 #define PINNED_BURST 8
@@ -35,33 +36,11 @@ feedfs_status time_stager(const struct workload *work, feedfs_stager *stager, st
     return FEEDFS_OK;
 }
 
-struct device_buffer {
-    cuda_address address;
-    uint64_t capacity;
-};
-
-static feedfs_status make_room(struct device_buffer *buffer, const struct driver *driver, uint64_t size,
-                               feedfs_error *err)
-{
-    if (size <= buffer->capacity)
-        return FEEDFS_OK;
-    uint64_t capacity = grown_capacity(buffer->capacity, size);
-    if (buffer->capacity > 0) {
-        TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, NULL));
-        driver->cuMemFree(buffer->address);
-    }
-    buffer->capacity = 0;
-    TRY(DRIVER_CALL(driver, err, cuMemAlloc, &buffer->address, capacity));
-    buffer->capacity = capacity;
-    return FEEDFS_OK;
-}
-
 static feedfs_status free_buffer(struct device_buffer *buffer, const struct driver *driver,
                                  feedfs_status status, feedfs_error *err)
 {
     feedfs_status waited = DRIVER_CALL(driver, status == FEEDFS_OK ? err : NULL, cuStreamSynchronize, NULL);
-    if (buffer->capacity > 0)
-        driver->cuMemFree(buffer->address);
+    device_buffer_free(buffer, driver);
     return status == FEEDFS_OK ? waited : status;
 }
 
@@ -71,7 +50,7 @@ static feedfs_status copy_pageable(const feedfs_batch *batch, struct device_buff
     for (size_t i = 0; i < feedfs_batch_tensor_count(batch); i++) {
         const feedfs_tensor *tensor = feedfs_batch_tensor_at(batch, i);
         uint64_t size = feedfs_tensor_bytes(tensor);
-        TRY(make_room(buffer, driver, size, err));
+        TRY(device_buffer_reserve(buffer, driver, NULL, size, err));
         if (size > 0)
             TRY(DRIVER_CALL(driver, err, cuMemcpyHtoD, buffer->address, feedfs_tensor_data(tensor), size));
         *bytes += size;
@@ -102,7 +81,7 @@ feedfs_status time_pageable(const struct workload *work, struct timing *out, fee
 static feedfs_status copy_pinned(const struct driver *driver, struct device_buffer *buffer,
                                  const void *source, uint64_t size, struct timing *out, feedfs_error *err)
 {
-    TRY(make_room(buffer, driver, size, err));
+    TRY(device_buffer_reserve(buffer, driver, NULL, size, err));
     *out = (struct timing){0};
     for (double start = now_seconds(); out->seconds < PINNED_SECONDS; out->seconds = now_seconds() - start) {
         for (int i = 0; i < PINNED_BURST; i++)
@@ -126,48 +105,6 @@ feedfs_status time_pinned(const struct driver *driver, uint64_t size, struct tim
     return status;
 }
 
-static bool same_form(const feedfs_tensor *a, const feedfs_tensor *b)
-{
-    return feedfs_tensor_dtype(a) == feedfs_tensor_dtype(b) &&
-           feedfs_tensor_ndim(a) == feedfs_tensor_ndim(b) &&
-           memcmp(feedfs_tensor_shape(a), feedfs_tensor_shape(b), feedfs_tensor_ndim(a) * sizeof(uint64_t)) ==
-               0;
-}
-
-static feedfs_status compare_bytes(const struct driver *driver, const feedfs_tensor *staged,
-                                   const uint8_t *wanted, uint8_t *got, feedfs_error *err)
-{
-    uint64_t size = feedfs_tensor_bytes(staged), at = 0;
-    TRY(DRIVER_CALL(driver, err, cuMemcpyDtoHAsync, got, (uintptr_t)feedfs_tensor_data(staged), size, NULL));
-    TRY(DRIVER_CALL(driver, err, cuStreamSynchronize, NULL));
-    if (memcmp(got, wanted, size) == 0)
-        return FEEDFS_OK;
-    while (got[at] == wanted[at])
-        at++;
-    return error_set(err, FEEDFS_ERR_DEVICE, "tensor '%s' differs on the GPU, first at byte %" PRIu64,
-                     feedfs_tensor_name(staged), at);
-}
-
-static feedfs_status compare_batches(const struct driver *driver, const feedfs_batch *staged,
-                                     const feedfs_batch *wanted, feedfs_error *err)
-{
-    for (size_t i = 0; i < feedfs_batch_tensor_count(wanted); i++) {
-        const feedfs_tensor *tensor = feedfs_batch_tensor_at(wanted, i);
-        const feedfs_tensor *twin = feedfs_batch_find(staged, feedfs_tensor_name(tensor));
-        if (!twin || !same_form(tensor, twin))
-            return error_set(err, FEEDFS_ERR_DEVICE, "tensor '%s' has another shape or dtype on the GPU",
-                             feedfs_tensor_name(tensor));
-        if (feedfs_tensor_bytes(tensor) == 0)
-            continue;
-        uint8_t *got = malloc(feedfs_tensor_bytes(tensor));
-        feedfs_status status =
-            got ? compare_bytes(driver, twin, feedfs_tensor_data(tensor), got, err) : error_nomem(err);
-        free(got);
-        TRY(status);
-    }
-    return FEEDFS_OK;
-}
-
 feedfs_status verify_stager(const struct workload *work, feedfs_stager *stager, feedfs_error *err)
 {
     for (uint64_t step = 0; step < work->steps; step++) {
@@ -175,8 +112,11 @@ feedfs_status verify_stager(const struct workload *work, feedfs_stager *stager, 
         feedfs_batch *staged, *wanted;
         TRY(feedfs_stager_take(stager, work->epoch, number, NULL, &staged, err));
         feedfs_status status = feedfs_view_take(work->view, work->epoch, number, &wanted, err);
-        if (status == FEEDFS_OK && (status = compare_batches(work->driver, staged, wanted, err)) != FEEDFS_OK)
-            error_prefix(err, "batch %" PRIu64, number);
+        feedfs_error difference;
+        if (status == FEEDFS_OK)
+            status = compare_batches(work->driver, NULL, staged, wanted, &difference, err);
+        if (status == FEEDFS_OK && difference.status != FEEDFS_OK)
+            status = error_set(err, difference.status, "batch %" PRIu64 ": %s", number, difference.message);
         feedfs_batch_release(wanted);
         feedfs_batch_release(staged);
         TRY(status);

@@ -12,12 +12,14 @@ import json
 import re
 import threading
 from collections.abc import Generator
-from typing import Any
+from typing import Any, Literal
 
 from feedfs import _native
-from feedfs._errors import DeviceError, UsageError
+from feedfs._errors import DeviceError, UsageError, warn
 from feedfs._frameworks import Batch
 from feedfs._origin import Origin
+
+Decode = Literal["host", "device"]
 
 _DLPACK_CUDA = 2
 _DEFAULT_STREAM = 1  # to DLPack and to the driver alike
@@ -131,19 +133,20 @@ class Gpu:
     The GPU is first touched by iterating, so a loader can be made before the device is chosen, or elsewhere.
     """
 
-    def __init__(self, framework: str, ordinal: int | None) -> None:
-        self._framework, self._ordinal = framework, ordinal
+    def __init__(self, framework: str, ordinal: int | None, decodes: bool = False) -> None:
+        self._framework, self._ordinal, self._decodes = framework, ordinal, decodes
+        self._warning: str | None = None
         self._idle: dict[tuple[int, bool], _native.Stager] = {}
         self._latest: _native.Stager | None = None
         self._lock = threading.Lock()  # so that stats are not read in the middle of a step
         self._is_closed = False
 
-    def __reduce__(self) -> tuple[type[Gpu], tuple[str, int | None]]:
-        return Gpu, (self._framework, self._ordinal)
+    def __reduce__(self) -> tuple[type[Gpu], tuple[str, int | None, bool]]:
+        return Gpu, (self._framework, self._ordinal, self._decodes)
 
     def _open(self, origin: Origin, key: tuple[int, bool]) -> _native.Stager:
         with origin.borrow() as view:
-            return _native.open_stager(view, *key)
+            return _native.open_stager(view, *key, self._decodes)
 
     def batches(self, origin: Origin, epoch: int, numbers: range) -> Generator[Batch, None, None]:
         target = _Torch(self._ordinal) if self._framework == "torch" else _Jax(self._ordinal)
@@ -155,6 +158,9 @@ class Gpu:
                     raise UsageError("the loader is closed")
                 with self._lock:
                     staged = _native.stage(stager, epoch, number, numbers.step, target.stream())
+                    if (warning := _native.stager_warning(stager)) and warning != self._warning:
+                        self._warning = warning
+                        warn(f"{origin!r}: {warning}")
                 batch = target.adopt(*staged)
                 del staged  # before the step is queued, so that the buffer's next copy need not wait for it
                 yield batch
@@ -174,7 +180,7 @@ class Gpu:
         self._is_closed, self._idle, self._latest = True, {}, None
 
 
-def choose(framework: str, device: object) -> Gpu | None:
+def choose(framework: str, device: object, decode: Decode) -> Gpu | None:
     """None for the host. `device` is a name, a torch.device or a jax.Device."""
     name = f"cuda:{device.local_hardware_id}" if getattr(device, "platform", "") == "gpu" else str(device)  # type: ignore[attr-defined]
     if device is None or (name in ("cpu", "cpu:0") and framework != "jax"):
@@ -183,4 +189,4 @@ def choose(framework: str, device: object) -> Gpu | None:
         raise UsageError(f"device must be 'cuda', 'cuda:N', a JAX sharding or None, not {device!r}")
     if framework == "numpy":
         raise UsageError("NumPy has no GPU arrays: with `device`, pass framework='torch' or 'jax'")
-    return Gpu(framework, int(match[1]) if match[1] else None)
+    return Gpu(framework, int(match[1]) if match[1] else None, decode == "device")

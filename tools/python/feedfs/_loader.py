@@ -40,6 +40,7 @@ class Loader:
         framework: Whose tensors to give: "numpy", "torch" or "jax".
         device: "cuda" or "cuda:N" puts torch or jax tensors on that GPU, copied while earlier steps run.
             A `jax.sharding.Sharding` gives global arrays.
+        decode: With such a GPU, "device" decodes JPEGs there too. The batches are the same.
         rank, world_size: Both or neither. They default to what torch.distributed, JAX or the launcher says.
         uneven: Allow ranks to have different numbers of steps.
         transform: Called as `transform(batch, rng)`; its result is given instead of the batch. `rng` is a
@@ -56,6 +57,7 @@ class Loader:
         framework: Framework = "numpy",
         *,
         device: object = None,
+        decode: _device.Decode = "host",
         rank: int | None = None,
         world_size: int | None = None,
         uneven: bool = False,
@@ -71,7 +73,11 @@ class Loader:
         self._workers = whole("workers", workers, 0, MAX_WORKERS)
         self._given_rank = None if rank is None or world_size is None else (rank, world_size)
         self._sharding = _sharding.choose(framework, device)
-        self._gpu = None if self._sharding else _device.choose(framework, device)
+        self._gpu = None if self._sharding else _device.choose(framework, device, decode)
+        if decode not in ("host", "device"):
+            raise UsageError(f"decode must be 'host' or 'device', not {decode!r}")
+        if decode == "device" and not self._gpu:
+            raise UsageError("decode='device' needs one GPU to decode on: pass device='cuda'")
         self._origin = folder if isinstance(folder, Origin) else FolderOrigin(folder)
         if self._sharding:
             self._given_rank = self._sharding.place(

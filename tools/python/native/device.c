@@ -16,15 +16,21 @@ static void close_stager(PyObject *capsule)
 static PyObject *open_stager(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *capsule;
-    int device, needs_32_bits;
+    int device, needs_32_bits, decodes;
     const feedfs_view *view;
-    if (!PyArg_ParseTuple(args, "Oip", &capsule, &device, &needs_32_bits) || !(view = native_view(capsule)))
+    if (!PyArg_ParseTuple(args, "Oipp", &capsule, &device, &needs_32_bits, &decodes) ||
+        !(view = native_view(capsule)))
         return NULL;
     feedfs_stager *stager;
     feedfs_error error;
-    WITHOUT_GIL(feedfs_stager_open(&stager, view, device, &error));
-    if (!stager)
+    feedfs_status status;
+    WITHOUT_GIL(status = feedfs_stager_open(&stager, view, device, &error));
+    if (status == FEEDFS_OK && decodes)
+        WITHOUT_GIL(status = feedfs_stager_set_decode(stager, FEEDFS_DECODE_DEVICE, &error));
+    if (status != FEEDFS_OK) {
+        feedfs_stager_close(stager);
         return native_raise(&error);
+    }
     feedfs_stager_set_timeout(stager, NATIVE_WAKE_MS);
     if (needs_32_bits)
         stager_need_32_bits(stager);
@@ -40,6 +46,12 @@ static PyObject *stager_stats(PyObject *Py_UNUSED(module), PyObject *capsule)
     char *json;
     feedfs_error error;
     return stager ? native_json(feedfs_stager_stats(stager, &json, &error), &json, &error) : NULL;
+}
+
+static PyObject *stager_warning(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    const feedfs_stager *stager = PyCapsule_GetPointer(capsule, STAGER_CAPSULE);
+    return stager ? Py_BuildValue("z", feedfs_stager_warning(stager)) : NULL;
 }
 
 static PyObject *describe(const feedfs_tensor *tensor)
@@ -180,6 +192,7 @@ static PyObject *lend_staged(PyObject *Py_UNUSED(module), PyObject *args)
 PyMethodDef device_functions[] = {
     {"open_stager", open_stager, METH_VARARGS, NULL},
     {"stager_stats", stager_stats, METH_O, NULL},
+    {"stager_warning", stager_warning, METH_O, NULL},
     {"stage", stage, METH_VARARGS, NULL},
     {"copy_staged", copy_staged, METH_VARARGS, NULL},
     {"lend_staged", lend_staged, METH_VARARGS, NULL},

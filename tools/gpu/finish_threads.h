@@ -1,35 +1,30 @@
 /* A picture's last steps, which run on the GPU so that it crosses the bus as uint8: scale, normalize, layout
- * and cast. This is the whole of the kernel, and it compiles for the host too. */
-#ifndef FEEDFS_TOOLS_GPU_FINISH_JOB_H
-#define FEEDFS_TOOLS_GPU_FINISH_JOB_H
+ * and cast. */
+#ifndef FEEDFS_TOOLS_GPU_FINISH_THREADS_H
+#define FEEDFS_TOOLS_GPU_FINISH_THREADS_H
 
 #include "codec/base/bounds.h"
-#include "codec/kernels/element.h"
 #include "feedfs_types.h"
-
-#define FINISH_KERNEL_NAME "finish_pictures"
+#include "tools/gpu/share.h"
 
 struct finish_job {
     uint64_t src, dst;                /* uint8 [pictures, pixels, channels], and the result */
     uint64_t pictures, real_pictures; /* those after the real ones pad the batch, and come out zero */
     uint64_t pixels;
     uint32_t channels;
-    uint32_t dtype; /* FEEDFS_FLOAT32, FEEDFS_FLOAT16 or FEEDFS_BFLOAT16 */
+    uint32_t dtype; /* FEEDFS_FLOAT32, FEEDFS_FLOAT16, FEEDFS_BFLOAT16 or FEEDFS_UINT8 */
     uint32_t channels_first;
 
     /* A step that is not asked for has 1, 0 and 1 here, which change no bit. */
     float scale[MAX_DEFERRED_CHANNELS], mean[MAX_DEFERRED_CHANNELS], std[MAX_DEFERRED_CHANNELS];
 };
 
-/* One thread's share of an axis. */
-struct finish_share {
-    uint64_t first, step;
-};
-
 ELEMENT_FUNCTION void finish_store(const struct finish_job *job, uint64_t index, float value)
 {
     if (job->dtype == FEEDFS_FLOAT32)
         ((float *)job->dst)[index] = value;
+    else if (job->dtype == FEEDFS_UINT8)
+        ((uint8_t *)job->dst)[index] = (uint8_t)(int32_t)value;
     else
         ((uint16_t *)job->dst)[index] =
             job->dtype == FEEDFS_FLOAT16 ? float_to_float16(value) : float_to_bfloat16(value);
@@ -47,8 +42,8 @@ ELEMENT_FUNCTION void finish_pixel(const struct finish_job *job, uint64_t pictur
     }
 }
 
-ELEMENT_FUNCTION void finish_thread(const struct finish_job *job, struct finish_share pictures,
-                                    struct finish_share pixels)
+ELEMENT_FUNCTION void finish_pictures_thread(const struct finish_job *job, struct share pictures,
+                                             struct share pixels)
 {
     for (uint64_t picture = pictures.first; picture < job->pictures; picture += pictures.step)
         for (uint64_t pixel = pixels.first; pixel < job->pixels; pixel += pixels.step)

@@ -1,0 +1,53 @@
+# For the shard of `make_sample jpegs`: pictures of every size up to 120 by 400 and every style, and some PNGs.
+version: 1
+batch_size: 125
+shuffle: true
+tensors:
+  id: {dtype: int32}
+views:
+  training:
+    tensors:
+      image:
+        from: jpeg
+        steps:
+          - decode_image: {channels: 3}
+          - random_resized_crop: {size: [24, 28]}
+          - random_flip
+          - normalize: {mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375]}
+        layout: chw
+        dtype: bfloat16
+  varied:
+    batch_size: 37
+    last_batch: pad
+    tensors:
+      tensorflow:
+        from: jpeg
+        steps:
+          - decode_image: {channels: 3, dct: fast}
+          - random_flip
+          - random_resized_crop: {size: [17, 9], antialias: false, method: bicubic}
+          - scale: 0.5
+      validation:
+        from: jpeg
+        steps: [decode_image: {channels: 3}, resize: {shorter: 20, method: bicubic}, center_crop: {size: [16, 18]}]
+        layout: chw
+      luma:
+        from: jpeg
+        steps:
+          - decode_image: {channels: 1, dct: fast}
+          - random_flip
+          - resize: {size: [13, 21], method: nearest}
+          - random_flip
+          - random_crop: {size: [9, 14]}
+      grey:
+        from: jpeg
+        steps: [decode_image: {channels: 1}, random_resized_crop: {size: [11, 40], method: nearest, antialias: false}]
+        dtype: float16
+      alpha:
+        from: jpeg
+        steps: [decode_image: {channels: 4}, random_flip, center_crop: {size: [33, 35]}, random_crop: {size: [19, 20]}]
+  refused:
+    tensors:
+      twice:
+        from: jpeg
+        steps: [decode_image: {channels: 3}, resize: {size: [9, 9]}, random_resized_crop: {size: [4, 4]}, scale: 2]
