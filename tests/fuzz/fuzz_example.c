@@ -50,5 +50,5 @@ void fuzz(struct slice input)
     const struct spec_view *view = &spec->views[take_byte(&input) % spec->view_count];
     struct slice first = take_part(&input), record = input.size ? take_part(&input) : first;
     compare_find_with_walk(view, record);
-    pipeline_check(pipeline_plan(view, first, false), record);
+    pipeline_check(pipeline_plan(view, first, 0), record);
 }

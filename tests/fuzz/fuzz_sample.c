@@ -13,5 +13,5 @@ void fuzz(struct slice input)
 {
     const struct spec_view *view = &spec->views[take_byte(&input) % spec->view_count];
     struct slice record = take_part(&input);
-    pipeline_check_edited_sample(pipeline_plan(view, record, false), record, input);
+    pipeline_check_edited_sample(pipeline_plan(view, record, 0), record, input);
 }

@@ -28,13 +28,13 @@ static bool needs_vocabulary(const struct spec_view *view)
 
 static void compare_views(const struct spec_view *view, const struct spec_view *twin, struct slice record)
 {
-    const struct plan *plan = pipeline_plan(view, record, false), *other = pipeline_plan(twin, record, false);
+    const struct plan *plan = pipeline_plan(view, record, 0), *other = pipeline_plan(twin, record, 0);
     REQUIRE(!plan == !other);
     if (!plan)
         return;
     REQUIRE(digest_equal(plan->identity, other->identity) && digest_equal(plan->recipe, other->recipe));
     pipeline_check(plan, record);
-    const struct plan *device = pipeline_plan(view, record, true);
+    const struct plan *device = pipeline_plan(view, record, PLAN_FOR_DEVICE);
     pipeline_check(device && device->defers ? device : NULL, record);
 }
 

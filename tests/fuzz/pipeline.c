@@ -54,7 +54,7 @@ const struct spec *pipeline_every_kind(void)
         "3]}]}}}\n");
 }
 
-const struct plan *pipeline_plan(const struct spec_view *view, struct slice first_record, bool for_device)
+const struct plan *pipeline_plan(const struct spec_view *view, struct slice first_record, unsigned flags)
 {
     struct wanted_features wanted;
     const struct plan *plan;
@@ -63,8 +63,7 @@ const struct plan *pipeline_plan(const struct spec_view *view, struct slice firs
     struct feature *found = allocate(wanted.count * sizeof *found);
     struct first_records first_records = {
         &first_record, example_find(wanted.finder, first_record, found, &fuzz_memory, NULL) == FEEDFS_OK};
-    return explained(plan_compile(&plan, view, &wanted, first_records, for_device ? PLAN_FOR_DEVICE : 0,
-                                  &fuzz_memory, &fuzz_error))
+    return explained(plan_compile(&plan, view, &wanted, first_records, flags, &fuzz_memory, &fuzz_error))
                ? NULL
                : plan;
 }
@@ -238,9 +237,14 @@ static struct slice with_field(const char *front, uint8_t number, struct slice b
     return (struct slice){message, (uint8_t *)mempcpy(at, body.data, body.size) - message};
 }
 
-void pipeline_check_string(const struct spec *spec, uint8_t choice, struct slice string)
+struct slice pipeline_record_of(struct slice string)
 {
     struct slice entry = with_field("\x0a\x01x", 2, with_field("", 1, with_field("", 1, string)));
-    struct slice record = with_field("", 1, with_field("", 1, entry));
-    pipeline_check(pipeline_plan(&spec->views[choice % spec->view_count], record, false), record);
+    return with_field("", 1, with_field("", 1, entry));
+}
+
+void pipeline_check_string(const struct spec *spec, uint8_t choice, struct slice string)
+{
+    struct slice record = pipeline_record_of(string);
+    pipeline_check(pipeline_plan(&spec->views[choice % spec->view_count], record, 0), record);
 }

@@ -12,14 +12,17 @@ const struct spec *pipeline_spec(const char *text);
 const struct spec *pipeline_every_kind(void);
 
 /* NULL if the view does not fit the record. */
-const struct plan *pipeline_plan(const struct spec_view *view, struct slice first_record, bool for_device);
+const struct plan *pipeline_plan(const struct spec_view *view, struct slice first_record, unsigned flags);
 
 /* A record that the thorough inspection takes gives a batch, and no other does. The batch is the same with
  * any kernels and through the sample cache, has every byte written, and can be read back. A NULL plan passes.
  */
 void pipeline_check(const struct plan *plan, struct slice record);
 
-/* The same for the Example {x: string}, in the view that `choice` picks. */
+/* The Example {x: string}. */
+struct slice pipeline_record_of(struct slice string);
+
+/* pipeline_check for that, in the view that `choice` picks. */
 void pipeline_check_string(const struct spec *spec, uint8_t choice, struct slice string);
 
 /* Writes a batch from the record's cached sample, after apply_edits has been at that. */

@@ -86,6 +86,18 @@ def wav() -> list[bytes]:
     return after_each(range(3), [media.wav(bytes(range(48)), *form) for form in forms])
 
 
+def jpeg() -> list[bytes]:
+    color = Image.fromarray(media.noise(17, 35, 3))
+    files = [media.encode(color.convert("L"), "JPEG", optimize=True)]
+    for subsampling in range(3):
+        files.append(media.encode(color, "JPEG", subsampling=subsampling, optimize=subsampling > 0))
+        files.append(media.encode(color, "JPEG", subsampling=subsampling, restart_marker_blocks=2))
+    made = [
+        bytes([origin] * 9) + edit(700, b"\xff") for origin in range(256) if origin % 4 and origin % 128 < 32
+    ]
+    return [bytes(9) + file for file in files] + made
+
+
 def picture() -> list[bytes]:
     color = Image.fromarray(media.noise(9, 18, 3))
     files = [media.encode(color.convert(mode)) for mode in ("1", "LA", "RGB")]
@@ -126,6 +138,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "framing": framing,
     "handoff": handoff,
     "index": lambda: after_each(range(16), [edit(72, b"\x0b"), edit(160, bytes(8)) + THEN + edit(30, b"x")]),
+    "jpeg": jpeg,
     "picture": picture,
     "sample": lambda: after_each(range(VIEWS), [RECORD + THEN + b"\0" + edit(0, b"\x02")]),
     "segment": lambda: after_each(range(16), [edit(20, b"\x01"), edit(300, b"\x01") + THEN + edit(20, b"x")]),
