@@ -50,25 +50,29 @@ static feedfs_status learn(const struct jpeg_file *file, const struct decode_job
     return FEEDFS_OK;
 }
 
+/* False if the file is libjpeg's. So is one that memory is short for, since libjpeg needs less. */
+static bool decode_here(const struct decode_job *job, struct jpeg_keeper *keeper, enum simd_level level)
+{
+    struct jpeg_file file;
+    if (jpeg_file_open(&file, job, keeper, NULL) != FEEDFS_OK || file.standing == JPEG_FOREIGN)
+        return false;
+    bool is_known = file.standing == JPEG_KNOWN;
+    if ((!is_known && learn(&file, job, keeper, level, NULL) != FEEDFS_OK) ||
+        !(file.table->verdict & JPEG_IN_RANGE(job->fast_dct)) ||
+        (is_known && jpeg_pass_segments(&file, job, level, NULL) != FEEDFS_OK))
+        return false;
+    ++*(is_known ? &keeper->counts->from_entries : &keeper->counts->in_order);
+    return true;
+}
+
 feedfs_status jpeg_decode(const struct decode_job *job, struct jpeg_keeper *keeper, enum simd_level level,
                           feedfs_error *err)
 {
-    if (!keeper)
-        return jpeg_file_decode(job, err);
-    struct jpeg_file file;
-    TRY(jpeg_file_open(&file, job, keeper, err));
-    if (file.standing == JPEG_NEW || file.standing == JPEG_TOO_SMALL)
-        TRY(learn(&file, job, keeper, level, err));
-    if (file.standing == JPEG_FOREIGN || !(file.table->verdict & JPEG_IN_RANGE(job->fast_dct))) {
-        keeper->counts->by_library++;
-        return jpeg_file_decode(job, err);
-    }
-    if (file.standing != JPEG_KNOWN) {
-        keeper->counts->in_order++;
+    if (keeper && decode_here(job, keeper, level))
         return FEEDFS_OK;
-    }
-    keeper->counts->from_entries++;
-    return jpeg_pass_segments(&file, job, level, err);
+    if (keeper)
+        keeper->counts->by_library++;
+    return jpeg_file_decode(job, err);
 }
 
 feedfs_status jpeg_learn(const struct decode_job *job, struct jpeg_keeper *keeper, enum simd_level level,

@@ -49,7 +49,8 @@ feedfs_status jpeg_decode(const struct decode_job *job, struct jpeg_keeper *keep
 feedfs_status jpeg_learn(const struct decode_job *job, struct jpeg_keeper *keeper, enum simd_level level,
                          feedfs_error *err);
 
-/* Decodes a built-in picture in every way, and tells whether the libjpeg in use gives the same pixels. */
+/* Decodes a built-in picture in each sampling and transform, and tells whether the libjpeg in use gives the
+ * same pixels. */
 feedfs_status jpeg_check_library(bool *agrees, enum simd_level level, feedfs_error *err);
 
 #endif

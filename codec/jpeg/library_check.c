@@ -1,7 +1,5 @@
 /* Another libjpeg than libjpeg-turbo, or a later release, may round or upsample in its own way. Batches and
  * cached samples must then have its pixels throughout. */
-#include <stdlib.h>
-
 #include "codec/base/random.h"
 #include "codec/image/libjpeg.h"
 #include "codec/jpeg/decode.h"
@@ -11,26 +9,19 @@ enum { HEIGHT = 21, WIDTH = 37, BYTES = HEIGHT * WIDTH * 3, QUALITY = 90, FILE_R
 struct trial {
     struct jpeg_keeper keeper;
     struct jpeg_counts counts;
-    uint8_t kept[FILE_ROOM / JPEG_TABLE_DIVISOR];
-    bool has_kept;
     uint8_t file[FILE_ROOM], theirs[BYTES], ours[BYTES];
     unsigned long file_size;
 };
 
 static bool load(struct jpeg_keeper *keeper, struct slice file, struct jpeg_table *table, size_t size)
 {
-    (void)file;
-    struct trial *trial = (struct trial *)keeper;
-    memcpy(table, trial->kept, size);
-    return trial->has_kept;
+    (void)keeper, (void)file, (void)table, (void)size;
+    return false;
 }
 
 static void save(struct jpeg_keeper *keeper, struct slice file, struct jpeg_table *table, size_t size)
 {
-    (void)file;
-    struct trial *trial = (struct trial *)keeper;
-    memcpy(trial->kept, table, size);
-    trial->has_kept = true;
+    (void)keeper, (void)file, (void)table, (void)size;
 }
 
 /* Noise, which shows any difference in rounding. It fits in the trial's room with much to spare. */
@@ -61,16 +52,15 @@ static bool write_picture(struct jpeg_compress_struct *jpeg, struct trial *trial
     return true;
 }
 
-/* Our first decoding is in order, and the others from entry points. */
+/* Entry points change no arithmetic, so none are kept. */
 static feedfs_status compare(struct trial *trial, struct arena *memory, enum simd_level level, bool *agrees,
                              feedfs_error *err)
 {
-    trial->has_kept = false;
-    for (int round = 0; round < 3; round++) {
+    for (int fast = 0; fast < 2; fast++) {
         struct decode_job job = {.file = {trial->file, trial->file_size},
                                  .info = {.height = HEIGHT, .width = WIDTH},
                                  .channels = 3,
-                                 .fast_dct = round == 1,
+                                 .fast_dct = fast,
                                  .needed = {0, 0, HEIGHT, WIDTH},
                                  .pixels = trial->theirs,
                                  .temporary = memory};
@@ -98,6 +88,6 @@ feedfs_status jpeg_check_library(bool *agrees, enum simd_level level, feedfs_err
         status = written ? compare(&trial, &memory, level, agrees, err) : error_nomem(err);
     }
     arena_free(&memory);
-    /* Our decoder's passing a picture on to libjpeg, as it does when memory is short, proves nothing. */
-    return status == FEEDFS_OK && trial.counts.by_library ? error_nomem(err) : status;
+    *agrees &= trial.counts.by_library == 0; /* or libjpeg was compared with itself */
+    return status;
 }
