@@ -49,6 +49,83 @@ gpu() {
     output_has "batch 0: tensor '" "differs on the GPU, first at byte 0"
 }
 
+# jpegs COUNT: writes jpegs/, with its entry points learned.
+jpegs() {
+    mkdir jpegs
+    "${FEEDFS%/*}/gpu/make_sample" jpegs "$1" >jpegs/a.tfrecord
+    cp "$BATS_TEST_DIRNAME/../gpu/jpegs.yaml" jpegs/feedfs.yaml
+    feedfs warm jpegs --no-cache --view training
+}
+
+needs_kernels() {
+    [[ $(<"${FEEDFS%/*}/gpu/nvcc-in-use") != nvcc= ]] || skip "built without nvcc"
+}
+
+@test "10,000 varied JPEGs are decoded on the GPU to the CPU's bytes" {
+    needs_kernels
+    jpegs 16000
+    run -0 gpu feedfs-gpu --source jpegs --view training --decode device --verify
+    output_has "verified 128 batches" "decode: on the host for others"
+    [[ $output =~ on\ the\ GPU\ for\ ([0-9]+) ]]
+    ((BASH_REMATCH[1] >= 2 * 10000)) # in the timed pass and the verified one
+}
+
+@test "every crop, resize and number of channels is done on the GPU, by both routes" {
+    needs_kernels
+    jpegs 600
+    mkdir mnt
+    feedfs mount jpegs mnt
+    for disabled in '' pinning; do
+        run -0 gpu FEEDFS_GPU_DISABLE=$disabled feedfs-gpu mnt/varied/epoch-2 --decode device --verify
+        output_has "verified 17 batches" "decode: on the GPU for"
+    done
+    run -0 gpu feedfs-gpu mnt/varied/epoch-1/rank-5-of-6 --decode device --verify
+    output_has "verified 3 batches"
+}
+
+@test "what the GPU does not decode stays on the host, with the reason" {
+    needs_kernels
+    jpegs 50
+    refuses() {
+        run -0 gpu "${@:2}" --decode device --verify
+        output_has "verified 1 batch" "decode: on the host for all: " "$1"
+    }
+    refuses "tensor 'twice': the GPU resizes only once" feedfs-gpu --source jpegs --view refused
+    refuses "names kernel" FEEDFS_GPU_DISABLE=kernel feedfs-gpu --source jpegs --view training
+    refuses "leaves every JPEG to libjpeg" FEEDFS_JPEG=libjpeg feedfs-gpu --source jpegs --view training
+    refuses "the view has no JPEGs" feedfs-gpu --source "$SAMPLE" --view pictures --batches 1
+    feedfs export jpegs out --view training
+    refuses "plain files" feedfs-gpu out/training
+    while IFS='|' read -r reason keys; do
+        echo "{version: 1, batch_size: 50, tensors: {jpeg: {$keys}}}" >spec.yaml
+        refuses "$reason" feedfs-gpu --source jpegs --spec spec.yaml
+    done <<'END'
+does not do scale here|steps: [decode_image: {channels: 3}, center_crop: 4, scale: 2, random_flip]
+does not do add here|steps: [decode_image: {channels: 3}, center_crop: 4, add: 0]
+or give its dtype|steps: [decode_image: {channels: 3}, center_crop: 4], dtype: int32
+a list of pictures|shape: [1], steps: [decode_image: {channels: 3}, center_crop: 4]
+END
+    run -2 feedfs-gpu . --decode gpu
+    output_has "--decode takes host or device, not 'gpu'"
+}
+
+@test "a first batch that differs is reported, and the rest go another way" {
+    needs_kernels
+    jpegs 250
+    run -1 gpu STAND_IN_SPOILS=decode feedfs-gpu --source jpegs --view training --decode device --verify
+    output_has "verified 2 batches" "kernel: finishes" \
+        "feedfs-gpu: batch 0 of epoch 0: tensor 'image' differs on the GPU" "from now on the host decodes the JPEGs"
+    run -1 gpu STAND_IN_SPOILS=finish feedfs-gpu --source jpegs --view training --decode device --verify
+    output_has "verified 2 batches" "route: direct" "from now on the host finishes the pictures"
+}
+
+@test "a route that spoils its first batch is given up, and the last one fails" {
+    run -1 gpu STAND_IN_SPOILS=direct feedfs-gpu --source "$SAMPLE" --view fixed --batches 9 --verify
+    output_has "verified 9 batches" "from now on batches go through a staging buffer"
+    run -1 gpu STAND_IN_SPOILS=uploads feedfs-gpu --source "$SAMPLE" --view fixed --batches 9
+    output_has "batch 0 of epoch 0: tensor '" "even after a plain copy"
+}
+
 @test "with no driver it says so and exits 1" {
     mkdir broken
     touch broken/libcuda.so.1

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cache/system/clock.h"
+
 static struct object objects[1024] = {{.kind = STREAM}}; /* the first is the default stream */
 static size_t object_count = 1;
 
@@ -98,6 +100,23 @@ static void run_grid(const struct work *work)
             run_thread(work, (struct share){y, work->down}, (struct share){x, work->across});
 }
 
+static uint64_t working_ns;
+
+double stand_in_seconds(void)
+{
+    return (double)working_ns / 1e9;
+}
+
+static void run_work(const struct work *work)
+{
+    uint64_t start = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (work->kind == LAUNCH)
+        run_grid(work);
+    else
+        memcpy(work->dst, work->src, work->size);
+    working_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+}
+
 static void spoil(const struct work *work)
 {
     enum spoiling spoils = stand_in()->spoils;
@@ -121,10 +140,8 @@ void work_finish(struct mark mark)
         struct work *work = mark.stream->queue;
         if (work->kind == WAIT)
             work_finish(work->awaited);
-        else if (work->kind == LAUNCH)
-            run_grid(work);
         else
-            memcpy(work->dst, work->src, work->size);
+            run_work(work);
         spoil(work);
         for (size_t i = 0; i < COUNT_OF(work->uses); i++)
             if (work->uses[i])

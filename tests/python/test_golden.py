@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from support import CHECKOUT
 from support.batch import batch_files, epoch_rows
-from support.cli import Cli
+from support.cli import Cli, stats
 from support.tfrecord import int64_list, write_examples
 
 SPEC = """
@@ -110,3 +111,25 @@ def test_one_file_in_full(cli: Cli, source: Path) -> None:
     )
     expected = struct.pack("<Q", 568) + header.encode().ljust(568) + struct.pack("<16ifB", *[7] * 16, 0.5, 1)
     assert (cli.export(source, spec) / "all/epoch-0/00000000.safetensors").read_bytes() == expected
+
+
+JPEG_SPEC = """
+version: 1
+batch_size: 8
+tensors:
+  accurate: {from: jpeg, steps: [decode_image: {channels: 3}, random_resized_crop: {size: [20, 30]}]}
+  fast: {from: jpeg, steps: [decode_image: {channels: 3, dct: fast}, random_resized_crop: {size: [20, 30]}]}
+"""
+
+
+@pytest.mark.parametrize("simd", ["", "none"])
+def test_the_pixels_of_jpegs_in_order_and_from_entry_points(cli: Cli, simd: str) -> None:
+    """The digest is that of libjpeg-turbo alone. The records are from tests/gpu/make_sample.c."""
+    for first in (True, False):
+        root = cli.mount(
+            CHECKOUT / "tests/fixtures/jpegs", JPEG_SPEC, "--no-cache", env={"FEEDFS_SIMD": simd}
+        )
+        data = b"".join(path.read_bytes() for path in batch_files(root / "all/epoch-0"))
+        assert hashlib.sha256(data).hexdigest()[:32] == "90c120bf07e2f5b7a73c0f20fa8f969e"
+        jpegs = stats(root)["jpeg"]
+        assert jpegs["learned"] >= 16 if first else jpegs["from_entry_points"] >= 32 and not jpegs["learned"]

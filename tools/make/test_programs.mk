@@ -20,7 +20,7 @@ $(BUILD)/tests/unit/test_crews: UNIT_LIBS += -Wl,--wrap=decoder_fill
 $(BUILD)/tests/unit/test_source_ahead: UNIT_LIBS += -Wl,--wrap=pthread_mutex_unlock
 
 # Libraries that tests preload. They have no sanitizers, since they also go into programs that have none.
-PRELOADS := $(patsubst %,$(BUILD)/tests/support/%.so,cluster_node late_threads odd_host)
+PRELOADS := $(patsubst %,$(BUILD)/tests/support/%.so,cluster_node late_threads odd_host odd_libjpeg)
 
 $(PRELOADS): $(BUILD)/%.so: %.c tests/support/odd_floats.h
 	mkdir -p $(@D)

@@ -6,8 +6,11 @@ where PyTorch allocates. tests/gpu/check_loader.py covers those on hardware.
 
 import ctypes
 import gc
+import os
 import pickle
 import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -110,6 +113,51 @@ def test_torch_gets_the_batches_that_the_cpu_gets(torch_gpu: Driver, view: str) 
 @pytest.mark.parametrize("view", VIEWS)
 def test_jax_gets_the_batches_that_the_cpu_gets(view: str) -> None:
     check_loader.compare("jax", SAMPLE, view, lambda batch: batch, check_loader.jax_content)
+
+
+@pytest.fixture
+def jpegs(source: Path) -> str:
+    (source / "a.tfrecord").write_bytes(
+        subprocess.check_output([PROGRAM.parent / "gpu/make_sample", "jpegs", "2300"])
+    )
+    return str(source)
+
+
+@pytest.mark.usefixtures("jax_gpu")
+def test_jpegs_decoded_on_the_device_are_the_cpus(jpegs: str) -> None:
+    if (PROGRAM.parent / "gpu/nvcc-in-use").read_text() == "nvcc=\n":
+        pytest.skip("built without nvcc")
+    spec = Path(check_loader.__file__).with_name("jpegs.yaml")
+    check_loader.compare("jax", jpegs, "varied", lambda batch: batch, check_loader.jax_content, spec)
+
+
+def test_a_route_that_spoils_its_first_batch_warns_once() -> None:
+    script = f"""
+import ctypes, feedfs
+from feedfs import _device
+ctypes.CDLL({str(PROGRAM.parent / "gpu/stand-in/libcuda.so.1")!r})
+class Target(_device._Target):
+    def __init__(self, ordinal): self.ordinal = 0
+    def adopt(self, staged, tensors): return {{}}
+_device._Torch = Target
+with feedfs.Loader.from_source({SAMPLE!r}, "fixed", framework="torch", device="cuda") as loader:
+    print(len(list(loader)), loader.device_stats()["warning"])
+"""
+    environment = os.environ | {"STAND_IN_SPOILS": "direct"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.startswith("1000 batch 0 of epoch 0: tensor ")
+    assert done.stderr.count("from now on batches go through a staging buffer") == 1
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [({"decode": "gpu", "device": "cuda"}, "'host' or 'device'"), ({"decode": "device"}, "device='cuda'")],
+)
+def test_a_wrong_decode_is_refused(keywords: dict[str, Any], message: str) -> None:
+    with pytest.raises(feedfs.UsageError, match=message):
+        feedfs.Loader.from_source(SAMPLE, "fixed", framework="torch", **keywords)
 
 
 @pytest.mark.usefixtures("jax_gpu")
