@@ -87,6 +87,7 @@ static feedfs_status open_view(struct engine *engine, const struct spec_view *sp
     TRY(dataset_open(dataset, spec, &engine->resources, err));
     if (engine->use == USE_CHECKING)
         return FEEDFS_OK;
+    engine->has_jpegs |= dataset->plan->has_jpegs;
     TRY(dataset_select(dataset, &engine->resources, err));
     report_skipped(engine, dataset, reporter);
     TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed,
@@ -134,10 +135,7 @@ static feedfs_status choose_jpeg_decoder(struct engine *engine, const struct rep
                                          feedfs_error *err)
 {
     const char *wanted = getenv("FEEDFS_JPEG");
-    bool has_jpegs = false;
-    for (size_t i = 0; i < engine->view_count; i++)
-        has_jpegs |= engine->datasets[i].plan->has_jpegs;
-    if (!has_jpegs || (wanted && strcmp(wanted, "libjpeg") == 0))
+    if (!engine->has_jpegs || (wanted && strcmp(wanted, "libjpeg") == 0))
         return FEEDFS_OK;
     TRY(jpeg_check_library(&engine->decodes_jpegs, kernels_best()->level, err));
     if (!engine->decodes_jpegs)

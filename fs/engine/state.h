@@ -23,6 +23,7 @@ struct engine {
     struct dataset *datasets;
     struct view **views; /* one for each dataset */
     size_t view_count;
+    bool has_jpegs;     /* in some view */
     bool decodes_jpegs; /* otherwise libjpeg does all of them */
     struct shares memory;
 

@@ -24,7 +24,7 @@ def dali_reader(shards: list[Path], scratch: str) -> tuple[Any, Any]:
     from nvidia.dali import fn, tfrecord
 
     indexes = [f"{scratch}/{shard.name}" for shard in shards]
-    for shard, index in zip(shards, indexes):
+    for shard, index in zip(shards, indexes, strict=True):
         Path(index).write_text("".join(f"{start} {size}\n" for start, size in frames(shard)))
     features = {
         "image/encoded": tfrecord.FixedLenFeature((), tfrecord.string, ""),

@@ -21,7 +21,7 @@ Content = Callable[[Any], tuple[str, tuple[int, ...], bytes]]
 def compare(
     framework: Any, source: str, view: str, step: Step, content: Content, spec: Path | None = None
 ) -> None:
-    """With a `spec`, the JPEGs are decoded on the GPU, from the entry points that the CPU's pass has learned."""
+    """With a `spec`, the JPEGs are decoded on the GPU, from what the CPU's pass has learned."""
     import feedfs
 
     given: dict[str, Any] = {"source": source, "view": view, "spec": spec, "framework": framework}

@@ -121,6 +121,9 @@ static inline struct slice jpeg_make_coefficients(struct rng *dice, int height, 
     unsigned char *bytes;
     unsigned long size;
     jpeg_maker_begin(&jpeg, height, width, style, &bytes, &size);
+#if JPEG_LIB_VERSION >= 70
+    jpeg_calc_jpeg_dimensions(&jpeg);
+#endif
     JDIMENSION rows = round_up(divide_up(height, 8), 2), columns = round_up(divide_up(width, 8), 2);
     jvirt_barray_ptr planes[3];
     for (int c = 0; c < jpeg.num_components; c++)

@@ -130,9 +130,9 @@ static void a_flaw_anywhere_in_the_scan_goes_to_libjpeg(void **state)
               AMPLE_PADDING);
         uint8_t *bytes = (uint8_t *)trial.file.data, *end = bytes + trial.file.size - AMPLE_PADDING;
         if (flaw == 0)
-            memcpy(end - 2, "\x12\xff\xd9", 3); /* a stray byte */
+            memcpy(end - 2, (uint8_t[]){0x12, 0xff, 0xd9}, 3); /* a stray byte */
         else if (flaw == 1)
-            memcpy(end - 12, "\xff\xd9", 2); /* an early end */
+            memcpy(end - 12, (uint8_t[]){0xff, 0xd9}, 2); /* an early end */
         else
             ((uint8_t *)memmem(end - 1000, 1000, "\xff\xd4", 2))[1] = 0xd5; /* a restart marker out of turn */
         assert_agrees((struct region){0, 0, 1, 1}, false, kernels_best()->level);

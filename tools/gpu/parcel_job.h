@@ -15,17 +15,19 @@ struct parcel_job {
 
 struct parcel_at_hand {
     const struct parcel *parcel; /* NULL if the host has made the row's pixels */
-    const uint8_t *contents;
     uint8_t *scratch;
 };
 
+ELEMENT_FUNCTION const struct parcel_row *parcel_row_at(const struct parcel_job *job, uint32_t number)
+{
+    return (const struct parcel_row *)(job->tensor + sizeof(struct parcel_tally)) + number;
+}
+
 ELEMENT_FUNCTION struct parcel_at_hand parcel_of_row(const struct parcel_job *job, uint32_t number)
 {
-    const struct parcel_row *row =
-        (const struct parcel_row *)(job->tensor + sizeof(struct parcel_tally)) + number;
-    const uint8_t *contents = (const uint8_t *)(job->tensor + row->offset);
-    struct parcel_at_hand found = {row->is_parcel ? (const struct parcel *)(const void *)contents : NULL,
-                                   contents, (uint8_t *)(job->scratch + row->scratch)};
+    const struct parcel_row *row = parcel_row_at(job, number);
+    struct parcel_at_hand found = {row->is_parcel ? (const struct parcel *)(job->tensor + row->offset) : NULL,
+                                   (uint8_t *)(job->scratch + row->scratch)};
     return found;
 }
 

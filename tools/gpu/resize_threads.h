@@ -127,7 +127,7 @@ ELEMENT_FUNCTION void resize_pixels_thread(const struct parcel_job *job, struct 
         struct parcel_at_hand at = parcel_of_row(job, row);
         uint8_t *picture = (uint8_t *)(job->pictures + (uint64_t)row * pixels * channels);
         for (uint32_t i = items.first; !at.parcel && i < pixels * channels; i += items.step)
-            picture[i] = at.contents[i];
+            picture[i] = ((const uint8_t *)job->tensor)[parcel_row_at(job, row)->offset + i];
         for (uint32_t i = items.first; at.parcel && i < pixels; i += items.step) {
             uint32_t x = i % job->width;
             resize_pixel(picture + i * channels, channels, at, i / job->width,
