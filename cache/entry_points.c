@@ -24,7 +24,7 @@ static uint64_t position_of(uint64_t offset)
 static uint64_t checksum_of(const struct jpeg_table *table, struct digest contents, uint64_t position)
 {
     return XXH3_64bits_withSeed(&table->seal.record_checksum, table->seal.size - sizeof table->seal.checksum,
-                                contents.low + position);
+                                load_u64(MAGIC) + contents.low + position);
 }
 
 void entry_file_init(struct entry_file *file, struct store *store, struct digest key, struct digest contents)
@@ -66,11 +66,17 @@ bool entry_file_load(struct entry_file *file, struct entry_place place, struct j
            table->seal.checksum == checksum_of(table, file->contents, position);
 }
 
+static struct header header_for(struct digest contents)
+{
+    struct header header = {.contents = contents};
+    memcpy(header.magic, MAGIC, sizeof header.magic);
+    return header;
+}
+
 /* Empties a file that was made for other records. Returns an errno. */
 static int claim(int fd, struct digest contents)
 {
-    struct header wanted = {.contents = contents}, found = {0};
-    memcpy(wanted.magic, MAGIC, sizeof wanted.magic);
+    struct header wanted = header_for(contents), found = {0};
     if (read_fully(fd, &found, sizeof found, 0) < 0)
         return errno;
     if (memcmp(&found, &wanted, sizeof found) == 0)
@@ -88,13 +94,16 @@ bool entry_file_save(struct entry_file *file, struct entry_place place, struct j
     if (!failure)
         failure = write_fully(fd, table, size, position);
     descriptor_give_back(&file->fd, fd);
-    if (failure)
+    if (failure && failure != ENOSPC && failure != EDQUOT)
         store_note_failure(file->store, failure);
     return !failure;
 }
 
 bool entry_file_covers(struct entry_file *file, uint64_t offset, uint64_t size)
 {
+    struct header wanted = header_for(file->contents), found;
+    if (read_at(file, &found, sizeof found, 0) != sizeof found || memcmp(&found, &wanted, sizeof found) != 0)
+        return false;
     uint64_t words[512], end = position_of(offset + size);
     for (uint64_t at = position_of(offset); at < end; at += sizeof words) {
         ssize_t got = read_at(file, words, min_u64(sizeof words, end - at), at);

@@ -27,7 +27,7 @@ struct entry_place {
 bool entry_file_load(struct entry_file *file, struct entry_place place, struct jpeg_table *table,
                      size_t size);
 
-/* Seals the table. A failure is noted in the store. */
+/* Seals the table. A failure is noted in the store, unless it is a lack of room. */
 bool entry_file_save(struct entry_file *file, struct entry_place place, struct jpeg_table *table,
                      size_t size);
 

@@ -158,9 +158,7 @@ static int walk(struct store *store, enum store_kind kind, const struct string_m
         store_path(store, kind, name, path);
         if (!digest_is_hex(name) || name[DIGEST_HEX_SIZE - 1] || lstat(path, &status) != 0)
             continue;
-        uint64_t bytes = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
-        if (kind == STORE_JPEG)
-            bytes = min_u64(bytes, (uint64_t)status.st_blocks * 512);
+        uint64_t bytes = S_ISREG(status.st_mode) ? store_file_bytes(kind, &status) : 0;
         struct store_entry entry = {kind, digest_from_hex(name), path, bytes, status.st_mtime, false};
         entry.in_use = marks && string_map_find(marks, digest_slice(&entry.key));
         if (S_ISREG(status.st_mode) || (S_ISDIR(status.st_mode) && kind == STORE_SAMPLES))

@@ -17,7 +17,7 @@
 #define FEEDFS_CACHE_FOLDER_H
 
 #include <limits.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "cache/store.h"
 
@@ -63,11 +63,17 @@ void store_draft_end(struct store *store, struct store_draft *draft);
  * all marks. */
 void store_mark_used(struct store *store, struct digest key);
 
+/* The room that a file takes. Entry points have holes, which do not count. */
+static inline uint64_t store_file_bytes(enum store_kind kind, const struct stat *file)
+{
+    return min_u64(file->st_size, kind == STORE_JPEG ? (uint64_t)file->st_blocks * 512 : UINT64_MAX);
+}
+
 struct store_entry {
     enum store_kind kind;
     struct digest key;
     const char *path;
-    uint64_t bytes; /* of a file; 0 for a folder. Holes among entry points do not count */
+    uint64_t bytes; /* of a file; 0 for a folder */
     time_t modified;
     bool in_use;
 };

@@ -20,7 +20,7 @@ struct jpeg_table {
 /* How many pictures were decoded in each way. */
 struct jpeg_counts {
     uint64_t from_entries, in_order, by_library;
-    uint64_t learned; /* tables that were saved */
+    uint64_t learned, unsaved; /* tables */
 };
 
 /* One thread's. `load` gives only what `save` was given for the same file. */

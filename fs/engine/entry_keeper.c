@@ -28,7 +28,8 @@ static void save(struct jpeg_keeper *keeper, struct slice file, struct jpeg_tabl
 {
     struct entry_place place;
     struct entry_file *kept = locate(keeper, file, &place);
-    keeper->counts->learned += kept && entry_file_save(kept, place, table, size);
+    if (kept)
+        ++*(entry_file_save(kept, place, table, size) ? &keeper->counts->learned : &keeper->counts->unsaved);
 }
 
 void entry_keeper_init(struct entry_keeper *keeper, struct jpeg_counts *counts)

@@ -47,6 +47,7 @@ void stats_collect(struct stats *stats, struct decoder_counts *counts)
     stats->work.jpegs.in_order += counts->jpegs.in_order;
     stats->work.jpegs.by_library += counts->jpegs.by_library;
     stats->work.jpegs.learned += counts->jpegs.learned;
+    stats->work.jpegs.unsaved += counts->jpegs.unsaved;
     for (int stage = 0; stage < STAGE_COUNT; stage++)
         stats->work.stage_ns[stage] += counts->stage_ns[stage];
     *counts = (struct decoder_counts){0};
@@ -141,9 +142,9 @@ void engine_describe_stats(struct engine *engine, struct text *out)
     struct jpeg_counts jpegs = counts.work.jpegs;
     text_printf(out,
                 "  \"jpeg\": {\"own_decoder\": %s, \"from_entry_points\": %" PRIu64 ", \"in_order\": %" PRIu64
-                ", \"by_libjpeg\": %" PRIu64 ", \"learned\": %" PRIu64 "},\n",
+                ", \"by_libjpeg\": %" PRIu64 ", \"learned\": %" PRIu64 ", \"unsaved\": %" PRIu64 "},\n",
                 truth(engine->decodes_jpegs), jpegs.from_entries, jpegs.in_order, jpegs.by_library,
-                jpegs.learned);
+                jpegs.learned, jpegs.unsaved);
     put_memory(engine, slots.bytes, samples.memory_bytes, source.mapped_bytes, out);
     text_printf(
         out,

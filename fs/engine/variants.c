@@ -101,6 +101,11 @@ feedfs_status engine_find_view(struct engine *engine, const char *name, enum def
     if (*out)
         return FEEDFS_OK;
     TRY(view_new(&made, dataset, plan, batch_size, seed, &engine->memory.orders, err));
+    if (plan->has_parcels && shares_check_variant(&engine->memory, made, NULL) != FEEDFS_OK) {
+        view_free(made); /* parcels can take far more room than their pixels */
+        return engine_find_view(engine, name, DEFER_FINISH, out, err);
+    }
+    made->uses_samples &= !(plan->has_parcels && engine->decodes_jpegs);
     feedfs_status status = make_room(engine, made, base, err);
     if (status != FEEDFS_OK) {
         view_free(made);

@@ -26,17 +26,16 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
     struct view *view = calloc(1, sizeof *view);
     if (!view)
         return error_nomem(err);
-    *view =
-        (struct view){.dataset = dataset,
-                      .plan = plan,
-                      .info = {.name = spec->name,
-                               .batch_size = batch_size,
-                               .seed = seed,
-                               .epochs = spec->epochs,
-                               .last_batch = spec->last_batch},
-                      .uses_samples = !plan->has_parcels && digest_equal(plan->recipe, dataset->plan->recipe),
-                      .announcing = PTHREAD_MUTEX_INITIALIZER,
-                      .row_ns = guess_row_ns(dataset, plan)};
+    *view = (struct view){.dataset = dataset,
+                          .plan = plan,
+                          .info = {.name = spec->name,
+                                   .batch_size = batch_size,
+                                   .seed = seed,
+                                   .epochs = spec->epochs,
+                                   .last_batch = spec->last_batch},
+                          .uses_samples = digest_equal(plan->recipe, dataset->plan->recipe),
+                          .announcing = PTHREAD_MUTEX_INITIALIZER,
+                          .row_ns = guess_row_ns(dataset, plan)};
     order_init(&view->order, dataset, batch_size, seed);
     view->info.batches = view->order.batches;
     /* A listed record has a draw key, and either a piece or the sums of its extents. */

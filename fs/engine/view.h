@@ -15,7 +15,7 @@ struct view {
     uint64_t typical_bytes;       /* of a full batch; exact if the plan's size is fixed */
     uint64_t listed_record_bytes; /* what one record takes in a batch's contents */
     uint64_t listing_bytes;       /* about what a full batch's contents take */
-    bool uses_samples; /* its plan caches the same samples as the dataset's, and sends no JPEG on */
+    bool uses_samples; /* its plan caches the same samples as the dataset's, and its JPEGs are decoded here */
 
     /* The windows of the order that were last read ahead, in a ring. */
     pthread_mutex_t announcing;

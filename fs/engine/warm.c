@@ -55,9 +55,10 @@ static feedfs_status warm_run(struct warmer *warmer, struct decoder *decoder, ui
     return FEEDFS_OK;
 }
 
-static bool has_room(const struct warmer *warmer)
+static bool has_room(const struct warmer *warmer, const struct decoder *decoder)
 {
-    return warmer->only_learns || !samples_usage(warmer->engine->samples).disk_full;
+    return warmer->only_learns ? !decoder->counts.jpegs.unsaved
+                               : !samples_usage(warmer->engine->samples).disk_full;
 }
 
 static feedfs_status warm_task(void *context, size_t index, unsigned thread, struct progress *progress,
@@ -71,7 +72,7 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
     uint64_t end = min_u64(warmer->end, first + warmer->task_records);
     uint64_t run = divide_up(FLUSH_EVERY_BYTES, warmer->dataset->bytes / warmer->dataset->all_records);
     feedfs_status status = FEEDFS_OK;
-    for (; status == FEEDFS_OK && first < end && has_room(warmer); first += run) {
+    for (; status == FEEDFS_OK && first < end && has_room(warmer, decoder); first += run) {
         status = warm_run(warmer, decoder, first, min_u64(end, first + run), end, err);
         if (!warmer->only_learns) {
             sample_flush(decoder->samples);
@@ -145,6 +146,7 @@ feedfs_status engine_warm(const struct engine_options *options, uint64_t part, u
     for (unsigned i = 0; i < engine->memory.threads; i++) {
         totals->decoded += engine->workers.all[i].decoder.counts.decoded;
         totals->learned += engine->workers.all[i].decoder.counts.jpegs.learned;
+        totals->stopped_learning |= engine->workers.all[i].decoder.counts.jpegs.unsaved > 0;
     }
     workers_close(engine); /* first, since that may still write */
     if (engine->samples) {

@@ -11,7 +11,8 @@ struct warm_totals {
     uint64_t learned; /* JPEGs whose entry points were saved */
     uint64_t disk_bytes, disk_limit;
     bool disk_full;
-    feedfs_error unsaved; /* why an index, a table or samples were not saved; samples may just lack room */
+    bool stopped_learning; /* for lack of room, unless `unsaved` gives another cause */
+    feedfs_error unsaved;  /* why an index, a table or samples were not saved; samples may just lack room */
 };
 
 /* Does part `part` of `parts`, counted from 0, of each view's records. Progress is in records. With

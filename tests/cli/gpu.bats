@@ -109,6 +109,23 @@ END
     output_has "--decode takes host or device, not 'gpu'"
 }
 
+@test "a mount that cannot leave its JPEGs to the GPU serves them as to any loader" {
+    needs_kernels
+    mkdir photos mnt
+    "${FEEDFS%/*}/gpu/make_sample" photos 8 >one
+    for _ in {1..96}; do cat one; done >photos/a.tfrecord
+    echo "{version: 1, batch_size: 768, tensors: {image/encoded: {steps: [
+        decode_image: {channels: 3}, random_crop: 8, scale: 2]}}}" >photos/feedfs.yaml
+    feedfs mount photos mnt --memory 64M --no-cache
+    run -0 gpu feedfs-gpu mnt/all --decode device --verify
+    output_has "kernel: finishes" "--memory is too small"
+    feedfs unmount mnt
+    jpegs 250
+    FEEDFS_JPEG=libjpeg feedfs mount jpegs mnt
+    run -0 gpu feedfs-gpu mnt/training --decode device --verify
+    [[ $(jq .records_decoded mnt/stats.json) == 250 ]] # the sample cache gave the rest
+}
+
 @test "a first batch that differs is reported, and the rest go another way" {
     needs_kernels
     jpegs 250

@@ -151,6 +151,36 @@ def test_another_picture_in_the_same_place_gets_its_own(cli: Cli, source: Path) 
         cli.run("cache", "verify")
 
 
+def test_shards_that_swap_names_are_learned_anew(cli: Cli, photos: Path) -> None:
+    write_examples(photos / "a-1.tfrecord", [{"x": jpeg(0)}])
+    warm(cli, photos)
+    for old, new in ("a-0", "spare"), ("a-1", "a-0"), ("spare", "a-1"):
+        (photos / f"{old}.tfrecord").rename(photos / f"{new}.tfrecord")
+    assert warm(cli, photos)["jpegs_learned"] == RECORDS // 2 + 1
+    cli.run("cache", "verify")
+
+
+def test_a_full_disk_is_no_error(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"x": jpeg(0).ljust(100_000, b"\0")}] * 200)
+    (small := cli.scratch / "small").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400k", "tmpfs", small], check=False).returncode:
+        pytest.skip("cannot mount a small file system")
+    try:
+        flags = [*cli.spec_flags(SPEC), "--cache-dir", small, "--cache-size", "1G"]
+        said = cli.run("warm", source, *flags).stdout
+    finally:
+        subprocess.run(["umount", small], check=True)
+    assert "no room for the entry points" in said
+    assert "the cache is full" in said
+
+
+def test_prune_counts_no_holes(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"x": jpeg(0), "y": bytes(1 << 20)}] * 4)
+    warm(cli, source, "--no-cache")
+    listed = json.loads(cli.run("cache", "list", "--json").stdout)["bytes"]
+    assert json.loads(cli.run("cache", "prune", "--json").stdout)["freed_bytes"] == listed
+
+
 def test_every_picture_of_a_record_has_its_own(cli: Cli, source: Path) -> None:
     write_examples(source / "a.tfrecord", [{"x": [jpeg(i), jpeg(i + 1)], "y": jpeg(i + 2)} for i in range(8)])
     spec = {"tensors": {"x": {"shape": [2], "steps": CROP}, "y": {"steps": CROP}}}
@@ -170,7 +200,7 @@ def test_a_folder_that_takes_none_slows_a_mount_and_fails_warm(cli: Cli, photos:
     (cli.cache / "v1").mkdir(parents=True)
     (cli.cache / "v1/jpeg").touch()
     counts = read(cli, photos)
-    assert counts["in_order"] >= RECORDS
+    assert counts["unsaved"] == counts["in_order"] >= RECORDS
     assert counts["learned"] == 0
     assert "cannot save" in cli.run("warm", photos, *cli.spec_flags(SPEC), status=1).stderr
 

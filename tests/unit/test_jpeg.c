@@ -1,7 +1,9 @@
 /* Our JPEG decoder against libjpeg: once with its SIMD code, and once with its plain C. */
+#include <math.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "codec/jpeg/header.h"
 #include "codec/jpeg/range.h"
 #include "tests/support/jpeg_maker.h"
 #include "tests/support/jpeg_trial.h"
@@ -177,6 +179,34 @@ static void coefficients_on_both_sides_of_overflow_agree(void **state)
                 verdicts[JPEG_ALWAYS_IN_RANGE] > 500);
 }
 
+/* All of the block's energy goes into one row, and there into one of the fast transform's products. */
+static void the_quick_verdict_holds_for_the_worst_blocks(void **state)
+{
+    (void)state;
+    static const double along[8] = {0, 0.69, 0, -0.59, 0, 0.39, 0, -0.14};
+    struct jpeg_frame frame;
+    int32_t weights[JPEG_BLOCK];
+    begin(jpeg_make(&dice, 8, 8, (struct jpeg_style){JCS_GRAYSCALE, 1, 1, .quality = 100}), 0);
+    assert_true(jpeg_frame_read(&frame, &(struct slice){0}, trial.file));
+    jpeg_energy_weights(weights, &frame, 0);
+    size_t refused = 0;
+    for (int round = 0; round < 8 * 400; round++) {
+        int16_t block[JPEG_BLOCK] = {(int16_t)between(-1280, 1280)};
+        int norm = 100 + round / 8, row = round % 8;
+        uint64_t energy = 0;
+        for (int i = 1; i < JPEG_BLOCK; i++) {
+            int place = jpeg_zigzag[i], y = place / 8;
+            double down = y ? cos((2 * row + 1) * y * M_PI / 16) / 2 : sqrt(0.125);
+            block[place] = (int16_t)lrint(norm * down * along[place % 8]);
+            energy += (uint64_t)(block[place] * block[place]) * weights[i] * weights[i];
+        }
+        unsigned verdict = jpeg_judge_by_transforms(&frame, 0, block, energy);
+        assert_int_equal(jpeg_judge_block(&frame, 0, block, energy), verdict);
+        refused += verdict != JPEG_ALWAYS_IN_RANGE;
+    }
+    assert_true(refused > 500);
+}
+
 /* The sanitizers judge this. */
 static void wrong_entry_points_stay_inside_the_buffers(void **state)
 {
@@ -209,6 +239,7 @@ int main(void)
         cmocka_unit_test(a_flaw_anywhere_in_the_scan_goes_to_libjpeg),
         cmocka_unit_test(damaged_files_agree),
         cmocka_unit_test(coefficients_on_both_sides_of_overflow_agree),
+        cmocka_unit_test(the_quick_verdict_holds_for_the_worst_blocks),
         cmocka_unit_test(wrong_entry_points_stay_inside_the_buffers),
         cmocka_unit_test(this_libjpeg_passes_the_check),
     };

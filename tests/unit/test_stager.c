@@ -46,11 +46,12 @@ static feedfs_error error;
 /* The linker sends the stager's calls to the client through these, so that a test can meddle. */
 static struct {
     bool drops_tickets, renames_slots, is_always_ready, has_bad_batch;
-    uint64_t bad_batch, slot_names;
+    uint64_t bad_batch, slot_names, late_twins;
 } meddling;
 
 __typeof__(client_receive) __real_client_receive, __wrap_client_receive;
 __typeof__(client_is_ready) __real_client_is_ready, __wrap_client_is_ready;
+__typeof__(feedfs_view_take) __real_feedfs_view_take, __wrap_feedfs_view_take;
 
 feedfs_status __wrap_client_receive(feedfs_view *from, uint64_t epoch, uint64_t number, struct delivery *out,
                                     struct batch_file *header, feedfs_error *err)
@@ -65,6 +66,15 @@ feedfs_status __wrap_client_receive(feedfs_view *from, uint64_t epoch, uint64_t 
         out->ticket = open("/dev/null", O_RDONLY);
     }
     return FEEDFS_OK;
+}
+
+feedfs_status __wrap_feedfs_view_take(feedfs_view *from, uint64_t epoch, uint64_t number, feedfs_batch **out,
+                                      feedfs_error *err)
+{
+    if (meddling.late_twins == 0)
+        return __real_feedfs_view_take(from, epoch, number, out, err);
+    meddling.late_twins--;
+    return error_set(err, FEEDFS_ERR_STOPPED, "not yet");
 }
 
 bool __wrap_client_is_ready(feedfs_view *from, uint64_t epoch, uint64_t number)
@@ -294,6 +304,19 @@ static void without_the_kernel_the_host_does_its_steps(void **state)
     assert_non_null(stager_report(stager).why_no_kernel);
 }
 
+static void a_batch_is_sent_once_however_often_its_check_times_out(void **state)
+{
+    (void)state;
+    open_stager("fixed");
+    feedfs_stager_set_stride(stager, 0);
+    meddling.late_twins = 3;
+    feedfs_batch *batch;
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(feedfs_stager_take(stager, 0, i / 2, trainer, &batch, &error), FEEDFS_ERR_STOPPED);
+    assert_as_on_the_cpu(take(0, 1));
+    assert_int_equal(stager_report(stager).sent.direct_batches, 2);
+}
+
 static void two_batches_go_ahead_along_the_stride(void **state)
 {
     (void)state;
@@ -477,6 +500,7 @@ int main(int argc, char **argv)
         TEST(the_kernel_gives_the_bytes_that_the_cpu_gives),
         TEST(the_trainers_rounding_does_not_reach_the_kernels_numbers),
         TEST(without_the_kernel_the_host_does_its_steps),
+        TEST(a_batch_is_sent_once_however_often_its_check_times_out),
         TEST(two_batches_go_ahead_along_the_stride),
         TEST(a_bad_batch_ahead_fails_only_in_its_turn),
         TEST(batches_outlive_their_stager_and_any_thread_releases_them),

@@ -109,11 +109,11 @@ struct outcome {
     struct lock_wait wait;
 };
 
-static void remove_file(struct outcome *outcome, const char *path)
+static void remove_file(struct outcome *outcome, enum store_kind kind, const char *path)
 {
     struct stat file;
     if (lstat(path, &file) == 0 && unlink(path) == 0)
-        outcome->freed_bytes += (uint64_t)file.st_size;
+        outcome->freed_bytes += store_file_bytes(kind, &file);
     else if (errno != ENOENT && !outcome->failure)
         outcome->failure = errno;
 }
@@ -129,7 +129,7 @@ static void remove_item(struct outcome *outcome, const struct cache_item *item)
     if (item->in_use)
         outcome->kept_bytes += item->bytes;
     else if (item->kind != STORE_SAMPLES)
-        remove_file(outcome, item->path);
+        remove_file(outcome, item->kind, item->path);
     else if (await_quota(outcome))
         outcome->freed_bytes += inventory_remove(outcome->contents->store, samples_name(item));
 }
@@ -143,7 +143,7 @@ static void note_damage(void *context, const char *path, const char *cause)
         if (outcome->item->kind == STORE_SAMPLES && !outcome->item->shards)
             remove_item(outcome, outcome->item);
         else
-            remove_file(outcome, path);
+            remove_file(outcome, outcome->item->kind, path);
     } else if (outcome->json) {
         text_add(out, outcome->damaged ? ", {\"path\": " : "{\"path\": ");
         text_json_string(out, slice_of(path));

@@ -57,6 +57,8 @@ static void describe(const struct warm_totals *totals, bool whole, double second
     if (totals->learned)
         text_printf(out, "learned the entry points of %" PRIu64 " JPEG%s\n", totals->learned,
                     plural(totals->learned));
+    if (totals->stopped_learning && !failed)
+        text_add(out, "the disk has no room for the entry points of all JPEGs\n");
     if (!totals->disk_limit) {
         text_printf(out, "%" PRIu64 " records indexed, and no samples kept\n", totals->records);
         return;

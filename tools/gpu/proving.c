@@ -78,7 +78,7 @@ feedfs_status stager_prove(feedfs_stager *stager, const feedfs_batch *batch, uns
         return error_set(err, FEEDFS_ERR_DEVICE, "%s, even after a plain copy", difference.message);
     text_printf(&stager->warning, "%s%s, so from now on %s", stager->warning.size ? "; " : "",
                 difference.message, instead);
-    return stager_connect(stager, stager->view, err);
+    return FEEDFS_OK;
 }
 
 const char *feedfs_stager_warning(const feedfs_stager *stager)

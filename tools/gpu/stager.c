@@ -125,23 +125,34 @@ static feedfs_status send_once(feedfs_stager *stager, uint64_t epoch, uint64_t n
     return status;
 }
 
+static void end_trial(feedfs_stager *stager)
+{
+    feedfs_batch_release(stager->on_trial);
+    stager->on_trial = NULL;
+}
+
 static feedfs_status send_batch(feedfs_stager *stager, uint64_t epoch, uint64_t number, feedfs_batch **out,
                                 feedfs_error *err)
 {
-    feedfs_status status = FEEDFS_OK;
-    for (bool is_right = false; status == FEEDFS_OK && !is_right;) {
-        unsigned ways;
-        TRY(send_once(stager, epoch, number, out, &ways, err));
-        status = stager_prove(stager, *out, ways, &is_right, err);
-        if (status != FEEDFS_OK || !is_right) {
-            feedfs_batch_release(*out);
-            *out = NULL;
-        }
+    feedfs_batch **trial = &stager->on_trial;
+    if (*trial && (feedfs_batch_epoch(*trial) != epoch || feedfs_batch_number(*trial) != number))
+        end_trial(stager);
+    for (;; end_trial(stager)) {
+        bool is_right;
+        TRY(stager_connect(stager, stager->view, err));
+        if (!*trial)
+            TRY(send_once(stager, epoch, number, trial, &stager->trial_ways, err));
+        TRY(stager_prove(stager, *trial, stager->trial_ways, &is_right, err));
+        if (is_right)
+            break;
     }
-    return status;
+    *out = *trial;
+    *trial = NULL;
+    return FEEDFS_OK;
 }
 
-/* Sends only batches that the engine has finished, so that the caller never waits for a later batch. */
+/* Sends only batches that the engine has finished, so that the caller waits for a later batch only when that
+ * has to prove a way. */
 static void send_ahead(feedfs_stager *stager, uint64_t epoch, uint64_t taken)
 {
     uint64_t batches = feedfs_view_batches(stager->view);
@@ -252,6 +263,7 @@ void feedfs_stager_close(feedfs_stager *stager)
     if (stager->process != getpid())
         return;
     forget_ahead(stager);
+    end_trial(stager);
     bool entered = enter(stager, NULL) == FEEDFS_OK;
     uploader_close(&stager->uploader);
     blocks_free_spares(&stager->blocks, &stager->driver);

@@ -34,7 +34,9 @@ struct feedfs_stager {
     size_t ahead_count;
     uint64_t batches, wait_ns;
 
-    unsigned proven;              /* the upload ways that have given the CPU's bytes */
+    unsigned proven;        /* the upload ways that have given the CPU's bytes */
+    feedfs_batch *on_trial; /* sent, and kept over a timeout until it is proven */
+    unsigned trial_ways;
     feedfs_view *plain_view;      /* while one is being tried */
     feedfs_error why_no_decoding; /* if that was given up; otherwise its status is FEEDFS_OK */
     struct text warning;
@@ -44,7 +46,8 @@ struct feedfs_stager {
 feedfs_status stager_connect(feedfs_stager *stager, const feedfs_view *like, feedfs_error *err);
 
 /* Compares a batch with the CPU's if it came by `ways` that are not yet proven. After a difference the
- * likeliest of them is given up, so that the batch can be sent again. With none left that is a failure. */
+ * likeliest of them is given up, so that the batch can be sent again after stager_connect. With none left
+ * that is a failure. */
 feedfs_status stager_prove(feedfs_stager *stager, const feedfs_batch *batch, unsigned ways, bool *is_right,
                            feedfs_error *err);
 

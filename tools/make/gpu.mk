@@ -66,7 +66,7 @@ $(GPU)/sample/feedfs.yaml: tests/gpu/sample.yaml
 $(BUILD)/tests/unit/test_stager.o: private ALL_CFLAGS += -DGPU_FOLDER='"$(abspath $(GPU))"'
 $(BUILD)/tests/unit/test_stager: $(GPU_CLIENT_OBJECTS) $(STAND_IN) $(GPU_SAMPLE)
 $(BUILD)/tests/unit/test_stager: UNIT_LIBS += $(CLIENT_LIBS) $(abspath $(STAND_IN)) -Wl,-rpath,$(abspath $(dir $(STAND_IN))) \
-	-Wl,--wrap=client_receive,--wrap=client_is_ready
+	-Wl,--wrap=client_receive,--wrap=client_is_ready,--wrap=feedfs_view_take
 
 # A folder that can be copied to a machine with a GPU and nothing else: its `run` is the whole check.
 GPU_CHECK := $(BUILD)/gpu-check
