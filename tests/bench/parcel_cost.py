@@ -3,12 +3,13 @@
 
 usage: parcel_cost.py PHOTOS
 
-The stand-in runs the copies and kernels on the reading thread, and that time is left out. It needs the
-library that `make test-programs` builds.
+That is all threads' time, in the engine and the loader. After the first batch's check, the stand-in's copies
+and kernels do nothing. It needs the library that `make test-programs` builds.
 """
 
 import ctypes
 import json
+import statistics
 import sys
 import tempfile
 import time
@@ -18,12 +19,11 @@ import feedfs
 from feedfs import _native
 from feedfs._mount import find_program
 
-BATCH, EPOCHS = 256, 3
+BATCH, EPOCHS = 256, 9
 
 
 def main(photos: str) -> None:
     driver = ctypes.CDLL(str(Path(find_program()).parent / "gpu/stand-in/libcuda.so.1"))
-    driver.stand_in_seconds.restype = ctypes.c_double
     spec = Path(__file__).with_name("specs") / "photos-accurate.yaml"
     with tempfile.TemporaryDirectory(dir=Path(photos).parent) as cache:
         loader = feedfs.Loader.from_source(
@@ -32,16 +32,18 @@ def main(photos: str) -> None:
         steps = sum(1 for _ in loader)  # which learns the entry points
         with loader, loader._origin.borrow() as view:
             stager = _native.open_stager(view, 0, False, True)
-            for epoch in range(1 + EPOCHS):  # the first checks itself, and makes the slots
-                start = time.process_time() - driver.stand_in_seconds()
+            _native.stage(stager, 0, 0, 0, 0)
+            driver.stand_in_skip_work(True)
+            costs = []
+            for epoch in range(EPOCHS):
+                start = time.process_time()
                 for number in range(steps):
                     _native.stage(stager, epoch, number, 1, 0)
-                seconds = time.process_time() - driver.stand_in_seconds() - start
-                if epoch:
-                    print(f"{1e6 * seconds / loader.info['records']:.1f} µs a picture")
+                costs.append(1e6 * (time.process_time() - start) / loader.info["records"])
             stats = json.loads(_native.stager_stats(stager))
             del stager
     assert not stats["why_host_decodes"], stats["why_host_decodes"]
+    print(f"{statistics.median(costs):.1f} µs a picture, as the median of {EPOCHS} epochs")
     print(f"{stats['bytes'] / stats['device_decoded'] / 1000:.0f} KB a picture over the bus")
 
 

@@ -34,7 +34,7 @@ struct stand_in {
 
 __attribute__((visibility("default"))) struct stand_in *stand_in(void);
 
-/* The CPU time that copies and kernels have taken, which a GPU would have spared the host. */
-__attribute__((visibility("default"))) double stand_in_seconds(void);
+/* Makes copies and kernels do nothing, so that only the host's own work takes time. */
+__attribute__((visibility("default"))) void stand_in_skip_work(bool skips);
 
 #endif

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/system/clock.h"
-
 static struct object objects[1024] = {{.kind = STREAM}}; /* the first is the default stream */
 static size_t object_count = 1;
 
@@ -100,21 +98,11 @@ static void run_grid(const struct work *work)
             run_thread(work, (struct share){y, work->down}, (struct share){x, work->across});
 }
 
-static uint64_t working_ns;
+static bool skips_work;
 
-double stand_in_seconds(void)
+void stand_in_skip_work(bool skips)
 {
-    return (double)working_ns / 1e9;
-}
-
-static void run_work(const struct work *work)
-{
-    uint64_t start = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    if (work->kind == LAUNCH)
-        run_grid(work);
-    else
-        memcpy(work->dst, work->src, work->size);
-    working_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+    skips_work = skips;
 }
 
 static void spoil(const struct work *work)
@@ -140,8 +128,10 @@ void work_finish(struct mark mark)
         struct work *work = mark.stream->queue;
         if (work->kind == WAIT)
             work_finish(work->awaited);
-        else
-            run_work(work);
+        else if (work->kind == LAUNCH && !skips_work)
+            run_grid(work);
+        else if (!skips_work)
+            memcpy(work->dst, work->src, work->size);
         spoil(work);
         for (size_t i = 0; i < COUNT_OF(work->uses); i++)
             if (work->uses[i])
