@@ -19,9 +19,9 @@ size_t engine_view_count(const struct engine *engine);
 struct view *engine_view_at(const struct engine *engine, size_t index);
 
 /* `name` is a view's, alone or with "@batch_size=N,seed=N" (either or both, in any order). Up to `deferral`
- * is left to the GPU, as each batch's metadata then says; where there is
- * nothing to leave, that is the plain view. Equal settings give the same view. FEEDFS_ERR_RANGE if none is so
- * named. An empty name stands for the only view. */
+ * is left to the GPU, as each batch's metadata then says; where there is nothing to leave, that is the plain
+ * view. Equal settings give the same view. FEEDFS_ERR_RANGE if none is so named. An empty name stands for the
+ * only view. */
 feedfs_status engine_find_view(struct engine *engine, const char *name, enum deferral deferral,
                                struct view **out, feedfs_error *err);
 

@@ -121,7 +121,7 @@ feedfs_status placer_place(struct placer *placer, int fd, struct batch_file *hea
             tensor->offset = piece.to;
         } else if (!place_job(out, tensor, traits, fd, header->rows)) {
             return error_set(err, FEEDFS_ERR_DATA,
-                             "tensor '%s' has steps left that this GPU kernel cannot do; use one version of "
+                             "tensor '%s' has steps left that the GPU kernels cannot do; use one version of "
                              "feedfs for the mount and the loader",
                              tensor->name);
         }
