@@ -210,7 +210,9 @@ def test_more_shards_than_descriptors(cli: Cli, source: Path) -> None:
         write_examples(source / f"a-{shard}.tfrecord", [{"x": jpeg(0)}])
     command = [PROGRAM, "warm", source, *cli.spec_flags(SPEC), "--no-cache", "--cache-dir", cli.cache]
     subprocess.run(
-        command, check=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        list(map(str, command)),
+        check=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)),
     )
     assert len(files(cli)) == 150
 

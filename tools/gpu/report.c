@@ -11,8 +11,8 @@ static const char *why_host_decodes(const feedfs_stager *stager)
         [PARCEL_NO_DECODER] = "the engine leaves every JPEG to libjpeg",
         [PARCEL_FOREIGN] = "a picture was not a clean baseline JPEG",
         [PARCEL_TOO_SMALL] = "a JPEG was too small for its entry points to be kept",
-        [PARCEL_NEW] = "a JPEG had no entry points yet; the first epoch or `feedfs warm` learns them, if the "
-                       "cache folder can be written",
+        [PARCEL_NEW] = ("a JPEG had no entry points yet; the first epoch or `feedfs warm` learns them, "
+                        "if the cache folder can be written"),
         [PARCEL_PADS] = "a crop reached outside its picture",
         [PARCEL_TOO_LARGE] = "a JPEG was too large",
     };
