@@ -33,7 +33,7 @@ demo: ## set up, build, mount a small data set and read its batches
 	tools/demo/demo.sh $(CLI)
 
 BENCH_DATA ?= build/bench-data
-bench: $(call python_needs,bench) ## compare with tuned tf.data (25 minutes, 3 GB); see tests/bench/compare.py
+bench: $(call python_needs,bench) ## compare with tuned tf.data and Pillow (30 minutes, 3 GB); see tests/bench/compare.py
 	$(PACKAGES_SH) install build run python fashion photos
 	$(MAKE) $(PARALLEL) test-programs
 	$(VENV_BIN)/python -B tests/bench/make_data.py $(BENCH_DATA) $(WORKLOADS)
