@@ -6,7 +6,7 @@ static ALWAYS_INLINE void convert(uint8_t *dst, int to, const uint8_t *src, int 
 {
     for (size_t i = 0; i < count; i++, dst += to * size, src += from * size) {
         uint32_t in[4] = {0}, out[4];
-        for (int c = 0; c < from; c++)
+        for (int c = 0; c < from && c < 4; c++) /* GCC warns at -O3 without the second bound */
             memcpy(&in[c], src + c * size, size);
         if (from < 3)
             out[0] = out[1] = out[2] = in[0];

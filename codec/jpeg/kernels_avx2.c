@@ -145,10 +145,12 @@ INLINE __m256i three_to_one(__m256i near, __m256i far)
 INLINE void load_chroma(__m256i out[2], const struct jpeg_row *row, int c, size_t x, uint32_t across)
 {
     __m256i columns[3];
-    UNROLL
-    for (int i = 0; i < 3 && across == 2; i++)
-        columns[i] = three_to_one(_mm256_cvtepu8_epi16(load_128(row->near[c] + x / 2 + i - 1)),
-                                  _mm256_cvtepu8_epi16(load_128(row->far[c] + x / 2 + i - 1)));
+    if (across == 2) {
+        UNROLL
+        for (int i = 0; i < 3; i++)
+            columns[i] = three_to_one(_mm256_cvtepu8_epi16(load_128(row->near[c] + x / 2 + i - 1)),
+                                      _mm256_cvtepu8_epi16(load_128(row->far[c] + x / 2 + i - 1)));
+    }
     UNROLL
     for (int odd = 0; odd < 2; odd++) {
         __m256i rounding = _mm256_set1_epi16((int16_t)jpeg_chroma_rounding(odd, row->down));
