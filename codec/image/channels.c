@@ -4,9 +4,11 @@
 static ALWAYS_INLINE void convert(uint8_t *dst, int to, const uint8_t *src, int from, size_t count,
                                   size_t size)
 {
+    if (from > 4 || to > 4)
+        __builtin_unreachable(); /* at -O3, GCC otherwise warns of a fifth channel */
     for (size_t i = 0; i < count; i++, dst += to * size, src += from * size) {
         uint32_t in[4] = {0}, out[4];
-        for (int c = 0; c < from && c < 4; c++) /* GCC warns at -O3 without the second bound */
+        for (int c = 0; c < from; c++)
             memcpy(&in[c], src + c * size, size);
         if (from < 3)
             out[0] = out[1] = out[2] = in[0];
