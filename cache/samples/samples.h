@@ -129,6 +129,9 @@ struct samples_usage {
 
 struct samples_usage samples_usage(struct samples *samples);
 
+/* Whether finding the sample would cost no read. */
+bool sample_in_memory(const struct sample_shard *shard, uint64_t record);
+
 /* Whether the sample is on disk, without reading it. Not for a cache that has been given cheap samples. */
 bool sample_on_disk(const struct sample_shard *shard, uint64_t record);
 

@@ -66,6 +66,11 @@ void sample_prefetch_rest(const struct sample_shard *shard, uint64_t record)
     }
 }
 
+bool sample_in_memory(const struct sample_shard *shard, uint64_t record)
+{
+    return location_kind(peek(shard, record)) == LOCATION_MEMORY;
+}
+
 bool sample_on_disk(const struct sample_shard *shard, uint64_t record)
 {
     uint64_t location = peek(shard, record);

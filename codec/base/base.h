@@ -96,6 +96,15 @@ static inline uint64_t saturating_difference(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+/* Fills `size` bytes, a multiple of `item_size`, with copies of the item. */
+static inline void fill_with_item(uint8_t *at, size_t size, const void *item, size_t item_size)
+{
+    if (size > 0)
+        memcpy(at, item, item_size);
+    for (size_t done = item_size; done < size; done *= 2)
+        memcpy(at + done, at, min_u64(done, size - done));
+}
+
 static inline uint32_t load_u32(const void *at)
 {
     uint32_t value;

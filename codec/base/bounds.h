@@ -10,6 +10,12 @@
 #define MAX_BATCH_BYTES (UINT64_C(1) << 36)
 #define MAX_BATCH_SIZE (UINT64_C(1) << 24)
 #define MAX_BUCKET_RECORDS (UINT64_C(1) << 26) /* in one window */
+#define MAX_EPOCH_ROWS (UINT64_C(1) << 48)     /* under `mix` or `balance` */
+#define MAX_SORTED_ROWS UINT64_C(0xffffffff)   /* that `balance`, `whole` or `max_values` can order */
+#define MAX_ECHO 1024
+#define MAX_PHASES 256
+#define MAX_MIX_DEPTH 8
+#define MAX_MIX_SOURCES 4096 /* with those of mixtures within it */
 #define MAX_EPOCH UINT64_C(0xffffffff)
 #define MAX_WORLD_SIZE (UINT64_C(1) << 24)
 #define MAX_PICTURE_PIXELS (UINT64_C(1) << 28)

@@ -4,14 +4,13 @@
 #define FEW_RECORDS 4096
 #define ROUNDS_FOR_MANY 8
 
+/* At least 1. The float only gives a start, so its rounding does not matter. */
 static uint64_t square_root_up(uint64_t value)
 {
-    uint64_t root = 0;
-    for (uint64_t bit = UINT64_C(1) << 31; bit; bit >>= 1) {
-        if ((root | bit) * (root | bit) < value)
-            root |= bit;
-    }
-    return root + 1;
+    uint64_t root = max_u64((uint64_t)__builtin_sqrt((double)value), 2) - 1;
+    while (saturating_product(root, root) < value)
+        root++;
+    return root;
 }
 
 void permutation_init(struct permutation *permutation, uint64_t size, uint64_t key)

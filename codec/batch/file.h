@@ -65,7 +65,7 @@ struct trait_form {
 struct tensor_traits {
     enum trait_kind kind;     /* TRAIT_GENERATED where the metadata is silent: x.offsets, valid and such */
     struct trait_form stored; /* what has been done to the values */
-    bool is_deferred;
+    bool pads_left, is_deferred;
     struct trait_form deferred; /* what is left to the GPU, before the cast to `deferred_dtype` */
     feedfs_dtype deferred_dtype;
     struct trait_list decoded_shape; /* of a row, if the tensor is parcels that the GPU decodes first */

@@ -63,6 +63,8 @@ static feedfs_status read_traits(const json_t *object, struct arena *arena, stru
         return damaged("kind", err);
     traits->kind = (enum trait_kind)kind;
     TRY(read_form(object, arena, &traits->stored, err));
+    const char *side = json_string_value(json_object_get(object, "pad_side"));
+    traits->pads_left = side && strcmp(side, "left") == 0;
     const char *why = json_string_value(json_object_get(object, "why_host_decodes"));
     if (why && !(traits->why_host_decodes = arena_copy(arena, why, strlen(why))))
         return error_nomem(err);

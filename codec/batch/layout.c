@@ -19,7 +19,7 @@ static void shape_outputs(struct layout *layout)
         const struct plan_tensor *tensor = &plan->tensors[i];
         struct placement *values = &layout->outputs[tensor->output];
         if (tensor->storage == STORAGE_PADDED && !values->leading[1])
-            values->leading[1] = round_up(longest_row(layout, tensor), tensor->spec->pad.multiple);
+            values->leading[1] = tensor_padded_width(tensor, longest_row(layout, tensor));
         if (tensor->storage != STORAGE_RAGGED)
             continue;
         uint64_t totals[MAX_RANK + 1];

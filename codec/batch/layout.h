@@ -14,10 +14,11 @@ struct layout {
     uint64_t rows;        /* that hold records */
     uint64_t stored_rows; /* with those that pad the last batch */
 
-    /* Running totals: starts[row * extent_count + e] is the sum of extent e over the rows before `row`, which
-     * goes up to `rows`. Unused under `pack`. */
+    /* Running totals: starts[row * sizing_extents + e] is the sum of extent e over the rows before `row`,
+     * which goes up to `rows`. */
     const uint64_t *starts;
-
+    const uint32_t *row_of;    /* under `pack`, the batch's row for each of those that pieces count along */
+    const uint32_t *sources;   /* of each row, in a mixture */
     struct placement *outputs; /* as in the plan */
     uint64_t bytes;
 };
@@ -29,7 +30,7 @@ feedfs_status layout_place(struct layout *layout, struct arena *memory, feedfs_e
 static inline void layout_ragged_starts(const struct layout *layout, const struct plan_tensor *tensor,
                                         uint64_t row, uint64_t starts[MAX_RANK + 1])
 {
-    const uint64_t *sums = layout->starts + row * layout->plan->extent_count + tensor->extent;
+    const uint64_t *sums = layout->starts + row * layout->plan->sizing_extents + tensor->extent;
     starts[0] = row;
     for (int level = 0; level < tensor->levels; level++) {
         int64_t dim = tensor->type.dims[level];
@@ -39,8 +40,8 @@ static inline void layout_ragged_starts(const struct layout *layout, const struc
 
 static inline uint64_t layout_extent(const struct layout *layout, uint64_t row, size_t extent)
 {
-    const uint64_t *sum = layout->starts + row * layout->plan->extent_count + extent;
-    return sum[layout->plan->extent_count] - *sum;
+    const uint64_t *sum = layout->starts + row * layout->plan->sizing_extents + extent;
+    return sum[layout->plan->sizing_extents] - *sum;
 }
 
 #endif

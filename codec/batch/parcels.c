@@ -65,7 +65,7 @@ static bool find_room(struct parcels parcels, struct parcel_row *row, uint64_t b
 {
     struct parcel_tally *tally = tally_of(parcels);
     uint64_t own = round_up(pixel_bytes(parcels), PARCEL_ALIGN), before;
-    uint64_t spare = parcels.rows * (parcels.tensor->unit - own) - front_bytes(parcels);
+    uint64_t spare = parcels.bytes - parcels.rows * own - front_bytes(parcels);
     return scratch <= SCRATCH_PER_BATCH &&
            take(&tally->excess, saturating_difference(round_up(bytes, PARCEL_ALIGN), own), spare, &before) &&
            take(&tally->scratch, scratch, SCRATCH_PER_BATCH + parcels.rows * SCRATCH_PER_ROW, &row->scratch);

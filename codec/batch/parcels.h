@@ -7,7 +7,8 @@
 struct parcels {
     const struct plan_tensor *tensor;
     uint8_t *start;
-    uint64_t rows; /* as stored */
+    uint64_t rows;  /* as stored */
+    uint64_t bytes; /* for all of them */
 };
 
 /* Comes before any row. */

@@ -2,18 +2,12 @@
 
 #include "codec/base/decimal.h"
 #include "codec/batch/parcels.h"
-
-/* A batch of such rows leaves the CPU's cache before it is read, so they are copied past that cache. */
-#define LARGE_ROW_BYTES (256 << 10)
-
-static uint8_t *output_at(const struct layout *layout, uint8_t *file, size_t output)
-{
-    return file + layout->outputs[output].offset;
-}
+#include "codec/batch/writing.h"
 
 static struct parcels parcels_at(const struct layout *layout, uint8_t *file, const struct plan_tensor *tensor)
 {
-    return (struct parcels){tensor, output_at(layout, file, tensor->output), layout->stored_rows};
+    return (struct parcels){tensor, output_at(layout, file, tensor->output), layout->stored_rows,
+                            layout->outputs[tensor->output].size};
 }
 
 /* Writes the next piece of the header, and the number that follows it. */
@@ -73,18 +67,16 @@ void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batc
         }
         if (output->role == OUTPUT_VALID)
             memset(output_at(layout, file, i), 1, layout->rows);
-        if (layout->rows < layout->stored_rows) {
-            uint64_t size = layout->outputs[i].size, real = size / layout->stored_rows * layout->rows;
+        if (output->role == OUTPUT_SOURCE && layout->rows > 0)
+            memcpy(output_at(layout, file, i), layout->sources, layout->rows * sizeof *layout->sources);
+        if (layout->rows == layout->stored_rows)
+            continue;
+        uint64_t size = layout->outputs[i].size, real = size / layout->stored_rows * layout->rows;
+        if (output->role == OUTPUT_VALUES && output->tensor->spec->pad.fill_rows)
+            fill_padding(output_at(layout, file, i) + real, size - real, output->tensor);
+        else
             memset(output_at(layout, file, i) + real, 0, size - real);
-        }
     }
-}
-
-static feedfs_status lengths_changed(const struct plan_tensor *tensor, feedfs_error *err)
-{
-    error_format(err, FEEDFS_ERR_IO, 0,
-                 "its length is not the one that was indexed, so the shard has changed; mount it again");
-    return tensor_blame(tensor, FEEDFS_ERR_IO, err);
 }
 
 static feedfs_status check_extents(const struct layout *layout, const struct plan_tensor *tensor,
@@ -99,48 +91,33 @@ static feedfs_status check_extents(const struct layout *layout, const struct pla
     return FEEDFS_OK;
 }
 
-static inline void move_into_place(uint8_t *place, const void *items, size_t size, const struct run *run)
-{
-    if (items == place || size == 0)
-        return;
-    if (size == 8)
-        memcpy(place, items, 8);
-    else if (size >= LARGE_ROW_BYTES)
-        run->kernels->copy_away(place, items, size);
-    else
-        memcpy(place, items, size);
-}
-
-static void fill_padding(uint8_t *at, size_t size, const struct plan_tensor *tensor)
-{
-    size_t item_size = dtype_size(tensor->type.dtype);
-    if (load_u64(tensor->pad_value) == 0 || size == 0) {
-        memset(at, 0, size);
-        return;
-    }
-    memcpy(at, tensor->pad_value, item_size);
-    for (size_t done = item_size; done < size; done *= 2)
-        memcpy(at + done, at, min_u64(done, size - done));
-}
-
-static feedfs_status write_padded(const struct layout *layout, uint8_t *file,
+static feedfs_status write_padded(const struct layout *layout, const struct plan *plan, uint8_t *file,
                                   const struct plan_tensor *tensor, uint64_t row, struct record *record,
                                   struct run *run)
 {
-    uint64_t row_size = layout->outputs[tensor->output].leading[1] * tensor->unit, length;
+    const struct spec_pad *pad = &tensor->spec->pad;
+    uint64_t row_size = layout->outputs[tensor->output].leading[1] * tensor->unit;
     uint8_t *place = output_at(layout, file, tensor->output) + row * row_size;
     struct value value;
-    TRY(record_evaluate(layout->plan, tensor, record, place, row_size, &value, run));
-    TRY(tensor_padded_length(tensor, value.ragged[0].lengths[0], &length, run->err));
-    if (tensor->extent >= 0)
+    TRY(record_evaluate(plan, tensor, record, place, row_size, &value, run));
+    uint64_t whole = value.ragged[0].lengths[0], length = tensor_stored_length(tensor, whole);
+    TRY(tensor_check_length(tensor, whole, length, "pad", run->err));
+    if (!pad->to)
         TRY(check_extents(layout, tensor, row, &value, run->err));
-    move_into_place(place, value.items, length * tensor->unit, run);
-    fill_padding(place + length * tensor->unit, row_size - length * tensor->unit, tensor);
+    uint64_t size = length * tensor->unit, padding = row_size - size;
+    const uint8_t *items = value.items;
+    if (UNLIKELY(pad->truncate == TRUNCATE_LEFT || pad->on_left) && size > 0) { /* they may lie in the row */
+        uint64_t cut = pad->truncate == TRUNCATE_LEFT ? (whole - length) * tensor->unit : 0;
+        memmove(place + (pad->on_left ? padding : 0), items + cut, size);
+    } else {
+        move_into_place(place, items, size, run);
+    }
+    fill_padding(pad->on_left ? place : place + size, padding, tensor);
     store_u32(output_at(layout, file, tensor->output + 1) + 4 * row, length);
     return FEEDFS_OK;
 }
 
-static feedfs_status write_ragged(const struct layout *layout, uint8_t *file,
+static feedfs_status write_ragged(const struct layout *layout, const struct plan *plan, uint8_t *file,
                                   const struct plan_tensor *tensor, uint64_t row, struct record *record,
                                   struct run *run)
 {
@@ -150,7 +127,7 @@ static feedfs_status write_ragged(const struct layout *layout, uint8_t *file,
     uint8_t *place = output_at(layout, file, tensor->output) + starts[tensor->levels] * tensor->unit;
     uint64_t size = (ends[tensor->levels] - starts[tensor->levels]) * tensor->unit;
     struct value value;
-    TRY(record_evaluate(layout->plan, tensor, record, place, size, &value, run));
+    TRY(record_evaluate(plan, tensor, record, place, size, &value, run));
     TRY(check_extents(layout, tensor, row, &value, run->err));
     move_into_place(place, value.items, size, run);
     for (int level = 0, ragged = 0; level < tensor->levels; level++) {
@@ -166,10 +143,9 @@ static feedfs_status write_ragged(const struct layout *layout, uint8_t *file,
     return FEEDFS_OK;
 }
 
-feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t row, struct record *record,
-                         struct run *run)
+feedfs_status rows_write(const struct layout *layout, const struct plan *plan, uint8_t *file, uint64_t row,
+                         struct record *record, struct run *run)
 {
-    const struct plan *plan = layout->plan;
     for (size_t i = 0; i < plan->tensor_count; i++) {
         const struct plan_tensor *tensor = &plan->tensors[i];
         if (tensor->storage == STORAGE_FIXED) {
@@ -178,48 +154,13 @@ feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t ro
             TRY(record_evaluate(plan, tensor, record, place, tensor->unit, &value, run));
             move_into_place(place, value.items, tensor->unit, run);
         } else if (tensor->storage == STORAGE_PADDED) {
-            TRY(write_padded(layout, file, tensor, row, record, run));
+            TRY(write_padded(layout, plan, file, tensor, row, record, run));
         } else if (tensor->storage == STORAGE_PARCELS) {
             TRY(parcels_write(parcels_at(layout, file, tensor), row, plan, record, run));
-        } else {
-            TRY(write_ragged(layout, file, tensor, row, record, run));
+        } else if (tensor->storage == STORAGE_RAGGED) {
+            TRY(write_ragged(layout, plan, file, tensor, row, record, run));
         }
         stopwatch_lap(run->watch, STAGE_DELIVER);
     }
-    return FEEDFS_OK;
-}
-
-/* Writes `segment_ids` and `positions`, which both start anew in each row. */
-static void number_piece(const struct layout *layout, uint8_t *file, const struct piece *piece)
-{
-    uint8_t *segments = output_at(layout, file, layout->plan->view_output);
-    uint8_t *positions = output_at(layout, file, layout->plan->view_output + 1);
-    uint64_t row_length = layout->plan->packed_length, at = piece->at, end = at + piece->take;
-    for (uint32_t segment = piece->segment; at < end; segment = 1) {
-        uint64_t stop = min_u64(end, round_up(at + 1, row_length));
-        for (uint32_t position = 0; at < stop; at++, position++) {
-            store_u32(segments + 4 * at, segment);
-            store_u32(positions + 4 * at, position);
-        }
-    }
-}
-
-feedfs_status rows_write_piece(const struct layout *layout, uint8_t *file, const struct piece *piece,
-                               struct record *record, struct run *run)
-{
-    const struct plan *plan = layout->plan;
-    for (size_t i = 0; i < plan->tensor_count; i++) {
-        const struct plan_tensor *tensor = &plan->tensors[i];
-        uint8_t *place = output_at(layout, file, tensor->output) + piece->at * tensor->unit;
-        struct value value;
-        TRY(record_evaluate(plan, tensor, record, piece->take == piece->length ? place : NULL,
-                            piece->take * tensor->unit, &value, run));
-        if (UNLIKELY(value.count * dtype_size(tensor->type.dtype) != piece->length * tensor->unit))
-            return lengths_changed(tensor, run->err);
-        move_into_place(place, (const uint8_t *)value.items + piece->skip * tensor->unit,
-                        piece->take * tensor->unit, run);
-    }
-    number_piece(layout, file, piece);
-    stopwatch_lap(run->watch, STAGE_DELIVER);
     return FEEDFS_OK;
 }

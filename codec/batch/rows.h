@@ -9,19 +9,22 @@
  * batch. */
 void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batch, uint8_t *file);
 
-feedfs_status rows_write(const struct layout *layout, uint8_t *file, uint64_t row, struct record *record,
-                         struct run *run);
+/* `plan` is the layout's, or in a mixture that of the record's source. */
+feedfs_status rows_write(const struct layout *layout, const struct plan *plan, uint8_t *file, uint64_t row,
+                         struct record *record, struct run *run);
 
-/* Under `pack`, the part of one record that lies in a batch. */
+/* Under `pack`, the part of one record that lies in one lane of a batch. */
 struct piece {
-    uint64_t at;     /* counted along all the batch's rows */
-    uint32_t length; /* of the whole record */
-    uint32_t skip;   /* values that lie in earlier batches */
+    uint32_t row, column; /* where it starts; the layout's `row_of` says which of the batch's rows that is */
+    uint32_t length;      /* of the whole record */
+    uint32_t skip;        /* values that lie in earlier rows, or are cut off */
     uint32_t take;
     uint32_t segment; /* its id in the row where it starts */
+    uint32_t padding; /* places after it that end its row */
 };
 
-feedfs_status rows_write_piece(const struct layout *layout, uint8_t *file, const struct piece *piece,
-                               struct record *record, struct run *run);
+/* There is a piece for each lane. */
+feedfs_status rows_write_pieces(const struct layout *layout, const struct plan *plan, uint8_t *file,
+                                const struct piece *pieces, struct record *record, struct run *run);
 
 #endif

@@ -5,46 +5,70 @@
 
 #define SIZE_FORMAT "[%" PRId64 ", %" PRId64 "]"
 
-/* The first random step from *index on, or NULL. Moves *index past it. */
-static const struct step *next_random(const struct spec_tensor *tensor, size_t *index)
+/* The first random step from *index on that selects, or that does not; or NULL. Moves *index past it. */
+static const struct step *next_random(const struct spec_tensor *tensor, bool selects, size_t *index)
 {
-    while (*index < tensor->step_count) {
+    for (*index = max_u64(*index, tensor->inherited_steps); *index < tensor->step_count;) {
         const struct step *step = &tensor->steps[(*index)++];
-        if (step->type->flags & OP_RANDOM)
+        unsigned flags = step_flags(step);
+        if (flags & OP_RANDOM && ((flags & OP_SELECTS) != 0) == selects)
             return step;
     }
     return NULL;
 }
 
+static bool draws(const struct spec_tensor *tensor, bool selects)
+{
+    return next_random(tensor, selects, &(size_t){0});
+}
+
 bool tensor_has_random_steps(const struct spec_tensor *tensor)
 {
-    return next_random(tensor, &(size_t){0});
+    return draws(tensor, false) || draws(tensor, true);
+}
+
+static bool has_pictures(const struct spec_tensor *tensor)
+{
+    for (const struct step *step = tensor->steps; step < tensor->steps + tensor->step_count; step++) {
+        if (step->type->takes == TAKES_PICTURES || step->type->apply_before_crop)
+            return true;
+    }
+    return false;
 }
 
 static void list_random(const struct spec_tensor *tensor, struct text *out)
 {
-    size_t index = 0, count = 0;
-    for (const struct step *step; (step = next_random(tensor, &index));)
-        text_printf(out, "%s%s", count++ ? ", " : "", step->type->name);
+    size_t count = 0;
+    for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++) {
+        if (step_flags(&tensor->steps[i]) & OP_RANDOM)
+            text_printf(out, "%s%s", count++ ? ", " : "", tensor->steps[i].type->name);
+    }
     text_add(out, count ? "" : "none");
+}
+
+/* False if they are other steps. Appends to `fault` if only their arguments differ. */
+static bool compare_kind(const struct spec_tensor *tensor, const struct spec_tensor *model, bool selects,
+                         struct text *fault)
+{
+    for (size_t i = 0, j = 0; fault->size == 0;) {
+        const struct step *own = next_random(tensor, selects, &i), *other = next_random(model, selects, &j);
+        if (!own || !other || own->type != other->type)
+            return !own && !other;
+        const char *argument = step_differing_draw_key(own, other, &fault->failed);
+        if (argument)
+            text_printf(fault, "its %s has another `%s` than that of \"%s\"", own->type->name, argument,
+                        model->name);
+    }
+    return true;
 }
 
 void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec_tensor *model,
                              struct text *fault)
 {
-    for (size_t i = 0, j = 0;;) {
-        const struct step *own = next_random(tensor, &i), *other = next_random(model, &j);
-        if (!own && !other)
-            return;
-        if (!own || !other || own->type != other->type)
-            break;
-        const char *argument = step_differing_draw_key(own, other, &fault->failed);
-        if (argument) {
-            text_printf(fault, "its %s has another `%s` than that of \"%s\"", own->type->name, argument,
-                        model->name);
-            return;
-        }
-    }
+    bool only_selects = draws(tensor, true) && (!has_pictures(tensor) || !has_pictures(model));
+    if (compare_kind(tensor, model, true, fault) &&
+        (only_selects || compare_kind(tensor, model, false, fault)))
+        return;
     text_add(fault, "its random steps (");
     list_random(tensor, fault);
     text_printf(fault, ") are not those of \"%s\" (", model->name);
@@ -63,7 +87,8 @@ struct stretch {
 struct trace {
     struct extent stored;
     struct stretch stretches[MAX_STEPS + 1];
-    size_t count; /* 0 if the record has no picture */
+    size_t count;         /* 0 if the record has no picture */
+    uint64_t items_drawn; /* from how many its random `take` picks, or 0 */
 };
 
 static feedfs_status take_trace(struct trace *trace, const struct plan_tensor *tensor,
@@ -71,11 +96,13 @@ static feedfs_status take_trace(struct trace *trace, const struct plan_tensor *t
 {
     struct value value;
     struct stretch *stretch = NULL;
-    trace->count = 0;
+    trace->count = trace->items_drawn = 0;
     TRY(origin_read(&tensor->origin, found, 0, &value, run));
     for (const struct op *op = tensor->ops; op < tensor->ops + tensor->op_count; op++) {
         if (op->flags & OP_SAME_SHAPE)
             continue;
+        if (op->flags & OP_SELECTS && op->flags & OP_RANDOM)
+            trace->items_drawn = value_length(&op->in, &value);
         TRY(op->run(op, &value, run));
         if (op->out.form != FORM_PICTURES || value.count == 0)
             continue;
@@ -114,6 +141,11 @@ static bool shapes_differ(struct extent a, struct extent b)
 static void compare_traces(const struct trace *own, const struct trace *other, const char *model,
                            struct text *fault)
 {
+    if (own->items_drawn != other->items_drawn) {
+        text_printf(fault, "its take picks from %" PRIu64 " items, and that of \"%s\" from %" PRIu64,
+                    own->items_drawn, model, other->items_drawn);
+        return;
+    }
     for (size_t i = 0; i < own->count && i < other->count; i++) {
         const struct stretch *a = &own->stretches[i], *b = &other->stretches[i];
         if (a->crop && !extent_equal(a->size, b->size)) {

@@ -5,6 +5,16 @@
 #include "codec/plan/plan.h"
 #include "codec/steps/finish.h"
 
+/* Fills the plan's `tensors`, and finds those that the view's keys name. */
+feedfs_status plan_compile_tensors(struct plan *plan, const struct first_features *features, unsigned flags,
+                                   struct arena *memory, feedfs_error *err);
+
+/* Sets how a compiled tensor lies in a batch. */
+feedfs_status tensor_settle_storage(const struct plan *plan, struct plan_tensor *tensor, feedfs_error *err);
+
+/* Sets the lanes, and what the record table keeps. */
+feedfs_status plan_settle_lengths(struct plan *plan, struct arena *memory, feedfs_error *err);
+
 /* Compiles the ops of a tensor whose origin is set. A step's error also sets *line. */
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct first_features *features,
                                    unsigned flags, struct arena *memory, int *line, feedfs_error *err);
@@ -27,7 +37,7 @@ struct picture_traits {
 const char *tensor_metadata(const struct plan_tensor *tensor, const struct picture_traits *picture,
                             struct slice why_no_parcels, struct arena *memory);
 
-/* Sets `cached_ops` and `shape_ops`, given the ops and `fixed_ops`. */
+/* Sets `cached_ops`, `shape_ops` and `whole_ops`, given the ops and `fixed_ops`. */
 void tensor_choose_stops(struct plan_tensor *tensor);
 
 feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_error *err);
@@ -36,6 +46,8 @@ void plan_take_digests(struct plan *plan);
 
 /* The digest of the values that the plan's `cached` lists at present. */
 struct digest plan_recipe(const struct plan *plan);
+
+bool tensor_decodes_pictures(const struct plan_tensor *tensor);
 
 void type_add_digest(struct digest *digest, const struct type *type);
 void origin_add_digest(struct digest *digest, const struct origin *origin);

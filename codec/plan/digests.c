@@ -1,6 +1,7 @@
 /* The digests of a plan. Each covers the spec's meaning, not its wording: no line, path or comment. */
 #include "codec/image/probe.h"
 #include "codec/plan/compile.h"
+#include "codec/plan/concat.h"
 
 /* Raise these when the stored result of the same spec and records changes. */
 #define SAMPLE_VERSION 1
@@ -19,6 +20,13 @@ void origin_add_digest(struct digest *digest, const struct origin *origin)
 {
     DIGEST_ADD_NUMBERS(digest, origin->source == ORIGIN_PRESENCE, origin->listed, origin->column_count);
     type_add_digest(digest, &origin->type);
+    if (origin->concat)
+        digest_add(digest, &origin->concat->digest, sizeof origin->concat->digest);
+    if (origin->source == ORIGIN_COMBINATIONS) {
+        for (size_t c = 0; c < origin->column_count; c++)
+            origin_add_digest(digest, &origin->inputs[c]);
+        return;
+    }
     for (size_t c = 0; c < origin->column_count; c++) {
         const struct column *column = &origin->columns[c];
         digest_add(digest, column->name.data, column->name.size);
@@ -42,11 +50,13 @@ void tensor_add_digest(struct digest *digest, const struct plan_tensor *tensor)
             type_add_digest(digest, &tensor->ops[i].out);
     }
     type_add_digest(digest, &tensor->type);
-    digest_add_number(digest, spec->channels_first);
+    digest_add_number(digest, spec->channels_first && !tensor->hidden);
 }
 
-static bool decodes_pictures(const struct plan_tensor *tensor)
+bool tensor_decodes_pictures(const struct plan_tensor *tensor)
 {
+    if (tensor->origin.concat && tensor->origin.concat->has_pictures)
+        return true;
     for (size_t i = 0; i < tensor->op_count; i++)
         if (op_decodes_pictures(&tensor->ops[i]))
             return true;
@@ -55,7 +65,7 @@ static bool decodes_pictures(const struct plan_tensor *tensor)
 
 static void add_cached_part(struct digest *digest, const struct plan_tensor *tensor)
 {
-    if (decodes_pictures(tensor))
+    if (tensor_decodes_pictures(tensor))
         picture_add_libraries(digest);
     if (tensor->cached_ops == tensor->op_count && !tensor->deferred) {
         tensor_add_digest(digest, tensor);
@@ -69,19 +79,74 @@ static void add_cached_part(struct digest *digest, const struct plan_tensor *ten
     }
 }
 
+/* From here on, what release 0.1.0 lacked is added only where a spec has it, so that others keep their
+ * digests. */
+static void add_values_kept(struct digest *digest, const struct plan_filter *filter)
+{
+    const struct spec_filter *spec = filter->spec;
+    DIGEST_ADD_NUMBERS(digest, spec->in.given, spec->min.count, spec->max.count);
+    digest_add(digest, filter->in.keys, filter->in.count * sizeof(uint64_t));
+    digest_add(digest, filter->not_in.keys, filter->not_in.count * sizeof(uint64_t));
+    for (int i = 0; i < 2; i++) {
+        const struct spec_number *bound = i ? spec->max.items : spec->min.items;
+        if (bound)
+            DIGEST_ADD_NUMBERS(digest, bound->is_integer ? bound->integer : 0, double_bits(bound->real));
+    }
+}
+
+static void add_by(struct digest *digest, const struct spec_bucket *bucket)
+{
+    for (size_t i = 0; i < bucket->by_count; i++)
+        digest_add(digest, bucket->by[i].name.data, bucket->by[i].name.size);
+}
+
 static void add_selection(struct digest *digest, const struct plan *plan)
 {
     const struct spec_view *view = plan->view;
-    DIGEST_ADD_NUMBERS(digest, view->skip_errors, view->split.given, view->filter_count,
-                       plan->packed_length > 0);
+    DIGEST_ADD_NUMBERS(digest, view->skip_errors, view->split.given, view->filter_count, view->pack.given);
     if (view->split.given) {
         DIGEST_ADD_NUMBERS(digest, double_bits(view->split.range[0]), double_bits(view->split.range[1]),
                            view->split.by.data != NULL);
         digest_add(digest, view->split.by.data, view->split.by.size);
     }
-    for (size_t i = 0; i < view->filter_count; i++)
-        DIGEST_ADD_NUMBERS(digest, view->filters[i].tensor, view->filters[i].min_length,
-                           view->filters[i].max_length);
+    for (size_t i = 0; i < view->filter_count; i++) {
+        const struct spec_filter *filter = &view->filters[i];
+        DIGEST_ADD_NUMBERS(digest, filter->tensor.index, filter->min_length, filter->max_length);
+        if (spec_filter_is_by_value(filter))
+            add_values_kept(digest, &plan->filters[i]);
+    }
+    for (size_t i = 0; i < plan->lane_count && view->pack.whole; i++)
+        DIGEST_ADD_NUMBERS(digest, plan->lanes[i].length, plan->names_lanes);
+    if (plan->unrolled) {
+        digest_add_string(digest, "unroll");
+        digest_add_number(digest, view->unroll.tensor.index);
+    }
+    if (plan->balanced) {
+        digest_add_string(digest, "balance");
+        digest_add_number(digest, view->balance.by.index);
+    }
+    if (view->bucket.max_values) {
+        digest_add_number(digest, view->bucket.max_values);
+        add_by(digest, &view->bucket);
+    }
+}
+
+static void add_order(struct digest *digest, const struct plan *plan)
+{
+    const struct spec_view *view = plan->view;
+    const struct spec_balance *balance = &view->balance;
+    if (!plan->unrolled && !plan->balanced && view->echo <= 1)
+        return;
+    DIGEST_ADD_NUMBERS(digest, view->unroll.stride, max_u64(view->echo, 1), view->rows,
+                       double_bits(balance->power.real));
+    for (size_t i = 0; i < balance->count; i++)
+        DIGEST_ADD_NUMBERS(digest, plan->class_keys[i], double_bits(balance->weights[i]));
+}
+
+void plan_add_batching(struct digest *digest, const struct spec_view *view)
+{
+    DIGEST_ADD_NUMBERS(digest, view->last_batch, view->bucket.window);
+    add_by(digest, &view->bucket);
 }
 
 /* Adds what else decides whether a record is bad. Each part is added only where it applies, so that other
@@ -121,14 +186,20 @@ void plan_take_digests(struct plan *plan)
     for (size_t i = 0; i < plan->tensor_count; i++) {
         const struct plan_tensor *tensor = &plan->tensors[i];
         const struct spec_pad *pad = &tensor->spec->pad;
-        has_pictures |= decodes_pictures(tensor);
+        has_pictures |= tensor_decodes_pictures(tensor);
         tensor_add_digest(&rows, tensor);
         if (pad->given)
             DIGEST_ADD_NUMBERS(&rows, pad->to, pad->multiple, pad->truncate, load_u64(tensor->pad_value));
+        if (pad->max || pad->on_left || pad->fill_rows)
+            DIGEST_ADD_NUMBERS(&rows, pad->max, pad->on_left, pad->fill_rows);
+        if (tensor->hidden)
+            digest_add_string(&rows, "hidden");
         digest_add_number(&plan->table_key, tensor->extent);
         digest_add_string(&plan->identity, tensor->name);
         if (tensor->spec->draws_like.data)
             digest_add(&plan->identity, tensor->spec->draws_like.data, tensor->spec->draws_like.size);
+        for (size_t s = 0; s < tensor->spec->inherited_steps && s < tensor->spec->step_count; s++)
+            digest_add_number(&plan->identity, tensor->spec->steps[s].draw_part);
     }
     add_selection(&rows, plan);
     DIGEST_ADD_NUMBERS(&plan->table_key, rows.low, rows.high);
@@ -137,7 +208,13 @@ void plan_take_digests(struct plan *plan)
     plan->earlier_table_key = plan->table_key;
     if (view->skip_errors && has_pictures)
         picture_add_all_libraries(&plan->table_key);
+    add_order(&plan->identity, plan);
+    plan->rows_identity = plan->identity;
+    DIGEST_ADD_NUMBERS(&plan->rows_identity, rows.low, rows.high, view->shuffle, view->shuffle_window,
+                       view->pack.length);
     DIGEST_ADD_NUMBERS(&plan->identity, rows.low, rows.high, view->shuffle, view->shuffle_window,
-                       view->last_batch, view->bucket.window, view->bucket.window ? view->bucket.tensor : 0,
-                       plan->packed_length);
+                       view->last_batch, view->bucket.window,
+                       view->bucket.window ? view->bucket.by->index : 0, view->pack.length);
+    if (view->bucket.by_count > 1)
+        add_by(&plan->identity, &view->bucket);
 }

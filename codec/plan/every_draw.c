@@ -52,8 +52,8 @@ static feedfs_status judge(struct trial *trial, const struct value *value, struc
 
 feedfs_status check_every_draw(const struct plan_tensor *tensor, const struct value *value, struct run *run)
 {
-    struct trial trial = {.ops = tensor->ops + tensor->fixed_ops,
-                          .op_count = tensor->op_count - tensor->fixed_ops};
+    struct trial trial = {.ops = tensor->ops + tensor->drawn_ops,
+                          .op_count = tensor->op_count - tensor->drawn_ops};
     /* The record and `value` live in the scratch memory, and each draw needs some that it can reset. */
     struct arena held = run->scratch;
     run->scratch = run->trials;

@@ -5,7 +5,7 @@
 
 #include "codec/plan/plan.h"
 
-/* `value` is the tensor's before its first random op. FEEDFS_ERR_DATA if some draw can fail; the message
+/* `value` is the tensor's after its `drawn_ops`. FEEDFS_ERR_DATA if some draw can fail; the message
  * names the step and the cause. */
 feedfs_status check_every_draw(const struct plan_tensor *tensor, const struct value *value, struct run *run);
 

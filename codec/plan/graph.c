@@ -3,26 +3,6 @@
 #include "codec/base/string_map.h"
 #include "codec/plan/compile.h"
 
-/* A random step's draws depend on the name of `draws_of`, and on how many random steps come before it. */
-static void number_draws(const struct plan *plan, struct plan_tensor *tensor)
-{
-    const char *like = (const char *)tensor->spec->draws_like.data;
-    tensor->draws_of =
-        like ? &plan->tensors[spec_find_tensor(plan->view, like) - plan->view->tensors] : tensor;
-    struct digest name = {0};
-    digest_add_string(&name, tensor->draws_of->name);
-    const struct step *last = NULL;
-    uint64_t random_steps = 0;
-    for (struct op *op = tensor->ops; op < tensor->ops + tensor->op_count; op++) {
-        if (!(op->flags & OP_RANDOM))
-            continue;
-        if (op->step != last)
-            random_steps++;
-        last = op->step;
-        op->draw_part = random_derive(name.low, random_steps);
-    }
-}
-
 /* Adds all that decides what the op makes of its input. An op that has no step, but comes before one, only
  * converts, so its result's type is enough. The ops after the last step also apply the tensor's final
  * rescales and its layout, so they add the whole tensor. */
@@ -44,6 +24,7 @@ static bool add_nodes(struct plan *plan, struct plan_tensor *tensor, struct stri
 {
     struct digest key = {0};
     origin_add_digest(&key, &tensor->origin);
+    tensor->shared = NULL;
     for (size_t ops = 0; ops <= tensor->op_count; ops++) {
         if (ops > 0)
             add_op(&key, tensor, &tensor->ops[ops - 1]);
@@ -66,8 +47,9 @@ feedfs_status graph_build(struct plan *plan, struct arena *memory, feedfs_error 
     struct string_map by_key = {0};
     bool added = true;
     for (struct plan_tensor *tensor = plan->tensors; tensor < end && added; tensor++) {
-        number_draws(plan, tensor);
-        added = add_nodes(plan, tensor, &by_key, memory);
+        /* A part counts twice, so that it is made once however many tensors join it. */
+        for (int use = 0; use < tensor->is_used + tensor->is_part && added; use++)
+            added = add_nodes(plan, tensor, &by_key, memory);
     }
     string_map_free(&by_key);
     for (struct plan_tensor *tensor = plan->tensors; tensor < end; tensor++) {

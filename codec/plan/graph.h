@@ -17,7 +17,7 @@ struct plan_node {
     const struct plan_tensor *cached_by; /* the tensor that puts it into the sample, or NULL */
 };
 
-/* Sets each tensor's `draws_of` and `shared`, and the draws of its random ops. */
+/* Sets each tensor's `shared`. */
 feedfs_status graph_build(struct plan *plan, struct arena *memory, feedfs_error *err);
 
 /* Takes repeated values out of the plan's `cached`. It may lower tensors' `cached_ops`, so that more of

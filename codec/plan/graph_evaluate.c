@@ -31,7 +31,7 @@ static feedfs_status evaluate_node(const struct plan_tensor *tensor, const struc
         TRY(tensor_run_ops(tensor, start->ops, node->ops, NULL, value, run));
     } else {
         run->destination = NULL;
-        TRY(origin_read(&tensor->origin, record->found, record->number, value, run));
+        TRY(tensor_read(tensor, record, value, run));
         stopwatch_lap(run->watch, STAGE_PARSE);
     }
     *shared = (struct shared_value){*value, true};

@@ -21,8 +21,10 @@ static void add_gap_after(struct header_draft *draft, const char *text, size_t m
 static void add_metadata(struct header_draft *draft, const struct plan *plan)
 {
     struct text tensors = {0};
-    for (size_t i = 0; i < plan->view->tensor_count; i++) {
-        text_add(&tensors, i ? "," : "{");
+    for (size_t i = 0; i < plan->tensor_count && !plan->tensors[i].owner; i++) {
+        if (plan->tensors[i].hidden)
+            continue;
+        text_add(&tensors, tensors.size ? "," : "{");
         text_json_string(&tensors, slice_of(plan->tensors[i].name));
         text_printf(&tensors, ":%s", plan->tensors[i].metadata);
     }

@@ -74,12 +74,14 @@ static void print_picture(struct text *json, const struct plan_tensor *tensor,
 const char *tensor_metadata(const struct plan_tensor *tensor, const struct picture_traits *picture,
                             struct slice why_no_parcels, struct arena *memory)
 {
-    if (!picture && !why_no_parcels.size)
+    bool pads_left = tensor->spec->pad.on_left;
+    if (!picture && !why_no_parcels.size && !pads_left)
         return tensor->is_string ? "{\"kind\":\"string\"}" : "{\"kind\":\"numbers\"}";
     struct text json = {0};
     text_printf(&json, "{\"kind\":\"%s\"", picture ? "picture" : "numbers");
     if (picture)
         print_picture(&json, tensor, picture);
+    text_add(&json, pads_left ? ",\"pad_side\":\"left\"" : "");
     if (why_no_parcels.size) {
         text_add(&json, ",\"why_host_decodes\":");
         text_json_string(&json, why_no_parcels);

@@ -10,6 +10,9 @@ enum origin_source {
     ORIGIN_SCALARS,  /* the same, where each feature is one number of the tensor's own kind */
     ORIGIN_PRESENCE, /* whether each feature has values */
     ORIGIN_RECORD,   /* the record's number */
+    ORIGIN_BYTES,    /* the record as one string */
+    ORIGIN_COMBINATIONS,
+    ORIGIN_CONCAT, /* origin_read cannot read it; see concat.h */
 };
 
 /* One of the features in `from`. */
@@ -30,15 +33,24 @@ struct origin {
     bool variable; /* their shape's first axis is -1 */
     uint64_t cell; /* values of one feature in a record or step; if `variable`, for each place on that axis */
     struct type type;
+
+    size_t bytes_key;            /* for ORIGIN_BYTES */
+    const struct origin *inputs; /* for ORIGIN_COMBINATIONS: each column by itself */
+    const struct concat *concat;
 };
 
-/* What the first records hold: `count` rows of one feature for each wanted key. */
+/* What the first records hold: `count` rows as wanted_find fills them. */
 struct first_features {
     const struct wanted_features *wanted;
     struct first_records first_records;
     const struct feature *found;
     size_t count;
 };
+
+static inline const struct feature *first_features_row(const struct first_features *features, size_t row)
+{
+    return features->found + row * (features->wanted->count + 1);
+}
 
 /* The kind that most first records show, so that one damaged record does not make the others bad; or
  * FEATURE_NO_KIND. A spec error if the key is `required`, and there are records but none has it. */
@@ -50,6 +62,14 @@ feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *te
 
 feedfs_status origin_read(const struct origin *origin, const struct feature *found, uint64_t record,
                           struct value *value, struct run *run);
+
+/* The two above for a step that takes combinations. The value has a last axis with a place for each feature,
+ * and holds a string as its fingerprint. */
+feedfs_status combinations_compile(struct origin *origin, const struct spec_tensor *tensor,
+                                   const struct first_features *features, struct arena *memory,
+                                   feedfs_error *err);
+feedfs_status combinations_read(const struct origin *origin, const struct feature *found, struct value *value,
+                                struct run *run);
 
 static inline size_t origin_item_size(const struct origin *origin)
 {

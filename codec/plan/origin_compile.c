@@ -14,7 +14,7 @@ feedfs_status first_features_kind(const struct first_features *features, size_t 
     *kind = FEATURE_NO_KIND;
     for (size_t i = 0; i < features->count; i++) {
         enum feature_kind shown;
-        enum evidence evidence = feature_evidence(features->found[i * features->wanted->count + key], &shown);
+        enum evidence evidence = feature_evidence(first_features_row(features, i)[key], &shown);
         if (evidence > best)
             memset(votes, 0, sizeof votes);
         best = evidence > best ? evidence : best;
@@ -28,7 +28,11 @@ feedfs_status first_features_kind(const struct first_features *features, size_t 
 
 static enum takes first_step_takes(const struct spec_tensor *tensor)
 {
-    return tensor->step_count > 0 ? tensor->steps[0].type->takes : TAKES_NUMBERS;
+    for (size_t i = 0; i < tensor->step_count; i++) {
+        if (tensor->steps[i].type->takes != TAKES_LISTS)
+            return tensor->steps[i].type->takes;
+    }
+    return TAKES_NUMBERS;
 }
 
 /* For features that no record gives a kind. */
@@ -43,7 +47,7 @@ static enum feature_kind kind_from_spec(const struct spec_tensor *tensor)
     bool whole = fallback->count > 0 || (tensor->dtype != DTYPE_NOT_GIVEN && !dtype_is_float(tensor->dtype));
     for (size_t i = 0; i < fallback->count; i++)
         whole &= fallback->numbers[i].is_integer;
-    return whole || takes == TAKES_INTEGERS ? FEATURE_INT64 : FEATURE_FLOAT;
+    return whole || takes == TAKES_INTEGERS || takes == TAKES_COMBINATIONS ? FEATURE_INT64 : FEATURE_FLOAT;
 }
 
 static feedfs_status settle_kind(struct origin *origin, struct column *columns,
@@ -164,6 +168,14 @@ feedfs_status origin_compile(struct origin *origin, const struct spec_tensor *te
         *origin = (struct origin){.source = ORIGIN_RECORD, .type = {.dtype = FEEDFS_INT64, .item_rank = -1}};
         return FEEDFS_OK;
     }
+    if (tensor->from_bytes) {
+        *origin = (struct origin){.source = ORIGIN_BYTES,
+                                  .type = {.form = FORM_STRINGS, .dtype = FEEDFS_INT64, .item_rank = -1},
+                                  .bytes_key = features->wanted->count};
+        return FEEDFS_OK;
+    }
+    if (tensor->stacked && tensor->step_count > 0 && tensor->steps->type->takes == TAKES_COMBINATIONS)
+        return combinations_compile(origin, tensor, features, memory, err);
     struct column *columns = arena_zeroed(memory, tensor->from_count, sizeof *columns);
     if (!columns)
         return error_nomem(err);

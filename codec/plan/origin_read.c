@@ -1,4 +1,5 @@
 /* Turns a record's features into a tensor's first value. */
+#include <assert.h>
 #include <inttypes.h>
 
 #include "codec/base/decimal.h"
@@ -240,6 +241,15 @@ feedfs_status origin_read(const struct origin *origin, const struct feature *fou
         value->items = memcpy(items, &record, sizeof record);
         value->count = 1;
         return FEEDFS_OK;
+    case ORIGIN_BYTES:
+        TRY(op_allocate(run, 1, sizeof(struct slice), &items));
+        *(struct slice *)(void *)items =
+            (struct slice){found[origin->bytes_key].data, found[origin->bytes_key].size};
+        value->items = items;
+        value->count = 1;
+        return FEEDFS_OK;
+    case ORIGIN_COMBINATIONS:
+        return combinations_read(origin, found, value, run);
     case ORIGIN_PRESENCE:
         TRY(op_output(run, origin->column_count, 1, &items));
         for (size_t c = 0; c < origin->column_count; c++)
@@ -255,8 +265,8 @@ feedfs_status origin_read(const struct origin *origin, const struct feature *fou
                                                  : read_integer_scalars(origin, found, items)))
             return FEEDFS_OK;
         break;
-    case ORIGIN_FEATURES:
-        break;
+    default:
+        assert(origin->source == ORIGIN_FEATURES);
     }
     return origin->column_count == 1 ? read_named_column(origin, 0, found, value, run)
                                      : read_stacked(origin, found, value, run);

@@ -9,9 +9,9 @@ static struct plan_output *add_output(struct plan *plan, const char *name, enum 
     struct plan_output *output = &plan->outputs[plan->output_count];
     *output =
         (struct plan_output){.name = name, .role = role, .dtype = dtype, .tensor = tensor, .leading = 1};
-    if (plan->packed_length && role != OUTPUT_VALID) {
+    if (plan->lane_count && tensor) {
         output->leading = 2;
-        output->width = plan->packed_length;
+        output->width = plan->lanes[tensor->lane].length;
     }
     plan->by_name[plan->output_count++] = output;
     return output;
@@ -44,6 +44,23 @@ static bool add_tensor_outputs(struct plan *plan, struct plan_tensor *tensor, st
     return true;
 }
 
+static bool add_lane_outputs(struct plan *plan, struct plan_lane *lane, bool is_named, struct arena *memory)
+{
+    lane->output = plan->output_count;
+    for (int i = 0; i < 2; i++) {
+        struct text name = {0};
+        text_printf(&name, "%s%s%s", is_named ? lane->tensor->name : "", is_named ? "." : "",
+                    i ? "positions" : "segment_ids");
+        struct plan_output *output =
+            add_output(plan, text_keep(&name, memory), OUTPUT_INDEX, FEEDFS_INT32, NULL);
+        output->leading = 2;
+        output->width = lane->length;
+        if (!output->name)
+            return false;
+    }
+    return true;
+}
+
 static int compare_names(const void *left, const void *right)
 {
     return strcmp((*(const struct plan_output *const *)left)->name,
@@ -52,7 +69,7 @@ static int compare_names(const void *left, const void *right)
 
 static feedfs_status name_taken(const struct plan *plan, const char *name, int line, feedfs_error *err)
 {
-    for (size_t i = 0; i < plan->view->tensor_count; i++) {
+    for (size_t i = 0; i < plan->tensor_count && !plan->tensors[i].owner; i++) {
         if (strcmp(plan->tensors[i].name, name) == 0)
             line = plan->tensors[i].spec->line;
     }
@@ -71,9 +88,9 @@ static bool is_companion_suffix(const char *suffix)
 /* Readers find a tensor's lengths and offsets by name, so no other tensor may have such a name. */
 static feedfs_status check_lookalikes(const struct plan *plan, feedfs_error *err)
 {
-    for (size_t i = 0; i < plan->view->tensor_count; i++) {
+    for (size_t i = 0; i < plan->tensor_count && !plan->tensors[i].owner; i++) {
         const char *name = plan->tensors[i].name, *dot = strrchr(name, '.');
-        if (!dot || !is_companion_suffix(dot))
+        if (plan->tensors[i].hidden || !dot || !is_companion_suffix(dot))
             continue;
         for (size_t owner = 0; owner < i; owner++) { /* sorted by name, so a prefix comes first */
             const struct plan_tensor *tensor = &plan->tensors[owner];
@@ -87,7 +104,7 @@ static feedfs_status check_lookalikes(const struct plan *plan, feedfs_error *err
 
 feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_error *err)
 {
-    size_t most = 3; /* segment_ids, positions and valid */
+    size_t most = 2 * plan->lane_count + 2; /* with mix.source and valid */
     for (size_t i = 0; i < plan->tensor_count; i++)
         most += 1 + plan->tensors[i].levels;
     plan->outputs = arena_zeroed(memory, most, sizeof *plan->outputs);
@@ -95,14 +112,16 @@ feedfs_status plan_list_outputs(struct plan *plan, struct arena *memory, feedfs_
     if (!plan->outputs || !plan->by_name)
         return error_nomem(err);
     for (size_t i = 0; i < plan->tensor_count; i++) {
-        if (!add_tensor_outputs(plan, &plan->tensors[i], memory))
+        if (!plan->tensors[i].hidden && !add_tensor_outputs(plan, &plan->tensors[i], memory))
             return error_nomem(err);
     }
-    plan->view_output = plan->output_count;
-    if (plan->packed_length) {
-        add_output(plan, "segment_ids", OUTPUT_INDEX, FEEDFS_INT32, NULL);
-        add_output(plan, "positions", OUTPUT_INDEX, FEEDFS_INT32, NULL);
+    for (size_t i = 0; i < plan->lane_count; i++) {
+        if (!add_lane_outputs(plan, &plan->lanes[i], plan->names_lanes, memory))
+            return error_nomem(err);
     }
+    plan->source_output = plan->output_count;
+    if (plan->view->mix.count)
+        add_output(plan, "mix.source", OUTPUT_SOURCE, FEEDFS_INT32, NULL);
     if (plan->view->last_batch == LAST_BATCH_PAD)
         add_output(plan, "valid", OUTPUT_VALID, FEEDFS_BOOL, NULL);
 

@@ -7,19 +7,29 @@
 #include "codec/plan/origin.h"
 
 /* How a tensor's rows lie in a batch. */
-enum storage { STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED, STORAGE_PARCELS };
+enum storage { STORAGE_NONE, STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED, STORAGE_PARCELS };
 
 struct plan_node;
 
 struct plan_tensor {
     const struct spec_tensor *spec;
     const char *name;
+    const struct plan_tensor *owner; /* the view's tensor that it was generated for, or NULL */
+    bool hidden;                     /* it is not in the batch, and ends after its steps */
+    bool is_used;                    /* by a batch, a `concat` or a key of the view */
+    bool is_part;                    /* of a `concat` */
+    bool has_marked_parts;           /* while the sample is laid out */
+
     struct origin origin;
     struct op *ops; /* never NULL, so that `ops + op_count` is defined */
     size_t op_count;
     size_t cached_ops;    /* the sample cache holds the value after this many */
-    size_t fixed_ops;     /* how many come before the first random one */
+    size_t fixed_ops;     /* how many come before the first that varies between a record's rows */
+    size_t drawn_ops;     /* and before the first that draws on pictures */
     size_t shape_ops;     /* after this many, the value's lengths and learned shapes are settled */
+    size_t whole_ops;     /* those after this many can work on a piece of the value */
+    bool varies;          /* between the rows of one record, by its own ops or a part's */
+    bool length_varies;   /* so that no table can hold its extents */
     struct type type;     /* of the result, which is numbers */
     const char *decoding; /* the format that it decodes, such as "JPEG", or NULL */
     const char *metadata; /* JSON for the batch header; NULL for `.present` */
@@ -29,18 +39,19 @@ struct plan_tensor {
 
     const struct plan_tensor *draws_of; /* whose draws it takes: its `draws_like`, or itself */
     struct plan_node *shared; /* the last value that it has in common with another tensor, or NULL */
-    int cached_at; /* its place in the plan's `cached`, or -1 for "@record", which no sample holds */
+    int cached_at;            /* its place in the plan's `cached`, or -1 if no sample holds it */
 
     enum storage storage;
     int levels;    /* axes up to the last ragged one; under `pack`, the first */
     uint64_t unit; /* bytes of one item of the last of those axes */
     int extent;    /* where its ragged axes start among a record's extents, or -1 if they are not indexed */
+    size_t lane;   /* under `pack` */
     uint8_t pad_value[8];
     size_t output; /* where its values are among the outputs; the lengths or offsets follow */
 };
 
 /* OUTPUT_INDEX is any that tells where values lie: lengths, offsets, segment_ids or positions. */
-enum output_role { OUTPUT_VALUES, OUTPUT_INDEX, OUTPUT_VALID };
+enum output_role { OUTPUT_VALUES, OUTPUT_INDEX, OUTPUT_SOURCE, OUTPUT_VALID };
 
 /* A tensor of the batch file. Its shape is one or two leading axes that depend on the batch, then `inner`. */
 struct plan_output {
@@ -53,10 +64,28 @@ struct plan_output {
     uint64_t width; /* the second leading axis, or 0 if that is the batch's longest row */
 };
 
+/* Under `pack`, the tensors that have one length in each record, and so share a row's places. */
+struct plan_lane {
+    const struct plan_tensor *tensor; /* the first of them */
+    uint64_t length;                  /* of a row */
+    size_t output;                    /* where its `segment_ids` are; its `positions` follow */
+};
+
+struct plan_filter {
+    const struct spec_filter *spec;
+    const struct plan_tensor *tensor;
+    struct key_set {
+        const uint64_t *keys; /* sorted */
+        size_t count;
+    } in, not_in;
+    long double min, max;
+};
+
+/* A mixture's plan only lays batches out. Each row is written by the plan of its source. */
 struct plan {
     const struct spec_view *view;
     struct wanted_features wanted;
-    struct plan_tensor *tensors; /* the view's, in its order, and then the `.present` ones */
+    struct plan_tensor *tensors; /* the view's, in its order, and then those that are generated */
     size_t tensor_count;
     struct plan_tensor **cached; /* those whose values a sample holds, in its order */
     size_t cached_count;
@@ -64,23 +93,37 @@ struct plan {
     struct plan_output *outputs;
     size_t output_count;
     const struct plan_output **by_name;
-    size_t view_output;     /* where the outputs of no tensor start: segment_ids, positions, valid */
-    uint64_t packed_length; /* of a row under `pack`, and otherwise 0 */
+    size_t source_output; /* where `mix.source` is, in a mixture */
+    struct plan_lane *lanes;
+    size_t lane_count; /* 0 without `pack` */
+    bool names_lanes;  /* each after its tensor */
 
-    /* A record's extents are the total length along each indexed ragged axis. */
-    size_t extent_count;
+    struct plan_filter *filters;
+    const struct plan_tensor **bucket_by;
+    const struct plan_tensor *unrolled; /* has an item for each step, or is NULL */
+    const struct plan_tensor *balanced; /* or NULL */
+    const uint64_t *class_keys;         /* for the values that `balance` gives weights */
+
+    /* A record's extents are the total length along each indexed ragged axis. The first `sizing_extents`
+     * decide a batch's size. Under `balance` the last two are the halves of the record's key. */
+    size_t extent_count, sizing_extents;
+    bool takes, sweeps;          /* some tensor has a `take`; and one that picks other items for each row */
     bool needs_record_table;     /* every record must be looked at before the batches are known */
     bool fixed_size;             /* full batches all have one size */
     bool defers;                 /* some steps are left to the GPU */
     bool has_jpegs, has_parcels; /* in some tensor */
-    const char *decoding;        /* that of the first tensor that has one */
+    bool is_random;
+    bool caches_decoded;    /* what it decodes, and not only the files */
+    const char *decoding;   /* that of the first tensor that has one */
+    enum deferral deferral; /* of a mixture: which of its sources' plans write the rows */
 
     const char *header_pieces; /* strings end to end; a batch puts one number after each but the last */
     uint64_t header_bytes;     /* with the length in front: where the data starts */
 
-    struct digest identity;  /* of all that shapes a batch, but for its size, the seed and the records */
-    struct digest table_key; /* of all that decides which records are kept, and their extents */
-    struct digest recipe;    /* of all that decides a cached sample */
+    struct digest identity;      /* of all that shapes a batch, but for its size, the seed and the records */
+    struct digest rows_identity; /* the same without `bucket` and `last_batch`, for a mixture's source */
+    struct digest table_key;     /* of all that decides which records are kept, and their extents */
+    struct digest recipe;        /* of all that decides a cached sample */
 
     /* The key under which earlier versions stored the record table. They took a shortage of memory for a bad
      * picture, so such a table serves only if it skipped nothing. */
@@ -99,6 +142,14 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
                            const struct wanted_features *wanted, struct first_records first_records,
                            unsigned flags, struct arena *memory, feedfs_error *err);
 
+/* The plan of a mixture whose rows come from these, which are no mixtures. A spec error if they disagree. For
+ * the GPU they must also agree in what they leave to it. It lacks its identity, and borrows the plans. */
+feedfs_status plan_mix(struct plan **out, const struct spec_view *view, const struct plan *const *sources,
+                       size_t count, struct arena *memory, feedfs_error *err);
+
+/* Adds how the view makes batches of its rows. */
+void plan_add_batching(struct digest *digest, const struct spec_view *view);
+
 static inline const struct type *tensor_type_after(const struct plan_tensor *tensor, size_t ops)
 {
     return ops ? &tensor->ops[ops - 1].out : &tensor->origin.type;
@@ -108,6 +159,19 @@ static inline const struct type *tensor_type_after(const struct plan_tensor *ten
 static inline uint64_t tensor_length(const struct plan_tensor *tensor, const uint32_t *extents)
 {
     return tensor->type.dims[0] == DIM_RAGGED ? extents[tensor->extent] : (uint64_t)tensor->type.dims[0];
+}
+
+/* How many of those a batch holds. */
+static inline uint64_t tensor_stored_length(const struct plan_tensor *tensor, uint64_t length)
+{
+    return tensor->storage == STORAGE_PADDED ? min_u64(length, spec_pad_limit(&tensor->spec->pad)) : length;
+}
+
+/* What a record of that length counts as against `max_values`. */
+static inline uint64_t tensor_padded_width(const struct plan_tensor *tensor, uint64_t length)
+{
+    bool pads = tensor->storage == STORAGE_PADDED;
+    return round_up(tensor_stored_length(tensor, length), pads ? tensor->spec->pad.multiple : 1);
 }
 
 #endif

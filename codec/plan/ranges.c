@@ -36,7 +36,7 @@ struct walk {
 
 struct reach op_reach(const struct op *op, const struct value *value)
 {
-    struct reach all = {.draws = 1};
+    struct reach all = {.draws = 1, .pads = (op->flags & OP_BLANKS) != 0};
     if (!op->type->reach)
         return all;
     if (!value)
@@ -174,7 +174,7 @@ static feedfs_status pass_rows(struct walk *walk, size_t from, size_t to, struct
 {
     struct run *run = walk->run;
     for (const struct op *op = walk->ops + from; op < walk->ops + to; op++) {
-        if (op->out.form == FORM_NUMBERS)
+        if (op->out.form == FORM_NUMBERS && !(op->flags & OP_SELECTS))
             TRY(op_blame(op, (op->in.form == FORM_PICTURES ? finish_values : op->run)(op, &rows, run),
                          run->err));
     }

@@ -26,35 +26,48 @@ feedfs_status record_learn_jpegs(const struct plan *plan, struct record *record,
 feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
                              struct value *value, struct run *run);
 
-/* record_evaluate for a tensor that shares values or has none in `cached`. */
-feedfs_status record_compute(const struct plan *plan, const struct plan_tensor *tensor, struct record *record,
-                             void *destination, struct value *value, struct run *run);
+/* The tensor's value before any op, from a record that is parsed. */
+feedfs_status tensor_read(const struct plan_tensor *tensor, struct record *record, struct value *value,
+                          struct run *run);
 
-/* The tensor's final value. It is made at `destination` if it fits there and an op makes it. */
+/* record_value_after for a tensor that shares values or has none in `cached`. */
+feedfs_status record_compute(const struct plan *plan, const struct plan_tensor *tensor, size_t ops,
+                             struct record *record, void *destination, struct value *value, struct run *run);
+
+/* The tensor's value after `ops` ops, which with `cached` are at least its `cached_ops`. It is made at
+ * `destination` if an op makes it, and it fits the run's `destination_size`. */
+static inline feedfs_status record_value_after(const struct plan *plan, const struct plan_tensor *tensor,
+                                               size_t ops, struct record *record, void *destination,
+                                               struct value *value, struct run *run)
+{
+    if (!record->cached || tensor->cached_at < 0 || UNLIKELY(tensor->shared))
+        return record_compute(plan, tensor, ops, record, destination, value, run);
+    *value = record->cached[tensor->cached_at];
+    if (tensor->cached_ops == ops)
+        return FEEDFS_OK;
+    return tensor_run_ops(tensor, tensor->cached_ops, ops, destination, value, run);
+}
+
+/* The tensor's final value. */
 static inline feedfs_status record_evaluate(const struct plan *plan, const struct plan_tensor *tensor,
                                             struct record *record, void *destination, size_t destination_size,
                                             struct value *value, struct run *run)
 {
     run->destination_size = destination_size;
-    if (!record->cached || tensor->cached_at < 0 || UNLIKELY(tensor->shared))
-        return record_compute(plan, tensor, record, destination, value, run);
-    *value = record->cached[tensor->cached_at];
-    if (tensor->cached_ops == tensor->op_count)
-        return FEEDFS_OK;
-    return tensor_run_ops(tensor, tensor->cached_ops, tensor->op_count, destination, value, run);
+    return record_value_after(plan, tensor, tensor->op_count, record, destination, value, run);
 }
 
 /* Names the tensor's feature in front of the message of a bad record. */
 feedfs_status tensor_blame(const struct plan_tensor *tensor, feedfs_status status, feedfs_error *err);
 
-/* A padded tensor's length as stored, or a bad record if it is too long. */
-feedfs_status tensor_padded_length(const struct plan_tensor *tensor, uint64_t length, uint64_t *stored,
-                                   feedfs_error *err);
+/* A bad record if the length is past the `most` that `key` allows, and the tensor is not truncated. */
+feedfs_status tensor_check_length(const struct plan_tensor *tensor, uint64_t length, uint64_t most,
+                                  const char *key, feedfs_error *err);
 
 /* Writes the value's total length along each ragged axis. */
 void value_extents(const struct type *type, const struct value *value, uint32_t *extents);
 
-/* For the record table: whether `split` and `filter` keep the record, and its extents. With `thorough` it
+/* For the record table: whether the view keeps the record, and its extents. With `thorough` it
  * also finds every error that a batch could meet under any draw. Without, it decodes as little as it can. */
 feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64_t number, bool thorough,
                              bool *kept, uint32_t *extents, struct run *run);

@@ -22,6 +22,16 @@ static size_t put_picture(uint8_t *sample, size_t at, const struct type *type, c
     return at;
 }
 
+static size_t put_strings(uint8_t *sample, size_t at, const struct value *value)
+{
+    const struct slice *strings = value->items;
+    for (size_t i = 0; i < value->count; i++)
+        at = put(sample, at, &(uint32_t){strings[i].size}, sizeof(uint32_t));
+    for (size_t i = 0; i < value->count; i++)
+        at = put(sample, at, strings[i].data, strings[i].size);
+    return at;
+}
+
 static inline size_t put_values(const struct plan *plan, const struct record *record, uint8_t *sample)
 {
     size_t at = 0;
@@ -33,6 +43,8 @@ static inline size_t put_values(const struct plan *plan, const struct record *re
             at = put(sample, at, value->ragged[axis].lengths, value->ragged[axis].count * sizeof(uint32_t));
         if (type->form == FORM_NUMBERS)
             at = put(sample, at, value->items, value->count * dtype_size(type->dtype));
+        if (type->form == FORM_STRINGS)
+            at = put_strings(sample, at, value);
         for (size_t i = 0; type->form == FORM_PICTURES && i < value->count; i++)
             at = put_picture(sample, at, type, (const struct picture *)value->items + i);
     }
@@ -93,6 +105,27 @@ static bool take_pictures(struct slice *rest, const struct type *type, struct va
     return pictures != NULL;
 }
 
+static bool take_strings(struct slice *rest, struct value *value, struct arena *scratch)
+{
+    const uint8_t *sizes = take(rest, value->count, sizeof(uint32_t));
+    struct slice *strings = sizes ? arena_alloc(scratch, value->count * sizeof *strings) : NULL;
+    value->items = strings;
+    for (size_t i = 0; strings && i < value->count; i++) {
+        if (!slice_take(rest, load_u32(sizes + i * sizeof(uint32_t)), &strings[i]))
+            return false;
+    }
+    return strings != NULL;
+}
+
+static inline bool take_items(struct slice *rest, const struct type *type, struct value *value,
+                              struct arena *scratch)
+{
+    if (type->form == FORM_NUMBERS)
+        return (value->items = take(rest, value->count, dtype_size(type->dtype))) != NULL;
+    return type->form == FORM_STRINGS ? take_strings(rest, value, scratch)
+                                      : take_pictures(rest, type, value, scratch);
+}
+
 bool sample_decode(const struct plan *plan, struct slice sample, struct record *record, struct arena *scratch)
 {
     struct value *values = arena_alloc(scratch, plan->cached_count * sizeof *values);
@@ -107,9 +140,7 @@ bool sample_decode(const struct plan *plan, struct slice sample, struct record *
             else if (!take_lengths(&sample, value, &value->ragged[ragged++], scratch))
                 return false;
         }
-        if (type->form == FORM_PICTURES
-                ? !take_pictures(&sample, type, value, scratch)
-                : !(value->items = take(&sample, value->count, dtype_size(type->dtype))))
+        if (!take_items(&sample, type, value, scratch))
             return false;
     }
     record->cached = sample.size == 0 ? values : NULL;

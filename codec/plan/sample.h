@@ -1,6 +1,6 @@
 /* A record's cached values as bytes. For each of the plan's `cached` in turn: the lengths along each ragged
- * axis as uint32, then the numbers, or for each picture its height, width and flip as uint32 and its pixels.
- */
+ * axis as uint32, then the numbers; or for each picture its height, width and flip as uint32 and its pixels;
+ * or the strings' sizes as uint32 and then their bytes. */
 #ifndef FEEDFS_CODEC_PLAN_SAMPLE_H
 #define FEEDFS_CODEC_PLAN_SAMPLE_H
 

@@ -32,8 +32,7 @@ static feedfs_status collect_examples(struct program *program, const struct orig
     program->examples = examples;
     for (size_t i = 0; i < features->count && program->example_count < MAX_EXAMPLES; i++) {
         struct value value;
-        feedfs_status status =
-            origin_read(origin, features->found + i * features->wanted->count, 0, &value, run);
+        feedfs_status status = origin_read(origin, first_features_row(features, i), 0, &value, run);
         if (status == FEEDFS_ERR_NOMEM)
             return error_nomem(err);
         if (status == FEEDFS_OK && value.count > 0)
@@ -117,7 +116,7 @@ static feedfs_status compile_program(struct plan_tensor *tensor, struct program 
                                      struct text *why_no_parcels, int *line, feedfs_error *err)
 {
     const struct spec_tensor *spec = tensor->spec;
-    struct picture_finish ending = {.channels_first = spec->channels_first};
+    struct picture_finish ending = {.channels_first = spec->channels_first && !tensor->hidden};
     size_t body = spec->step_count;
     while (body > 0 && step_rescale_terms(&spec->steps[body - 1]))
         ending.rescales = &spec->steps[--body];
@@ -126,12 +125,12 @@ static feedfs_status compile_program(struct plan_tensor *tensor, struct program 
     tensor->is_string = program_type(program)->form == FORM_STRINGS;
     if (tensor->is_string) {
         TRY(add_steps(program, ending.rescales, ending.rescale_count, line, err)); /* each refuses strings */
-        TRY(program_add_string_bytes(program, key_for_numbers(spec), err));
+        TRY(program_add_string_bytes(program, tensor->hidden ? NULL : key_for_numbers(spec), err));
     }
 
     struct type before = *program_type(program);
     feedfs_dtype from_steps = ending.rescale_count ? FEEDFS_FLOAT32 : before.dtype;
-    ending.dtype = spec->dtype == DTYPE_NOT_GIVEN ? from_steps : spec->dtype;
+    ending.dtype = spec->dtype == DTYPE_NOT_GIVEN || tensor->hidden ? from_steps : spec->dtype;
     bool has_parcels = flags & PLAN_WITH_PARCELS &&
                        parcel_can_carry(program, gpu_can_finish(&before, &ending, true), why_no_parcels);
     tensor->deferred = has_parcels || (flags & PLAN_FOR_DEVICE && gpu_can_finish(&before, &ending, false));
@@ -147,13 +146,27 @@ static feedfs_status compile_program(struct plan_tensor *tensor, struct program 
     return tensor->metadata && !why_no_parcels->failed ? FEEDFS_OK : error_nomem(err);
 }
 
-/* Sets `fixed_ops` and `draws_can_fail`. */
+/* Sets what depends on the ops that vary between a record's rows. */
+static void find_varying_ops(struct plan_tensor *tensor)
+{
+    tensor->fixed_ops = tensor->drawn_ops = tensor->op_count;
+    for (size_t i = tensor->op_count; i-- > 0;) {
+        const struct op *op = &tensor->ops[i];
+        if (op->flags & OP_VARIES)
+            tensor->fixed_ops = i;
+        if (op->flags & OP_RANDOM && !(op->flags & OP_SELECTS))
+            tensor->drawn_ops = i;
+        tensor->length_varies |= op->flags & OP_VARIES && op->flags & OP_SELECTS;
+    }
+    tensor->varies |= tensor->fixed_ops < tensor->op_count;
+    tensor->length_varies &= type_ragged_axes(&tensor->type) > 0;
+}
+
+/* Sets `draws_can_fail`. */
 static feedfs_status weigh_draws(struct plan_tensor *tensor, struct run *run, feedfs_error *err)
 {
-    while (tensor->fixed_ops < tensor->op_count && !(tensor->ops[tensor->fixed_ops].flags & OP_RANDOM))
-        tensor->fixed_ops++;
-    const struct op *ops = tensor->ops + tensor->fixed_ops;
-    size_t count = tensor->op_count - tensor->fixed_ops;
+    const struct op *ops = tensor->ops + tensor->drawn_ops;
+    size_t count = tensor->op_count - tensor->drawn_ops;
     struct reach reach[MAX_OPS];
     for (size_t i = 0; i < count; i++)
         reach[i] = op_reach(&ops[i], NULL);
@@ -187,9 +200,10 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct firs
     if (status == FEEDFS_OK) {
         tensor->op_count = program->op_count;
         tensor->has_jpegs = program->has_jpegs;
-        tensor->decoding = program->decoding;
+        tensor->decoding = program->decoding ? program->decoding : tensor->decoding;
         tensor->learned_shape = program->learned_shape;
-        status = weigh_draws(tensor, &run, err);
+        find_varying_ops(tensor);
+        status = program->marks_items ? FEEDFS_OK : weigh_draws(tensor, &run, err);
     }
     text_free(&why_no_parcels);
     run_release(&run);

@@ -1,4 +1,4 @@
-/* Chooses how far a tensor's ops are run for the sample cache, and for the record table. */
+/* Chooses how far a tensor's ops are run for the sample cache, the record table and a packed row. */
 #include "codec/plan/compile.h"
 
 /* The cache sits after all that is costly, and then as late before the first random op as keeps it small. */
@@ -19,12 +19,21 @@ static size_t choose_cached_ops(const struct plan_tensor *tensor)
     return best;
 }
 
+static bool works_on_pieces(const struct op *op)
+{
+    bool runs_along_first_axis = op->flags & OP_BY_LANE && op->in.rank == 1;
+    return op->flags & OP_SAME_SHAPE && op->in.form == FORM_NUMBERS && !runs_along_first_axis;
+}
+
 void tensor_choose_stops(struct plan_tensor *tensor)
 {
-    tensor->cached_ops = choose_cached_ops(tensor);
+    tensor->cached_ops = tensor->whole_ops = choose_cached_ops(tensor);
     for (size_t i = 0; i < tensor->op_count; i++) {
         const struct op *op = &tensor->ops[i];
-        if (tensor->learned_shape || type_ragged_axes(&op->in) != type_ragged_axes(&op->out))
+        bool picks_lengths = op->flags & OP_SELECTS && type_ragged_axes(&op->out) > 0;
+        if (tensor->learned_shape || picks_lengths || type_ragged_axes(&op->in) != type_ragged_axes(&op->out))
             tensor->shape_ops = i + 1;
+        if (!works_on_pieces(op))
+            tensor->whole_ops = max_u64(tensor->whole_ops, i + 1);
     }
 }

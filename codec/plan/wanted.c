@@ -33,7 +33,13 @@ feedfs_status wanted_from_view(struct wanted_features *wanted, const struct spec
     if (distinct > MAX_FEATURES)
         return spec_fail(view, view->line, err, "the view reads %zu features, and the limit is %d", distinct,
                          MAX_FEATURES);
-    *wanted = (struct wanted_features){keys, distinct, feature_finder_new(keys, distinct, memory)};
+    *wanted = (struct wanted_features){.keys = keys, .count = distinct};
+    for (size_t t = 0; t < view->tensor_count; t++)
+        wanted->reads_bytes |= view->tensors[t].from_bytes;
+    /* Release 0.1.0 parsed for "@record" too, and so skipped broken records. Those views keep their rows. */
+    if (distinct == 0 && (wanted->reads_bytes || !view->skip_errors))
+        return FEEDFS_OK;
+    wanted->finder = feature_finder_new(keys, distinct, memory);
     return wanted->finder ? FEEDFS_OK : error_nomem(err);
 }
 

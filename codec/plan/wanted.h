@@ -8,11 +8,20 @@
 struct wanted_features {
     const struct feature_key *keys; /* sorted and distinct */
     size_t count;
-    const struct feature_finder *finder;
+    const struct feature_finder *finder; /* NULL if records are not parsed */
+    bool reads_bytes;                    /* of the whole record */
 };
 
 feedfs_status wanted_from_view(struct wanted_features *wanted, const struct spec_view *view,
                                struct arena *memory, feedfs_error *err);
+
+/* Fills found[i] for key i, and then found[count] with the record itself. */
+static inline feedfs_status wanted_find(const struct wanted_features *wanted, struct slice record,
+                                        struct feature *found, struct arena *scratch, feedfs_error *err)
+{
+    found[wanted->count] = (struct feature){record.data, record.size, FEATURE_BYTES};
+    return wanted->finder ? example_find(wanted->finder, record, found, scratch, err) : FEEDFS_OK;
+}
 
 /* The key must be one that the view reads. */
 size_t wanted_index(const struct wanted_features *wanted, struct slice name, bool in_lists);

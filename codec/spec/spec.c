@@ -109,7 +109,13 @@ void spec_free(struct spec *spec)
 
 void spec_print(const struct spec *spec, struct text *out)
 {
-    text_printf(out, "version: %d\nviews:\n", SPEC_VERSION);
+    bool mixes = false;
+    for (size_t i = 0; i < spec->view_count; i++)
+        mixes |= spec->views[i].mix.count > 0;
+    text_printf(out, "version: %d\n", SPEC_VERSION);
+    if (mixes)
+        text_printf(out, "seed: %" PRIu64 "\n", spec->views->top_seed);
+    text_add(out, "views:\n");
     for (size_t i = 0; i < spec->view_count; i++)
         spec_print_view(&spec->views[i], out);
 }

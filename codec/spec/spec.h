@@ -14,19 +14,50 @@ struct spec_default {
     const struct slice *strings;       /* always set; for a number, its text as written */
 };
 
+enum truncate { TRUNCATE_NONE, TRUNCATE_RIGHT, TRUNCATE_LEFT };
+
 struct spec_pad {
-    bool given, truncate;
+    bool given, on_left, fill_rows;
+    enum truncate truncate;
     int64_t to;       /* 0 is longest */
+    int64_t max;      /* of the longest; 0 is any */
     int64_t multiple; /* 1 by default */
     struct spec_number value;
+    int line;
 };
 
+/* The most items that a padded row holds. */
+static inline uint64_t spec_pad_limit(const struct spec_pad *pad)
+{
+    int64_t limit = pad->to ? pad->to : pad->max;
+    return limit ? (uint64_t)limit : INT32_MAX;
+}
+
+/* A key's mention of one of the view's tensors. */
+struct spec_link {
+    struct slice name; /* `data` is NULL if the key is not given */
+    size_t index;      /* among the view's tensors */
+};
+
+/* A part of `concat`: a tensor, as many `fill` as that has items, or `values`. */
+struct spec_part {
+    struct spec_link tensor;
+    struct spec_numbers fill, values; /* `count` is 0 if not given */
+};
+
+/* A tensor with `from_tensor` has the source of the one that it names, and that one's steps before its own.
+ */
 struct spec_tensor {
     const char *name; /* valid UTF-8 */
     int line;
-    bool from_record;         /* "@record": `from` is then empty */
-    bool stacked;             /* `from` was a list, even of one */
-    const struct slice *from; /* each is followed by a NUL, but may hold one too */
+    bool hidden;                   /* output: false */
+    struct slice from_tensor;      /* `data` is NULL if not given */
+    size_t inherited_steps;        /* from that tensor */
+    const struct spec_part *parts; /* of `concat`: `from` is then empty */
+    size_t part_count;
+    bool from_record, from_bytes; /* "@record", "@bytes": likewise */
+    bool stacked;                 /* `from` was a list, even of one */
+    const struct slice *from;     /* each is followed by a NUL, but may hold one too */
     size_t from_count;
     bool feature_list, optional, present;
     struct spec_shape shape;
@@ -43,8 +74,60 @@ enum last_batch { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_PAD };
 #define LAST_BATCH_WORDS "keep", "drop", "pad"
 
 struct spec_filter {
-    size_t tensor;                   /* an index into the view's tensors */
+    struct spec_link tensor;
     uint64_t min_length, max_length; /* both included; by default any length */
+    struct spec_default in, not_in;
+    struct spec_numbers min, max; /* both included; `count` is 0 if not given */
+    int line;
+};
+
+static inline bool spec_filter_is_by_value(const struct spec_filter *filter)
+{
+    return filter->in.given || filter->not_in.given || filter->min.count || filter->max.count;
+}
+
+struct spec_bucket {
+    const struct spec_link *by;
+    size_t by_count;     /* 0 is no bucketing */
+    uint64_t window;     /* in batches; 0 under `max_values` */
+    uint64_t max_values; /* or 0 */
+    int line;
+};
+
+struct spec_length {
+    struct spec_link tensor;
+    uint64_t length;
+};
+
+struct spec_pack {
+    bool given, whole;
+    uint64_t length;                   /* 0 if each output tensor has its own */
+    const struct spec_length *lengths; /* those, in the order of the tensors */
+    size_t length_count;
+    int line;
+};
+
+struct spec_balance {
+    struct spec_link by;
+    struct spec_number power;
+    const struct slice *values; /* as written, with a weight for each */
+    const double *weights;
+    size_t count; /* 0 under `power` */
+    int line;
+};
+
+struct spec_phase {
+    const double *weights;
+    size_t count;  /* it has weights for the first so many sources: those named so far */
+    uint64_t rows; /* 0 if `mix` is no list */
+};
+
+struct spec_mix {
+    const struct slice *names; /* in the order of first mention */
+    const struct spec_view *const *sources;
+    size_t count; /* 0 is no mixture */
+    const struct spec_phase *phases;
+    size_t phase_count;
     int line;
 };
 
@@ -56,6 +139,7 @@ struct spec_view {
     const char *const *files; /* patterns; with none, every shard */
     size_t file_count;
     uint64_t batch_size, seed, epochs;
+    uint64_t top_seed; /* the spec's. A mixture that has another gives that to its sources */
     bool shuffle;
     uint64_t shuffle_window; /* in records; 0 is all of them */
     enum last_batch last_batch;
@@ -70,15 +154,18 @@ struct spec_view {
     const struct spec_filter *filters;
     size_t filter_count;
     struct {
-        uint64_t window; /* in batches; 0 is no bucketing */
-        size_t tensor;
+        struct spec_link tensor;
+        uint64_t stride;
         int line;
-    } bucket;
-    struct {
-        uint64_t length; /* 0 is no packing; never given with `bucket` */
-        int line;
-    } pack;
-    const struct spec_tensor *tensors; /* at least one, in bytewise order of name */
+    } unroll;
+    struct spec_pack pack;
+    struct spec_balance balance;
+    struct spec_mix mix;
+    uint64_t rows; /* or 0 */
+    uint64_t echo; /* 0 or 1 is none */
+    struct spec_bucket bucket;
+
+    const struct spec_tensor *tensors; /* in bytewise order of name. Only a mixture has none */
     size_t tensor_count;
 };
 

@@ -1,5 +1,4 @@
 /* The keys of a tensor. */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "codec/spec/parts.h"
@@ -8,18 +7,19 @@
 #define NAME_INDENT 6
 #define KEY_INDENT 8
 
-static bool names_the_record(const struct node *node)
+static bool is_word(const struct node *node, const char *word)
 {
-    return node->style != NODE_BINARY && node_is(node, "@record");
+    return node->style != NODE_BINARY && node_is(node, word);
 }
 
 static feedfs_status read_from(struct parser *parser, const struct field *field, const struct node *node,
                                void *owner)
 {
     struct spec_tensor *tensor = owner;
-    tensor->from_record = names_the_record(node);
+    tensor->from_record = is_word(node, "@record");
+    tensor->from_bytes = is_word(node, "@bytes");
     tensor->stacked = node->kind == NODE_LIST;
-    tensor->from_count = tensor->from_record ? 0 : node_length(node);
+    tensor->from_count = tensor->from_record || tensor->from_bytes ? 0 : node_length(node);
     if (tensor->stacked && (node->count == 0 || node->count > MAX_FEATURES))
         return parser_fail(parser, node->line, "'from' must list from 1 to %d features", MAX_FEATURES);
     struct slice *names;
@@ -29,9 +29,9 @@ static feedfs_status read_from(struct parser *parser, const struct field *field,
         if (name->kind != NODE_SCALAR)
             return field_refuse(parser, field->name, name,
                                 "a feature's name or a list of names; put quotes around one that holds ': '");
-        if (names_the_record(name))
-            return parser_fail(parser, name->line,
-                               "\"@record\" cannot be stacked; give it a tensor of its own");
+        if (is_word(name, "@record") || is_word(name, "@bytes"))
+            return parser_fail(parser, name->line, "\"%s\" cannot be stacked; give it a tensor of its own",
+                               node_string(name));
         names[i] = name->text;
     }
     tensor->from = names;
@@ -43,6 +43,7 @@ static void print_from(const struct field *field, const void *owner, struct text
     (void)field;
     const struct spec_tensor *tensor = owner;
     text_add(out, tensor->from_record ? "\"@record\"" : "");
+    text_add(out, tensor->from_bytes ? "\"@bytes\"" : "");
     text_add(out, tensor->stacked ? "[" : "");
     for (size_t i = 0; i < tensor->from_count; i++) {
         text_add(out, i ? ", " : "");
@@ -62,14 +63,14 @@ static bool default_as_number(const struct node *node, struct spec_number *numbe
     return true;
 }
 
-static feedfs_status flatten_default(struct parser *parser, const struct node *node,
+static feedfs_status flatten_default(struct parser *parser, const char *key, const struct node *node,
                                      struct spec_default *fallback, struct spec_number *numbers,
                                      struct slice *strings)
 {
     if (node->kind == NODE_MAP)
-        return field_refuse(parser, "default", node, "a number, a string or a list of them");
+        return field_refuse(parser, key, node, "a number, a string or a list of them");
     for (size_t i = 0; i < node->count; i++)
-        TRY(flatten_default(parser, node_at(node, i), fallback, numbers, strings));
+        TRY(flatten_default(parser, key, node_at(node, i), fallback, numbers, strings));
     if (node->kind == NODE_SCALAR) {
         if (!default_as_number(node, &numbers[fallback->count]))
             fallback->numbers = NULL;
@@ -87,7 +88,7 @@ static feedfs_status read_default(struct parser *parser, const struct field *fie
     TRY(parser_allocate(parser, node->weight, sizeof *numbers, (void *)&numbers));
     TRY(parser_allocate(parser, node->weight, sizeof *strings, (void *)&strings));
     *fallback = (struct spec_default){true, node->kind == NODE_LIST, 0, numbers, strings};
-    return flatten_default(parser, node, fallback, numbers, strings);
+    return flatten_default(parser, field->name, node, fallback, numbers, strings);
 }
 
 static void print_default(const struct field *field, const void *owner, struct text *out)
@@ -125,81 +126,78 @@ static void print_steps(const struct field *field, const void *owner, struct tex
 {
     (void)field;
     const struct spec_tensor *tensor = owner;
-    text_add(out, tensor->step_count ? "" : "[]");
-    for (size_t i = 0; i < tensor->step_count; i++) {
+    text_add(out, tensor->step_count > tensor->inherited_steps ? "" : "[]");
+    for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++) {
         text_printf(out, "\n%*s- ", KEY_INDENT + 2, "");
         step_print(&tensor->steps[i], out);
     }
 }
 
-static feedfs_status read_pad_length(struct parser *parser, const struct field *field,
-                                     const struct node *node, void *owner)
+static feedfs_status read_output(struct parser *parser, const struct field *field, const struct node *node,
+                                 void *owner)
 {
-    uint64_t length = 0;
-    if (!node_is(node, "longest") &&
-        (!scalar_read_count(node->text, &length) || length == 0 || length > INT32_MAX))
-        return field_refuse(parser, "pad", node, "'longest' or a length from 1 to 2147483647");
-    store_u64(field_place(field, owner), length);
+    bool *hidden = field_place(field, owner);
+    TRY(value_flag.read(parser, field, node, owner));
+    *hidden = !*hidden;
     return FEEDFS_OK;
 }
 
-static void print_pad_length(const struct field *field, const void *owner, struct text *out)
+static void print_output(const struct field *field, const void *owner, struct text *out)
 {
-    uint64_t length = load_u64(field_place(field, owner));
-    if (length)
-        text_printf(out, "%" PRIu64, length);
-    else
-        text_add(out, "longest");
+    text_add(out, *(const bool *)field_place(field, owner) ? "false" : "");
 }
 
-static const struct field_type pad_length_type = {read_pad_length, print_pad_length};
+const struct field_type spec_default_type = {read_default, print_default};
 
-static const struct field pad_fields[] = {
-    {"to", &pad_length_type, FIELD_AT(struct spec_pad, to)},
-    {"multiple", &value_count, FIELD_AT(struct spec_pad, multiple), .low = 1, .high = INT32_MAX},
-    {"value", &value_number, FIELD_AT(struct spec_pad, value)},
-    {"truncate", &value_flag, FIELD_AT(struct spec_pad, truncate)},
-    {0},
-};
-
-static feedfs_status read_pad(struct parser *parser, const struct field *field, const struct node *node,
-                              void *owner)
-{
-    struct spec_pad *pad = field_place(field, owner);
-    if (value_as_flag(node, &pad->given))
-        return FEEDFS_OK;
-    pad->given = true;
-    TRY(fields_read_short(parser, pad_fields, "'pad'", node, pad));
-    if (pad->truncate && pad->to == 0)
-        return parser_fail(parser, node->line, "'truncate' needs a length, as in {to: 128, truncate: true}");
-    return FEEDFS_OK;
-}
-
-static void print_pad(const struct field *field, const void *owner, struct text *out)
-{
-    const struct spec_pad *pad = field_place(field, owner);
-    if (pad->given)
-        fields_print_inline(pad_fields, pad, out);
-}
-
-static const struct field_type from_type = {read_from, print_from},
-                               default_type = {read_default, print_default},
-                               steps_type = {read_steps, print_steps}, pad_type = {read_pad, print_pad};
+static const struct field_type from_type = {read_from, print_from}, steps_type = {read_steps, print_steps},
+                               output_type = {read_output, print_output};
 
 static const struct field tensor_fields[] = {
     {"from", &from_type, AT(from_count), .is_name = true},
     {"feature_list", &value_flag, AT(feature_list)},
     {"shape", &value_shape, AT(shape)},
-    {"default", &default_type, AT(fallback)},
+    {"default", &spec_default_type, AT(fallback)},
     {"present", &value_flag, AT(present)},
     {"optional", &value_flag, AT(optional)},
+    {"from_tensor", &value_name, AT(from_tensor), .is_name = true},
+    {"concat", &spec_concat_type, AT(part_count)},
     {"steps", &steps_type, AT(step_count)},
     {"draws_like", &value_name, AT(draws_like), .is_name = true},
     {"dtype", &value_dtype, AT(dtype)},
-    {"pad", &pad_type, AT(pad)},
+    {"pad", &spec_pad_type, AT(pad)},
     {"layout", &value_choice, AT(channels_first), FIELD_WORDS("hwc", "chw")},
+    {"output", &output_type, AT(hidden)},
     {0},
 };
+
+/* Those before these are for tensors that read features. */
+static const struct field *const derived_fields = tensor_fields + 6;
+
+static bool is_derived(const struct spec_tensor *tensor)
+{
+    return tensor->from_tensor.data || tensor->part_count;
+}
+
+static feedfs_status check_source(struct parser *parser, const struct node *map,
+                                  const struct spec_tensor *tensor)
+{
+    if ((tensor->from_record || tensor->from_bytes) &&
+        (tensor->feature_list || tensor->shape.rank || tensor->fallback.given || tensor->present))
+        return parser_fail(
+            parser, tensor->line,
+            "%s that every record has; remove 'feature_list', 'shape', 'default' and 'present'",
+            tensor->from_record ? "\"@record\" is one number" : "\"@bytes\" is one string");
+    if (tensor->from_tensor.data && tensor->part_count)
+        return parser_fail(parser, tensor->line, "it has both 'from_tensor' and 'concat'; remove one");
+    for (const struct field *field = tensor_fields; is_derived(tensor) && field < derived_fields; field++) {
+        const struct node *value = node_find(map, field->name);
+        if (value && !node_is_null(value))
+            return parser_fail(parser, value->line,
+                               "with '%s' it reads no feature, so '%s' belongs to the tensor that does",
+                               tensor->part_count ? "concat" : "from_tensor", field->name);
+    }
+    return FEEDFS_OK;
+}
 
 static feedfs_status read_tensor(struct parser *parser, const struct node_item *item,
                                  struct spec_tensor *tensor)
@@ -221,11 +219,10 @@ static feedfs_status read_tensor(struct parser *parser, const struct node_item *
                                    .pad = {.multiple = 1, .value = {.is_integer = true}}};
     parser->tensor = tensor->name;
     TRY(fields_read(parser, tensor_fields, "a tensor", item->value, tensor, NULL));
-    if (tensor->from_record &&
-        (tensor->feature_list || tensor->shape.rank || tensor->fallback.given || tensor->present))
-        return parser_fail(parser, name->line,
-                           "\"@record\" is one number that every record has; remove 'feature_list', 'shape', "
-                           "'default' and 'present'");
+    TRY(check_source(parser, item->value, tensor));
+    tensor->from_count = is_derived(tensor) ? 0 : tensor->from_count;
+    steps_number_draws((struct step *)tensor->steps, tensor->step_count,
+                       tensor->draws_like.data ? (const char *)tensor->draws_like.data : tensor->name);
     parser->tensor = NULL;
     return FEEDFS_OK;
 }
@@ -269,28 +266,14 @@ const struct spec_tensor *spec_find_tensor(const struct spec_view *view, const c
     return bsearch(&key, view->tensors, view->tensor_count, sizeof key, compare_tensors);
 }
 
-feedfs_status spec_check_draws(struct parser *parser, const struct spec_view *view)
-{
-    for (size_t i = 0; i < view->tensor_count; i++) {
-        const struct spec_tensor *tensor = &view->tensors[i];
-        const char *name = (const char *)tensor->draws_like.data;
-        if (!name)
-            continue;
-        const struct spec_tensor *model = spec_find_tensor(view, name);
-        if (!model || model->draws_like.data || strlen(name) != tensor->draws_like.size)
-            return parser_fail(parser, tensor->line,
-                               "'draws_like' must name a tensor of view '%s' that has draws of its own",
-                               view->name);
-    }
-    return FEEDFS_OK;
-}
-
 void spec_print_tensors(const struct spec_view *view, struct text *out)
 {
-    text_printf(out, "%*stensors:\n", NAME_INDENT - 2, "");
+    if (view->tensor_count)
+        text_printf(out, "%*stensors:\n", NAME_INDENT - 2, "");
     for (size_t i = 0; i < view->tensor_count; i++) {
         scalar_print_key(out, NAME_INDENT, slice_of(view->tensors[i].name));
         text_add(out, "\n");
-        fields_print_lines(tensor_fields, &view->tensors[i], KEY_INDENT, out);
+        fields_print_lines(is_derived(&view->tensors[i]) ? derived_fields : tensor_fields, &view->tensors[i],
+                           KEY_INDENT, out);
     }
 }

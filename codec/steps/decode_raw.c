@@ -1,5 +1,5 @@
 /* decode_raw. Strings that no step decodes get it too, with its defaults. */
-#include "codec/steps/program.h"
+#include "codec/steps/take.h"
 
 struct decode_raw {
     feedfs_dtype dtype;
@@ -86,5 +86,7 @@ feedfs_status program_add_string_bytes(struct program *program, const char *unfi
                          "`%s` does not apply to byte strings; add a step such as decode_raw", unfit_key);
     struct op *op = program_add_op(program, &step_decode_raw, NULL);
     op->args = arena_copy(program->memory, step_decode_raw.defaults, sizeof(struct decode_raw));
-    return op->args ? compile(program, op, err) : error_nomem(err);
+    TRY(op->args ? compile(program, op, err) : error_nomem(err));
+    program_add_owed_blanks(program);
+    return FEEDFS_OK;
 }

@@ -34,12 +34,20 @@ static inline void stopwatch_lap(struct stopwatch *watch, enum stage stage)
     watch->last = now;
 }
 
+/* Takes every item in turn, so that a record can be judged for all that its rows could pick. */
+struct sweep {
+    uint64_t turn;
+    bool has_more; /* set by an op that has items left for the next turn */
+};
+
 /* One worker's state while it runs ops. */
 struct run {
     const struct kernels *kernels;
     struct arena scratch;            /* reset before each record */
     struct arena temporary;          /* for the work on one picture */
     uint64_t draw_key;               /* of this seed, epoch and record */
+    uint32_t step;                   /* of this row in its record, under `unroll` */
+    struct sweep *sweep;             /* if set, stands in for the step and the draws of ops that select */
     struct dice numbered_draw;       /* if it has outcomes, stands in for the random dice */
     bool shapes_only;                /* only counts, lengths and picture sizes are wanted, not contents */
     struct picture_path *path;       /* if set beside that, ops with OP_HAS_PATH add themselves to it */
@@ -63,6 +71,11 @@ enum op_flag {
     OP_CROPS = 32,     /* reads only the region that it draws */
     OP_HAS_PATH = 64,  /* all that it does to a picture shows in `flipped` and the run's `path` */
     OP_RESIZES = 128,  /* a path holds one such op */
+    OP_SELECTS = 256,  /* picks items of the first axis, and changes none */
+    OP_MARKED = 512,   /* may pick items that are not there, so the tensor gets `.valid` */
+    OP_BLANKS = 1024,  /* may give zeros for those */
+    OP_BY_STEP = 2048, /* reads the run's `step` */
+    OP_VARIES = OP_RANDOM | OP_BY_STEP, /* between the rows of one record */
 };
 
 /* Replaces `value` by the result. A bad record is FEEDFS_ERR_DATA, whose message gives only the cause. */

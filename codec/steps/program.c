@@ -6,6 +6,7 @@
 
 #include "codec/steps/finish.h"
 #include "codec/steps/pictures.h"
+#include "codec/steps/take.h"
 
 struct op *program_add_op(struct program *program, const struct step_type *type, const struct step *step)
 {
@@ -24,6 +25,15 @@ struct op *program_add_op(struct program *program, const struct step_type *type,
 
 static feedfs_status check_input(const struct type *in, enum takes takes, feedfs_error *err)
 {
+    if (takes == TAKES_LISTS && in->rank == 0)
+        return error_set(err, FEEDFS_ERR_SPEC, "it picks from a list, and gets one %s; try `shape: [-1]`",
+                         in->form == FORM_STRINGS ? "string" : "number");
+    if (takes == TAKES_LISTS)
+        return FEEDFS_OK;
+    if (takes == TAKES_COMBINATIONS && (in->form == FORM_STRINGS || dtype_is_float(in->dtype) || !in->rank))
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "it combines the strings or integers of a `from` list, as its first step, or else a "
+                         "last axis of integers; for floats, put bucketize before it");
     if (in->form == FORM_STRINGS) {
         if (takes == TAKES_STRINGS || takes == TAKES_STRINGS_OR_INTEGERS)
             return FEEDFS_OK;
@@ -47,7 +57,8 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
 {
     const struct step_type *type = step->type;
     const struct type *in = program_type(program);
-    if (in->form == FORM_PICTURES && type->takes != TAKES_PICTURES)
+    bool keeps_pictures = type->takes == TAKES_PICTURES || (type->takes == TAKES_LISTS && in->rank > 0);
+    if (in->form == FORM_PICTURES && !keeps_pictures)
         TRY(program_add_finish(program, &(struct picture_finish){.dtype = in->dtype}, err));
     TRY(check_input(program_type(program), type->takes, err));
     if (type->takes == TAKES_PICTURES)
@@ -55,6 +66,8 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
     struct op *op = program_add_op(program, type, step);
     if (!(op->args = arena_copy(program->memory, step->args, type->args_size)))
         return error_nomem(err);
+    op->flags = step_flags(step);
+    op->draw_part = step->draw_part;
     if (op->flags & OP_CROPS && op > program->ops)
         op[-1].run_for_next = op[-1].type->apply_before_crop;
     if (type->gives) {
@@ -66,6 +79,7 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
     if (op->out.form == FORM_PICTURES && extent_check(program->usual_size, NULL) != FEEDFS_OK)
         return error_set(err, FEEDFS_ERR_SPEC, "the result is past the limit of %" PRIu64 " pixels",
                          MAX_PICTURE_PIXELS);
+    program_add_owed_blanks(program);
     return FEEDFS_OK;
 }
 

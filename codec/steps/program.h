@@ -30,6 +30,8 @@ struct program {
     const char *decoding;     /* what STAGE_DECODE does here, for stats: "JPEG" */
     bool has_jpegs;           /* some example that it decodes is one */
     bool is_picture;          /* the result's last axes are a picture's */
+    const struct step *owes_blanks; /* a `take` whose strings get their zeros once they are decoded */
+    bool marks_items;               /* the values only tell which items are real */
 };
 
 /* After the ops so far. */

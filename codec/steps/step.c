@@ -102,6 +102,35 @@ feedfs_status step_read(struct parser *parser, const struct node *node, struct s
     return digest_keys(step, parser->err);
 }
 
+feedfs_status step_settle(struct parser *parser, struct step *step, bool unrolls, const struct step *model)
+{
+    const struct step_type *type = step->type;
+    if (!type->settle)
+        return FEEDFS_OK;
+    void *args = arena_copy(parser->memory, step->args, type->args_size);
+    if (!args)
+        return error_nomem(parser->err);
+    const char *fault = type->settle(args, unrolls, model ? model->args : NULL);
+    if (fault)
+        return parser_fail(parser, step->line, "%s: %s", type->name, fault);
+    step->args = args;
+    step->keys = (struct digest){0};
+    return digest_keys(step, parser->err);
+}
+
+/* Steps that select are counted apart, so that a tensor can share those draws and have no others. */
+void steps_number_draws(struct step *steps, size_t count, const char *name)
+{
+    struct digest key = {0};
+    uint64_t places[2] = {0, UINT64_C(1) << 32};
+    digest_add_string(&key, name);
+    for (size_t i = 0; i < count; i++) {
+        unsigned flags = step_flags(&steps[i]);
+        if (flags & OP_RANDOM)
+            steps[i].draw_part = random_derive(key.low, ++places[(flags & OP_SELECTS) != 0]);
+    }
+}
+
 void step_print(const struct step *step, struct text *out)
 {
     const struct step_type *type = step->type;

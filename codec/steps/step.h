@@ -12,11 +12,21 @@ struct step {
     const struct step_type *type;
     const void *args;
     int line;
+    uint64_t
+        draw_part; /* tells its draws from others', by its tensor's name and its place; 0 if it has none */
     struct digest keys; /* of the keys that have no `digest_slot` and differ from their default, or {0} */
 };
 
 /* What a step is given. Numbers are converted to pictures for it, or pictures to numbers. */
-enum takes { TAKES_NUMBERS, TAKES_INTEGERS, TAKES_PICTURES, TAKES_STRINGS, TAKES_STRINGS_OR_INTEGERS };
+enum takes {
+    TAKES_NUMBERS,
+    TAKES_INTEGERS,
+    TAKES_PICTURES,
+    TAKES_STRINGS,
+    TAKES_STRINGS_OR_INTEGERS,
+    TAKES_LISTS,        /* anything that has a first axis */
+    TAKES_COMBINATIONS, /* integers; as a first step, each combination of its features' values */
+};
 
 /* What an op does to a range of values. `on_error: skip` follows ranges to judge a record for every draw.
  * A step on pictures has EFFECT_MOVES or EFFECT_REPLACES. */
@@ -46,6 +56,9 @@ struct step_type {
     /* Optional: returns what is wrong with the arguments and how to mend it, or NULL. */
     const char *(*check)(const void *args);
 
+    /* Optional: completes the arguments once the view is known, and returns what is wrong or NULL. `model` is
+     * the arguments of the step whose draws it repeats, or NULL. */
+    const char *(*settle)(void *args, bool unrolls, const void *model);
     /* Optional: adds to the step's digest what the keys do not show, such as a file's contents. */
     void (*digest)(const void *args, struct digest *digest);
 
@@ -55,8 +68,9 @@ struct step_type {
     enum takes takes;
     const feedfs_dtype *gives; /* GIVES(dtype), if its result is always numbers of one dtype */
     enum effect effect;
-    unsigned flags;   /* enum op_flag */
-    enum stage stage; /* for stats; STAGE_TRANSFORM if left out */
+    unsigned flags;                           /* enum op_flag */
+    unsigned (*more_flags)(const void *args); /* optional: those that depend on the arguments */
+    enum stage stage;                         /* for stats; STAGE_TRANSFORM if left out */
 
     /* Optional: sets the shape and dtype in `op->out`, which starts as `op->in` with `gives`. It may add
      * flags, and change or replace `op->args`, which starts as a copy of the step's. A spec error gives the
@@ -119,6 +133,15 @@ enum digest_slot {
 extern const struct step_type *const step_types[];
 
 feedfs_status step_read(struct parser *parser, const struct node *node, struct step *step);
+feedfs_status step_settle(struct parser *parser, struct step *step, bool unrolls, const struct step *model);
+/* Sets each `draw_part`. `name` is that of the tensor whose draws the steps take. */
+void steps_number_draws(struct step *steps, size_t count, const char *name);
+
+static inline unsigned step_flags(const struct step *step)
+{
+    return step->type->flags | (step->type->more_flags ? step->type->more_flags(step->args) : 0);
+}
+
 void step_print(const struct step *step, struct text *out);
 void step_add_digest(struct digest *digest, const struct step *step);
 

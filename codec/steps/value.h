@@ -39,6 +39,9 @@ struct value {
     const void *items; /* never written through: it may be the record, or the cache */
     size_t count;
     struct ragged ragged[MAX_RAGGED]; /* one for each DIM_RAGGED axis of the type, outermost first */
+    struct item_span {
+        uint32_t first, end;
+    } real; /* only from a `take` on strings until they are decoded: the items that will not be blanked */
 };
 
 static inline int type_ragged_axes(const struct type *type)
@@ -47,6 +50,12 @@ static inline int type_ragged_axes(const struct type *type)
     for (int axis = 0; axis < type->rank; axis++)
         count += type->dims[axis] == DIM_RAGGED;
     return count;
+}
+
+/* The size of the first axis. The type has one. */
+static inline uint64_t value_length(const struct type *type, const struct value *value)
+{
+    return type->dims[0] == DIM_RAGGED ? value->ragged[0].lengths[0] : (uint64_t)type->dims[0];
 }
 
 static inline int64_t type_last_dim(const struct type *type)

@@ -2,8 +2,8 @@
 
 #include "codec/base/typo.h"
 
-#define MOST_FIELDS 20
-#define MOST_WORDS_LISTED 24
+#define MOST_FIELDS 32
+#define MOST_WORDS_LISTED 32
 
 void parser_blame(const struct parser *parser, int line)
 {

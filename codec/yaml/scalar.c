@@ -171,7 +171,7 @@ void scalar_print_text(struct text *out, struct slice bytes)
 
 void scalar_print_feature(struct text *out, struct slice name)
 {
-    if (slice_equal(name, slice_of("@record")))
+    if (slice_equal(name, slice_of("@record")) || slice_equal(name, slice_of("@bytes")))
         print_binary(out, name);
     else
         scalar_print_text(out, name);

@@ -29,7 +29,7 @@ void scalar_print_number(struct text *out, struct spec_number number);
 void scalar_print_text(struct text *out, struct slice bytes);
 void scalar_print_quoted(struct text *out, struct slice bytes);
 
-/* A name for `from`, where "@record" must not be taken for the record's number. */
+/* A name for `from`, where "@record" and "@bytes" must not be taken for the record itself. */
 void scalar_print_feature(struct text *out, struct slice name);
 
 /* Starts a line of a block mapping, up to and with the colon. */

@@ -63,7 +63,9 @@ static feedfs_status read_flag(struct parser *parser, const struct field *field,
 
 static void print_flag(const struct field *field, const void *owner, struct text *out)
 {
-    text_add(out, *(const bool *)field_place(field, owner) ? "true" : "false");
+    bool flag = *(const bool *)field_place(field, owner);
+    if (flag || !field->omit_zero)
+        text_add(out, flag ? "true" : "false");
 }
 
 const struct field_type value_flag = {read_flag, print_flag};
@@ -93,7 +95,8 @@ static void print_choice(const struct field *field, const void *owner, struct te
 {
     uint32_t index = 0;
     memcpy(&index, field_place(field, owner), field->size);
-    text_add(out, field->words[index]);
+    if (field->words[index] && (index || !field->omit_zero))
+        text_add(out, field->words[index]);
 }
 
 const struct field_type value_choice = {read_choice, print_choice};

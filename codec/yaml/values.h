@@ -25,9 +25,10 @@ struct spec_shape {
     int64_t dims[MAX_RANK]; /* at least 1; only the first may be DIM_RAGGED */
 };
 
-extern const struct field_type value_count;   /* 64 bits, from `low` to `high` */
-extern const struct field_type value_flag;    /* bool */
-extern const struct field_type value_choice;  /* an enum or a bool: the index in `words` */
+extern const struct field_type value_count; /* 64 bits, from `low` to `high` */
+extern const struct field_type value_flag;  /* bool */
+extern const struct field_type
+    value_choice; /* an enum or a bool: the index in `words`; their count if not given */
 extern const struct field_type value_number;  /* struct spec_number */
 extern const struct field_type value_numbers; /* struct spec_numbers */
 extern const struct field_type value_range;   /* double[2], finite and in order */

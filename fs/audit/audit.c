@@ -78,20 +78,23 @@ static feedfs_status audit_optional(struct audit *audit, const struct dataset *d
     return FEEDFS_OK;
 }
 
-static feedfs_status audit_datasets(struct audit *audit, struct dataset *datasets, size_t count)
+static feedfs_status audit_datasets(struct audit *audit, struct dataset *const *datasets, size_t count)
 {
+    size_t leaves = 0;
+    for (size_t i = 0; i < audit->spec->view_count; i++)
+        leaves += audit->spec->views[i].mix.count == 0;
     for (size_t i = 0; i < count; i++)
-        TRY(note_features(audit, &datasets[i]));
+        TRY(note_features(audit, datasets[i]));
     for (size_t i = 0; i < count; i++) {
-        TRY(audit_shards(audit, &datasets[i]));
-        TRY(audit_optional(audit, &datasets[i], count == audit->spec->view_count));
-        TRY(audit_records(audit, &datasets[i]));
-        TRY(audit_vocabularies(audit, &datasets[i]));
+        TRY(audit_shards(audit, datasets[i]));
+        TRY(audit_optional(audit, datasets[i], count == leaves));
+        TRY(audit_records(audit, datasets[i]));
+        TRY(audit_vocabularies(audit, datasets[i]));
     }
     return FEEDFS_OK;
 }
 
-feedfs_status audit_views(struct audit *audit, struct dataset *datasets, size_t count)
+feedfs_status audit_views(struct audit *audit, struct dataset *const *datasets, size_t count)
 {
     feedfs_status status = audit_datasets(audit, datasets, count);
     string_map_free(&audit->subjects);

@@ -16,8 +16,8 @@ struct audit {
     struct string_map features[2]; /* that some view reads and finds, by `in_lists` */
 };
 
-/* The datasets are those of all of the spec's views, or of one. */
-feedfs_status audit_views(struct audit *audit, struct dataset *datasets, size_t count);
+/* The datasets are those of some or all of the spec's views, and none is a mixture. */
+feedfs_status audit_views(struct audit *audit, struct dataset *const *datasets, size_t count);
 
 /* The rest is for the parts of an audit. */
 

@@ -60,6 +60,8 @@ static feedfs_status ask_about_pairs(struct audit *audit, struct sample *sample)
             TRY(warn_of_draws(audit, plan->view, tensor, &fault));
             continue;
         }
+        if (tensor->origin.concat || model->origin.concat)
+            continue;
         if (draws_in_some_view(audit->spec, model->name))
             sample->questions[sample->count++] = (struct question){.tensor = tensor, .model = model};
         else

@@ -16,13 +16,20 @@ struct trial {
     struct run run;
 };
 
+/* A generated tensor repeats its owner's steps, and one with `from_tensor` those of another. */
+static bool reads_features(const struct plan_tensor *tensor)
+{
+    return tensor->origin.source != ORIGIN_RECORD && !tensor->origin.concat && !tensor->owner;
+}
+
 static void list_lookups(struct trial *trial, const struct plan *plan)
 {
     for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
          tensor++) {
-        for (size_t i = 0; i < tensor->op_count && tensor->origin.source != ORIGIN_RECORD; i++) {
+        for (size_t i = 0; i < tensor->op_count && reads_features(tensor); i++) {
             const struct op *op = &tensor->ops[i];
-            if (!op->step || !step_vocabulary(op->step))
+            if (!op->step || !step_vocabulary(op->step) ||
+                op->step < tensor->spec->steps + tensor->spec->inherited_steps)
                 continue;
             vector_push(&trial->tallies, (struct lookup_tally){.tensor = tensor, .op = op});
         }

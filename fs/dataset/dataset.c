@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "fs/dataset/first_records.h"
+#include "fs/dataset/keeper.h"
 
 /* Parts are small enough to spread over threads and to make a record table of in little memory. */
 #define PART_RECORDS (1 << 17)
@@ -27,7 +28,8 @@ static feedfs_status cut_into_parts(struct dataset *dataset, feedfs_error *err)
         struct shard *shard = dataset->shards.shards[i];
         for (uint64_t first = 0, most = part_records(shard); first < shard->records; first += most) {
             dataset->parts[dataset->part_count++] =
-                (struct part){.shard = shard,
+                (struct part){.dataset = dataset,
+                              .shard = shard,
                               .first = first,
                               .count = min_u64(most, shard->records - first),
                               .shard_start = dataset->all_records};
@@ -71,37 +73,20 @@ static feedfs_status compile_plans(struct dataset *dataset, const struct store *
     return FEEDFS_OK;
 }
 
-/* A meter that sets its memory aside in the workspace. A loan would not do, since this thread waits for a
- * pass whose threads borrow. */
-struct keeper {
-    struct meter meter;
-    struct workspace *workspace;
-    uint64_t denied;
-};
-
-static bool keep_more(struct meter *meter, uint64_t total)
-{
-    struct keeper *keeper = (struct keeper *)meter;
-    bool kept = workspace_keep(keeper->workspace, total - meter->granted);
-    *(kept ? &meter->granted : &keeper->denied) = total;
-    return kept;
-}
-
 static feedfs_status plan_within_memory(struct dataset *dataset, const struct dataset_resources *resources,
                                         feedfs_error *err)
 {
-    struct keeper keeper = {.meter.extend = keep_more, .workspace = dataset->workspace};
+    struct keeper keeper;
+    keeper_begin(&keeper, dataset);
     struct arena records = {.meter = &keeper.meter};
     struct first_records first;
-    dataset->memory.meter = &keeper.meter;
     feedfs_status status = first_records_gather(dataset, resources, &records, &first, err);
     if (status == FEEDFS_OK)
         status = compile_plans(dataset, resources->store, first, err);
     arena_free(&records);
-    dataset->memory.meter = NULL;
-    workspace_unkeep(keeper.workspace, keeper.meter.granted - keeper.meter.used);
+    keeper_end(&keeper);
     if (status == FEEDFS_ERR_NOMEM && keeper.denied)
-        return workspace_refuse(keeper.workspace, "learning from the first records", keeper.denied, err);
+        return workspace_refuse(dataset->workspace, "learning from the first records", keeper.denied, err);
     return status;
 }
 
@@ -162,8 +147,8 @@ static feedfs_status limit_skipped(struct dataset *dataset, feedfs_error *err)
  * otherwise a run may be resumed on the mended shard. */
 static bool bad_records_move_others(const struct spec_view *spec)
 {
-    return spec->skip_errors || spec->split.given || spec->filter_count || spec->bucket.window ||
-           spec->pack.length;
+    return spec->skip_errors || spec->split.given || spec->filter_count || spec->bucket.by_count ||
+           spec->pack.given || spec->unroll.stride || spec->balance.by.name.data;
 }
 
 static void count_kept(struct dataset *dataset)
@@ -182,13 +167,14 @@ static void count_kept(struct dataset *dataset)
         bad_marks += part->table->bad_marks * (random_mix(part->shard_start) | 1);
     }
     dataset->parts[dataset->part_count].kept_start = dataset->kept;
-    if (dataset->plan->packed_length && !dataset->plan->needs_record_table)
-        dataset->total_length = dataset->kept * dataset->plan->tensors[0].type.dims[0];
+    if (dataset->plan->lane_count && !dataset->plan->needs_record_table)
+        dataset->total_length = dataset->kept * dataset->plan->lanes->tensor->type.dims[0];
     for (size_t i = 0; i < dataset->shards.count; i++) {
         const struct shard *shard = dataset->shards.shards[i];
         if (shard->records > 0)
             digest_add(&dataset->contents, &shard->contents, sizeof shard->contents);
     }
+    dataset->bad_marks = bad_marks;
     digest_add_number(&dataset->contents, bad_records_move_others(dataset->spec) ? bad_marks : 0);
 }
 

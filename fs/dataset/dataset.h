@@ -10,6 +10,7 @@
 
 /* A run of one shard's records: the unit of work when all records are read. */
 struct part {
+    const struct dataset *dataset;
     struct shard *shard;
     uint64_t first, count; /* in the shard */
     uint64_t shard_start;  /* the number, in the view's files, of the shard's record 0 */
@@ -19,8 +20,12 @@ struct part {
     struct sample_shard *samples; /* NULL without a sample cache */
 };
 
+/* A mixture has no shards or parts of its own, and its counts are the sums of its sources'. */
 struct dataset {
     const struct spec_view *spec;
+    const struct dataset **sources; /* of a mixture, as in its spec */
+    const struct dataset **leaves;  /* those, with each mixture replaced by its own leaves */
+    size_t leaf_count;
     struct shard_list shards;
     struct part *parts; /* one more than `part_count`, for its `kept_start` */
     size_t part_count;
@@ -33,11 +38,14 @@ struct dataset {
     const struct plan *device_plans[DEFERRALS]; /* the one before, where a GPU could do no more */
 
     uint64_t all_records, bytes; /* in the files */
+    bool is_selected;
     uint64_t kept, skipped;
-    uint64_t total_length;  /* of the kept records, under `pack` */
-    uint64_t largest_seen;  /* bytes of the largest of the first records */
-    uint64_t table_bytes;   /* of the parts' record tables */
-    struct digest contents; /* of the records, and of the bad ones that move others */
+    uint64_t bad_marks;            /* a sum of hashes of the bad records' numbers */
+    uint64_t total_length;         /* of the kept records, under `pack` */
+    uint64_t largest_seen;         /* bytes of the largest of the first records */
+    uint64_t table_bytes;          /* of the parts' record tables */
+    struct digest contents;        /* of the records, and of the bad ones that move others */
+    struct groundwork *groundwork; /* see fs/order/order.h */
     struct arena memory;
 
     struct workspace *workspace; /* the source's */
@@ -54,6 +62,17 @@ struct dataset_resources {
 /* Selects and indexes the shards and compiles the plan. Close the dataset even if this fails. */
 feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec,
                            const struct dataset_resources *resources, feedfs_error *err);
+
+/* The same for a mixture. `datasets` has one for each of the spec's `views`, and its sources' are open. */
+feedfs_status dataset_open_mixture(struct dataset *dataset, const struct spec_view *spec,
+                                   const struct spec_view *views, const struct dataset *datasets,
+                                   feedfs_error *err);
+
+/* Adds what decides the rows that a source gives to a mixture, but for the records and the mixture's seed. */
+void dataset_add_as_source(struct digest *digest, const struct dataset *source);
+
+/* dataset_select for a mixture whose sources have had theirs. */
+void dataset_sum_sources(struct dataset *dataset);
 
 /* Settles which records are kept. It fails on damage that the view does not allow to be skipped. */
 feedfs_status dataset_select(struct dataset *dataset, const struct dataset_resources *resources,
@@ -105,10 +124,15 @@ static inline uint64_t kept_record_length(struct kept_record kept, const struct 
                                               : (uint64_t)tensor->type.dims[0];
 }
 
+static inline bool kept_record_is_bad(struct kept_record kept)
+{
+    return kept.part->table && record_table_value(kept.part->table, kept.row, RECORD_TABLE_BAD);
+}
+
 /* What a record with these extents adds to `total_length`. */
 static inline uint64_t packed_values(const struct plan *plan, const uint32_t *extents)
 {
-    return plan->packed_length ? tensor_length(plan->tensors, extents) : 0;
+    return plan->lane_count ? tensor_length(plan->lanes->tensor, extents) : 0;
 }
 
 #endif

@@ -42,9 +42,9 @@ static feedfs_status read_features(const struct search *search, struct pass_thre
     struct run *run = &thread->run;
     feedfs_status status = pass_read(thread, part, record, bytes);
     if (status == FEEDFS_OK)
-        status = op_allocate(run, wanted->count, sizeof **found, found);
+        status = op_allocate(run, wanted->count + 1, sizeof **found, found);
     if (status == FEEDFS_OK)
-        status = example_find(wanted->finder, *bytes, *found, &run->scratch, run->err);
+        status = wanted_find(wanted, *bytes, *found, &run->scratch, run->err);
     if (status == FEEDFS_OK)
         return status;
     *found = NULL;
@@ -52,11 +52,17 @@ static feedfs_status read_features(const struct search *search, struct pass_thre
     return status == FEEDFS_ERR_DATA ? FEEDFS_OK : status;
 }
 
+/* Steps on "@bytes" learn from records that may have no feature to vote for. */
+static size_t least_records(const struct search *search)
+{
+    return search->dataset->wanted.reads_bytes ? VOTES : 1;
+}
+
 /* Counts the record's votes, and keeps a copy of it if it tells anything new. */
 static feedfs_status keep_if_useful(struct search *search, struct slice bytes, const struct feature *found,
                                     feedfs_error *err)
 {
-    bool useful = search->count == 0;
+    bool useful = search->count < least_records(search);
     for (size_t key = 0; key < search->dataset->wanted.count; key++) {
         enum feature_kind kind;
         enum evidence evidence = feature_evidence(found[key], &kind);
@@ -96,8 +102,9 @@ static feedfs_status read_opening(struct search *search, struct pass_thread *thr
     uint64_t bytes_read = 0;
     for (const struct part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
         for (uint64_t record = part->first; record < part->first + part->count; record++, ++*records_read) {
-            if (search->settled == dataset->wanted.count || *records_read == OPENING_RECORDS ||
-                bytes_read > OPENING_BYTES)
+            bool lacks_examples = dataset->wanted.reads_bytes && search->count < VOTES;
+            if ((search->settled == dataset->wanted.count && !lacks_examples) ||
+                *records_read == OPENING_RECORDS || bytes_read > OPENING_BYTES)
                 return FEEDFS_OK;
             struct slice bytes;
             struct feature *found;
@@ -105,7 +112,7 @@ static feedfs_status read_opening(struct search *search, struct pass_thread *thr
             if (!found)
                 continue;
             TRY(keep_if_useful(search, bytes, found, thread->run.err));
-            if (search->count == 1 && search->settled == 0)
+            if (search->count <= least_records(search) && search->settled == 0 && dataset->wanted.count > 0)
                 TRY(count_message(search, part, record, bytes, &thread->run));
             bytes_read += bytes.size;
         }

@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 
 #include "cache/folder.h"
+#include "fs/dataset/keeper.h"
 #include "fs/dataset/pass.h"
 #include "fs/dataset/record_table_draft.h"
 #include "fs/source/lock_wait.h"
 
 #define SMALL_TABLE_BYTES (2 << 20)
-#define BESIDE_TABLES_BYTES (64 << 20) /* a guess at what the program, its threads and two batches need */
 
 struct table_job {
     const struct dataset *dataset;
@@ -27,9 +27,10 @@ static feedfs_status refuse_tables(const struct table_job *job, const struct par
     uint64_t so_far = job->bytes, kept = workspace_usage(dataset->workspace).kept;
     uint64_t all =
         (uint64_t)((unsigned __int128)(so_far + bytes) * dataset->all_records / (job->records + part->count));
-    uint64_t others = saturating_difference(kept, so_far);
-    return memory_refuse("the table of the records' lengths", all, 2 * (all + others) + BESIDE_TABLES_BYTES,
-                         err);
+    const struct spec_view *spec = dataset->spec;
+    if (spec->pack.whole || spec->bucket.max_values || job->plan->balanced)
+        all += dataset->all_records * sizeof(uint32_t); /* to sort them */
+    return tables_refuse("the table of the records' lengths", all, saturating_difference(kept, so_far), err);
 }
 
 /* Sets memory aside for the part's table, until the engine is open. */
@@ -54,9 +55,9 @@ static feedfs_status draft_part(struct record_table_draft *draft, const struct p
             if (view->skip_errors && draft->head.skipped++ == 0)
                 draft->first_error = *thread->run.err;
             kept = !view->skip_errors;
-            /* Under `pack` a bad record needs a length, or no batch would meet it. */
+            /* Under `pack` and `unroll` a bad record needs a length, or no batch would meet it. */
             for (size_t e = 0; e < plan->extent_count; e++)
-                extents[e] = plan->packed_length ? 1 : 0;
+                extents[e] = plan->lane_count || plan->unrolled;
         } else if (status != FEEDFS_OK) {
             return status;
         }
@@ -100,8 +101,11 @@ static struct digest part_key(struct digest key, const struct plan *plan, const 
     digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
     DIGEST_ADD_NUMBERS(&key, part->first, part->count);
     digest_add_string(&key, shard->name);
-    for (size_t i = 0; i < plan->tensor_count && plan->view->skip_errors; i++) {
-        if (plan->tensors[i].origin.source == ORIGIN_RECORD && plan->tensors[i].op_count > 0)
+    for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;
+         tensor++) {
+        bool is_judged =
+            (plan->view->skip_errors && tensor->op_count > 0) || (tensor->hidden && tensor->is_used);
+        if (tensor->origin.source == ORIGIN_RECORD && is_judged)
             digest_add_number(&key, part->shard_start);
     }
     return key;

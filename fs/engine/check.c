@@ -56,24 +56,51 @@ static feedfs_status check_part(void *state, struct part *part, struct pass_thre
     return status;
 }
 
+static void warn_if_empty(const struct engine *engine, const struct dataset *dataset)
+{
+    struct order order;
+    order_init(&order, dataset, dataset->spec->batch_size, dataset->spec->seed);
+    order_warn_if_empty(&order, engine->resources.reporter);
+}
+
+/* Some faults of a spec, such as an empty source, show only in the tables of records that are all good. */
+static feedfs_status check_groundwork(const struct checker *checker, struct engine *engine, feedfs_error *err)
+{
+    const struct dataset *end = engine->datasets + engine->spec->view_count;
+    bool is_needed = false, has_findings = false;
+    for (const struct dataset *dataset = engine->datasets; dataset < end; dataset++)
+        is_needed |= dataset->spec && order_needs_groundwork(dataset->spec);
+    for (size_t i = 0; i < checker->notes.count; i++)
+        has_findings |= checker->notes.items[i].message != NULL;
+    if (!is_needed || has_findings)
+        return FEEDFS_OK;
+    TRY(engine_select_records(engine, err));
+    for (const struct dataset *dataset = engine->datasets; dataset < end; dataset++) {
+        if (dataset->groundwork)
+            warn_if_empty(engine, dataset);
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status check_views(struct checker *checker, struct engine *engine, feedfs_error *err)
 {
-    for (size_t i = 0; i < engine->view_count; i++) {
-        struct dataset *dataset = &engine->datasets[i];
+    for (size_t i = 0; i < engine->leaf_count; i++) {
+        struct dataset *dataset = engine->leaves[i];
         checker->dataset = dataset;
         checker->kept = checker->total_length = 0;
         TRY(pass_over_parts(dataset, &engine->resources, "checking records", check_part, checker, err));
-        dataset->kept = checker->kept; /* a check does not call dataset_select, which would count these */
-        dataset->total_length = checker->total_length;
-        struct order order;
-        order_init(&order, dataset, dataset->spec->batch_size, dataset->spec->seed);
-        order_warn_if_empty(&order, engine->resources.reporter);
+        if (!order_needs_groundwork(dataset->spec)) {
+            struct dataset counted = *dataset; /* as dataset_select would leave it */
+            counted.kept = checker->kept;
+            counted.total_length = checker->total_length;
+            warn_if_empty(engine, &counted);
+        }
         for (size_t s = 0; s < dataset->shards.count; s++) {
             const struct shard *shard = dataset->shards.shards[s];
             TRY(add_note(checker, shard, shard->records, shard->damage ? shard->damage->message : NULL, err));
         }
     }
-    return FEEDFS_OK;
+    return check_groundwork(checker, engine, err);
 }
 
 static int compare_notes(const void *left, const void *right)

@@ -22,14 +22,14 @@ feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
 
 static struct layout unplaced_layout(const struct view *view, struct places rows)
 {
-    bool pads = view->info.last_batch == LAST_BATCH_PAD;
+    bool pads = view->info.last_batch == LAST_BATCH_PAD && !order_rows_vary(&view->order);
     return (struct layout){
         .plan = view->plan, .rows = rows.count, .stored_rows = pads ? view->info.batch_size : rows.count};
 }
 
 static feedfs_status sum_extents(struct contents *contents, struct arena *memory, feedfs_error *err)
 {
-    size_t extents = contents->layout.plan->extent_count;
+    size_t extents = contents->layout.plan->sizing_extents;
     uint64_t *sums = arena_alloc(memory, (contents->list.count + 1) * extents * sizeof *sums);
     if (!sums)
         return error_nomem(err);
@@ -48,8 +48,10 @@ feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, 
     struct places rows = order_batch_rows(order, name.epoch, name.batch);
     *out = (struct contents){.layout = unplaced_layout(name.view, rows)};
     if (rows.count > 0)
-        TRY(order->type->list(order, rows, memory, &out->list, err));
-    if (!out->list.pieces && name.view->plan->extent_count > 0)
+        TRY(order_list(order, rows, memory, &out->list, err));
+    out->layout.row_of = out->list.row_of;
+    out->layout.sources = out->list.sources;
+    if (name.view->plan->sizing_extents > 0)
         TRY(sum_extents(out, memory, err));
     return layout_place(&out->layout, memory, err);
 }
@@ -103,22 +105,58 @@ feedfs_status batch_measure(struct batch_name name, uint64_t *bytes, feedfs_erro
     return status;
 }
 
-/* An order that reserves tables may have to make them first. */
+/* An order that has tables may have to make them first. */
 uint64_t view_quickly_measured(const struct view *view)
 {
     if (view->plan->fixed_size)
         return UINT64_MAX;
-    return view->order.type->reserve ? 0 : QUICK_RECORDS / max_u64(order_batch_records(&view->order), 1);
+    return view->order.has_tables ? 0 : QUICK_RECORDS / max_u64(order_batch_records(&view->order), 1);
 }
 
-static void describe_origin(uint64_t row, struct kept_record kept, struct text *out)
+static void describe_origin(const struct view *view, const struct record_list *list, uint64_t row,
+                            size_t entry, struct text *out)
 {
+    struct kept_record kept = list->records[entry];
     const struct shard *shard = kept.part->shard;
-    text_printf(out, "\n  {\"row\": %" PRIu64 ", \"record\": %" PRIu64 ", \"shard\": ", row,
-                kept_record_number(kept));
+    text_printf(out, "%s\n  {\"row\": %" PRIu64 ", \"record\": %" PRIu64 ", \"shard\": ",
+                out->size && out->data[out->size - 1] == '}' ? "," : "", row, kept_record_number(kept));
     text_json_string(out, slice_of(shard->name));
-    text_printf(out, ", \"shard_record\": %" PRIu32 ", \"offset\": %" PRIu64 "}", kept.record,
+    text_printf(out, ", \"shard_record\": %" PRIu32 ", \"offset\": %" PRIu64, kept.record,
                 shard_record_offset(shard, kept.record));
+    if (view->order.sources) {
+        text_add(out, ", \"view\": ");
+        text_json_string(out, slice_of(kept.part->dataset->spec->name));
+    }
+    if (kept.part->dataset->plan->unrolled)
+        text_printf(out, ", \"step\": %" PRIu32, list->steps[entry]);
+    text_add(out, "}");
+}
+
+/* Pieces follow each other along the listed rows, which may stand in the batch in any order. */
+static feedfs_status describe_pieces(const struct view *view, const struct contents *contents,
+                                     struct arena *memory, struct text *out, feedfs_error *err)
+{
+    const struct record_list *list = &contents->list;
+    uint64_t length = view->plan->lanes->length;
+    struct entries {
+        size_t first, count;
+    } *of_rows = arena_zeroed(memory, contents->layout.rows, sizeof *of_rows);
+    if (!of_rows)
+        return error_nomem(err);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct piece *piece = &list->pieces[i * view->plan->lane_count];
+        for (uint64_t row = piece->row;
+             row <= piece->row + saturating_difference((uint64_t)piece->column + piece->take, 1) / length;
+             row++) {
+            struct entries *entries = &of_rows[list->row_of[row]];
+            entries->first = entries->count++ ? entries->first : i;
+        }
+    }
+    for (uint64_t row = 0; row < contents->layout.rows; row++) {
+        for (size_t i = 0; i < of_rows[row].count; i++)
+            describe_origin(view, list, row, of_rows[row].first + i, out);
+    }
+    return FEEDFS_OK;
 }
 
 feedfs_status batch_describe_origins(struct batch_name name, struct text *out, feedfs_error *err)
@@ -132,18 +170,10 @@ feedfs_status batch_describe_origins(struct batch_name name, struct text *out, f
     if (status == FEEDFS_OK)
         status = batch_list_contents(name, &memory.arena, &contents, err);
     text_add(out, "[");
-    for (size_t i = 0; status == FEEDFS_OK && i < contents.list.count; i++) {
-        uint64_t first = i, last = i;
-        if (contents.list.pieces) {
-            struct piece piece = contents.list.pieces[i];
-            first = piece.at / name.view->order.row_length;
-            last = (piece.at + piece.take - 1) / name.view->order.row_length;
-        }
-        for (uint64_t row = first; row <= last; row++) {
-            text_add(out, i > 0 || row > first ? "," : "");
-            describe_origin(row, contents.list.records[i], out);
-        }
-    }
+    if (status == FEEDFS_OK && contents.list.pieces)
+        status = describe_pieces(name.view, &contents, &memory.arena, out, err);
+    for (size_t i = 0; status == FEEDFS_OK && !contents.list.pieces && i < contents.list.count; i++)
+        describe_origin(name.view, &contents.list, i, i, out);
     text_add(out, "\n]\n");
     listing_end(&memory);
     return status == FEEDFS_OK && out->failed ? error_nomem(err) : status;

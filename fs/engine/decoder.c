@@ -13,6 +13,7 @@ static void shed(void *owner)
         sample_flush(decoder->samples);
         sample_worker_shed(decoder->samples);
     }
+    held_release(&decoder->held, &decoder->loan.meter);
     reader_shed(decoder->reader);
     run_release(&decoder->run);
 }
@@ -40,6 +41,7 @@ void decoder_close(struct decoder *decoder)
 {
     if (decoder->samples)
         sample_worker_free(decoder->samples);
+    held_release(&decoder->held, &decoder->loan.meter);
     reader_free(decoder->reader);
     run_release(&decoder->run);
     decoder->loan.shed = NULL;
@@ -72,7 +74,8 @@ static feedfs_status parse_entry(struct decoder *decoder, const struct plan *pla
 static bool is_cheap(const struct decoder *decoder, const struct plan *plan, size_t size)
 {
     size_t record = decoder->last.payload.size;
-    bool copy = size >= LARGE_COPY_BYTES && !plan->decoding && size <= record && size >= record - record / 64;
+    bool copy =
+        size >= LARGE_COPY_BYTES && !plan->caches_decoded && size <= record && size >= record - record / 64;
     return copy && !decoder->keeps_copies && !source_is_slow(decoder->source);
 }
 
@@ -141,14 +144,32 @@ static feedfs_status explain_bad(struct decoder *decoder, const struct plan *pla
                      "the record was bad when it was indexed; mount the source again");
 }
 
-feedfs_status decoder_fetch(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
-                            bool cached, uint64_t following, struct record *record)
+static feedfs_status hold(struct decoder *decoder, const struct fetch *fetch, struct record *record)
 {
+    struct kept_record entry = fetch->entry;
+    if (fetch->plan->has_parcels || (fetch->cached && sample_in_memory(entry.part->samples, entry.record)))
+        return FEEDFS_OK;
+    if (!record->cached)
+        TRY(record_decode_cached(fetch->plan, record, &decoder->run));
+    if (!held_add(&decoder->held, fetch->plan, entry, record, &decoder->loan.meter))
+        decoder->loan.denied = 0; /* the row can do without */
+    return FEEDFS_OK;
+}
+
+feedfs_status decoder_fetch(struct decoder *decoder, const struct fetch *fetch, struct record *record)
+{
+    struct kept_record entry = fetch->entry;
     *record = (struct record){.number = kept_record_number(entry)};
     arena_reset(&decoder->run.scratch);
-    if (UNLIKELY(entry.part->table && record_table_value(entry.part->table, entry.row, RECORD_TABLE_BAD)))
-        return explain_bad(decoder, plan, entry);
-    return (cached ? fetch_through_cache : parse_entry)(decoder, plan, entry, following, record);
+    decoder->last.payload.size = 0; /* files in a sample have no entry points */
+    if (UNLIKELY(kept_record_is_bad(entry)))
+        return explain_bad(decoder, fetch->plan, entry);
+    if (UNLIKELY(decoder->held.count) &&
+        held_find(&decoder->held, fetch->plan, entry, record, &decoder->run.scratch))
+        return FEEDFS_OK;
+    TRY((fetch->cached ? fetch_through_cache : parse_entry)(decoder, fetch->plan, entry, fetch->following,
+                                                            record));
+    return UNLIKELY(fetch->comes_again) ? hold(decoder, fetch, record) : FEEDFS_OK;
 }
 
 feedfs_status decoder_learn(struct decoder *decoder, const struct plan *plan, struct kept_record entry,

@@ -1,5 +1,4 @@
 /* Opening and closing an engine. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -55,65 +54,6 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
     return status;
 }
 
-static void report_skipped(struct engine *engine, const struct dataset *dataset,
-                           const struct reporter *reporter)
-{
-    const char *name = dataset->spec->name;
-    for (size_t i = 0; i < dataset->shards.count; i++) {
-        const feedfs_error *damage = dataset->shards.shards[i]->damage;
-        if (damage) {
-            reporter_notice(reporter, "view \"%s\" skips the rest of a shard: %s", name, damage->message);
-            errors_append(engine, "%s: skipped the rest of a shard: %s", name, damage->message);
-        }
-    }
-    uint64_t skipped = 0;
-    for (size_t i = 0; i < dataset->part_count; i++) {
-        const struct record_table *table = dataset->parts[i].table;
-        if (table && table->skipped)
-            errors_append(engine, "%s: skipped %" PRIu64 ", the first being %s", name, table->skipped,
-                          record_table_first_error(table));
-        skipped += table ? table->skipped : 0;
-    }
-    if (skipped)
-        reporter_notice(reporter, "view \"%s\" skips %" PRIu64 " bad record%s, which `feedfs check` lists",
-                        name, skipped, skipped == 1 ? "" : "s");
-}
-
-static feedfs_status open_view(struct engine *engine, const struct spec_view *spec,
-                               const struct reporter *reporter, feedfs_error *err)
-{
-    size_t index = engine->view_count++;
-    struct dataset *dataset = &engine->datasets[index];
-    TRY(dataset_open(dataset, spec, &engine->resources, err));
-    if (engine->use == USE_CHECKING)
-        return FEEDFS_OK;
-    engine->has_jpegs |= dataset->plan->has_jpegs;
-    TRY(dataset_select(dataset, &engine->resources, err));
-    report_skipped(engine, dataset, reporter);
-    TRY(view_new(&engine->views[index], dataset, dataset->plan, spec->batch_size, spec->seed,
-                 &engine->memory.orders, err));
-    order_warn_if_empty(&engine->views[index]->order, reporter);
-    return FEEDFS_OK;
-}
-
-static feedfs_status open_views(struct engine *engine, const struct engine_options *options,
-                                feedfs_error *err)
-{
-    const struct spec *spec = engine->spec;
-    const char *only = options->only_view;
-    engine->datasets = calloc(spec->view_count, sizeof *engine->datasets);
-    engine->views = calloc(spec->view_count, sizeof(struct view *));
-    if (!engine->datasets || !engine->views)
-        return error_nomem(err);
-    for (size_t i = 0; i < spec->view_count; i++) {
-        if (!only || slice_equal(slice_of(spec->views[i].name),
-                                 (struct slice){(const uint8_t *)only, strcspn(only, "@")}))
-            TRY(open_view(engine, &spec->views[i], &options->reporter, err));
-    }
-    return engine->view_count > 0 ? FEEDFS_OK
-                                  : spec_lacks_view(spec, only ? only : "", FEEDFS_ERR_USAGE, err);
-}
-
 static feedfs_status open_samples(struct engine *engine, const struct engine_options *options,
                                   feedfs_error *err)
 {
@@ -126,8 +66,8 @@ static feedfs_status open_samples(struct engine *engine, const struct engine_opt
                                        .threads = engine->memory.threads,
                                        .label = source_folder(engine->source)};
     TRY(samples_open(&engine->samples, &settings, err));
-    for (size_t i = 0; i < engine->view_count; i++)
-        TRY(dataset_attach_samples(&engine->datasets[i], engine->samples, err));
+    for (size_t i = 0; i < engine->leaf_count; i++)
+        TRY(dataset_attach_samples(engine->leaves[i], engine->samples, err));
     return FEEDFS_OK;
 }
 
@@ -155,15 +95,16 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
     TRY(open_source(engine, options, err));
     engine->resources =
         (struct dataset_resources){engine->source, engine->store, engine->memory.threads, &options->reporter};
-    TRY(open_views(engine, options, err));
+    TRY(engine_open_views(engine, options, err));
     struct audit audit = {engine->spec, &engine->resources, engine->use == USE_CHECKING, .err = err};
     if (is_given && options->reporter.notice)
-        TRY(audit_views(&audit, engine->datasets, engine->view_count));
+        TRY(audit_views(&audit, engine->leaves, engine->leaf_count));
     if (engine->use == USE_CHECKING)
         return FEEDFS_OK;
     TRY(choose_jpeg_decoder(engine, &options->reporter, err));
-    struct shares_users users = {engine->spec,       engine->source,   engine->views,
-                                 engine->view_count, workers_wake_all, engine};
+    struct shares_users users = {engine->spec,  engine->source,     engine->datasets,
+                                 engine->views, engine->view_count, workers_wake_all,
+                                 engine};
     TRY(shares_finish(&engine->memory, options, &users, err));
     slot_pool_allow_padding(&engine->batches.slots, engine->memory.slots);
     if (!options->no_cache)
@@ -212,10 +153,12 @@ void engine_close(struct engine *engine)
         next = view->next;
         view_free(view);
     }
-    for (size_t i = 0; i < engine->view_count; i++) {
+    for (size_t i = 0; i < engine->view_count; i++)
         view_free(engine->views[i]);
+    order_tables_close(&engine->memory.orders);
+    for (size_t i = 0; engine->datasets && i < engine->spec->view_count; i++)
         dataset_close(&engine->datasets[i]);
-    }
+    free(engine->leaves);
     free(engine->views);
     free(engine->datasets);
     source_close(engine->source);

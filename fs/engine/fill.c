@@ -1,17 +1,37 @@
 /* Writes a chunk of a batch's rows. */
 #include "fs/engine/cpu_prefetch.h"
 
+#define FEWEST_VALUES_HELD 4096 /* fewer are as quickly read again */
+
+/* Whether later rows want so much of the record that it pays to keep its values. */
+static inline bool comes_again(const struct plan *plan, const struct record_list *list, size_t row)
+{
+    if (!list->pieces)
+        return row + 1 < list->count && list->records[row + 1].record == list->records[row].record &&
+               list->records[row + 1].part == list->records[row].part;
+    if (plan->view->pack.whole)
+        return false;
+    const struct piece *piece = &list->pieces[row];
+    return piece->length - piece->skip - piece->take >= FEWEST_VALUES_HELD;
+}
+
 static ALWAYS_INLINE feedfs_status fill_row(struct decoder *decoder, const struct chunk *chunk, size_t row,
-                                            bool cached, uint64_t following)
+                                            bool cached, uint64_t following, bool may_hold)
 {
     const struct contents *contents = chunk->contents;
+    const struct record_list *list = &contents->list;
+    const struct plan *plan = view_plan_for(chunk->view, list->records[row]);
+    struct fetch fetch = {plan, list->records[row], cached, following,
+                          may_hold && comes_again(plan, list, row)};
     struct run *run = &decoder->run;
     struct record record;
-    TRY(decoder_fetch(decoder, chunk->view->plan, contents->list.records[row], cached, following, &record));
-    run->draw_key = contents->list.draw_keys[row];
-    return contents->list.pieces
-               ? rows_write_piece(&contents->layout, chunk->file, &contents->list.pieces[row], &record, run)
-               : rows_write(&contents->layout, chunk->file, row, &record, run);
+    TRY(decoder_fetch(decoder, &fetch, &record));
+    run->draw_key = list->draw_keys[row];
+    run->step = list->steps ? list->steps[row] : 0;
+    if (!list->pieces)
+        return rows_write(&contents->layout, plan, chunk->file, row, &record, run);
+    return rows_write_pieces(&contents->layout, plan, chunk->file, &list->pieces[row * plan->lane_count],
+                             &record, run);
 }
 
 /* For a row that lacked memory. Only its first attempt is counted. */
@@ -23,9 +43,9 @@ fill_row_again(struct decoder *decoder, const struct chunk *chunk, size_t row, b
     feedfs_status status = FEEDFS_ERR_NOMEM;
     for (unsigned retries = 0; status == FEEDFS_ERR_NOMEM && loan_recover(&decoder->loan, retries, err);
          retries++)
-        status = fill_row(decoder, chunk, row, cached, 0);
+        status = fill_row(decoder, chunk, row, cached, 0, false);
     if (status == FEEDFS_ERR_NOMEM && cached) /* it may still fit without its sample */
-        LOAN_RUN(&decoder->loan, status, fill_row(decoder, chunk, row, false, 0), err);
+        LOAN_RUN(&decoder->loan, status, fill_row(decoder, chunk, row, false, 0, false), err);
     decoder->counts = counts;
     return status;
 }
@@ -42,7 +62,7 @@ static feedfs_status fill_rows(struct decoder *decoder, const struct chunk *chun
         if (i == run_end)
             run_end += kept_records_adjacent(entries + i, chunk->end - i);
         run->watch = profile_row(&decoder->profile, chunk->row_ns);
-        feedfs_status status = fill_row(decoder, chunk, i, cached, run_end - i - 1);
+        feedfs_status status = fill_row(decoder, chunk, i, cached, run_end - i - 1, true);
         if (UNLIKELY(status == FEEDFS_ERR_NOMEM))
             status = fill_row_again(decoder, chunk, i, cached);
         if (UNLIKELY(status != FEEDFS_OK)) {

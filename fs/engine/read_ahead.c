@@ -3,6 +3,7 @@
 struct announcer {
     struct source *source;
     struct view *view;
+    const struct order *order; /* whose windows are announced */
 };
 
 static bool is_cached(const struct view *view, struct kept_record kept)
@@ -22,7 +23,7 @@ static void announce(const struct announcer *announcer, struct kept_record first
 static void announce_run(void *state, uint64_t number, uint64_t count)
 {
     const struct announcer *announcer = state;
-    const struct dataset *dataset = announcer->view->dataset;
+    const struct dataset *dataset = announcer->order->dataset;
     for (uint64_t end = number + count, in_part; number < end; number += in_part) {
         struct kept_record first = dataset_kept_record(dataset, number);
         in_part = min_u64(end - number, first.part->kept - first.row);
@@ -30,37 +31,39 @@ static void announce_run(void *state, uint64_t number, uint64_t count)
     }
 }
 
-static bool is_first_to_announce(void *announcer, uint64_t epoch, uint64_t window)
+static bool is_first_to_announce(void *state, uint64_t epoch, uint64_t window)
 {
-    struct view *view = ((struct announcer *)announcer)->view;
-    for (size_t i = 0; i < min_u64(view->announcements, ANNOUNCED_WINDOWS); i++) {
-        if (view->announced[i].epoch == epoch && view->announced[i].window == window)
+    const struct announcer *announcer = state;
+    struct announced *announced = &announcer->view->announced[announcer->order->windowed_place];
+    for (size_t i = 0; i < min_u64(announced->count, ANNOUNCED_WINDOWS); i++) {
+        if (announced->ring[i].epoch == epoch && announced->ring[i].window == window)
             return false;
     }
-    size_t at = view->announcements++ % ANNOUNCED_WINDOWS;
-    view->announced[at].epoch = epoch;
-    view->announced[at].window = window;
+    size_t at = announced->count++ % ANNOUNCED_WINDOWS;
+    announced->ring[at].epoch = epoch;
+    announced->ring[at].window = window;
     return true;
 }
 
 void read_ahead_for_batch(struct source *source, struct batch_name name, const struct contents *contents)
 {
-    struct announcer announcer = {source, name.view};
-    const struct order *order = &name.view->order;
+    struct announcer announcer = {.source = source, .view = name.view};
     const struct record_list *list = &contents->list;
-    bool has_windows = order->window_items > 0;
-    if (has_windows && list->count > 0) {
+    if (list->spans) {
         /* Held throughout, or another batch would announce a window's records one by one. */
         pthread_mutex_lock(&name.view->announcing);
-        order->shuffle->visit_windows(
-            order, name.epoch, name.batch,
-            &(struct window_visitor){is_first_to_announce, announce_run, &announcer});
+        for (const struct listed_span *span = list->spans; span; span = span->next) {
+            announcer.order = span->order;
+            order_visit_windows(span,
+                                &(struct window_visitor){is_first_to_announce, announce_run, &announcer});
+        }
         pthread_mutex_unlock(&name.view->announcing);
     }
     if (!source_is_slow(source))
         return;
     for (size_t i = 0, adjacent; i < list->count; i += adjacent) {
         adjacent = kept_records_adjacent(&list->records[i], list->count - i);
+        bool has_windows = list->records[i].part->dataset->spec->shuffle_window > 0;
         announce(&announcer, list->records[i], list->records[i + adjacent - 1], has_windows);
     }
 }

@@ -46,7 +46,7 @@ void shares_begin(struct shares *shares, const struct engine_options *options)
     uint64_t work = shares->total / WORKSPACE_DIVISOR + saturating_difference(shares->total, taken);
     workspace_init(&shares->work, shares->was_given);
     workspace_reset(&shares->work, max_u64(work, LEAST_OPENING_BYTES), &shares->source, NULL, NULL);
-    order_tables_init(&shares->orders);
+    order_tables_init(&shares->orders, shares->threads);
 }
 
 /* In bytes. */
@@ -56,21 +56,37 @@ struct needs {
     uint64_t worker, batch, window; /* for one of each, in the view where it is largest */
 };
 
-static void add_needs(struct needs *needs, const struct view *view)
+/* The bytes of the records that are read ahead together. */
+static uint64_t window_bytes(const struct dataset *dataset)
+{
+    uint64_t mean_record = dataset->bytes / max_u64(dataset->all_records, 1);
+    uint64_t bytes = min_u64(dataset->spec->shuffle_window, dataset->all_records) * mean_record;
+    for (size_t i = 0; i < dataset->leaf_count; i++)
+        bytes += window_bytes(dataset->leaves[i]);
+    return bytes;
+}
+
+static void add_dataset(struct needs *needs, const struct dataset *dataset)
+{
+    needs->tables += dataset->table_bytes + arena_footprint(&dataset->memory);
+    needs->samples += dataset->leaves ? 0 : samples_least_memory(dataset->all_records);
+    needs->window = max_u64(needs->window, window_bytes(dataset));
+}
+
+static void add_view(struct needs *needs, const struct view *view)
 {
     const struct dataset *dataset = view->dataset;
     bool has_full_batch = view->info.last_batch == LAST_BATCH_PAD || view->order.rows > view->info.batch_size;
-    uint64_t row =
-        view->typical_bytes / (has_full_batch ? view->info.batch_size : max_u64(view->order.rows, 1));
+    uint64_t rows = has_full_batch ? view->info.batch_size : view->order.rows;
+    if (order_rows_vary(&view->order))
+        rows = order_batch_records(&view->order);
+    uint64_t row = view->typical_bytes / max_u64(rows, 1);
     uint64_t mean_record = dataset->bytes / max_u64(dataset->all_records, 1);
     uint64_t large_record = max_u64(dataset->largest_seen, mean_record);
     uint64_t worker = WORKER_BYTES + (dataset->plan->decoding ? DECODER_BYTES : 0) + 2 * large_record + row;
-    uint64_t window_records = min_u64(view->order.window_items, dataset->all_records);
-    needs->tables += dataset->table_bytes + arena_footprint(&dataset->memory);
-    needs->samples += samples_least_memory(dataset->all_records);
+    needs->tables += view_footprint(view);
     needs->worker = max_u64(needs->worker, worker);
     needs->batch = max_u64(needs->batch, view_batch_cost(view));
-    needs->window = max_u64(needs->window, window_records * mean_record);
 }
 
 static uint64_t workers_bytes(struct needs needs, unsigned threads)
@@ -140,7 +156,11 @@ feedfs_status shares_finish(struct shares *shares, const struct engine_options *
 {
     struct needs needs = {.tables = arena_footprint(&users->spec->memory), .orders = shares->orders.limit};
     for (size_t i = 0; i < users->view_count; i++)
-        add_needs(&needs, users->views[i]);
+        add_view(&needs, users->views[i]);
+    for (size_t i = 0; i < users->spec->view_count; i++) {
+        if (users->datasets[i].spec)
+            add_dataset(&needs, &users->datasets[i]);
+    }
     TRY(settle_threads(shares, options, needs, err));
     shares->tables = needs.tables;
     shares->fixed = PROGRAM_BYTES + needs.tables + shares->threads * WORKER_BYTES;

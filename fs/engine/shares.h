@@ -27,6 +27,7 @@ void shares_begin(struct shares *shares, const struct engine_options *options);
 struct shares_users {
     const struct spec *spec;
     const struct source *source;
+    const struct dataset *datasets; /* as the engine has them */
     struct view **views;
     size_t view_count;
     void (*wake)(void *context), *wake_context;

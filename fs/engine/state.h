@@ -20,8 +20,10 @@ struct engine {
     struct samples *samples;            /* NULL without a sample cache */
     uint64_t disk_limit;                /* of those */
     struct dataset_resources resources; /* its reporter is in the options, and lives only as long as those */
-    struct dataset *datasets;
-    struct view **views; /* one for each dataset */
+    struct dataset *datasets; /* one for each view of the spec; `spec` is NULL in one that is not open */
+    struct dataset **leaves;  /* the open ones that are no mixtures */
+    size_t leaf_count;
+    struct view **views; /* those that were asked for */
     size_t view_count;
     bool has_jpegs;     /* in some view */
     bool decodes_jpegs; /* otherwise libjpeg does all of them */
@@ -39,6 +41,14 @@ struct engine {
 
 feedfs_status engine_open_for(struct engine **out, const struct engine_options *options, enum engine_use use,
                               feedfs_error *err);
+
+/* Opens the datasets that the options ask for, with the sources of mixtures. Unless the engine checks, it
+ * then selects their records and makes the views. */
+feedfs_status engine_open_views(struct engine *engine, const struct engine_options *options,
+                                feedfs_error *err);
+
+/* Selects the records of every open dataset, and lays the groundwork of its orders. */
+feedfs_status engine_select_records(struct engine *engine, feedfs_error *err);
 
 /* Unlocks, wakes workers for the work that is queued, and frees the batches that were discarded. */
 void engine_unlock(struct engine *engine);

@@ -81,8 +81,8 @@ static void put_times(struct engine *engine, const struct stats *counts, struct 
     text_add(out, "},\n");
 
     const char *decoding = NULL;
-    for (size_t i = 0; i < engine->view_count && !decoding; i++)
-        decoding = engine->datasets[i].plan->decoding;
+    for (size_t i = 0; i < engine->leaf_count && !decoding; i++)
+        decoding = engine->leaves[i]->plan->decoding;
     text_printf(out, decoding ? "  \"decoding\": \"%s\",\n" : "  \"decoding\": %s,\n",
                 decoding ? decoding : "null");
 }

@@ -57,8 +57,9 @@ static feedfs_status make_room(struct engine *engine, const struct view *variant
 {
     if (variant->info.batch_size > base->info.batch_size)
         TRY(shares_check_variant(&engine->memory, variant, err));
-    if (!workspace_keep_for_good(&engine->memory.work, VARIANT_BYTES))
-        return workspace_refuse(&engine->memory.work, "one more batch size or seed", VARIANT_BYTES, err);
+    uint64_t bytes = VARIANT_BYTES + view_footprint(variant);
+    if (!workspace_keep_for_good(&engine->memory.work, bytes))
+        return workspace_refuse(&engine->memory.work, "one more batch size or seed", bytes, err);
     return FEEDFS_OK;
 }
 
@@ -113,7 +114,7 @@ feedfs_status engine_find_view(struct engine *engine, const char *name, enum def
     }
     *out = find_or_add(engine, plan, batch_size, seed, made);
     if (*out != made) {
-        workspace_unkeep(&engine->memory.work, VARIANT_BYTES);
+        workspace_unkeep(&engine->memory.work, VARIANT_BYTES + view_footprint(made));
         view_free(made);
     }
     return *out ? FEEDFS_OK

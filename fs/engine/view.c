@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cache/system/host_mode.h"
+
 static void take_fingerprint(struct view *view)
 {
     struct digest digest = view->dataset->plan->identity;
@@ -38,11 +40,15 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
                           .row_ns = guess_row_ns(dataset, plan)};
     order_init(&view->order, dataset, batch_size, seed);
     view->info.batches = view->order.batches;
-    /* A listed record has a draw key, and either a piece or the sums of its extents. */
-    size_t place = view->order.row_length ? sizeof(struct piece) : plan->extent_count * sizeof(uint64_t);
-    view->listed_record_bytes = sizeof(struct kept_record) + sizeof(uint64_t) + place;
+    /* A listed record has a draw key and a row, and either pieces or the sums of its extents. */
+    view->listed_record_bytes = sizeof(struct kept_record) + sizeof(uint64_t) + sizeof(uint32_t) +
+                                plan->lane_count * sizeof(struct piece) +
+                                plan->sizing_extents * sizeof(uint64_t);
     take_fingerprint(view);
     feedfs_status status = order_open(&view->order, tables, err);
+    if (status == FEEDFS_OK && view->order.windowed_count > 0 &&
+        !(view->announced = calloc(view->order.windowed_count, sizeof *view->announced)))
+        status = error_nomem(err);
     if (status == FEEDFS_OK && view->info.batches > 0) {
         view->listing_bytes = order_batch_records(&view->order) * view->listed_record_bytes;
         status = batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
@@ -57,8 +63,10 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
 
 void view_free(struct view *view)
 {
-    if (view)
-        order_close(&view->order);
+    if (!view)
+        return;
+    order_close(&view->order);
+    free(view->announced);
     free(view);
 }
 
@@ -83,20 +91,23 @@ static void describe_shape(const struct view *view, const struct plan_output *ou
     int64_t rows = (int64_t)view->info.batch_size; /* -1 stands for a length that varies */
     if (tensor && tensor->storage == STORAGE_RAGGED)
         rows = output == &view->plan->outputs[tensor->output + 1] ? rows + 1 : -1;
-    text_printf(out, "%" PRId64, rows);
+    text_printf(out, "%" PRId64, order_rows_vary(&view->order) ? -1 : rows);
     if (output->leading == 2)
         text_printf(out, ", %" PRId64, output->width ? (int64_t)output->width : -1);
     for (int axis = 0; axis < output->inner_rank; axis++)
         text_printf(out, ", %" PRId64, output->inner[axis]);
 }
 
-static bool has_random_step(const struct plan *plan)
+/* `row_fill` is one value's bytes, so that a reader of an export can make the same rows of padding. */
+static void describe_padding(const struct plan_tensor *tensor, struct text *out)
 {
-    for (size_t i = 0; i < plan->tensor_count; i++) {
-        if (plan->tensors[i].fixed_ops < plan->tensors[i].op_count)
-            return true;
-    }
-    return false;
+    text_add(out, tensor->spec->pad.on_left ? ", \"pad_side\": \"left\"" : "");
+    if (!tensor->spec->pad.fill_rows || tensor->origin.source == ORIGIN_PRESENCE)
+        return;
+    text_add(out, ", \"row_fill\": [");
+    for (size_t i = 0; i < dtype_size(tensor->type.dtype); i++)
+        text_printf(out, "%s%d", i ? ", " : "", tensor->pad_value[i]);
+    text_add(out, "]");
 }
 
 /* What a loader needs to resume at another batch size, or to say why it cannot. */
@@ -105,13 +116,11 @@ static void describe_order(const struct view *view, struct text *out)
     char records[DIGEST_HEX_SIZE], spec[DIGEST_HEX_SIZE];
     digest_hex(view->dataset->contents, records);
     digest_hex(view->dataset->plan->identity, spec);
-    text_printf(out,
-                "  \"records_digest\": \"%s\",\n  \"spec_digest\": \"%s\",\n  \"rows\": %" PRIu64
-                ",\n  \"order_depends_on_batch_size\": %s,\n",
-                records, spec, view->order.rows, view->order.type->depends_on_batch_size ? "true" : "false");
-    text_printf(out, "  \"shuffled\": %s,\n  \"augmented\": %s,\n",
-                view->order.shuffle->is_random ? "true" : "false",
-                has_random_step(view->dataset->plan) ? "true" : "false");
+    text_printf(out, "  \"records_digest\": \"%s\",\n  \"spec_digest\": \"%s\",\n", records, spec);
+    if (order_rows_vary(&view->order))
+        text_printf(out, "  \"max_values\": %" PRIu64 ",\n", view->dataset->spec->bucket.max_values);
+    IN_PLAIN_MODE(order_describe(&view->order, out));
+    text_printf(out, "  \"augmented\": %s,\n", view->dataset->plan->is_random ? "true" : "false");
 }
 
 void view_describe(const struct view *view, struct text *out)
@@ -132,7 +141,10 @@ void view_describe(const struct view *view, struct text *out)
         text_json_string(out, slice_of(output->name));
         text_printf(out, ": {\"dtype\": \"%s\", \"shape\": [", dtype_name(output->dtype));
         describe_shape(view, output, out);
-        text_add(out, "]}");
+        text_add(out, "]");
+        if (output->role == OUTPUT_VALUES)
+            describe_padding(output->tensor, out);
+        text_add(out, "}");
     }
     text_add(out, "\n  }\n}\n");
 }

@@ -17,12 +17,14 @@ struct view {
     uint64_t listing_bytes;       /* about what a full batch's contents take */
     bool uses_samples; /* its plan caches the same samples as the dataset's, and its JPEGs are decoded here */
 
-    /* The windows of the order that were last read ahead, in a ring. */
+    /* For each order with windows, those that were last read ahead, in a ring. */
     pthread_mutex_t announcing;
-    struct {
-        uint64_t epoch, window;
-    } announced[ANNOUNCED_WINDOWS];
-    size_t announcements;
+    struct announced {
+        struct {
+            uint64_t epoch, window;
+        } ring[ANNOUNCED_WINDOWS];
+        size_t count;
+    } * announced;
 
     uint64_t row_ns;   /* a running estimate for one record, under the engine's lock */
     struct view *next; /* likewise */
@@ -33,6 +35,18 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
 
 /* Accepts NULL. */
 void view_free(struct view *view);
+
+/* The memory that it takes beside its struct. */
+static inline uint64_t view_footprint(const struct view *view)
+{
+    return order_footprint(&view->order) + view->order.windowed_count * sizeof *view->announced;
+}
+
+/* The plan that writes the record's rows. */
+static inline const struct plan *view_plan_for(const struct view *view, struct kept_record record)
+{
+    return view->order.sources ? record.part->dataset->device_plans[view->plan->deferral] : view->plan;
+}
 
 /* The memory that a typical batch takes. */
 static inline uint64_t view_batch_cost(const struct view *view)

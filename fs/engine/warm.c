@@ -35,8 +35,9 @@ static feedfs_status warm_record(const struct warmer *warmer, struct decoder *de
     uint64_t decoded = decoder->counts.decoded;
     feedfs_status status;
     LOAN_RUN(&decoder->loan, status,
-             warmer->only_learns ? decoder_learn(decoder, plan, entry, following)
-                                 : decoder_fetch(decoder, plan, entry, true, following, &record),
+             warmer->only_learns
+                 ? decoder_learn(decoder, plan, entry, following)
+                 : decoder_fetch(decoder, &(struct fetch){plan, entry, true, following, false}, &record),
              err);
     decoder->counts.decoded = min_u64(decoder->counts.decoded, decoded + 1); /* a retry is not counted */
     if (status != FEEDFS_OK)
@@ -132,9 +133,9 @@ feedfs_status engine_warm(const struct engine_options *options, uint64_t part, u
     *totals = (struct warm_totals){0};
     TRY(engine_open_for(&engine, options, USE_WARMING, err));
     feedfs_status status = FEEDFS_OK;
-    for (size_t i = 0; status == FEEDFS_OK && i < engine->view_count; i++) {
-        unsigned __int128 kept = engine->datasets[i].kept;
-        struct warmer warmer = {engine, &engine->datasets[i], .first = (uint64_t)(kept * part / parts),
+    for (size_t i = 0; status == FEEDFS_OK && i < engine->leaf_count; i++) {
+        unsigned __int128 kept = engine->leaves[i]->kept;
+        struct warmer warmer = {engine, engine->leaves[i], .first = (uint64_t)(kept * part / parts),
                                 .end = (uint64_t)(kept * (part + 1) / parts)};
         totals->records += warmer.end - warmer.first;
         if (engine->samples && engine->disk_limit)

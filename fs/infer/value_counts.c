@@ -7,7 +7,7 @@
 
 #define VALUES "values"
 #define COUNTING_BATCH_SIZE 2048
-#define FILTER_NAME_SIZE 32
+#define NAME_SIZE 32
 
 struct value_counter {
     struct string_map *counts;
@@ -48,18 +48,43 @@ static feedfs_status count_batch(void *context, const struct batch_file *file, c
     return FEEDFS_OK;
 }
 
-/* A filter needs only its tensor's lengths, which are settled before any `lookup`. */
-static struct spec_tensor for_filter(struct spec_tensor tensor, const char *name)
+/* The tensors that a view's filters need, under names of their own. */
+struct borrowed {
+    const struct spec_view *view;
+    struct spec_tensor *tensors;
+    size_t count;
+    struct slice *names; /* for each of the view's tensors, once it is borrowed whole */
+    struct arena *memory;
+};
+
+/* Returns the copy's name, which has no `data` when out of memory. Lengths are settled before any `lookup`,
+ * whose file may not exist yet, so with `for_length` the steps end there. */
+static struct slice borrow(struct borrowed *borrowed, size_t index, bool for_length)
 {
-    tensor.name = name;
-    for (size_t i = 0; i < tensor.step_count; i++) {
-        if (step_vocabulary(&tensor.steps[i])) {
-            tensor.step_count = i;
-            tensor.dtype = DTYPE_NOT_GIVEN;
-            tensor.pad.given = false;
-        }
+    if (borrowed->names[index].data)
+        return borrowed->names[index];
+    struct spec_tensor *tensor = &borrowed->tensors[borrowed->count];
+    *tensor = borrowed->view->tensors[index];
+    char *name = arena_alloc(borrowed->memory, NAME_SIZE);
+    struct spec_part *parts = arena_copy(borrowed->memory, tensor->parts, tensor->part_count * sizeof *parts);
+    if (!name || !parts)
+        return (struct slice){0};
+    snprintf(name, NAME_SIZE, "filter%zu", borrowed->count++);
+    tensor->name = name;
+    tensor->hidden = true;
+    tensor->parts = parts;
+    tensor->from_tensor = tensor->draws_like = (struct slice){0};
+    tensor->inherited_steps = 0;
+    for (size_t i = 0; for_length && i < tensor->step_count; i++)
+        tensor->step_count = step_vocabulary(&tensor->steps[i]) ? i : tensor->step_count;
+    for (size_t i = 0; i < tensor->part_count; i++) {
+        struct spec_link *link = &parts[i].tensor;
+        if (link->name.data && !(link->name = borrow(borrowed, link->index, false)).data)
+            return (struct slice){0};
     }
-    return tensor;
+    if (!for_length)
+        borrowed->names[index] = slice_of(name);
+    return slice_of(name);
 }
 
 /* The view's choice of records, with the feature as its tensor. */
@@ -76,25 +101,28 @@ static bool write_spec(struct text *yaml, struct slice feature, bool in_lists, c
         view.max_skipped = chosen->max_skipped;
         view.filter_count = chosen->filter_count;
     }
-    struct spec_tensor *tensors = arena_zeroed(memory, view.filter_count + 1, sizeof *tensors);
+    size_t own = chosen ? chosen->tensor_count : 0;
+    struct borrowed borrowed = {chosen,
+                                arena_zeroed(memory, view.filter_count + own + 1, sizeof *borrowed.tensors),
+                                1, arena_zeroed(memory, own, sizeof *borrowed.names), memory};
     struct spec_filter *filters = arena_zeroed(memory, view.filter_count, sizeof *filters);
-    char *name = arena_zeroed(memory, view.filter_count, FILTER_NAME_SIZE);
-    if (!tensors || !filters || !name)
+    if (!borrowed.tensors || !borrowed.names || !filters)
         return false;
-    tensors[0] = (struct spec_tensor){.name = VALUES,
-                                      .dtype = DTYPE_NOT_GIVEN,
-                                      .from = &feature,
-                                      .from_count = 1,
-                                      .feature_list = in_lists,
-                                      .shape = {1, {DIM_RAGGED}}};
-    for (size_t i = 0; i < view.filter_count; i++, name += FILTER_NAME_SIZE) {
-        snprintf(name, FILTER_NAME_SIZE, "filter%zu", i);
+    borrowed.tensors[0] = (struct spec_tensor){.name = VALUES,
+                                               .dtype = DTYPE_NOT_GIVEN,
+                                               .from = &feature,
+                                               .from_count = 1,
+                                               .feature_list = in_lists,
+                                               .shape = {1, {DIM_RAGGED}}};
+    for (size_t i = 0; i < view.filter_count; i++) {
         filters[i] = chosen->filters[i];
-        tensors[i + 1] = for_filter(chosen->tensors[filters[i].tensor], name);
-        filters[i].tensor = i + 1;
+        filters[i].tensor.name =
+            borrow(&borrowed, filters[i].tensor.index, !spec_filter_is_by_value(&filters[i]));
+        if (!filters[i].tensor.name.data)
+            return false;
     }
-    view.tensors = tensors;
-    view.tensor_count = view.filter_count + 1;
+    view.tensors = borrowed.tensors;
+    view.tensor_count = borrowed.count;
     view.filters = filters;
     spec_print(&(struct spec){.views = &view, .view_count = 1}, yaml);
     return !yaml->failed;
@@ -130,6 +158,10 @@ feedfs_status count_feature_values(struct string_map *counts, struct slice featu
                                    const struct spec_view *view, const struct engine_options *options,
                                    feedfs_error *err)
 {
+    for (size_t i = 0; view && i < view->mix.count; i++)
+        TRY(count_feature_values(counts, feature, view->mix.sources[i], options, err));
+    if (view && view->mix.count)
+        return FEEDFS_OK;
     struct value_counter counter = {counts, feature};
     feedfs_status status = count_in(&counter, false, view, options, err);
     if (status != FEEDFS_ERR_SPEC)

@@ -1,10 +1,11 @@
-/* `bucket`: each window of the shuffled records is sorted by length and cut into batches. */
+/* `bucket`: each window of the ordered rows is sorted by length and cut into batches. */
 #include <inttypes.h>
 
-#include "fs/order/order.h"
 #include "fs/order/tables.h"
+#include "fs/order/types.h"
 
 #define DIGIT_BITS 8
+#define MEASURED_AT_ONCE 1024
 
 static uint64_t window_rows(const struct order *order)
 {
@@ -24,27 +25,65 @@ static void sort_by_digit(uint64_t *to, const uint64_t *from, size_t count, int 
         to[starts[from[i] >> shift & mask]++] = from[i];
 }
 
-/* Gives the window's record numbers by length; equal ones stay in the epoch's order. What is sorted is a
- * length above a place in the window. qsort would allocate a third array, which the thread's heap would keep.
- */
-static void sort_window(const struct order_recipe *recipe, uint64_t *sorted, uint64_t *spare)
+static uint64_t length_of(const struct order *order, struct kept_record record)
+{
+    uint64_t longest = 0;
+    for (size_t i = 0; i < order->dataset->spec->bucket.by_count; i++)
+        longest = max_u64(longest, kept_record_length(record, order->dataset->plan->bucket_by[i]));
+    return longest;
+}
+
+/* Whether the rows are the shuffled items. A table then holds those, and otherwise the rows' places. */
+static bool sorts_items(const struct order *order)
+{
+    return order->row_type == order->shuffle;
+}
+
+static bool measure_rows(const struct order *order, struct places window, uint64_t *lengths)
+{
+    if (sorts_items(order)) {
+        order->shuffle->permute(order, window, lengths);
+        for (uint64_t i = 0; i < window.count; i++)
+            lengths[i] =
+                length_of(order, dataset_kept_record(order->dataset, order_item(order, lengths[i]).kept));
+        return true;
+    }
+    struct arena memory = {0};
+    feedfs_status status = FEEDFS_OK;
+    for (uint64_t done = 0; status == FEEDFS_OK && done < window.count; done += MEASURED_AT_ONCE) {
+        struct places rows = {window.epoch, window.first + done,
+                              min_u64(MEASURED_AT_ONCE, window.count - done)};
+        struct record_list list;
+        arena_reset(&memory);
+        status = order_list_as(order, order->row_type, rows, &memory, &list, NULL);
+        for (size_t i = 0; status == FEEDFS_OK && i < rows.count; i++)
+            lengths[done + i] = length_of(order, list.records[i]);
+    }
+    arena_free(&memory);
+    return status == FEEDFS_OK;
+}
+
+/* Gives the window's rows by length; equal ones stay in the epoch's order. What is sorted is a length above a
+ * place in the window. qsort would allocate a third array, which the thread's heap would keep. */
+static bool sort_window(const struct order_recipe *recipe, uint64_t *sorted, uint64_t *spare)
 {
     const struct order *order = recipe->order;
-    const struct plan_tensor *by = &order->dataset->plan->tensors[order->dataset->spec->bucket.tensor];
     struct places window = {recipe->epoch, recipe->window * window_rows(order), recipe->count};
     uint64_t used_bits = 0;
-    order->shuffle->permute(order, window, spare);
+    if (!measure_rows(order, window, sorted))
+        return false;
     for (uint64_t i = 0; i < window.count; i++) {
-        sorted[i] = kept_record_length(dataset_kept_record(order->dataset, spare[i]), by) << 32 | i;
+        sorted[i] = sorted[i] << 32 | i;
         used_bits |= sorted[i];
     }
     for (int shift = 32; shift < 64 && used_bits >> shift; shift += 2 * DIGIT_BITS) {
         sort_by_digit(spare, sorted, window.count, shift);
         sort_by_digit(sorted, spare, window.count, shift + DIGIT_BITS);
     }
-    order->shuffle->permute(order, window, spare);
+    (sorts_items(order) ? order->shuffle : &plain_order)->permute(order, window, spare);
     for (uint64_t i = 0; i < window.count; i++)
         sorted[i] = spare[(uint32_t)sorted[i]];
+    return true;
 }
 
 static struct order_recipe window_recipe(const struct order *order, uint64_t epoch, uint64_t window)
@@ -53,20 +92,21 @@ static struct order_recipe window_recipe(const struct order *order, uint64_t epo
     return (struct order_recipe){order, epoch, window, count, .needs_spare = true, .fill = sort_window};
 }
 
-static feedfs_status reserve(const struct order *order, feedfs_error *err)
+static feedfs_status open_order(struct order *order, struct opening *opening, feedfs_error *err)
 {
     const struct spec_view *spec = order->dataset->spec;
     struct order_recipe largest = window_recipe(order, 0, 0);
     if (largest.count > MAX_BUCKET_RECORDS)
         return spec_fail(spec, spec->bucket.line, err, "a bucket window may hold at most %" PRIu64 " records",
                          MAX_BUCKET_RECORDS);
-    return order_tables_allow(order->tables, &largest, order->dataset->workspace, "sorting a bucket window",
-                              err);
+    opening->table_room += order_recipe_room(&largest, 1);
+    opening->purpose = "sorting a bucket window";
+    return FEEDFS_OK;
 }
 
 /* A window's full batches are shuffled; a short one stays the epoch's last. */
-static feedfs_status list(const struct order *order, struct places rows, struct arena *memory,
-                          struct record_list *out, feedfs_error *err)
+static feedfs_status list(const struct order *order, struct places rows, const uint32_t *slots,
+                          struct lister *lister)
 {
     uint64_t window = rows.first / window_rows(order);
     uint64_t batch = rows.first % window_rows(order) / order->batch_size;
@@ -77,13 +117,19 @@ static feedfs_status list(const struct order *order, struct places rows, struct 
                          random_derive(epoch_key(order, rows.epoch, PURPOSE_BUCKET), window));
         permutation_apply(&batches, &batch, 1);
     }
-    uint64_t *numbers = arena_alloc(memory, rows.count * sizeof *numbers);
+    uint64_t *numbers = arena_alloc(lister->memory, rows.count * sizeof *numbers);
     const uint64_t *sorted = numbers ? order_tables_lock(order->tables, &recipe) : NULL;
     if (!sorted)
-        return error_nomem(err);
+        return error_nomem(lister->err);
     memcpy(numbers, sorted + batch * order->batch_size, rows.count * sizeof *numbers);
     order_tables_unlock(order->tables);
-    return order_list_numbers(order, rows, numbers, memory, out, err);
+    if (sorts_items(order)) {
+        lister_put_items(lister, order, rows.epoch, numbers, slots, rows.count);
+        return lister_note_span(lister, order, rows);
+    }
+    for (size_t i = 0; i < rows.count; i++)
+        TRY(order->row_type->list(order, (struct places){rows.epoch, numbers[i], 1}, &slots[i], lister));
+    return FEEDFS_OK;
 }
 
-const struct order_type bucketed_order = {.depends_on_batch_size = true, .reserve = reserve, .list = list};
+const struct order_type bucketed_order = {.depends_on_batch_size = true, .open = open_order, .list = list};

@@ -6,20 +6,32 @@
 #include "codec/batch/rows.h"
 #include "fs/dataset/dataset.h"
 
-/* A dataset's rows at one batch size and seed. Once open, it is immutable and thread-safe. */
+/* A dataset's rows at one batch size and seed. Once open, it is immutable and thread-safe. Each of its types
+ * builds on the one before, or is that one. */
 struct order {
-    const struct order_type *type;
-    const struct order_type *shuffle; /* orders the items; it is `type` itself unless that builds on it */
+    const struct order_type *shuffle;  /* orders the items */
+    const struct order_type *maker;    /* makes rows: `pack`, `balance` or `mix` */
+    const struct order_type *row_type; /* `echo` */
+    const struct order_type *type;     /* `bucket` */
     const struct dataset *dataset;
     struct order_tables *tables;
     uint64_t batch_size, seed;
     uint64_t rows, batches; /* of each epoch */
+    bool is_source;         /* of a mixture, so it has no batches */
 
     /* The types' `init` may change these. */
-    uint64_t items;        /* how many things `shuffle` orders; at first the kept records */
+    uint64_t items;        /* how many things `shuffle` orders; at first the kept records, or their steps */
     uint64_t all_rows;     /* with those that `last_batch: drop` leaves out; at first likewise */
-    uint64_t row_length;   /* in values, if a row joins pieces of records; otherwise 0 */
     uint64_t window_items; /* how many are read ahead together, or 0 */
+
+    /* Set by opening. */
+    struct order *sources; /* of a mixture */
+    void *own;             /* a type's, freed with the order */
+    size_t own_bytes;
+    bool has_tables;           /* so listing a batch may take long */
+    bool is_shuffled, unrolls; /* it or some source */
+    size_t windowed_place;     /* among those of one view's orders that have windows */
+    size_t windowed_count;     /* those, in the view's own */
 };
 
 /* Neighbouring places of an epoch: of its rows, or for `permute` of its items. */
@@ -27,12 +39,21 @@ struct places {
     uint64_t epoch, first, count;
 };
 
-/* The records that make up some rows. */
+/* The records that make up some rows. Record I is all of row I, unless there are pieces. */
 struct record_list {
     struct kept_record *records;
     uint64_t *draw_keys;  /* for each record, the key of its random steps */
-    struct piece *pieces; /* for each, its part and where that goes; NULL if record i is all of row i */
+    uint32_t *steps;      /* for each, its step under `unroll`; NULL if nothing is unrolled */
+    struct piece *pieces; /* for each, a piece in every lane; NULL without `pack` */
     size_t count;
+    uint32_t *row_of, *sources; /* as in a layout */
+
+    /* The shuffled items that it draws on, in the orders that have windows. */
+    struct listed_span {
+        const struct order *order;
+        struct places items;
+        struct listed_span *next;
+    } * spans;
 };
 
 /* Is shown windows of an epoch, each as runs of neighbouring kept records. */
@@ -42,31 +63,12 @@ struct window_visitor {
     void *state;
 };
 
-/* One way of ordering. Only `list` is required, and `permute` of a type that can be an order's `shuffle`. */
-struct order_type {
-    bool is_random; /* of a `shuffle`: it differs between epochs */
-    bool depends_on_batch_size;
-    void (*init)(struct order *order);
+/* Whether the view's orders need order_prepare. */
+bool order_needs_groundwork(const struct spec_view *spec);
 
-    /* Refuses an order that is too large, and makes room for its tables. The order has a batch. */
-    feedfs_status (*reserve)(const struct order *order, feedfs_error *err);
-
-    /* Fills a zeroed list for one row or more, which are a batch's if the type depends on the batch size. */
-    feedfs_status (*list)(const struct order *order, struct places rows, struct arena *memory,
-                          struct record_list *out, feedfs_error *err);
-
-    /* Writes the number of the item at each place. An epoch has every item once. */
-    void (*permute)(const struct order *order, struct places places, uint64_t *numbers);
-
-    /* Shows the windows that a batch draws on, and the next. Required of a `shuffle` with `window_items`. */
-    void (*visit_windows)(const struct order *order, uint64_t epoch, uint64_t batch,
-                          const struct window_visitor *visitor);
-
-    /* Says why the kept records make no row, and returns the line to blame. Required if that can happen. */
-    int (*explain_no_rows)(const struct order *order, struct text *cause);
-};
-
-extern const struct order_type plain_order, shuffled_order, windowed_order, bucketed_order, packed_order;
+/* Works out the dataset's `groundwork`: what its orders share at every seed and batch size. It has been
+ * selected, and a mixture's sources have been prepared. */
+feedfs_status order_prepare(struct dataset *dataset, const struct reporter *reporter, feedfs_error *err);
 
 /* Chooses the types, and counts rows and batches. It reads no record, and leaves nothing to close. */
 void order_init(struct order *order, const struct dataset *dataset, uint64_t batch_size, uint64_t seed);
@@ -75,33 +77,37 @@ void order_init(struct order *order, const struct dataset *dataset, uint64_t bat
 feedfs_status order_open(struct order *order, struct order_tables *tables, feedfs_error *err);
 void order_close(struct order *order);
 
+/* The memory that an open order takes beside its struct and its tables. */
+uint64_t order_footprint(const struct order *order);
+
 /* A batch past the last has no row. */
 struct places order_batch_rows(const struct order *order, uint64_t epoch, uint64_t batch);
+
+/* `rows` are a batch's, and not none. The list lives in `memory`. */
+feedfs_status order_list(const struct order *order, struct places rows, struct arena *memory,
+                         struct record_list *out, feedfs_error *err);
+
+/* Shows the windows that a span lies in, and the next. */
+void order_visit_windows(const struct listed_span *span, const struct window_visitor *visitor);
 
 /* About how many records a batch has. */
 uint64_t order_batch_records(const struct order *order);
 
+/* Whether `batch_size` is only the most rows that a batch has. */
+static inline bool order_rows_vary(const struct order *order)
+{
+    return order->dataset->spec->bucket.max_values > 0;
+}
+
+/* Appends the order's members of info.json, each with a comma after it. */
+void order_describe(const struct order *order, struct text *out);
+
 /* Whether the epochs have no batch, and if so why. */
 bool order_is_empty(const struct order *order, feedfs_error *why);
+/* Of that, or of a source or class that gets no row. */
 void order_warn_if_empty(const struct order *order, const struct reporter *reporter);
 
 /* How many of `batches` a rank reads, once the ranks are evened out as `last_batch` says. */
 uint64_t rank_steps(uint64_t batches, enum last_batch last_batch, uint64_t rank, uint64_t world_size);
-
-/* The rest is for the types. Each use of a seed has its own key; add new purposes at the end. */
-enum purpose { PURPOSE_ORDER, PURPOSE_WINDOW, PURPOSE_ROTATION, PURPOSE_BUCKET, PURPOSE_STEPS };
-
-static inline uint64_t epoch_key(const struct order *order, uint64_t epoch, enum purpose purpose)
-{
-    return random_derive(random_derive(order->seed, epoch), purpose);
-}
-
-/* Lists the kept record with each of the `numbers` as a whole row. The list takes the array over. */
-feedfs_status order_list_numbers(const struct order *order, struct places rows, uint64_t *numbers,
-                                 struct arena *memory, struct record_list *out, feedfs_error *err);
-
-/* The `list` of an order whose rows are the kept records as `shuffle` has them. */
-feedfs_status order_list_shuffled(const struct order *order, struct places rows, struct arena *memory,
-                                  struct record_list *out, feedfs_error *err);
 
 #endif

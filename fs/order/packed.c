@@ -1,121 +1,199 @@
 /* `pack`: the shuffled records' values are joined end to end and cut into rows of one length. */
 #include <inttypes.h>
 
-#include "fs/order/order.h"
 #include "fs/order/tables.h"
+#include "fs/order/types.h"
 
-/* An epoch's table has the total length so far at every so many records, its milestones. */
+/* An epoch's table has the total length so far at every so many records, its milestones. A mixture asks a
+ * small source for few rows at a time, so there they lie closer. */
 #define MILESTONE_RECORDS 128
+#define CLOSE_MILESTONE_RECORDS 4
+#define SMALL_SOURCE_RECORDS (1 << 20)
+
+#define TASK_RECORDS (1 << 17) /* a few milliseconds' work; a smaller table is made when it is needed */
+
+static uint64_t row_length(const struct order *order)
+{
+    return order->dataset->plan->lanes->length;
+}
+
+static uint64_t spacing(const struct order *order)
+{
+    return order->is_source && order->items <= SMALL_SOURCE_RECORDS ? CLOSE_MILESTONE_RECORDS
+                                                                    : MILESTONE_RECORDS;
+}
 
 static void init(struct order *order)
 {
-    order->row_length = order->dataset->spec->pack.length;
-    order->all_rows = order->dataset->total_length / order->row_length;
+    order->all_rows = order->dataset->total_length / row_length(order);
 }
 
 static int explain_no_rows(const struct order *order, struct text *cause)
 {
     text_printf(cause, "its records have %" PRIu64 " values in all, and a row of `pack` takes %" PRIu64,
-                order->dataset->total_length, order->row_length);
+                order->dataset->total_length, row_length(order));
     return order->dataset->spec->pack.line;
 }
 
-/* The records from one milestone to the next. Returns how many there are. */
-static size_t list_stretch(const struct order *order, uint64_t epoch, uint64_t milestone,
-                           struct kept_record records[MILESTONE_RECORDS])
+struct stretch {
+    struct kept_record records[MILESTONE_RECORDS];
+    uint32_t lengths[MILESTONE_RECORDS];
+    size_t count;
+};
+
+/* As many of the epoch's records as fit, from `first` on and before `end`. */
+static void list_stretch(const struct order *order, uint64_t epoch, uint64_t first, uint64_t end,
+                         struct stretch *stretch)
 {
-    uint64_t numbers[MILESTONE_RECORDS], first = milestone * MILESTONE_RECORDS;
-    size_t count = min_u64(MILESTONE_RECORDS, order->items - first);
-    order->shuffle->permute(order, (struct places){epoch, first, count}, numbers);
-    for (size_t i = 0; i < count; i++)
-        records[i] = dataset_kept_record(order->dataset, numbers[i]);
-    return count;
+    uint64_t numbers[MILESTONE_RECORDS];
+    stretch->count = min_u64(MILESTONE_RECORDS, end - first);
+    order->shuffle->permute(order, (struct places){epoch, first, stretch->count}, numbers);
+    for (size_t i = 0; i < stretch->count; i++)
+        stretch->records[i] = dataset_kept_record(order->dataset, numbers[i]);
+    for (size_t i = 0; i < stretch->count; i++)
+        stretch->lengths[i] = kept_record_length(stretch->records[i], order->dataset->plan->lanes->tensor);
+}
+
+struct measuring {
+    const struct order_recipe *recipe;
+    uint64_t *sums; /* from each milestone to the next */
+};
+
+static feedfs_status measure_some(void *state, size_t task, unsigned thread, struct progress *progress,
+                                  feedfs_error *err)
+{
+    (void)thread, (void)progress;
+    const struct measuring *measuring = state;
+    const struct order_recipe *recipe = measuring->recipe;
+    const struct order *order = recipe->order;
+    uint64_t first = task * TASK_RECORDS, end = min_u64(first + TASK_RECORDS, order->items),
+             apart = spacing(order);
+    struct stretch stretch;
+    if (recipe->gives_up && *recipe->gives_up)
+        return error_set(err, FEEDFS_ERR_STOPPED, "interrupted");
+    for (uint64_t *sum = measuring->sums + first / apart; first < end; first += stretch.count) {
+        list_stretch(order, recipe->epoch, first, end, &stretch);
+        for (size_t i = 0; i < stretch.count; sum++) {
+            *sum = 0;
+            for (size_t stop = min_u64(i + apart, stretch.count); i < stop; i++)
+                *sum += stretch.lengths[i];
+        }
+    }
+    return FEEDFS_OK;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the type is the recipe's */
-static void measure_epoch(const struct order_recipe *recipe, uint64_t *totals, uint64_t *spare)
+static bool measure_epoch(const struct order_recipe *recipe, uint64_t *totals, uint64_t *spare)
 {
     (void)spare;
-    const struct order *order = recipe->order;
-    struct kept_record records[MILESTONE_RECORDS];
-    for (uint64_t milestone = 0, total = 0; milestone < recipe->count; milestone++) {
-        totals[milestone] = total;
-        for (size_t i = 0, listed = list_stretch(order, recipe->epoch, milestone, records); i < listed; i++)
-            total += kept_record_length(records[i], order->dataset->plan->tensors);
+    struct measuring measuring = {recipe, totals};
+    struct parallel_work work = {measure_some, &measuring, divide_up(recipe->order->items, TASK_RECORDS),
+                                 .threads = recipe->order->tables->threads};
+    feedfs_error err;
+    if (work.tasks == 1 || parallel_run(&work, &err) != FEEDFS_OK) { /* as when no thread could be started */
+        for (size_t task = 0; task < work.tasks; task++) {
+            if (measure_some(&measuring, task, 0, NULL, NULL) != FEEDFS_OK)
+                return false;
+        }
     }
+    for (uint64_t milestone = 0, total = 0; milestone < recipe->count; milestone++) {
+        uint64_t sum = totals[milestone];
+        totals[milestone] = total;
+        total += sum;
+    }
+    return true;
 }
 
 static struct order_recipe milestones_recipe(const struct order *order, uint64_t epoch)
 {
     return (struct order_recipe){.order = order,
                                  .epoch = order->shuffle->is_random ? epoch : 0,
-                                 .count = divide_up(order->items, MILESTONE_RECORDS),
+                                 .count = divide_up(order->items, spacing(order)),
                                  .fill = measure_epoch};
 }
 
-static feedfs_status reserve(const struct order *order, feedfs_error *err)
+static void prepare_epoch(const struct order *order, uint64_t epoch)
 {
+    struct order_recipe recipe = milestones_recipe(order, epoch);
+    if (order->items > TASK_RECORDS)
+        order_tables_prepare(order->tables, &recipe);
+}
+
+static feedfs_status open_order(struct order *order, struct opening *opening, feedfs_error *err)
+{
+    (void)err;
     struct order_recipe recipe = milestones_recipe(order, 0);
-    return order_tables_allow(order->tables, &recipe, order->dataset->workspace, "packing", err);
-}
-
-/* The last milestone that is not past `place`. */
-static uint64_t milestone_at(const uint64_t *totals, uint64_t count, uint64_t place)
-{
-    uint64_t low = 0;
-    for (uint64_t high = count; high - low > 1;) {
-        uint64_t middle = (low + high) / 2;
-        *(totals[middle] <= place ? &low : &high) = middle;
-    }
-    return low;
-}
-
-/* The segment id, in the row where it starts, of the piece at `at`. A row's first piece has 1. */
-static uint32_t next_segment(const struct record_list *list, uint64_t at, uint64_t row_length)
-{
-    if (at % row_length == 0)
-        return 1;
-    const struct piece *last = &list->pieces[list->count - 1];
-    bool last_began_in_row = last->at / row_length == at / row_length;
-    return last_began_in_row ? last->segment + 1 : 2;
-}
-
-static feedfs_status list(const struct order *order, struct places rows, struct arena *memory,
-                          struct record_list *out, feedfs_error *err)
-{
-    uint64_t begin = rows.first * order->row_length, end = begin + rows.count * order->row_length;
-    struct order_recipe recipe = milestones_recipe(order, rows.epoch);
-    const uint64_t *totals = order_tables_lock(order->tables, &recipe);
-    if (!totals)
-        return error_nomem(err);
-    uint64_t first = milestone_at(totals, recipe.count, begin), place = totals[first];
-    uint64_t last = milestone_at(totals, recipe.count, end - 1);
-    order_tables_unlock(order->tables);
-
-    size_t most = min_u64((last - first + 1) * MILESTONE_RECORDS, end - begin);
-    out->records = arena_alloc(memory, most * sizeof *out->records);
-    out->draw_keys = arena_alloc(memory, most * sizeof *out->draw_keys);
-    out->pieces = arena_alloc(memory, most * sizeof *out->pieces);
-    if (!out->records || !out->draw_keys || !out->pieces)
-        return error_nomem(err);
-    uint64_t key = epoch_key(order, rows.epoch, PURPOSE_STEPS);
-    struct kept_record records[MILESTONE_RECORDS];
-    for (uint64_t milestone = first; milestone <= last; milestone++) {
-        for (size_t i = 0, listed = list_stretch(order, rows.epoch, milestone, records); i < listed; i++) {
-            uint64_t length = kept_record_length(records[i], order->dataset->plan->tensors);
-            uint64_t from = max_u64(place, begin), to = min_u64(place + length, end);
-            if (from < to) {
-                uint32_t segment = next_segment(out, from - begin, order->row_length);
-                out->pieces[out->count] =
-                    (struct piece){from - begin, length, from - place, to - from, segment};
-                out->draw_keys[out->count] = random_derive(key, kept_record_number(records[i]));
-                out->records[out->count++] = records[i];
-            }
-            place += length;
-        }
-    }
+    opening->table_room += order_recipe_room(&recipe, order->shuffle->is_random ? 1 : 0);
+    opening->purpose = "packing";
     return FEEDFS_OK;
 }
 
+static void start(const struct order *order)
+{
+    prepare_epoch(order, 0);
+}
+
+/* Where a listing is along the epoch's values. */
+struct cutter {
+    uint64_t begin, end, place;
+    uint64_t row;     /* where `begin` is among the listed rows */
+    uint32_t segment; /* the id of the last piece in the row where it ends */
+};
+
+static void cut_stretch(const struct order *order, struct cutter *cutter, const struct stretch *stretch,
+                        uint64_t key, struct record_list *list)
+{
+    uint64_t row = row_length(order);
+    for (size_t i = 0; i < stretch->count; cutter->place += stretch->lengths[i++]) {
+        uint64_t from = max_u64(cutter->place, cutter->begin);
+        uint64_t to = min_u64(cutter->place + stretch->lengths[i], cutter->end);
+        if (from >= to)
+            continue;
+        uint64_t column = (from - cutter->begin) % row;
+        uint32_t segment = column == 0 ? 1 : cutter->segment + 1;
+        cutter->segment = column + (to - from) > row ? 1 : segment;
+        list->pieces[list->count] = (struct piece){cutter->row + (from - cutter->begin) / row,
+                                                   column,
+                                                   stretch->lengths[i],
+                                                   from - cutter->place,
+                                                   to - from,
+                                                   segment,
+                                                   0};
+        list->draw_keys[list->count] = random_derive(key, kept_record_number(stretch->records[i]));
+        list->records[list->count++] = stretch->records[i];
+    }
+}
+
+static feedfs_status list(const struct order *order, struct places rows, const uint32_t *slots,
+                          struct lister *lister)
+{
+    uint64_t row = row_length(order), key = epoch_key(order, rows.epoch, PURPOSE_STEPS);
+    struct cutter cutter = {.begin = rows.first * row, .end = (rows.first + rows.count) * row};
+    struct order_recipe recipe = milestones_recipe(order, rows.epoch);
+    const uint64_t *totals = order_tables_lock(order->tables, &recipe);
+    if (!totals)
+        return error_nomem(lister->err);
+    uint64_t first = last_not_above(totals, sizeof *totals, recipe.count, cutter.begin);
+    uint64_t last = last_not_above(totals, sizeof *totals, recipe.count, cutter.end - 1);
+    cutter.place = totals[first];
+    order_tables_unlock(order->tables);
+
+    /* The next epoch's table is made from the middle of this one on. */
+    uint64_t used_rows = order->all_rows / max_u64(order->dataset->spec->echo, 1);
+    if (order->shuffle->is_random && 2 * (rows.first + rows.count) > used_rows)
+        prepare_epoch(order, rows.epoch + 1);
+
+    first *= spacing(order);
+    uint64_t end = min_u64((last + 1) * spacing(order), order->items);
+    struct stretch stretch;
+    cutter.row = lister_add_rows(lister, slots, rows.count);
+    for (uint64_t next = first; next < end; next += stretch.count) {
+        list_stretch(order, rows.epoch, next, end, &stretch);
+        TRY(lister_reserve(lister, stretch.count));
+        cut_stretch(order, &cutter, &stretch, key, &lister->list);
+    }
+    return lister_note_span(lister, order, (struct places){rows.epoch, first, end - first});
+}
+
 const struct order_type packed_order = {
-    .init = init, .reserve = reserve, .list = list, .explain_no_rows = explain_no_rows};
+    .init = init, .open = open_order, .start = start, .list = list, .explain_no_rows = explain_no_rows};

@@ -1,5 +1,5 @@
 /* The order of the files. */
-#include "fs/order/order.h"
+#include "fs/order/types.h"
 
 static void permute(const struct order *order, struct places places, uint64_t *numbers)
 {

@@ -1,5 +1,5 @@
 /* `shuffle: true`: a permutation of all items, new each epoch. */
-#include "fs/order/order.h"
+#include "fs/order/types.h"
 
 static void permute(const struct order *order, struct places places, uint64_t *numbers)
 {

@@ -1,6 +1,6 @@
 /* `shuffle: {window}`: runs of neighbouring items are shuffled, and then the items within each window of
  * runs. So storage is read in long runs. */
-#include "fs/order/order.h"
+#include "fs/order/types.h"
 
 #define RUNS_IN_WINDOW 16
 
@@ -68,18 +68,18 @@ static void visit_runs(const struct order *order, uint64_t epoch, uint64_t windo
         uint64_t number = (run_start(&runs, place / runs.length) + place % runs.length) % order->items;
         uint64_t left_in_run = min_u64(runs.length - place % runs.length, order->items - number);
         uint64_t count = min_u64(end - place, left_in_run);
-        visitor->visit_run(visitor->state, number, count);
+        uint64_t first = order_item(order, number).kept, last = order_item(order, number + count - 1).kept;
+        visitor->visit_run(visitor->state, first, last - first + 1);
         place += count;
     }
 }
 
 /* The next window may be the next epoch's first. */
-static void visit_windows(const struct order *order, uint64_t epoch, uint64_t batch,
+static void visit_windows(const struct order *order, struct places items,
                           const struct window_visitor *visitor)
 {
-    uint64_t size = order->window_items, windows = divide_up(order->items, size);
-    uint64_t first = min_u64(order->items - 1, batch * order_batch_records(order)) / size;
-    uint64_t last = min_u64(order->items - 1, (batch + 1) * order_batch_records(order)) / size;
+    uint64_t size = order->window_items, windows = divide_up(order->items, size), epoch = items.epoch;
+    uint64_t first = items.first / size, last = min_u64(order->items - 1, items.first + items.count) / size;
     for (uint64_t window = first; window <= last + 1; window++) {
         if (visitor->enter(visitor->state, epoch + window / windows, window % windows))
             visit_runs(order, epoch + window / windows, window % windows, visitor);

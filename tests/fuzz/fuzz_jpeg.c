@@ -62,7 +62,7 @@ static void check_kernels(struct jpeg_trial *trial, struct rng *dice, bool is_sp
     const struct plan *plan = pipeline_plan(view, bytes, PLAN_FOR_DEVICE | PLAN_WITH_PARCELS);
     REQUIRE(plan && plan->has_parcels);
     struct run run = {.kernels = kernels_best(), .draw_key = rng_next(dice), .jpeg_keeper = &trial->keeper};
-    struct parcels parcels = {plan->tensors, malloc(plan->tensors->unit), 1};
+    struct parcels parcels = {plan->tensors, malloc(plan->tensors->unit), 1, plan->tensors->unit};
     struct record record = {0};
     struct value wanted;
     REQUIRE(parcels.start && record_parse(plan, bytes, &record, &run) == FEEDFS_OK);

@@ -53,7 +53,7 @@ void fuzz(struct slice input)
     spec_print(twin, &again);
     REQUIRE(slice_equal(text_slice(&printed), text_slice(&again)) && spec->view_count == twin->view_count);
     for (size_t i = 0; i < min_u64(spec->view_count, VIEWS_RUN); i++) {
-        if (!needs_vocabulary(&spec->views[i]))
+        if (!spec->views[i].mix.count && !needs_vocabulary(&spec->views[i]))
             compare_views(&spec->views[i], &twin->views[i], record);
     }
     text_free(&again);

@@ -44,6 +44,27 @@ const struct spec *pipeline_every_kind(void)
         "          lf: {feature_list: true, default: 0, pad: longest}}}\n"
         "  packed: {pack: {length: 4}, tensors: {is: {shape: [-1]}, a: {from: is, shape: [-1], dtype: "
         "uint8}}}\n"
+        "  joined: {filter: [{tensor: s, not_in: [two]}, {tensor: f, min: -9}], tensors: {s: {default: a, "
+        "output: false},"
+        "           f: {default: 0}, is: {shape: [-1], output: false}, all: {from: '@bytes', steps: [hash: "
+        "7]},"
+        "           a: {concat: [{value: [1, 2]}, is, {tensor: s, fill: 7}, f], pad: {side: left, max: 6, "
+        "truncate: left}},"
+        "           b: {from_tensor: a, steps: [slice: [null, 1, -2]], dtype: int8}}}\n"
+        "  taken: {unroll: is, tensors: {is: {shape: [-1, 2], steps: [take: {count: 3, start: -1, edge: "
+        "zero}]},"
+        "          ss: {shape: [-1], steps: [take: {at: random, edge: zero}, decode_raw], pad: {to: 4, "
+        "truncate: true}},"
+        "          li: {feature_list: true, shape: [-1], steps: [take: {count: 4, at: center, stride: 2, "
+        "edge: zero}]},"
+        "          ls: {feature_list: true, shape: [-1], steps: [slice: [1, null, 2]]}}}\n"
+        "  crossed: {balance: i, tensors: {i: {default: 0}, x: {from: [is, ss], shape: [-1], steps: [cross: "
+        "99]}}}\n"
+        "  pairs: {pack: {whole: true, length: {is: 5, fs: 3}}, tensors: {is: {shape: [-1], pad: {value: "
+        "-1}},"
+        "          fs: {shape: [-1], pad: {truncate: true}, dtype: float64}}}\n"
+        "  frames: {tensors: {png: {shape: [-1], steps: [take: {count: 2, at: random, start: 1, edge: zero},"
+        "           decode_image, random_crop: {size: [2, 3]}]}}}\n"
         "  raw: {tensors: {s: {steps: [decode_raw: {dtype: uint8}]}, ss: {shape: [-1], steps: [decode_raw]},"
         "        z: {steps: [inflate, decode_raw: {dtype: int16, shape: [-1, 2]}]}}}\n"
         "  pixels: {tensors: {raw: {layout: chw, steps: [decode_raw: {shape: [4, 4, 3]}, resize: {size: [5, "
@@ -60,9 +81,9 @@ const struct plan *pipeline_plan(const struct spec_view *view, struct slice firs
     const struct plan *plan;
     REQUIRE(wanted_from_view(&wanted, view, &fuzz_memory, &fuzz_error) == FEEDFS_OK);
     /* Only a record that parses can be among the first records. */
-    struct feature *found = allocate(wanted.count * sizeof *found);
+    struct feature *found = allocate((wanted.count + 1) * sizeof *found);
     struct first_records first_records = {
-        &first_record, example_find(wanted.finder, first_record, found, &fuzz_memory, NULL) == FEEDFS_OK};
+        &first_record, wanted_find(&wanted, first_record, found, &fuzz_memory, NULL) == FEEDFS_OK};
     return explained(plan_compile(&plan, view, &wanted, first_records, flags, &fuzz_memory, &fuzz_error))
                ? NULL
                : plan;
@@ -92,23 +113,37 @@ static struct inspection inspect(const struct plan *plan, struct slice record, b
 /* A batch of one record; under `pack`, of as many whole rows as it fills. */
 struct draft {
     struct layout layout;
-    struct piece piece;
+    struct piece *pieces;
 };
+
+/* Returns the number of rows. */
+static uint64_t cut_pieces(struct draft *draft, const struct plan *plan, const uint32_t *extents)
+{
+    draft->pieces = allocate(plan->lane_count * sizeof *draft->pieces);
+    for (size_t i = 0; i < plan->lane_count; i++) {
+        uint32_t length = tensor_length(plan->lanes[i].tensor, extents), row = plan->lanes[i].length;
+        uint32_t take = plan->view->pack.whole ? min_u64(length, row) : length - length % row;
+        draft->pieces[i] =
+            (struct piece){0, 0, length, length - take, take, 1, plan->view->pack.whole ? row - take : 0};
+    }
+    return plan->view->pack.whole ? 1 : draft->pieces->take / plan->lanes->length;
+}
 
 /* False if the batch would be empty or too large. */
 static bool lay_out(struct draft *draft, const struct plan *plan, const uint32_t *extents)
 {
-    uint64_t *starts = allocate(2 * plan->extent_count * sizeof *starts), rows = 1;
-    uint64_t pack = plan->packed_length;
-    for (size_t i = 0; i < plan->extent_count; i++)
-        starts[plan->extent_count + i] = extents[i];
-    if (pack) {
-        uint32_t length = tensor_length(&plan->tensors[0], extents);
-        draft->piece = (struct piece){0, length, length % pack, length - length % pack, 1};
-        rows = length / pack;
-    }
+    uint64_t *starts = allocate(2 * plan->sizing_extents * sizeof *starts);
+    for (size_t i = 0; i < plan->sizing_extents; i++)
+        starts[plan->sizing_extents + i] = extents[i];
+    uint64_t rows = plan->lane_count ? cut_pieces(draft, plan, extents) : 1;
+    if (rows > LARGEST_BATCH)
+        return false;
+    uint32_t *row_of = allocate(rows * sizeof *row_of);
+    for (uint32_t row = 0; row < rows; row++)
+        row_of[row] = rows - 1 - row;
     uint64_t stored = rows + (plan->view->last_batch == LAST_BATCH_PAD);
-    draft->layout = (struct layout){.plan = plan, .rows = rows, .stored_rows = stored, .starts = starts};
+    draft->layout = (struct layout){
+        .plan = plan, .rows = rows, .stored_rows = stored, .starts = starts, .row_of = row_of};
     return rows > 0 && stored <= MAX_BATCH_SIZE &&
            explained(layout_place(&draft->layout, &fuzz_memory, &fuzz_error)) == FEEDFS_OK &&
            draft->layout.bytes <= LARGEST_BATCH;
@@ -127,9 +162,9 @@ static uint8_t *start_file(const struct draft *draft, uint8_t stale)
 static feedfs_status write_record(const struct draft *draft, uint8_t *file, struct record *record,
                                   struct run *run)
 {
-    return draft->layout.plan->packed_length
-               ? rows_write_piece(&draft->layout, file, &draft->piece, record, run)
-               : rows_write(&draft->layout, file, 0, record, run);
+    const struct plan *plan = draft->layout.plan;
+    return plan->lane_count ? rows_write_pieces(&draft->layout, plan, file, draft->pieces, record, run)
+                            : rows_write(&draft->layout, plan, file, 0, record, run);
 }
 
 static feedfs_status write_directly(const struct draft *draft, uint8_t *file, struct slice bytes,
@@ -176,7 +211,7 @@ static void read_back(const struct layout *layout, const uint8_t *bytes)
 static bool draws_can_fail(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->tensor_count; i++)
-        if (plan->tensors[i].draws_can_fail)
+        if (plan->tensors[i].draws_can_fail || plan->sweeps)
             return true;
     return false;
 }

@@ -5,6 +5,7 @@
 
 #include "fs/engine/view.h"
 #include "fs/order/tables.h"
+#include "fs/order/types.h"
 
 #define RECORDS 700
 #define LONGEST 9
@@ -58,21 +59,29 @@ struct epoch {
     size_t count;
 };
 
+/* Of a row that is made of pieces, or else 0. */
+static uint64_t row_length(const struct order *order)
+{
+    return order->dataset->spec->pack.length;
+}
+
 static void add_list(struct epoch *epoch, const struct order *order, struct places rows,
                      const struct record_list *list)
 {
     size_t start = epoch->count;
-    assert_int_equal(list->pieces != NULL, order->row_length > 0);
+    assert_int_equal(list->pieces != NULL, row_length(order) > 0);
     for (size_t i = 0; i < list->count; i++) {
         uint64_t record = kept_record_number(list->records[i]);
-        struct piece piece = list->pieces ? list->pieces[i] : (struct piece){i, length_of(record), .take = 1};
-        assert_int_equal(piece.at, epoch->count - start);
+        struct piece piece =
+            list->pieces ? list->pieces[i] : (struct piece){i, 0, length_of(record), .take = 1};
+        uint64_t row = list->pieces ? list->row_of[piece.row] : i;
+        assert_int_equal(row * max_u64(row_length(order), 1) + piece.column, epoch->count - start);
         assert_int_equal(piece.length, length_of(record));
         assert_in_range(piece.take, 1, piece.length - piece.skip);
         for (uint64_t value = piece.skip; value < piece.skip + piece.take; value++)
             epoch->cells[epoch->count++] = (struct cell){record, value, list->draw_keys[i]};
     }
-    assert_int_equal(epoch->count - start, rows.count * max_u64(order->row_length, 1));
+    assert_int_equal(epoch->count - start, rows.count * max_u64(row_length(order), 1));
 }
 
 static struct epoch *list_epoch(const struct order *order, uint64_t number)
@@ -85,7 +94,7 @@ static struct epoch *list_epoch(const struct order *order, uint64_t number)
         struct record_list list = {0};
         assert_int_equal(rows.first, listed);
         assert_in_range(rows.count, 1, order->batch_size);
-        assert_int_equal(order->type->list(order, rows, &memory, &list, NULL), FEEDFS_OK);
+        assert_int_equal(order_list(order, rows, &memory, &list, NULL), FEEDFS_OK);
         add_list(epoch, order, rows, &list);
         listed += rows.count;
     }
@@ -148,7 +157,7 @@ static void check_nothing_comes_twice(struct engine *engine)
         assert_int_equal(cell->value, seen[cell->record]++);
         assert_true(order->dataset->spec->filter_count == 0 || length_of(cell->record) >= 2);
     }
-    assert_int_equal(order->all_rows, order->row_length ? order->dataset->total_length / order->row_length
+    assert_int_equal(order->all_rows, row_length(order) ? order->dataset->total_length / row_length(order)
                                                         : order->dataset->kept);
     assert_in_range(order->all_rows - order->rows, 0, order->batch_size - 1);
     free(epoch);
@@ -228,15 +237,25 @@ static void mark_run(void *shown, uint64_t first, uint64_t count)
 static void check_windows(struct engine *engine)
 {
     const struct order *order = find_order(engine, "v");
-    uint64_t numbers[RECORDS], per_batch = order_batch_records(order);
+    uint64_t numbers[RECORDS], place_of[RECORDS];
     order->shuffle->permute(order, (struct places){2, 0, order->items}, numbers);
+    for (uint64_t place = 0; place < order->items; place++)
+        place_of[kept_record_number(dataset_kept_record(order->dataset, numbers[place]))] = place;
     for (uint64_t batch = 0; order->window_items > 0 && batch < order->batches; batch++) {
         bool shown[RECORDS] = {0};
-        order->shuffle->visit_windows(order, 2, batch,
-                                      &(struct window_visitor){enter_epoch_2, mark_run, shown});
-        uint64_t end = min_u64((batch + 1) * per_batch + order->window_items, order->items);
-        for (uint64_t place = batch * per_batch; place < end; place++)
+        struct arena memory = {0};
+        struct record_list list;
+        struct places rows = order_batch_rows(order, 2, batch);
+        assert_int_equal(order_list(order, rows, &memory, &list, NULL), FEEDFS_OK);
+        order_visit_windows(list.spans, &(struct window_visitor){enter_epoch_2, mark_run, shown});
+        if (row_length(order)) {
+            rows.first = place_of[kept_record_number(list.records[0])];
+            rows.count = list.count;
+        }
+        for (uint64_t place = rows.first;
+             place < min_u64(rows.first + rows.count + order->window_items, order->items); place++)
             assert_true(shown[numbers[place]]);
+        arena_free(&memory);
     }
 }
 
@@ -259,7 +278,7 @@ static void check_emptiness(struct engine *engine)
     tiny.kept = tiny.total_length = 1;
     struct order order;
     order_init(&order, &tiny, 1, 0);
-    assert_int_equal(order_is_empty(&order, &why), order.row_length > 0);
+    assert_int_equal(order_is_empty(&order, &why), row_length(&order) > 0);
 }
 
 static void an_empty_order_says_why(void **state)
@@ -290,7 +309,7 @@ static sem_t began, may_end;
 static _Atomic unsigned fills;
 
 /* The table of epoch 0 is not finished until the test says so. */
-static void fill_slowly(const struct order_recipe *recipe, uint64_t *numbers, uint64_t *spare)
+static bool fill_slowly(const struct order_recipe *recipe, uint64_t *numbers, uint64_t *spare)
 {
     fills++;
     if (recipe->epoch == 0) {
@@ -299,11 +318,12 @@ static void fill_slowly(const struct order_recipe *recipe, uint64_t *numbers, ui
     }
     for (size_t i = 0; i < recipe->count; i++)
         numbers[i] = spare[i] = recipe->epoch + i;
+    return true;
 }
 
 static bool gives_table(uint64_t epoch)
 {
-    struct order_recipe recipe = {&owner, epoch, 0, 1000, true, fill_slowly};
+    struct order_recipe recipe = {&owner, epoch, 0, 1000, true, fill_slowly, NULL};
     const uint64_t *numbers = order_tables_lock(&tables, &recipe);
     bool is_right = numbers[999] == epoch + 999;
     order_tables_unlock(&tables);
@@ -319,7 +339,7 @@ static void *ask_for_epoch_0(void *is_right)
 static void a_table_is_made_once_and_holds_up_only_those_who_want_it(void **state)
 {
     (void)state;
-    order_tables_init(&tables);
+    order_tables_init(&tables, 1);
     tables.limit = 1 << 20;
     sem_init(&began, 0, 0);
     sem_init(&may_end, 0, 0);
@@ -350,7 +370,7 @@ static void *ask_for_many(void *all_right)
 static void many_threads_stay_within_the_limit(void **state)
 {
     (void)state;
-    order_tables_init(&tables);
+    order_tables_init(&tables, 1);
     tables.limit = 41000; /* five tables */
     pthread_t threads[4];
     bool right[4] = {true, true, true, true};

@@ -171,8 +171,9 @@ static void check_everything(const struct spec *spec)
     assert_true(train->split.given && train->split.range[1] == 0.9 &&
                 slice_equal(train->split.by, BYTES("user")));
     assert_int_equal(train->tensor_count, 7);
-    assert_string_equal(train->tensors[train->bucket.tensor].name, "tokens");
-    assert_true(train->filters[0].tensor == train->bucket.tensor && train->filters[0].max_length == 256);
+    assert_string_equal(train->tensors[train->bucket.by->index].name, "tokens");
+    assert_true(train->filters[0].tensor.index == train->bucket.by->index &&
+                train->filters[0].max_length == 256);
 
     const struct spec_tensor *label = &train->tensors[1], *tokens = &train->tensors[5],
                              *word = &train->tensors[6];

@@ -20,6 +20,7 @@ static const char *const values[] = {"1",     "3",       "4",         "0.5",    
 static const char *const tensors[] = {
     "{shape: [40, 40, 3], default: 1, optional: true, steps: [%s]}",
     "{from: b, steps: [%s]}",
+    "{from: b, shape: [-1], steps: [%s, hash: 9]}",
     "{from: b, steps: [%s, center_crop: 4]}",
 };
 
@@ -164,7 +165,7 @@ static void each_table_has_what_its_traits_call_for(void **state)
         assert_int_equal(type->effect == EFFECT_NONE, type->takes == TAKES_STRINGS);
         assert_int_equal(type->bound != NULL,
                          type->effect == EFFECT_SCATTERS || type->effect == EFFECT_REPLACES);
-        if (type->flags & OP_RANDOM && type->takes != TAKES_PICTURES)
+        if (type->flags & OP_RANDOM && type->takes != TAKES_PICTURES && !(type->flags & OP_SELECTS))
             fail_msg("%s draws, but `on_error: skip` can follow draws only on pictures", type->name);
         if (type->takes == TAKES_PICTURES && type->effect != EFFECT_MOVES && type->effect != EFFECT_REPLACES)
             fail_msg("%s takes pictures, so its effect must be EFFECT_MOVES or EFFECT_REPLACES", type->name);

@@ -1,5 +1,6 @@
 /* Batches with no valid row, for readers of plain files. */
 #include <inttypes.h>
+#include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -38,8 +39,9 @@ static void write_tensor(const struct file_tensor *tensor, uint64_t offset, stru
     text_printf(header, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", offset, offset + tensor->size);
 }
 
-/* Returns the size of the data. Wider elements go first, which keeps all of them aligned. */
-static uint64_t write_header(const struct batch_file *file, uint64_t batch, struct text *header)
+/* Returns the size of the data, within which it sets each tensor's offset. Wider elements go first, which
+ * keeps all of them aligned. */
+static uint64_t write_header(struct batch_file *file, uint64_t batch, struct text *header)
 {
     uint64_t offset = 0;
     text_append(header, &offset, sizeof offset);
@@ -52,7 +54,7 @@ static uint64_t write_header(const struct batch_file *file, uint64_t batch, stru
     for (size_t width = 8; width > 0; width /= 2) {
         for (size_t i = 0; i < file->tensor_count; i++) {
             if (dtype_size(file->tensors[i].dtype) == width) {
-                write_tensor(&file->tensors[i], offset, header);
+                write_tensor(&file->tensors[i], file->tensors[i].offset = offset, header);
                 offset += file->tensors[i].size;
             }
         }
@@ -64,8 +66,28 @@ static uint64_t write_header(const struct batch_file *file, uint64_t batch, stru
     return offset;
 }
 
-static feedfs_status write_file(const struct batch_file *file, uint64_t batch, struct delivery *out,
-                                feedfs_error *err)
+/* Gives the tensors that have a `row_fill` that value. False if the file cannot be mapped. */
+static bool fill_rows(const struct batch_file *file, const json_t *tensors, uint64_t start,
+                      const struct delivery *out)
+{
+    uint8_t *bytes = mmap(NULL, out->size, PROT_WRITE, MAP_SHARED, out->ticket, 0);
+    if (bytes == MAP_FAILED)
+        return false;
+    for (const struct file_tensor *tensor = file->tensors; tensor < file->tensors + file->tensor_count;
+         tensor++) {
+        const json_t *fill = json_object_get(json_object_get(tensors, tensor->name), "row_fill");
+        uint8_t item[sizeof(uint64_t)];
+        for (size_t i = 0; i < sizeof item; i++)
+            item[i] = (uint8_t)fmin(fmax(json_number_value(json_array_get(fill, i)), 0), UINT8_MAX);
+        if (fill)
+            fill_with_item(bytes + start + tensor->offset, tensor->size, item, dtype_size(tensor->dtype));
+    }
+    munmap(bytes, out->size);
+    return true;
+}
+
+static feedfs_status write_file(struct batch_file *file, const json_t *tensors, uint64_t batch,
+                                struct delivery *out, feedfs_error *err)
 {
     struct text header = {0};
     uint64_t size = write_header(file, batch, &header);
@@ -76,7 +98,8 @@ static feedfs_status write_file(const struct batch_file *file, uint64_t batch, s
     if (header.failed)
         status = error_nomem(err);
     else if (out->ticket < 0 || ftruncate(out->ticket, (off_t)size) != 0 ||
-             write(out->ticket, header.data, header.size) != (ssize_t)header.size)
+             write(out->ticket, header.data, header.size) != (ssize_t)header.size ||
+             !fill_rows(file, tensors, header.size, out))
         status = error_sys(err, errno, "cannot make a batch of padding");
     if (status != FEEDFS_OK)
         delivery_close(out);
@@ -84,7 +107,8 @@ static feedfs_status write_file(const struct batch_file *file, uint64_t batch, s
     return status;
 }
 
-static feedfs_status empty_all(struct batch_file *file, const char *info, feedfs_error *err)
+static feedfs_status make_blank(struct batch_file *file, const char *info, uint64_t batch,
+                                struct delivery *out, feedfs_error *err)
 {
     json_t *root;
     TRY(json_load_slice(&root, slice_of(info), JSON_DECODE_INT_AS_REAL, err));
@@ -93,6 +117,8 @@ static feedfs_status empty_all(struct batch_file *file, const char *info, feedfs
     feedfs_status status = batch_file_traits(file, &arena, &traits, err);
     for (size_t i = 0; i < file->tensor_count && status == FEEDFS_OK; i++)
         status = empty_out(&file->tensors[i], json_object_get(root, "tensors"), &traits[i], err);
+    if (status == FEEDFS_OK)
+        status = write_file(file, json_object_get(root, "tensors"), batch, out, err);
     arena_free(&arena);
     json_decref(root);
     return status;
@@ -107,9 +133,7 @@ feedfs_status folder_make_blank(const char *folder, const char *info, uint64_t e
     feedfs_status status = batch_file_read(&file, first.ticket, first.size, err);
     delivery_close(&first);
     if (status == FEEDFS_OK)
-        IN_PLAIN_MODE(status = empty_all(&file, info, err));
-    if (status == FEEDFS_OK)
-        IN_PLAIN_MODE(status = write_file(&file, batch, out, err));
+        IN_PLAIN_MODE(status = make_blank(&file, info, batch, out, err));
     if (status != FEEDFS_OK)
         error_prefix(err, "%s", folder);
     batch_file_free(&file);

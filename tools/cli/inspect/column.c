@@ -154,7 +154,8 @@ struct shown_span column_children(const struct shown_column *column, unsigned de
     }
     uint64_t size = column->tensor->shape[depth - column->ragged_levels + 1];
     uint64_t used = depth == 0 && column->lengths ? load_u32(column->lengths + 4 * index) : size;
-    return (struct shown_span){index * size, index * size + used};
+    uint64_t begin = index * size + (column->traits->pads_left ? size - used : 0);
+    return (struct shown_span){begin, begin + used};
 }
 
 struct writer {

@@ -33,14 +33,30 @@ static long long number_of(const json_t *origin, const char *key)
     return json_integer_value(json_object_get(origin, key));
 }
 
-static void describe_origin(const json_t *origin, bool as_json, struct text *out)
+/* Only a mixture's origins have a view, and only unrolled ones a step. */
+struct columns {
+    bool view, step;
+};
+
+static void describe_origin(const json_t *origin, bool as_json, struct columns columns, struct text *out)
 {
     const char *shard = json_string_value(json_object_get(origin, "shard"));
+    const char *view = json_string_value(json_object_get(origin, "view"));
+    void (*add_text)(struct text *, struct slice) = as_json ? text_json_string : text_printable;
     text_printf(out, as_json ? "{\"row\": %lld, \"record\": %lld, \"shard\": " : "%lld\t%lld\t",
                 number_of(origin, "row"), number_of(origin, "record"));
-    (as_json ? text_json_string : text_printable)(out, slice_of(shard ? shard : ""));
-    text_printf(out, as_json ? ", \"shard_record\": %lld, \"offset\": %lld}\n" : "\t%lld\t%lld\n",
+    add_text(out, slice_of(shard ? shard : ""));
+    text_printf(out, as_json ? ", \"shard_record\": %lld, \"offset\": %lld" : "\t%lld\t%lld",
                 number_of(origin, "shard_record"), number_of(origin, "offset"));
+    if (columns.view) {
+        text_add(out, as_json ? ", \"view\": " : "\t");
+        add_text(out, slice_of(view ? view : ""));
+    }
+    if (json_object_get(origin, "step"))
+        text_printf(out, as_json ? ", \"step\": %lld" : "\t%lld", number_of(origin, "step"));
+    else if (columns.step && !as_json)
+        text_add(out, "\t-");
+    text_add(out, as_json ? "}\n" : "\n");
 }
 
 feedfs_status origins_describe(const char *batch_path, struct shown_span rows, bool as_json, struct text *out,
@@ -49,15 +65,22 @@ feedfs_status origins_describe(const char *batch_path, struct shown_span rows, b
     json_t *list = NULL;
     TRY(load(batch_path, &list, err));
     struct text cells = {0};
-    text_add(&cells, "row\trecord\tshard\tshard record\tbyte offset\n");
+    struct columns columns = {0};
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        columns.view |= json_object_get(json_array_get(list, i), "view") != NULL;
+        columns.step |= json_object_get(json_array_get(list, i), "step") != NULL;
+    }
+    text_printf(&cells, "row\trecord\tshard\tshard record\tbyte offset%s%s\n", columns.view ? "\tview" : "",
+                columns.step ? "\tstep" : "");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *origin = json_array_get(list, i);
         uint64_t row = (uint64_t)number_of(origin, "row");
         if (row >= rows.begin && row < rows.end)
-            describe_origin(origin, as_json, as_json ? out : &cells);
+            describe_origin(origin, as_json, columns, as_json ? out : &cells);
     }
+    static const char *const alignments[2][2] = {{"rrlrr", "rrlrrr"}, {"rrlrrl", "rrlrrlr"}};
     if (!as_json)
-        table_lay_out(&cells, "rrlrr", out);
+        table_lay_out(&cells, alignments[columns.view][columns.step], out);
     text_free(&cells);
     json_decref(list);
     return FEEDFS_OK;

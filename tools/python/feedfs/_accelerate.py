@@ -22,6 +22,8 @@ def check_wrapper(share: Share) -> bool:
         )
     if share.world_size > 1:
         raise UsageError(f"Accelerate would divide this rank's batches among the ranks again; {_REMEDY}")
+    if "max_values" in share.info:
+        raise UsageError(f"Accelerate would cut the batches of `max_values` to one size; {_REMEDY}")
     for name, tensor in share.info["tensors"].items():
         if tensor["shape"][0] != share.info["batch_size"]:
             raise UsageError(f"Accelerate would cut the ragged tensor {name!r} short; {_REMEDY}")

@@ -79,8 +79,8 @@ class DataLoader:
         return self._roll_over(self.loader.state_dict(steps))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if not _state.is_rolled_over(state):
-            info = self.loader._origin.info
+        info = self.loader._origin.info
+        if not _state.is_rolled_over(info, state):
             state = self._roll_over(_state.save(info, *_state.load(info, state)))
         self.loader.load_state_dict(state)
 

@@ -208,7 +208,7 @@ class Loader:
             return
         if not self._uneven:
             self._share().check_even(start)
-        end_before = self._origin.info["batches"] if _state.is_rolled_over(state) else None
+        end_before = self._origin.info["batches"] if _state.is_rolled_over(self._origin.info, state) else None
         self._position.restore(epoch, start, end_before)
         self._lightning_sets_epochs |= _lightning.is_restoring()
         self._publish()

@@ -25,16 +25,33 @@ def save(info: Mapping[str, Any], epoch: int, batch: int) -> dict[str, Any]:
     if "rows" in info:
         state["row"] = min(batch * info["batch_size"], info["rows"])
         state.update((key, info[key]) for key in _PARTS)
+    if epoch == 0 and "phases" in info and not info["order_depends_on_batch_size"]:
+        phase = next(phase for phase in info["phases"] if phase["end"] >= state["row"])
+        state.update(phase_digest=phase["digest"], phase_row=state["row"])
     return state
 
 
 def roll_over(info: Mapping[str, Any], state: Mapping[str, Any]) -> dict[str, Any]:
     """A state from an epoch's last step, as the beginning of the next epoch."""
-    return {**save(info, state["epoch"] + 1, 0), "rolled_over": True}
+    phase = {key: state[key] for key in ("phase_digest", "phase_row") if key in state}
+    return {**save(info, state["epoch"] + 1, 0), **phase, "rolled_over": True}
 
 
-def is_rolled_over(state: Mapping[str, Any]) -> bool:
-    return state.get("rolled_over") is True
+def is_rolled_over(info: Mapping[str, Any], state: Mapping[str, Any]) -> bool:
+    return state.get("rolled_over") is True and not _has_other_phases_ahead(info, state)
+
+
+def _has_other_phases_ahead(info: Mapping[str, Any], state: Mapping[str, Any]) -> bool:
+    """Whether the view is another mixture than the state's, but has the same rows up to there."""
+    is_same = all(state.get(key) == info.get(key) for key in ("spec_digest", "records_digest"))
+    if (
+        is_same
+        or "phases" not in info
+        or state.get("seed") != info.get("seed")
+        or info["order_depends_on_batch_size"]
+    ):
+        return False
+    return any(phase["digest"] == state.get("phase_digest") for phase in info["phases"])
 
 
 def _differences(info: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]:
@@ -54,6 +71,9 @@ def load(info: Mapping[str, Any], state: Mapping[str, Any]) -> tuple[int, int]:
         raise UsageError(f"the state's format is {found!r}, and this feedfs reads {FORMAT!r}")
     if state.get("fingerprint") == info["fingerprint"]:
         batch = whole("the state's batch", state.get("batch"), 0, info["batches"])
+    elif _has_other_phases_ahead(info, state):
+        row = whole("the state's phase_row", state.get("phase_row"), 0, 2**64 - 1)
+        return 0, row // info["batch_size"] if row < info["rows"] else info["batches"]
     elif differences := _differences(info, state):
         raise UsageError(
             f"the state's fingerprint is {state.get('fingerprint')}, the view's {info['fingerprint']}: "

@@ -34,8 +34,9 @@ def _loader_of(dataset: object) -> Loader | None:
 class _Columns:
     """Picks a model's arguments from a batch, as the Trainer's collators do from examples."""
 
-    def __init__(self, arguments: Collection[str], drops_others: bool) -> None:
+    def __init__(self, arguments: Collection[str], drops_others: bool, info: Mapping[str, Any]) -> None:
         self._arguments, self._drops_others = arguments, drops_others
+        self._pads_left = info["tensors"].get("input_ids", {}).get("pad_side") == "left"
         self._has_warned = False
 
     def takes(self, name: str) -> bool:
@@ -45,11 +46,12 @@ class _Columns:
         if not isinstance(batch, Mapping):
             raise UsageError(f"the Trainer needs `transform` to return a dict, not {type(batch).__name__}")
         inputs = {"labels" if name == "label" else name: batch[name] for name in batch if self.takes(name)}
-        used = {"valid"}
+        used = {"valid", "mix.source"}
         if "attention_mask" in self._arguments and "input_ids.lengths" in batch:
             used.add("input_ids.lengths")
             lengths = batch["input_ids.lengths"]
             places = torch.arange(batch["input_ids"].shape[1], device=lengths.device)
+            places = places.flip(0) if self._pads_left else places
             inputs.setdefault("attention_mask", (places < lengths[:, None]).long())
         unused = [name for name in batch if not self.takes(name) and name not in used]
         if unused and not self._has_warned:
@@ -120,6 +122,8 @@ class _EvalBatches(DataLoaderStateMixin):
     def _find_valid(self, number: int, inputs: Batch, valid: Any) -> Any:
         """Which rows of `inputs` are real. A transform may have changed their number, or dropped `valid`."""
         share = self.loader._share()
+        if "max_values" in share.info:  # its batches have no rows of padding
+            return torch.ones(find_batch_size(inputs), dtype=torch.bool)
         size = share.info["batch_size"]
         real = max(0, min(size, share.rows_of_all_ranks() - number * size))
         stored = size if share.info["last_batch"] == "pad" else real
@@ -201,7 +205,7 @@ class Trainer(transformers.Trainer):
             warn(f"per_device_train_batch_size is ignored: the loader's batch size is {info['batch_size']}")
         args.per_device_train_batch_size = self._train_batch_size = info["batch_size"]
         self.add_callback(FeedfsPosition)
-        return _TrainBatches(loader, self._model_columns().select_for_training)
+        return _TrainBatches(loader, self._model_columns(loader).select_for_training)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -228,12 +232,18 @@ class Trainer(transformers.Trainer):
         if (loader := _loader_of(dataset)) is None:
             return None
         self._check_loader(loader)
-        loader._share().check_even(0)
-        return _EvalBatches(loader, self._model_columns().select)
+        share = loader._share()
+        share.check_even(0)
+        if "max_values" in share.info and share.numbers(0, share.world_size - 1).stop > share.info["batches"]:
+            raise UsageError(
+                "under `max_values`, some ranks would evaluate a batch without a row; use `bucket` with a "
+                "`window`, or `last_batch: drop`"
+            )
+        return _EvalBatches(loader, self._model_columns(loader).select)
 
-    def _model_columns(self) -> _Columns:
+    def _model_columns(self, loader: Loader) -> _Columns:
         self._set_signature_columns_if_needed()
-        return _Columns(self._signature_columns, self.args.remove_unused_columns)
+        return _Columns(self._signature_columns, self.args.remove_unused_columns, loader._origin.info)
 
     def _check_loader(self, loader: Loader) -> None:
         if loader._framework != "torch":

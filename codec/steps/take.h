@@ -1,0 +1,14 @@
+/* What others need of `take`: its zeros, and the marks of its real items. */
+#ifndef FEEDFS_CODEC_STEPS_TAKE_H
+#define FEEDFS_CODEC_STEPS_TAKE_H
+
+#include "codec/steps/program.h"
+
+/* If the last op has decoded strings that `edge: zero` took, adds the op that blanks those past an end. */
+void program_add_owed_blanks(struct program *program);
+
+/* A step that no spec lists. It gives `true` for each item of a list, and the steps that select after it
+ * leave `false` for what they pick past an end. */
+struct step step_marking_items(int line);
+
+#endif
