@@ -1,8 +1,7 @@
 /* Strings and integers to category ids: hash and lookup. */
 #include "codec/steps/category.h"
 
-#include <stdlib.h>
-
+#include "codec/steps/named_file.h"
 #include "codec/steps/vocabulary.h"
 
 /* util::Fingerprint64. FarmHash has only a C++ header, but this function's calling convention is C's. */
@@ -72,21 +71,6 @@ struct lookup {
     uint64_t oov_buckets; /* with 0, an unknown value is a bad record */
 };
 
-static const char *absolute_path(struct parser *parser, const char *file)
-{
-    struct text path = {0};
-    const char *folder = parser->folder ? parser->folder : ".";
-    if (file[0] != '/') {
-        char *real = realpath(folder, NULL);
-        text_printf(&path, "%s/", real ? real : folder);
-        free(real);
-    }
-    text_add(&path, file);
-    const char *copy = path.failed ? NULL : arena_copy(parser->memory, path.data, path.size);
-    text_free(&path);
-    return copy;
-}
-
 /* Tensors and views often share one large vocabulary, so a spec reads each file once. */
 static feedfs_status load_vocabulary(struct parser *parser, struct vocabulary_file *file, int line)
 {
@@ -112,7 +96,7 @@ static feedfs_status read_vocabulary(struct parser *parser, const struct field *
     if (!value_is_string(node))
         return field_refuse(parser, field->name, node, "the name of a file with one entry a line");
     file->name = node_string(node);
-    if (!(file->path = absolute_path(parser, file->name)))
+    if (!(file->path = named_file_path(parser, file->name)))
         return error_nomem(parser->err);
     return parser->without_vocabularies ? FEEDFS_OK : load_vocabulary(parser, file, node->line);
 }
