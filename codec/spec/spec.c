@@ -70,6 +70,8 @@ feedfs_status spec_parse(struct spec **out, struct slice text, const char *origi
     parser.origin = arena_copy(&spec->memory, origin, strlen(origin));
     feedfs_status status = parser.origin ? read_spec(&parser, text, overrides, spec) : error_nomem(err);
     string_map_free(&parser.vocabularies);
+    string_map_free(&parser.tokenizers);
+    spec->cleanups = parser.cleanups;
     if (status == FEEDFS_OK)
         *out = spec;
     else
@@ -102,8 +104,11 @@ feedfs_status spec_load(struct spec **out, const char *path, const struct spec_o
 
 void spec_free(struct spec *spec)
 {
-    if (spec)
-        arena_free(&spec->memory);
+    if (!spec)
+        return;
+    for (const struct spec_cleanup *cleanup = spec->cleanups; cleanup; cleanup = cleanup->next)
+        cleanup->release(cleanup->object);
+    arena_free(&spec->memory);
     free(spec);
 }
 

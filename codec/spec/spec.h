@@ -182,6 +182,7 @@ struct spec {
     const struct spec_view *views; /* in the order written */
     size_t view_count;
     struct spec_warnings warnings;
+    const struct spec_cleanup *cleanups;
     struct arena memory;
 };
 

@@ -15,6 +15,13 @@ struct spec_warnings {
     size_t count;
 };
 
+/* Something outside a spec's memory that ends with the spec. */
+struct spec_cleanup {
+    void (*release)(void *object);
+    void *object;
+    const struct spec_cleanup *next;
+};
+
 struct parser {
     const char *origin, *folder;
     const struct node *dict_root; /* for place_blame */
@@ -22,7 +29,9 @@ struct parser {
     const char *view, *tensor, *step; /* being read, or NULL: a line alone says little in one-line JSON */
     bool without_vocabularies;
     struct string_map vocabularies; /* those read so far, by path */
+    struct string_map tokenizers;   /* likewise */
     struct arena *memory;           /* the spec's; it holds the nodes too */
+    const struct spec_cleanup *cleanups;
     feedfs_error *err;
 };
 
