@@ -2,6 +2,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
+CXXFLAGS ?= $(CFLAGS)
 JOBS ?= $(shell nproc)
 
 # Commands are shown with V=1. Otherwise a step says one short line, or nothing under `make -s`.
@@ -14,19 +15,24 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 # For the second half of a target that installs packages first, which pkg-config must then be asked about anew.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-PACKAGES := libisal libzstd libxxhash yaml-0.1 jansson libjpeg libpng libwebp
+PACKAGES := libisal libzstd libxxhash yaml-0.1 jansson libjpeg libpng libwebp sentencepiece
 
 # Contraction into FMA would make a batch's bytes depend on the compiler and the CPU.
-ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -DFEEDFS_VERSION='"$(VERSION)"' -Wall -Wextra -Wshadow -pthread -fPIC \
+COMMON_FLAGS = -D_GNU_SOURCE -DFEEDFS_VERSION='"$(VERSION)"' -Wall -Wextra -Wshadow -pthread -fPIC \
 	-fvisibility=hidden -ffp-contract=off -fno-math-errno -I. -Icodec/public -I$(BUILD) \
-	$(PACKAGE_CFLAGS) $(if $(WERROR),-Werror) $(SANITIZE_FLAGS) $(CPPFLAGS) $(CFLAGS)
+	$(PACKAGE_CFLAGS) $(if $(WERROR),-Werror) $(SANITIZE_FLAGS) $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 $(COMMON_FLAGS) $(CFLAGS)
+# $(CC) compiles the C++ too, so one variable picks the target and the sanitizers. The checks left out need a C++
+# runtime that it does not link.
+CXX_UNCHECKED = vptr $(if $(findstring clang,$(shell $(CC) --version)),function)
+ALL_CXXFLAGS = -std=gnu++17 $(COMMON_FLAGS) $(CXX_UNCHECKED:%=-fno-sanitize=%) $(CXXFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE_FLAGS) $(LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
-CORE_LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lfarmhash -lm
+CORE_LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lfarmhash -lstdc++ -ldl -lm
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
-sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
-objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+sources = $(sort $(shell find $(1) -name '*.c' -o -name '*.cc' 2>/dev/null))
+objects = $(patsubst %,$(BUILD)/%.o,$(basename $(1)))
 
 # Everything below the FUSE calls: shared by the command, the client library and the unit tests.
 CORE := $(BUILD)/libcore.a
@@ -41,6 +47,11 @@ $(BUILD)/%.o: %.c | $(BUILD)/packages-found
 	$(call say,compile $<)
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/%.o: %.cc | $(BUILD)/packages-found
+	$(call say,compile $<)
+	mkdir -p $(@D)
+	$(CC) $(ALL_CXXFLAGS) -MMD -MP -c $< -o $@
 
 $(CORE): $(call objects,$(CORE_SOURCES))
 	$(RM) $@

@@ -13,7 +13,7 @@ fs/dataset fs/order fs/audit fs/engine fs/infer fs/handoff fs/mount
 tools/records tools/client tools/gpu tools/gpu/command tools/python/native
 tools/cli/terminal tools/cli/inspect tools/cli'
 
-find codec cache fs tools \( -name '*.[ch]' -o -name '*.cu' \) -exec awk -F '["<>]' -v layers="${LAYERS//$'\n'/ }" '
+find codec cache fs tools \( -name '*.[ch]' -o -name '*.cc' -o -name '*.cu' \) -exec awk -F '["<>]' -v layers="${LAYERS//$'\n'/ }" '
     function folder(path) { sub("/[^/]*$", "", path); return path }
     function fail(why) { print FILENAME ":" FNR ": error: " why > "/dev/stderr"; failed = 1 }
     BEGIN { for (i = split(layers, names, " "); i > 0; i--) rank[names[i]] = i }
@@ -24,7 +24,7 @@ find codec cache fs tools \( -name '*.[ch]' -o -name '*.cu' \) -exec awk -F '["<
 
 # refuse WHY PATTERN FOLDER_OR_GREP_OPTION...
 refuse() {
-    if grep -rnE --include='*.[ch]' --include='*.cu' "^\s*#\s*include\s*[\"<]($2)" "${@:3}"; then
+    if grep -rnE --include='*.[ch]' --include='*.cc' --include='*.cu' "^\s*#\s*include\s*[\"<]($2)" "${@:3}"; then
         echo "error: $1" >&2
         status=1
     fi

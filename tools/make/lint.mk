@@ -1,5 +1,6 @@
 lint_files = $(sort $(shell find codec cache fs tools tests docs .ci -type f \( $(1) \) 2>/dev/null))
 LINT_C = $(call lint_files,-name '*.c')
+LINT_CXX = $(call lint_files,-name '*.cc')
 LINT_HEADERS = $(call lint_files,-name '*.h')
 LINT_PYTHON = $(call lint_files,-name '*.py' -o -name '*.pyi')
 LINT_CFLAGS = $(ALL_CFLAGS) $(FUSE_CFLAGS) -Itools/client $(addprefix -isystem ,$(PYTHON_INCLUDE)) -DGPU_FOLDER='""'
@@ -11,7 +12,7 @@ lint: $(call python_needs,test) $(call python_needs,lint) ## set up and run the 
 	echo 'lint found nothing'
 
 lint-format:
-	clang-format --dry-run -Werror $(LINT_C) $(LINT_HEADERS) $(call lint_files,-name '*.cu')
+	clang-format --dry-run -Werror $(LINT_C) $(LINT_CXX) $(LINT_HEADERS) $(call lint_files,-name '*.cu')
 
 lint-layers:
 	tools/make/layers.sh
@@ -30,12 +31,13 @@ $(BUILD)/lint/%.alone: % $(LINT_HEADERS) | $(PROTO).h
 	echo '#include "$<"' | $(CC) $(LINT_CFLAGS) -Werror -fsyntax-only -x c -
 	mkdir -p $(@D) && touch $@
 
-lint-tidy: $(LINT_C:%=$(BUILD)/lint/%.tidy)
+lint-tidy: $(patsubst %,$(BUILD)/lint/%.tidy,$(LINT_C) $(LINT_CXX))
 $(BUILD)/lint/%.tidy: % $(LINT_HEADERS) .clang-tidy | $(PROTO).h
 	mkdir -p $(@D)
-	clang-tidy --quiet $< -- $(LINT_CFLAGS) >$@ 2>&1 || { grep -v 'warnings generated' $@; false; }
+	clang-tidy --quiet $< -- $(if $(filter %.cc,$<),$(ALL_CXXFLAGS),$(LINT_CFLAGS)) >$@ 2>&1 || \
+		{ grep -v 'warnings generated' $@; false; }
 
 .PHONY: format
 format: $(call python_needs,lint) ## format the C and Python files
-	clang-format -i $(LINT_C) $(LINT_HEADERS) $(call lint_files,-name '*.cu')
+	clang-format -i $(LINT_C) $(LINT_CXX) $(LINT_HEADERS) $(call lint_files,-name '*.cu')
 	$(VENV_BIN)/ruff format --quiet --no-cache $(LINT_PYTHON)

@@ -6,6 +6,7 @@ set -euo pipefail
 table() {
     cat <<'END'
 build   gcc                   have ${CC:-cc}
+build   g++                   cxx_header ${CC:-cc}
 build   libc6-dev             header stdio.h
 build   pkg-config            have pkg-config
 build   libfuse3-dev          module fuse3
@@ -17,6 +18,7 @@ build   libjansson-dev        module jansson
 build   libjpeg-dev           module libjpeg
 build   libpng-dev            module libpng
 build   libwebp-dev           module libwebp
+build   libsentencepiece-dev  module sentencepiece
 build   libfarmhash-dev       library libfarmhash.so
 build   libprotobuf-c-dev     module libprotobuf-c
 build   protobuf-c-compiler   have protoc-c
@@ -35,6 +37,7 @@ fuzz    clang                 have clang
 fuzz    libclang-rt-dev       clang_runtime fuzzer
 fuzz    zlib1g-dev            module zlib
 aarch64 gcc-aarch64-linux-gnu have aarch64-linux-gnu-gcc
+aarch64 g++-aarch64-linux-gnu cxx_header aarch64-linux-gnu-gcc
 aarch64 libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
 aarch64 qemu-user             have qemu-aarch64
 package git                   have git
@@ -54,6 +57,10 @@ module() {
 
 header() {
     ${CC:-cc} -E -include "$1" -x c /dev/null
+}
+
+cxx_header() {
+    "$@" -E -include cstddef -x c++ /dev/null
 }
 
 library() {
