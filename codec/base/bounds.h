@@ -27,8 +27,10 @@
 #define MAX_VIEWS 4096
 #define MAX_VIEW_NAME 200
 #define MAX_VOCABULARY_BYTES (UINT64_C(1) << 31)
-#define MAX_FEATURES 65535       /* that one view reads; also its tensors */
-#define MAX_DEFERRED_CHANNELS 16 /* a picture with more is finished on the host */
+#define MAX_TOKENIZER_BYTES (UINT64_C(1) << 26)
+#define MAX_TOKENIZED_BYTES (UINT64_C(1) << 26) /* SentencePiece counts in ints, after normalizing */
+#define MAX_FEATURES 65535                      /* that one view reads; also its tensors */
+#define MAX_DEFERRED_CHANNELS 16                /* a picture with more is finished on the host */
 #define MAX_STEPS 32
 #define MAX_RANK 8 /* axes of one row */
 

@@ -38,9 +38,9 @@ def _plain_map(items: Mapping[Any, Any], keys: Keys) -> dict[str, Any]:
     return plain
 
 
-def _names_vocabulary(keys: Keys) -> bool:
-    step = keys[:-1] if keys[-1:] == ("vocabulary",) else keys
-    return step[-1:] == ("lookup",) and "steps" in step[-3:-1]
+def _names_file(keys: Keys) -> bool:
+    step = keys[:-1] if keys[-2:] in (("lookup", "vocabulary"), ("tokenize", "model")) else keys
+    return step[-1:] in (("lookup",), ("tokenize",)) and "steps" in step[-3:-1]
 
 
 def _plain(value: Any, keys: Keys) -> Any:
@@ -52,7 +52,7 @@ def _plain(value: Any, keys: Keys) -> Any:
     if isinstance(value, Mapping):
         plain = _plain_map(value, keys)
         for name, item in plain.items():  # a mount would look beside its own copy of the spec
-            if item and isinstance(item, str) and _names_vocabulary((*keys, name)):
+            if item and isinstance(item, str) and _names_file((*keys, name)):
                 plain[name] = os.path.abspath(item)
         return plain
     if isinstance(value, (list, tuple)):
