@@ -24,6 +24,8 @@
 #define MAX_SPEC_NODES (UINT64_C(1) << 21)   /* keys and values, with aliases expanded */
 #define MAX_SPEC_TENSORS (UINT64_C(1) << 19) /* summed over the views */
 #define MAX_SPEC_DEPTH 32
+#define MAX_ALTERNATIVES UINT64_C(1000000)       /* of the braces in one pattern of `files` */
+#define MAX_NAME_COMPARISONS UINT64_C(100000000) /* with all of those */
 #define MAX_VIEWS 4096
 #define MAX_VIEW_NAME 200
 #define MAX_VOCABULARY_BYTES (UINT64_C(1) << 31)

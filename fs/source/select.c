@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "codec/base/string_map.h"
+#include "fs/source/finding/braces.h"
 #include "fs/source/finding/names.h"
+#include "fs/source/finding/sharded.h"
 #include "fs/source/lock_wait.h"
 #include "fs/source/state.h"
 
@@ -30,6 +32,12 @@ static void raise_claim(void *context, size_t index, enum claim claim)
         candidate->claim = claim;
 }
 
+static feedfs_status claim_files(void *context, const char *alternative, feedfs_error *err)
+{
+    struct source *source = context;
+    return sharded_match(&source->listing, alternative, raise_claim, source, err);
+}
+
 static bool is_second_name(const struct source *source, const struct listed *file)
 {
     if (!file->original)
@@ -47,7 +55,7 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
         source->candidates[i].passed_over = NULL;
     }
     for (size_t i = 0; i < selection->pattern_count; i++)
-        TRY(listing_match(listing, selection->patterns[i], raise_claim, source, err));
+        TRY(braces_expand(listing, selection->patterns[i], claim_files, source, err));
     for (size_t i = 0; i < listing->files.count; i++) {
         struct candidate *candidate = &source->candidates[i];
         const struct listed *file = candidate->file;
@@ -208,21 +216,32 @@ static void describe_what_is_there(const struct match_count *matches, struct tex
         text_printf(out, " and %zu more", count - NAMES_SHOWN);
 }
 
-/* A NULL pattern stands for the whole source. */
-static feedfs_status require_shards(const struct source *source, const char *pattern, feedfs_error *err)
+struct requirement {
+    const struct source *source;
+    const char *pattern; /* NULL stands for the whole source */
+};
+
+static feedfs_status require_shards(void *context, const char *alternative, feedfs_error *err)
 {
-    struct match_count matches = {.source = source};
-    TRY(listing_match(&source->listing, pattern ? pattern : "", count_match, &matches, err));
+    const struct requirement *requirement = context;
+    const char *pattern = requirement->pattern, *folder = requirement->source->listing.folder;
+    struct match_count matches = {.source = requirement->source};
+    TRY(sharded_match(&requirement->source->listing, alternative, count_match, &matches, err));
     if (matches.shards)
         return FEEDFS_OK;
     struct text there = {0};
     describe_what_is_there(&matches, &there);
-    const char *folder = source->listing.folder;
-    feedfs_status status =
-        pattern ? error_set(err, FEEDFS_ERR_SPEC, "files: \"%s\" matches no TFRecord file in %s; %s", pattern,
-                            folder, text_string(&there))
-                : error_set(err, FEEDFS_ERR_DATA, "there is no TFRecord file of training data in %s; %s",
-                            folder, text_string(&there));
+    feedfs_status status = pattern ? FEEDFS_ERR_SPEC : FEEDFS_ERR_DATA;
+    if (!pattern)
+        error_format(err, status, 0, "there is no TFRecord file of training data in %s; %s", folder,
+                     text_string(&there));
+    else if (alternative == pattern)
+        error_format(err, status, 0, "files: \"%s\" matches no TFRecord file in %s; %s", pattern, folder,
+                     text_string(&there));
+    else
+        error_format(err, status, 0,
+                     "files: \"%s\", an alternative of \"%.200s\", matches no TFRecord file in %s; %s",
+                     alternative, pattern, folder, text_string(&there));
     text_free(&there);
     return status;
 }
@@ -282,8 +301,12 @@ static feedfs_status choose(struct selection *selection, feedfs_error *err)
 {
     TRY(choose_by_name(selection, err));
     TRY(choose_by_content(selection, err));
-    for (size_t i = 0; i < max_u64(selection->pattern_count, 1); i++)
-        TRY(require_shards(selection->source, selection->pattern_count ? selection->patterns[i] : NULL, err));
+    for (size_t i = 0; i < max_u64(selection->pattern_count, 1); i++) {
+        struct requirement requirement = {selection->source,
+                                          selection->pattern_count ? selection->patterns[i] : NULL};
+        TRY(braces_expand(&selection->source->listing, requirement.pattern ? requirement.pattern : "",
+                          require_shards, &requirement, err));
+    }
     return FEEDFS_OK;
 }
 

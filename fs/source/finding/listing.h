@@ -33,9 +33,10 @@ size_t listing_lower_bound(const struct listing *listing, const char *name);
  * the last that the file is a shard. */
 enum claim { CLAIM_NONE, CLAIM_IN_FOLDER, CLAIM_MATCHED, CLAIM_NAMED };
 
+typedef void listing_finder(void *context, size_t index, enum claim claim);
+
 /* Calls `found` for each file that `pattern` picks. A pattern that leads outside is a spec error. */
-feedfs_status listing_match(const struct listing *listing, const char *pattern,
-                            void (*found)(void *context, size_t index, enum claim claim), void *context,
-                            feedfs_error *err);
+feedfs_status listing_match(const struct listing *listing, const char *pattern, listing_finder *found,
+                            void *context, feedfs_error *err);
 
 #endif

@@ -2,8 +2,10 @@
 
 #include <fnmatch.h>
 #include <limits.h>
+#include <stdlib.h>
 
 #define DIGITS "0123456789"
+#define MARK "-of-"
 
 static const struct {
     const char *reason;
@@ -123,4 +125,34 @@ struct digest name_family(const char *name)
         name += size + digits;
     }
     return family;
+}
+
+bool name_take_apart(const char *name, struct numbered *out)
+{
+    const char *slash = strrchr(name, '/');
+    bool found = false;
+    for (const char *mark = slash ? slash : name; (mark = strstr(mark, MARK)); mark++) {
+        const char *start = mark, *total = mark + strlen(MARK);
+        while (start > name && strchr(DIGITS, start[-1]))
+            start--;
+        size_t total_digits = strspn(total, DIGITS);
+        if (start == mark || mark - start > NUMBERED_MOST_DIGITS || total_digits == 0 ||
+            total_digits > NUMBERED_MOST_DIGITS)
+            continue;
+        *out = (struct numbered){name,
+                                 (int)(start - name),
+                                 (int)(mark - start),
+                                 strtoull(start, NULL, 10),
+                                 strtoull(total, NULL, 10),
+                                 (int)total_digits,
+                                 total + total_digits};
+        found = out->index <= out->total;
+    }
+    return found;
+}
+
+int numbered_compare_stems(const struct numbered *a, const struct numbered *b)
+{
+    return slice_compare((struct slice){(const uint8_t *)a->name, a->stem_size},
+                         (struct slice){(const uint8_t *)b->name, b->stem_size});
 }

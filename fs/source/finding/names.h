@@ -16,4 +16,19 @@ bool name_is_like_shard(const char *name);
 /* Equal for names that differ only in their numbers. */
 struct digest name_family(const char *name);
 
+#define NUMBERED_MOST_DIGITS 9
+
+/* A name taken apart: STEM INDEX "-of-" TOTAL ENDING. */
+struct numbered {
+    const char *name;
+    int stem_size, digits; /* of the index */
+    uint64_t index, total;
+    int total_digits;
+    const char *ending;
+};
+
+/* False unless the name is so made, with an index of at most the total. */
+bool name_take_apart(const char *name, struct numbered *out);
+int numbered_compare_stems(const struct numbered *a, const struct numbered *b);
+
 #endif

@@ -1,14 +1,13 @@
+#include "fs/source/finding/patterns.h"
+
 #include <fnmatch.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "cache/system/host_mode.h"
 #include "cache/system/path.h"
-#include "fs/source/finding/listing.h"
 
-/* Gives the pattern relative to the folder, without "." or empty parts. */
-static feedfs_status tidy(const struct listing *listing, const char *pattern, char tidied[PATH_MAX],
-                          feedfs_error *err)
+feedfs_status pattern_tidy(const struct listing *listing, const char *pattern, char tidied[PATH_MAX],
+                           feedfs_error *err)
 {
     if (strlen(pattern) >= PATH_MAX - sizeof "/**")
         return error_set(err, FEEDFS_ERR_SPEC, "files: \"%s\" is longer than any path", pattern);
@@ -53,7 +52,7 @@ static bool part_matches(const char *glob, const char *name)
 }
 
 /* On a mismatch only the latest ** takes one more folder. That is enough, and keeps the search short. */
-static bool glob_matches(const char *glob, const char *name)
+bool glob_matches(const char *glob, const char *name)
 {
     const char *retry_glob = NULL, *retry_name = NULL;
     while (*name) {
@@ -73,10 +72,9 @@ static bool glob_matches(const char *glob, const char *name)
     return !*glob;
 }
 
-typedef void finder(void *context, size_t index, enum claim claim);
-
 /* A name that exists is taken as it is, whatever brackets or stars it holds. */
-static bool match_literally(const struct listing *listing, const char *name, finder *found, void *context)
+static bool match_literally(const struct listing *listing, const char *name, listing_finder *found,
+                            void *context)
 {
     size_t named = listing_find(listing, name);
     if (named < listing->files.count) {
@@ -101,14 +99,70 @@ static bool may_reach_into(const char *glob, const char *folder)
     return true;
 }
 
-static void match_glob(const struct listing *listing, const char *glob, finder *found, void *context)
+struct span {
+    size_t first, end;
+};
+
+/* The files that start as the glob does before any wildcard. */
+static struct span span_of(const struct listing *listing, const char *glob)
+{
+    char start[PATH_MAX];
+    size_t size = (size_t)snprintf(start, sizeof start, "%.*s", (int)strcspn(glob, GLOB_SPECIALS), glob);
+    struct span span = {listing_lower_bound(listing, start), listing->files.count};
+    for (size_t low = span.first; low < span.end;) {
+        size_t middle = low + (span.end - low) / 2;
+        if (strncmp(listing->files.items[middle].name, start, size) == 0)
+            low = middle + 1;
+        else
+            span.end = middle;
+    }
+    return span;
+}
+
+size_t glob_cost(const struct listing *listing, const char *glob)
+{
+    struct span span = span_of(listing, glob);
+    return span.end - span.first;
+}
+
+/* A quick test that every match passes: the name holds each run of the glob's plain characters. */
+static bool holds_plain_runs(const char *glob, const char *name)
+{
+    for (size_t size = strlen(name); *glob && *glob != '[' && *glob != '\\'; glob += strspn(glob, "*?/")) {
+        size_t run = strcspn(glob, GLOB_SPECIALS "/");
+        if (!memmem(name, size, glob, run))
+            return false;
+        glob += run;
+    }
+    return true;
+}
+
+/* A folder that the glob names on its way may be one that could not be listed. */
+static void match_folders_above(const struct listing *listing, const char *glob, listing_finder *found,
+                                void *context)
+{
+    char folder[PATH_MAX];
+    for (size_t at = 0, plain = strcspn(glob, GLOB_SPECIALS); at < plain; at++) {
+        folder[at] = '\0';
+        size_t index = glob[at] == '/' ? listing_find(listing, folder) : listing->files.count;
+        if (index < listing->files.count && listing->files.items[index].unlistable)
+            found(context, index, CLAIM_IN_FOLDER);
+        folder[at] = glob[at];
+    }
+}
+
+static void match_glob(const struct listing *listing, const char *glob, listing_finder *found, void *context)
 {
     char inside[PATH_MAX + sizeof "/**"];
     snprintf(inside, sizeof inside, "%s/**", glob);
     const char *slash = strrchr(glob, '/');
     enum claim direct = is_any_folders(slash ? slash + 1 : glob) ? CLAIM_IN_FOLDER : CLAIM_MATCHED;
-    for (size_t i = 0; i < listing->files.count; i++) {
+    match_folders_above(listing, glob, found, context);
+    struct span span = span_of(listing, glob);
+    for (size_t i = span.first; i < span.end; i++) {
         const struct listed *file = &listing->files.items[i];
+        if (!file->unlistable && !holds_plain_runs(glob, file->name))
+            continue;
         if (glob_matches(glob, file->name))
             found(context, i, direct);
         else if (file->unlistable ? may_reach_into(glob, file->name) : glob_matches(inside, file->name))
@@ -116,13 +170,25 @@ static void match_glob(const struct listing *listing, const char *glob, finder *
     }
 }
 
-feedfs_status listing_match(const struct listing *listing, const char *pattern, finder *found, void *context,
-                            feedfs_error *err)
+feedfs_status listing_match(const struct listing *listing, const char *pattern, listing_finder *found,
+                            void *context, feedfs_error *err)
 {
     char tidied[PATH_MAX];
-    TRY(tidy(listing, pattern, tidied, err));
+    TRY(pattern_tidy(listing, pattern, tidied, err));
     /* The host program's locale must not change which files a spec reads. */
     if (!match_literally(listing, tidied, found, context))
         IN_PLAIN_MODE(match_glob(listing, tidied, found, context));
     return FEEDFS_OK;
+}
+
+static void note_match(void *context, size_t index, enum claim claim)
+{
+    (void)index, (void)claim;
+    *(bool *)context = true;
+}
+
+bool pattern_finds_files(const struct listing *listing, const char *pattern)
+{
+    bool found = false;
+    return listing_match(listing, pattern, note_match, &found, NULL) == FEEDFS_OK && found;
 }

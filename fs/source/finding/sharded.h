@@ -1,0 +1,12 @@
+/* `name@128` and `name@*`, which stand for a whole set of files like "name-00003-of-00128". */
+#ifndef FEEDFS_FS_SOURCE_FINDING_SHARDED_H
+#define FEEDFS_FS_SOURCE_FINDING_SHARDED_H
+
+#include "fs/source/finding/listing.h"
+
+/* As listing_match, but a pattern that finds nothing there may name sets. A set with a gap is a spec error.
+ */
+feedfs_status sharded_match(const struct listing *listing, const char *pattern, listing_finder *found,
+                            void *context, feedfs_error *err);
+
+#endif
