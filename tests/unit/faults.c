@@ -1,6 +1,7 @@
 #include "tests/unit/faults.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -82,6 +83,18 @@ WRAP(mkdir, FAULT_SPACE, -1, int, (const char *a, mode_t b), a, b)
 WRAP(ftruncate, FAULT_SPACE, -1, int, (int a, off_t b), a, b)
 WRAP(rename, FAULT_SPACE, -1, int, (const char *a, const char *b), a, b)
 WRAP(renameat, FAULT_SPACE, -1, int, (int a, const char *b, int c, const char *d), a, b, c, d)
+
+_Noreturn void throw_bad_alloc(void) __asm__("_ZSt17__throw_bad_allocv");
+__attribute__((visibility("default"))) void *new_array(size_t size) __asm__("_Znam");
+
+/* C++'s `new[]`, for shared libraries too. Plain `new` is left alone: protobuf does not survive its failure.
+ */
+void *new_array(size_t size)
+{
+    if (fails(FAULT_MEMORY))
+        throw_bad_alloc();
+    return ((void *(*)(size_t))dlsym(RTLD_NEXT, "_Znam"))(size);
+}
 
 ssize_t __real_pwrite(int fd, const void *bytes, size_t size, off_t offset);
 

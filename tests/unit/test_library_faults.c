@@ -1,5 +1,6 @@
 /* Whichever allocation fails inside a library, the outcome is FEEDFS_ERR_NOMEM or the right result. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include <jpeglib.h>
 #include <png.h>
@@ -9,6 +10,7 @@
 #include "codec/base/digest.h"
 #include "codec/base/json_load.h"
 #include "codec/spec/spec.h"
+#include "tests/support/tiny_model.h"
 #include "tests/unit/faults.h"
 #include "tests/unit/step_harness.h"
 
@@ -199,6 +201,35 @@ static void zstd_of_a_sample(void **state)
     fail_each_allocation(pack_and_unpack, (struct slice){make_pixels(true), (size_t)SIDE * SIDE * 4}, 4);
 }
 
+static uint64_t load_and_tokenize(struct slice yaml, feedfs_status *status, struct digest *result)
+{
+    struct spec *spec;
+    struct run run = {0};
+    struct slice text = slice_of("abba <x> and words that outgrow a short string");
+    struct value value = {.items = &text, .count = 1};
+    *status = spec_parse(&spec, yaml, "spec", ".", NULL, NULL);
+    if (*status == FEEDFS_OK) {
+        const struct step *step = spec->views->tensors->steps;
+        *status = step->type->apply(&(struct op){.args = (void *)step->args}, &value, &run);
+    }
+    if (*status == FEEDFS_OK)
+        digest_add(result, value.items, value.count * sizeof(int64_t));
+    run_release(&run);
+    spec_free(spec);
+    return faults_stop();
+}
+
+static void sentencepiece_model_and_text(void **state)
+{
+    (void)state;
+    char path[] = "/tmp/feedfs-model-XXXXXX", yaml[100];
+    assert_int_equal(close(mkstemp(path)), 0);
+    assert_true(write_tiny_model(path, 'b'));
+    snprintf(yaml, sizeof yaml, "tensors: {x: {steps: [tokenize: %s]}}", path);
+    fail_each_allocation(load_and_tokenize, slice_of(yaml), 50);
+    unlink(path);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +239,7 @@ int main(void)
         cmocka_unit_test(yaml_of_a_spec),
         cmocka_unit_test(json_with_numbers_after_long_strings),
         cmocka_unit_test(zstd_of_a_sample),
+        cmocka_unit_test(sentencepiece_model_and_text),
     };
     return cmocka_run_group_tests(tests, NULL, forget);
 }

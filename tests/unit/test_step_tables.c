@@ -4,17 +4,19 @@
 
 #include "codec/plan/alignment.h"
 #include "codec/steps/pictures.h"
+#include "tests/support/tiny_model.h"
 #include "tests/unit/step_harness.h"
 
 #define MOST_TRIED 64
 
 static char folder[] = "/tmp/feedfs-steps-XXXXXX";
 static const char *const vocabularies[] = {"words.txt", "others.txt"};
+static const char *const models[] = {"b.model", "c.model"};
 
 /* Each key must accept two of these, or of its own words. None spells another's value. */
-static const char *const values[] = {"1",     "3",       "4",         "0.5",       "true",
-                                     "false", "[2, 3]",  "[3, 5]",    "[0.25, 1]", "[0.5, 1]",
-                                     "int16", "float32", "words.txt", "others.txt"};
+static const char *const values[] = {"1",         "3",          "4",         "0.5",      "true",  "false",
+                                     "[2, 3]",    "[3, 5]",     "[0.25, 1]", "[0.5, 1]", "int16", "float32",
+                                     "words.txt", "others.txt", "b.model",   "c.model"};
 
 /* Each step must compile in one of these tensors, in place of the %s. */
 static const char *const tensors[] = {
@@ -239,6 +241,9 @@ static int write_vocabularies(void **state)
         if (!file || fputs(vocabularies[i], file) < 0 || fclose(file) != 0)
             return -1;
     }
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        if (!write_tiny_model(models[i], models[i][0]))
+            return -1;
     return 0;
 }
 
@@ -247,6 +252,8 @@ static int remove_vocabularies(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(vocabularies); i++)
         unlink(vocabularies[i]);
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        unlink(models[i]);
     return rmdir(folder);
 }
 
