@@ -27,7 +27,8 @@ ALL_CFLAGS = -std=gnu11 $(COMMON_FLAGS) $(CFLAGS)
 CXX_UNCHECKED = vptr $(if $(findstring clang,$(shell $(CC) --version)),function)
 ALL_CXXFLAGS = -std=gnu++17 $(COMMON_FLAGS) $(CXX_UNCHECKED:%=-fno-sanitize=%) $(CXXFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE_FLAGS) $(LDFLAGS)
-PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
+PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) \
+	-DSENTENCEPIECE_VERSION='"$(shell pkg-config --modversion sentencepiece 2>/dev/null)"'
 CORE_LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lfarmhash -lstdc++ -ldl -lm
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 

@@ -49,6 +49,7 @@ struct digest plan_recipe(const struct plan *plan);
 
 bool tensor_decodes_pictures(const struct plan_tensor *tensor);
 
+void tensor_add_libraries(struct digest *digest, const struct plan_tensor *tensor);
 void type_add_digest(struct digest *digest, const struct type *type);
 void origin_add_digest(struct digest *digest, const struct origin *origin);
 /* Adds all that decides the tensor's final value, but for its draws. */

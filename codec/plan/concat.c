@@ -106,6 +106,7 @@ static void add_part(struct plan_tensor *tensor, struct concat *concat, const st
     concat->can_be_cached &=
         !part->varies && part->origin.source != ORIGIN_RECORD && (!inner || inner->can_be_cached);
     tensor_add_digest(&concat->digest, part);
+    tensor_add_libraries(&concat->libraries, part);
     for (size_t i = 0; i < part->op_count; i++)
         digest_add_number(&concat->digest, part->ops[i].draw_part);
 }

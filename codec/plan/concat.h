@@ -16,7 +16,7 @@ struct concat {
     size_t count;
     bool can_be_cached; /* its value follows from the record's bytes alone */
     bool has_pictures;
-    struct digest digest;
+    struct digest digest, libraries;
 };
 
 /* Sets the tensor's origin, and what it inherits of its parts' traits. Of `concat`, all up to `count` is set

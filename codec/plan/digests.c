@@ -63,10 +63,22 @@ bool tensor_decodes_pictures(const struct plan_tensor *tensor)
     return false;
 }
 
+void tensor_add_libraries(struct digest *digest, const struct plan_tensor *tensor)
+{
+    const struct concat *concat = tensor->origin.concat;
+    if (concat)
+        digest_add(digest, &concat->libraries, sizeof concat->libraries);
+    for (size_t i = 0; i < tensor->op_count; i++) {
+        if (tensor->ops[i].type->library)
+            digest_add_string(digest, tensor->ops[i].type->library);
+    }
+}
+
 static void add_cached_part(struct digest *digest, const struct plan_tensor *tensor)
 {
     if (tensor_decodes_pictures(tensor))
         picture_add_libraries(digest);
+    tensor_add_libraries(digest, tensor);
     if (tensor->cached_ops == tensor->op_count && !tensor->deferred) {
         tensor_add_digest(digest, tensor);
         return;
@@ -195,6 +207,7 @@ void plan_take_digests(struct plan *plan)
         if (tensor->hidden)
             digest_add_string(&rows, "hidden");
         digest_add_number(&plan->table_key, tensor->extent);
+        tensor_add_libraries(&plan->table_key, tensor);
         digest_add_string(&plan->identity, tensor->name);
         if (tensor->spec->draws_like.data)
             digest_add(&plan->identity, tensor->spec->draws_like.data, tensor->spec->draws_like.size);

@@ -17,6 +17,11 @@ static feedfs_status read_files(struct parser *parser, const struct field *field
     TRY(parser_allocate(parser, view->file_count, sizeof *files, (void *)&files));
     view->files = files;
     for (size_t i = 0; i < view->file_count; i++) {
+        if (node_at(node, i)->kind == NODE_MAP)
+            return parser_fail(
+                parser, node_at(node, i)->line,
+                "'files' is a map here, since YAML reads { } as one; put a pattern with braces in "
+                "quotes, as in \"{train,extra}\"");
         if (!value_is_string(node_at(node, i)))
             return field_refuse(parser, field->name, node_at(node, i), expected);
         files[i] = node_string(node_at(node, i));

@@ -1,11 +1,9 @@
 /* Strings and integers to category ids: hash and lookup. */
 #include "codec/steps/category.h"
 
+#include "codec/steps/fingerprint.h"
 #include "codec/steps/named_file.h"
 #include "codec/steps/vocabulary.h"
-
-/* util::Fingerprint64. FarmHash has only a C++ header, but this function's calling convention is C's. */
-uint64_t farmhash_fingerprint(const uint8_t *bytes, size_t size) __asm__("_ZN4util13Fingerprint64EPKcm");
 
 static uint64_t bucket_of(struct slice text, uint64_t buckets)
 {

@@ -65,6 +65,10 @@ struct step_type {
     /* Optional: adds what changes no result, but decides which records are bad. */
     void (*digest_strictness)(const void *args, struct digest *digest);
 
+    /* Optional: the name and version of a library whose versions may give other results. It keeps cached ones
+     * apart. */
+    const char *library;
+
     enum takes takes;
     const feedfs_dtype *gives; /* GIVES(dtype), if its result is always numbers of one dtype */
     enum effect effect;

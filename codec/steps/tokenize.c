@@ -156,6 +156,7 @@ const struct step_type step_tokenize = {
     STEP_ARGS(struct tokenize, .path = ""),
     .example = "{model: spiece.model}",
     .digest = add_digest,
+    .library = "SentencePiece " SENTENCEPIECE_VERSION,
     .takes = TAKES_STRINGS,
     GIVES(FEEDFS_INT64),
     .flags = OP_COSTLY,
