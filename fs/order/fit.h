@@ -1,4 +1,4 @@
-/* Best fit of whole records into rows, the longest first. It places lengths and not records, so it is the
+/* How whole records fit into rows. It places lengths and not records, so it is the
  * same for every seed, and its size follows the number of distinct lengths. */
 #ifndef FEEDFS_FS_ORDER_FIT_H
 #define FEEDFS_FS_ORDER_FIT_H

@@ -23,7 +23,7 @@ static void describe(const struct order *order, struct text *out)
     text_add(out, ",\n");
 }
 
-/* Goes from a row's last records to its first, and so to the longest. */
+/* Goes from a row's last records to its first. */
 static void find_records(const struct order *order, const struct fit_node *node, uint64_t row,
                          uint64_t *numbers)
 {

@@ -25,16 +25,16 @@ def save(info: Mapping[str, Any], epoch: int, batch: int) -> dict[str, Any]:
     if "rows" in info:
         state["row"] = min(batch * info["batch_size"], info["rows"])
         state.update((key, info[key]) for key in _PARTS)
-    if epoch == 0 and "phases" in info and not info["order_depends_on_batch_size"]:
-        phase = next(phase for phase in info["phases"] if phase["end"] >= state["row"])
-        state.update(phase_digest=phase["digest"], phase_row=state["row"])
+    if (epoch, batch) <= (1, 0) and "phases" in info and not info["order_depends_on_batch_size"]:
+        row = info["rows"] if epoch else state["row"]  # with a later phase, epoch 0 would go on from there
+        digest = next(phase["digest"] for phase in info["phases"] if phase["end"] >= row)
+        state.update(phase_digest=digest, phase_row=row)
     return state
 
 
 def roll_over(info: Mapping[str, Any], state: Mapping[str, Any]) -> dict[str, Any]:
     """A state from an epoch's last step, as the beginning of the next epoch."""
-    phase = {key: state[key] for key in ("phase_digest", "phase_row") if key in state}
-    return {**save(info, state["epoch"] + 1, 0), **phase, "rolled_over": True}
+    return {**save(info, state["epoch"] + 1, 0), "rolled_over": True}
 
 
 def is_rolled_over(info: Mapping[str, Any], state: Mapping[str, Any]) -> bool:
