@@ -11,6 +11,7 @@ import yaml
 from support import CHECKOUT
 from support.cli import Cli, mounts_under
 from support.manual import PAGES, README, blocks, follow
+from support.tokens import write_model
 
 SPECS = [
     pytest.param(text, id=f"{page.name}-{number}")
@@ -41,6 +42,9 @@ def test_a_spec_loads(cli: Cli, source: Path, tmp_path: Path, text: str) -> None
     for name in re.findall(r'"vocabulary": "(.*?)"', json.dumps(yaml.safe_load(text))):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("word\n")
+    for name in re.findall(r'"tokenize": "(.*?)"', json.dumps(yaml.safe_load(text))):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_model(tmp_path / name)
     spec = text if re.search("^version:", text, re.MULTILINE) else f"version: 1\n{text}"
     message = cli.run("export", source, tmp_path / "out", *cli.spec_flags(spec), status=None).stderr
     assert "it holds no files" in message
