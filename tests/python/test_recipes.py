@@ -183,14 +183,9 @@ def test_translation_packed(translation: Translation) -> None:
             expected = joined([kept[origin["record"]][name] for origin in origins], 32, fill)
             assert lists(row, name, f"{name}.segment_ids", f"{name}.positions") == expected
     assert sorted(origin["record"] for _, origins in rows for origin in origins) == list(kept)
+    assert len(rows) < 0.7 * len(kept)
     wider = rows_of(root / "packed@batch_size=7/epoch-0")
     np.testing.assert_equal([row for row, _ in wider], [row for row, _ in rows[: len(rows) // 7 * 7]])
-
-
-@pytest.mark.xfail(strict=True, reason="a long source with a short target never joins its opposite")
-def test_packed_pairs_take_few_rows(translation: Translation) -> None:
-    root, kept = translation
-    assert len(rows_of(root / "packed/epoch-0")) < 0.7 * len(kept)
 
 
 def test_translation_bucketed(translation: Translation) -> None:
