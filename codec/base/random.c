@@ -13,12 +13,17 @@ static uint64_t square_root_up(uint64_t value)
     return root;
 }
 
-void permutation_init(struct permutation *permutation, uint64_t size, uint64_t key)
+static inline void choose_digits(struct permutation *permutation, uint64_t size)
 {
     permutation->size = size;
     permutation->left = square_root_up(size);
     permutation->right = max_u64(1, divide_up(size, permutation->left));
     permutation->rounds = size < FEW_RECORDS ? PERMUTATION_MAX_ROUNDS : ROUNDS_FOR_MANY;
+}
+
+void permutation_init(struct permutation *permutation, uint64_t size, uint64_t key)
+{
+    choose_digits(permutation, size);
     struct rng rng = {key};
     for (int round = 0; round < permutation->rounds; round++)
         permutation->keys[round] = rng_next(&rng);
@@ -61,5 +66,42 @@ void permutation_apply(const struct permutation *permutation, uint64_t *indexes,
     for (size_t i = 0; i < count; i++) {
         while (UNLIKELY(indexes[i] >= permutation->size))
             encipher(permutation, &indexes[i], 1);
+    }
+}
+
+static void encipher_apart(struct lone_index *lone, size_t count)
+{
+    struct permutation each[LANES];
+    struct rng rngs[LANES];
+    uint64_t high[LANES], low[LANES];
+    int most_rounds = 0;
+    for (size_t i = 0; i < count; i++) {
+        choose_digits(&each[i], lone[i].size);
+        rngs[i].state = lone[i].key;
+        high[i] = lone[i].index / each[i].right;
+        low[i] = lone[i].index % each[i].right;
+        most_rounds = each[i].rounds > most_rounds ? each[i].rounds : most_rounds;
+    }
+    for (int round = 0; round < most_rounds; round += 2) {
+        for (size_t i = 0; i < count; i++) {
+            if (round < each[i].rounds)
+                high[i] = feistel_round(high[i], each[i].left, low[i], rng_next(&rngs[i]));
+        }
+        for (size_t i = 0; i < count; i++) {
+            if (round < each[i].rounds)
+                low[i] = feistel_round(low[i], each[i].right, high[i], rng_next(&rngs[i]));
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        lone[i].index = high[i] * each[i].right + low[i];
+}
+
+void permutation_apply_apart(struct lone_index *lone, size_t count)
+{
+    for (size_t at = 0; at < count; at += LANES)
+        encipher_apart(lone + at, min_u64(LANES, count - at));
+    for (size_t i = 0; i < count; i++) {
+        while (UNLIKELY(lone[i].index >= lone[i].size))
+            encipher_apart(&lone[i], 1);
     }
 }

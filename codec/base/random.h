@@ -59,4 +59,11 @@ void permutation_init(struct permutation *permutation, uint64_t size, uint64_t k
 /* Replaces each index, which must be below the size, by its image. */
 void permutation_apply(const struct permutation *permutation, uint64_t *indexes, size_t count);
 
+struct lone_index {
+    uint64_t size, key, index;
+};
+
+/* The same for indexes that each have a permutation of their own. Faster than one at a time. */
+void permutation_apply_apart(struct lone_index *lone, size_t count);
+
 #endif

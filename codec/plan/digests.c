@@ -91,6 +91,26 @@ static void add_cached_part(struct digest *digest, const struct plan_tensor *ten
     }
 }
 
+/* It leaves out the `take`, so that other windows use the same frames. */
+static void take_frame_recipe(struct plan_tensor *tensor)
+{
+    struct digest *recipe = &tensor->frame_recipe;
+    digest_add_string(recipe, "frames");
+    digest_add_number(recipe, SAMPLE_VERSION);
+    picture_add_libraries(recipe);
+    tensor_add_libraries(recipe, tensor);
+    origin_add_digest(recipe, &tensor->origin);
+    for (const struct op *op = tensor->ops; op < tensor->ops + tensor->frame_ops; op++) {
+        struct type frame = op->out;
+        frame.rank = 0;
+        if (op->step == tensor->ops[tensor->fixed_ops].step)
+            continue;
+        if (op->step)
+            step_add_digest(recipe, op->step);
+        type_add_digest(recipe, &frame);
+    }
+}
+
 /* From here on, what release 0.1.0 lacked is added only where a spec has it, so that others keep their
  * digests. */
 static void add_values_kept(struct digest *digest, const struct plan_filter *filter)
@@ -196,8 +216,10 @@ void plan_take_digests(struct plan *plan)
     struct digest rows = {0}; /* of which records become rows, and of their values */
     bool has_pictures = false;
     for (size_t i = 0; i < plan->tensor_count; i++) {
-        const struct plan_tensor *tensor = &plan->tensors[i];
+        struct plan_tensor *tensor = &plan->tensors[i];
         const struct spec_pad *pad = &tensor->spec->pad;
+        if (tensor->frame_ops)
+            take_frame_recipe(tensor);
         has_pictures |= tensor_decodes_pictures(tensor);
         tensor_add_digest(&rows, tensor);
         if (pad->given)

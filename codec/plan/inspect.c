@@ -164,27 +164,6 @@ static feedfs_status check_turn(const struct plan *plan, struct record record, s
     return FEEDFS_OK;
 }
 
-/* Each turn starts from the cached values, in scratch memory of its own. */
-static feedfs_status check_every_item(const struct plan *plan, struct record *record, struct run *run)
-{
-    TRY(record_decode_cached(plan, record, run));
-    record->shared = NULL;
-    struct arena held = run->scratch;
-    struct sweep sweep = {.has_more = true};
-    feedfs_status status = FEEDFS_OK;
-    run->scratch = (struct arena){.meter = held.meter};
-    run->sweep = &sweep;
-    for (; status == FEEDFS_OK && sweep.has_more; sweep.turn++) {
-        sweep.has_more = false;
-        arena_reset(&run->scratch);
-        status = check_turn(plan, *record, run);
-    }
-    run->sweep = NULL;
-    arena_free(&run->scratch);
-    run->scratch = held;
-    return status;
-}
-
 feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64_t number, bool thorough,
                              bool *kept, uint32_t *extents, struct run *run)
 {
@@ -207,5 +186,5 @@ feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64
     }
     if (!thorough)
         return FEEDFS_OK;
-    return plan->sweeps ? check_every_item(plan, &record, run) : check_turn(plan, record, run);
+    return plan->sweeps ? record_sweep(plan, &record, check_turn, run) : check_turn(plan, record, run);
 }

@@ -76,8 +76,11 @@ static feedfs_status lay_out_sample(struct plan *plan, unsigned flags, struct ar
             mark_for_cache(tensor);
     }
     for (struct plan_tensor *tensor = plan->tensors; tensor < end; tensor++) {
-        if (tensor->cached_at < 0)
+        if (tensor->cached_at < 0) {
+            tensor->frame_ops = 0;
             continue;
+        }
+        plan->has_frames |= tensor->frame_ops > 0;
         tensor->cached_at = (int)plan->cached_count;
         plan->cached[plan->cached_count++] = tensor;
         plan->caches_decoded |= caches_decoded(tensor);

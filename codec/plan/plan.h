@@ -23,9 +23,11 @@ struct plan_tensor {
     struct origin origin;
     struct op *ops; /* never NULL, so that `ops + op_count` is defined */
     size_t op_count;
-    size_t cached_ops;    /* the sample cache holds the value after this many */
-    size_t fixed_ops;     /* how many come before the first that varies between a record's rows */
-    size_t drawn_ops;     /* and before the first that draws on pictures */
+    size_t cached_ops; /* the sample cache holds the value after this many */
+    size_t fixed_ops;  /* how many come before the first that varies between a record's rows */
+    size_t frame_ops;  /* see frames.h: a frame is what this many make of a file; 0 if it has none */
+    struct digest frame_recipe;
+    size_t drawn_ops;     /* how many come before the first that draws on pictures */
     size_t shape_ops;     /* after this many, the value's lengths and learned shapes are settled */
     size_t whole_ops;     /* those after this many can work on a piece of the value */
     bool varies;          /* between the rows of one record, by its own ops or a part's */
@@ -107,11 +109,11 @@ struct plan {
     /* A record's extents are the total length along each indexed ragged axis. The first `sizing_extents`
      * decide a batch's size. Under `balance` the last two are the halves of the record's key. */
     size_t extent_count, sizing_extents;
-    bool takes, sweeps;          /* some tensor has a `take`; and one that picks other items for each row */
-    bool needs_record_table;     /* every record must be looked at before the batches are known */
-    bool fixed_size;             /* full batches all have one size */
-    bool defers;                 /* some steps are left to the GPU */
-    bool has_jpegs, has_parcels; /* in some tensor */
+    bool takes, sweeps;      /* some tensor has a `take`; and one that picks other items for each row */
+    bool needs_record_table; /* every record must be looked at before the batches are known */
+    bool fixed_size;         /* full batches all have one size */
+    bool defers;             /* some steps are left to the GPU */
+    bool has_jpegs, has_parcels, has_frames; /* in some tensor */
     bool is_random;
     bool caches_decoded;    /* what it decodes, and not only the files */
     const char *decoding;   /* that of the first tensor that has one */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "codec/plan/concat.h"
+#include "codec/plan/frames.h"
 #include "codec/plan/graph.h"
 #include "codec/steps/decode_image.h"
 
@@ -30,6 +31,12 @@ feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size
                              struct value *value, struct run *run)
 {
     for (size_t i = from; i < to; i++) {
+        if (UNLIKELY(run->frame_keeper) && i == tensor->fixed_ops && tensor->frame_ops &&
+            tensor->frame_ops <= to) {
+            TRY(tensor_make_frames(tensor, value, run));
+            i = tensor->frame_ops - 1;
+            continue;
+        }
         const struct op *op = &tensor->ops[i];
         bool last = i + 1 == to;
         if (run->shapes_only && op->flags & OP_SAME_SHAPE && !run->path)
@@ -73,6 +80,27 @@ feedfs_status record_decode_cached(const struct plan *plan, struct record *recor
         TRY(evaluate(plan, plan->cached[i], plan->cached[i]->cached_ops, record, NULL, &values[i], run));
     record->cached = values;
     return FEEDFS_OK;
+}
+
+feedfs_status record_sweep(const struct plan *plan, struct record *record, sweep_turn *turn, struct run *run)
+{
+    if (!record->cached)
+        TRY(record_decode_cached(plan, record, run));
+    record->shared = NULL;
+    struct arena held = run->scratch;
+    struct sweep sweep = {.has_more = true};
+    feedfs_status status = FEEDFS_OK;
+    run->scratch = (struct arena){.meter = held.meter};
+    run->sweep = &sweep;
+    for (; status == FEEDFS_OK && sweep.has_more; sweep.turn++) {
+        sweep.has_more = false;
+        arena_reset(&run->scratch);
+        status = turn(plan, *record, run);
+    }
+    run->sweep = NULL;
+    arena_free(&run->scratch);
+    run->scratch = held;
+    return status;
 }
 
 feedfs_status record_learn_jpegs(const struct plan *plan, struct record *record, struct run *run)

@@ -19,6 +19,11 @@ feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct r
 /* Fills `cached` from `found`. */
 feedfs_status record_decode_cached(const struct plan *plan, struct record *record, struct run *run);
 
+/* Calls `turn` until every `take` that varies has had every item. Each turn starts from the cached values, in
+ * scratch memory of its own. */
+typedef feedfs_status sweep_turn(const struct plan *plan, struct record record, struct run *run);
+feedfs_status record_sweep(const struct plan *plan, struct record *record, sweep_turn *turn, struct run *run);
+
 /* Gives the run's keeper the entry points of a parsed record's JPEGs, and makes no pixels. */
 feedfs_status record_learn_jpegs(const struct plan *plan, struct record *record, struct run *run);
 

@@ -61,6 +61,11 @@ void sample_encode(const struct plan *plan, const struct record *record, uint8_t
     put_values(plan, record, sample);
 }
 
+size_t sample_encode_frame(const struct type *type, const struct picture *frame, uint8_t *sample)
+{
+    return put_picture(sample, 0, type, frame);
+}
+
 /* Takes `count` items from the front. NULL if there are not so many. */
 static const uint8_t *take(struct slice *rest, uint64_t count, size_t item_size)
 {
@@ -82,6 +87,24 @@ static bool take_lengths(struct slice *rest, struct value *value, struct ragged 
     return true;
 }
 
+static bool take_picture(struct slice *rest, const struct type *type, struct picture *picture)
+{
+    const uint8_t *header = take(rest, 1, PICTURE_HEADER);
+    if (!header)
+        return false;
+    uint32_t height = load_u32(header), width = load_u32(header + 4);
+    size_t stride = width * type_pixel_size(type);
+    *picture = (struct picture){take(rest, height, stride), stride, height, width, load_u32(header + 8) != 0};
+    bool sized =
+        !type->picture.size.height || extent_equal((struct extent){height, width}, type->picture.size);
+    return picture->pixels && sized && height > 0 && width > 0;
+}
+
+bool sample_decode_frame(const struct type *type, struct slice sample, struct picture *frame)
+{
+    return take_picture(&sample, type, frame) && sample.size == 0;
+}
+
 static bool take_pictures(struct slice *rest, const struct type *type, struct value *value,
                           struct arena *scratch)
 {
@@ -90,16 +113,7 @@ static bool take_pictures(struct slice *rest, const struct type *type, struct va
     struct picture *pictures = arena_alloc(scratch, value->count * sizeof *pictures);
     value->items = pictures;
     for (size_t i = 0; pictures && i < value->count; i++) {
-        const uint8_t *header = take(rest, 1, PICTURE_HEADER);
-        if (!header)
-            return false;
-        uint32_t height = load_u32(header), width = load_u32(header + 4);
-        size_t stride = width * type_pixel_size(type);
-        pictures[i] =
-            (struct picture){take(rest, height, stride), stride, height, width, load_u32(header + 8) != 0};
-        bool sized =
-            !type->picture.size.height || extent_equal((struct extent){height, width}, type->picture.size);
-        if (!pictures[i].pixels || !sized || height == 0 || width == 0)
+        if (!take_picture(rest, type, &pictures[i]))
             return false;
     }
     return pictures != NULL;

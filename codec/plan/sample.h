@@ -13,4 +13,8 @@ void sample_encode(const struct plan *plan, const struct record *record, uint8_t
 bool sample_decode(const struct plan *plan, struct slice sample, struct record *record,
                    struct arena *scratch);
 
+/* The same for a frame. The first returns the size, and with a NULL `sample` does no more. */
+size_t sample_encode_frame(const struct type *type, const struct picture *frame, uint8_t *sample);
+bool sample_decode_frame(const struct type *type, struct slice sample, struct picture *frame);
+
 #endif

@@ -1,13 +1,10 @@
 /* Chooses how far a tensor's ops are run for the sample cache, the record table and a packed row. */
 #include "codec/plan/compile.h"
 
-/* The cache sits after all that is costly, and then as late before the first random op as keeps it small. */
-static size_t choose_cached_ops(const struct plan_tensor *tensor)
+/* A cache sits after all that is costly, and then as late before op `end` as keeps it small. */
+static size_t choose_place(const struct plan_tensor *tensor, size_t end)
 {
-    size_t end = tensor->fixed_ops, best = 0;
-    /* A view for the GPU leaves its last op out, as the plain view does, so that the two share samples. */
-    if (tensor->deferred && tensor->ops[tensor->op_count - 1].in.form == FORM_PICTURES)
-        end = min_u64(end, tensor->op_count - 1);
+    size_t best = 0;
     for (size_t i = 0; i < end; i++) {
         if (tensor->ops[i].flags & OP_COSTLY || tensor->ops[i].in.form == FORM_STRINGS)
             best = i + 1;
@@ -19,6 +16,31 @@ static size_t choose_cached_ops(const struct plan_tensor *tensor)
     return best;
 }
 
+static size_t choose_cached_ops(const struct plan_tensor *tensor)
+{
+    size_t end = tensor->fixed_ops;
+    /* A view for the GPU leaves its last op out, as the plain view does, so that the two share samples. */
+    if (tensor->deferred && tensor->ops[tensor->op_count - 1].in.form == FORM_PICTURES)
+        end = min_u64(end, tensor->op_count - 1);
+    return choose_place(tensor, end);
+}
+
+static size_t choose_frame_ops(const struct plan_tensor *tensor)
+{
+    const struct op *take = tensor->ops + tensor->fixed_ops;
+    size_t decoding = tensor->fixed_ops + 1, end = decoding;
+    if (decoding >= tensor->op_count || !(take->flags & OP_BY_STEP) || take->in.form != FORM_STRINGS ||
+        take->in.rank != 1)
+        return 0;
+    for (; end + 1 < tensor->op_count; end++) {
+        const struct op *op = &tensor->ops[end];
+        bool picks_again = op->flags & OP_SELECTS && op->step != take->step;
+        if (op->out.form != FORM_PICTURES || op->flags & OP_VARIES || picks_again)
+            break;
+    }
+    return end > decoding ? choose_place(tensor, end) : 0;
+}
+
 static bool works_on_pieces(const struct op *op)
 {
     bool runs_along_first_axis = op->flags & OP_BY_LANE && op->in.rank == 1;
@@ -28,6 +50,7 @@ static bool works_on_pieces(const struct op *op)
 void tensor_choose_stops(struct plan_tensor *tensor)
 {
     tensor->cached_ops = tensor->whole_ops = choose_cached_ops(tensor);
+    tensor->frame_ops = choose_frame_ops(tensor);
     for (size_t i = 0; i < tensor->op_count; i++) {
         const struct op *op = &tensor->ops[i];
         bool picks_lengths = op->flags & OP_SELECTS && type_ragged_axes(&op->out) > 0;

@@ -43,16 +43,17 @@ struct sweep {
 /* One worker's state while it runs ops. */
 struct run {
     const struct kernels *kernels;
-    struct arena scratch;            /* reset before each record */
-    struct arena temporary;          /* for the work on one picture */
-    uint64_t draw_key;               /* of this seed, epoch and record */
-    uint32_t step;                   /* of this row in its record, under `unroll` */
-    struct sweep *sweep;             /* if set, stands in for the step and the draws of ops that select */
-    struct dice numbered_draw;       /* if it has outcomes, stands in for the random dice */
-    bool shapes_only;                /* only counts, lengths and picture sizes are wanted, not contents */
-    struct picture_path *path;       /* if set beside that, ops with OP_HAS_PATH add themselves to it */
-    struct jpeg_keeper *jpeg_keeper; /* NULL leaves every JPEG to libjpeg */
-    void *destination;               /* if set, where op_output puts the result: the row in its slot */
+    struct arena scratch;              /* reset before each record */
+    struct arena temporary;            /* for the work on one picture */
+    uint64_t draw_key;                 /* of this seed, epoch and record */
+    uint32_t step;                     /* of this row in its record, under `unroll` */
+    struct sweep *sweep;               /* if set, stands in for the step and the draws of ops that select */
+    struct dice numbered_draw;         /* if it has outcomes, stands in for the random dice */
+    bool shapes_only;                  /* only counts, lengths and picture sizes are wanted, not contents */
+    struct picture_path *path;         /* if set beside that, ops with OP_HAS_PATH add themselves to it */
+    struct jpeg_keeper *jpeg_keeper;   /* NULL leaves every JPEG to libjpeg */
+    struct frame_keeper *frame_keeper; /* may be NULL */
+    void *destination;                 /* if set, where op_output puts the result: the row in its slot */
     size_t destination_size;
     struct stopwatch *watch;
     feedfs_error *err;

@@ -16,9 +16,7 @@ struct stretch {
 
 static inline struct stretch stretch_of(const struct picks *picks, const struct level *level, uint32_t pick)
 {
-    int64_t offset = pick * picks->stride;
-    int64_t place = picks->first + (picks->divisor == 1 ? offset : offset / picks->divisor);
-    uint64_t item = place < 0 ? 0 : min_u64(place, saturating_difference(level->length, 1));
+    uint64_t item = picks_item(picks, pick, level->length);
     bool is_blank = pick < picks->real.first || pick >= picks->real.end;
     if (!level->starts)
         return (struct stretch){item * level->scale, level->scale, is_blank};

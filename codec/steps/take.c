@@ -1,8 +1,6 @@
 /* take: so many items from around one place on the first axis. */
 #include "codec/steps/take.h"
 
-#include "codec/steps/picks.h"
-
 #define MOST_ITEMS (1 << 24)
 
 enum place { AT_FIRST, AT_CENTER, AT_RANDOM, AT_SPREAD, AT_STEP, AT_NOT_GIVEN };
@@ -98,18 +96,26 @@ static uint32_t picks_before(const struct picks *picks, int64_t place)
     return min_u64(divide_up((place - picks->first) * picks->divisor, picks->stride), picks->count);
 }
 
+struct picks take_picks(const struct op *op, uint64_t length, const struct run *run)
+{
+    struct picks picks = place_picks(op, (int64_t)length, run);
+    picks.real = (struct item_span){0, picks.count};
+    if (((const struct take *)op->args)->zeros)
+        picks.real = (struct item_span){picks_before(&picks, 0), picks_before(&picks, (int64_t)length)};
+    return picks;
+}
+
 static feedfs_status apply(const struct op *op, struct value *value, struct run *run)
 {
     const struct take *take = op->args;
-    int64_t length = (int64_t)value_length(&op->in, value);
+    uint64_t length = value_length(&op->in, value);
     if (length == 0 && !(take->zeros && op->in.form == FORM_NUMBERS))
         return error_set(run->err, FEEDFS_ERR_DATA, "the list is empty, so there is no item to take");
-    struct picks picks = place_picks(op, length, run);
-    picks.real = (struct item_span){0, picks.count};
+    struct picks picks = take_picks(op, length, run);
     if (take->zeros)
-        value->real = (struct item_span){picks_before(&picks, 0), picks_before(&picks, length)};
-    if (take->zeros && op->in.form != FORM_STRINGS)
-        picks.real = value->real;
+        value->real = picks.real;
+    if (op->in.form == FORM_STRINGS) /* they are blanked once they are decoded */
+        picks.real = (struct item_span){0, picks.count};
     return picks_apply(op, picks, value, run);
 }
 

@@ -1,8 +1,11 @@
-/* What others need of `take`: its zeros, and the marks of its real items. */
+/* What others need of `take`: its picks, its zeros, and the marks of its real items. */
 #ifndef FEEDFS_CODEC_STEPS_TAKE_H
 #define FEEDFS_CODEC_STEPS_TAKE_H
 
-#include "codec/steps/program.h"
+#include "codec/steps/picks.h"
+
+/* What the op picks of so many items. */
+struct picks take_picks(const struct op *op, uint64_t length, const struct run *run);
 
 /* If the last op has decoded strings that `edge: zero` took, adds the op that blanks those past an end. */
 void program_add_owed_blanks(struct program *program);

@@ -207,7 +207,8 @@ feedfs_status dataset_select(struct dataset *dataset, const struct dataset_resou
     count_kept(dataset);
     if (dataset->spec->skip_errors)
         TRY(limit_skipped(dataset, err));
-    return build_guide(dataset, err);
+    TRY(build_guide(dataset, err));
+    return dataset->plan->has_frames ? dataset_number_frames(dataset, err) : FEEDFS_OK;
 }
 
 feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *samples, feedfs_error *err)
@@ -227,7 +228,7 @@ feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *sa
             shard++;
         dataset->parts[i].samples = attached[shard];
     }
-    return FEEDFS_OK;
+    return dataset->plan->has_frames ? dataset_attach_frames(dataset, samples, err) : FEEDFS_OK;
 }
 
 void dataset_close(struct dataset *dataset)

@@ -18,6 +18,13 @@ struct part {
     uint64_t kept;
     struct record_table *table;   /* NULL if the plan needs none */
     struct sample_shard *samples; /* NULL without a sample cache */
+    size_t shard_place;           /* in each frame set */
+};
+
+/* The cached frames of one tensor. */
+struct frame_set {
+    struct digest recipe;
+    struct sample_shard **shards;
 };
 
 /* A mixture has no shards or parts of its own, and its counts are the sums of its sources'. */
@@ -47,6 +54,11 @@ struct dataset {
     struct digest contents;        /* of the records, and of the bad ones that move others */
     struct groundwork *groundwork; /* see fs/order/order.h */
     struct arena memory;
+
+    uint64_t frames;              /* of each tensor that has them */
+    const uint64_t *frame_starts; /* for each kept record, the number in its shard of its first */
+    struct frame_set *frame_sets;
+    size_t frame_set_count;
 
     struct workspace *workspace; /* the source's */
 };
@@ -80,6 +92,10 @@ feedfs_status dataset_select(struct dataset *dataset, const struct dataset_resou
 
 feedfs_status dataset_attach_samples(struct dataset *dataset, struct samples *samples, feedfs_error *err);
 void dataset_close(struct dataset *dataset);
+
+/* The parts of dataset_select and dataset_attach_samples for a plan that has frames. */
+feedfs_status dataset_number_frames(struct dataset *dataset, feedfs_error *err);
+feedfs_status dataset_attach_frames(struct dataset *dataset, struct samples *samples, feedfs_error *err);
 
 struct kept_record {
     const struct part *part;

@@ -1,6 +1,7 @@
 #include "fs/engine/decoder.h"
 
 #include "codec/plan/sample.h"
+#include "codec/record/frame.h"
 
 #define LARGE_COPY_BYTES (128 << 10)
 
@@ -32,6 +33,7 @@ feedfs_status decoder_open(struct decoder *decoder, const struct decoder_options
         return error_nomem(err);
     loan_open(&decoder->loan, source_workspace(source), shed, decoder);
     entry_keeper_init(&decoder->last, &decoder->counts.jpegs);
+    frame_cache_init(&decoder->frames, decoder->samples, &decoder->run);
     decoder->run.jpeg_keeper = options->decodes_jpegs ? &decoder->last.keeper : NULL;
     decoder->run.scratch.meter = &decoder->loan.meter;
     return FEEDFS_OK;
@@ -79,6 +81,12 @@ static bool is_cheap(const struct decoder *decoder, const struct plan *plan, siz
     return copy && !decoder->keeps_copies && !source_is_slow(decoder->source);
 }
 
+/* A JPEG has entry points only where it lies in its record, not in a sample. */
+static bool would_lose_entry_points(const struct decoder *decoder, const struct plan *plan)
+{
+    return plan->has_jpegs && !plan->caches_decoded && decoder->run.jpeg_keeper;
+}
+
 static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan *plan,
                                       struct kept_record entry, uint64_t following, struct record *record)
 {
@@ -90,8 +98,12 @@ static feedfs_status decode_for_cache(struct decoder *decoder, const struct plan
         return status;
     }
     size_t size = sample_size(plan, record);
-    uint8_t *room =
-        (is_cheap(decoder, plan, size) ? sample_reserve_cheap : sample_reserve)(decoder->samples, size);
+    bool cheap = is_cheap(decoder, plan, size);
+    if (cheap && would_lose_entry_points(decoder, plan) && !plan->has_frames) {
+        sample_abandon(decoder->samples);
+        return FEEDFS_OK;
+    }
+    uint8_t *room = (cheap ? sample_reserve_cheap : sample_reserve)(decoder->samples, size);
     if (room) {
         sample_encode(plan, record, room);
         sample_commit(decoder->samples);
@@ -149,11 +161,33 @@ static feedfs_status hold(struct decoder *decoder, const struct fetch *fetch, st
     struct kept_record entry = fetch->entry;
     if (fetch->plan->has_parcels || (fetch->cached && sample_in_memory(entry.part->samples, entry.record)))
         return FEEDFS_OK;
-    if (!record->cached)
+    struct slice payload = decoder->last.payload;
+    struct held_record held = {fetch->plan, entry, .size = payload.size + FRAME_TRAILER_BYTES,
+                               .is_stored = payload.size && would_lose_entry_points(decoder, fetch->plan)};
+    if (!held.is_stored && !record->cached)
         TRY(record_decode_cached(fetch->plan, record, &decoder->run));
-    if (!held_add(&decoder->held, fetch->plan, entry, record, &decoder->loan.meter))
+    if (!held.is_stored)
+        held.size = sample_size(fetch->plan, record);
+    uint8_t *room = held_add(&decoder->held, held, fetch->in_use, &decoder->loan.meter);
+    if (!room)
         decoder->loan.denied = 0; /* the row can do without */
+    else if (held.is_stored)
+        memcpy(room, payload.data, held.size);
+    else
+        sample_encode(fetch->plan, record, room);
     return FEEDFS_OK;
+}
+
+static feedfs_status use_held(struct decoder *decoder, const struct held_record *held, struct record *record)
+{
+    if (!held->is_stored) {
+        struct slice sample = {held->bytes, held->size};
+        bool has_room = sample_decode(held->plan, sample, record, &decoder->run.scratch);
+        return has_room ? FEEDFS_OK : error_nomem(decoder->run.err);
+    }
+    decoder->last.record = held->entry;
+    decoder->last.payload = (struct slice){held->bytes, held->size - FRAME_TRAILER_BYTES};
+    return record_parse(held->plan, decoder->last.payload, record, &decoder->run);
 }
 
 feedfs_status decoder_fetch(struct decoder *decoder, const struct fetch *fetch, struct record *record)
@@ -162,14 +196,30 @@ feedfs_status decoder_fetch(struct decoder *decoder, const struct fetch *fetch, 
     *record = (struct record){.number = kept_record_number(entry)};
     arena_reset(&decoder->run.scratch);
     decoder->last.payload.size = 0; /* files in a sample have no entry points */
+    decoder->run.frame_keeper = NULL;
     if (UNLIKELY(kept_record_is_bad(entry)))
         return explain_bad(decoder, fetch->plan, entry);
-    if (UNLIKELY(decoder->held.count) &&
-        held_find(&decoder->held, fetch->plan, entry, record, &decoder->run.scratch))
-        return FEEDFS_OK;
+    if (UNLIKELY(fetch->plan->has_frames) && fetch->cached) {
+        decoder->frames.record = entry;
+        decoder->run.frame_keeper = &decoder->frames.keeper;
+    }
+    const struct held_record *held =
+        UNLIKELY(decoder->held.count) ? held_find(&decoder->held, fetch->plan, entry) : NULL;
+    if (held)
+        return use_held(decoder, held, record);
     TRY((fetch->cached ? fetch_through_cache : parse_entry)(decoder, fetch->plan, entry, fetch->following,
                                                             record));
-    return UNLIKELY(fetch->comes_again) ? hold(decoder, fetch, record) : FEEDFS_OK;
+    return UNLIKELY(fetch->in_use) ? hold(decoder, fetch, record) : FEEDFS_OK;
+}
+
+feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
+                           uint64_t following)
+{
+    struct record record;
+    decoder->is_warming = true;
+    decoder->frames.must_save = &decoder->loan;
+    TRY(decoder_fetch(decoder, &(struct fetch){plan, entry, true, following, 0}, &record));
+    return plan->has_frames ? record_save_frames(plan, &record, &decoder->run) : FEEDFS_OK;
 }
 
 feedfs_status decoder_learn(struct decoder *decoder, const struct plan *plan, struct kept_record entry,

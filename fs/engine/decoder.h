@@ -3,6 +3,7 @@
 #define FEEDFS_FS_ENGINE_DECODER_H
 
 #include "fs/engine/entry_keeper.h"
+#include "fs/engine/frame_cache.h"
 #include "fs/engine/held.h"
 #include "fs/engine/profile.h"
 #include "fs/engine/view.h"
@@ -20,11 +21,12 @@ struct decoder {
     bool keeps_copies;             /* caches even samples that only copy their record: the user gave room */
     bool is_warming;               /* so a sample that cannot be saved is a failure */
     struct entry_keeper last;      /* the record that was read last */
-    struct held_records held;
+    struct frame_cache frames;
     struct run run;
     struct loan loan; /* others may wait for it, so the owner repays it before the thread sleeps or ends */
     struct decoder_counts counts; /* for the owner to collect and clear */
     struct profile profile;
+    struct held_records held;
 };
 
 struct decoder_options {
@@ -43,11 +45,15 @@ struct fetch {
     struct kept_record entry;
     bool cached;        /* it goes through the sample cache */
     uint64_t following; /* as for reader_read */
-    bool comes_again;   /* soon, for another of its rows */
+    size_t in_use;      /* if it soon gives another row: how many of the plan's records are read by turns */
 };
 
 /* A record's values before its random steps, until the next call. Errors go to `run.err`. */
 feedfs_status decoder_fetch(struct decoder *decoder, const struct fetch *fetch, struct record *record);
+
+/* Saves the record's sample and frames. */
+feedfs_status decoder_warm(struct decoder *decoder, const struct plan *plan, struct kept_record entry,
+                           uint64_t following);
 
 /* Saves the entry points of the record's JPEGs. A bad record is passed over. */
 feedfs_status decoder_learn(struct decoder *decoder, const struct plan *plan, struct kept_record entry,

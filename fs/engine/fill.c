@@ -2,17 +2,27 @@
 #include "fs/engine/cpu_prefetch.h"
 
 #define FEWEST_VALUES_HELD 4096 /* fewer are as quickly read again */
+#define IN_USE_AT_A_CUT 2
 
-/* Whether later rows want so much of the record that it pays to keep its values. */
-static inline bool comes_again(const struct plan *plan, const struct record_list *list, size_t row)
+/* 0 unless later rows want so much of the record that it pays to hold it. See `struct fetch`. */
+static inline size_t records_in_use(const struct plan *plan, const struct record_list *list, size_t row)
 {
-    if (!list->pieces)
-        return row + 1 < list->count && list->records[row + 1].record == list->records[row].record &&
-               list->records[row + 1].part == list->records[row].part;
-    if (plan->view->pack.whole)
-        return false;
-    const struct piece *piece = &list->pieces[row];
-    return piece->length - piece->skip - piece->take >= FEWEST_VALUES_HELD;
+    const struct kept_record *record = &list->records[row];
+    if (list->pieces) {
+        const struct piece *piece = &list->pieces[row];
+        bool goes_on =
+            !plan->view->pack.whole && piece->length - piece->skip - piece->take >= FEWEST_VALUES_HELD;
+        return goes_on ? IN_USE_AT_A_CUT : 0;
+    }
+    if (UNLIKELY(plan->unrolled && plan->view->shuffle_window)) {
+        const struct dataset *dataset = record->part->dataset;
+        uint64_t records = order_window_records(dataset);
+        if (records <= HELD_RECORDS && records * (dataset->bytes / dataset->all_records) <= HELD_BYTES)
+            return records;
+    }
+    bool repeats =
+        row + 1 < list->count && record[1].record == record->record && record[1].part == record->part;
+    return repeats ? IN_USE_AT_A_CUT : 0;
 }
 
 static ALWAYS_INLINE feedfs_status fill_row(struct decoder *decoder, const struct chunk *chunk, size_t row,
@@ -22,7 +32,7 @@ static ALWAYS_INLINE feedfs_status fill_row(struct decoder *decoder, const struc
     const struct record_list *list = &contents->list;
     const struct plan *plan = view_plan_for(chunk->view, list->records[row]);
     struct fetch fetch = {plan, list->records[row], cached, following,
-                          may_hold && comes_again(plan, list, row)};
+                          may_hold ? records_in_use(plan, list, row) : 0};
     struct run *run = &decoder->run;
     struct record record;
     TRY(decoder_fetch(decoder, &fetch, &record));

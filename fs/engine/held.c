@@ -1,7 +1,5 @@
 #include "fs/engine/held.h"
 
-#include "codec/plan/sample.h"
-
 /* Moves the record at `index` to the front, as `record`. */
 static void put_first(struct held_records *held, size_t index, struct held_record record)
 {
@@ -11,41 +9,38 @@ static void put_first(struct held_records *held, size_t index, struct held_recor
 
 static void drop(struct held_records *held, size_t index, struct meter *meter)
 {
-    meter_free(meter, held->all[index].sample, held->all[index].size + READ_SLACK);
+    held->bytes -= held->all[index].size;
+    meter_free(meter, held->all[index].bytes, held->all[index].size + READ_SLACK);
     memmove(held->all + index, held->all + index + 1, (--held->count - index) * sizeof *held->all);
 }
 
-bool held_find(struct held_records *held, const struct plan *plan, struct kept_record entry,
-               struct record *record, struct arena *scratch)
+const struct held_record *held_find(struct held_records *held, const struct plan *plan,
+                                    struct kept_record entry)
 {
-    for (size_t i = 0; i < held->count; i++) {
-        struct held_record found = held->all[i];
-        if (found.entry.record != entry.record || found.entry.part != entry.part || found.plan != plan)
-            continue;
-        put_first(held, i, found);
-        return sample_decode(plan, (struct slice){found.sample, found.size}, record, scratch);
+    for (const struct held_record *at = held->all; at < held->all + held->count; at++) {
+        if (at->entry.record == entry.record && at->entry.part == entry.part && at->plan == plan) {
+            put_first(held, at - held->all, *at);
+            return held->all;
+        }
     }
-    return false;
+    return NULL;
 }
 
-bool held_add(struct held_records *held, const struct plan *plan, struct kept_record entry,
-              const struct record *record, struct meter *meter)
+uint8_t *held_add(struct held_records *held, struct held_record record, size_t most, struct meter *meter)
 {
     size_t of_plan = 0;
-    for (size_t i = 0; i < held->count; i++) { /* rows move on, so a source needs only its latest two */
-        if (held->all[i].plan == plan && ++of_plan > 1)
+    for (size_t i = 0; i < held->count; i++) {
+        if (held->all[i].plan == record.plan && ++of_plan >= most)
             drop(held, i--, meter);
     }
-    if (held->count == HELD_RECORDS)
-        drop(held, HELD_RECORDS - 1, meter);
-    size_t size = sample_size(plan, record);
-    uint8_t *sample = meter_malloc(meter, size + READ_SLACK);
-    if (!sample)
-        return false;
-    sample_encode(plan, record, sample);
-    memset(sample + size, 0, READ_SLACK);
-    put_first(held, held->count++, (struct held_record){plan, entry, sample, size});
-    return true;
+    while (held->count == HELD_RECORDS || held->bytes > HELD_BYTES)
+        drop(held, held->count - 1, meter);
+    if (!(record.bytes = meter_malloc(meter, record.size + READ_SLACK)))
+        return NULL;
+    memset(record.bytes + record.size, 0, READ_SLACK);
+    held->bytes += record.size;
+    put_first(held, held->count++, record);
+    return record.bytes;
 }
 
 void held_release(struct held_records *held, struct meter *meter)

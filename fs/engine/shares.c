@@ -60,7 +60,7 @@ struct needs {
 static uint64_t window_bytes(const struct dataset *dataset)
 {
     uint64_t mean_record = dataset->bytes / max_u64(dataset->all_records, 1);
-    uint64_t bytes = min_u64(dataset->spec->shuffle_window, dataset->all_records) * mean_record;
+    uint64_t bytes = dataset->leaves ? 0 : order_window_records(dataset) * mean_record;
     for (size_t i = 0; i < dataset->leaf_count; i++)
         bytes += window_bytes(dataset->leaves[i]);
     return bytes;
@@ -69,7 +69,7 @@ static uint64_t window_bytes(const struct dataset *dataset)
 static void add_dataset(struct needs *needs, const struct dataset *dataset)
 {
     needs->tables += dataset->table_bytes + arena_footprint(&dataset->memory);
-    needs->samples += dataset->leaves ? 0 : samples_least_memory(dataset->all_records);
+    needs->samples += dataset->leaves ? 0 : samples_least_memory(dataset->all_records + dataset->frames);
     needs->window = max_u64(needs->window, window_bytes(dataset));
 }
 

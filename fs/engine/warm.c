@@ -28,17 +28,14 @@ static feedfs_status warm_record(const struct warmer *warmer, struct decoder *de
                                  struct kept_record entry, uint64_t following, feedfs_error *err)
 {
     const struct plan *plan = warmer->dataset->plan;
-    bool has_sample = entry.part->samples && sample_on_disk(entry.part->samples, entry.record);
+    bool has_sample =
+        entry.part->samples && sample_on_disk(entry.part->samples, entry.record) && frames_on_disk(entry);
     if (has_sample && (!warmer->only_learns || entry_keeper_has_seen(entry)))
         return FEEDFS_OK;
-    struct record record;
     uint64_t decoded = decoder->counts.decoded;
     feedfs_status status;
     LOAN_RUN(&decoder->loan, status,
-             warmer->only_learns
-                 ? decoder_learn(decoder, plan, entry, following)
-                 : decoder_fetch(decoder, &(struct fetch){plan, entry, true, following, false}, &record),
-             err);
+             (warmer->only_learns ? decoder_learn : decoder_warm)(decoder, plan, entry, following), err);
     decoder->counts.decoded = min_u64(decoder->counts.decoded, decoded + 1); /* a retry is not counted */
     if (status != FEEDFS_OK)
         shard_blame(entry.part->shard, entry.record, err);
@@ -68,7 +65,6 @@ static feedfs_status warm_task(void *context, size_t index, unsigned thread, str
     struct warmer *warmer = context;
     struct decoder *decoder = &warmer->engine->workers.all[thread].decoder;
     decoder->run.err = err;
-    decoder->is_warming = true;
     uint64_t first = warmer->first + index * warmer->task_records;
     uint64_t end = min_u64(warmer->end, first + warmer->task_records);
     uint64_t run = divide_up(FLUSH_EVERY_BYTES, warmer->dataset->bytes / warmer->dataset->all_records);
@@ -114,14 +110,14 @@ static feedfs_status save_samples(struct warmer *warmer, const struct reporter *
         for (unsigned i = 0; i < threads; i++)
             sample_flush(warmer->engine->workers.all[i].decoder.samples); /* which lets it write again */
     }
-    bool removed = samples_audit(samples);
+    bool removed = samples_audit(samples), is_full = samples_usage(samples).disk_full;
     uint64_t cached = 0;
     for (uint64_t number = warmer->first; number < warmer->end; number++) {
         struct kept_record entry = dataset_kept_record(warmer->dataset, number);
-        cached += sample_on_disk(entry.part->samples, entry.record);
+        cached += sample_on_disk(entry.part->samples, entry.record) && (!is_full || frames_on_disk(entry));
     }
     totals->cached += cached;
-    if (removed && cached < records && !samples_usage(samples).disk_full)
+    if (removed && cached < records && !is_full)
         store_note_failure(warmer->engine->store, ENOENT);
     return FEEDFS_OK;
 }

@@ -110,7 +110,9 @@ static feedfs_status list_source(const struct order *order, size_t index, row_nu
 static feedfs_status list(const struct order *order, struct places rows, const uint32_t *slots,
                           struct lister *lister)
 {
-    return schedule_list(order, rows, slots, false, list_source, lister);
+    TRY(schedule_list(order, rows, slots, false, list_source, lister));
+    lister_settle(lister);
+    return FEEDFS_OK;
 }
 
 static void warn(const struct order *order, const struct reporter *reporter)

@@ -90,6 +90,9 @@ feedfs_status order_list(const struct order *order, struct places rows, struct a
 /* Shows the windows that a span lies in, and the next. */
 void order_visit_windows(const struct listed_span *span, const struct window_visitor *visitor);
 
+/* About how many of a prepared dataset's records a window of its `shuffle` draws on. */
+uint64_t order_window_records(const struct dataset *dataset);
+
 /* About how many records a batch has. */
 uint64_t order_batch_records(const struct order *order);
 

@@ -8,6 +8,7 @@
  * small source for few rows at a time, so there they lie closer. */
 #define MILESTONE_RECORDS 128
 #define CLOSE_MILESTONE_RECORDS 4
+#define NEAR_MILESTONES 12
 #define SMALL_SOURCE_RECORDS (1 << 20)
 
 #define TASK_RECORDS (1 << 17) /* a few milliseconds' work; a smaller table is made when it is needed */
@@ -109,6 +110,7 @@ static struct order_recipe milestones_recipe(const struct order *order, uint64_t
     return (struct order_recipe){.order = order,
                                  .epoch = order->shuffle->is_random ? epoch : 0,
                                  .count = divide_up(order->items, spacing(order)),
+                                 .moves_on = order->is_source,
                                  .fill = measure_epoch};
 }
 
@@ -164,6 +166,19 @@ static void cut_stretch(const struct order *order, struct cutter *cutter, const 
     }
 }
 
+/* Shuffled lengths add up evenly, so a guess is close, and touches little of a table that is not in the CPU's
+ * cache. */
+static uint64_t milestone_before(const struct order *order, const uint64_t *totals, size_t count,
+                                 uint64_t place)
+{
+    uint64_t guess = (unsigned __int128)place * count / order->dataset->total_length;
+    uint64_t low = saturating_difference(guess, NEAR_MILESTONES),
+             end = min_u64(guess + NEAR_MILESTONES, count);
+    if (totals[low] > place || (end < count && totals[end] <= place))
+        low = 0, end = count;
+    return low + last_not_above(totals + low, sizeof *totals, end - low, place);
+}
+
 static feedfs_status list(const struct order *order, struct places rows, const uint32_t *slots,
                           struct lister *lister)
 {
@@ -173,8 +188,9 @@ static feedfs_status list(const struct order *order, struct places rows, const u
     const uint64_t *totals = order_tables_lock(order->tables, &recipe);
     if (!totals)
         return error_nomem(lister->err);
-    uint64_t first = last_not_above(totals, sizeof *totals, recipe.count, cutter.begin);
-    uint64_t last = last_not_above(totals, sizeof *totals, recipe.count, cutter.end - 1);
+    uint64_t first = milestone_before(order, totals, recipe.count, cutter.begin), last = first;
+    while (last + 1 < recipe.count && totals[last + 1] < cutter.end)
+        last++;
     cutter.place = totals[first];
     order_tables_unlock(order->tables);
 

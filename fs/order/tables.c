@@ -114,6 +114,20 @@ static void drop_of_order(struct order_tables *tables, const struct order *order
     }
 }
 
+static void drop_left_behind(struct order_tables *tables, const struct order_recipe *recipe,
+                             struct link *dropped)
+{
+    if (!recipe->moves_on) {
+        drop_of_order(tables, recipe->order, MOST_OF_AN_ORDER - 1, dropped);
+        return;
+    }
+    struct order_recipe earlier = *recipe; /* there are too many tables to look through */
+    earlier.epoch -= MOST_OF_AN_ORDER / 2;
+    struct table *table = find(tables, &earlier);
+    if (table)
+        drop(tables, table, dropped);
+}
+
 static void free_dropped(struct link *dropped)
 {
     for (struct link *at = dropped->next, *next; at != dropped; at = next) {
@@ -148,7 +162,7 @@ static struct table *add(struct order_tables *tables, const struct order_recipe 
     struct link dropped;
     link_init(&dropped);
     uint64_t needed = building_bytes(recipe), before = tables->bytes;
-    drop_of_order(tables, recipe->order, MOST_OF_AN_ORDER - 1, &dropped);
+    drop_left_behind(tables, recipe, &dropped);
     while (tables->count >= MOST_TABLES || (tables->count > 0 && tables->bytes + needed > tables->limit))
         drop(tables, table_at(tables->recent.previous), &dropped);
     uint64_t held = max_u64(needed, before - tables->bytes); /* the dropped ones are not yet freed */

@@ -32,6 +32,8 @@ struct opening {
     size_t windowed;
 };
 
+#define MOST_WAITING_ROWS 64
+
 /* A record_list in the making. */
 struct lister {
     struct record_list list;
@@ -39,6 +41,15 @@ struct lister {
     size_t lanes, capacity; /* of a list with pieces */
     size_t listed_rows;     /* in its `row_of` */
     feedfs_error *err;
+
+    /* Rows of shuffled sources that wait for lister_settle. */
+    size_t waiting;
+    struct lone_index places[MOST_WAITING_ROWS];
+    struct {
+        const struct order *order;
+        uint64_t epoch;
+        uint32_t slot;
+    } rows[MOST_WAITING_ROWS];
 };
 
 /* One way of ordering. Only `list` is required, and `permute` of a type that can be an order's `shuffle`. */
@@ -128,6 +139,10 @@ feedfs_status order_list_as(const struct order *order, const struct order_type *
 /* The `list` of an order whose rows are the items as `shuffle` has them. */
 feedfs_status order_list_shuffled(const struct order *order, struct places rows, const uint32_t *slots,
                                   struct lister *lister);
+
+/* A mixture of many sources asks each for a row or two, which are permuted faster together. So a source's
+ * `list` may leave rows for this call. */
+void lister_settle(struct lister *lister);
 
 /* Makes each item a whole row, with its draws of that epoch. */
 void lister_put_items(struct lister *lister, const struct order *order, uint64_t epoch,

@@ -27,6 +27,15 @@ static uint64_t run_start(const struct runs *runs, uint64_t run)
     return run * runs->length + runs->rotation;
 }
 
+uint64_t order_window_records(const struct dataset *dataset)
+{
+    uint64_t records = dataset->spec->shuffle_window;
+    if (records && dataset->plan->unrolled) /* both ends of a run may cut a record */
+        records = records / max_u64(dataset->groundwork->items / max_u64(dataset->kept, 1), 1) +
+                  UINT64_C(2) * RUNS_IN_WINDOW;
+    return min_u64(records, dataset->all_records);
+}
+
 static void init(struct order *order)
 {
     order->window_items = order->dataset->spec->shuffle_window;
