@@ -19,6 +19,7 @@ struct held_record {
 struct held_records {
     size_t count;
     uint64_t bytes;
+    uint16_t by_hash[4 * HELD_RECORDS];   /* how many, so that most misses need no search */
     struct held_record all[HELD_RECORDS]; /* the one used last first */
 };
 

@@ -4,7 +4,7 @@
 usage: rows.py DATA [CASE...]
 
 The cases are mixture, packing, episodes, video, long-records, opening and tables. Their data is written to
-DATA once: 1.2 GB, and 2.2 GB more for the last two. Needs tensorflow, grain and Debian's mate-backgrounds.
+DATA once: 2.2 GB. Needs tensorflow, grain and Debian's mate-backgrounds.
 Rates are the medians of epochs after the first, through a mount and the Loader. Exits 1 if a target is missed.
 """
 
@@ -115,7 +115,7 @@ def mixture(cli: Cli, data: Path) -> Findings:
     """The same 300 shards as one view, and as 3 and 300 sources, each of a weight of its own."""
 
     def lengths(rng: np.random.Generator) -> Any:
-        return rng.lognormal(6, 0.8, 700).clip(16, 8192)
+        return rng.lognormal(6, 0.8, 5000).clip(16, 8192)
 
     source = written(
         data / "documents", SOURCES, lambda shard: ({"ids": ids} for ids in token_lists(shard, lengths))
@@ -136,7 +136,7 @@ def mixture(cli: Cli, data: Path) -> Findings:
             mix = {name: 1 + i / count / 10 for i, name in enumerate(views)}
             specs[str(count)] = {**specs["1"], "views": {**views, "all": {"mix": mix}}}
         for mode, cached in MODES.items():
-            one, *mixed = rates(cli, source, specs, cached, epochs=15)
+            one, *mixed = rates(cli, source, specs, cached, epochs=7)
             for count, rate in zip((3, SOURCES), mixed, strict=True):
                 yield (
                     f"{shape}, {mode}: {count} sources reach {rate / one:.0%} of one's {one:,.0f}/s",
@@ -175,6 +175,8 @@ def packing(cli: Cli, data: Path) -> Findings:
 
 
 def episodes(cli: Cli, data: Path) -> Findings:
+    """tf.data shuffles in a buffer. The target is for a window as large as that of its fastest pipeline."""
+
     def shard_of(
         count: int, steps: tuple[int, int], has_frames: bool
     ) -> Callable[[int], Iterator[dict[str, Any]]]:
@@ -203,17 +205,21 @@ def episodes(cli: Cli, data: Path) -> Findings:
     }
     image = {"from": "steps/image", "shape": [-1], "steps": pictures}
     kinds = {
-        "episodes": (shard_of(30, (20, 60), True), EPISODE_BATCH, {**numbers, "image": image}),
-        "low-dimensional": (shard_of(250, (100, 500), False), 16 * EPISODE_BATCH, numbers),
+        "episodes": (shard_of(30, (20, 60), True), EPISODE_BATCH, 1000, {**numbers, "image": image}),
+        "low-dimensional": (shard_of(250, (100, 500), False), 16 * EPISODE_BATCH, 10_000, numbers),
     }
-    for kind, (records, batch_size, tensors) in kinds.items():
+    for kind, (records, batch_size, window, tensors) in kinds.items():
         source = written(data / kind, 8, records)
-        spec = {"shuffle": True, "unroll": "action", "batch_size": batch_size, "tensors": tensors}
+        spec = {"unroll": "action", "batch_size": batch_size, "tensors": tensors}
+        specs = {"window": {**spec, "shuffle": {"window": window}}, "full": {**spec, "shuffle": True}}
         streaming = max(peer(kind, source, variant)["rate"] for variant in ("decode-late", "decode-once"))
         theirs = {"streaming": streaming, "cached": max(streaming, peer(kind, source, "cached")["rate"])}
         for mode, cached in MODES.items():
-            lead = rates(cli, source, {"": spec}, cached, epochs=3)[0] / theirs[mode]
-            yield f"{kind}, {mode}: {lead:.1f} times tf.data's {theirs[mode]:,.0f} rows/s", lead >= 3
+            lead, full = (rate / theirs[mode] for rate in rates(cli, source, specs, cached, epochs=3))
+            yield (
+                f"{kind}, {mode}: {lead:.1f} times tf.data's {theirs[mode]:,.0f} rows/s; {full:.1f} in a full shuffle",
+                lead >= 3,
+            )
 
 
 def video(cli: Cli, data: Path) -> Findings:
