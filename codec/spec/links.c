@@ -168,7 +168,12 @@ static feedfs_status link_tensor(struct linker *linker, size_t index)
     linker->parser->tensor = tensor->name;
     TRY(spec_own_copy(linker->parser, &tensor->parts, tensor->part_count, sizeof *parts, (void *)&parts));
     for (size_t i = 0; i < tensor->part_count; i++) {
-        if (parts[i].tensor.name.data)
+        const char *name = (const char *)parts[i].tensor.name.data;
+        if (name && name[strspn(name, "-.0123456789")] == 0 &&
+            !find_tensor(linker->view, parts[i].tensor.name))
+            return parser_fail(linker->parser, tensor->line,
+                               "no tensor is named '%.40s'; for a number write {value: %.40s}", name, name);
+        if (name)
             TRY(link_input(linker, &parts[i].tensor));
     }
     struct spec_link base = {.name = tensor->from_tensor};

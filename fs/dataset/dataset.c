@@ -151,6 +151,17 @@ static bool bad_records_move_others(const struct spec_view *spec)
            spec->pack.given || spec->unroll.stride || spec->balance.by.name.data;
 }
 
+static void count_bad(struct dataset *dataset, const struct record_table *table)
+{
+    if (!table->bad_marks || dataset->spec->skip_errors)
+        return;
+    const char *message = record_table_first_error(table);
+    if (!dataset->first_bad)
+        dataset->first_bad = *message ? message : "see `feedfs check`";
+    for (uint64_t row = 0; row < table->kept; row++)
+        dataset->known_bad += record_table_value(table, row, RECORD_TABLE_BAD);
+}
+
 static void count_kept(struct dataset *dataset)
 {
     uint64_t bad_marks = 0;
@@ -161,6 +172,7 @@ static void count_kept(struct dataset *dataset)
         dataset->kept += part->kept;
         if (!part->table)
             continue;
+        count_bad(dataset, part->table);
         dataset->skipped += part->table->skipped;
         dataset->total_length += part->table->total_length;
         dataset->table_bytes += part->table->size;

@@ -47,6 +47,8 @@ struct dataset {
     uint64_t all_records, bytes; /* in the files */
     bool is_selected;
     uint64_t kept, skipped;
+    uint64_t known_bad;            /* of the kept records; only a record table knows any */
+    const char *first_bad;         /* the message of one of those, or advice */
     uint64_t bad_marks;            /* a sum of hashes of the bad records' numbers */
     uint64_t total_length;         /* of the kept records, under `pack` */
     uint64_t largest_seen;         /* bytes of the largest of the first records */

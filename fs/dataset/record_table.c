@@ -51,9 +51,10 @@ static feedfs_status draft_part(struct record_table_draft *draft, const struct p
             pass_inspect(thread, plan, part, part->first + i, view->skip_errors, &kept, extents);
         bool is_bad = status == FEEDFS_ERR_DATA;
         if (is_bad) {
-            draft->head.bad_marks += random_derive(0, part->first + i);
-            if (view->skip_errors && draft->head.skipped++ == 0)
+            if (draft->head.bad_marks == 0)
                 draft->first_error = *thread->run.err;
+            draft->head.bad_marks += random_derive(0, part->first + i);
+            draft->head.skipped += view->skip_errors;
             kept = !view->skip_errors;
             /* Under `pack` and `unroll` a bad record needs a length, or no batch would meet it. */
             for (size_t e = 0; e < plan->extent_count; e++)

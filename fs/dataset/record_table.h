@@ -16,7 +16,8 @@ struct record_table_column {
     uint32_t least, offset, mask;
 };
 
-/* The columns are followed by the rows, and those by the message of the first skipped record. */
+/* The columns are followed by the rows, and those by the message of the first bad record. Release 0.1.0 wrote
+ * one only if it was skipped. */
 struct record_table {
     uint64_t size; /* of all of it */
     uint64_t kept, skipped;

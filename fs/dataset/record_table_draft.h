@@ -8,7 +8,7 @@
 
 struct record_table_draft {
     uint32_t *row;            /* for the caller to fill before record_table_draft_add */
-    feedfs_error first_error; /* of the first skipped record */
+    feedfs_error first_error; /* of the first bad record */
 
     struct loan *loan;
     size_t columns;

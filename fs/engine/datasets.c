@@ -4,8 +4,7 @@
 
 #include "fs/engine/state.h"
 
-static void report_skipped(struct engine *engine, const struct dataset *dataset,
-                           const struct reporter *reporter)
+static void report_bad(struct engine *engine, const struct dataset *dataset, const struct reporter *reporter)
 {
     const char *name = dataset->spec->name;
     for (size_t i = 0; i < dataset->shards.count; i++) {
@@ -26,6 +25,12 @@ static void report_skipped(struct engine *engine, const struct dataset *dataset,
     if (skipped)
         reporter_notice(reporter, "view \"%s\" skips %" PRIu64 " bad record%s, which `feedfs check` lists",
                         name, skipped, skipped == 1 ? "" : "s");
+    if (dataset->known_bad)
+        reporter_notice(
+            reporter,
+            "warning: view \"%s\" has %" PRIu64
+            " bad record%s, whose batches will fail unless it has `on_error: skip`. The first: %s",
+            name, dataset->known_bad, dataset->known_bad == 1 ? "" : "s", dataset->first_bad);
 }
 
 static struct dataset *dataset_of(const struct engine *engine, const struct spec_view *spec)
@@ -60,7 +65,7 @@ static feedfs_status select_records(struct engine *engine, struct dataset *datas
         dataset_sum_sources(dataset);
     } else {
         TRY(dataset_select(dataset, &engine->resources, err));
-        report_skipped(engine, dataset, engine->resources.reporter);
+        report_bad(engine, dataset, engine->resources.reporter);
     }
     return order_prepare(dataset, engine->resources.reporter, err);
 }

@@ -61,14 +61,15 @@ static void blame_class(const struct dataset *dataset, const struct class *class
     const struct plan_tensor *by = dataset->plan->balanced;
     struct kept_record example = class_example(dataset, class);
     struct text value = {0};
+    text_add(&value, "the value ");
     if (!by->is_string) {
-        text_add(&value, ", ");
         key_print_number(&value, by, class->key);
+        text_add(&value, " ");
     }
     (void)spec_fail(dataset->spec, dataset->spec->balance.line, err,
-                    "`balance` of view \"%s\" %s the value that \"%s\" has in record %" PRIu32 " of %s%s; %s",
-                    dataset->spec->name, before, by->name, example.record, example.part->shard->name,
-                    text_string(&value), after);
+                    "`balance` of view \"%s\" %s %sthat \"%s\" has in record %" PRIu32 " of %s; %s",
+                    dataset->spec->name, before, text_string(&value), by->name, example.record,
+                    example.part->shard->name, after);
     text_free(&value);
 }
 

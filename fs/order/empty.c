@@ -30,6 +30,13 @@ int order_explain_empty(const struct order *order, struct text *cause)
 {
     if (order->dataset->kept == 0)
         return explain_no_records(order->dataset, cause);
+    const struct dataset *dataset = order->dataset;
+    if (dataset->known_bad &&
+        (dataset->plan->lane_count || dataset->plan->unrolled)) { /* they have no true length */
+        text_printf(cause, "%" PRIu64 " of its %" PRIu64 " records are bad. The first: %s",
+                    dataset->known_bad, dataset->kept, dataset->first_bad);
+        return dataset->spec->line;
+    }
     if (order->all_rows == 0)
         return order->maker->explain_no_rows(order, cause);
     text_printf(cause,

@@ -4,7 +4,7 @@
 usage: rows.py DATA [CASE...]
 
 The cases are mixture, packing, episodes, video, long-records, opening and tables. Their data is written to
-DATA once: 2.2 GB. Needs tensorflow, grain and Debian's mate-backgrounds.
+DATA once: 2.4 GB. Needs tensorflow, grain and Debian's mate-backgrounds.
 Rates are the medians of epochs after the first, through a mount and the Loader. Exits 1 if a target is missed.
 """
 

@@ -44,6 +44,36 @@ gpu() {
     done
 }
 
+@test "mixed, unrolled and packed rows arrive, and the kernel finishes sources that agree" {
+    cat >spec.yaml <<'END'
+version: 1
+batch_size: 9
+shuffle: true
+views:
+  a: &a
+    unroll: ahead
+    tensors:
+      png: {steps: [decode_image: {channels: 3}, random_crop: 6, scale: 0.5]}
+      ahead: {from: row, shape: [-1], steps: [take: {count: 3, edge: zero}]}
+  b: {<<: *a, unroll: {tensor: ahead, stride: 50}}
+  c:
+    tensors:
+      png: {steps: [decode_image: {channels: 3}, center_crop: 6, scale: 0.25]}
+      ahead: {from: row, shape: [-1], steps: [take: 3]}
+  alike: {mix: {a: 2, b: 1}, rows: 40, last_batch: pad}
+  unlike: {mix: {a: 2, c: 1}, rows: 40}
+  whole: {pack: {length: 999, whole: true}, tensors: &tokens {tokens: {shape: [-1]}}}
+  budget: {bucket: {by: tokens, max_values: 999}, tensors: *tokens}
+END
+    for view in whole budget unlike alike; do
+        run -0 gpu feedfs-gpu --source "$SAMPLE" --spec spec.yaml --view $view --batches 5 --verify
+        output_has "verified 5 batches"
+        [[ $view != unlike || $output != *"kernel: finishes"* ]]
+    done
+    needs_kernels
+    output_has "kernel: finishes"
+}
+
 @test "--verify finds one wrong bit" {
     run -1 gpu STAND_IN_SPOILS=later feedfs-gpu --source "$SAMPLE" --view fixed --batches 2 --verify
     output_has "batch 0: tensor '" "differs on the GPU, first at byte 0"
@@ -68,6 +98,15 @@ needs_kernels() {
     output_has "verified 128 batches" "decode: on the host for others"
     [[ $output =~ on\ the\ GPU\ for\ ([0-9]+) ]]
     ((BASH_REMATCH[1] >= 2 * 10000)) # in the timed pass and the verified one
+}
+
+@test "the JPEGs of a mixture's sources are decoded on the GPU" {
+    needs_kernels
+    jpegs 300
+    echo "{version: 1, shuffle: true, views: {a: {}, b: {seed: 2}, m: {mix: {a: 1, b: 2}}},
+        tensors: {jpeg: {steps: [decode_image: {channels: 3}, random_resized_crop: {size: 16}]}}}" >spec.yaml
+    run -0 gpu feedfs-gpu --source jpegs --spec spec.yaml --view m --decode device --verify
+    output_has "decode: on the GPU for" "verified"
 }
 
 @test "every crop, resize and number of channels is done on the GPU, by both routes" {

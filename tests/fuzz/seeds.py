@@ -12,7 +12,7 @@ from support import media
 from support.tfrecord import example, field, frame, sequence_example, varint
 
 THEN = b"\n#--\n"
-VIEWS = 11  # of pipeline_every_kind
+VIEWS = 16  # of pipeline_every_kind
 
 CONTEXT = {
     "i": 7,
@@ -42,6 +42,10 @@ TENSORS = [
     " center_crop: {size: [3, 3]}, random_crop: {size: [4, 4], padding: 1}, random_flip], layout: chw}",
     "png: {steps: [decode_image: {channels: 3, dct: fast}, random_resized_crop: {size: [2, 2],"
     " scale: [0.5, 1], ratio: [0.75, 1.5]}, scale: 0.5], dtype: float16}",
+    "is: {shape: [-1], output: false}, a: {concat: [{value: [1, 2]}, is, {tensor: is, fill: 0}]},"
+    " b: {from_tensor: a, steps: [slice: [1, null, 2]], pad: {side: left, max: 9, fill_rows: true}}",
+    "png: {shape: [-1], steps: [take: {count: 2, start: -1, stride: 2, at: random, edge: zero}, decode_image]}",
+    "x: {from: [i, s], steps: [cross: 99]}, all: {from: '@bytes'}",
 ]
 VIEWS_SPEC = """version: 1
 batch_size: 2
@@ -53,6 +57,11 @@ views:
   a: &a {files: [a-*, "**/b"], shuffle: {window: 8}, last_batch: pad, bucket: {by: is, window: 2}}
   b: {<<: *a, split: {range: [0, 1], by: i}, filter: [{tensor: is, min_length: 1, max_length: 9}]}
   c: {tensors: *all, pack: {length: 3}, on_error: skip, max_skipped: 0.5, shuffle: true}
+  d: {files: ["{a,b}-{01..03}", c@2], unroll: {tensor: is, stride: 2}, echo: 2}
+  e: {pack: {length: {is: 9}, whole: true}}
+  f: {bucket: {by: [is], max_values: 9}, tensors: {i: {}}, filter: {tensor: i, in: [7], not_in: 2, min: 0}}
+  g: {balance: {by: s, weights: {one: 2}}, rows: 9, tensors: {s: {output: false}}}
+  h: {mix: [{weights: {d: 1, g: 0.5}, rows: 3}, {weights: {g: 1}, rows: 4}]}
 """
 
 

@@ -176,6 +176,7 @@ def test_a_row_past_max_is_bad(cli: Cli, pairs: Path) -> None:
             {"t0": {"from": "id"}} | {f"t{i + 1}": {"concat": [f"t{i}"]} for i in range(40)},
             "chain of more than 32",
         ),
+        ({"x": {"concat": [-1, {"value": 2}]}}, "for a number write {value: -1}"),
     ],
 )
 def test_wrong_specs(cli: Cli, pairs: Path, tensors: dict[str, Any], words: str) -> None:

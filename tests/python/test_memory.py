@@ -153,6 +153,21 @@ def test_a_batch_size_in_a_path_is_checked_as_the_flag_is(cli: Cli, source: Path
         assert (root / "all@batch_size=40000" / FIRST_BATCH).read_bytes()[-1:] == b"\0"
 
 
+@HEAVY
+@pytest.mark.parametrize(
+    "keys",
+    [{"balance": "y"}, {"pack": {"length": 8, "whole": True}}, {"bucket": {"by": "x", "max_values": 99}}],
+)
+def test_a_table_of_rows_that_cannot_fit_is_refused(cli: Cli, source: Path, keys: dict[str, Any]) -> None:
+    write_runs(source, ([{"x": [1] * n, "y": n % 2} for n in (1, 2, 3)], 100_000))
+    for shard in range(1, 20):
+        (source / f"{shard}.tfrecord").hardlink_to(source / "0.tfrecord")
+    spec = {"shuffle": True, "tensors": {"x": {"shape": [-1]}, "y": {"output": False}}, **keys}
+    minimum = minimum_of(cli, source, spec, 40 * MIB, "the table of the rows' order")
+    with bounded_mount(cli, source, spec, minimum) as root:
+        assert read_batch(root / "all" / FIRST_BATCH).rows("x")
+
+
 def test_batches_far_larger_than_the_first_are_not_piled_up(cli: Cli, source: Path) -> None:
     short, long = {"x": [1]}, {"x": [1] * 100_000}
     write_runs(source, ([short], 20 * 50), ([long, *[short] * 19], 8))

@@ -138,6 +138,17 @@ def test_shares_hold_among_many_sources(cli: Cli, data: Path, kind: str) -> None
         assert goes_round(drawn.tolist(), list(range(300, 307)))
 
 
+@pytest.mark.parametrize("batch_size", [1, 5, 200])
+def test_a_source_keeps_its_order_when_it_gives_a_row_or_two(cli: Cli, data: Path, batch_size: int) -> None:
+    views = {f"v{i}": {"files": f"{'abc'[i % 3]}.*", "seed": i} for i in range(90)}
+    mixture = {
+        "mix": {name: 1 + i / 90 for i, name in enumerate(views)},
+        "rows": 200,
+        "batch_size": batch_size,
+    }
+    check_sources(cli.mount(data, spec_of(mixture, views=views)), "m", list(views), ["id", "clip"])
+
+
 PHASES = [
     {"weights": {"a": 1, "b": 1}, "rows": 37},
     {"weights": {"c": 1, "a": 3}, "rows": 50},

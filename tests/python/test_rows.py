@@ -11,7 +11,7 @@ import pytest
 from support.batch import batch_files, epoch_rows, read_epoch
 from support.cli import Cli, stats
 from support.rows import column, goes_round, info, largest_lag, origins
-from support.tfrecord import int64_list, write_examples
+from support.tfrecord import example, frame, int64_list, write_examples
 
 RNG = random.Random(5)
 RECORDS = [
@@ -261,6 +261,26 @@ def test_a_record_that_is_too_long_to_pack_is_bad(cli: Cli, data: Path) -> None:
     assert skipped == sum(len(a) == 30 for a in values("a").values())
 
 
+def test_bad_records_that_are_known_at_the_start_are_named(cli: Cli, data: Path) -> None:
+    count = sum(len(a) == 30 for a in values("a").values())
+    spec: dict[str, Any] = {"pack": {"length": 29, "whole": True}, "tensors": {"a": SEQUENCE}}
+    for _ in ("made", "stored"):
+        warning = cli.run("warm", data, "--no-cache", *cli.spec_flags(spec)).stderr
+        assert f"has {count} bad records, whose batches will fail" in warning and "its length, 30" in warning
+    spec = {"pack": 5000, "tensors": {"a": SEQUENCE, "longer": {"concat": [{"value": 1}, "a"]}}}
+    assert "no batch: 600 of its 600 records are bad. The first: " in cli.refusal(data, spec, status=2)
+
+
+def test_many_records_are_packed_in_the_order_of_their_shuffle(cli: Cli, source: Path) -> None:
+    """So many that each epoch's lengths are summed by several threads, and ahead of need."""
+    (source / "a.tfrecord").write_bytes(frame(example({"a": [n] * n}) for n in (1, 5, 2)) * 100_000)
+    views = {"plain": {}, "packed": {"pack": 64, "batch_size": 1000}}
+    spec = {"shuffle": True, "batch_size": 50_000, "tensors": {"a": SEQUENCE}, "views": views}
+    root = cli.mount(source, spec, "--threads", 3)
+    for epoch in (0, 1, 9):
+        assert np.array_equal(column(root / "packed", "a", epoch).ravel(), column(root / "plain", "a", epoch))
+
+
 @pytest.mark.parametrize("flags", [[], ["--no-cache"]])
 def test_a_long_record_is_decoded_once_for_all_its_rows(cli: Cli, source: Path, flags: list[str]) -> None:
     tokens = np.random.default_rng(0).integers(0, 60000, (2, 100_000), dtype=np.uint16)
@@ -345,7 +365,7 @@ WHOLE = {"length": 64, "whole": True}
         ({"filter": {"tensor": "a", "min": 1, "max_length": 2}}, "by length, for a sequence, or by value"),
         (
             {"balance": {"by": "label", "weights": {"0": 1, "7": 1}}},
-            'no weight for the value that "label" has in record',
+            'no weight for the value -1 that "label" has in record',
         ),
         ({"balance": {"by": "label", "weights": {"3": 1}}}, "has a weight for 3, but no kept record"),
         ({"balance": {"by": "label", "weights": {"7": 1, "7.0": 1}}}, "has two weights"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from support.batch import epoch_rows
+from support.batch import batch_files, epoch_rows
 from support.cli import Cli, stats
 from support.media import encode, noise
 from support.rows import column, info, origins
@@ -208,6 +208,73 @@ def test_frames_past_an_end_are_zero_once_decoded(cli: Cli, source: Path, flags:
             assert np.array_equal(one, frame(r, step).transpose(2, 0, 1))
 
 
+def pictures_decoded(root: Path) -> int:
+    jpegs = stats(root)["jpeg"]
+    return int(jpegs["in_order"] + jpegs["from_entry_points"] + jpegs["by_libjpeg"])
+
+
+def camera(record: int, step: int, name: str) -> bytes:
+    return encode(noise(24, 32, 3, seed=1000 * record + 10 * step + len(name)), "JPEG")
+
+
+@pytest.fixture
+def episodes(source: Path) -> Path:
+    """`wrist` has one frame more than there are steps, and `id` 1 is a record without any."""
+    for shard, lengths in enumerate([[5, 0, 3], [2], [4, 6]]):
+        rows = (
+            {
+                "id": r,
+                "top": bytes_list(camera(r, i, "top") for i in range(length)),
+                "wrist": bytes_list(camera(r, i, "wrist") for i in range(length + 1)),
+            }
+            for r, length in enumerate(lengths, 10 * shard)
+        )
+        write_examples(source / f"{shard}.tfrecord", rows)
+    return source
+
+
+def cameras(top: Any, wrist: Any, size: int = 12, **keys: Any) -> dict[str, Any]:
+    steps = ["decode_image", {"resize": {"size": size}}, {"random_crop": 8}, {"scale": 0.5}]
+    tensors = {
+        name: {"shape": [-1], "steps": [{"take": take}, *steps]}
+        for name, take in (("top", top), ("wrist", wrist))
+    }
+    return {"unroll": "top", "shuffle": True, "batch_size": 3, "tensors": {"id": {}, **tensors}, **keys}
+
+
+def test_cached_frames_serve_only_where_they_are_right(cli: Cli, episodes: Path) -> None:
+    """Each spec meets the cache that those before it have left."""
+    for spec in [
+        cameras({"start": -1, "count": 2}, {"count": 3, "edge": "zero"}),
+        cameras({"start": -2, "count": 3, "edge": "zero"}, {"start": 1}),
+        cameras({}, {}, size=13),
+        cameras({}, {}, filter={"tensor": "id", "not_in": [0, 20]}),
+        cameras({"count": 2, "stride": 2}, {}, unroll={"tensor": "wrist", "stride": 2}, files="[02].*"),
+    ]:
+        cached, plain = (cli.mount(episodes, spec, *flags) for flags in ([], ["--no-cache"]))
+        for epoch in range(3):
+            files = (
+                [path.read_bytes() for path in batch_files(root / f"all/epoch-{epoch}")]
+                for root in (cached, plain)
+            )
+            assert next(files) == next(files)
+        cli.unmount(cached)
+
+
+@pytest.mark.parametrize("warms", [False, True])
+def test_a_frame_is_decoded_once_for_all_its_rows(cli: Cli, episodes: Path, warms: bool) -> None:
+    spec = cameras({"start": -1, "count": 2}, {})
+    if warms:
+        assert "5 of 5" in cli.run("warm", episodes, *cli.spec_flags(spec)).stdout
+    else:
+        cli.export(episodes, spec)
+    root = cli.mount(episodes, cameras({"count": 4}, {"start": -1}))
+    assert len(column(root / "all", "top", 5)) == 20
+    assert pictures_decoded(root) == 0
+    root = cli.mount(episodes, spec, "--no-cache")
+    assert len(column(root / "all", "top")) == 20 and pictures_decoded(root) >= 60
+
+
 def test_only_the_items_taken_are_decoded_but_skip_judges_all(cli: Cli, source: Path) -> None:
     write_clips(source, [9] * 3, broken=(1, 7))
 
@@ -224,7 +291,11 @@ def test_only_the_items_taken_are_decoded_but_skip_judges_all(cli: Cli, source: 
 def test_a_record_is_read_once_for_all_its_rows(cli: Cli, source: Path) -> None:
     write_examples(source / "a.tfrecord", [{"x": list(range(500))}] * 3)
     spec = {"batch_size": 50, "unroll": "x", "tensors": {"x": {"shape": [-1], "steps": [{"take": 2}]}}}
-    for keys, flags in [({}, ["--no-cache"]), ({"shuffle": True}, [])]:
+    for keys, flags in [
+        ({}, ["--no-cache"]),
+        ({"shuffle": True}, []),
+        ({"shuffle": {"window": 900}}, ["--no-cache"]),
+    ]:
         root = cli.mount(source, {**spec, **keys}, "--threads", 1, *flags)
         assert sorted(column(root / "all", "x")[:, 0]) == sorted(list(range(500)) * 3)
         assert stats(root)["records_decoded"] <= 12  # prefetch runs on into the next epoch

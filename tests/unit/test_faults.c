@@ -13,7 +13,7 @@
 #include "tests/unit/faults.h"
 
 #define RECORDS 12
-#define MOST_RESULTS 32
+#define MOST_RESULTS 64
 #define TRIALS 12
 #define HANG_SECONDS 120
 
@@ -29,7 +29,16 @@ static const char SPEC[] =
     "    {shuffle: {window: 4}, bucket: {by: tokens, window: 2}, split: {range: [0, 0.9], by: id},\n"
     "     filter: [{tensor: tokens, min_length: 2}], tensors: {tokens: {shape: [-1], pad: longest}, word: "
     "{}}}\n"
-    "  packed: {shuffle: true, pack: {length: 4}, tensors: {tokens: {shape: [-1]}}}\n";
+    "  packed: {shuffle: true, pack: {length: 4}, tensors: &tokens {tokens: {shape: [-1]}}}\n"
+    "  whole: {shuffle: true, pack: {length: 6, whole: true}, tensors: *tokens}\n"
+    "  pairs: {pack: {length: {tokens: 9, more: 9}, whole: true},\n"
+    "          tensors: {<<: *tokens, more: {concat: [{value: 1}, tokens]}}}\n"
+    "  budget: {bucket: {by: tokens, max_values: 20}, tensors: *tokens}\n"
+    "  classes: {balance: word, echo: 2, rows: 6, tensors: {word: {}}}\n"
+    "  frames: {shuffle: {window: 9}, unroll: png,\n"
+    "           tensors: {png: {shape: [-1], steps: [take: 2, decode_image, random_flip]}}}\n"
+    "  mixed: {mix: {packed: 1, others: 2}, rows: 6}\n"
+    "  others: {files: 'more/*', pack: 4, tensors: *tokens}\n";
 
 static const char TFDS_FEATURES[] =
     "{\"featuresDict\": {\"features\": {\"id\": {\"tensor\": {\"dtype\": \"int32\"}}}}}";

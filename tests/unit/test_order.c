@@ -1,4 +1,4 @@
-/* The contract of fs/order/order.h, on every order; and the tables that orders share. */
+/* The contract of fs/order/order.h, and the tables that orders share. */
 #include "tests/unit/source_rig.h"
 
 #include <semaphore.h>
@@ -11,7 +11,7 @@
 #define LONGEST 9
 #define MOST_CELLS (RECORDS * LONGEST)
 
-/* A new order adds its lines here. */
+/* The orders in which an epoch has each value once. tests/python/test_rows.py has the others. */
 static const struct example {
     const char *keys;
     const struct order_type *type, *shuffle;
@@ -323,7 +323,7 @@ static bool fill_slowly(const struct order_recipe *recipe, uint64_t *numbers, ui
 
 static bool gives_table(uint64_t epoch)
 {
-    struct order_recipe recipe = {&owner, epoch, 0, 1000, true, fill_slowly, NULL};
+    struct order_recipe recipe = {&owner, epoch, .count = 1000, .needs_spare = true, .fill = fill_slowly};
     const uint64_t *numbers = order_tables_lock(&tables, &recipe);
     bool is_right = numbers[999] == epoch + 999;
     order_tables_unlock(&tables);
@@ -360,6 +360,39 @@ static void a_table_is_made_once_and_holds_up_only_those_who_want_it(void **stat
     assert_int_equal(order_tables_bytes(&tables), 0);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the type is the recipe's */
+static bool fill_until_given_up(const struct order_recipe *recipe, uint64_t *numbers, uint64_t *spare)
+{
+    (void)numbers, (void)spare;
+    sem_post(&began);
+    while (!*recipe->gives_up)
+        sched_yield();
+    return false;
+}
+
+static void a_table_is_made_ahead_and_given_up_with_its_order(void **state)
+{
+    (void)state;
+    order_tables_init(&tables, 1);
+    tables.limit = 1 << 20;
+    sem_init(&began, 0, 0);
+    sem_init(&may_end, 0, 1);
+    fills = 0;
+    struct order_recipe recipe = {&owner, 0, .count = 1000, .needs_spare = true, .fill = fill_slowly};
+    order_tables_prepare(&tables, &recipe);
+    sem_wait(&began);
+    assert_true(gives_table(0));
+    assert_int_equal(fills, 1);
+
+    recipe.epoch = 1;
+    recipe.fill = fill_until_given_up;
+    order_tables_prepare(&tables, &recipe);
+    sem_wait(&began);
+    order_tables_forget(&tables, &owner);
+    assert_int_equal(order_tables_bytes(&tables), 0);
+    order_tables_close(&tables);
+}
+
 static void *ask_for_many(void *all_right)
 {
     for (uint64_t i = 0; i < 2000; i++)
@@ -394,6 +427,7 @@ int main(void)
         RIG_TEST(an_empty_order_says_why),
         cmocka_unit_test(ranks_share_the_batches_as_last_batch_says),
         cmocka_unit_test(a_table_is_made_once_and_holds_up_only_those_who_want_it),
+        cmocka_unit_test(a_table_is_made_ahead_and_given_up_with_its_order),
         cmocka_unit_test(many_threads_stay_within_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

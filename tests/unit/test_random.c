@@ -33,6 +33,25 @@ static void every_index_comes_once(void **state)
     }
 }
 
+static void indexes_apart_get_the_same_images(void **state)
+{
+    (void)state;
+    struct lone_index lone[1003];
+    uint64_t images[COUNT_OF(lone)];
+    struct rng rng = {1};
+    for (size_t i = 0; i < COUNT_OF(lone); i++) {
+        struct permutation permutation;
+        uint64_t size = 1 + rng_below(&rng, UINT64_C(1) << i * 7 % 48);
+        lone[i] = (struct lone_index){size, rng_next(&rng), 0};
+        images[i] = lone[i].index = rng_below(&rng, size);
+        permutation_init(&permutation, size, lone[i].key);
+        permutation_apply(&permutation, &images[i], 1);
+    }
+    permutation_apply_apart(lone, COUNT_OF(lone));
+    for (size_t i = 0; i < COUNT_OF(lone); i++)
+        assert_int_equal(lone[i].index, images[i]);
+}
+
 /* Pearson's statistic for equal cells, over its degrees of freedom: near 1 for random counts. */
 static double unevenness(const unsigned *counts, size_t cells)
 {
@@ -96,6 +115,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_index_comes_once),
+        cmocka_unit_test(indexes_apart_get_the_same_images),
         cmocka_unit_test(a_few_records_go_anywhere_equally_often),
         cmocka_unit_test(places_and_neighbours_tell_nothing),
         cmocka_unit_test(huge_sizes_stay_in_range),

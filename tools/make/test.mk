@@ -2,7 +2,7 @@
 TESTS ?= unit cli python conformance
 RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
 
-.PHONY: test test-late test-trainers test-frameworks test-programs demo bench soak
+.PHONY: test test-late test-trainers test-frameworks test-programs demo bench bench-rows soak
 # Whatever else a test runs is added to this target by the file that builds it.
 test-programs: all
 
@@ -39,6 +39,11 @@ bench: $(call python_needs,bench) ## compare with tuned tf.data and Pillow (30 m
 	$(VENV_BIN)/python -B tests/bench/make_data.py $(BENCH_DATA) $(WORKLOADS)
 	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python \
 		$(VENV_BIN)/python -B tests/bench/compare.py $(BENCH_DATA) $(BENCH_FLAGS) $(WORKLOADS)
+
+bench-rows: $(call python_needs,bench) ## time mixtures, packing, episodes and clips (20 minutes, 2.4 GB); see tests/bench/rows.py
+	$(PACKAGES_SH) install build run python photos
+	$(MAKE) $(PARALLEL) all
+	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python:tests $(VENV_BIN)/python -B tests/bench/rows.py $(BENCH_DATA)/rows $(CASES)
 
 SOAK_SECONDS ?= 600
 soak: $(call python_needs,test) ## read a mount for SOAK_SECONDS (600) while readers and the daemon are killed
