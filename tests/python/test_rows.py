@@ -268,7 +268,8 @@ def test_bad_records_that_are_known_at_the_start_are_named(cli: Cli, data: Path)
         warning = cli.run("warm", data, "--no-cache", *cli.spec_flags(spec)).stderr
         assert f"has {count} bad records, whose batches will fail" in warning and "its length, 30" in warning
     spec = {"pack": 5000, "tensors": {"a": SEQUENCE, "longer": {"concat": [{"value": 1}, "a"]}}}
-    assert "no batch: 600 of its 600 records are bad. The first: " in cli.refusal(data, spec, status=2)
+    warning = cli.run("warm", data, "--no-cache", *cli.spec_flags(spec)).stderr
+    assert "no batch: 600 of its 600 records are bad. The first: a.tfrecord" in warning
 
 
 def test_many_records_are_packed_in_the_order_of_their_shuffle(cli: Cli, source: Path) -> None:

@@ -249,7 +249,7 @@ def test_cached_frames_serve_only_where_they_are_right(cli: Cli, episodes: Path)
         cameras({"start": -2, "count": 3, "edge": "zero"}, {"start": 1}),
         cameras({}, {}, size=13),
         cameras({}, {}, filter={"tensor": "id", "not_in": [0, 20]}),
-        cameras({"count": 2, "stride": 2}, {}, unroll={"tensor": "wrist", "stride": 2}, files="[02].*"),
+        cameras({"count": 2, "stride": 2}, {}, unroll={"tensor": "wrist", "stride": 2}, files="[12].*"),
     ]:
         cached, plain = (cli.mount(episodes, spec, *flags) for flags in ([], ["--no-cache"]))
         for epoch in range(3):
