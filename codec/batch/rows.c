@@ -72,7 +72,7 @@ void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batc
         if (layout->rows == layout->stored_rows)
             continue;
         uint64_t size = layout->outputs[i].size, real = size / layout->stored_rows * layout->rows;
-        if (output->role == OUTPUT_VALUES && output->tensor->spec->pad.fill_rows)
+        if (output->tensor && output->role == OUTPUT_VALUES && output->tensor->spec->pad.fill_rows)
             fill_padding(output_at(layout, file, i) + real, size - real, output->tensor);
         else
             memset(output_at(layout, file, i) + real, 0, size - real);

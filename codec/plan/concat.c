@@ -1,5 +1,7 @@
 #include "codec/plan/concat.h"
 
+#include <assert.h>
+
 #include <inttypes.h>
 
 #include "codec/plan/compile.h"
@@ -42,6 +44,7 @@ static feedfs_dtype choose_dtype(const struct spec_tensor *spec, const struct co
                 dtype = common_dtype(dtype, number->is_integer ? FEEDFS_INT64 : FEEDFS_FLOAT32);
         }
     }
+    assert(dtype != DTYPE_NOT_GIVEN); /* there is a part */
     return dtype;
 }
 
@@ -149,7 +152,7 @@ static feedfs_status write_part(uint8_t *to, const struct type *type, const stru
                                 const struct value *value, struct run *run)
 {
     size_t size = dtype_size(type->dtype), item_bytes = type_items_from(type, 1) * size;
-    if (!part->constants)
+    if (part->tensor && !part->constants)
         return cast_checked(to, type->dtype, value->items, part->tensor->type.dtype, value->count, run);
     if (part->tensor)
         fill_with_item(to, part_length(part, value) * item_bytes, part->constants, size);

@@ -56,7 +56,7 @@ feedfs_status dataset_open_mixture(struct dataset *dataset, const struct spec_vi
     if (!plans)
         return error_nomem(err);
     for (enum deferral deferral = DEFER_NOTHING; deferral < DEFERRALS; deferral++) {
-        bool differs = false;
+        bool differs = deferral == DEFER_NOTHING;
         for (size_t i = 0; i < dataset->leaf_count; i++) {
             differs |= plans[i] != dataset->leaves[i]->device_plans[deferral];
             plans[i] = dataset->leaves[i]->device_plans[deferral];

@@ -59,8 +59,9 @@ struct needs {
 /* The bytes of the records that are read ahead together. */
 static uint64_t window_bytes(const struct dataset *dataset)
 {
-    uint64_t mean_record = dataset->bytes / max_u64(dataset->all_records, 1);
-    uint64_t bytes = dataset->leaves ? 0 : order_window_records(dataset) * mean_record;
+    if (!dataset->leaves)
+        return order_window_records(dataset) * (dataset->bytes / max_u64(dataset->all_records, 1));
+    uint64_t bytes = 0;
     for (size_t i = 0; i < dataset->leaf_count; i++)
         bytes += window_bytes(dataset->leaves[i]);
     return bytes;

@@ -54,7 +54,7 @@ def grain_first_fit(folder: Path, bins: int, workers: int) -> dict[str, float]:
 
 
 def tf_episodes(folder: Path, has_frames: bool, variant: str) -> dict[str, float]:
-    """decode-late shuffles windows of encoded frames. The others decode an episode once, and so shuffle less."""
+    """decode-late shuffles windows of encoded frames. The others decode an episode once."""
     import tensorflow as tf
 
     sequence = tf.io.FixedLenSequenceFeature

@@ -5,7 +5,7 @@ usage: rows.py DATA [CASE...]
 
 The cases are mixture, packing, episodes, video, long-records, opening and tables. Their data is written to
 DATA once: 2.4 GB. Needs tensorflow, grain and Debian's mate-backgrounds.
-Rates are the medians of epochs after the first, through a mount and the Loader. Exits 1 if a target is missed.
+Rates are the medians of later epochs, through a mount and the Loader. Exits 1 if a target is missed.
 """
 
 import io
@@ -85,7 +85,7 @@ def frames(seed: int, count: int, width: int, height: int) -> list[bytes]:
 def rates(
     cli: Cli, source: Path, specs: Mapping[str, Mapping[str, Any]], cached: bool, epochs: int = 5
 ) -> list[float]:
-    """Rows a second of each spec's view `all`. They take turns, so that the machine's noise meets all alike."""
+    """Rows a second of each spec's view `all`. They take turns, so that noise meets all alike."""
     with ExitStack() as stack:
         daemons = [stack.enter_context(mounted(cli, source, spec, cached=cached)) for spec in specs.values()]
         loaders = [stack.enter_context(feedfs.Loader(daemon.root / "all")) for daemon in daemons]
@@ -163,7 +163,8 @@ def packing(cli: Cli, data: Path) -> Findings:
     grain = [peer("grain", source, bins, workers) for bins in (8, 32, 128, 1024) for workers in (0, 2)]
     best, tightest = max(grain, key=lambda run: run["rate"]), min(run["padding"] for run in grain)
     yield (
-        f"{described['padding']:.3%} padding; Grain has {best['padding']:.1%} at its fastest, and {tightest:.2%} at best",
+        f"{described['padding']:.3%} padding; "
+        f"Grain has {best['padding']:.1%} at its fastest, and {tightest:.2%} at best",
         described["padding"] < 0.02,
     )
     for mode, cached in MODES.items():
@@ -217,7 +218,8 @@ def episodes(cli: Cli, data: Path) -> Findings:
         for mode, cached in MODES.items():
             lead, full = (rate / theirs[mode] for rate in rates(cli, source, specs, cached, epochs=3))
             yield (
-                f"{kind}, {mode}: {lead:.1f} times tf.data's {theirs[mode]:,.0f} rows/s; {full:.1f} in a full shuffle",
+                f"{kind}, {mode}: {lead:.1f} times tf.data's {theirs[mode]:,.0f} rows/s; "
+                f"{full:.1f} in a full shuffle",
                 lead >= 3,
             )
 
@@ -311,7 +313,8 @@ def opening(cli: Cli, data: Path) -> Findings:
             time.sleep(2)  # far less than the second half of an epoch takes
             foreseen = open_ms(view, 8, last)
             yield (
-                f"pack: the next epoch's last batch in {foreseen:.0f} ms, another epoch's in {unforeseen:.0f} ms",
+                f"pack: the next epoch's last batch in {foreseen:.0f} ms, "
+                f"another epoch's in {unforeseen:.0f} ms",
                 foreseen <= 50,
             )
 

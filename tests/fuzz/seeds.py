@@ -44,7 +44,8 @@ TENSORS = [
     " scale: [0.5, 1], ratio: [0.75, 1.5]}, scale: 0.5], dtype: float16}",
     "is: {shape: [-1], output: false}, a: {concat: [{value: [1, 2]}, is, {tensor: is, fill: 0}]},"
     " b: {from_tensor: a, steps: [slice: [1, null, 2]], pad: {side: left, max: 9, fill_rows: true}}",
-    "png: {shape: [-1], steps: [take: {count: 2, start: -1, stride: 2, at: random, edge: zero}, decode_image]}",
+    "png: {shape: [-1], steps: [take: {count: 2, start: -1, stride: 2, at: random, edge: zero},"
+    " decode_image]}",
     "x: {from: [i, s], steps: [cross: 99]}, all: {from: '@bytes'}",
 ]
 VIEWS_SPEC = """version: 1

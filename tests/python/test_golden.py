@@ -49,20 +49,40 @@ views:
   pack: {files: b-*, batch_size: 2, pack: {length: 5}, tensors: *tokens}
 
   mix: {batch_size: 999, mix: {numbers: 0.6, few: 0.1, window: 0.3}, rows: 3000}
-  phases: {batch_size: 999, mix: [{weights: {few: 1, numbers: 1}, rows: 5}, {weights: {few: 1, window: 9}, rows: 500}]}
+  phases:
+    batch_size: 999
+    mix: [{weights: {few: 1, numbers: 1}, rows: 5}, {weights: {few: 1, window: 9}, rows: 500}]
   mix-packed: {mix: {pack: 1, pack-a: 3}, rows: 50}
   pack-a: {files: a-*, pack: 5, tensors: *tokens}
-  echo: {batch_size: 5000, echo: 3, tensors: {<<: *number, real: {concat: [{value: [1, 2, 3]}], steps: [take: {at: random}]}}}
-  balance: {batch_size: 5000, balance: {by: class, power: 0.5},
-            tensors: {<<: *number, class: {from: real, steps: [bucketize: [1, 10, 100]]}}}
-  balance-many: {batch_size: 5000, balance: class, tensors: {<<: *number, class: {from: name, steps: [hash: 50]}}}
-  unroll: {batch_size: 5000, unroll: {tensor: ahead, stride: 2},
-           tensors: {<<: *number, ahead: {from: tokens, shape: [-1], steps: [take: {count: 2, edge: zero}]},
-                     any: {from: tokens, shape: [-1], steps: [take: {at: random}]}}}
-  whole: {batch_size: 999, pack: {length: 13, whole: true},
-          tensors: {<<: *tokens, mask: {concat: [{tensor: tokens, fill: 1}]}}}
-  pairs: {batch_size: 999, pack: {length: {tokens: 9, name: 30}, whole: true}, tensors: {<<: *tokens, name: {steps: [decode_raw]}}}
-  budget: {batch_size: 500, bucket: {by: tokens, max_values: 700}, tensors: {<<: *number, tokens: {shape: [-1], pad: longest}}}
+  echo:
+    batch_size: 5000
+    echo: 3
+    tensors: {<<: *number, real: {concat: [{value: [1, 2, 3]}], steps: [take: {at: random}]}}
+  balance:
+    batch_size: 5000
+    balance: {by: class, power: 0.5}
+    tensors: {<<: *number, class: {from: real, steps: [bucketize: [1, 10, 100]]}}
+  balance-many:
+    {batch_size: 5000, balance: class, tensors: {<<: *number, class: {from: name, steps: [hash: 50]}}}
+  unroll:
+    batch_size: 5000
+    unroll: {tensor: ahead, stride: 2}
+    tensors:
+      <<: *number
+      ahead: {from: tokens, shape: [-1], steps: [take: {count: 2, edge: zero}]}
+      any: {from: tokens, shape: [-1], steps: [take: {at: random}]}
+  whole:
+    batch_size: 999
+    pack: {length: 13, whole: true}
+    tensors: {<<: *tokens, mask: {concat: [{tensor: tokens, fill: 1}]}}
+  pairs:
+    batch_size: 999
+    pack: {length: {tokens: 9, name: 30}, whole: true}
+    tensors: {<<: *tokens, name: {steps: [decode_raw]}}
+  budget:
+    batch_size: 500
+    bucket: {by: tokens, max_values: 700}
+    tensors: {<<: *number, tokens: {shape: [-1], pad: longest}}
   cross: {files: b-*, tensors: {x: {from: [name, id], steps: [cross: 1000]}}}
 """
 
@@ -120,17 +140,72 @@ def test_the_bytes(root: Path, view: str, fingerprint: str, digest: str) -> None
 @pytest.mark.parametrize(
     ("view", "start", "fingerprint", "digest"),
     [
-        ("mix", [207, 4599, 1862, 3, 6, 4862], "6d7dad481b7ac8fa42cd12bd4ce23207", "b5caeaceebd31f11ffc7a65efb46409c"),
-        ("phases", [2945, 12, 1049, 17, 3961, 2844], "25bdd85e3c95df1179edc0a5a4d457a5", "6f4d6e9d8793cb7ff243dd6dab4ff065"),
-        ("mix-packed", [3592, 3220, 5, 3220, 2697, 3177], "b342e0880b5240ee946df5dde1e5bd5e", "674da310c9da5dc128f20008f531ea4d"),
-        ("echo", [3409, 3409, 3409, 2621, 2621, 2621], "a4e98d21b186216a4ddd0dd7739c8340", "009ef0247b9ee79ec0af4b90530e37fc"),
-        ("balance", [3818, 444, 2032, 3613, 70, 2425], "cd93fd1eedbe5aae99ddf506fbe5a574", "66282343df521f68f2b3fa4aefc6d471"),
-        ("balance-many", [1216, 1692, 3647, 822, 983, 2643], "d3bb21ab3e37d0ea86921b0bd876bc77", "e1b845e747b3bc9b65193b2b05e707bc"),
-        ("unroll", [2519, 1240, 340, 4964, 4771, 4475], "34ceea923896c2847ccc24f4622485c3", "8bc9b88a107c9a134890cdbb62da30a4"),
-        ("whole", [1283, 3035, 4785, 4496, 4994, 242], "2b553b9d587c9a80e927a9f5833dab40", "2cc182c3b3180ee55878954ce920fef2"),
-        ("pairs", [3941, 2818, 1698, 819, 777, 393], "172e3a0b83d2b4165caeba1469f6bfe0", "c1839df5eb81c82138f0652bb8c54ea3"),
-        ("budget", [148, 1390, 52, 4180, 3082, 286], "20affd7f684cba8c69d744e5984f562c", "34e76dba518a0b0ef2ba74f4c25bfd43"),
-        ("cross", [3, 8, 16, 17, 4, 0], "858c7bc26bc5efd0a69e5a14e89f8501", "d894a46cd8b1d8956177c70917c8a81c"),
+        (
+            "mix",
+            [207, 4599, 1862, 3, 6, 4862],
+            "6d7dad481b7ac8fa42cd12bd4ce23207",
+            "b5caeaceebd31f11ffc7a65efb46409c",
+        ),
+        (
+            "phases",
+            [2945, 12, 1049, 17, 3961, 2844],
+            "25bdd85e3c95df1179edc0a5a4d457a5",
+            "6f4d6e9d8793cb7ff243dd6dab4ff065",
+        ),
+        (
+            "mix-packed",
+            [3592, 3220, 5, 3220, 2697, 3177],
+            "b342e0880b5240ee946df5dde1e5bd5e",
+            "674da310c9da5dc128f20008f531ea4d",
+        ),
+        (
+            "echo",
+            [3409, 3409, 3409, 2621, 2621, 2621],
+            "a4e98d21b186216a4ddd0dd7739c8340",
+            "009ef0247b9ee79ec0af4b90530e37fc",
+        ),
+        (
+            "balance",
+            [3818, 444, 2032, 3613, 70, 2425],
+            "cd93fd1eedbe5aae99ddf506fbe5a574",
+            "66282343df521f68f2b3fa4aefc6d471",
+        ),
+        (
+            "balance-many",
+            [1216, 1692, 3647, 822, 983, 2643],
+            "d3bb21ab3e37d0ea86921b0bd876bc77",
+            "e1b845e747b3bc9b65193b2b05e707bc",
+        ),
+        (
+            "unroll",
+            [2519, 1240, 340, 4964, 4771, 4475],
+            "34ceea923896c2847ccc24f4622485c3",
+            "8bc9b88a107c9a134890cdbb62da30a4",
+        ),
+        (
+            "whole",
+            [1283, 3035, 4785, 4496, 4994, 242],
+            "2b553b9d587c9a80e927a9f5833dab40",
+            "2cc182c3b3180ee55878954ce920fef2",
+        ),
+        (
+            "pairs",
+            [3941, 2818, 1698, 819, 777, 393],
+            "172e3a0b83d2b4165caeba1469f6bfe0",
+            "c1839df5eb81c82138f0652bb8c54ea3",
+        ),
+        (
+            "budget",
+            [148, 1390, 52, 4180, 3082, 286],
+            "20affd7f684cba8c69d744e5984f562c",
+            "34e76dba518a0b0ef2ba74f4c25bfd43",
+        ),
+        (
+            "cross",
+            [3, 8, 16, 17, 4, 0],
+            "858c7bc26bc5efd0a69e5a14e89f8501",
+            "d894a46cd8b1d8956177c70917c8a81c",
+        ),
     ],
 )
 def test_mixed_balanced_unrolled_and_fitted_rows(

@@ -95,8 +95,9 @@ def test_sources_may_differ_in_all_but_their_batches(cli: Cli, data: Path) -> No
         "a": {"files": "a.*", "seed": 3, "batch_size": 5, "filter": {"tensor": "other", "min_length": 3},
               "tensors": {"other": {"from": "x", "shape": [-1], "output": False}}},
         "b": {"files": "b.*", "unroll": "x", "shuffle": False},
-        "c": {"files": "c.*", "balance": "id", "tensors": {"x": {"concat": ["id", "id", "was"], "pad": "longest"},
-              "was": {"from": "x", "shape": [-1], "output": False}}},
+        "c": {"files": "c.*", "balance": "id",
+              "tensors": {"x": {"concat": ["id", "id", "was"], "pad": "longest"},
+                          "was": {"from": "x", "shape": [-1], "output": False}}},
         "inner": {"mix": {"a": 1, "c": 1}, "rows": 11},
     }  # fmt: skip
     root = cli.mount(
