@@ -26,7 +26,7 @@ RECORDS = [
     }
     for i in range(1, 601)
 ]
-ID = {"id": {}}
+ID: dict[str, Any] = {"id": {}}
 SEQUENCE = {"shape": [-1]}
 
 

@@ -291,12 +291,8 @@ def test_only_the_items_taken_are_decoded_but_skip_judges_all(cli: Cli, source: 
 def test_a_record_is_read_once_for_all_its_rows(cli: Cli, source: Path) -> None:
     write_examples(source / "a.tfrecord", [{"x": list(range(500))}] * 3)
     spec = {"batch_size": 50, "unroll": "x", "tensors": {"x": {"shape": [-1], "steps": [{"take": 2}]}}}
-    for keys, flags in [
-        ({}, ["--no-cache"]),
-        ({"shuffle": True}, []),
-        ({"shuffle": {"window": 900}}, ["--no-cache"]),
-    ]:
-        root = cli.mount(source, {**spec, **keys}, "--threads", 1, *flags)
+    for shuffle, flags in [(False, ["--no-cache"]), (True, []), ({"window": 900}, ["--no-cache"])]:
+        root = cli.mount(source, {**spec, "shuffle": shuffle}, "--threads", 1, *flags)
         assert sorted(column(root / "all", "x")[:, 0]) == sorted(list(range(500)) * 3)
         assert stats(root)["records_decoded"] <= 12  # prefetch runs on into the next epoch
 
