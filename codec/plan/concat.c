@@ -45,7 +45,7 @@ static feedfs_dtype choose_dtype(const struct spec_tensor *spec, const struct co
         }
     }
     assert(dtype != DTYPE_NOT_GIVEN); /* there is a part */
-    return dtype;
+    return dtype == FEEDFS_FLOAT32 && spec->dtype == FEEDFS_FLOAT64 ? FEEDFS_FLOAT64 : dtype;
 }
 
 static bool same_items(const struct type *a, const struct type *b)

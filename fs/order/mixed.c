@@ -92,18 +92,27 @@ static void start(const struct order *order)
     }
 }
 
+/* Sources of one size and seed give the same record numbers side by side, which must not draw alike. */
+static uint64_t key_in_source(uint64_t draw_key, size_t source)
+{
+    return random_derive(draw_key, ~(uint64_t)source);
+}
+
 static feedfs_status list_source(const struct order *order, size_t index, row_number first,
                                  const uint32_t *slots, size_t count, struct lister *lister)
 {
     const struct order *source = &order->sources[index];
     struct places rows = {.epoch = (uint64_t)(first / source->rows)};
     rows.first = (uint64_t)first - rows.epoch * source->rows;
+    size_t listed = lister->list.count; /* it grows only with pieces */
     for (size_t done = 0; done < count; done += rows.count, rows.epoch++, rows.first = 0) {
         rows.count = min_u64(count - done, source->rows - rows.first);
         TRY(source->type->list(source, rows, slots + done, lister));
     }
     for (size_t i = 0; i < count; i++) /* last, since the source may be a mixture too */
         lister->list.sources[slots[i]] = index;
+    for (; listed < lister->list.count; listed++)
+        lister->list.draw_keys[listed] = key_in_source(lister->list.draw_keys[listed], index);
     return FEEDFS_OK;
 }
 
@@ -112,6 +121,9 @@ static feedfs_status list(const struct order *order, struct places rows, const u
 {
     TRY(schedule_list(order, rows, slots, false, list_source, lister));
     lister_settle(lister);
+    struct record_list *made = &lister->list;
+    for (size_t i = 0; !lister->lanes && i < rows.count; i++)
+        made->draw_keys[slots[i]] = key_in_source(made->draw_keys[slots[i]], made->sources[slots[i]]);
     return FEEDFS_OK;
 }
 

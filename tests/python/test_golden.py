@@ -53,6 +53,7 @@ views:
     batch_size: 999
     mix: [{weights: {few: 1, numbers: 1}, rows: 5}, {weights: {few: 1, window: 9}, rows: 500}]
   mix-packed: {mix: {pack: 1, pack-a: 3}, rows: 50}
+  mix-draws: {mix: {echo: 1}, echo: 2, rows: 50}
   pack-a: {files: a-*, pack: 5, tensors: *tokens}
   echo:
     batch_size: 5000
@@ -157,6 +158,12 @@ def test_the_bytes(root: Path, view: str, fingerprint: str, digest: str) -> None
             [3592, 3220, 5, 3220, 2697, 3177],
             "b342e0880b5240ee946df5dde1e5bd5e",
             "674da310c9da5dc128f20008f531ea4d",
+        ),
+        (
+            "mix-draws",
+            [1501, 1501, 1501, 1501, 1501, 1501],
+            "5d3d4d053bf4dbef7fe9f4f9fcfd3174",
+            "55c16c964c2dd1c3a673b47101d9da41",
         ),
         (
             "echo",

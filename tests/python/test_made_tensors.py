@@ -69,6 +69,12 @@ def test_concat_joins_tensors_constants_and_fills(cli: Cli, pairs: Path, flags: 
     }  # fmt: skip
 
 
+def test_concat_keeps_the_digits_that_float64_has(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"t": 2**24 + 1}])
+    tensors = {"t": {}, "x": {"concat": ["t", {"value": 0.1}], "dtype": "float64"}}
+    assert epoch_rows(cli.export(source, {"tensors": tensors}) / "all/epoch-0", "x") == [[2**24 + 1, 0.1]]
+
+
 def test_a_derived_tensor_has_the_draws_and_the_decoding_of_its_base(cli: Cli, source: Path) -> None:
     write_examples(source / "a.tfrecord", ({"png": encode(noise(9, 9, 3, seed=i))} for i in range(12)))
     base = {"from": "png", "steps": ["decode_image", {"random_crop": 4}, {"scale": 2}], "layout": "chw"}

@@ -17,7 +17,7 @@ from support.tfrecord import int64_list, write_examples
 SIZES = {"a": 50, "b": 23, "c": 7}
 SOURCES = {name: {"files": f"{name}.*"} for name in SIZES}
 WEIGHTS = {"b": 0.3, "a": 0.5, "c": 0.2}
-CLIP = {"from": "x", "shape": [-1], "steps": [{"take": {"at": "random"}}]}
+CLIP = {"from": "x", "shape": [-1], "steps": [{"take": {"start": 1}}]}
 TENSORS = {"id": {}, "x": {"shape": [-1]}, "clip": CLIP}
 
 
@@ -148,6 +148,17 @@ def test_a_source_keeps_its_order_when_it_gives_a_row_or_two(cli: Cli, data: Pat
         "batch_size": batch_size,
     }
     check_sources(cli.mount(data, spec_of(mixture, views=views)), "m", list(views), ["id", "clip"])
+
+
+@pytest.mark.parametrize("keys", [{}, {"pack": 2}, {"echo": 2}])
+def test_no_two_rows_draw_alike(cli: Cli, source: Path, keys: dict[str, Any]) -> None:
+    """Each source and echo gives the one record there is."""
+    write_examples(source / "a.tfrecord", [{"x": list(range(100_000))}])
+    tensors = {"x": {"shape": [-1], "steps": [{"take": {"count": 2, "at": "random"}}]}}
+    views = {"a": keys, "b": keys, "inner": {"mix": {"a": 1, "b": 1}}}
+    views["m"] = {"mix": {"a": 1, "b": 1, "inner": 2}, "rows": 48, "echo": 2}
+    root = cli.mount(source, {"shuffle": True, "batch_size": 5, "tensors": tensors, "views": views})
+    assert len(set(column(root / "m", "x")[:, 0])) == 48
 
 
 PHASES = [

@@ -272,6 +272,16 @@ def test_bad_records_that_are_known_at_the_start_are_named(cli: Cli, data: Path)
     assert "no batch: 600 of its 600 records are bad. The first: a.tfrecord" in warning
 
 
+@pytest.mark.parametrize("lengths", [(40, 1), (1, 40)])
+def test_records_that_are_sorted_by_length_are_packed(
+    cli: Cli, source: Path, lengths: tuple[int, int]
+) -> None:
+    lists = [[i] * lengths[i // 5000] for i in range(10_000)]
+    write_examples(source / "a.tfrecord", ({"a": a} for a in lists))
+    view = cli.mount(source, {"pack": 100, "tensors": {"a": SEQUENCE}}) / "all"
+    assert np.array_equal(column(view, "a").ravel(), np.concatenate(lists))
+
+
 def test_many_records_are_packed_in_the_order_of_their_shuffle(cli: Cli, source: Path) -> None:
     """So many that each epoch's lengths are summed by several threads, and ahead of need."""
     (source / "a.tfrecord").write_bytes(frame(example({"a": [n] * n}) for n in (1, 5, 2)) * 100_000)
