@@ -38,8 +38,8 @@ static feedfs_dtype choose_dtype(const struct spec_tensor *spec, const struct co
     }
     for (size_t i = 0; i < concat->count; i++) {
         const struct spec_numbers *numbers = constants_of(&spec->parts[i]);
-        for (const struct spec_number *number = numbers->items; number < numbers->items + numbers->count;
-             number++) {
+        for (size_t at = 0; at < numbers->count; at++) {
+            const struct spec_number *number = &numbers->items[at];
             if (dtype == DTYPE_NOT_GIVEN || !store_constant(&(uint64_t){0}, dtype, number))
                 dtype = common_dtype(dtype, number->is_integer ? FEEDFS_INT64 : FEEDFS_FLOAT32);
         }
