@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include <inttypes.h>
-
 #include "codec/plan/compile.h"
 
 static const struct spec_numbers *constants_of(const struct spec_part *part)

@@ -81,7 +81,8 @@ static feedfs_status compare(const struct plan *first, const struct plan *other,
     return FEEDFS_OK;
 }
 
-static void merge(struct plan *plan, const struct plan *source)
+static feedfs_status merge(struct plan *plan, const struct plan *source, struct arena *memory,
+                           feedfs_error *err)
 {
     for (struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count; tensor++) {
         if (tensor->hidden)
@@ -91,13 +92,15 @@ static void merge(struct plan *plan, const struct plan *source)
             tensor->unit = tensor->parcel_row = other->parcel_row;
         if (!tensor->owner && !tensor->is_string &&
             (other->owner || strcmp(other->metadata, tensor->metadata) != 0))
-            tensor->metadata = tensor->spec->pad.on_left ? "{\"kind\":\"numbers\",\"pad_side\":\"left\"}"
-                                                         : "{\"kind\":\"numbers\"}";
+            tensor->metadata = tensor_metadata(tensor, NULL, (struct slice){0}, memory);
+        if (!tensor->owner && !tensor->metadata)
+            return error_nomem(err);
     }
     plan->has_jpegs |= source->has_jpegs;
     plan->is_random |= source->is_random;
     plan->decoding = plan->decoding ? plan->decoding : source->decoding;
     digest_add(&plan->recipe, &source->recipe, sizeof source->recipe);
+    return FEEDFS_OK;
 }
 
 /* Its `bucket` sorts by lengths that every source has in its record table, under the same number. */
@@ -150,7 +153,7 @@ feedfs_status plan_mix(struct plan **out, const struct spec_view *view, const st
             spec_blame(view, view->mix.line, err);
             return status;
         }
-        merge(plan, sources[i]);
+        TRY(merge(plan, sources[i], memory, err));
     }
     TRY(find_bucket_tensors(plan, first, memory, err));
     TRY(plan_list_outputs(plan, memory, err));

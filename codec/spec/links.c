@@ -227,7 +227,7 @@ static feedfs_status check_tensor(struct parser *parser, const struct spec_view 
 
 static bool depends_on_view(const struct spec_tensor *tensor)
 {
-    bool depends = tensor->from_tensor.data || tensor->part_count;
+    bool depends = spec_tensor_is_derived(tensor);
     for (size_t i = 0; i < tensor->step_count; i++)
         depends |= tensor->steps[i].type->settle != NULL;
     return depends;

@@ -46,6 +46,11 @@ void spec_print_weights(struct text *out, const struct slice *names, const doubl
 /* Starts an entry of a map in braces, and before the first the map. */
 void spec_print_inline_key(struct text *out, size_t index, struct slice key);
 
+static inline bool spec_tensor_is_derived(const struct spec_tensor *tensor)
+{
+    return tensor->from_tensor.data || tensor->part_count;
+}
+
 /* Whether `map` is a map in which the key has a value. */
 static inline bool spec_gives(const struct node *map, const char *key)
 {

@@ -173,11 +173,6 @@ static const struct field tensor_fields[] = {
 /* Those before these are for tensors that read features. */
 static const struct field *const derived_fields = tensor_fields + 6;
 
-static bool is_derived(const struct spec_tensor *tensor)
-{
-    return tensor->from_tensor.data || tensor->part_count;
-}
-
 static feedfs_status check_source(struct parser *parser, const struct node *map,
                                   const struct spec_tensor *tensor)
 {
@@ -189,7 +184,8 @@ static feedfs_status check_source(struct parser *parser, const struct node *map,
             tensor->from_record ? "\"@record\" is one number" : "\"@bytes\" is one string");
     if (tensor->from_tensor.data && tensor->part_count)
         return parser_fail(parser, tensor->line, "it has both 'from_tensor' and 'concat'; remove one");
-    for (const struct field *field = tensor_fields; is_derived(tensor) && field < derived_fields; field++) {
+    for (const struct field *field = tensor_fields; spec_tensor_is_derived(tensor) && field < derived_fields;
+         field++) {
         const struct node *value = node_find(map, field->name);
         if (value && !node_is_null(value))
             return parser_fail(parser, value->line,
@@ -220,7 +216,7 @@ static feedfs_status read_tensor(struct parser *parser, const struct node_item *
     parser->tensor = tensor->name;
     TRY(fields_read(parser, tensor_fields, "a tensor", item->value, tensor, NULL));
     TRY(check_source(parser, item->value, tensor));
-    tensor->from_count = is_derived(tensor) ? 0 : tensor->from_count;
+    tensor->from_count = spec_tensor_is_derived(tensor) ? 0 : tensor->from_count;
     steps_number_draws((struct step *)tensor->steps, tensor->step_count,
                        tensor->draws_like.data ? (const char *)tensor->draws_like.data : tensor->name);
     parser->tensor = NULL;
@@ -273,7 +269,7 @@ void spec_print_tensors(const struct spec_view *view, struct text *out)
     for (size_t i = 0; i < view->tensor_count; i++) {
         scalar_print_key(out, NAME_INDENT, slice_of(view->tensors[i].name));
         text_add(out, "\n");
-        fields_print_lines(is_derived(&view->tensors[i]) ? derived_fields : tensor_fields, &view->tensors[i],
-                           KEY_INDENT, out);
+        fields_print_lines(spec_tensor_is_derived(&view->tensors[i]) ? derived_fields : tensor_fields,
+                           &view->tensors[i], KEY_INDENT, out);
     }
 }

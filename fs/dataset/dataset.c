@@ -164,7 +164,6 @@ static void count_bad(struct dataset *dataset, const struct record_table *table)
 
 static void count_kept(struct dataset *dataset)
 {
-    uint64_t bad_marks = 0;
     for (size_t i = 0; i < dataset->part_count; i++) {
         struct part *part = &dataset->parts[i];
         part->kept_start = dataset->kept;
@@ -176,7 +175,7 @@ static void count_kept(struct dataset *dataset)
         dataset->skipped += part->table->skipped;
         dataset->total_length += part->table->total_length;
         dataset->table_bytes += part->table->size;
-        bad_marks += part->table->bad_marks * (random_mix(part->shard_start) | 1);
+        dataset->bad_marks += part->table->bad_marks * (random_mix(part->shard_start) | 1);
     }
     dataset->parts[dataset->part_count].kept_start = dataset->kept;
     if (dataset->plan->lane_count && !dataset->plan->needs_record_table)
@@ -186,8 +185,7 @@ static void count_kept(struct dataset *dataset)
         if (shard->records > 0)
             digest_add(&dataset->contents, &shard->contents, sizeof shard->contents);
     }
-    dataset->bad_marks = bad_marks;
-    digest_add_number(&dataset->contents, bad_records_move_others(dataset->spec) ? bad_marks : 0);
+    digest_add_number(&dataset->contents, bad_records_move_others(dataset->spec) ? dataset->bad_marks : 0);
 }
 
 /* The guide has many more places than there are parts, so it nearly always names the right one. */

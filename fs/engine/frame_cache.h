@@ -9,7 +9,7 @@ struct frame_cache {
     struct frame_keeper keeper;
     struct sample_worker *samples;
     struct run *run;
-    struct kept_record record; /* the owner sets these two, once the record has been checked */
+    struct kept_record record; /* set by the owner, which checks it before any frame is asked for */
     struct loan *must_save;    /* if set, a frame that this denies memory is a failure */
 };
 

@@ -44,8 +44,8 @@ static bool measure_rows(const struct order *order, struct places window, uint64
     if (sorts_items(order)) {
         order->shuffle->permute(order, window, lengths);
         for (uint64_t i = 0; i < window.count; i++)
-            lengths[i] =
-                length_of(order, dataset_kept_record(order->dataset, order_item(order, lengths[i]).kept));
+            lengths[i] = length_of(
+                order, dataset_kept_record(order->dataset, order_item(order->dataset, lengths[i]).kept));
         return true;
     }
     struct arena memory = {0};

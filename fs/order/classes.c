@@ -128,5 +128,5 @@ void class_members(const struct classes *classes, const struct class *class, con
 struct kept_record class_example(const struct dataset *dataset, const struct class *class)
 {
     uint64_t item = dataset->groundwork->classes->members[class->first];
-    return dataset_kept_record(dataset, dataset->plan->unrolled ? unrolled_item(dataset, item).kept : item);
+    return dataset_kept_record(dataset, order_item(dataset, item).kept);
 }

@@ -69,7 +69,7 @@ void lister_put_items(struct lister *lister, const struct order *order, uint64_t
     struct record_list *list = &lister->list;
     uint64_t key = epoch_key(order, epoch, PURPOSE_STEPS);
     for (size_t i = 0; i < count; i++) {
-        struct item item = order_item(order, numbers[i]);
+        struct item item = order_item(order->dataset, numbers[i]);
         struct kept_record record = list->records[slots[i]] = dataset_kept_record(order->dataset, item.kept);
         uint64_t draw_key = random_derive(key, kept_record_number(record));
         list->draw_keys[slots[i]] = order->unrolls ? random_derive(draw_key, item.step) : draw_key;

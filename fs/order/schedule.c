@@ -275,7 +275,8 @@ feedfs_status schedule_list(const struct order *order, struct places rows, const
     return FEEDFS_OK;
 }
 
-double schedule_rows_of(const struct schedule *schedule, size_t source)
+/* How many of its rows a source gives to an epoch, on average. */
+static double rows_of(const struct schedule *schedule, size_t source)
 {
     double rows = 0;
     for (size_t i = 0; i < schedule->phase_count; i++) {
@@ -291,7 +292,7 @@ size_t schedule_first_starved(const struct schedule *schedule)
         bool has_weight = false;
         for (size_t i = 0; i < schedule->phase_count; i++)
             has_weight |= group_of(&schedule->phases[i], source) != NULL;
-        if (has_weight && schedule_rows_of(schedule, source) == 0)
+        if (has_weight && rows_of(schedule, source) == 0)
             return source;
     }
     return SIZE_MAX;
@@ -300,7 +301,7 @@ size_t schedule_first_starved(const struct schedule *schedule)
 void schedule_describe(const struct schedule *schedule, size_t source, uint64_t own_rows, struct text *out)
 {
     const struct schedule_phase *last = &schedule->phases[schedule->phase_count - 1];
-    double rows = schedule_rows_of(schedule, source);
+    double rows = rows_of(schedule, source);
     text_add(out, "\"share\": ");
     text_real(out, rows / (double)(last->first + last->rows), false);
     text_add(out, ", \"passes\": ");

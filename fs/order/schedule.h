@@ -25,9 +25,6 @@ typedef feedfs_status turn_visitor(const struct order *order, size_t source, row
 feedfs_status schedule_list(const struct order *order, struct places rows, const uint32_t *slots,
                             bool shuffles, turn_visitor *visit, struct lister *lister);
 
-/* How many of its rows a source gives to an epoch, on average. */
-double schedule_rows_of(const struct schedule *schedule, size_t source);
-
 /* The first source that has a weight but never a row, or SIZE_MAX. */
 size_t schedule_first_starved(const struct schedule *schedule);
 

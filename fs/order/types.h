@@ -121,9 +121,9 @@ struct item {
 feedfs_status unrolled_prepare(struct preparation *work);
 struct item unrolled_item(const struct dataset *dataset, uint64_t number);
 
-static inline struct item order_item(const struct order *order, uint64_t number)
+static inline struct item order_item(const struct dataset *dataset, uint64_t number)
 {
-    return order->dataset->plan->unrolled ? unrolled_item(order->dataset, number) : (struct item){number, 0};
+    return dataset->plan->unrolled ? unrolled_item(dataset, number) : (struct item){number, 0};
 }
 
 static inline uint64_t items_of_record(const struct dataset *dataset, struct kept_record record)

@@ -77,7 +77,8 @@ static void visit_runs(const struct order *order, uint64_t epoch, uint64_t windo
         uint64_t number = (run_start(&runs, place / runs.length) + place % runs.length) % order->items;
         uint64_t left_in_run = min_u64(runs.length - place % runs.length, order->items - number);
         uint64_t count = min_u64(end - place, left_in_run);
-        uint64_t first = order_item(order, number).kept, last = order_item(order, number + count - 1).kept;
+        uint64_t first = order_item(order->dataset, number).kept,
+                 last = order_item(order->dataset, number + count - 1).kept;
         visitor->visit_run(visitor->state, first, last - first + 1);
         place += count;
     }
