@@ -1,4 +1,4 @@
-"""Trains a tiny causal transformer on the packed rows of pretrain.yaml, finetune.yaml or text.yaml.
+"""Trains a tiny causal transformer on the packed rows of pretrain.yaml or finetune.yaml.
 
 usage: train_language_model.py DATA SPEC [--vocabulary IDS] [--steps STEPS]
 """
