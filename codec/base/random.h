@@ -43,6 +43,11 @@ static inline double rng_unit(struct rng *rng)
     return (double)(rng_next(rng) >> 11) * 0x1p-53;
 }
 
+static inline double rng_between(struct rng *rng, const double bounds[2])
+{
+    return bounds[0] + (bounds[1] - bounds[0]) * rng_unit(rng);
+}
+
 #define PERMUTATION_MAX_ROUNDS 24
 
 /* A keyed permutation of [0, size), computed for each index on its own: a Feistel network on the index

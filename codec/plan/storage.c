@@ -5,12 +5,8 @@
 
 static feedfs_status settle_pad_value(struct plan_tensor *tensor, feedfs_error *err)
 {
-    const struct spec_number *value = &tensor->spec->pad.value;
     feedfs_dtype dtype = tensor->type.dtype;
-    bool whole = value->is_integer || dtype_is_float(dtype) || value->real == __builtin_floor(value->real);
-    if (!whole || !kernels_best()->cast(tensor->pad_value, dtype,
-                                        value->is_integer ? (const void *)&value->integer : &value->real,
-                                        value->is_integer ? FEEDFS_INT64 : FEEDFS_FLOAT64, 1))
+    if (!number_store(tensor->pad_value, dtype, &tensor->spec->pad.value))
         return error_set(err, FEEDFS_ERR_SPEC, "the pad value does not fit %s", dtype_name(dtype));
     return FEEDFS_OK;
 }

@@ -69,6 +69,11 @@ static feedfs_status draw_place(const struct op *op, const int64_t *shape, struc
     return FEEDFS_OK;
 }
 
+static void describe_place(const struct op *op, const struct draw *draw, struct text *json)
+{
+    text_printf(json, ", \"starts\": %s", dims_text(draw->numbers, op->axes.count).chars);
+}
+
 static feedfs_status compile_axes(struct program *program, struct op *op, feedfs_error *err)
 {
     (void)program;
@@ -171,6 +176,7 @@ const struct step_type step_random_crop_on_axes = {
     .flags = OP_CUTS | OP_RANDOM,
     .compile = compile_crop,
     .draw = draw_place,
+    .describe = describe_place,
     .apply = crop,
     .reach_on_axes = reach_places,
 };
@@ -182,6 +188,13 @@ static feedfs_status draw_sides(const struct op *op, const int64_t *shape, struc
     for (int i = 0; i < op->axes.count; i++)
         draw->numbers[i] = (int64_t)dice_below(&dice, 2);
     return FEEDFS_OK;
+}
+
+static void describe_sides(const struct op *op, const struct draw *draw, struct text *json)
+{
+    for (int i = 0; i < op->axes.count; i++)
+        text_printf(json, "%s%s", i ? ", " : ", \"flipped\": [", draw->numbers[i] ? "true" : "false");
+    text_add(json, "]");
 }
 
 static feedfs_status flip(const struct op *op, struct value *value, struct run *run)
@@ -217,6 +230,7 @@ const struct step_type step_random_flip_on_axes = {
     .flags = OP_RANDOM,
     .compile = compile_axes,
     .draw = draw_sides,
+    .describe = describe_sides,
     .apply = flip,
     .reach_on_axes = reach_sides,
 };

@@ -1,6 +1,7 @@
 /* center_crop, random_crop and random_resized_crop, which fall where torchvision's rules put them. */
 #include <math.h>
 
+#include "codec/base/portable.h"
 #include "codec/steps/blocks.h"
 #include "codec/steps/resize.h"
 
@@ -65,6 +66,12 @@ static feedfs_status crop_one(const struct op *op, const struct draw *draw, stru
     return FEEDFS_OK;
 }
 
+static struct motions crop_motions(const struct op *op, const struct draw *draw, struct extent size)
+{
+    (void)op, (void)size;
+    return (struct motions){{{.kind = MOTION_CROP, .region = draw->region}}, 1};
+}
+
 int64_t centered_start(int64_t whole, int64_t part)
 {
     return part > whole ? -((part - whole) / 2) : (int64_t)rint((double)(whole - part) / 2);
@@ -98,6 +105,7 @@ const struct step_type step_center_crop = {
     .compile = compile_crop,
     .draw = draw_center,
     .apply_to_picture = crop_one,
+    .motions = crop_motions,
     .reach = reach_center,
 };
 
@@ -155,27 +163,11 @@ const struct step_type step_random_crop = {
     .flags = OP_CROPS | OP_RANDOM | OP_HAS_PATH,
     .compile = compile_crop,
     .draw = draw_place,
+    .describe = describe_region,
     .apply_to_picture = crop_one,
+    .motions = crop_motions,
     .reach = reach_places,
 };
-
-/* libm's log and exp differ between releases in their last bit, which could move a crop. */
-static double portable_log(double x)
-{
-    int exponent;
-    double fraction = frexp(x, &exponent), t = (fraction - 1) / (fraction + 1), sum = 0;
-    for (int n = 39; n >= 1; n -= 2)
-        sum = sum * t * t + 1.0 / n;
-    return exponent * M_LN2 + 2 * t * sum;
-}
-
-static double portable_exp(double x)
-{
-    double exponent = rint(x / M_LN2), rest = x - exponent * M_LN2, sum = 1;
-    for (int n = 14; n >= 1; n--)
-        sum = 1 + sum * rest / n;
-    return ldexp(sum, (int)exponent);
-}
 
 static const char *check_resized(const void *args)
 {
@@ -194,11 +186,6 @@ static feedfs_status compile_resized(struct program *program, struct op *op, fee
     return compile_crop(program, op, err);
 }
 
-static double draw_between(const double bounds[2], struct rng *rng)
-{
-    return bounds[0] + (bounds[1] - bounds[0]) * rng_unit(rng);
-}
-
 static feedfs_status draw_by_area(const struct op *op, const int64_t *shape, struct dice dice,
                                   struct draw *draw, feedfs_error *err)
 {
@@ -208,8 +195,8 @@ static feedfs_status draw_by_area(const struct op *op, const int64_t *shape, str
     double whole_height = (double)whole.height, whole_width = (double)whole.width;
     dice.outcomes = 0; /* these draws are too many to number, so a number serves as a key */
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        double area = whole_height * whole_width * draw_between(crop->area, &dice.rng);
-        double ratio = portable_exp(draw_between(crop->log_ratio, &dice.rng));
+        double area = whole_height * whole_width * rng_between(&dice.rng, crop->area);
+        double ratio = portable_exp(rng_between(&dice.rng, crop->log_ratio));
         double width = rint(sqrt(area * ratio)), height = rint(sqrt(area / ratio));
         if (width >= 1 && width <= whole_width && height >= 1 && height <= whole_height) {
             part = (struct extent){(int64_t)height, (int64_t)width};
@@ -232,6 +219,14 @@ static feedfs_status crop_and_resize_one(const struct op *op, const struct draw 
     const struct crop *crop = op->args;
     TRY(crop_one(op, draw, picture, run));
     return resample(op, crop->resampling, crop->size, picture, run);
+}
+
+static struct motions resized_motions(const struct op *op, const struct draw *draw, struct extent size)
+{
+    const struct crop *crop = op->args;
+    struct motions motions = crop_motions(op, draw, size);
+    motions.of[motions.count++] = resampling_motion(crop->resampling, crop->size);
+    return motions;
 }
 
 /* If the smallest area fits at none of the ratios, even after rounding, every draw is the central crop. */
@@ -272,6 +267,8 @@ const struct step_type step_random_resized_crop = {
     .flags = OP_CROPS | OP_RANDOM | OP_HAS_PATH | OP_RESIZES,
     .compile = compile_resized,
     .draw = draw_by_area,
+    .describe = describe_region,
     .apply_to_picture = crop_and_resize_one,
+    .motions = resized_motions,
     .reach = reach_resized,
 };

@@ -3,13 +3,15 @@
 #define FEEDFS_CODEC_STEPS_DRAW_H
 
 #include "codec/base/random.h"
-#include "codec/image/picture.h"
+#include "codec/base/text.h"
+#include "codec/image/motion.h"
 
 struct draw {
     union {
         int64_t numbers[MAX_RANK];
-        struct region region; /* of an op with OP_CROPS */
+        struct region region; /* of an op with OP_CROPS; it takes the first four numbers */
     };
+    double reals[MAX_RANK];
 };
 
 /* Where a draw comes from: random numbers, or, to try every draw in turn, the digits of a draw's number. */
@@ -36,12 +38,20 @@ struct op;
 typedef feedfs_status draw_function(const struct op *op, const int64_t *shape, struct dice dice,
                                     struct draw *draw, feedfs_error *err);
 
+/* Adds the draw to its entry in origins.json, as members that each start with ", ". */
+typedef void describe_function(const struct op *op, const struct draw *draw, struct text *json);
+
+describe_function describe_region;
+
+/* One such member. The value is finite. */
+void describe_real(struct text *json, const char *name, double value);
+
 #define COUNTLESS_DRAWS UINT64_MAX
 
 /* What an op on pictures or arrays can do over all its draws. None of them changes the size of its result. */
 struct reach {
     uint64_t draws;   /* the product of the bounds it gives dice_below, or COUNTLESS_DRAWS */
-    bool pads;        /* some draw adds zeros */
+    bool pads;        /* some draw adds zeros, or the op's `fill` */
     bool blends;      /* some draw makes new values */
     double overshoot; /* how far those may leave the range of the old ones, as a share of it */
 };

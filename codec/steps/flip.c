@@ -19,6 +19,18 @@ static feedfs_status flip_one(const struct op *op, const struct draw *draw, stru
     return FEEDFS_OK;
 }
 
+static void describe(const struct op *op, const struct draw *draw, struct text *json)
+{
+    (void)op;
+    text_printf(json, ", \"flipped\": %s", draw->numbers[0] ? "true" : "false");
+}
+
+static struct motions motions(const struct op *op, const struct draw *draw, struct extent size)
+{
+    (void)op, (void)size;
+    return (struct motions){{{.kind = MOTION_MIRROR}}, (size_t)draw->numbers[0]};
+}
+
 static struct reach reach(const struct op *op, struct extent size)
 {
     (void)op, (void)size;
@@ -32,6 +44,8 @@ const struct step_type step_random_flip = {
     .effect = EFFECT_MOVES,
     .flags = OP_RANDOM | OP_SAME_SHAPE | OP_HAS_PATH,
     .draw = draw_side,
+    .describe = describe,
     .apply_to_picture = flip_one,
+    .motions = motions,
     .reach = reach,
 };

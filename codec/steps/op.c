@@ -11,6 +11,16 @@ void run_release(struct run *run)
     arena_free(&run->temporary);
 }
 
+bool op_passes_gates(const struct op *op, const struct run *run)
+{
+    for (const struct gate *gate = op->gate; gate; gate = gate->outer) {
+        double draw = rng_unit(&(struct rng){op_draw_key(op, gate->part, run)});
+        if (draw < gate->low || draw >= gate->high)
+            return false;
+    }
+    return true;
+}
+
 feedfs_status op_blame(const struct op *op, feedfs_status status, feedfs_error *err)
 {
     if (status != FEEDFS_OK && op->step)

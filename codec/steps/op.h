@@ -47,6 +47,9 @@ struct run {
     struct arena temporary;            /* for the work on one picture */
     uint64_t draw_key;                 /* of this seed, epoch and record */
     uint32_t step;                     /* of this row in its record, under `unroll` */
+    uint32_t copy;                     /* that is being made, under `copies` */
+    struct text *draws;                /* if set beside `shapes_only`, gets an entry for each draw */
+    struct extent canvas;              /* this batch's size of the padded pictures that a tensor follows */
     struct sweep *sweep;               /* if set, stands in for the step and the draws of ops that select */
     struct dice numbered_draw;         /* if it has outcomes, stands in for the random dice */
     bool shapes_only;                  /* only counts, lengths and picture sizes are wanted, not contents */
@@ -78,8 +81,17 @@ enum op_flag {
     OP_BY_STEP = 2048,     /* reads the run's `step` */
     OP_CUTS = 4096,        /* crops numbers along its `axes` */
     OP_AFTER_SWEEP = 8192, /* picks among the items of a `take` that varies; in a sweep, the first ones */
+    OP_SCRAMBLES = 16384,  /* may move pixels in a way that no tensor can follow */
+    OP_BY_COPY = 32768,    /* under `copies`, it draws anew for each */
     OP_GIVES_SIZE = OP_CROPS | OP_RESIZES | OP_CUTS,
     OP_VARIES = OP_RANDOM | OP_BY_STEP, /* between the rows of one record */
+};
+
+/* A row goes through if its draw for `part`, from 0 to 1, is at least `low` and below `high`. */
+struct gate {
+    uint64_t part;
+    double low, high;
+    const struct gate *outer; /* that it must pass too, or NULL */
 };
 
 /* Replaces `value` by the result. A bad record is FEEDFS_ERR_DATA, whose message gives only the cause. */
@@ -96,6 +108,8 @@ struct op {
     struct type in, out;
     struct axes axes;              /* of numbers, along which it moves them or changes the shape */
     const struct type *learned_as; /* if set, stands for `out` in the fingerprint */
+    const uint8_t *fill;           /* the pixel that it adds where a picture has none; NULL is zeros */
+    const struct gate *gate;       /* NULL if every row goes through it */
     unsigned flags;
     enum stage stage;
     uint64_t draw_part; /* tells its draws from others': from the tensor's name and the step's place */
@@ -104,6 +118,21 @@ struct op {
 static inline bool op_decodes_pictures(const struct op *op)
 {
     return op->in.form == FORM_STRINGS && op->out.form == FORM_PICTURES;
+}
+
+/* The key of one part of this row's draws. */
+static inline uint64_t op_draw_key(const struct op *op, uint64_t part, const struct run *run)
+{
+    uint64_t key = random_derive(run->draw_key, part);
+    return UNLIKELY(run->copy) && op->flags & OP_BY_COPY ? random_derive(key, run->copy) : key;
+}
+
+/* False if this row passes the op by. Its `run` is then not called. */
+bool op_passes_gates(const struct op *op, const struct run *run);
+
+static inline bool op_happens(const struct op *op, const struct run *run)
+{
+    return LIKELY(!op->gate) || op_passes_gates(op, run);
 }
 
 /* Returns `status`. If that is a failure, it names the op's step in front of the message. */

@@ -29,6 +29,28 @@ static void print_extent(const struct field *field, const void *owner, struct te
 
 const struct field_type value_extent = {read_extent, print_extent};
 
+feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struct arena *memory,
+                           feedfs_error *err)
+{
+    size_t channels = op->in.picture.channels, size = dtype_size(op->in.dtype);
+    if (fill->count == 0)
+        return FEEDFS_OK;
+    if (fill->count > 1 && fill->count != channels)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "'fill' has %zu values, and the picture %zu channel%s; give one, or one for each",
+                         fill->count, channels, channels == 1 ? "" : "s");
+    uint8_t *pixel = arena_zeroed(memory, channels, size);
+    if (!pixel)
+        return error_nomem(err);
+    for (size_t c = 0; c < channels; c++) {
+        if (!number_store(pixel + c * size, op->in.dtype, &fill->items[c % fill->count]))
+            return error_set(err, FEEDFS_ERR_SPEC, "'fill' does not fit the picture's %s",
+                             dtype_name(op->in.dtype));
+    }
+    op->fill = pixel;
+    return FEEDFS_OK;
+}
+
 struct arena *picture_temporary(struct run *run)
 {
     run->temporary.meter = run->scratch.meter;

@@ -15,6 +15,11 @@ extern const struct field_type value_extent;
 feedfs_status program_take_pictures(struct program *program, const struct step *step, const struct axes *axes,
                                     feedfs_error *err);
 
+/* Sets the op's `fill`, from a key with `value_numbers`: none, one for all channels, or one for each. A spec
+ * error if they do not fit its pictures. */
+feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struct arena *memory,
+                           feedfs_error *err);
+
 /* Where a crop pads, the odd place goes to the end. */
 int64_t centered_start(int64_t whole, int64_t part);
 

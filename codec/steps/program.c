@@ -160,6 +160,14 @@ feedfs_status op_take_lanes(struct op *op, const struct spec_numbers *numbers, i
     return FEEDFS_OK;
 }
 
+bool number_store(void *item, feedfs_dtype dtype, const struct spec_number *number)
+{
+    if (number->is_integer)
+        return kernels_best()->cast(item, dtype, &number->integer, FEEDFS_INT64, 1);
+    bool fits = dtype_is_float(dtype) || number->real == floor(number->real);
+    return fits && kernels_best()->cast(item, dtype, &number->real, FEEDFS_FLOAT64, 1);
+}
+
 const char *numbers_check_finite(const void *spec_numbers)
 {
     const struct spec_numbers *numbers = spec_numbers;

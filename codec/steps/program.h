@@ -116,6 +116,9 @@ static inline feedfs_status bound_by_count(struct wide_values *ends, uint64_t co
     return FEEDFS_OK;
 }
 
+/* Writes one item. False if the number is out of the dtype's range, or no whole one for an integer dtype. */
+bool number_store(void *item, feedfs_dtype dtype, const struct spec_number *number);
+
 /* For a step's `check`. */
 const char *numbers_check_finite(const void *spec_numbers);
 bool numbers_hold_zero(const struct spec_numbers *numbers);

@@ -105,6 +105,13 @@ static feedfs_status resize_one(const struct op *op, const struct draw *draw, st
     return resample(op, resize->resampling, size_after(resize, picture_extent(picture)), picture, run);
 }
 
+static struct motions motions(const struct op *op, const struct draw *draw, struct extent size)
+{
+    (void)draw;
+    const struct resize *resize = op->args;
+    return (struct motions){{resampling_motion(resize->resampling, size_after(resize, size))}, 1};
+}
+
 static struct reach reach(const struct op *op, struct extent size)
 {
     const struct resize *resize = op->args;
@@ -130,5 +137,6 @@ const struct step_type step_resize = {
     .flags = OP_HAS_PATH | OP_RESIZES,
     .compile = compile,
     .apply_to_picture = resize_one,
+    .motions = motions,
     .reach = reach,
 };

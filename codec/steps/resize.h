@@ -27,6 +27,12 @@ feedfs_status resampling_check(struct resampling how, const struct program *prog
 /* Of a resize that changes the size. */
 struct reach resampling_reach(struct resampling how);
 
+static inline struct motion resampling_motion(struct resampling how, struct extent size)
+{
+    return (struct motion){
+        MOTION_RESIZE, {0, 0, size.height, size.width}, .method = how.method, .antialias = how.antialias};
+}
+
 feedfs_status resample(const struct op *op, struct resampling how, struct extent size,
                        struct picture *picture, struct run *run);
 

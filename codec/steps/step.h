@@ -12,6 +12,11 @@ struct step {
     const struct step_type *type;
     const void *args;
     int line;
+    double miss; /* 1 less its `chance` */
+    struct branch {
+        size_t depth;     /* how many `one_of` it stands in */
+        double low, high; /* the draws of the innermost that choose it */
+    } branch;
     uint64_t
         draw_part; /* tells its draws from others', by its tensor's name and its place; 0 if it has none */
     struct digest keys; /* of the keys that have no `digest_slot` and differ from their default, or {0} */
@@ -96,12 +101,20 @@ struct step_type {
 
     /* For a step that is random, or that crops. */
     draw_function *draw;
+    describe_function *describe; /* if it is random */
+
+    /* Optional: the default of `chance`, where that is not 1. A table that has the key reads it itself. */
+    double usual_chance;
 
     /* One of these does the work. The first gets its draw from op_draw. The second changes one picture's
      * window, or points it at new pixels; the old ones are never written to. */
     op_function *apply;
     feedfs_status (*apply_to_picture)(const struct op *op, const struct draw *draw, struct picture *picture,
                                       struct run *run);
+
+    /* For a step that moves a picture's pixels: what the draw does to one of that size, for the tensors that
+     * follow it. Without this, a step with OP_SCRAMBLES cannot be followed, and others need not be. */
+    struct motions (*motions)(const struct op *op, const struct draw *draw, struct extent size);
 
     /* Optional: does the work when the next op crops, and may leave out the pixels that the crop drops. */
     op_function *apply_before_crop;
@@ -164,6 +177,12 @@ static inline unsigned step_flags(const struct step *step)
     return step->type->flags | (step->type->more_flags ? step->type->more_flags(step->args) : 0);
 }
 
+/* Whether some rows pass it by, for its `chance` or for a `one_of`. */
+static inline bool step_is_gated(const struct step *step)
+{
+    return step->miss > 0 || step->branch.depth > 0;
+}
+
 void step_print(const struct step *step, struct text *out);
 void step_add_digest(struct digest *digest, const struct step *step);
 
@@ -175,7 +194,7 @@ const char *step_differing_draw_key(const struct step *a, const struct step *b, 
 static inline feedfs_status op_draw(const struct op *op, const int64_t *shape, struct draw *draw,
                                     const struct run *run, feedfs_error *err)
 {
-    struct dice random = {.rng = {random_derive(run->draw_key, op->draw_part)}};
+    struct dice random = {.rng = {op_draw_key(op, op->draw_part, run)}};
     return op->type->draw(op, shape, run->numbered_draw.outcomes ? run->numbered_draw : random, draw, err);
 }
 

@@ -75,7 +75,7 @@ static struct picks place_picks(const struct op *op, int64_t length, const struc
     } else if (take->at == AT_STEP) {
         picks.first += run->step;
     } else if (take->at == AT_RANDOM) {
-        struct rng rng = {random_derive(run->draw_key, op->draw_part)};
+        struct rng rng = {op_draw_key(op, op->draw_part, run)};
         uint64_t span = take->model_span ? take->model_span : span_of(take);
         picks.first += (int64_t)rng_below(&rng, saturating_difference(length, span) + 1);
     } else if (take->at == AT_CENTER) {

@@ -167,6 +167,27 @@ static void print_numbers(const struct field *field, const void *owner, struct t
 
 const struct field_type value_numbers = {read_numbers, print_numbers};
 
+static feedfs_status read_real(struct parser *parser, const struct field *field, const struct node *node,
+                               void *owner)
+{
+    struct spec_number number;
+    bool is_share = field->type == &value_share;
+    if (!scalar_read_number(node->text, &number) || !isfinite(number.real) ||
+        (is_share && (number.real < 0 || number.real > 1)))
+        return field_refuse(parser, field->name, node, is_share ? "a number from 0 to 1" : "a finite number");
+    *(double *)field_place(field, owner) = number.real + 0.0; /* without the sign of a zero */
+    return FEEDFS_OK;
+}
+
+static void print_real(const struct field *field, const void *owner, struct text *out)
+{
+    double real = *(const double *)field_place(field, owner);
+    if (real != 0 || !field->omit_zero)
+        scalar_print_real(out, real, false);
+}
+
+const struct field_type value_real = {read_real, print_real}, value_share = {read_real, print_real};
+
 static feedfs_status read_range(struct parser *parser, const struct field *field, const struct node *node,
                                 void *owner)
 {

@@ -31,6 +31,8 @@ extern const struct field_type
     value_choice; /* an enum or a bool: the index in `words`; their count if not given */
 extern const struct field_type value_number;  /* struct spec_number */
 extern const struct field_type value_numbers; /* struct spec_numbers */
+extern const struct field_type value_real;    /* a finite double */
+extern const struct field_type value_share;   /* a double from 0 to 1 */
 extern const struct field_type value_range;   /* double[2], finite and in order */
 extern const struct field_type value_shape;   /* struct spec_shape */
 extern const struct field_type value_dtype;   /* feedfs_dtype */

@@ -1,0 +1,31 @@
+#include "codec/base/portable.h"
+
+#include <math.h>
+
+double portable_log(double x)
+{
+    int exponent;
+    double fraction = frexp(x, &exponent), t = (fraction - 1) / (fraction + 1), sum = 0;
+    for (int n = 39; n >= 1; n -= 2)
+        sum = sum * t * t + 1.0 / n;
+    return exponent * M_LN2 + 2 * t * sum;
+}
+
+double portable_exp(double x)
+{
+    x = fmin(fmax(x, -750), 750); /* past the range of a double, but not that of an int */
+    double exponent = rint(x / M_LN2), rest = x - exponent * M_LN2, sum = 1;
+    for (int n = 14; n >= 1; n--)
+        sum = 1 + sum * rest / n;
+    return ldexp(sum, (int)exponent);
+}
+
+/* Marsaglia's polar method. */
+double rng_normal(struct rng *rng)
+{
+    for (;;) {
+        double x = 2 * rng_unit(rng) - 1, y = 2 * rng_unit(rng) - 1, square = x * x + y * y;
+        if (square > 0 && square < 1)
+            return x * sqrt(-2 * portable_log(square) / square);
+    }
+}
