@@ -1,0 +1,22 @@
+/* What the steps that change colors share. */
+#ifndef FEEDFS_CODEC_STEPS_EDITS_H
+#define FEEDFS_CODEC_STEPS_EDITS_H
+
+#include "codec/image/edit.h"
+#include "codec/steps/pictures.h"
+
+/* A table's `compile`: a spec error unless the op's pictures are of uint8, with at most four channels. */
+feedfs_status edits_check(struct program *program, struct op *op, feedfs_error *err);
+
+/* Points the picture at new pixels with the edits made in turn. Several in one call are faster than apart. It
+ * uses picture_temporary. */
+feedfs_status edits_apply(const struct op *op, const struct edit *edits, size_t count,
+                          struct picture *picture, struct run *run);
+
+/* A table's `bound`, for EFFECT_REPLACES: any byte. */
+feedfs_status edits_bound(const struct op *op, size_t lane, struct wide_values *ends, struct run *run);
+
+/* A table's `reach`: countless draws if the op draws, and otherwise one. */
+struct reach edits_reach(const struct op *op, struct extent size);
+
+#endif
