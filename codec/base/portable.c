@@ -20,6 +20,29 @@ double portable_exp(double x)
     return ldexp(sum, (int)exponent);
 }
 
+/* The sine of the angle with so many right angles added. Taking right angles off rounds nothing. */
+static double sine_after_quarters(double degrees, int quarters)
+{
+    double turn = fmod(degrees, 360), nearest = rint(turn / 90), x = (turn - 90 * nearest) * (M_PI / 180);
+    quarters = (quarters + (int)nearest + 4) % 4;
+    bool is_cosine = quarters % 2 == 1;
+    double sum = 1;
+    for (int n = is_cosine ? 20 : 21; n >= 2; n -= 2)
+        sum = 1 - sum * x * x / (n * (n - 1));
+    sum = is_cosine ? sum : sum * x;
+    return quarters < 2 ? sum : -sum;
+}
+
+double portable_sin_degrees(double degrees)
+{
+    return sine_after_quarters(degrees, 0);
+}
+
+double portable_cos_degrees(double degrees)
+{
+    return sine_after_quarters(degrees, 1);
+}
+
 /* Marsaglia's polar method. */
 double rng_normal(struct rng *rng)
 {

@@ -10,6 +10,10 @@ double portable_log(double x);
 
 double portable_exp(double x);
 
+/* Of a finite angle. They are exact at multiples of 90. */
+double portable_sin_degrees(double degrees);
+double portable_cos_degrees(double degrees);
+
 /* Standard normal. */
 double rng_normal(struct rng *rng);
 
