@@ -33,10 +33,11 @@ struct filter_span {
     double center;
 };
 
-ELEMENT_FUNCTION struct filter_axis filter_axis_of(uint32_t from, uint32_t to, enum resize_method method,
-                                                   bool antialias)
+/* `scale` is the distance between two outputs, in inputs. */
+ELEMENT_FUNCTION struct filter_axis filter_axis_scaled(uint32_t from, uint32_t to, double scale,
+                                                       enum resize_method method, bool antialias)
 {
-    double scale = (double)from / (double)to, spread = antialias && scale > 1 ? scale : 1;
+    double spread = antialias && scale > 1 ? scale : 1;
     double support = (method == RESIZE_BICUBIC ? 2 : 1) * spread;
     uint32_t taps = method == RESIZE_NEAREST ? 1 : (uint32_t)fmin(ceil(2 * support), (double)from);
     struct filter_axis axis = {scale,    support, 1 / spread, from, to, taps, method == RESIZE_BICUBIC,
@@ -44,16 +45,26 @@ ELEMENT_FUNCTION struct filter_axis filter_axis_of(uint32_t from, uint32_t to, e
     return axis;
 }
 
-/* Inputs outside the picture are left out. */
-ELEMENT_FUNCTION struct filter_span filter_span_of(const struct filter_axis *axis, uint32_t output)
+ELEMENT_FUNCTION struct filter_axis filter_axis_of(uint32_t from, uint32_t to, enum resize_method method,
+                                                   bool antialias)
 {
-    double center = ((double)output + 0.5) * axis->scale;
+    return filter_axis_scaled(from, to, (double)from / (double)to, method, antialias);
+}
+
+/* Inputs outside the picture are left out. */
+ELEMENT_FUNCTION struct filter_span filter_span_at(const struct filter_axis *axis, double center)
+{
     if (axis->is_cubic && !axis->antialias)
         center = rint(center * TENSORFLOW_CUBIC_PHASES) / TENSORFLOW_CUBIC_PHASES;
     int32_t first = clip_to((int32_t)(center - axis->support + 0.5), INT32_MAX);
     int32_t end = clip_to((int32_t)(center + axis->support + 0.5), (int32_t)axis->from);
     struct filter_span span = {(uint32_t)first, (uint32_t)clip_to(end - first, (int32_t)axis->taps), center};
     return span;
+}
+
+ELEMENT_FUNCTION struct filter_span filter_span_of(const struct filter_axis *axis, uint32_t output)
+{
+    return filter_span_at(axis, ((double)output + 0.5) * axis->scale);
 }
 
 /* Before a span's weights are scaled to add up to 1. The cubic is Keys', with a = -0.5. */

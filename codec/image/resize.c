@@ -13,21 +13,17 @@ static ALWAYS_INLINE void pick(uint8_t *dst, const uint8_t *row, const uint32_t 
 
 static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *err)
 {
-    size_t height = job->size.height, width = job->size.width;
+    size_t height = job->part.height, width = job->part.width;
     size_t pixel_size = job->channels * dtype_size(job->dtype);
-    uint32_t *rows, *as_read, *columns;
-    TRY(resize_allocate(job, height, sizeof *rows, &rows, err));
-    TRY(resize_allocate(job, width, sizeof *as_read, &as_read, err));
-    TRY(resize_allocate(job, width, sizeof *columns, &columns, err));
-    filter_nearest(rows, job->source.height, height, job->antialias);
-    filter_nearest(as_read, job->source.width, width, job->antialias);
-    /* Nearest is not symmetric, so a flipped source needs its columns mirrored. */
-    for (size_t x = 0; x < width; x++)
-        columns[x] = job->source.flipped ? job->source.width - 1 - as_read[width - 1 - x] : as_read[x];
+    uint32_t *rows, *columns;
+    TRY(filter_nearest(&rows, job, PATH_DOWN, err));
+    TRY(filter_nearest(&columns, job, PATH_ACROSS, err));
     for (size_t y = 0; y < height; y++) {
-        uint8_t *dst = job->pixels + y * width * pixel_size;
+        uint8_t *dst = job->pixels + y * job->stride;
         const uint8_t *row = job->source.pixels + rows[y] * job->source.stride;
-        if (pixel_size == 1)
+        if (y > 0 && rows[y] == rows[y - 1])
+            memcpy(dst, dst - job->stride, width * pixel_size);
+        else        if (pixel_size == 1)
             pick(dst, row, columns, width, 1);
         else if (pixel_size == 3)
             pick(dst, row, columns, width, 3);
@@ -77,7 +73,7 @@ struct float_resize {
 static const double *load_row(const struct float_resize *passes, size_t y)
 {
     const struct resize_job *job = passes->job;
-    job->kernels->cast(passes->source_row, FEEDFS_FLOAT64, job->source.pixels + y * job->source.stride,
+    job->kernels->cast(passes->source_row, FEEDFS_FLOAT64, filter_source_row(job, passes->across, passes->down, y),
                        job->dtype, passes->source_count);
     return passes->source_row;
 }
@@ -86,7 +82,7 @@ static void store_row(const struct float_resize *passes, size_t y)
 {
     const struct resize_job *job = passes->job;
     resize_saturate(passes->row, passes->count, job->dtype, true);
-    job->kernels->cast(job->pixels + y * passes->count * dtype_size(job->dtype), job->dtype, passes->row,
+    job->kernels->cast(job->pixels + y * job->stride, job->dtype, passes->row,
                        FEEDFS_FLOAT64, passes->count);
 }
 
@@ -138,17 +134,17 @@ static feedfs_status across_then_down(const struct float_resize *passes, feedfs_
 
 feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err)
 {
-    assert(job->source.height > 0 && job->source.width > 0 && job->size.height > 0 && job->size.width > 0);
+    assert(job->source.height > 0 && job->source.width > 0 && job->part.height > 0 && job->part.width > 0);
     assert(job->source.stride >= job->source.width * job->channels * dtype_size(job->dtype));
     if (job->method == RESIZE_NEAREST)
         return resize_nearest(job, err);
     struct filter across, down;
-    TRY(filter_build(&across, job, job->source.width, job->size.width, err));
-    TRY(filter_build(&down, job, job->source.height, job->size.height, err));
+    TRY(filter_build(&across, job, PATH_ACROSS, err));
+    TRY(filter_build(&down, job, PATH_DOWN, err));
     if (job->dtype == FEEDFS_UINT8 && job->channels <= 4 && max_u64(across.taps, down.taps) <= FIXED_MAX_TAPS)
         return resize_bytes(job, &across, &down, err);
     struct float_resize passes = {
-        job, &across, &down, job->source.width * job->channels, across.size * job->channels, NULL, NULL};
+        job, &across, &down, across.inputs * job->channels, across.size * job->channels, NULL, NULL};
     TRY(resize_allocate(job, passes.source_count, sizeof *passes.source_row, &passes.source_row, err));
     TRY(resize_allocate(job, passes.count, sizeof *passes.row, &passes.row, err));
     return resize_goes_across_first(job) ? across_then_down(&passes, err) : down_then_across(&passes, err);

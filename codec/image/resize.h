@@ -14,13 +14,24 @@ struct resize_job {
     enum resize_method method;
     bool antialias;
     bool drawn; /* a draw chose the source's size, so no limit on that may make the record bad */
+    const double *box; /* the top, left, bottom and right that become the result, as the source is read; or
+                        * NULL for all of it */
     struct extent size;
-    uint8_t *pixels; /* the result, without gaps; to be read in the same direction as the source */
+    struct region part; /* of the result, as it is stored: only this is made */
+    uint8_t *pixels;    /* the part's first, to be read in the same direction as the source */
+    size_t stride;
     const struct kernels *kernels;
     struct arena *temporary; /* for this job alone */
 };
 
+/* The part is not empty. Its pixels are the same whatever part is made. */
 feedfs_status resize_picture(const struct resize_job *job, feedfs_error *err);
+
+/* For a job with a box: the largest part that it may have, whose centers lie in the source. May be empty. */
+struct region resize_part_inside(const struct resize_job *job);
+
+/* The region of the source, as it is stored, that a job without a box reads. */
+struct region resize_needs(const struct resize_job *job);
 
 /* Add a crop, in the direction in which the pixels are stored, and the resize of uint8 that a job describes.
  */

@@ -39,6 +39,7 @@ static feedfs_status build_row_filter(struct row_filter *out, const struct resiz
 struct byte_resize {
     const struct resize_job *job;
     const struct row_kernels *kernels;
+    struct picture source; /* what the filters read of the job's */
     const struct filter *down;
     struct row_filter across;
     size_t source_count, count; /* values in a row of the source, and of the result */
@@ -54,7 +55,7 @@ struct byte_resize {
 static void prefetch_rows(struct byte_resize *passes, size_t y)
 {
     const struct filter *down = passes->down;
-    const struct picture *source = &passes->job->source;
+    const struct picture *source = &passes->source;
     size_t ahead = min_u64(y + PREFETCH_ROWS, down->size - 1);
     size_t row = max_u64(passes->prefetched, down->first[ahead]);
     for (; row < down->first[ahead] + down->count[ahead]; row++)
@@ -76,7 +77,7 @@ static struct row_blend start_blend(struct byte_resize *passes, size_t y)
 
 static void down_then_across(struct byte_resize *passes)
 {
-    const struct picture *source = &passes->job->source;
+    const struct picture *source = &passes->source;
     const void **rows = passes->rows;
     for (size_t y = 0; y < passes->down->size; y++) {
         struct row_blend blend = start_blend(passes, y);
@@ -87,13 +88,13 @@ static void down_then_across(struct byte_resize *passes)
         if (resize_clips_between(passes->job))
             passes->kernels->clip(passes->source_row, passes->source_count);
         passes->kernels->filter(passes->row, passes->source_row, &passes->across);
-        passes->kernels->narrow(passes->job->pixels + y * passes->count, passes->row, passes->count);
+        passes->kernels->narrow(passes->job->pixels + y * passes->job->stride, passes->row, passes->count);
     }
 }
 
 static feedfs_status across_then_down(struct byte_resize *passes, feedfs_error *err)
 {
-    const struct picture *source = &passes->job->source;
+    const struct picture *source = &passes->source;
     const struct filter *down = passes->down;
     int16_t *ring; /* the last rows that were filtered across */
     TRY(resize_allocate(passes->job, down->taps * passes->row_room, sizeof *ring, &ring, err));
@@ -112,7 +113,7 @@ static feedfs_status across_then_down(struct byte_resize *passes, feedfs_error *
         for (size_t tap = 0; tap <= taps; tap++)
             rows[tap] = ring + (first + tap) % down->taps * passes->row_room;
         passes->kernels->blend_levels(passes->row, &blend, passes->count);
-        passes->kernels->narrow(passes->job->pixels + y * passes->count, passes->row, passes->count);
+        passes->kernels->narrow(passes->job->pixels + y * passes->job->stride, passes->row, passes->count);
     }
     return FEEDFS_OK;
 }
@@ -123,8 +124,9 @@ feedfs_status resize_bytes(const struct resize_job *job, const struct filter *ac
     assert(job->dtype == FEEDFS_UINT8 && max_u64(across->taps, down->taps) <= FIXED_MAX_TAPS);
     struct byte_resize passes = {.job = job,
                                  .kernels = row_kernels_at(job->kernels->level),
-                                 .down = down,
-                                 .source_count = job->source.width * job->channels,
+                                 .source = {filter_source_row(job, across, down, 0), job->source.stride, down->inputs, across->inputs},
+.down = down,
+                                 .source_count = across->inputs * job->channels,
                                  .count = across->size * job->channels};
     TRY(build_row_filter(&passes.across, job, across, err));
     size_t source_room = passes.source_count + 2 * passes.across.pairs * job->channels + ROW_OVERSHOOT;

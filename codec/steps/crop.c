@@ -3,6 +3,7 @@
 
 #include "codec/base/portable.h"
 #include "codec/steps/blocks.h"
+#include "codec/steps/motions.h"
 #include "codec/steps/resize.h"
 
 #define ATTEMPTS 10
@@ -32,38 +33,6 @@ static feedfs_status compile_crop(struct program *program, struct op *op, feedfs
     if (!known.height)
         return FEEDFS_OK;
     return error_for_every_record(picture_draw(op, known, &(struct draw){0}, &(struct run){0}, err), err);
-}
-
-/* What lies outside the picture becomes zeros. */
-static feedfs_status crop_one(const struct op *op, const struct draw *draw, struct picture *picture,
-                              struct run *run)
-{
-    struct picture source = *picture;
-    struct region region = draw->region;
-    if (source.flipped)
-        region.left = source.width - region.left - region.width;
-    if (run->path)
-        path_crop(run->path, region);
-    struct region inside = region_inside(region, picture_extent(&source));
-    size_t pixel_size = type_pixel_size(&op->in);
-    if (source.pixels && inside.height && inside.width)
-        source.pixels += inside.top * source.stride + inside.left * pixel_size;
-    if (inside.height == region.height && inside.width == region.width) {
-        *picture =
-            (struct picture){source.pixels, source.stride, region.height, region.width, source.flipped};
-        return FEEDFS_OK;
-    }
-
-    uint8_t *pixels;
-    TRY(picture_allocate(picture, &pixels, (struct extent){region.height, region.width}, pixel_size, run));
-    if (!source.pixels || !pixels)
-        return FEEDFS_OK;
-    memset(pixels, 0, region.height * picture->stride);
-    for (int64_t y = 0; y < inside.height && inside.width; y++)
-        memcpy(pixels + (inside.top - region.top + y) * picture->stride +
-                   (inside.left - region.left) * pixel_size,
-               source.pixels + y * source.stride, inside.width * pixel_size);
-    return FEEDFS_OK;
 }
 
 static struct motions crop_motions(const struct op *op, const struct draw *draw, struct extent size)
@@ -104,7 +73,7 @@ const struct step_type step_center_crop = {
     .flags = OP_CROPS | OP_HAS_PATH,
     .compile = compile_crop,
     .draw = draw_center,
-    .apply_to_picture = crop_one,
+    .apply_to_picture = picture_move,
     .motions = crop_motions,
     .reach = reach_center,
 };
@@ -164,7 +133,7 @@ const struct step_type step_random_crop = {
     .compile = compile_crop,
     .draw = draw_place,
     .describe = describe_region,
-    .apply_to_picture = crop_one,
+    .apply_to_picture = picture_move,
     .motions = crop_motions,
     .reach = reach_places,
 };
@@ -211,14 +180,6 @@ static feedfs_status draw_by_area(const struct op *op, const int64_t *shape, str
     draw->region = (struct region){(whole.height - part.height) / 2, (whole.width - part.width) / 2,
                                    part.height, part.width};
     return FEEDFS_OK;
-}
-
-static feedfs_status crop_and_resize_one(const struct op *op, const struct draw *draw,
-                                         struct picture *picture, struct run *run)
-{
-    const struct crop *crop = op->args;
-    TRY(crop_one(op, draw, picture, run));
-    return resample(op, crop->resampling, crop->size, picture, run);
 }
 
 static struct motions resized_motions(const struct op *op, const struct draw *draw, struct extent size)
@@ -268,7 +229,7 @@ const struct step_type step_random_resized_crop = {
     .compile = compile_resized,
     .draw = draw_by_area,
     .describe = describe_region,
-    .apply_to_picture = crop_and_resize_one,
+    .apply_to_picture = picture_move,
     .motions = resized_motions,
     .reach = reach_resized,
 };

@@ -1,5 +1,7 @@
 #include "codec/steps/resize.h"
 
+#include "codec/steps/motions.h"
+
 /* Bicubic's negative weights add up to at most 0.135 along an axis, and so to 0.31 over both. */
 #define BICUBIC_OVERSHOOT (1.0 / 3)
 
@@ -16,31 +18,6 @@ struct reach resampling_reach(struct resampling how)
     return (struct reach){.draws = 1,
                           .blends = how.method != RESIZE_NEAREST,
                           .overshoot = how.method == RESIZE_BICUBIC ? BICUBIC_OVERSHOOT : 0};
-}
-
-feedfs_status resample(const struct op *op, struct resampling how, struct extent size,
-                       struct picture *picture, struct run *run)
-{
-    struct picture source = *picture;
-    if (extent_equal(size, picture_extent(&source)))
-        return FEEDFS_OK;
-    uint8_t *pixels;
-    TRY(picture_allocate(picture, &pixels, size, type_pixel_size(&op->in), run));
-    struct resize_job job = {.source = source,
-                             .dtype = op->in.dtype,
-                             .channels = op->in.picture.channels,
-                             .method = how.method,
-                             .antialias = how.antialias,
-                             .drawn = op->flags & OP_RANDOM,
-                             .size = size,
-                             .pixels = pixels,
-                             .kernels = run->kernels};
-    if (run->path)
-        path_resize(run->path, &job);
-    if (run->shapes_only)
-        return FEEDFS_OK;
-    job.temporary = picture_temporary(run);
-    return resize_picture(&job, run->err);
 }
 
 struct resize {
@@ -97,14 +74,6 @@ static feedfs_status compile(struct program *program, struct op *op, feedfs_erro
     return FEEDFS_OK;
 }
 
-static feedfs_status resize_one(const struct op *op, const struct draw *draw, struct picture *picture,
-                                struct run *run)
-{
-    (void)draw;
-    const struct resize *resize = op->args;
-    return resample(op, resize->resampling, size_after(resize, picture_extent(picture)), picture, run);
-}
-
 static struct motions motions(const struct op *op, const struct draw *draw, struct extent size)
 {
     (void)draw;
@@ -136,7 +105,7 @@ const struct step_type step_resize = {
     .effect = EFFECT_MOVES,
     .flags = OP_HAS_PATH | OP_RESIZES,
     .compile = compile,
-    .apply_to_picture = resize_one,
+    .apply_to_picture = picture_move,
     .motions = motions,
     .reach = reach,
 };

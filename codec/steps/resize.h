@@ -33,7 +33,4 @@ static inline struct motion resampling_motion(struct resampling how, struct exte
         MOTION_RESIZE, {0, 0, size.height, size.width}, .method = how.method, .antialias = how.antialias};
 }
 
-feedfs_status resample(const struct op *op, struct resampling how, struct extent size,
-                       struct picture *picture, struct run *run);
-
 #endif
