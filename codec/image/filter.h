@@ -43,7 +43,8 @@ static inline bool resize_clips_between(const struct resize_job *job)
 static inline bool resize_goes_across_first(const struct resize_job *job)
 {
     double lost_rows = (job->box ? job->box[2] - job->box[0] : job->source.height) - (double)job->size.height;
-    double lost_columns = (job->box ? job->box[3] - job->box[1] : job->source.width) - (double)job->size.width;
+    double lost_columns =
+        (job->box ? job->box[3] - job->box[1] : job->source.width) - (double)job->size.width;
     return resize_clips_between(job) && (lost_rows <= 0 || lost_rows <= 2 * lost_columns);
 }
 

@@ -23,7 +23,7 @@ static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *
         const uint8_t *row = job->source.pixels + rows[y] * job->source.stride;
         if (y > 0 && rows[y] == rows[y - 1])
             memcpy(dst, dst - job->stride, width * pixel_size);
-        else        if (pixel_size == 1)
+        else if (pixel_size == 1)
             pick(dst, row, columns, width, 1);
         else if (pixel_size == 3)
             pick(dst, row, columns, width, 3);
@@ -73,8 +73,9 @@ struct float_resize {
 static const double *load_row(const struct float_resize *passes, size_t y)
 {
     const struct resize_job *job = passes->job;
-    job->kernels->cast(passes->source_row, FEEDFS_FLOAT64, filter_source_row(job, passes->across, passes->down, y),
-                       job->dtype, passes->source_count);
+    job->kernels->cast(passes->source_row, FEEDFS_FLOAT64,
+                       filter_source_row(job, passes->across, passes->down, y), job->dtype,
+                       passes->source_count);
     return passes->source_row;
 }
 
@@ -82,8 +83,7 @@ static void store_row(const struct float_resize *passes, size_t y)
 {
     const struct resize_job *job = passes->job;
     resize_saturate(passes->row, passes->count, job->dtype, true);
-    job->kernels->cast(job->pixels + y * job->stride, job->dtype, passes->row,
-                       FEEDFS_FLOAT64, passes->count);
+    job->kernels->cast(job->pixels + y * job->stride, job->dtype, passes->row, FEEDFS_FLOAT64, passes->count);
 }
 
 static void add_row(double *restrict sums, const double *restrict row, double weight, size_t count)

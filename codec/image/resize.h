@@ -13,7 +13,7 @@ struct resize_job {
     size_t channels;
     enum resize_method method;
     bool antialias;
-    bool drawn; /* a draw chose the source's size, so no limit on that may make the record bad */
+    bool drawn;        /* a draw chose the source's size, so no limit on that may make the record bad */
     const double *box; /* the top, left, bottom and right that become the result, as the source is read; or
                         * NULL for all of it */
     struct extent size;

@@ -9,6 +9,8 @@
 
 #define STRIP_VALUES 3072 /* so that a strip stays in the first-level cache, also as float32 */
 
+#define OR_PAD ", or add `pad`"
+
 struct finish_args {
     struct extent size; /* its height is 0 if each picture keeps its own */
     bool channels_first;
@@ -124,16 +126,10 @@ static feedfs_status keep_sizes(const struct op *op, struct value *value, struct
 static feedfs_status check_sizes(const struct op *op, struct value *value, feedfs_error *err)
 {
     struct extent size = ((const struct finish_args *)op->args)->size;
-    const struct picture *pictures = value->items;
-    for (size_t i = 0; i < value->count; i++)
-        if (!extent_equal(picture_extent(&pictures[i]), size))
-            return error_set(err, FEEDFS_ERR_SPEC,
-                             "this picture is [%u, %u], but the first ones are [%" PRId64 ", %" PRId64
-                             "]; give them one size with a step such as resize: {size: [224, 224]} or "
-                             "center_crop, or add `pad`%s",
-                             pictures[i].height, pictures[i].width, size.height, size.width,
-                             type_ragged_axes(&op->in) ? " with a list, such as [longest, longest, longest]"
-                                                       : "");
+    TRY(pictures_check_size(
+        value, size,
+        type_ragged_axes(&op->in) ? OR_PAD " with a list, such as [longest, longest, longest]" : OR_PAD,
+        err));
     value->count = saturating_product(value->count, size.height * size.width * op->in.picture.channels);
     return FEEDFS_OK;
 }
@@ -239,16 +235,7 @@ static feedfs_status settle_size(struct extent *size, struct program *program, b
     if (pads)
         return FEEDFS_OK;
     *size = program->usual_size;
-    program->learned_shape = true;
-    if (!size->height && program->no_picture.message[0])
-        return error_set(err, FEEDFS_ERR_SPEC, "%s; so the first records do not tell the pictures' size",
-                         program->no_picture.message);
-    if (!size->height)
-        return error_set(
-            err, FEEDFS_ERR_SPEC,
-            "the first records do not tell the pictures' size; check that the feature holds pictures, "
-            "and give them one size with a step such as resize: {size: [224, 224]}, or add `pad`");
-    return FEEDFS_OK;
+    return program_learn_picture_size(program, OR_PAD, err);
 }
 
 feedfs_status program_add_finish(struct program *program, const struct picture_finish *finish,

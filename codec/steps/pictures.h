@@ -15,6 +15,16 @@ extern const struct field_type value_extent;
 feedfs_status program_take_pictures(struct program *program, const struct step *step, const struct axes *axes,
                                     feedfs_error *err);
 
+/* If the size of the program's pictures is not known, adds the op that holds them to their usual size.
+ * Another size then fails the mount. Call it before the step's own op is added. */
+feedfs_status program_hold_picture_size(struct program *program, const struct step *step, feedfs_error *err);
+
+/* The two halves of that, for ops that check sizes themselves. The first is a spec error unless the program
+ * has a `usual_size`. `advice` ends the messages. */
+feedfs_status program_learn_picture_size(struct program *program, const char *advice, feedfs_error *err);
+feedfs_status pictures_check_size(const struct value *value, struct extent size, const char *advice,
+                                  feedfs_error *err);
+
 /* Sets the op's `fill`, from a key with `value_numbers`: none, one for all channels, or one for each. A spec
  * error if they do not fit its pictures. */
 feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struct arena *memory,

@@ -29,7 +29,8 @@ struct type {
     struct {
         struct extent size; /* its height is 0 where it differs from one picture to the next */
         int64_t channels;
-        bool channel_axis; /* false for [height, width] arrays */
+        bool channel_axis;  /* false for [height, width] arrays */
+        bool may_be_turned; /* a draw says which side is the height, until a step gives a fixed size */
     } picture;
 };
 
