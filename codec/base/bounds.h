@@ -13,6 +13,7 @@
 #define MAX_EPOCH_ROWS (UINT64_C(1) << 48)     /* under `mix` or `balance` */
 #define MAX_SORTED_ROWS UINT64_C(0xffffffff)   /* that `balance`, `whole` or `max_values` can order */
 #define MAX_ECHO 1024
+#define MAX_COPIES 1024
 #define MAX_PHASES 256
 #define MAX_MIX_DEPTH 8
 #define MAX_MIX_SOURCES 4096 /* with those of mixtures within it */

@@ -7,13 +7,13 @@
 
 #define SIZE_FORMAT "[%" PRId64 ", %" PRId64 "]"
 
-/* The first random step from *index on that selects, or that does not; or NULL. Moves *index past it. */
+/* The first random step from *index on that selects, or else that moves things; or NULL. Moves *index past
+ * it. */
 static const struct step *next_random(const struct spec_tensor *tensor, bool selects, size_t *index)
 {
     for (*index = max_u64(*index, tensor->inherited_steps); *index < tensor->step_count;) {
         const struct step *step = &tensor->steps[(*index)++];
-        unsigned flags = step_flags(step);
-        if (flags & OP_RANDOM && ((flags & OP_SELECTS) != 0) == selects)
+        if (step_draw_kind(step) == (selects ? DRAW_SELECTS : DRAW_MOVES))
             return step;
     }
     return NULL;
@@ -26,7 +26,11 @@ static bool draws(const struct spec_tensor *tensor, bool selects)
 
 bool tensor_has_random_steps(const struct spec_tensor *tensor)
 {
-    return draws(tensor, false) || draws(tensor, true);
+    for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++) {
+        if (step_draw_kind(&tensor->steps[i]) != DRAW_NONE)
+            return true;
+    }
+    return false;
 }
 
 static bool has_pictures(const struct spec_tensor *tensor)
@@ -42,7 +46,7 @@ static void list_random(const struct spec_tensor *tensor, struct text *out)
 {
     size_t count = 0;
     for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++) {
-        if (step_flags(&tensor->steps[i]) & OP_RANDOM)
+        if (step_draw_kind(&tensor->steps[i]) < DRAW_VALUES)
             text_printf(out, "%s%s", count++ ? ", " : "", tensor->steps[i].type->name);
     }
     text_add(out, count ? "" : "none");
@@ -67,6 +71,10 @@ static bool compare_kind(const struct spec_tensor *tensor, const struct spec_ten
 void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec_tensor *model,
                              struct text *fault)
 {
+    if (tensor->copies != model->copies) {
+        text_printf(fault, "it has other `copies` than \"%s\"", model->name);
+        return;
+    }
     bool only_selects = draws(tensor, true) && (!has_pictures(tensor) || !has_pictures(model));
     if (compare_kind(tensor, model, true, fault) &&
         (only_selects || compare_kind(tensor, model, false, fault)))

@@ -52,6 +52,8 @@ void tensor_add_digest(struct digest *digest, const struct plan_tensor *tensor)
             type_add_digest(digest, tensor->ops[i].learned_as ?: &tensor->ops[i].out);
     }
     type_add_digest(digest, &tensor->type);
+    for (size_t i = 0; spec->copies && i < spec->step_count; i++)
+        digest_add_number(digest, spec->steps[i].by_copy);
     digest_add_number(digest, spec->channels_first && !tensor->hidden);
 }
 

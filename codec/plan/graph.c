@@ -8,7 +8,8 @@
  * rescales and its layout, so they add the whole tensor. */
 static void add_op(struct digest *key, const struct plan_tensor *tensor, const struct op *op)
 {
-    DIGEST_ADD_NUMBERS(key, (uintptr_t)op->type, op->draw_part);
+    DIGEST_ADD_NUMBERS(key, (uintptr_t)op->type, op->draw_part,
+                       op->flags & OP_RANDOM && op->flags & OP_BY_COPY);
     type_add_digest(key, &op->out);
     if (op->step) {
         step_add_digest(key, op->step);
@@ -28,6 +29,8 @@ static bool add_nodes(struct plan *plan, struct plan_tensor *tensor, struct stri
     for (size_t ops = 0; ops <= tensor->op_count; ops++) {
         if (ops > 0)
             add_op(&key, tensor, &tensor->ops[ops - 1]);
+        if (tensor->has_copies && ops > tensor->copied_ops && ops < tensor->op_count)
+            continue; /* each copy has a value of its own here */
         struct slice name = {(const uint8_t *)&key, sizeof key};
         struct plan_node **node = string_map_add(by_key, name, sizeof(struct plan_node *));
         if (!node || (!*node && !(*node = arena_zeroed(memory, 1, sizeof **node))))

@@ -75,13 +75,13 @@ const char *tensor_metadata(const struct plan_tensor *tensor, const struct pictu
                             struct slice why_no_parcels, struct arena *memory)
 {
     bool pads_left = tensor->spec->pad.on_left;
-    if (!picture && !why_no_parcels.size && !pads_left)
-        return tensor->is_string ? "{\"kind\":\"string\"}" : "{\"kind\":\"numbers\"}";
     struct text json = {0};
-    text_printf(&json, "{\"kind\":\"%s\"", picture ? "picture" : "numbers");
+    text_printf(&json, "{\"kind\":\"%s\"", picture ? "picture" : tensor->is_string ? "string" : "numbers");
     if (picture)
         print_picture(&json, tensor, picture);
     text_add(&json, pads_left ? ",\"pad_side\":\"left\"" : "");
+    if (tensor->spec->copies)
+        text_printf(&json, ",\"copies\":%" PRIu64, tensor->spec->copies);
     if (why_no_parcels.size) {
         text_add(&json, ",\"why_host_decodes\":");
         text_json_string(&json, why_no_parcels);

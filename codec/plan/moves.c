@@ -11,10 +11,17 @@ static int64_t size_of_axis(const struct type *type, int axis)
     return type->form == FORM_PICTURES && axis - type->rank < 3 ? own[axis - type->rank] : 0;
 }
 
+static bool crops_or_flips(const struct op *op)
+{
+    return op->type->draw && (op->type->motions || op->type->reach_on_axes);
+}
+
 bool op_moves_along(const struct op *op, int axis)
 {
-    if (!op->type->draw || op->in.form != FORM_PICTURES)
-        return op->type->draw && axes_have(&op->axes, axis);
+    if (op->flags & OP_SCRAMBLES)
+        return axis == op->in.rank || axis == op->in.rank + 1;
+    if (!crops_or_flips(op) || op->in.form != FORM_PICTURES)
+        return crops_or_flips(op) && axes_have(&op->axes, axis);
     if (op->flags & OP_CROPS)
         return size_of_axis(&op->in, axis) != size_of_axis(&op->out, axis);
     return axis == op->in.rank + 1;
@@ -52,7 +59,8 @@ feedfs_status moves_add(struct moves *moves, const struct op *op, const struct v
                         feedfs_error *err)
 {
     struct move move = {.op = op, .rank = op->in.rank, .axes = op->axes};
-    if (!op->type->draw || value->count == 0 || (op->in.form == FORM_PICTURES && op->in.rank + 3 > MAX_RANK))
+    if (!crops_or_flips(op) || value->count == 0 ||
+        (op->in.form == FORM_PICTURES && op->in.rank + 3 > MAX_RANK))
         return FEEDFS_OK;
     TRY(array_shape(&op->in, value, &move.shape, err));
     move.result = move.shape;

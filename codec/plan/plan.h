@@ -28,6 +28,7 @@ struct plan_tensor {
     size_t frame_ops;  /* see frames.h: a frame is what this many make of a file; 0 if it has none */
     struct digest frame_recipe;
     size_t drawn_ops;     /* how many come before the first that draws on pictures */
+    size_t copied_ops;    /* under `copies`, how many come before the first that draws for each */
     size_t shape_ops;     /* after this many, the value's lengths and learned shapes are settled */
     size_t whole_ops;     /* those after this many can work on a piece of the value */
     bool varies;          /* between the rows of one record, by its own ops or a part's */
@@ -37,7 +38,7 @@ struct plan_tensor {
     const char *metadata; /* JSON for the batch header; NULL for `.present` */
     const char *warning;  /* of steps that are allowed but seldom meant, or NULL */
     int warning_line;
-    bool is_string, learned_shape, deferred, has_jpegs;
+    bool is_string, learned_shape, deferred, has_jpegs, has_copies;
     bool frees_sizes;
     int64_t axis_count;  /* its rank, for the output that holds its shapes */
     int64_t parcel_row;  /* its bytes, if the GPU decodes the tensor; otherwise 0 */

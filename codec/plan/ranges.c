@@ -37,7 +37,7 @@ struct walk {
     struct run *run;
 };
 
-struct reach op_reach(const struct op *op, const struct value *value)
+static struct reach reach_when_run(const struct op *op, const struct value *value)
 {
     struct reach all = {.draws = 1, .pads = (op->flags & OP_BLANKS) != 0};
     struct dims shape;
@@ -60,6 +60,13 @@ struct reach op_reach(const struct op *op, const struct value *value)
             all.draws = COUNTLESS_DRAWS;
     }
     return all;
+}
+
+struct reach op_reach(const struct op *op, const struct value *value)
+{
+    struct reach reach = reach_when_run(op, value);
+    reach.draws = op->gate ? COUNTLESS_DRAWS : reach.draws;
+    return reach;
 }
 
 /* The lanes that the op needs, where there are `lanes` before it. */
@@ -173,7 +180,7 @@ static feedfs_status regroup(struct walk *walk, struct ranges *ranges, size_t la
 /* The first op from `from` on that does not map or move each value by itself, in the same lanes. */
 static size_t stretch_end(const struct walk *walk, size_t from, size_t lanes)
 {
-    while (from < walk->op_count && !walk->reach[from].blends &&
+    while (from < walk->op_count && !walk->reach[from].blends && !walk->ops[from].gate &&
            walk->ops[from].type->effect != EFFECT_REPLACES && lanes_for(walk, from, lanes) == lanes)
         from++;
     return from;
@@ -194,14 +201,28 @@ static feedfs_status pass_rows(struct walk *walk, size_t from, size_t to, struct
     return FEEDFS_OK;
 }
 
+/* Whole rows of `lanes` values that hold all of the op's fill. */
+static feedfs_status write_fill(struct value *rows, const struct op *op, size_t lanes, struct run *run)
+{
+    size_t size = dtype_size(op->out.dtype),
+           values = op->out.form == FORM_PICTURES ? op->out.picture.channels : 1;
+    uint8_t *items;
+    *rows = (struct value){.count = lanes % values ? lanes * values : lanes};
+    TRY(op_allocate(run, rows->count, sizeof(union wide), &items));
+    rows->items = memset(items, 0, rows->count * sizeof(union wide));
+    if (op->fill)
+        fill_with_item(items, rows->count * size, op->fill, values * size);
+    return FEEDFS_OK;
+}
+
 static feedfs_status pass_padding(struct walk *walk, size_t from, size_t to, struct ranges after)
 {
     for (size_t i = from; i < to; i++) {
+        struct value fill;
         if (!walk->reach[i].pads)
             continue;
-        struct value zeros = {.items = arena_zeroed(&walk->run->scratch, after.lanes, sizeof(union wide)),
-                              .count = after.lanes};
-        TRY(zeros.items ? pass_rows(walk, i + 1, to, zeros, after) : error_nomem(walk->run->err));
+        TRY(write_fill(&fill, &walk->ops[i], after.lanes, walk->run));
+        TRY(pass_rows(walk, i + 1, to, fill, after));
     }
     return FEEDFS_OK;
 }
@@ -257,17 +278,20 @@ static feedfs_status advance(struct walk *walk, size_t *at, struct ranges *range
     if (lanes != ranges->lanes)
         TRY(regroup(walk, ranges, lanes));
     struct ranges before = *ranges;
+    if (op->type->effect == EFFECT_REPLACES) {
+        TRY(op_blame(op, bound_all_lanes(walk, op, ranges), run->err));
+        return pass_padding(walk, index, *at, *ranges);
+    }
     if (walk->reach[index].blends) {
+        TRY(pass_padding(walk, index, *at, before)); /* the fill may be blended too */
         for (size_t lane = 0; lane < lanes; lane++)
             TRY(blend_lane(walk->reach[index], before, lane, run));
         return FEEDFS_OK;
     }
-    if (op->type->effect == EFFECT_REPLACES)
-        return op_blame(op, bound_all_lanes(walk, op, ranges), run->err);
     if (op->type->effect != EFFECT_SCATTERS)
         return pass_ranges(walk, index, *at, 0, ranges);
     if (rows_to_list(before)) {
-        *at = stretch_end(walk, index, lanes);
+        *at = max_u64(stretch_end(walk, index, lanes), *at);
         return pass_ranges(walk, index, *at, rows_to_list(before), ranges);
     }
     TRY(start_ranges(walk, ranges, op->out.dtype, lanes));
@@ -277,6 +301,21 @@ static feedfs_status advance(struct walk *walk, size_t *at, struct ranges *range
         TRY(op_blame(op, bound_lane(op, ends, *ranges, lane, run), run->err));
     }
     return FEEDFS_OK;
+}
+
+/* A row may also pass the op by, with the values that it had. */
+static feedfs_status advance_or_pass(struct walk *walk, size_t *at, struct ranges *ranges)
+{
+    struct ranges before = *ranges;
+    struct value ends;
+    bool is_gated = walk->ops[*at].gate;
+    TRY(advance(walk, at, ranges));
+    if (!is_gated)
+        return FEEDFS_OK;
+    if (before.lanes != ranges->lanes)
+        TRY(regroup(walk, &before, ranges->lanes));
+    TRY(write_rows(&ends, before, 0, walk->run));
+    return include(*ranges, ends, walk->run);
 }
 
 /* Runs the pixels, a row at a time, through the first ops that treat each value by itself. Sets *at to the
@@ -306,7 +345,7 @@ static feedfs_status start_from_numbers(struct walk *walk, const struct value *v
     const struct type *type = &walk->ops[0].in;
     size_t lanes = lanes_for(walk, 0, type_last_dim(type) == DIM_RAGGED ? 1 : type_last_dim(type));
     *at = stretch_end(walk, 0, lanes);
-    TRY(start_ranges(walk, ranges, walk->ops[*at - 1].out.dtype, lanes));
+    TRY(start_ranges(walk, ranges, *at ? walk->ops[*at - 1].out.dtype : type->dtype, lanes));
     for (size_t done = 0, most = round_up(NUMBERS_AT_ONCE, lanes); done < value->count; done += most) {
         struct value rows = {.items = (const uint8_t *)value->items + done * dtype_size(type->dtype),
                              .count = min_u64(most, value->count - done)};
@@ -338,7 +377,7 @@ feedfs_status ranges_check(const struct op *ops, size_t op_count, const struct r
                                        &walk, value, &at, &ranges)
                                  : start_from_anything(&walk, &ranges);
     while (status == FEEDFS_OK && at < op_count)
-        status = advance(&walk, &at, &ranges);
+        status = advance_or_pass(&walk, &at, &ranges);
     arena_free(&walk.memory);
     return status;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "codec/plan/concat.h"
+#include "codec/plan/copies.h"
 #include "codec/plan/frames.h"
 #include "codec/plan/graph.h"
 #include "codec/steps/decode_image.h"
@@ -31,6 +32,8 @@ feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size
                              struct value *value, struct run *run)
 {
     for (size_t i = from; i < to; i++) {
+        if (UNLIKELY(tensor->has_copies) && i == tensor->copied_ops && to == tensor->op_count)
+            return copies_make(tensor, destination, value, run);
         if (UNLIKELY(run->frame_keeper) && i == tensor->fixed_ops && tensor->frame_ops &&
             tensor->frame_ops <= to) {
             TRY(tensor_make_frames(tensor, value, run));
@@ -39,7 +42,7 @@ feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size
         }
         const struct op *op = &tensor->ops[i];
         bool last = i + 1 == to;
-        if (run->shapes_only && op->flags & OP_SAME_SHAPE && !run->path)
+        if ((run->shapes_only && op->flags & OP_SAME_SHAPE && !run->path) || !op_happens(op, run))
             continue;
         run->destination = last ? destination : NULL;
         feedfs_status status = (op->run_for_next && !last ? op->run_for_next : op->run)(op, value, run);

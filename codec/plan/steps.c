@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "codec/plan/compile.h"
+#include "codec/plan/copies.h"
 #include "codec/plan/ranges.h"
 #include "codec/steps/learn.h"
 #include "codec/steps/rescale.h"
@@ -184,6 +185,8 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
         TRY(program_pads_pictures(program, &pads_pictures, err));
     if (pads_pictures)
         flags &= ~PLAN_FOR_DEVICE;
+    if (spec->copies)
+        flags &= ~(PLAN_FOR_DEVICE | PLAN_WITH_PARCELS);
     TRY(program->pads ? warn_of_padded_channels(program, &spec->pad, err)
                       : program_settle_axes(program, keeps_length(tensor, view), err));
 
@@ -195,6 +198,8 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
     tensor->deferred = has_parcels || (flags & PLAN_FOR_DEVICE && gpu_can_finish(&before, &ending, false));
     TRY(add_ending(program, tensor->deferred ? &(struct picture_finish){.dtype = FEEDFS_UINT8} : &ending,
                    line, err));
+    if (spec->copies)
+        TRY(copies_compile(tensor, program, err));
     tensor->type = *program_type(program);
     tensor->parcel_row = has_parcels ? parcel_row_bytes(program) : 0;
 

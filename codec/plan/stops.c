@@ -54,7 +54,9 @@ void tensor_choose_stops(struct plan_tensor *tensor)
     for (size_t i = 0; i < tensor->op_count; i++) {
         const struct op *op = &tensor->ops[i];
         bool picks_lengths = (op->flags & OP_SELECTS || op->axes.count) && type_ragged_axes(&op->out) > 0;
-        if (tensor->learned_shape || picks_lengths || type_ragged_axes(&op->in) != type_ragged_axes(&op->out))
+        bool copies_lengths = tensor->has_copies && type_ragged_axes(&op->out) > 0;
+        if (tensor->learned_shape || picks_lengths || copies_lengths ||
+            type_ragged_axes(&op->in) != type_ragged_axes(&op->out))
             tensor->shape_ops = i + 1;
         if (!works_on_pieces(op))
             tensor->whole_ops = max_u64(tensor->whole_ops, i + 1);

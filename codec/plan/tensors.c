@@ -152,6 +152,8 @@ static feedfs_status add_marks(struct compiler *compiler, const struct plan_tens
     steps[spec->step_count++] = step_marking_items(spec->line);
     int axis = *suffix ? 0 : -1;
     for (const struct op *op = take; axis >= 0 && op < end; axis = op_follow_axis(op++, axis)) {
+        if (op == end - 1 && owner->has_copies)
+            break;
         if (op_moves_along(op, axis))
             return blame(
                 compiler, owner, op->step->line,
@@ -163,7 +165,8 @@ static feedfs_status add_marks(struct compiler *compiler, const struct plan_tens
     }
     spec->steps = steps;
     spec->dtype = DTYPE_NOT_GIVEN;
-    spec->channels_first = false;
+    spec->channels_first = spec->is_followed = false;
+    spec->copies = *suffix ? spec->copies : 0;
     spec->pad = (struct spec_pad){.truncate = spec->pad.truncate, .multiple.of = {1}};
     return compile_tensor(compiler, *out);
 }

@@ -151,9 +151,22 @@ static feedfs_status inherit(struct parser *parser, struct spec_tensor *tensor,
     tensor->steps = steps;
     tensor->step_count = count;
     tensor->draws_like = own.draws_like;
+    tensor->copies = own.copies;
     tensor->dtype = own.dtype;
     tensor->pad = own.pad;
     tensor->channels_first = own.channels_first;
+    return FEEDFS_OK;
+}
+
+/* The axis of copies comes once, from whichever tensor has it first. */
+static feedfs_status take_copies(struct parser *parser, struct spec_tensor *tensor,
+                                 const struct spec_tensor *other)
+{
+    if (tensor->copies && other->copies && tensor->copies != other->copies)
+        return parser_fail(parser, tensor->line,
+                           "it gets %" PRIu64 " copies from '%s', and cannot have %" PRIu64 " too",
+                           other->copies, other->name, tensor->copies);
+    tensor->copies = tensor->copies ?: other->copies;
     return FEEDFS_OK;
 }
 
@@ -180,7 +193,10 @@ static feedfs_status link_tensor(struct linker *linker, size_t index)
     if (base.name.data) {
         TRY(link_input(linker, &base));
         TRY(inherit(linker->parser, tensor, &linker->tensors[base.index]));
+        TRY(take_copies(linker->parser, tensor, &linker->tensors[base.index]));
     }
+    for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++)
+        ((struct step *)tensor->steps)[i].by_copy = tensor->copies > 0; /* settle_steps has copied them */
     linker->depth--;
     return FEEDFS_OK;
 }
@@ -219,6 +235,9 @@ static feedfs_status check_tensor(struct parser *parser, const struct spec_view 
                                view->name);
     }
     parser->tensor = tensor->name;
+    if (tensor->copies && view->pack.given)
+        return parser_fail(parser, tensor->line,
+                           "'copies' would be the first axis, along which 'pack' joins records; use 'echo'");
     if (!tensor->hidden)
         TRY(spec_check_pad(parser, view, &tensor->pad));
     parser->tensor = NULL;
@@ -227,7 +246,7 @@ static feedfs_status check_tensor(struct parser *parser, const struct spec_view 
 
 static bool depends_on_view(const struct spec_tensor *tensor)
 {
-    bool depends = spec_tensor_is_derived(tensor);
+    bool depends = spec_tensor_is_derived(tensor) || tensor->copies;
     for (size_t i = 0; i < tensor->step_count; i++)
         depends |= tensor->steps[i].type->settle != NULL;
     return depends;

@@ -92,7 +92,9 @@ struct spec_tensor {
     const struct step *steps;
     size_t step_count;
     struct slice draws_like; /* the tensor whose random draws it takes; `data` is NULL for its own */
-    feedfs_dtype dtype;      /* or DTYPE_NOT_GIVEN */
+    uint64_t copies;         /* or 0 */
+    bool is_followed;
+    feedfs_dtype dtype; /* or DTYPE_NOT_GIVEN */
     struct spec_pad pad;
     bool channels_first; /* layout: chw */
 };

@@ -111,15 +111,10 @@ static feedfs_status read_steps(struct parser *parser, const struct field *field
 {
     (void)field;
     struct spec_tensor *tensor = owner;
-    struct step *steps;
-    tensor->step_count = node_length(node);
-    if (tensor->step_count > MAX_STEPS)
-        return parser_fail(parser, node->line, "there are %zu steps, and the limit is %d", node->count,
-                           MAX_STEPS);
-    TRY(parser_allocate(parser, tensor->step_count, sizeof *steps, (void *)&steps));
-    tensor->steps = steps;
-    for (size_t i = 0; i < tensor->step_count; i++)
-        TRY(step_read(parser, node_at(node, i), &steps[i]));
+    struct step_list list;
+    TRY(steps_read(parser, node, &list));
+    tensor->steps = list.steps;
+    tensor->step_count = list.count;
     return FEEDFS_OK;
 }
 
@@ -129,6 +124,8 @@ static void print_steps(const struct field *field, const void *owner, struct tex
     const struct spec_tensor *tensor = owner;
     text_add(out, tensor->step_count > tensor->inherited_steps ? "" : "[]");
     for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++) {
+        if (tensor->steps[i].branch.depth)
+            continue;
         text_printf(out, "\n%*s- ", KEY_INDENT + 2, "");
         step_print(&tensor->steps[i], out);
     }
@@ -207,6 +204,7 @@ static const struct field tensor_fields[] = {
     {"concat", &spec_concat_type, AT(part_count)},
     {"steps", &steps_type, AT(step_count)},
     {"draws_like", &value_name, AT(draws_like), .is_name = true},
+    {"copies", &value_count, AT(copies), .omit_zero = true, .low = 1, .high = MAX_COPIES},
     {"dtype", &value_dtype, AT(dtype)},
     {"pad", &spec_pad_type, AT(pad)},
     {"layout", &value_choice, AT(channels_first), FIELD_WORDS("hwc", "chw")},

@@ -6,10 +6,11 @@ feedfs_status edits_check(struct program *program, struct op *op, feedfs_error *
         return error_set(err, FEEDFS_ERR_SPEC,
                          "it changes colors, and these are palette indices; leave the step out for a mask");
     if (op->in.dtype != FEEDFS_UINT8)
-        return error_set(err, FEEDFS_ERR_SPEC,
-                         "it takes pictures of uint8, and these are %s; put it before scale and normalize, and "
-                         "give decode_image `depth: 8` for deeper pictures",
-                         dtype_name(op->in.dtype));
+        return error_set(
+            err, FEEDFS_ERR_SPEC,
+            "it takes pictures of uint8, and these are %s; put it before scale and normalize, and "
+            "give decode_image `depth: 8` for deeper pictures",
+            dtype_name(op->in.dtype));
     if (op->in.picture.channels > MOST_CHANNELS)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "it takes grey or color, with or without alpha, and these pictures have %" PRId64

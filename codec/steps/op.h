@@ -43,20 +43,19 @@ struct sweep {
 /* One worker's state while it runs ops. */
 struct run {
     const struct kernels *kernels;
-    struct arena scratch;              /* reset before each record */
-    struct arena temporary;            /* for the work on one picture */
-    uint64_t draw_key;                 /* of this seed, epoch and record */
-    uint32_t step;                     /* of this row in its record, under `unroll` */
-    uint32_t copy;                     /* that is being made, under `copies` */
-    struct text *draws;                /* if set beside `shapes_only`, gets an entry for each draw */
-    struct extent canvas;              /* this batch's size of the padded pictures that a tensor follows */
-    struct sweep *sweep;               /* if set, stands in for the step and the draws of ops that select */
-    struct dice numbered_draw;         /* if it has outcomes, stands in for the random dice */
-    bool shapes_only;                  /* only counts, lengths and picture sizes are wanted, not contents */
-    struct picture_path *path;         /* if set beside that, ops with OP_HAS_PATH add themselves to it */
-    struct jpeg_keeper *jpeg_keeper;   /* NULL leaves every JPEG to libjpeg */
-    struct frame_keeper *frame_keeper; /* may be NULL */
-    void *destination;                 /* if set, where op_output puts the result: the row in its slot */
+    struct arena scratch;               /* reset before each record */
+    struct arena temporary;             /* for the work on one picture */
+    uint64_t draw_key;                  /* of this seed, epoch and record */
+    uint32_t step;                      /* of this row in its record, under `unroll` */
+    uint32_t copy;                      /* that is being made, under `copies` */
+    const struct placement *placements; /* of the batch's outputs, while a row is written; else NULL */
+    struct sweep *sweep;                /* if set, stands in for the step and the draws of ops that select */
+    struct dice numbered_draw;          /* if it has outcomes, stands in for the random dice */
+    bool shapes_only;                   /* only counts, lengths and picture sizes are wanted, not contents */
+    struct picture_path *path;          /* if set beside that, ops with OP_HAS_PATH add themselves to it */
+    struct jpeg_keeper *jpeg_keeper;    /* NULL leaves every JPEG to libjpeg */
+    struct frame_keeper *frame_keeper;  /* may be NULL */
+    void *destination;                  /* if set, where op_output puts the result: the row in its slot */
     size_t destination_size;
     struct stopwatch *watch;
     feedfs_error *err;
@@ -83,8 +82,9 @@ enum op_flag {
     OP_AFTER_SWEEP = 8192, /* picks among the items of a `take` that varies; in a sweep, the first ones */
     OP_SCRAMBLES = 16384,  /* may move pixels in a way that no tensor can follow */
     OP_BY_COPY = 32768,    /* under `copies`, it draws anew for each */
+    OP_BY_BATCH = 1 << 24, /* reads the run's `placements` */
     OP_GIVES_SIZE = OP_CROPS | OP_RESIZES | OP_CUTS,
-    OP_VARIES = OP_RANDOM | OP_BY_STEP, /* between the rows of one record */
+    OP_VARIES = OP_RANDOM | OP_BY_STEP | OP_BY_BATCH, /* between the rows of one record */
 };
 
 /* A row goes through if its draw for `part`, from 0 to 1, is at least `low` and below `high`. */

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "codec/steps/finish.h"
+#include "codec/steps/gates.h"
 #include "codec/steps/learn.h"
 #include "codec/steps/pictures.h"
 #include "codec/steps/take.h"
@@ -67,6 +68,8 @@ static feedfs_status prepare_input(struct program *program, const struct step *s
 {
     const struct step_type *type = step->type;
     const struct type *in = program_type(program);
+    if (type->takes == TAKES_ANYTHING)
+        return FEEDFS_OK;
     const struct axes *axes = type->picture_axes ? type->picture_axes(step->args) : &(struct axes){0};
     bool keeps_pictures =
         type->takes == TAKES_PICTURES ? axes->count == 0 : type->takes == TAKES_LISTS && in->rank > 0;
@@ -110,6 +113,8 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
         status = add_own_op(program, step, err);
     }
     TRY(status);
+    if (step_is_gated(step))
+        TRY(program_gate_step(program, step, before, err));
     if (program_type(program)->form == FORM_PICTURES && extent_check(program->usual_size, NULL) != FEEDFS_OK)
         return error_set(err, FEEDFS_ERR_SPEC, "the result is past the limit of %" PRIu64 " pixels",
                          MAX_PICTURE_PIXELS);

@@ -6,7 +6,7 @@
 
 #include "codec/steps/step.h"
 
-#define MAX_OPS (4 * MAX_STEPS + 6)
+#define MAX_OPS (4 * MAX_STEPS + 7)
 #define MAX_EXAMPLES 64
 
 /* The distinct features that a tensor's steps name in their shapes. */

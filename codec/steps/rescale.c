@@ -109,5 +109,5 @@ const struct step_type step_normalize = {
 
 const struct rescale_terms *step_rescale_terms(const struct step *step)
 {
-    return step->type->apply == apply ? step->args : NULL;
+    return step->type->apply == apply && !step_is_gated(step) ? step->args : NULL;
 }

@@ -1,6 +1,8 @@
 /* Reads and prints a step by its table. */
 #include "codec/steps/step.h"
 
+#include "codec/steps/gates.h"
+
 #define STEP(name) extern const struct step_type step_##name;
 #include "codec/steps/registry.def"
 #undef STEP
@@ -51,7 +53,8 @@ static feedfs_status read_arguments(struct parser *parser, const struct node *no
         return FEEDFS_OK;
     }
     if (!type->keys)
-        return parser_fail(parser, node->line, "this step takes no arguments; write only its name");
+        return parser_fail(parser, node->line, "this step takes no arguments%s; write only its name",
+                           type->takes == TAKES_PICTURES ? " but {chance: P}" : "");
     if (type->read)
         return type->read(parser, node, args);
     if (has_lone_key(type))
@@ -84,6 +87,8 @@ static feedfs_status digest_keys(struct step *step, feedfs_error *err)
             digest_add_string(&step->keys, text_string(&value));
         }
     }
+    if (step_gives_chance(step))
+        digest_add_number(&step->keys, double_bits(step->chance));
     bool failed = value.failed;
     text_free(&value);
     return failed ? error_nomem(err) : FEEDFS_OK;
@@ -102,8 +107,33 @@ feedfs_status step_read(struct parser *parser, const struct node *node, struct s
     return step_read_arguments(parser, has_arguments ? node->items[0].value : NULL, step);
 }
 
+feedfs_status steps_read(struct parser *parser, const struct node *node, struct step_list *list)
+{
+    struct step steps[MAX_STEPS];
+    size_t count = 0;
+    if (node_length(node) > MAX_STEPS)
+        return parser_fail(parser, node->line, "there are %zu steps, and the limit is %d", node->count,
+                           MAX_STEPS);
+    for (size_t i = 0; i < node_length(node); i++) {
+        struct step step;
+        TRY(step_read(parser, node_at(node, i), &step));
+        size_t within = step.type->branches ? step.type->branches(step.args, NULL) : 0;
+        if (count + 1 + within > MAX_STEPS)
+            return parser_fail(parser, step.line,
+                               "with those in one_of, there are more steps than the limit of %d", MAX_STEPS);
+        steps[count++] = step;
+        count += within ? step.type->branches(step.args, &steps[count]) : 0;
+    }
+    *list = (struct step_list){arena_copy(parser->memory, steps, count * sizeof *steps), count};
+    return list->steps ? FEEDFS_OK : error_nomem(parser->err);
+}
+
 feedfs_status step_read_arguments(struct parser *parser, const struct node *node, struct step *step)
 {
+    parser->step = step->type->name;
+    TRY(step_read_chance(parser, &node, step));
+    if (node && has_lone_key(step->type) && node->count == 1 && node_find(node, "value"))
+        node = node_find(node, "value");
     if (step->type->variant && node && has_other_keys(step->type, node))
         step->type = step->type->variant;
     void *args = arena_copy(parser->memory, step->type->defaults, step->type->args_size);
@@ -111,7 +141,6 @@ feedfs_status step_read_arguments(struct parser *parser, const struct node *node
         return error_nomem(parser->err);
     step->args = args;
 
-    parser->step = step->type->name;
     TRY(read_arguments(parser, node, step, args));
     const char *fault = step->type->check ? step->type->check(args) : NULL;
     if (fault)
@@ -136,27 +165,62 @@ feedfs_status step_settle(struct parser *parser, struct step *step, bool unrolls
     return digest_keys(step, parser->err);
 }
 
-/* Steps that select are counted apart, so that a tensor can share those draws and have no others. */
+static bool moves_places(const struct step *step)
+{
+    const struct step_type *type = step->type;
+    if (!type->branches)
+        return type->motions || type->flags & OP_SCRAMBLES ||
+               (type->takes != TAKES_PICTURES && type->flags & (OP_RANDOM | OP_CUTS));
+    bool moves = false;
+    for (size_t i = 1; i <= type->branches(step->args, NULL); i++)
+        moves |= !step[i].type->branches && moves_places(&step[i]);
+    return moves;
+}
+
+enum draw_kind step_draw_kind(const struct step *step)
+{
+    unsigned flags = step_flags(step);
+    if (!(flags & OP_RANDOM))
+        return DRAW_NONE;
+    return flags & OP_SELECTS ? DRAW_SELECTS : moves_places(step) ? DRAW_MOVES : DRAW_VALUES;
+}
+
 void steps_number_draws(struct step *steps, size_t count, const char *name)
 {
     struct digest key = {0};
-    uint64_t places[2] = {0, UINT64_C(1) << 32};
+    uint64_t places[DRAW_NONE] = {0};
     digest_add_string(&key, name);
     for (size_t i = 0; i < count; i++) {
-        unsigned flags = step_flags(&steps[i]);
-        if (flags & OP_RANDOM)
-            steps[i].draw_part = random_derive(key.low, ++places[(flags & OP_SELECTS) != 0]);
+        enum draw_kind kind = step_draw_kind(&steps[i]);
+        if (kind != DRAW_NONE)
+            steps[i].draw_part = random_derive(key.low, ((uint64_t)kind << 32) + ++places[kind]);
     }
 }
 
 void step_print(const struct step *step, struct text *out)
 {
     const struct step_type *type = step->type;
-    text_printf(out, type->keys ? "%s: " : "%s", type->name);
+    struct text keys = {0};
     if (has_lone_key(type))
-        type->keys->type->print(type->keys, step->args, out);
+        type->keys->type->print(type->keys, step->args, &keys);
     else if (type->keys)
-        fields_print_inline(type->keys, step->args, out);
+        fields_print_inline(type->keys, step->args, &keys);
+    text_add(out, type->name);
+    if (step->has_chance || type->usual_chance) {
+        if (has_lone_key(type))
+            text_printf(out, ": {value: %s, ", text_string(&keys));
+        else if (keys.size > strlen("{}"))
+            text_printf(out, ": %.*s, ", (int)keys.size - 1, keys.data);
+        else
+            text_add(out, ": {");
+        text_add(out, "chance: ");
+        scalar_print_real(out, step->chance, false);
+        text_add(out, "}");
+    } else if (type->keys) {
+        text_printf(out, ": %s", text_string(&keys));
+    }
+    out->failed |= keys.failed;
+    text_free(&keys);
 }
 
 static void add_list(struct digest *digest, struct spec_numbers list)
@@ -190,7 +254,8 @@ void step_add_digest(struct digest *digest, const struct step *step)
 const char *step_differing_draw_key(const struct step *a, const struct step *b, bool *out_of_memory)
 {
     struct text value = {0};
-    const char *name = NULL;
+    const char *name =
+        a->has_chance != b->has_chance || (a->has_chance && a->chance != b->chance) ? "chance" : NULL;
     for (const struct field *key = a->type->keys; key && key->name && !name; key++) {
         for (const struct field *other = b->type->keys; key->shapes_draw && other && other->name; other++) {
             if (other->shapes_draw && strcmp(key->name, other->name) == 0 &&

@@ -12,7 +12,8 @@ struct step {
     const struct step_type *type;
     const void *args;
     int line;
-    double miss; /* 1 less its `chance` */
+    bool by_copy, has_chance; /* it draws anew for each of `copies`; its chance is below 1 */
+    double chance;
     struct branch {
         size_t depth;     /* how many `one_of` it stands in */
         double low, high; /* the draws of the innermost that choose it */
@@ -20,6 +21,11 @@ struct step {
     uint64_t
         draw_part; /* tells its draws from others', by its tensor's name and its place; 0 if it has none */
     struct digest keys; /* of the keys that have no `digest_slot` and differ from their default, or {0} */
+};
+
+struct step_list {
+    const struct step *steps;
+    size_t count;
 };
 
 /* What a step is given. Numbers are converted to pictures for it, or pictures to numbers. */
@@ -31,6 +37,7 @@ enum takes {
     TAKES_STRINGS_OR_INTEGERS,
     TAKES_LISTS,        /* anything that has a first axis */
     TAKES_COMBINATIONS, /* integers; as a first step, each combination of its features' values */
+    TAKES_ANYTHING,
 };
 
 /* What an op does to a range of values. `on_error: skip` follows ranges to judge a record for every draw.
@@ -62,6 +69,9 @@ struct step_type {
     /* Optional: the table of the same name that takes over if the step is written with a key that this one
      * lacks, such as `axes`. */
     const struct step_type *variant;
+
+    /* Optional: counts the steps that stand within this one, and writes them to `out` unless that is NULL. */
+    size_t (*branches)(const void *args, struct step *out);
 
     /* Optional: returns what is wrong with the arguments and how to mend it, or NULL. */
     const char *(*check)(const void *args);
@@ -166,22 +176,33 @@ enum digest_slot {
 extern const struct step_type *const step_types[];
 
 feedfs_status step_read(struct parser *parser, const struct node *node, struct step *step);
-/* The same for a step whose `type` and `line` are set. `node` holds the arguments, or is NULL. */
+/* Reads a list of steps. Those within a `one_of` follow it, and count towards MAX_STEPS. */
+feedfs_status steps_read(struct parser *parser, const struct node *node, struct step_list *list);
+/* The same as step_read for a step whose `type` and `line` are set. `node` holds the arguments, or is NULL.
+ */
 feedfs_status step_read_arguments(struct parser *parser, const struct node *node, struct step *step);
 feedfs_status step_settle(struct parser *parser, struct step *step, bool unrolls, const struct step *model);
 /* Sets each `draw_part`. `name` is that of the tensor whose draws the steps take. */
 void steps_number_draws(struct step *steps, size_t count, const char *name);
 
-static inline unsigned step_flags(const struct step *step)
-{
-    return step->type->flags | (step->type->more_flags ? step->type->more_flags(step->args) : 0);
-}
-
 /* Whether some rows pass it by, for its `chance` or for a `one_of`. */
 static inline bool step_is_gated(const struct step *step)
 {
-    return step->miss > 0 || step->branch.depth > 0;
+    return step->has_chance || step->branch.depth > 0;
 }
+
+static inline unsigned step_flags(const struct step *step)
+{
+    return step->type->flags | (step->type->more_flags ? step->type->more_flags(step->args) : 0) |
+           (step_is_gated(step) ? OP_RANDOM : 0) | (step->by_copy ? OP_BY_COPY : 0);
+}
+
+/* Random steps are counted apart by kind, so that a tensor can share the draws of one kind and have no
+ * others. */
+enum draw_kind { DRAW_MOVES, DRAW_SELECTS, DRAW_VALUES, DRAW_NONE };
+
+/* `step` lies in its tensor's list. */
+enum draw_kind step_draw_kind(const struct step *step);
 
 void step_print(const struct step *step, struct text *out);
 void step_add_digest(struct digest *digest, const struct step *step);

@@ -105,6 +105,7 @@ feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec
                            const struct dataset_resources *resources, feedfs_error *err)
 {
     dataset->spec = spec;
+    dataset->source = resources->source;
     dataset->workspace = source_workspace(resources->source);
     TRY(wanted_from_view(&dataset->wanted, spec, &dataset->memory, err));
     feedfs_status status =

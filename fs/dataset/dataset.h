@@ -62,6 +62,7 @@ struct dataset {
     struct frame_set *frame_sets;
     size_t frame_set_count;
 
+    struct source *source;       /* NULL in a mixture */
     struct workspace *workspace; /* the source's */
 };
 

@@ -5,7 +5,6 @@
 
 #define SMALL_LISTING_BYTES (2 << 20)
 #define QUICK_RECORDS (1 << 21) /* listing one takes 35 ns */
-#define ORIGIN_BYTES 128        /* about what one takes as text */
 
 feedfs_status batch_check_name(struct batch_name name, feedfs_error *err)
 {
@@ -56,16 +55,8 @@ feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, 
     return layout_place(&out->layout, memory, err);
 }
 
-/* Memory for contents that are listed outside a worker, for a size or for origins. */
-struct listing_memory {
-    struct arena arena;
-    struct meter meter;
-    struct loan loan;
-};
-
-/* A large listing waits for its turn, since many readers may ask at once. End it even if this fails. */
-static feedfs_status listing_begin(struct listing_memory *memory, const struct view *view, uint64_t bytes,
-                                   feedfs_error *err)
+feedfs_status listing_begin(struct listing_memory *memory, const struct view *view, uint64_t bytes,
+                            feedfs_error *err)
 {
     *memory = (struct listing_memory){.meter = METER_UNLIMITED};
     if (bytes <= SMALL_LISTING_BYTES)
@@ -77,7 +68,7 @@ static feedfs_status listing_begin(struct listing_memory *memory, const struct v
     return FEEDFS_OK;
 }
 
-static void listing_end(struct listing_memory *memory)
+void listing_end(struct listing_memory *memory)
 {
     arena_free(&memory->arena);
     loan_repay(&memory->loan);
@@ -111,70 +102,4 @@ uint64_t view_quickly_measured(const struct view *view)
     if (view->plan->fixed_size)
         return UINT64_MAX;
     return view->order.has_tables ? 0 : QUICK_RECORDS / max_u64(order_batch_records(&view->order), 1);
-}
-
-static void describe_origin(const struct view *view, const struct record_list *list, uint64_t row,
-                            size_t entry, struct text *out)
-{
-    struct kept_record kept = list->records[entry];
-    const struct shard *shard = kept.part->shard;
-    text_printf(out, "%s\n  {\"row\": %" PRIu64 ", \"record\": %" PRIu64 ", \"shard\": ",
-                out->size && out->data[out->size - 1] == '}' ? "," : "", row, kept_record_number(kept));
-    text_json_string(out, slice_of(shard->name));
-    text_printf(out, ", \"shard_record\": %" PRIu32 ", \"offset\": %" PRIu64, kept.record,
-                shard_record_offset(shard, kept.record));
-    if (view->order.sources) {
-        text_add(out, ", \"view\": ");
-        text_json_string(out, slice_of(kept.part->dataset->spec->name));
-    }
-    if (kept.part->dataset->plan->unrolled)
-        text_printf(out, ", \"step\": %" PRIu32, list->steps[entry]);
-    text_add(out, "}");
-}
-
-/* Pieces follow each other along the listed rows, which may stand in the batch in any order. */
-static feedfs_status describe_pieces(const struct view *view, const struct contents *contents,
-                                     struct arena *memory, struct text *out, feedfs_error *err)
-{
-    const struct record_list *list = &contents->list;
-    uint64_t length = view->plan->lanes->length;
-    struct entries {
-        size_t first, count;
-    } *of_rows = arena_zeroed(memory, contents->layout.rows, sizeof *of_rows);
-    if (!of_rows)
-        return error_nomem(err);
-    for (size_t i = 0; i < list->count; i++) {
-        const struct piece *piece = &list->pieces[i * view->plan->lane_count];
-        for (uint64_t row = piece->row;
-             row <= piece->row + saturating_difference((uint64_t)piece->column + piece->take, 1) / length;
-             row++) {
-            struct entries *entries = &of_rows[list->row_of[row]];
-            entries->first = entries->count++ ? entries->first : i;
-        }
-    }
-    for (uint64_t row = 0; row < contents->layout.rows; row++) {
-        for (size_t i = 0; i < of_rows[row].count; i++)
-            describe_origin(view, list, row, of_rows[row].first + i, out);
-    }
-    return FEEDFS_OK;
-}
-
-feedfs_status batch_describe_origins(struct batch_name name, struct text *out, feedfs_error *err)
-{
-    TRY(batch_check_name(name, err));
-    struct listing_memory memory;
-    struct contents contents;
-    feedfs_status status =
-        listing_begin(&memory, name.view,
-                      name.view->listing_bytes + order_batch_records(&name.view->order) * ORIGIN_BYTES, err);
-    if (status == FEEDFS_OK)
-        status = batch_list_contents(name, &memory.arena, &contents, err);
-    text_add(out, "[");
-    if (status == FEEDFS_OK && contents.list.pieces)
-        status = describe_pieces(name.view, &contents, &memory.arena, out, err);
-    for (size_t i = 0; status == FEEDFS_OK && !contents.list.pieces && i < contents.list.count; i++)
-        describe_origin(name.view, &contents.list, i, i, out);
-    text_add(out, "\n]\n");
-    listing_end(&memory);
-    return status == FEEDFS_OK && out->failed ? error_nomem(err) : status;
 }

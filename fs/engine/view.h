@@ -71,6 +71,18 @@ feedfs_status batch_check_name(struct batch_name name, feedfs_error *err);
 feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, struct contents *out,
                                   feedfs_error *err);
 
+/* Memory for contents that are listed outside a worker, for a size or for origins. */
+struct listing_memory {
+    struct arena arena;
+    struct meter meter;
+    struct loan loan;
+};
+
+/* A large listing waits for its turn, since many readers may ask at once. End it even if this fails. */
+feedfs_status listing_begin(struct listing_memory *memory, const struct view *view, uint64_t bytes,
+                            feedfs_error *err);
+void listing_end(struct listing_memory *memory);
+
 /* Tells the source which records this batch, and those after it, will read. */
 void read_ahead_for_batch(struct source *source, struct batch_name name, const struct contents *contents);
 

@@ -14,10 +14,31 @@ static const char *const vocabularies[] = {"words.txt", "others.txt"};
 static const char *const models[] = {"b.model", "c.model"};
 
 /* Each key must accept two of these, or of its own words. None spells another's value. */
-static const char *const values[] = {"1",       "2",         "3",          "4",         "0.5",      "true",
-                                     "false",   "[2, 3]",    "[3, 5]",     "[0.25, 1]", "[0.5, 1]", "int16",
-                                     "float32", "words.txt", "others.txt", "b.model",   "c.model",  "[0, 1]",
-                                     "[1, 2]",  "[1, 2, 0]", "[2, 0, 1]",  "[-1, 4]",   "[-1, 5]"};
+static const char *const values[] = {"1",
+                                     "2",
+                                     "3",
+                                     "4",
+                                     "0.5",
+                                     "true",
+                                     "false",
+                                     "[2, 3]",
+                                     "[3, 5]",
+                                     "[0.25, 1]",
+                                     "[0.5, 1]",
+                                     "int16",
+                                     "float32",
+                                     "words.txt",
+                                     "others.txt",
+                                     "b.model",
+                                     "c.model",
+                                     "[0, 1]",
+                                     "[1, 2]",
+                                     "[1, 2, 0]",
+                                     "[2, 0, 1]",
+                                     "[-1, 4]",
+                                     "[-1, 5]",
+                                     "[random_flip, random_flip]",
+                                     "[random_flip, {random_flip: {axes: [0]}}]"};
 
 /* Each step must compile in one of these tensors, in place of the %s. */
 static const char *const tensors[] = {
@@ -182,7 +203,9 @@ static void each_table_has_what_its_traits_call_for(void **state)
         assert_int_equal(type->effect == EFFECT_NONE, type->takes == TAKES_STRINGS);
         assert_int_equal(type->bound != NULL,
                          type->effect == EFFECT_SCATTERS || type->effect == EFFECT_REPLACES);
-        if (type->draw && !type->reach && !type->reach_on_axes)
+        if (type->flags & OP_RANDOM && !type->describe)
+            fail_msg("%s draws, and origins.json needs it described", type->name);
+        if (type->draw && !type->reach && !type->reach_on_axes && !type->branches)
             fail_msg("%s draws, and `on_error: skip` needs its reach to follow that", type->name);
         if (type->takes == TAKES_PICTURES && type->effect != EFFECT_MOVES && type->effect != EFFECT_REPLACES)
             fail_msg("%s takes pictures, so its effect must be EFFECT_MOVES or EFFECT_REPLACES", type->name);
