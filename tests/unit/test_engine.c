@@ -119,14 +119,14 @@ static void reading_far_ahead_takes_no_slots(void **state)
 }
 
 /* Keeps an engine's only worker inside a `done`, so that the queues stand still. */
-struct gate {
+struct barrier {
     struct request request;
     sem_t reached, opened;
 };
 
 static void wait_at_gate(struct request *request, struct batch *batch, const feedfs_error *err)
 {
-    struct gate *gate = (struct gate *)request;
+    struct barrier *gate = (struct barrier *)request;
     (void)err;
     batch_release(batch);
     sem_post(&gate->reached);
@@ -173,7 +173,7 @@ static void early_requests_yield_until_their_reader_waits(void **state)
     struct engine *engine = open_with_threads(rig, true, 1);
     struct view *view = engine_view_at(engine, 0);
     struct link *urgent = &engine->batches.urgent, *ahead = &engine->batches.ahead;
-    struct gate gate = {.request = {.name = {view, 0, 99}, .no_prefetch = true, .done = wait_at_gate}};
+    struct barrier gate = {.request = {.name = {view, 0, 99}, .no_prefetch = true, .done = wait_at_gate}};
     struct handoff *server;
     struct channel reader, released;
     alarm(120); /* a batch that is in the wrong queue is awaited for ever */
@@ -262,7 +262,7 @@ static void a_watch_gets_only_what_is_prefetched_and_is_not_counted(void **state
     struct view *view = engine_view_at(engine, 0);
     flip_bit(rig_path(rig, "a.tfrecord"),
              (uint64_t)2 * BATCH_SIZE * (FRAME_BYTES + RECORD_BYTES) + FRAME_HEADER_BYTES);
-    struct gate gate = {.request = {.name = {view, 0, 0}, .stride = 1, .done = wait_at_gate}};
+    struct barrier gate = {.request = {.name = {view, 0, 0}, .stride = 1, .done = wait_at_gate}};
     sem_init(&gate.reached, 0, 0);
     sem_init(&gate.opened, 0, 0);
     engine_request(engine, &gate.request);
