@@ -20,10 +20,12 @@ double portable_exp(double x)
     return ldexp(sum, (int)exponent);
 }
 
-/* The sine of the angle with so many right angles added. Taking right angles off rounds nothing. */
+/* The sine of the angle with so many right angles added. A right angle is taken off in two parts, of which
+ * the first is short enough to round nothing. */
 static double sine_after_quarters(double degrees, int quarters)
 {
-    double turn = fmod(degrees, 360), nearest = rint(turn / 90), x = (turn - 90 * nearest) * (M_PI / 180);
+    double radians = fmod(degrees, 360) * (M_PI / 180), nearest = rint(radians / M_PI_2);
+    double x = radians - nearest * 0x1.921fb544p0 - nearest * 0x1.0b4611a626331p-34;
     quarters = (quarters + (int)nearest + 4) % 4;
     bool is_cosine = quarters % 2 == 1;
     double sum = 1;

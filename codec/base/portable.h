@@ -10,7 +10,7 @@ double portable_log(double x);
 
 double portable_exp(double x);
 
-/* Of a finite angle. They are exact at multiples of 90. */
+/* Of a finite angle, which is first rounded to radians as Python's math.radians does it. */
 double portable_sin_degrees(double degrees);
 double portable_cos_degrees(double degrees);
 

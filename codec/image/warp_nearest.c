@@ -2,18 +2,9 @@
  * ways to add places up. */
 #include "codec/image/warp_ways.h"
 
-#define FIXED_ONE 65536
+#define FIXED_BITS 16
+#define FIXED_ONE (1 << FIXED_BITS)
 #define FIXED_LIMIT 32768
-
-static void pick(const struct warp_job *job, int64_t row, int64_t column, double x, double y)
-{
-    const struct picture *source = &job->source;
-    if (!(x >= 0 && x < source->width && y >= 0 && y < source->height))
-        return;
-    size_t size = warp_pixel_size(job), at = source->flipped ? source->width - 1 - (size_t)x : (size_t)x;
-    memcpy(job->pixels + (row * job->size.width + column) * size,
-           source->pixels + (size_t)y * source->stride + at * size, size);
-}
 
 static bool fits_fixed(const struct affine *map, double x, double y)
 {
@@ -21,35 +12,123 @@ static bool fits_fixed(const struct affine *map, double x, double y)
            fabs(x * map->yx + y * map->yy + map->y0) < FIXED_LIMIT;
 }
 
-static double as_fixed(double value)
+static double fixed(double value)
 {
     return floor(value * FIXED_ONE + 0.5) / FIXED_ONE;
 }
 
-feedfs_status warp_nearest(const struct warp_job *job, feedfs_error *err)
+/* Sums of these numbers round nothing, so doubles and integers give the same places. */
+static struct affine fixed_map(const struct affine *map)
 {
-    (void)err;
-    struct affine map = job->to_source;
-    double width = (double)job->size.width, height = (double)job->size.height;
-    if ((map.xy != 0 || map.yx != 0) && fits_fixed(&map, 0, 0) && fits_fixed(&map, width, 0) &&
-        fits_fixed(&map, 0, height) && fits_fixed(&map, width, height)) {
-        map = (struct affine){
-            as_fixed(map.xx), as_fixed(map.xy), as_fixed(map.x0 + map.xx * 0.5 + map.xy * 0.5),
-            as_fixed(map.yx), as_fixed(map.yy), as_fixed(map.y0 + map.yx * 0.5 + map.yy * 0.5)};
-    } else {
-        map.x0 = map.x0 + map.xy * 0.5 + map.xx * 0.5;
-        map.y0 = map.y0 + map.yy * 0.5 + map.yx * 0.5;
+    struct affine out = {
+        .xx = fixed(map->xx), .xy = fixed(map->xy), .yx = fixed(map->yx), .yy = fixed(map->yy)};
+    out.x0 = fixed(map->x0 + map->xx * 0.5 + map->xy * 0.5) - (out.xx + out.xy) / 2;
+    out.y0 = fixed(map->y0 + map->yx * 0.5 + map->yy * 0.5) - (out.yx + out.yy) / 2;
+    return out;
+}
+
+/* Pixels of three bytes move faster as four. The next pixel overwrites the fourth. */
+static ALWAYS_INLINE void pick_fixed(const struct warp_job *job, const struct affine *map, int64_t row,
+                                     struct warp_span span, size_t size)
+{
+    const uint8_t *pixels = job->source.pixels;
+    size_t stride = job->source.stride;
+    uint8_t *dst = warp_result_at(job, row, span.begin);
+    int64_t x = (int64_t)(warp_source_x(map, row, span.begin) * FIXED_ONE),
+            dx = (int64_t)(map->xx * FIXED_ONE);
+    int64_t y = (int64_t)(warp_source_y(map, row, span.begin) * FIXED_ONE),
+            dy = (int64_t)(map->yx * FIXED_ONE);
+    size_t count = span.end - span.begin;
+    if (dx == FIXED_ONE && dy == 0) {
+        size_t first = (y >> FIXED_BITS) * stride + (x >> FIXED_BITS) * size;
+        memcpy(dst, pixels + first, count * size);
+        return;
     }
-    warp_fill(job);
+#pragma GCC unroll 4
+    for (; count > 1; count--, dst += size, x += dx, y += dy)
+        memcpy(dst, pixels + (y >> FIXED_BITS) * stride + (x >> FIXED_BITS) * size, size == 3 ? 4 : size);
+    memcpy(dst, pixels + (y >> FIXED_BITS) * stride + (x >> FIXED_BITS) * size, size);
+}
+
+static void in_fixed_point(const struct warp_job *job, struct warp_span *spans)
+{
+    struct affine map = fixed_map(&job->to_source);
+    size_t size = warp_pixel_size(job);
+    warp_find_spans(job, &map, spans);
     for (int64_t row = 0; row < job->size.height; row++) {
-        double x = map.x0, y = map.y0;
-        for (int64_t column = 0; column < job->size.width; column++) {
-            pick(job, row, column, x, y);
-            x += map.xx;
-            y += map.yx;
+        if (spans[row].end == 0)
+            continue;
+        if (size == 1)
+            pick_fixed(job, &map, row, spans[row], 1);
+        else if (size == 3)
+            pick_fixed(job, &map, row, spans[row], 3);
+        else if (size == 4)
+            pick_fixed(job, &map, row, spans[row], 4);
+        else
+            pick_fixed(job, &map, row, spans[row], size);
+    }
+}
+
+/* The pixels that one row of the result takes. */
+struct picks {
+    size_t *offsets; /* in the source, by column */
+    struct warp_span span;
+    bool adjoin;
+};
+
+static void find_picks(const struct warp_job *job, double x, double y, struct picks *picks)
+{
+    size_t size = warp_pixel_size(job);
+    *picks = (struct picks){picks->offsets, .adjoin = true};
+    for (uint32_t column = 0; column < job->size.width; column++) {
+        if (x >= 0 && x < job->source.width && y >= 0 && y < job->source.height) {
+            picks->offsets[column] = (size_t)y * job->source.stride + (size_t)x * size;
+            if (picks->span.end == 0)
+                picks->span.begin = column;
+            else if (picks->offsets[column] != picks->offsets[column - 1] + size)
+                picks->adjoin = false;
+            picks->span.end = column + 1;
         }
-        map.x0 += map.xy;
-        map.y0 += map.yy;
+        x += job->to_source.xx;
+        y += job->to_source.yx;
+    }
+}
+
+static struct warp_span copy_picks(const struct warp_job *job, int64_t row, const uint8_t *pixels,
+                                   const struct picks *picks)
+{
+    size_t size = warp_pixel_size(job), together = picks->adjoin ? picks->span.end - picks->span.begin : 1;
+    for (size_t column = picks->span.begin; column < picks->span.end; column += together)
+        memcpy(warp_result_at(job, row, column), pixels + picks->offsets[column], together * size);
+    return picks->span;
+}
+
+feedfs_status warp_nearest(const struct warp_job *job, struct warp_span *spans, feedfs_error *err)
+{
+    const struct affine *map = &job->to_source;
+    double width = (double)job->size.width, height = (double)job->size.height;
+    bool rows_are_alike = map->xy == 0 && map->yx == 0;
+    if (!rows_are_alike && fits_fixed(map, 0, 0) && fits_fixed(map, width, 0) && fits_fixed(map, 0, height) &&
+        fits_fixed(map, width, height)) {
+        in_fixed_point(job, spans);
+        return FEEDFS_OK;
+    }
+    struct picks picks = {.offsets = warp_allocate(job, job->size.width, sizeof(size_t))};
+    if (!picks.offsets)
+        return error_nomem(err);
+    double x = map->x0 + map->xy * 0.5 + map->xx * 0.5, y = map->y0 + map->yy * 0.5 + map->yx * 0.5;
+    if (rows_are_alike)
+        find_picks(job, x, 0, &picks);
+    for (int64_t row = 0; row < job->size.height; row++) {
+        spans[row] = (struct warp_span){0};
+        if (!rows_are_alike) {
+            find_picks(job, x, y, &picks);
+            spans[row] = copy_picks(job, row, job->source.pixels, &picks);
+        } else if (y >= 0 && y < job->source.height) {
+            spans[row] = copy_picks(job, row, warp_source_row(job, (int64_t)y), &picks);
+        }
+        x += map->xy;
+        y += map->yy;
     }
     return FEEDFS_OK;
 }
