@@ -62,6 +62,18 @@ struct trait_form {
     struct trait_list scale, mean, std;
 };
 
+enum trait_role { TRAIT_LEADS, TRAIT_AS_PICTURE, TRAIT_AS_LABELS, TRAIT_AS_BOXES, TRAIT_AS_POINTS };
+enum trait_format { TRAIT_NO_FORMAT, TRAIT_XYXY, TRAIT_YXYX, TRAIT_XYWH, TRAIT_XY, TRAIT_YX };
+
+/* All zero for a tensor that follows none. */
+struct trait_follows {
+    enum trait_role role;
+    const char *leader;       /* which need not be in the batch */
+    enum trait_format format; /* of boxes and points */
+    bool in_pixels;
+    struct trait_list fill;
+};
+
 struct tensor_traits {
     enum trait_kind kind;     /* TRAIT_GENERATED where the metadata is silent: x.offsets, valid and such */
     struct trait_form stored; /* what has been done to the values */
@@ -70,6 +82,8 @@ struct tensor_traits {
     feedfs_dtype deferred_dtype;
     struct trait_list decoded_shape; /* of a row, if the tensor is parcels that the GPU decodes first */
     const char *why_host_decodes;    /* if that was asked for and its JPEGs cannot be; otherwise NULL */
+    uint64_t copies;                 /* the size of the axis after the rows, or 0 without `copies` */
+    struct trait_follows follows;
 };
 
 /* One entry for each of the file's tensors, in `arena`. Too slow for every batch: the result holds for all

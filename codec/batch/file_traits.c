@@ -8,11 +8,11 @@ static feedfs_status damaged(const char *key, feedfs_error *err)
 }
 
 /* The word's index in `words`, whose first entry stands for an absent key. */
-static feedfs_status read_word(const json_t *object, const char *key, const char *const words[4], int *index,
-                               feedfs_error *err)
+static feedfs_status read_word(const json_t *object, const char *key, const char *const *words, size_t count,
+                               int *index, feedfs_error *err)
 {
     const json_t *value = json_object_get(object, key);
-    for (*index = 3; *index > 0; --*index) {
+    for (*index = (int)count - 1; *index > 0; --*index) {
         if (json_is_string(value) && strcmp(json_string_value(value), words[*index]) == 0)
             return FEEDFS_OK;
     }
@@ -45,11 +45,51 @@ static feedfs_status read_form(const json_t *object, struct arena *arena, struct
 {
     static const char *const layouts[] = {[TRAIT_HW] = "hw", [TRAIT_HWC] = "hwc", [TRAIT_CHW] = "chw"};
     int layout;
-    TRY(read_word(object, "layout", layouts, &layout, err));
+    TRY(read_word(object, "layout", layouts, COUNT_OF(layouts), &layout, err));
     form->layout = (enum trait_layout)layout;
     TRY(read_list(object, "scale", arena, &form->scale, err));
     TRY(read_list(object, "mean", arena, &form->mean, err));
     return read_list(object, "std", arena, &form->std, err);
+}
+
+static feedfs_status read_follows(const json_t *object, struct arena *arena, struct trait_follows *follows,
+                                  feedfs_error *err)
+{
+    static const char *const roles[] = {[TRAIT_AS_PICTURE] = "picture",
+                                        [TRAIT_AS_LABELS] = "labels",
+                                        [TRAIT_AS_BOXES] = "boxes",
+                                        [TRAIT_AS_POINTS] = "points"};
+    static const char *const formats[] = {[TRAIT_XYXY] = "xyxy",
+                                          [TRAIT_YXYX] = "yxyx",
+                                          [TRAIT_XYWH] = "xywh",
+                                          [TRAIT_XY] = "xy",
+                                          [TRAIT_YX] = "yx"};
+    static const char *const units[] = {NULL, "fraction", "pixels"};
+    int role, format, unit;
+    TRY(read_word(object, "as", roles, COUNT_OF(roles), &role, err));
+    TRY(read_word(object, "format", formats, COUNT_OF(formats), &format, err));
+    TRY(read_word(object, "units", units, COUNT_OF(units), &unit, err));
+    const char *leader = json_string_value(json_object_get(object, "tensor"));
+    if (!leader || role == TRAIT_LEADS)
+        return damaged("follows", err);
+    if ((role == TRAIT_AS_BOXES) != (format >= TRAIT_XYXY && format <= TRAIT_XYWH) ||
+        (role == TRAIT_AS_POINTS) != (format >= TRAIT_XY))
+        return damaged("format", err);
+    *follows = (struct trait_follows){.role = (enum trait_role)role,
+                                      .leader = arena_copy(arena, leader, strlen(leader)),
+                                      .format = (enum trait_format)format,
+                                      .in_pixels = unit && strcmp(units[unit], "pixels") == 0};
+    return follows->leader ? read_list(object, "fill", arena, &follows->fill, err) : error_nomem(err);
+}
+
+static feedfs_status read_copies(const json_t *object, uint64_t *copies, feedfs_error *err)
+{
+    const json_t *value = json_object_get(object, "copies");
+    double count = json_number_value(value);
+    if (value && !(count >= 1 && count <= UINT32_MAX))
+        return damaged("copies", err);
+    *copies = (uint64_t)count;
+    return FEEDFS_OK;
 }
 
 static feedfs_status read_traits(const json_t *object, struct arena *arena, struct tensor_traits *traits,
@@ -58,7 +98,7 @@ static feedfs_status read_traits(const json_t *object, struct arena *arena, stru
     static const char *const kinds[] = {
         [TRAIT_NUMBERS] = "numbers", [TRAIT_STRING] = "string", [TRAIT_PICTURE] = "picture"};
     int kind;
-    TRY(read_word(object, "kind", kinds, &kind, err));
+    TRY(read_word(object, "kind", kinds, COUNT_OF(kinds), &kind, err));
     if (kind == TRAIT_GENERATED)
         return damaged("kind", err);
     traits->kind = (enum trait_kind)kind;
@@ -68,6 +108,10 @@ static feedfs_status read_traits(const json_t *object, struct arena *arena, stru
     const char *why = json_string_value(json_object_get(object, "why_host_decodes"));
     if (why && !(traits->why_host_decodes = arena_copy(arena, why, strlen(why))))
         return error_nomem(err);
+    TRY(read_copies(object, &traits->copies, err));
+    const json_t *follows = json_object_get(object, "follows");
+    if (follows)
+        TRY(read_follows(follows, arena, &traits->follows, err));
 
     const json_t *deferred = json_object_get(object, "deferred");
     if (!deferred)

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import random
+import re
 import shutil
 import signal
 import struct
@@ -258,3 +259,29 @@ def test_small_raw_pictures_are_enlarged(cli: Cli, source: Path) -> None:
     steps = [{"decode_raw": {"shape": [28, 28]}}, {"scale": 1 / 255}]
     sheet = draw(cli, cli.export(source, {"tensors": {"image": {"steps": steps}}}) / FIRST)
     assert (sheet[6:62, 6:62] == picture.repeat(2, 0).repeat(2, 1)[..., None]).all()
+
+
+def test_origins_give_the_draws(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"x": encode(np.zeros((9, 9, 3), np.uint8))}] * 2)
+    steps = [
+        "decode_image",
+        {"random_crop": 4},
+        {"random_rotate": {"degrees": 9, "chance": 0.5}},
+        "rand_augment",
+    ]
+    spec = {"tensors": {"é\x1b": {"from": "x", "steps": steps, "copies": 8}}}
+    batch = cli.mount(source, spec) / FIRST
+    origins = json.loads(batch.with_suffix(".origins.json").read_text())
+    assert json_lines(cli.run("show", batch, "--origins", "--json").stdout) == origins
+
+    places, draws = cli.run("show", batch, "--origins", "--rows", 1).stdout.split("\n\n")
+    heading, *lines = (re.split("  +", line.strip()) for line in draws.splitlines())
+    assert (len(places.splitlines()), heading) == (2, ["row", "tensor", "step", "drew"])
+    for line, draw in zip(lines, origins[1]["draws"]["é\x1b"], strict=True):
+        assert line[:3] == ["1", f"é\\x1b[{draw['copy']}]", draw["step"]]
+        if draw["step"] == "random_crop":
+            assert line[3].startswith(f"top {draw['top']}, left {draw['left']}")
+        elif draw["step"] == "random_rotate":
+            assert line[3] == (f"angle {draw['angle']:.4g}" if draw["applied"] else "skipped")
+        else:
+            assert line[3].startswith(f"operations [{draw['operations'][0]['name']}(")

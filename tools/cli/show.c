@@ -9,12 +9,14 @@
 #include "codec/base/quantity.h"
 #include "fs/mount/point.h"
 #include "tools/cli/inspect/forms.h"
+#include "tools/cli/inspect/picture.h"
 #include "tools/cli/options.h"
 #include "tools/cli/save.h"
 #include "tools/cli/terminal/output.h"
 #include "tools/client/folder.h"
 
 #define DEFAULT_PICTURES 64
+#define DEFAULT_ROWS 4   /* at least, however many pictures each has */
 #define LINES_OF_A_ROW 3 /* on a terminal, where several rows are shown */
 
 static feedfs_status map_file(const char *path, struct slice *bytes, feedfs_error *err)
@@ -96,17 +98,10 @@ static feedfs_status show_rows(const struct invocation *call, const struct shown
     return FEEDFS_OK;
 }
 
-static int rate_as_pictures(const struct shown_column *column)
-{
-    if (!sheet_can_draw(column))
-        return 0;
-    return column->traits->kind == TRAIT_PICTURE ? 2 : 1;
-}
-
 static int rate_as_labels(const struct shown_column *column)
 {
     const char *name = column->tensor->name;
-    if (column->traits->kind == TRAIT_GENERATED || sheet_can_draw(column))
+    if (column->traits->kind == TRAIT_GENERATED || shown_layout(column) != TRAIT_NO_LAYOUT)
         return 0;
     if (strcasestr(name, "label"))
         return strcmp(name, "label") == 0 ? 4 : 3;
@@ -116,9 +111,8 @@ static int rate_as_labels(const struct shown_column *column)
 }
 
 /* The tensor so named, or else the one rated highest. Its `tensor` is NULL if all are rated 0. */
-static feedfs_status choose_column(struct shown_column *best, const struct shown_batch *batch,
-                                   const char *name, int (*rate)(const struct shown_column *),
-                                   feedfs_error *err)
+static feedfs_status choose_labels(struct shown_column *best, const struct shown_batch *batch,
+                                   const char *name, feedfs_error *err)
 {
     if (name)
         return open_named(best, batch, name, err);
@@ -126,31 +120,44 @@ static feedfs_status choose_column(struct shown_column *best, const struct shown
     for (size_t i = 0; i < batch->file.tensor_count; i++) {
         struct shown_column column;
         TRY(column_open(&column, batch, &batch->file.tensors[i], err));
-        if (rate(&column) > (best->tensor ? rate(best) : 0))
+        if (rate_as_labels(&column) > (best->tensor ? rate_as_labels(best) : 0))
             *best = column;
     }
     return FEEDFS_OK;
 }
 
-static feedfs_status show_sheet(const struct invocation *call, const struct shown_batch *batch,
-                                struct text *png, feedfs_error *err)
+static feedfs_status choose_sheet_rows(const struct invocation *call, const struct scene *scene,
+                                       struct shown_span *rows, feedfs_error *err)
 {
-    struct shown_column pictures, labels;
-    TRY(choose_column(&pictures, batch, call->arguments[1], rate_as_pictures, err));
-    TRY(choose_column(&labels, batch, cli_value(call, "label"), rate_as_labels, err));
-    if (!pictures.tensor || !sheet_can_draw(&pictures))
-        return error_set(
-            err, FEEDFS_ERR_USAGE,
-            "no pictures to draw: they need a height and a width, which `decode_image` or a `shape` in "
-            "the spec gives them");
-    struct shown_span rows = {0, min_u64(pictures.rows, DEFAULT_PICTURES)};
-    TRY(choose_rows(call, pictures.rows, &rows, err));
-    if (rows.end == 0)
+    uint64_t count = scene->subjects[0].pictures->rows, most = SHEET_MAX_PICTURES / scene->pictures_in_a_row;
+    uint64_t usual = min_u64(max_u64(DEFAULT_PICTURES / scene->pictures_in_a_row, DEFAULT_ROWS), most);
+    if (most == 0)
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "a sheet holds at most %d pictures, and each row has %" PRIu64, SHEET_MAX_PICTURES,
+                         scene->pictures_in_a_row);
+    *rows = (struct shown_span){0, min_u64(count, usual)};
+    TRY(choose_rows(call, count, rows, err));
+    if (rows->end == 0)
         return error_set(err, FEEDFS_ERR_USAGE, "no pictures to draw: the batch has no valid row");
-    if (rows.end - rows.begin > SHEET_MAX_PICTURES)
-        return error_set(err, FEEDFS_ERR_USAGE, "a sheet holds at most %d pictures; narrow --rows",
-                         SHEET_MAX_PICTURES);
-    TRY(sheet_draw(&pictures, labels.tensor ? &labels : NULL, rows, png, err));
+    if (rows->end - rows->begin > most)
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "a sheet holds at most %d pictures; narrow --rows to %" PRIu64 " rows",
+                         SHEET_MAX_PICTURES, most);
+    return FEEDFS_OK;
+}
+
+static feedfs_status show_sheet(const struct invocation *call, struct shown_batch *batch, struct text *png,
+                                feedfs_error *err)
+{
+    struct shown_column named = {0}, labels;
+    struct shown_span rows;
+    struct scene scene;
+    if (call->arguments[1])
+        TRY(open_named(&named, batch, call->arguments[1], err));
+    TRY(choose_labels(&labels, batch, cli_value(call, "label"), err));
+    TRY(scene_choose(&scene, batch, named.tensor, cli_given(call, "bare"), err));
+    TRY(choose_sheet_rows(call, &scene, &rows, err));
+    TRY(sheet_draw(&scene, labels.tensor ? &labels : NULL, rows, png, err));
     const char *path = cli_value(call, "png");
     if (strcmp(path, "-") == 0)
         return isatty(STDOUT_FILENO) ? error_set(err, FEEDFS_ERR_USAGE, "--png - needs a pipe or a file")
@@ -160,7 +167,7 @@ static feedfs_status show_sheet(const struct invocation *call, const struct show
     return FEEDFS_OK;
 }
 
-static feedfs_status show(const struct invocation *call, const struct shown_batch *batch, struct text *out,
+static feedfs_status show(const struct invocation *call, struct shown_batch *batch, struct text *out,
                           feedfs_error *err)
 {
     if (cli_given(call, "png"))
@@ -183,6 +190,8 @@ static feedfs_status check_flags(const struct invocation *call, feedfs_error *er
         return error_set(err, FEEDFS_ERR_USAGE, "--json does not go with --png");
     if (!png && cli_given(call, "label"))
         return error_set(err, FEEDFS_ERR_USAGE, "--label needs --png");
+    if (!png && cli_given(call, "bare"))
+        return error_set(err, FEEDFS_ERR_USAGE, "--bare needs --png");
     if (!png && !origins && !tensor && cli_given(call, "rows"))
         return error_set(err, FEEDFS_ERR_USAGE, "--rows needs TENSOR, --png or --origins");
     return FEEDFS_OK;
@@ -221,9 +230,11 @@ const struct command command_show = {
         (const struct cli_option[]){
             {"rows", "A:B", "only rows A to B-1; also A, A: and :B", 0},
             {"json", NULL, "print JSON; rows and origins come one on each line", 0},
-            {"origins", NULL, "name the shard, record and byte offset behind each row (on a mount)", 0},
+            {"origins", NULL,
+             "name the shard, record and byte offset behind each row, and its draws (on a mount)", 0},
             {"png", "FILE", "draw a contact sheet of the pictures (default: the first 64)", 0},
             {"label", "TENSOR", "what to write beneath each picture", 0},
+            {"bare", NULL, "leave out the boxes, points, masks and pictures that follow a picture", 0},
             {0},
         },
     .run = run_show,

@@ -121,14 +121,34 @@ static feedfs_status open_lengths(struct shown_column *column, const struct show
                       err);
     column->lengths = batch->bytes.data + lengths->offset;
     column->padded_axes = axes;
+    column->pads_left = column->traits->pads_left;
     for (uint64_t i = 0; i < column->rows * axes; i++)
         if (load_u32(column->lengths + 4 * i) > column->tensor->shape[1 + i % axes])
             return refuse(lengths, "a length exceeds the padded one", err);
     return FEEDFS_OK;
 }
 
-feedfs_status column_open(struct shown_column *column, const struct shown_batch *batch,
-                          const struct file_tensor *tensor, feedfs_error *err)
+static bool has_coordinates(const struct tensor_traits *traits)
+{
+    return traits->follows.format != TRAIT_NO_FORMAT;
+}
+
+static feedfs_status open_visible(struct shown_column *column, const struct shown_batch *batch,
+                                  feedfs_error *err)
+{
+    const struct file_tensor *tensor = column->tensor;
+    const struct file_tensor *visible = find_companion(batch, tensor->name, ".visible", 1);
+    if (!visible)
+        return FEEDFS_OK;
+    if (visible->dtype != FEEDFS_BOOL || visible->rank == 0 || visible->rank + 1 != tensor->rank ||
+        memcmp(visible->shape, tensor->shape, visible->rank * sizeof *visible->shape) != 0)
+        return refuse(visible, "it is not one bool for each box or point", err);
+    column->visible = batch->bytes.data + visible->offset;
+    return FEEDFS_OK;
+}
+
+static feedfs_status open_tensor(struct shown_column *column, const struct shown_batch *batch,
+                                 const struct file_tensor *tensor, feedfs_error *err)
 {
     *column = (struct shown_column){
         .tensor = tensor,
@@ -150,6 +170,34 @@ feedfs_status column_open(struct shown_column *column, const struct shown_batch 
     if (column->traits->kind == TRAIT_STRING && (tensor->dtype != FEEDFS_UINT8 || column->depth == 0))
         return refuse(tensor, "its strings are not lists of bytes", err);
     column->rows = min_u64(column->rows, batch->file.rows);
+    return has_coordinates(column->traits) ? open_visible(column, batch, err) : FEEDFS_OK;
+}
+
+/* The boxes or points whose NAME.visible this is, or NULL. */
+static const struct file_tensor *find_owner(const struct shown_batch *batch,
+                                            const struct file_tensor *visible)
+{
+    for (size_t i = 0; i < batch->file.tensor_count; i++) {
+        const struct file_tensor *owner = &batch->file.tensors[i];
+        if (has_coordinates(&batch->traits[i]) &&
+            find_companion(batch, owner->name, ".visible", 1) == visible)
+            return owner;
+    }
+    return NULL;
+}
+
+feedfs_status column_open(struct shown_column *column, const struct shown_batch *batch,
+                          const struct file_tensor *tensor, feedfs_error *err)
+{
+    const struct file_tensor *owner = tensor->dtype == FEEDFS_BOOL ? find_owner(batch, tensor) : NULL;
+    TRY(open_tensor(column, batch, owner ?: tensor, err));
+    if (owner) { /* NAME.visible has its owner's offsets and lengths, and one axis less */
+        column->tensor = tensor;
+        column->traits = &batch->traits[tensor - batch->file.tensors];
+        column->values = column->visible;
+        column->visible = NULL;
+        column->depth--;
+    }
     return FEEDFS_OK;
 }
 
@@ -166,8 +214,23 @@ struct shown_span column_children(const struct shown_column *column, unsigned de
             row /= column->tensor->shape[axis];
         used = load_u32(column->lengths + 4 * (row * column->padded_axes + depth));
     }
-    uint64_t begin = index * size + (column->traits->pads_left ? size - used : 0);
+    uint64_t begin = index * size + (column->pads_left ? size - used : 0);
     return (struct shown_span){begin, begin + used};
+}
+
+bool column_descend(const struct shown_column *column, struct shown_item *item, uint64_t place)
+{
+    if (item->depth >= column->depth)
+        return false;
+    struct shown_span children = column_children(column, item->depth, item->index);
+    *item = (struct shown_item){item->depth + 1, children.begin + place};
+    return place < children.end - children.begin;
+}
+
+bool column_find_copy(const struct shown_column *column, uint64_t row, uint64_t copy, struct shown_item *item)
+{
+    *item = (struct shown_item){0, row};
+    return row < column->rows && (!column->traits->copies || column_descend(column, item, copy));
 }
 
 struct writer {

@@ -28,7 +28,9 @@ struct shown_column {
     const uint8_t *values;
     const uint8_t *offsets[MAX_FILE_RANK];
     const uint8_t *lengths; /* for each row, one for each of its `padded_axes` */
+    const uint8_t *visible; /* of boxes and points: a bool for each, or NULL */
     unsigned padded_axes, ragged_levels, depth;
+    bool pads_left;
     uint64_t rows; /* without those that only fill the batch */
 };
 
@@ -38,6 +40,19 @@ feedfs_status column_open(struct shown_column *column, const struct shown_batch 
 
 /* The items one level down from item `index` at `depth`, without padding. */
 struct shown_span column_children(const struct shown_column *column, unsigned depth, uint64_t index);
+
+/* A list or a value in a column's tree. */
+struct shown_item {
+    unsigned depth;
+    uint64_t index;
+};
+
+/* Moves *item to its child number `place`. False if it has no such child. */
+bool column_descend(const struct shown_column *column, struct shown_item *item, uint64_t place);
+
+/* That copy of a row, or the whole row of a tensor without `copies`. False if there is none. */
+bool column_find_copy(const struct shown_column *column, uint64_t row, uint64_t copy,
+                      struct shown_item *item);
 
 /* A long double holds every value of every dtype. */
 long double value_at(const uint8_t *values, feedfs_dtype dtype, uint64_t index);

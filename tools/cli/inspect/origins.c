@@ -2,6 +2,7 @@
 
 #include "fs/mount/point.h"
 #include "fs/mount/tree.h"
+#include "tools/cli/inspect/draws.h"
 #include "tools/cli/inspect/forms.h"
 
 static feedfs_status load(const char *batch_path, json_t **list, feedfs_error *err)
@@ -38,7 +39,7 @@ struct columns {
     bool view, step;
 };
 
-static void describe_origin(const json_t *origin, bool as_json, struct columns columns, struct text *out)
+static void describe_origin(json_t *origin, bool as_json, struct columns columns, struct text *out)
 {
     const char *shard = json_string_value(json_object_get(origin, "shard"));
     const char *view = json_string_value(json_object_get(origin, "view"));
@@ -56,6 +57,8 @@ static void describe_origin(const json_t *origin, bool as_json, struct columns c
         text_printf(out, as_json ? ", \"step\": %lld" : "\t%lld", number_of(origin, "step"));
     else if (columns.step && !as_json)
         text_add(out, "\t-");
+    if (as_json)
+        draws_add_json(origin, out);
     text_add(out, as_json ? "}\n" : "\n");
 }
 
@@ -64,7 +67,7 @@ feedfs_status origins_describe(const char *batch_path, struct shown_span rows, b
 {
     json_t *list = NULL;
     TRY(load(batch_path, &list, err));
-    struct text cells = {0};
+    struct text cells = {0}, draws = {0};
     struct columns columns = {0};
     for (size_t i = 0; i < json_array_size(list); i++) {
         columns.view |= json_object_get(json_array_get(list, i), "view") != NULL;
@@ -72,15 +75,25 @@ feedfs_status origins_describe(const char *batch_path, struct shown_span rows, b
     }
     text_printf(&cells, "row\trecord\tshard\tshard record\tbyte offset%s%s\n", columns.view ? "\tview" : "",
                 columns.step ? "\tstep" : "");
+    text_add(&draws, "row\ttensor\tstep\tdrew\n");
+    size_t heading_size = draws.size;
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *origin = json_array_get(list, i);
+        json_t *origin = json_array_get(list, i);
         uint64_t row = (uint64_t)number_of(origin, "row");
-        if (row >= rows.begin && row < rows.end)
-            describe_origin(origin, as_json, columns, as_json ? out : &cells);
+        if (row < rows.begin || row >= rows.end)
+            continue;
+        describe_origin(origin, as_json, columns, as_json ? out : &cells);
+        if (!as_json)
+            draws_add_cells(origin, &draws);
     }
     static const char *const alignments[2][2] = {{"rrlrr", "rrlrrr"}, {"rrlrrl", "rrlrrlr"}};
     if (!as_json)
         table_lay_out(&cells, alignments[columns.view][columns.step], out);
+    if (draws.size > heading_size || draws.failed) {
+        text_add(out, "\n");
+        table_lay_out(&draws, "rlll", out);
+    }
+    text_free(&draws);
     text_free(&cells);
     json_decref(list);
     return FEEDFS_OK;

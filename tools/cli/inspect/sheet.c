@@ -1,3 +1,4 @@
+/* Lays out a contact sheet, and draws its pictures and captions. */
 #include <inttypes.h>
 #include <math.h>
 #include <png.h>
@@ -6,155 +7,179 @@
 #include "codec/base/error.h"
 #include "tools/cli/inspect/font.h"
 #include "tools/cli/inspect/forms.h"
+#include "tools/cli/inspect/marks.h"
 
 #define SMALLEST_SIDE 56 /* smaller pictures are enlarged by a whole factor */
 #define LARGEST_SIDE 256
 #define GAP 6
+#define PANEL_GAP 2      /* between the pictures of one row */
+#define WIDEST_LINE 1600 /* of rows with several pictures */
 #define ROUNDING_SLACK 8 /* how far outside 0..255 a level may land after a trip through bfloat16 */
 
 enum shade { SHADE_LABEL = 0, SHADE_ROW_NUMBER = 140, SHADE_PAPER = 255 };
 
-/* One row's picture: an item of the column, with its three (or two) axes below it. */
-struct picture {
-    unsigned depth;
-    uint64_t index;
-    uint64_t height, width, channels;
+/* How all the pictures of one subject are drawn. */
+struct look {
+    double black, white;    /* the levels that are drawn as such */
+    uint64_t height, width; /* the largest among the rows */
+    double zoom;
+};
+
+/* The place of one copy of one subject, within every cell. */
+struct panel {
+    size_t subject;
+    uint64_t copy;
+    unsigned left, top;
 };
 
 struct sheet {
-    const struct shown_column *column;
-    enum trait_layout layout;
-    double black, white; /* the levels that are drawn as such */
-    double zoom;
-    unsigned letter_size, cell_width, picture_height, cell_height, across;
+    const struct scene *scene;
+    struct shown_span rows;
+    struct look *looks; /* one for each subject */
+    struct panel *panels;
+    size_t panel_count;
+    unsigned letter_size, title_height, cell_width, picture_height, cell_height, cell_gap, across;
     unsigned width, height;
     uint8_t *pixels; /* RGB */
 };
 
-static bool is_channel_count(uint64_t size)
+static uint64_t copies_of(const struct scene_subject *subject)
 {
-    return size >= 1 && size <= 4;
-}
-
-static enum trait_layout layout_of(const struct shown_column *column)
-{
-    const struct file_tensor *tensor = column->tensor;
-    if (column->traits->stored.layout != TRAIT_NO_LAYOUT)
-        return column->traits->stored.layout;
-    if (column->traits->kind == TRAIT_STRING || column->depth < 2)
-        return TRAIT_NO_LAYOUT;
-    if (column->depth == 2)
-        return TRAIT_HW;
-    if (tensor->rank >= 2 && is_channel_count(tensor->shape[tensor->rank - 1]))
-        return TRAIT_HWC;
-    return tensor->rank >= 4 && is_channel_count(tensor->shape[tensor->rank - 3]) ? TRAIT_CHW : TRAIT_HW;
-}
-
-static unsigned axes_of(enum trait_layout layout)
-{
-    return layout == TRAIT_HW ? 2 : 3;
-}
-
-bool sheet_can_draw(const struct shown_column *column)
-{
-    enum trait_layout layout = layout_of(column);
-    return layout != TRAIT_NO_LAYOUT && column->depth >= axes_of(layout);
-}
-
-/* The row's picture, or the first if it has a list of them. An empty list gives one without pixels. */
-static struct picture find_picture(const struct sheet *sheet, uint64_t row)
-{
-    const struct shown_column *column = sheet->column;
-    struct picture picture = {.depth = column->depth - axes_of(sheet->layout)};
-    uint64_t sizes[3] = {1, 1, 1}, index = row;
-    for (unsigned depth = 0; depth < column->depth; depth++) {
-        struct shown_span children = column_children(column, depth, index);
-        if (children.begin == children.end)
-            return (struct picture){0};
-        if (depth == picture.depth)
-            picture.index = index;
-        if (depth >= picture.depth)
-            sizes[depth - picture.depth] = children.end - children.begin;
-        index = children.begin;
-    }
-    if (sheet->layout == TRAIT_CHW)
-        return (struct picture){picture.depth, picture.index, sizes[1], sizes[2], sizes[0]};
-    return (struct picture){picture.depth, picture.index, sizes[0], sizes[1], sizes[2]};
-}
-
-static double trait_at(struct trait_list list, uint64_t channel, double otherwise)
-{
-    return list.count == 0 ? otherwise : list.values[channel < list.count ? channel : 0];
-}
-
-/* A pixel's value before `scale` and `normalize`. NaN where a ragged row is too short. */
-static double level_at(const struct sheet *sheet, const struct picture *picture, uint64_t y, uint64_t x,
-                       uint64_t channel)
-{
-    const struct shown_column *column = sheet->column;
-    const uint64_t interleaved[] = {y, x, channel}, planar[] = {channel, y, x};
-    const uint64_t *path = sheet->layout == TRAIT_CHW ? planar : interleaved;
-    uint64_t index = picture->index;
-    for (unsigned axis = 0; axis < axes_of(sheet->layout); axis++) {
-        struct shown_span children = column_children(column, picture->depth + axis, index);
-        index = children.begin + path[axis];
-        if (index >= children.end)
-            return NAN;
-    }
-    const struct trait_form *form = &column->traits->stored;
-    double stored = (double)value_at(column->values, column->tensor->dtype, index);
-    return (stored * trait_at(form->std, channel, 1) + trait_at(form->mean, channel, 0)) /
-           trait_at(form->scale, channel, 1);
+    return max_u64(subject->pictures->traits->copies, 1);
 }
 
 /* Alpha is left out. */
-static unsigned colors_of(const struct picture *picture)
+static unsigned colors_of(const struct shown_picture *picture)
 {
     return picture->channels >= 3 ? 3 : 1;
 }
 
-/* Eight-bit levels are drawn as they are. Anything else is stretched from its least to its greatest. */
-static void choose_levels(struct sheet *sheet, struct shown_span rows)
+static void widen_levels(struct look *look, const struct shown_picture *picture)
 {
-    double least = INFINITY, most = -INFINITY;
-    for (uint64_t row = rows.begin; row < rows.end; row++) {
-        struct picture picture = find_picture(sheet, row);
-        uint64_t pixels = min_u64(saturating_product(picture.height, picture.width), MAX_PICTURE_PIXELS);
-        for (uint64_t at = 0; picture.width > 0 && at < pixels; at++) {
-            for (unsigned channel = 0; channel < colors_of(&picture); channel++) {
-                double level = level_at(sheet, &picture, at / picture.width, at % picture.width, channel);
-                least = isfinite(level) && level < least ? level : least;
-                most = isfinite(level) && level > most ? level : most;
-            }
+    uint64_t width = picture->x.size,
+             pixels = min_u64(saturating_product(picture->y.size, width), MAX_PICTURE_PIXELS);
+    for (uint64_t at = 0; width > 0 && at < pixels; at++) {
+        for (unsigned channel = 0; channel < colors_of(picture); channel++) {
+            double level = shown_level(picture, at / width, at % width, channel);
+            look->black = isfinite(level) && level < look->black ? level : look->black;
+            look->white = isfinite(level) && level > look->white ? level : look->white;
         }
     }
-    bool is_eight_bit = least >= -ROUNDING_SLACK && most <= 255 + ROUNDING_SLACK && most > ROUNDING_SLACK;
-    sheet->black = is_eight_bit || least >= most ? 0 : least;
-    sheet->white = is_eight_bit || least >= most ? 255 : most;
 }
 
-static unsigned zoomed(const struct sheet *sheet, uint64_t size)
+/* Eight-bit levels are drawn as they are. Anything else is stretched from its least to its greatest. */
+static struct look survey(const struct scene_subject *subject, struct shown_span rows)
 {
-    return (unsigned)ceil((double)size * sheet->zoom - 1e-6);
-}
-
-static void choose_sizes(struct sheet *sheet, struct shown_span rows)
-{
-    uint64_t height = 1, width = 1, count = rows.end - rows.begin;
+    const struct shown_column *column = subject->pictures;
+    const struct trait_form *form = &column->traits->stored;
+    bool holds_levels = column->tensor->dtype == FEEDFS_UINT8 && !form->scale.count && !form->std.count;
+    struct look look = {.black = INFINITY, .white = -INFINITY, .height = 1, .width = 1};
     for (uint64_t row = rows.begin; row < rows.end; row++) {
-        struct picture picture = find_picture(sheet, row);
-        height = max_u64(height, picture.height);
-        width = max_u64(width, picture.width);
+        for (uint64_t copy = 0; copy < copies_of(subject); copy++) {
+            struct shown_picture picture = shown_picture_of(column, row, copy);
+            look.height = max_u64(look.height, picture.y.size);
+            look.width = max_u64(look.width, picture.x.size);
+            bool is_settled = holds_levels && look.white > ROUNDING_SLACK;
+            if (!subject->is_blank && !is_settled)
+                widen_levels(&look, &picture);
+        }
     }
-    uint64_t side = max_u64(height, width);
-    sheet->zoom = side > LARGEST_SIDE ? LARGEST_SIDE / (double)side : (double)divide_up(SMALLEST_SIDE, side);
-    sheet->cell_width = max_u64(zoomed(sheet, width), SMALLEST_SIDE);
-    sheet->letter_size = sheet->cell_width >= 3 * SMALLEST_SIDE ? 2 : 1;
-    sheet->picture_height = zoomed(sheet, height);
-    sheet->cell_height = sheet->picture_height + (GLYPH_HEIGHT + 4) * sheet->letter_size;
+    bool is_eight_bit =
+        look.black >= -ROUNDING_SLACK && look.white <= 255 + ROUNDING_SLACK && look.white > ROUNDING_SLACK;
+    if (is_eight_bit || look.black >= look.white) {
+        look.black = 0;
+        look.white = 255;
+    }
+    return look;
+}
+
+/* A subject's family is itself and the pictures that follow it. */
+static size_t end_of_family(const struct scene *scene, size_t first)
+{
+    size_t end = first + 1;
+    while (end < scene->subject_count && scene->subjects[end].follows_former)
+        end++;
+    return end;
+}
+
+static double longest_side(const struct sheet *sheet, size_t first, size_t end)
+{
+    uint64_t side = 1;
+    for (size_t i = first; i < end; i++)
+        side = max_u64(side, max_u64(sheet->looks[i].height, sheet->looks[i].width));
+    return (double)side;
+}
+
+/* Families keep their sizes relative to each other, but for the very small. Within one, all are as large. */
+static void choose_zooms(struct sheet *sheet)
+{
+    size_t count = sheet->scene->subject_count;
+    double longest = longest_side(sheet, 0, count);
+    double zoom = longest > LARGEST_SIDE ? LARGEST_SIDE / longest : ceil(SMALLEST_SIDE / longest);
+    for (size_t first = 0, end; first < count; first = end) {
+        end = end_of_family(sheet->scene, first);
+        double side = longest_side(sheet, first, end), family_zoom = fmax(zoom, SMALLEST_SIDE / 2.0 / side);
+        for (size_t i = first; i < end; i++)
+            sheet->looks[i].zoom = family_zoom * (side / longest_side(sheet, i, i + 1));
+    }
+}
+
+static unsigned zoomed(const struct look *look, uint64_t size)
+{
+    return (unsigned)ceil((double)size * look->zoom - 1e-6);
+}
+
+static unsigned line_height(const struct sheet *sheet)
+{
+    return (GLYPH_HEIGHT + 4) * sheet->letter_size;
+}
+
+/* To the right of the last panel, or on a new line. */
+static void add_panel(struct sheet *sheet, size_t subject, uint64_t copy)
+{
+    const struct look *look = &sheet->looks[subject];
+    struct panel panel = {subject, copy, 0, sheet->title_height};
+    if (sheet->panel_count > 0) {
+        const struct panel *last = &sheet->panels[sheet->panel_count - 1];
+        const struct look *last_look = &sheet->looks[last->subject];
+        panel.left = last->left + zoomed(last_look, last_look->width) + PANEL_GAP;
+        panel.top = last->top;
+    }
+    if (panel.left + zoomed(look, look->width) > WIDEST_LINE) {
+        panel.left = 0;
+        panel.top = sheet->picture_height + PANEL_GAP + sheet->title_height;
+    }
+    sheet->panels[sheet->panel_count++] = panel;
+    sheet->cell_width = max_u64(sheet->cell_width, panel.left + zoomed(look, look->width));
+    sheet->picture_height = max_u64(sheet->picture_height, panel.top + zoomed(look, look->height));
+}
+
+static void lay_out_cell(struct sheet *sheet)
+{
+    const struct scene *scene = sheet->scene;
+    sheet->letter_size = 1;
+    for (const struct look *look = sheet->looks; look < sheet->looks + scene->subject_count; look++)
+        sheet->letter_size = zoomed(look, look->width) >= 3 * SMALLEST_SIDE ? 2 : sheet->letter_size;
+    sheet->title_height = scene->subject_count > 1 ? line_height(sheet) : 0;
+    sheet->cell_width = SMALLEST_SIDE;
+    for (size_t first = 0, end; first < scene->subject_count; first = end) {
+        end = end_of_family(scene, first);
+        for (uint64_t copy = 0; copy < copies_of(&scene->subjects[first]); copy++)
+            for (size_t subject = first; subject < end; subject++)
+                add_panel(sheet, subject, copy);
+    }
+    sheet->cell_height = sheet->picture_height + line_height(sheet);
+}
+
+static void lay_out_cells(struct sheet *sheet)
+{
+    uint64_t count = sheet->rows.end - sheet->rows.begin;
     for (sheet->across = min_u64(count, 8); count > (uint64_t)sheet->across * sheet->across;)
         sheet->across *= 2;
-    sheet->width = GAP + sheet->across * (sheet->cell_width + GAP);
+    sheet->cell_gap = sheet->panel_count > 1 ? 2 * GAP : GAP;
+    if (sheet->panel_count > 1)
+        sheet->across = min_u64(sheet->across, WIDEST_LINE / sheet->cell_width);
+    sheet->width = 2 * GAP + sheet->across * (sheet->cell_width + sheet->cell_gap) - sheet->cell_gap;
     sheet->height = GAP + divide_up(count, sheet->across) * (sheet->cell_height + GAP);
 }
 
@@ -163,20 +188,20 @@ static uint8_t *pixel_at(const struct sheet *sheet, unsigned x, unsigned y)
     return sheet->pixels + 3 * ((size_t)y * sheet->width + x);
 }
 
-static void draw_picture(const struct sheet *sheet, uint64_t row, unsigned left, unsigned top)
+static void draw_picture(const struct pane *pane, const struct look *look)
 {
     static const uint8_t magenta[] = {255, 0, 255}; /* for NaN, which should catch the eye */
-    struct picture picture = find_picture(sheet, row);
-    unsigned height = zoomed(sheet, picture.height), width = zoomed(sheet, picture.width);
-    for (unsigned y = 0; y < height; y++) {
-        uint64_t from_y = min_u64((uint64_t)((y + 0.5) / sheet->zoom), picture.height - 1);
-        for (unsigned x = 0; x < width; x++) {
-            uint64_t from_x = min_u64((uint64_t)((x + 0.5) / sheet->zoom), picture.width - 1);
+    const struct shown_picture *picture = &pane->picture;
+    for (unsigned y = 0; y < pane->height; y++) {
+        uint64_t from_y = pane_source(pane, y, picture->y, picture->y.size);
+        uint8_t *to = pane->pixels + y * pane->stride;
+        for (unsigned x = 0; x < pane->width; x++) {
+            uint64_t from_x = pane_source(pane, x, picture->x, picture->x.size);
             for (unsigned color = 0; color < 3; color++) {
-                double level = level_at(sheet, &picture, from_y, from_x, color % colors_of(&picture));
-                double shade = 255 * (level - sheet->black) / (sheet->white - sheet->black);
-                pixel_at(sheet, left + x, top + y)[color] =
-                    isnan(shade) ? magenta[color] : (uint8_t)lrint(fmin(fmax(shade, 0), 255));
+                double level =
+                    pane->is_blank ? 0 : shown_level(picture, from_y, from_x, color % colors_of(picture));
+                double shade = 255 * (level - look->black) / (look->white - look->black);
+                *to++ = isnan(shade) ? magenta[color] : (uint8_t)lrint(fmin(fmax(shade, 0), 255));
             }
         }
     }
@@ -229,25 +254,62 @@ static feedfs_status encode(const struct sheet *sheet, struct text *png, feedfs_
     return written && !png->failed ? FEEDFS_OK : error_nomem(err);
 }
 
-feedfs_status sheet_draw(const struct shown_column *pictures, const struct shown_column *labels,
-                         struct shown_span rows, struct text *png, feedfs_error *err)
+static void draw_panel(const struct sheet *sheet, const struct panel *panel, uint64_t row, unsigned left,
+                       unsigned top)
 {
-    struct sheet sheet = {.column = pictures, .layout = layout_of(pictures)};
-    choose_levels(&sheet, rows);
-    choose_sizes(&sheet, rows);
-    size_t bytes = (size_t)3 * sheet.width * sheet.height;
-    sheet.pixels = malloc(bytes);
-    if (!sheet.pixels)
+    const struct scene_subject *subject = &sheet->scene->subjects[panel->subject];
+    const struct look *look = &sheet->looks[panel->subject];
+    struct shown_picture picture = shown_picture_of(subject->pictures, row, panel->copy);
+    struct pane pane = {.picture = picture,
+                        .zoom = look->zoom,
+                        .pixels = pixel_at(sheet, left, top),
+                        .stride = (size_t)3 * sheet->width,
+                        .width = zoomed(look, picture.x.size),
+                        .height = zoomed(look, picture.y.size),
+                        .pen = zoomed(look, look->width) >= 3 * SMALLEST_SIDE ? 2 : 1,
+                        .is_blank = subject->is_blank};
+    draw_picture(&pane, look);
+    for (size_t i = 0; i < subject->mark_count; i++)
+        marks_draw(&pane, &subject->marks[i], row, panel->copy);
+    if (sheet->title_height)
+        draw_words(sheet, subject->pictures->tensor->name, SHADE_ROW_NUMBER, left,
+                   left + zoomed(look, look->width), top - sheet->title_height + 2 * sheet->letter_size);
+}
+
+static feedfs_status draw(struct sheet *sheet, const struct shown_column *labels, struct text *png,
+                          feedfs_error *err)
+{
+    for (size_t i = 0; i < sheet->scene->subject_count; i++)
+        sheet->looks[i] = survey(&sheet->scene->subjects[i], sheet->rows);
+    choose_zooms(sheet);
+    lay_out_cell(sheet);
+    lay_out_cells(sheet);
+    size_t bytes = (size_t)3 * sheet->width * sheet->height;
+    sheet->pixels = malloc(bytes);
+    if (!sheet->pixels)
         return error_nomem(err);
-    memset(sheet.pixels, SHADE_PAPER, bytes);
-    for (unsigned cell = 0; cell < rows.end - rows.begin; cell++) {
-        unsigned left = GAP + cell % sheet.across * (sheet.cell_width + GAP);
-        unsigned top = GAP + cell / sheet.across * (sheet.cell_height + GAP);
-        draw_picture(&sheet, rows.begin + cell, left, top);
-        draw_caption(&sheet, labels, rows.begin + cell, left,
-                     top + sheet.picture_height + 3 * sheet.letter_size);
+    memset(sheet->pixels, SHADE_PAPER, bytes);
+    for (unsigned cell = 0; cell < sheet->rows.end - sheet->rows.begin; cell++) {
+        uint64_t row = sheet->rows.begin + cell;
+        unsigned left = GAP + cell % sheet->across * (sheet->cell_width + sheet->cell_gap);
+        unsigned top = GAP + cell / sheet->across * (sheet->cell_height + GAP);
+        for (const struct panel *panel = sheet->panels; panel < sheet->panels + sheet->panel_count; panel++)
+            draw_panel(sheet, panel, row, left + panel->left, top + panel->top);
+        draw_caption(sheet, labels, row, left, top + sheet->picture_height + 3 * sheet->letter_size);
     }
-    feedfs_status status = encode(&sheet, png, err);
+    return encode(sheet, png, err);
+}
+
+feedfs_status sheet_draw(const struct scene *scene, const struct shown_column *labels, struct shown_span rows,
+                         struct text *png, feedfs_error *err)
+{
+    struct sheet sheet = {.scene = scene,
+                          .rows = rows,
+                          .looks = calloc(scene->subject_count, sizeof *sheet.looks),
+                          .panels = calloc(scene->pictures_in_a_row, sizeof *sheet.panels)};
+    feedfs_status status = sheet.looks && sheet.panels ? draw(&sheet, labels, png, err) : error_nomem(err);
     free(sheet.pixels);
+    free(sheet.panels);
+    free(sheet.looks);
     return status;
 }
