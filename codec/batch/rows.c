@@ -105,24 +105,37 @@ static feedfs_status write_ragged(const struct layout *layout, const struct plan
     return FEEDFS_OK;
 }
 
+static ALWAYS_INLINE feedfs_status write_tensor(const struct layout *layout, const struct plan *plan,
+                                                uint8_t *file, const struct plan_tensor *tensor, uint64_t row,
+                                                struct record *record, struct run *run)
+{
+    if (tensor->storage == STORAGE_FIXED) {
+        uint8_t *place = output_at(layout, file, tensor->output) + row * tensor->unit;
+        struct value value;
+        TRY(record_evaluate(plan, tensor, record, place, tensor->unit, &value, run));
+        move_into_place(place, value.items, tensor->unit, run);
+    } else if (tensor->storage == STORAGE_PADDED) {
+        TRY(write_padded(layout, plan, file, tensor, row, record, run));
+    } else if (tensor->storage == STORAGE_PARCELS) {
+        TRY(parcels_write(parcels_at(layout, file, tensor), row, plan, record, run));
+    } else if (tensor->storage == STORAGE_RAGGED) {
+        TRY(write_ragged(layout, plan, file, tensor, row, record, run));
+    }
+    stopwatch_lap(run->watch, STAGE_DELIVER);
+    return FEEDFS_OK;
+}
+
+feedfs_status rows_write_tensor(const struct layout *layout, const struct plan *plan, uint8_t *file,
+                                const struct plan_tensor *tensor, uint64_t row, struct record *record,
+                                struct run *run)
+{
+    return write_tensor(layout, plan, file, tensor, row, record, run);
+}
+
 feedfs_status rows_write(const struct layout *layout, const struct plan *plan, uint8_t *file, uint64_t row,
                          struct record *record, struct run *run)
 {
-    for (size_t i = 0; i < plan->tensor_count; i++) {
-        const struct plan_tensor *tensor = &plan->tensors[i];
-        if (tensor->storage == STORAGE_FIXED) {
-            uint8_t *place = output_at(layout, file, tensor->output) + row * tensor->unit;
-            struct value value;
-            TRY(record_evaluate(plan, tensor, record, place, tensor->unit, &value, run));
-            move_into_place(place, value.items, tensor->unit, run);
-        } else if (tensor->storage == STORAGE_PADDED) {
-            TRY(write_padded(layout, plan, file, tensor, row, record, run));
-        } else if (tensor->storage == STORAGE_PARCELS) {
-            TRY(parcels_write(parcels_at(layout, file, tensor), row, plan, record, run));
-        } else if (tensor->storage == STORAGE_RAGGED) {
-            TRY(write_ragged(layout, plan, file, tensor, row, record, run));
-        }
-        stopwatch_lap(run->watch, STAGE_DELIVER);
-    }
+    for (size_t i = 0; i < plan->tensor_count; i++)
+        TRY(write_tensor(layout, plan, file, &plan->tensors[i], row, record, run));
     return FEEDFS_OK;
 }

@@ -13,6 +13,11 @@ void rows_write_frame(const struct layout *layout, uint64_t epoch, uint64_t batc
 feedfs_status rows_write(const struct layout *layout, const struct plan *plan, uint8_t *file, uint64_t row,
                          struct record *record, struct run *run);
 
+/* The same for one of the plan's tensors. */
+feedfs_status rows_write_tensor(const struct layout *layout, const struct plan *plan, uint8_t *file,
+                                const struct plan_tensor *tensor, uint64_t row, struct record *record,
+                                struct run *run);
+
 /* Under `pack`, the part of one record that lies in one lane of a batch. */
 struct piece {
     uint32_t row, column; /* where it starts; the layout's `row_of` says which of the batch's rows that is */

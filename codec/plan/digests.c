@@ -1,5 +1,6 @@
 /* The digests of a plan. Each covers the spec's meaning, not its wording: no line, path or comment. */
 #include "codec/image/probe.h"
+#include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
 #include "codec/plan/concat.h"
 
@@ -183,6 +184,7 @@ void plan_add_batching(struct digest *digest, const struct spec_view *view)
 {
     DIGEST_ADD_NUMBERS(digest, view->last_batch, view->bucket.window);
     add_by(digest, &view->bucket);
+    blend_add_digest(digest, &view->blend);
 }
 
 static void add_pad(struct digest *digest, const struct plan_tensor *tensor)
@@ -269,4 +271,5 @@ void plan_take_digests(struct plan *plan)
                        view->bucket.window ? view->bucket.by->index : 0, view->pack.length);
     if (view->bucket.by_count > 1)
         add_by(&plan->identity, &view->bucket);
+    blend_add_digest(&plan->identity, &view->blend);
 }

@@ -1,6 +1,7 @@
 /* The plan of a mixture: the batch that all its sources' rows fit. */
 #include <inttypes.h>
 
+#include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
 
 static void describe_output(struct text *out, const struct plan_output *output)
@@ -167,5 +168,6 @@ feedfs_status plan_mix(struct plan **out, const struct spec_view *view, const st
     }
     TRY(find_bucket_tensors(plan, first, memory, err));
     TRY(plan_list_outputs(plan, memory, err));
+    TRY(plan_compile_blend(plan, sources, count, memory, err));
     return plan_prepare_header(plan, memory, err);
 }

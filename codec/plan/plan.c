@@ -1,5 +1,6 @@
 #include "codec/plan/plan.h"
 
+#include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
 #include "codec/plan/concat.h"
 #include "codec/plan/graph.h"
@@ -118,8 +119,10 @@ feedfs_status plan_compile(const struct plan **out, const struct spec_view *view
     TRY(status);
     TRY(graph_build(plan, memory, err));
     TRY(lay_out_sample(plan, flags, memory, err));
+    TRY(plan_add_uncast(plan, memory, err));
     TRY(plan_settle_lengths(plan, memory, err));
     TRY(plan_list_outputs(plan, memory, err));
+    TRY(plan_compile_blend(plan, &(const struct plan *){plan}, 1, memory, err));
     TRY(plan_prepare_header(plan, memory, err));
     plan_take_digests(plan);
     *out = plan;

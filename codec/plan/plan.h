@@ -40,9 +40,12 @@ struct plan_tensor {
     int warning_line;
     bool is_string, learned_shape, deferred, has_jpegs, has_copies;
     bool frees_sizes;
-    int64_t axis_count;  /* its rank, for the output that holds its shapes */
-    int64_t parcel_row;  /* its bytes, if the GPU decodes the tensor; otherwise 0 */
-    bool draws_can_fail; /* some record could pass under one draw and fail under another */
+    bool is_picture, holds_indices;   /* as in its program */
+    bool casts_after_blend;           /* it ends in a cast that rounds, and rows are mixed before that */
+    const struct plan_tensor *uncast; /* the same without that cast, or NULL */
+    int64_t axis_count;               /* its rank, for the output that holds its shapes */
+    int64_t parcel_row;               /* its bytes, if the GPU decodes the tensor; otherwise 0 */
+    bool draws_can_fail;              /* some record could pass under one draw and fail under another */
 
     const struct plan_tensor *draws_of; /* whose draws it takes: its `draws_like`, or itself */
     struct plan_node *shared; /* the last value that it has in common with another tensor, or NULL */
@@ -110,6 +113,7 @@ struct plan {
     const struct plan_tensor **bucket_by;
     const struct plan_tensor *unrolled; /* has an item for each step, or is NULL */
     const struct plan_tensor *balanced; /* or NULL */
+    const struct plan_blend *blend;     /* or NULL. Of a mixture's source it is not used */
     const uint64_t *class_keys;         /* for the values that `balance` gives weights */
 
     /* A record's extents are the total length along each indexed ragged axis, or under `pad` the greatest.
@@ -132,7 +136,7 @@ struct plan {
     uint64_t header_bytes;     /* with the length in front: where the data starts */
 
     struct digest identity;      /* of all that shapes a batch, but for its size, the seed and the records */
-    struct digest rows_identity; /* the same without `bucket` and `last_batch`, for a mixture's source */
+    struct digest rows_identity; /* the same without `bucket`, `last_batch` and `blend`, for a source */
     struct digest table_key;     /* of all that decides which records are kept, and their extents */
     struct digest recipe;        /* of all that decides a cached sample */
 

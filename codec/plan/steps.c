@@ -1,6 +1,7 @@
 /* Compiles one tensor's steps. */
 #include <stdlib.h>
 
+#include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
 #include "codec/plan/copies.h"
 #include "codec/plan/ranges.h"
@@ -180,6 +181,10 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
         TRY(program_add_string_bytes(program, tensor->hidden ? NULL : key_for_numbers(spec), err));
     }
 
+    unsigned asked_flags = flags;
+    flags = blend_limit_flags(&view->blend, tensor->name, flags);
+    if (asked_flags & ~flags & PLAN_WITH_PARCELS && program->has_jpegs)
+        text_add(why_no_parcels, "`blend` mixes its pixels");
     bool pads_pictures = false;
     if (flags & PLAN_FOR_DEVICE)
         TRY(program_pads_pictures(program, &pads_pictures, err));
@@ -196,8 +201,14 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
     bool has_parcels = flags & PLAN_WITH_PARCELS &&
                        parcel_can_carry(program, gpu_can_finish(&before, &ending, true), why_no_parcels);
     tensor->deferred = has_parcels || (flags & PLAN_FOR_DEVICE && gpu_can_finish(&before, &ending, false));
-    TRY(add_ending(program, tensor->deferred ? &(struct picture_finish){.dtype = FEEDFS_UINT8} : &ending,
-                   line, err));
+    tensor->casts_after_blend = spec->is_blended && !tensor->owner && !tensor->deferred &&
+                                blend_precedes_cast(from_steps, ending.dtype);
+    struct picture_finish on_host =
+        tensor->deferred ? (struct picture_finish){.dtype = FEEDFS_UINT8} : ending;
+    on_host.dtype = tensor->casts_after_blend ? from_steps : on_host.dtype;
+    TRY(add_ending(program, &on_host, line, err));
+    if (tensor->casts_after_blend)
+        program_add_cast(program, NULL, ending.dtype);
     if (spec->copies)
         TRY(copies_compile(tensor, program, err));
     tensor->type = *program_type(program);
@@ -277,6 +288,8 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec
         tensor->has_jpegs = program->has_jpegs;
         tensor->decoding = program->decoding ? program->decoding : tensor->decoding;
         tensor->learned_shape = program->learned_shape;
+        tensor->is_picture = program->is_picture;
+        tensor->holds_indices = program->holds_indices;
         tensor->frees_sizes = program->frees_sizes;
         tensor->warning = program->warning;
         tensor->warning_line = program->warned_step ? program->warned_step->line : spec->line;

@@ -1,4 +1,5 @@
 /* Chooses how far a tensor's ops are run for the sample cache, the record table and a packed row. */
+#include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
 
 /* A cache sits after all that is costly, and then as late before op `end` as keeps it small. */
@@ -18,7 +19,7 @@ static size_t choose_place(const struct plan_tensor *tensor, size_t end)
 
 static size_t choose_cached_ops(const struct plan_tensor *tensor)
 {
-    size_t end = tensor->fixed_ops;
+    size_t end = min_u64(tensor->fixed_ops, blend_uncast_ops(tensor));
     /* A view for the GPU leaves its last op out, as the plain view does, so that the two share samples. */
     if (tensor->deferred && tensor->ops[tensor->op_count - 1].in.form == FORM_PICTURES)
         end = min_u64(end, tensor->op_count - 1);

@@ -10,7 +10,7 @@ extern const struct field_type spec_default_type, spec_pad_type, spec_concat_typ
 
 /* For keys of a view. */
 extern const struct field_type spec_files_type, spec_split_type, spec_filters_type, spec_shuffle_type,
-    spec_unroll_type, spec_pack_type, spec_balance_type, spec_bucket_type, spec_mix_type;
+    spec_unroll_type, spec_pack_type, spec_balance_type, spec_bucket_type, spec_mix_type, spec_blend_type;
 
 /* Adds the tensors of `map` to those of the view that is `owner`, in place of any with their names. */
 feedfs_status spec_read_tensors(struct parser *parser, const struct field *field, const struct node *map,
@@ -30,6 +30,7 @@ feedfs_status spec_link_tensors(struct parser *parser, struct spec_view *view);
 feedfs_status spec_finish_filters(struct parser *parser, struct spec_view *view);
 feedfs_status spec_finish_rows(struct parser *parser, struct spec_view *view);
 feedfs_status spec_link_mixtures(struct parser *parser, struct spec_view *views, size_t count);
+feedfs_status spec_link_blends(struct parser *parser, struct spec_view *views, size_t count);
 
 /* Sets the index of a link that has a name. */
 feedfs_status spec_follow_link(struct parser *parser, const struct spec_view *view, struct spec_link *link,

@@ -97,6 +97,7 @@ struct spec_tensor {
     feedfs_dtype dtype; /* or DTYPE_NOT_GIVEN */
     struct spec_pad pad;
     bool channels_first; /* layout: chw */
+    bool is_blended;     /* by its view, or by a mixture of that */
 };
 
 enum last_batch { LAST_BATCH_KEEP, LAST_BATCH_DROP, LAST_BATCH_PAD };
@@ -160,6 +161,27 @@ struct spec_mix {
     int line;
 };
 
+struct spec_blend {
+    struct slice tensor; /* `data` is NULL without a blend */
+    const struct slice *labels;
+    size_t label_count;
+    double mixup, cutmix; /* the alpha of each, or 0 */
+    double chance, cutmix_share, smoothing;
+    bool is_off; /* `blend: false` */
+    int line;
+};
+
+/* How many tensors it mixes. Its `tensor` is part 0, and its labels follow. */
+static inline size_t spec_blend_parts(const struct spec_blend *blend)
+{
+    return blend->tensor.data ? 1 + blend->label_count : 0;
+}
+
+static inline struct slice spec_blend_name(const struct spec_blend *blend, size_t part)
+{
+    return part ? blend->labels[part - 1] : blend->tensor;
+}
+
 struct spec_view {
     const char *name;   /* usable as a folder name: no '/' or '@', and none of the mount's own files */
     const char *origin; /* the spec's file name, for spec_blame */
@@ -193,6 +215,7 @@ struct spec_view {
     uint64_t rows; /* or 0 */
     uint64_t echo; /* 0 or 1 is none */
     struct spec_bucket bucket;
+    struct spec_blend blend;
 
     const struct spec_tensor *tensors; /* in bytewise order of name. Only a mixture has none */
     size_t tensor_count;

@@ -46,6 +46,7 @@ static const struct field top_fields[] = {
     {"mix", &spec_mix_type, AT(mix)},
     {"rows", &value_count, AT(rows), .omit_zero = true, .low = 1, .high = MAX_EPOCH_ROWS},
     {"echo", &value_count, AT(echo), .omit_zero = true, .low = 1, .high = MAX_ECHO},
+    {"blend", &spec_blend_type, AT(blend)},
     {.name = "tensors", &tensors_type, .may_be_empty = true}, /* `infer` may put only comments under it */
     {0},
 };
@@ -54,8 +55,8 @@ static const struct field *const view_fields = top_fields + 2;
 
 static bool is_for_mixtures(const struct field *field)
 {
-    static const char *const keys[] = {"batch_size", "seed", "epochs", "last_batch",
-                                       "bucket",     "mix",  "rows",   "echo"};
+    static const char *const keys[] = {"batch_size", "seed", "epochs", "last_batch", "bucket",
+                                       "mix",        "rows", "echo",   "blend"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (strcmp(field->name, keys[i]) == 0)
             return true;
@@ -170,8 +171,10 @@ feedfs_status spec_read_views(struct parser *parser, const struct node *root,
     TRY(parser_allocate(parser, spec->view_count, sizeof *views, (void *)&views));
     spec->views = views;
     views[0] = top;
-    if (!map)
-        return finish_view(parser, root, overrides, views);
+    if (!map) {
+        TRY(finish_view(parser, root, overrides, views));
+        return spec_link_blends(parser, views, 1);
+    }
 
     for (size_t i = 0, tensors = 0; i < map->count; i++) {
         views[i] = top;
@@ -181,7 +184,8 @@ feedfs_status spec_read_views(struct parser *parser, const struct node *root,
             return parser_fail(parser, views[i].line, "the views have more than %" PRIu64 " tensors in all",
                                MAX_SPEC_TENSORS);
     }
-    return spec_link_mixtures(parser, views, map->count);
+    TRY(spec_link_mixtures(parser, views, map->count));
+    return spec_link_blends(parser, views, map->count);
 }
 
 void spec_print_view(const struct spec_view *view, struct text *out)

@@ -95,7 +95,7 @@ static size_t chunk_rows(const struct engine *engine, const struct batch *batch)
     uint64_t even_share = max_u64(divide_up(count, engine->memory.threads), SHORTEST_CHUNK_NS / row_ns);
     if (batch_has_reader(batch) && workers_spare(&engine->workers) > 0)
         rows = min_u64(rows, even_share);
-    return max_u64(rows, 1);
+    return round_up(max_u64(rows, 1), batch->name.view->plan->blend ? 2 : 1);
 }
 
 /* Takes the next rows, or all if few more are left. It needs no lock. False if there are none. */

@@ -1,6 +1,7 @@
 /* From a batch's name to its records and its layout. */
 #include <inttypes.h>
 
+#include "cache/system/host_mode.h"
 #include "fs/engine/view.h"
 
 #define SMALL_LISTING_BYTES (2 << 20)
@@ -50,6 +51,9 @@ feedfs_status batch_list_contents(struct batch_name name, struct arena *memory, 
         TRY(order_list(order, rows, memory, &out->list, err));
     out->layout.row_of = out->list.row_of;
     out->layout.sources = out->list.sources;
+    if (name.view->plan->blend)
+        IN_PLAIN_MODE(out->blend =
+                          blend_draw(name.view->plan->blend, order_batch_key(order, name.epoch, name.batch)));
     if (name.view->plan->sizing_extents > 0)
         TRY(sum_extents(out, memory, err));
     return layout_place(&out->layout, memory, err);

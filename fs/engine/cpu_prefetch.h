@@ -60,4 +60,30 @@ static inline void prefetch_for_row(const struct chunk *chunk, size_t row, bool 
     }
 }
 
+/* The same three stages before each pair of `blend`, whose rows come from both ends of the batch. */
+static inline void prefetch_for_pair(const struct chunk *chunk, size_t pair, bool cached)
+{
+    const struct record_list *list = &chunk->contents->list;
+    for (size_t ahead = 1; ahead <= 3 && 2 * (pair + ahead) < chunk->end; ahead++) {
+        const struct kept_record *entries[] = {&list->records[pair + ahead],
+                                               &list->records[list->count - 1 - pair - ahead]};
+        for (size_t side = 0; side < 2; side++) {
+            const struct part *part = entries[side]->part;
+            uint32_t record = entries[side]->record;
+            if (cached && ahead == 3)
+                sample_prefetch_location(part->samples, record);
+            else if (cached && ahead == 2)
+                sample_prefetch(part->samples, record);
+            else if (cached)
+                sample_prefetch_rest(part->samples, record);
+            else if (ahead == 3)
+                shard_prefetch_place(part->shard, record);
+            else if (ahead == 2)
+                shard_prefetch_pages(part->shard, record);
+            else
+                shard_prefetch_record(part->shard, record);
+        }
+    }
+}
+
 #endif

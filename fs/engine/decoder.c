@@ -17,6 +17,7 @@ static void shed(void *owner)
     held_release(&decoder->held, &decoder->loan.meter);
     reader_shed(decoder->reader);
     run_release(&decoder->run);
+    arena_free(&decoder->pair);
 }
 
 feedfs_status decoder_open(struct decoder *decoder, const struct decoder_options *options, feedfs_error *err)
@@ -35,7 +36,7 @@ feedfs_status decoder_open(struct decoder *decoder, const struct decoder_options
     entry_keeper_init(&decoder->last, &decoder->counts.jpegs);
     frame_cache_init(&decoder->frames, decoder->samples, &decoder->run);
     decoder->run.jpeg_keeper = options->decodes_jpegs ? &decoder->last.keeper : NULL;
-    decoder->run.scratch.meter = &decoder->loan.meter;
+    decoder->run.scratch.meter = decoder->pair.meter = &decoder->loan.meter;
     return FEEDFS_OK;
 }
 
@@ -46,6 +47,7 @@ void decoder_close(struct decoder *decoder)
     held_release(&decoder->held, &decoder->loan.meter);
     reader_free(decoder->reader);
     run_release(&decoder->run);
+    arena_free(&decoder->pair);
     decoder->loan.shed = NULL;
     loan_repay(&decoder->loan);
 }

@@ -27,6 +27,7 @@ struct decoder {
     struct decoder_counts counts; /* for the owner to collect and clear */
     struct profile profile;
     struct held_records held;
+    struct arena pair; /* what `blend` keeps of one row while the other is made */
 };
 
 struct decoder_options {
@@ -63,7 +64,7 @@ struct chunk {
     const struct view *view;
     const struct contents *contents;
     uint8_t *file;
-    size_t first, end; /* in the contents' list */
+    size_t first, end; /* in the contents' list; under `blend`, 2I and 2I + 1 stand for pair I */
     uint64_t row_ns;   /* the expected time for each */
 };
 

@@ -56,6 +56,8 @@ static feedfs_status describe_origin(struct describer *describer, uint64_t row, 
         text_printf(out, ", \"step\": %" PRIu32, list->steps[entry]);
     if (kept.part->dataset->plan->is_random)
         TRY(describe_draws(describer, entry));
+    if (describer->view->plan->blend)
+        IN_PLAIN_MODE(blend_describe(&describer->contents->blend, list->count - 1 - row, out));
     text_add(out, "}");
     return FEEDFS_OK;
 }

@@ -120,7 +120,8 @@ static void describe_order(const struct view *view, struct text *out)
     if (order_rows_vary(&view->order))
         text_printf(out, "  \"max_values\": %" PRIu64 ",\n", view->dataset->spec->bucket.max_values);
     IN_PLAIN_MODE(order_describe(&view->order, out));
-    text_printf(out, "  \"augmented\": %s,\n", view->dataset->plan->is_random ? "true" : "false");
+    text_printf(out, "  \"augmented\": %s,\n",
+                view->dataset->plan->is_random || view->plan->blend ? "true" : "false");
 }
 
 void view_describe(const struct view *view, struct text *out)

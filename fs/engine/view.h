@@ -2,6 +2,7 @@
 #ifndef FEEDFS_FS_ENGINE_VIEW_H
 #define FEEDFS_FS_ENGINE_VIEW_H
 
+#include "codec/plan/blend.h"
 #include "fs/engine/engine.h"
 #include "fs/order/order.h"
 
@@ -58,6 +59,7 @@ static inline uint64_t view_batch_cost(const struct view *view)
 struct contents {
     struct record_list list;
     struct layout layout;
+    struct blend_draw blend; /* if the plan has one */
 };
 
 static inline bool batch_name_equal(struct batch_name a, struct batch_name b)

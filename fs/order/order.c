@@ -143,6 +143,11 @@ struct places order_batch_rows(const struct order *order, uint64_t epoch, uint64
     return (struct places){epoch, first, min_u64(order->batch_size, order->rows - first)};
 }
 
+uint64_t order_batch_key(const struct order *order, uint64_t epoch, uint64_t batch)
+{
+    return random_derive(epoch_key(order, epoch, PURPOSE_BATCH), batch);
+}
+
 void order_visit_windows(const struct listed_span *span, const struct window_visitor *visitor)
 {
     span->order->shuffle->visit_windows(span->order, span->items, visitor);

@@ -83,6 +83,9 @@ uint64_t order_footprint(const struct order *order);
 /* A batch past the last has no row. */
 struct places order_batch_rows(const struct order *order, uint64_t epoch, uint64_t batch);
 
+/* The key of the draws that belong to a whole batch. */
+uint64_t order_batch_key(const struct order *order, uint64_t epoch, uint64_t batch);
+
 /* `rows` are a batch's, and not none. The list lives in `memory`. */
 feedfs_status order_list(const struct order *order, struct places rows, struct arena *memory,
                          struct record_list *out, feedfs_error *err);

@@ -98,6 +98,7 @@ enum purpose {
     PURPOSE_STEPS,
     PURPOSE_TIES,
     PURPOSE_TURNS,
+    PURPOSE_BATCH,
 };
 
 static inline uint64_t epoch_key(const struct order *order, uint64_t epoch, enum purpose purpose)
