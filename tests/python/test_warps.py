@@ -215,7 +215,7 @@ def test_skip_allows_for_bicubics_overshoot(cli: Cli) -> None:
     raw = {"decode_raw": {"dtype": "float32", "shape": [4, 4]}}
 
     def rows_kept(**keys: Any) -> int:
-        spec = spec_of(raw, {"random_rotate": {"degrees": 5, **keys}}, dtype="uint8")
+        spec = spec_of(raw, {"random_rotate": {"degrees": 5, "fill": 95, **keys}}, dtype="uint8")
         root = cli.mount(source_of(cli, pictures), {**spec, "on_error": "skip", "max_skipped": 1})
         return len(read_batch(root / "all/epoch-0/00000000.safetensors")["x"])
 
