@@ -1,6 +1,7 @@
 #include "codec/steps/operations.h"
 
-#include "codec/steps/warps.h"
+#include "codec/image/warp.h"
+#include "codec/steps/motions.h"
 
 static struct affine map_of(const struct operation *operation, struct extent size)
 {
@@ -28,12 +29,13 @@ feedfs_status operations_apply(const struct op *op, const struct operation *oper
     for (const struct operation *next = operations; next < operations + count; next++) {
         if (next->kind == OPERATION_EDIT) {
             edits[held++] = (struct edit){next->edit, next->amount};
-        } else if (operation_moves(next->kind)) {
-            if (held > 0)
-                TRY(edits_apply(op, edits, held, picture, run));
+        } else if (operation_moves(next->kind) && next->amount != 0) {
+            TRY(edits_apply(op, edits, held, picture, run));
             held = 0;
-            TRY(warps_apply(op, map_of(next, picture_extent(picture)), next->method, picture, run));
+            struct motion warp = {MOTION_WARP, .to_source = map_of(next, picture_extent(picture)),
+                                  .method = next->method};
+            TRY(motions_apply(op, &warp, 1, picture, run));
         }
     }
-    return held > 0 ? edits_apply(op, edits, held, picture, run) : FEEDFS_OK;
+    return edits_apply(op, edits, held, picture, run);
 }

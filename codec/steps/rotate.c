@@ -1,6 +1,7 @@
 /* random_rotate: torchvision's RandomRotation. */
+#include "codec/image/warp.h"
+#include "codec/steps/motions.h"
 #include "codec/steps/resize.h"
-#include "codec/steps/warps.h"
 
 #define MOST_DEGREES 360
 
@@ -72,13 +73,6 @@ static struct motions motions(const struct op *op, const struct draw *draw, stru
         {{MOTION_WARP, .to_source = affine_rotation(draw->reals[0], size), .method = rotate->method}}, 1};
 }
 
-static feedfs_status rotate_one(const struct op *op, const struct draw *draw, struct picture *picture,
-                                struct run *run)
-{
-    struct motion motion = motions(op, draw, picture_extent(picture)).of[0];
-    return warps_apply(op, motion.to_source, motion.method, picture, run);
-}
-
 static struct reach reach(const struct op *op, struct extent size)
 {
     (void)size;
@@ -100,7 +94,7 @@ const struct step_type step_random_rotate = {
     .compile = compile,
     .draw = draw_angle,
     .describe = describe,
-    .apply_to_picture = rotate_one,
+    .apply_to_picture = picture_move,
     .motions = motions,
     .reach = reach,
 };
