@@ -25,8 +25,8 @@ struct blur {
     const struct blur_job *job;
     bool is_fixed;
     struct bell across, down;
-    size_t count, pixel_size;   /* the values in a row, and the bytes of a pixel that is worked on */
-    size_t ring_rows, row_size; /* row y of the picture is row y % ring_rows of the ring */
+    size_t count, pixel_size;    /* the values in a row, and the bytes of a pixel that is worked on */
+    size_t ring_rows, row_size;  /* row y of the picture is row y % ring_rows of the ring */
     uint8_t *line, *ring, *sums; /* `line` has room on both sides for its reflections */
 };
 

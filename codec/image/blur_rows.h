@@ -1,4 +1,5 @@
-/* The inner loops of a blur of bytes, in plain C and per instruction set. Every table gives the same bytes. */
+/* The inner loops of a blur of bytes, in plain C and per instruction set. Every table gives the same bytes.
+ */
 #ifndef FEEDFS_CODEC_IMAGE_BLUR_ROWS_H
 #define FEEDFS_CODEC_IMAGE_BLUR_ROWS_H
 
@@ -7,8 +8,8 @@
 
 #define BLUR_GROUP 96 /* `weigh` may read and write up to a multiple of so many values */
 
-/* Each pair of rows may be rounded by 1/128 of a level. With up to so many in both directions, that stays below
- * half a level, so no result leaves the range of its inputs. */
+/* Each pair of rows may be rounded by 1/128 of a level. With up to so many in both directions, that stays
+ * below half a level, so no result leaves the range of its inputs. */
 #define MOST_FIXED_PAIRS 25
 
 /* Two rows that lie equally far from the middle one, which is paired with itself. */

@@ -172,7 +172,8 @@ INLINE __m256i weigh_pairs(__m256i pairs)
 INLINE __m256i grey_words(__m256i red, __m256i green, __m256i blue, bool high)
 {
     __m256i r = difference(red, green, high), b = difference(blue, green, high);
-    __m256i offsets = _mm256_packs_epi32(weigh_pairs(zip_words(r, b, false)), weigh_pairs(zip_words(r, b, true)));
+    __m256i offsets =
+        _mm256_packs_epi32(weigh_pairs(zip_words(r, b, false)), weigh_pairs(zip_words(r, b, true)));
     return _mm256_add_epi16(offsets, words_of(green, high));
 }
 
@@ -205,8 +206,10 @@ static AVX2 void smooth(uint8_t *dst, const uint8_t *src, size_t width, size_t c
         for (size_t y = 0; y < 3; y++) {
             const uint8_t *left = src + at - width - 1 + y * width;
             int middle = y == 1 ? 5 : 1;
-            even = _mm256_add_epi16(even, _mm256_add_epi16(weigh_bytes(left, 1, middle), weigh_bytes(left + 2, 1, 0)));
-            odd = _mm256_add_epi16(odd, _mm256_add_epi16(weigh_bytes(left, 0, 1), weigh_bytes(left + 2, middle, 1)));
+            even = _mm256_add_epi16(
+                even, _mm256_add_epi16(weigh_bytes(left, 1, middle), weigh_bytes(left + 2, 1, 0)));
+            odd = _mm256_add_epi16(
+                odd, _mm256_add_epi16(weigh_bytes(left, 0, 1), weigh_bytes(left + 2, middle, 1)));
         }
         store_256(dst + at, thirteenth(even) | _mm256_slli_epi16(thirteenth(odd), 8));
     }
@@ -248,7 +251,8 @@ INLINE __m256i falls_short(__m256i hue)
 {
     __m256i byte = _mm256_srli_epi16(hue, 3) & BYTES(15);
     __m256i low = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(hues_that_fall_short)), byte);
-    __m256i high = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(hues_that_fall_short + 16)), byte);
+    __m256i high =
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(hues_that_fall_short + 16)), byte);
     __m256i bit = _mm256_shuffle_epi8(SIXTEEN(1, 2, 4, 8, 16, 32, 64, 128), hue & BYTES(7));
     return _mm256_cmpeq_epi8(_mm256_blendv_epi8(low, high, hue) & bit, bit);
 }
@@ -274,7 +278,8 @@ struct falls {
 
 INLINE struct falls falls_of(__m256i hue, __m256i value, __m256i spread)
 {
-    __m256i saturation = divide_words(_mm256_mullo_epi16(spread, WORDS(255)), _mm256_max_epi16(value, WORDS(1)));
+    __m256i saturation =
+        divide_words(_mm256_mullo_epi16(spread, WORDS(255)), _mm256_max_epi16(value, WORDS(1)));
     __m256i chroma = _mm256_mullo_epi16(saturation, value);
     __m256i sixths = _mm256_mullo_epi16(hue, WORDS(6)), sixth = divide_by_255(sixths);
     __m256i is_even = _mm256_cmpeq_epi16(sixth & WORDS(1), ZERO);
@@ -290,7 +295,8 @@ INLINE struct falls falls_of(__m256i hue, __m256i value, __m256i spread)
 INLINE __m256i channel_of(__m256i value, struct falls falls, __m256i ranks)
 {
     __m256i rank = _mm256_shuffle_epi8(ranks, falls.sixth);
-    return _mm256_sub_epi8(value, _mm256_blendv_epi8(_mm256_sign_epi8(falls.middle, rank), falls.least, rank));
+    return _mm256_sub_epi8(value,
+                           _mm256_blendv_epi8(_mm256_sign_epi8(falls.middle, rank), falls.least, rank));
 }
 
 static AVX2 void turn_hue(uint8_t *const rgb[3], uint8_t turn, size_t count)
@@ -312,5 +318,6 @@ static AVX2 void turn_hue(uint8_t *const rgb[3], uint8_t turn, size_t count)
     }
 }
 
-const struct plane_kernels plane_kernels_avx2 = {split, merge, sum, range, look_up, mix, grey, smooth, turn_hue};
+const struct plane_kernels plane_kernels_avx2 = {split, merge, sum,    range,   look_up,
+                                                 mix,   grey,  smooth, turn_hue};
 #endif

@@ -7,6 +7,7 @@
 #include "codec/plan/frames.h"
 #include "codec/plan/graph.h"
 #include "codec/steps/decode_image.h"
+#include "codec/steps/edits.h"
 
 feedfs_status record_parse(const struct plan *plan, struct slice bytes, struct record *record,
                            struct run *run)
@@ -27,6 +28,16 @@ feedfs_status tensor_blame(const struct plan_tensor *tensor, feedfs_status statu
     return status;
 }
 
+/* Runs op *at together with the edits after it, and moves *at to the last op that this settled. */
+static feedfs_status run_edits(const struct plan_tensor *tensor, size_t *at, size_t to, struct value *value,
+                               struct run *run)
+{
+    size_t end = tensor->has_copies && *at < tensor->copied_ops ? min_u64(to, tensor->copied_ops) : to, done;
+    TRY(edits_run_fused(&tensor->ops[*at], end - *at, &done, value, run));
+    *at += done - 1;
+    return FEEDFS_OK;
+}
+
 /* Only the last op writes to the destination, so that a row is written once. */
 feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size_t to, void *destination,
                              struct value *value, struct run *run)
@@ -45,7 +56,9 @@ feedfs_status tensor_run_ops(const struct plan_tensor *tensor, size_t from, size
         if ((run->shapes_only && op->flags & OP_SAME_SHAPE && !run->path) || !op_happens(op, run))
             continue;
         run->destination = last ? destination : NULL;
-        feedfs_status status = (op->run_for_next && !last ? op->run_for_next : op->run)(op, value, run);
+        feedfs_status status = op->type->edits
+                                   ? run_edits(tensor, &i, to, value, run)
+                                   : (op->run_for_next && !last ? op->run_for_next : op->run)(op, value, run);
         if (UNLIKELY(status != FEEDFS_OK))
             return tensor_blame(tensor, op_blame(op, status, run->err), run->err);
         stopwatch_lap(run->watch, op->stage);

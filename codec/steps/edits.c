@@ -1,5 +1,7 @@
 #include "codec/steps/edits.h"
 
+#include <assert.h>
+
 feedfs_status edits_check(struct program *program, struct op *op, feedfs_error *err)
 {
     if (program->holds_indices)
@@ -32,6 +34,40 @@ feedfs_status edits_apply(const struct op *op, const struct edit *edits, size_t 
     TRY(picture_allocate(picture, &job.pixels, picture_extent(picture), job.channels, run));
     job.temporary = picture_temporary(run);
     return edit_picture(&job, run->err);
+}
+
+feedfs_status edits_run_fused(const struct op *ops, size_t count, size_t *done, struct value *value,
+                              struct run *run)
+{
+    struct edit edits[MAX_STEPS * MOST_STEP_EDITS];
+    size_t edit_count = 0;
+    for (*done = 0; *done < count; ++*done) {
+        const struct op *op = &ops[*done];
+        if (*done > 0 && !op_happens(op, run))
+            continue;
+        if (!op->type->edits)
+            break;
+        struct draw draw = {0};
+        if (op->type->draw)
+            TRY(picture_draw(op, (struct extent){0}, &draw, run, run->err));
+        assert(edit_count + MOST_STEP_EDITS <= COUNT_OF(edits));
+        edit_count += op->type->edits(op, &draw, edits + edit_count);
+    }
+    const struct picture *before = value->items;
+    struct picture *after;
+    TRY(op_allocate(run, value->count, sizeof *after, &after));
+    for (size_t i = 0; i < value->count; i++) {
+        after[i] = before[i];
+        TRY(edits_apply(ops, edits, edit_count, &after[i], run));
+    }
+    value->items = after;
+    return FEEDFS_OK;
+}
+
+feedfs_status edits_run_one(const struct op *op, struct value *value, struct run *run)
+{
+    size_t done;
+    return edits_run_fused(op, 1, &done, value, run);
 }
 
 feedfs_status edits_bound(const struct op *op, size_t lane, struct wide_values *ends, struct run *run)

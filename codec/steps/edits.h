@@ -19,4 +19,19 @@ feedfs_status edits_bound(const struct op *op, size_t lane, struct wide_values *
 /* A table's `reach`: countless draws if the op draws, and otherwise one. */
 struct reach edits_reach(const struct op *op, struct extent size);
 
+#define MOST_STEP_EDITS 4
+
+/* For the table of a step that only makes edits, and whose draw does not depend on the picture's size. Such
+ * steps are fused. */
+#define EDITING_STEP(list)                                                                                   \
+    .takes = TAKES_PICTURES, .effect = EFFECT_REPLACES, .compile = edits_check, .edits = (list),             \
+    .apply = edits_run_one, .reach = edits_reach, .bound = edits_bound
+
+op_function edits_run_one;
+
+/* Runs the first op, which is such a step's and happens, and in the same passes over the pixels those that
+ * follow it, among `count` in all. Sets *done to how many ops that settled. */
+feedfs_status edits_run_fused(const struct op *ops, size_t count, size_t *done, struct value *value,
+                              struct run *run);
+
 #endif

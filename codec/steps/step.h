@@ -52,6 +52,7 @@ enum effect {
 
 struct program;
 struct named_shape;
+struct edit;
 
 struct step_type {
     const char *name;
@@ -121,6 +122,10 @@ struct step_type {
     op_function *apply;
     feedfs_status (*apply_to_picture)(const struct op *op, const struct draw *draw, struct picture *picture,
                                       struct run *run);
+
+    /* For an EDITING_STEP of edits.h: lists the draw's edits, at most MOST_STEP_EDITS, and returns how many.
+     */
+    size_t (*edits)(const struct op *op, const struct draw *draw, struct edit *edits);
 
     /* For a step that moves a picture's pixels: what the draw does to one of that size, for the tensors that
      * follow it. Without this, a step with OP_SCRAMBLES cannot be followed, and others need not be. */
