@@ -47,6 +47,7 @@ static const char *const tensors[] = {
     "{from: b, steps: [%s]}",
     "{from: b, shape: [-1], steps: [%s, hash: 9]}",
     "{from: b, steps: [%s, center_crop: 4]}",
+    "{from: b, steps: [decode_raw: {shape: [4, 4]}, %s]}",
 };
 
 /* Its feature "b" is a serialized int32 tensor. */
@@ -60,7 +61,7 @@ struct compiled {
     bool is_cached;
 };
 
-static bool compile_spec(struct compiled *out, const struct spec *spec)
+static bool compile_spec(struct compiled *out, const struct spec *spec, size_t place)
 {
     struct wanted_features wanted;
     const struct plan *plan;
@@ -68,7 +69,7 @@ static bool compile_spec(struct compiled *out, const struct spec *spec)
     assert_int_equal(wanted_from_view(&wanted, spec->views, &memory, NULL), FEEDFS_OK);
     if (plan_compile(&plan, spec->views, &wanted, first, false, &memory, NULL) != FEEDFS_OK)
         return false;
-    const struct step *step = spec->views->tensors->steps;
+    const struct step *step = &spec->views->tensors->steps[place];
     struct text printed = {0};
     step_print(step, &printed);
     *out = (struct compiled){.printed = (const char *)keep(printed.data, printed.size).data,
@@ -88,7 +89,7 @@ static bool compile(struct compiled *out, const char *tensor, const char *step)
     text_add(&yaml, "tensors:\n  x: ");
     text_printf(&yaml, tensor, step);
     bool compiles = spec_parse(&spec, text_slice(&yaml), "spec", folder, NULL, NULL) == FEEDFS_OK &&
-                    compile_spec(out, spec);
+                    compile_spec(out, spec, strstr(tensor, "[%s") ? 0 : 1);
     spec_free(spec);
     text_free(&yaml);
     return compiles;
