@@ -22,7 +22,8 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec
 
 /* Whether the GPU can do the program's ops, which lack their ending. If it cannot although they decode JPEGs,
  * `why` says why. */
-bool parcel_can_carry(const struct program *program, bool ends_on_gpu, struct text *why);
+bool parcel_can_carry(const struct program *program, const struct spec_tensor *spec, bool ends_on_gpu,
+                      struct text *why);
 
 /* For such a program, once it ends in uint8 pixels. */
 int64_t parcel_row_bytes(const struct program *program);

@@ -4,7 +4,8 @@
 
 #define MOST_SPARE_BYTES (1 << 20) /* of a row */
 
-bool parcel_can_carry(const struct program *program, bool ends_on_gpu, struct text *why)
+bool parcel_can_carry(const struct program *program, const struct spec_tensor *spec, bool ends_on_gpu,
+                      struct text *why)
 {
     if (!program->has_jpegs)
         return false;
@@ -23,6 +24,8 @@ bool parcel_can_carry(const struct program *program, bool ends_on_gpu, struct te
         text_add(why, "the GPU resizes only once");
     else if (type->rank > 0)
         text_add(why, "a row holds a list of pictures");
+    else if (spec->copies)
+        text_add(why, "the GPU does not decode for copies");
     else if (program->pads)
         text_add(why, "the GPU does not pad pictures");
     else if (type->picture.channels == 2)

@@ -190,16 +190,15 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
         TRY(program_pads_pictures(program, &pads_pictures, err));
     if (pads_pictures)
         flags &= ~PLAN_FOR_DEVICE;
-    if (spec->copies)
-        flags &= ~(PLAN_FOR_DEVICE | PLAN_WITH_PARCELS);
     TRY(program->pads ? warn_of_padded_channels(program, &spec->pad, err)
                       : program_settle_axes(program, keeps_length(tensor, view), err));
 
     struct type before = *program_type(program);
     feedfs_dtype from_steps = ending.rescale_count ? FEEDFS_FLOAT32 : before.dtype;
     ending.dtype = spec->dtype == DTYPE_NOT_GIVEN || tensor->hidden ? from_steps : spec->dtype;
-    bool has_parcels = flags & PLAN_WITH_PARCELS &&
-                       parcel_can_carry(program, gpu_can_finish(&before, &ending, true), why_no_parcels);
+    bool has_parcels =
+        flags & PLAN_WITH_PARCELS &&
+        parcel_can_carry(program, spec, gpu_can_finish(&before, &ending, true), why_no_parcels);
     tensor->deferred = has_parcels || (flags & PLAN_FOR_DEVICE && gpu_can_finish(&before, &ending, false));
     tensor->casts_after_blend = spec->is_blended && !tensor->owner && !tensor->deferred &&
                                 blend_precedes_cast(from_steps, ending.dtype);

@@ -21,8 +21,9 @@ static size_t choose_cached_ops(const struct plan_tensor *tensor)
 {
     size_t end = min_u64(tensor->fixed_ops, blend_uncast_ops(tensor));
     /* A view for the GPU leaves its last op out, as the plain view does, so that the two share samples. */
-    if (tensor->deferred && tensor->ops[tensor->op_count - 1].in.form == FORM_PICTURES)
-        end = min_u64(end, tensor->op_count - 1);
+    size_t own_ops = tensor->has_copies ? tensor->op_count - 1 : tensor->op_count; /* those of one copy */
+    if (tensor->deferred && own_ops > 0 && tensor->ops[own_ops - 1].in.form == FORM_PICTURES)
+        end = min_u64(end, own_ops - 1);
     return choose_place(tensor, end);
 }
 

@@ -74,6 +74,29 @@ END
     output_has "kernel: finishes"
 }
 
+@test "copies of any picture are finished, from the samples that the host's view has cached" {
+    needs_kernels
+    mkdir mnt
+    cat >spec.yaml <<'END'
+version: 1
+batch_size: 999
+last_batch: pad
+views:
+  drawn: {tensors: {png: {copies: 3, layout: chw, steps: [decode_image: {channels: 3}, random_crop: 6, scale: 0.5]}}}
+  same: {tensors: {png: {copies: 2, dtype: float16, steps: [decode_image: {channels: 1}, resize: {size: 5}]}}}
+  raw: {tensors: {row: {copies: 1, shape: [100], steps: [
+    bitcast: uint8, reshape: [20, 40], random_flip, normalize: {mean: 3, std: 7}]}}}
+END
+    feedfs mount "$SAMPLE" mnt --spec spec.yaml
+    for view in drawn same raw; do
+        cat mnt/$view/epoch-0/*.safetensors >/dev/null
+        decoded=$(jq .records_decoded mnt/stats.json)
+        run -0 gpu feedfs-gpu mnt/$view/epoch-1 --verify
+        output_has "kernel: finishes" "verified 5 batches"
+        [[ $view == raw || $(jq .records_decoded mnt/stats.json) == "$decoded" ]]
+    done
+}
+
 @test "--verify finds one wrong bit" {
     run -1 gpu STAND_IN_SPOILS=later feedfs-gpu --source "$SAMPLE" --view fixed --batches 2 --verify
     output_has "batch 0: tensor '" "differs on the GPU, first at byte 0"
@@ -142,6 +165,7 @@ needs_kernels() {
 does not do scale here|steps: [decode_image: {channels: 3}, center_crop: 4, scale: 2, random_flip]
 does not do add here|steps: [decode_image: {channels: 3}, center_crop: 4, add: 0]
 or give its dtype|steps: [decode_image: {channels: 3}, center_crop: 4], dtype: int32
+does not decode for copies|copies: 2, steps: [decode_image: {channels: 3}, random_resized_crop: 4, scale: 2]
 a list of pictures|shape: [1], steps: [decode_image: {channels: 3}, center_crop: 4]
 END
     run -2 feedfs-gpu . --decode gpu

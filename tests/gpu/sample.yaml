@@ -46,6 +46,29 @@ views:
           - center_crop: {size: [8, 8]}
           - normalize: {mean: 127, std: 3}
         layout: chw
+  augmented:
+    batch_size: 37
+    last_batch: pad
+    tensors:
+      global:
+        from: png
+        copies: 2
+        steps:
+          - decode_image: {channels: 3}
+          - random_resized_crop: {size: [11, 8]}
+          - rand_augment
+          - scale: 0.00392156862745098
+          - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+        layout: chw
+        dtype: bfloat16
+      local:
+        from: png
+        copies: 3
+        steps:
+          - decode_image: {channels: 3}
+          - random_resized_crop: {size: [5, 7]}
+          - random_flip
+          - normalize: {mean: 127, std: 3}
   large:
     batch_size: 64
     shuffle: true

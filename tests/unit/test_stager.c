@@ -259,9 +259,9 @@ static void varying_and_empty_tensors_arrive_on_both_routes(void **state)
 }
 
 /* The last real batch is partly padding, and the one after it wholly. */
-static void check_pictures(void)
+static void check_pictures(const char *name)
 {
-    open_stager("pictures");
+    open_stager(name);
     uint64_t batches = feedfs_view_batches(view), numbers[] = {0, 1, batches - 1, batches};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         assert_as_on_the_cpu(take(3, numbers[i]));
@@ -273,7 +273,7 @@ static void the_kernel_gives_the_bytes_that_the_cpu_gives(void **state)
     for (int from_ptx = 0; from_ptx < 2; from_ptx++) {
         stand_in()->no_cubins = from_ptx;
         stand_in()->launches = 0;
-        check_pictures();
+        check_pictures("pictures");
         struct stager_report report = stager_report(stager);
         if (report.why_no_kernel && strstr(report.why_no_kernel, "without nvcc"))
             skip();
@@ -283,6 +283,18 @@ static void the_kernel_gives_the_bytes_that_the_cpu_gives(void **state)
                          report.sent.direct_batches * 37 * (3 * (9 * 13 + 7 * 5 + 35 * 33) + 64 + 4 + 1));
         close_stager();
     }
+}
+
+static void augmented_copies_cross_as_bytes(void **state)
+{
+    (void)state;
+    check_pictures("augmented");
+    struct stager_report report = stager_report(stager);
+    if (report.why_no_kernel && strstr(report.why_no_kernel, "without nvcc"))
+        skip();
+    assert_int_equal(stand_in()->launches, 2 * report.sent.direct_batches);
+    assert_int_equal(report.sent.bytes,
+                     report.sent.direct_batches * 37 * (3 * (2 * 11 * 8 + 3 * 5 * 7) + 4 + 1));
 }
 
 static void the_trainers_rounding_does_not_reach_the_kernels_numbers(void **state)
@@ -299,7 +311,7 @@ static void without_the_kernel_the_host_does_its_steps(void **state)
 {
     (void)state;
     strcpy(stand_in()->fail_function, "cuModuleLoadData");
-    check_pictures();
+    check_pictures("pictures");
     assert_int_equal(stand_in()->launches, 0);
     assert_non_null(stager_report(stager).why_no_kernel);
 }
@@ -498,6 +510,7 @@ int main(int argc, char **argv)
         TEST(slots_that_never_return_are_let_go),
         TEST(varying_and_empty_tensors_arrive_on_both_routes),
         TEST(the_kernel_gives_the_bytes_that_the_cpu_gives),
+        TEST(augmented_copies_cross_as_bytes),
         TEST(the_trainers_rounding_does_not_reach_the_kernels_numbers),
         TEST(without_the_kernel_the_host_does_its_steps),
         TEST(a_batch_is_sent_once_however_often_its_check_times_out),
