@@ -211,7 +211,7 @@ def test_the_draws_are_distributed_as_the_references(cli: Cli) -> None:
 
 
 def test_skip_allows_for_bicubics_overshoot(cli: Cli) -> None:
-    pictures = [np.tile(np.float32([low, 100]), 8).tobytes() for low in (0, 90)]
+    pictures = [np.array([low, 100] * 8, np.float32).tobytes() for low in (0, 90)]
     raw = {"decode_raw": {"dtype": "float32", "shape": [4, 4]}}
 
     def rows_kept(**keys: Any) -> int:

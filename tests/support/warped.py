@@ -27,9 +27,7 @@ class Case(NamedTuple):
 
     @property
     def keys(self) -> Mapping[str, Any]:
-        keys: Mapping[str, Any]
-        (keys,) = self.step.values()
-        return keys
+        return dict(*self.step.values())
 
     @property
     def fill(self) -> tuple[int, ...]:
@@ -62,7 +60,7 @@ def samples(cli: Cli, *cases: Case) -> Iterator[Sample]:
     file = encode(PICTURE)
     batch, (draws,) = feed_drawn(cli, [file], tensors)
     wholes = {3: PICTURE, 1: pillow_decode(file, "L")[..., 0]}
-    for name, case in zip(tensors, cases):
+    for name, case in zip(tensors, cases, strict=True):
         for copy, after in enumerate(batch[name][0]):
             crop, flip, draw = draws[name][3 * copy : 3 * copy + 3]
             window = wholes[case.shape[2]][crop["top"] :, crop["left"] :][: case.shape[0], : case.shape[1]]

@@ -1,4 +1,4 @@
-"""Replays the draws of rand_augment with timm, and those of trivial_augment and random_rotate with torchvision."""
+"""Replays rand_augment with timm, and trivial_augment and random_rotate with torchvision."""
 
 import random
 from collections import defaultdict
