@@ -71,7 +71,7 @@ struct trait_follows {
     const char *leader;       /* which need not be in the batch */
     enum trait_format format; /* of boxes and points */
     bool in_pixels;
-    struct trait_list fill;
+    double fill;
 };
 
 struct tensor_traits {

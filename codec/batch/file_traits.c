@@ -79,7 +79,8 @@ static feedfs_status read_follows(const json_t *object, struct arena *arena, str
                                       .leader = arena_copy(arena, leader, strlen(leader)),
                                       .format = (enum trait_format)format,
                                       .in_pixels = unit && strcmp(units[unit], "pixels") == 0};
-    return follows->leader ? read_list(object, "fill", arena, &follows->fill, err) : error_nomem(err);
+    follows->fill = json_number_value(json_object_get(object, "fill"));
+    return follows->leader ? FEEDFS_OK : error_nomem(err);
 }
 
 static feedfs_status read_copies(const json_t *object, uint64_t *copies, feedfs_error *err)

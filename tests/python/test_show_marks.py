@@ -150,7 +150,7 @@ def test_points_keep_the_colour_of_their_joint(cli: Cli) -> None:
 def test_classes_are_tinted_and_the_fill_is_striped(cli: Cli) -> None:
     mask = np.zeros((1, 30, 40), np.int32)  # half the picture's resolution
     mask[0, :10, :10], mask[0, 10:20, 5:], mask[0, 20:] = 1, 3, 255
-    batch = write_batch(cli, {"image": GREY, "a_mask": (mask, follower("labels", follows={"fill": [255]}))})
+    batch = write_batch(cli, {"image": GREY, "a_mask": (mask, follower("labels", follows={"fill": 255}))})
     wanted = grey(40)
     wanted[:20, :20], wanted[20:, 10:] = tinted(RED), tinted(BLUE)
     sheet = draw(cli, batch)

@@ -41,13 +41,12 @@ struct mask_pixel {
 
 static struct mask_pixel read_mask(const struct shown_picture *mask, uint64_t y, uint64_t x)
 {
-    struct trait_list fill = mask->column->traits->follows.fill;
-    struct mask_pixel pixel = {.is_clear = true, .is_fill = fill.count > 0};
+    struct mask_pixel pixel = {.is_clear = true, .is_fill = true};
     for (uint64_t channel = 0; channel < min_u64(mask->channels, MOST_MASK_CHANNELS); channel++) {
         double level = rint(shown_level(mask, y, x, channel));
         int64_t value = fabs(level) < 0x1p62 ? (int64_t)level : 0;
         pixel.is_clear &= value == 0;
-        pixel.is_fill &= level == rint(trait_at(fill, channel, 0));
+        pixel.is_fill &= level == rint(mask->column->traits->follows.fill);
         pixel.class = (channel > 0 ? random_mix(pixel.class) : 0) + (uint64_t)value - 1;
     }
     return pixel;

@@ -72,7 +72,7 @@ struct shown_picture shown_picture_of(const struct shown_column *column, uint64_
                                                       : (struct shown_picture){.column = column};
 }
 
-double trait_at(struct trait_list list, uint64_t channel, double otherwise)
+static double trait_at(struct trait_list list, uint64_t channel, double otherwise)
 {
     return list.count == 0 ? otherwise : list.values[channel < list.count ? channel : 0];
 }

@@ -33,6 +33,4 @@ struct shown_picture shown_picture_of(const struct shown_column *column, uint64_
 /* A pixel's value before `scale` and `normalize`. NaN where a ragged row is too short. */
 double shown_level(const struct shown_picture *picture, uint64_t y, uint64_t x, uint64_t channel);
 
-double trait_at(struct trait_list list, uint64_t channel, double otherwise);
-
 #endif

@@ -239,6 +239,16 @@ static void draw_caption(const struct sheet *sheet, const struct shown_column *l
     text_free(&label);
 }
 
+static void draw_title(const struct sheet *sheet, const struct panel *panel, unsigned left, unsigned top)
+{
+    const struct shown_column *pictures = sheet->scene->subjects[panel->subject].pictures;
+    const struct look *look = &sheet->looks[panel->subject];
+    char title[LARGEST_SIDE / GLYPH_WIDTH];
+    snprintf(title, sizeof title, pictures->traits->copies ? "%s[%" PRIu64 "]" : "%s", pictures->tensor->name,
+             panel->copy);
+    draw_words(sheet, title, SHADE_ROW_NUMBER, left, left + zoomed(look, look->width), top);
+}
+
 static feedfs_status encode(const struct sheet *sheet, struct text *png, feedfs_error *err)
 {
     png_image image = {.version = PNG_IMAGE_VERSION,
@@ -272,8 +282,7 @@ static void draw_panel(const struct sheet *sheet, const struct panel *panel, uin
     for (size_t i = 0; i < subject->mark_count; i++)
         marks_draw(&pane, &subject->marks[i], row, panel->copy);
     if (sheet->title_height)
-        draw_words(sheet, subject->pictures->tensor->name, SHADE_ROW_NUMBER, left,
-                   left + zoomed(look, look->width), top - sheet->title_height + 2 * sheet->letter_size);
+        draw_title(sheet, panel, left, top - sheet->title_height + 2 * sheet->letter_size);
 }
 
 static feedfs_status draw(struct sheet *sheet, const struct shown_column *labels, struct text *png,
