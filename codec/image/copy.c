@@ -21,9 +21,7 @@ void canvas_fill(const struct canvas *canvas, struct region region, const uint8_
             memset(first + y * canvas->stride, fill ? *fill : 0, row_size);
         return;
     }
-    memcpy(first, fill, canvas->pixel_size);
-    for (size_t done = canvas->pixel_size; done < row_size; done *= 2)
-        memcpy(first + done, first, min_u64(done, row_size - done));
+    fill_with_item(first, row_size, fill, canvas->pixel_size);
     for (int64_t y = 1; y < region.height; y++)
         memcpy(first + y * canvas->stride, first, row_size);
 }

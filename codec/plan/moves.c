@@ -24,7 +24,7 @@ bool op_moves_along(const struct op *op, int axis)
         return crops_or_flips(op) && axes_have(&op->axes, axis);
     if (op->flags & OP_CROPS)
         return size_of_axis(&op->in, axis) != size_of_axis(&op->out, axis);
-    return axis == op->in.rank + 1;
+    return op->axes.count ? axes_have(&op->axes, axis) : axis == op->in.rank + 1;
 }
 
 int op_follow_axis(const struct op *op, int axis)
@@ -47,7 +47,7 @@ static void place_on_picture(struct move *move, const struct picture *picture)
     if (op->in.picture.channel_axis)
         move->shape.of[height + 2] = op->in.picture.channels;
     move->result = move->shape;
-    move->axes = (struct axes){1, {height + 1}};
+    move->axes = op->axes.count ? op->axes : (struct axes){1, {height + 1}};
     if (!(op->flags & OP_CROPS))
         return;
     move->axes = (struct axes){2, {height, height + 1}};

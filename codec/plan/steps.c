@@ -5,6 +5,7 @@
 #include "codec/plan/compile.h"
 #include "codec/plan/copies.h"
 #include "codec/plan/ranges.h"
+#include "codec/steps/erase.h"
 #include "codec/steps/learn.h"
 #include "codec/steps/rescale.h"
 
@@ -84,7 +85,7 @@ static bool is_one_small_picture(const struct type *type)
  * `can_move` the bytes too, which is of no gain unless they are made there. */
 static bool gpu_can_finish(const struct type *type, const struct picture_finish *ending, bool can_move)
 {
-    if (!is_one_small_picture(type) || type->dtype != FEEDFS_UINT8)
+    if (!is_one_small_picture(type) || type->dtype != FEEDFS_UINT8 || ending->erasures)
         return false;
     if (can_move && ending->dtype == FEEDFS_UINT8)
         return ending->rescale_count == 0;
@@ -170,16 +171,20 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
 {
     const struct spec_tensor *spec = tensor->spec;
     struct picture_finish ending = {.channels_first = spec->channels_first && !tensor->hidden};
-    size_t body = spec->step_count;
+    ending.erasures =
+        erasures_that_can_wait(spec->steps, spec->step_count, tensor->hidden ? DTYPE_NOT_GIVEN : spec->dtype);
+    size_t body = spec->step_count - ending.erasures;
     while (body > 0 && step_rescale_terms(&spec->steps[body - 1]))
         ending.rescales = &spec->steps[--body];
-    ending.rescale_count = spec->step_count - body;
+    ending.rescale_count = spec->step_count - ending.erasures - body;
     TRY(add_steps(program, spec->steps, body, line, err));
     tensor->is_string = program_type(program)->form == FORM_STRINGS;
     if (tensor->is_string) {
         TRY(add_steps(program, ending.rescales, ending.rescale_count, line, err)); /* each refuses strings */
         TRY(program_add_string_bytes(program, tensor->hidden ? NULL : key_for_numbers(spec), err));
     }
+    TRY(program_add_waiting_erasures(program, spec->steps + body + ending.rescale_count, ending.erasures,
+                                     line, err));
 
     unsigned asked_flags = flags;
     flags = blend_limit_flags(&view->blend, tensor->name, flags);
@@ -261,6 +266,7 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec
     program->from_list = spec->feature_list;
     program->size_features = tensor->origin.sizes;
     program->steps_end = spec->step_count ? spec->steps + spec->step_count : NULL;
+    program->is_followed = spec->is_followed;
     program->skips_bad_records = view->skip_errors;
     program->pads = spec->pad.given && !tensor->hidden && !view->pack.given;
     program->pads_by_axis = spec_pad_axes(&spec->pad) > 1;

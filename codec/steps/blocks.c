@@ -9,10 +9,12 @@ struct block {
     struct spec_shape size; /* one for all axes, or one for each */
     struct axes axes;
     int64_t padding;
+    struct spec_numbers fill;
 };
 
 #define AT(member) FIELD_AT(struct block, member)
 #define AXES_KEY "axes", &value_axes, AT(axes), .required = true
+#define FILL_KEY "fill", &value_numbers, AT(fill)
 
 static int64_t size_at(const struct block *block, int place)
 {
@@ -22,6 +24,8 @@ static int64_t size_at(const struct block *block, int place)
 static const char *check_crop(const void *args)
 {
     const struct block *block = args;
+    if (block->fill.count > 1)
+        return "with 'axes', 'fill' is one number";
     if (block->size.rank != 1 && block->size.rank != block->axes.count)
         return "'size' must be one number, or one for each of 'axes'";
     for (int i = 0; i < block->size.rank; i++) {
@@ -40,11 +44,20 @@ static feedfs_status draw_center(const struct op *op, const int64_t *shape, stru
     return FEEDFS_OK;
 }
 
+static int64_t padding_at(const struct op *op, const int64_t *shape, int place)
+{
+    const struct block *block = op->args;
+    int64_t whole = shape[op->axes.of[place]];
+    if (!block->fill.count)
+        return block->padding;
+    return padding_to_fit(whole == DIM_RAGGED ? 0 : whole, size_at(block, place), block->padding);
+}
+
 /* Below 1 if the block does not fit. */
 static int64_t count_places(const struct op *op, const int64_t *shape, int place)
 {
     const struct block *block = op->args;
-    return shape[op->axes.of[place]] + 2 * block->padding - size_at(block, place) + 1;
+    return shape[op->axes.of[place]] + 2 * padding_at(op, shape, place) - size_at(block, place) + 1;
 }
 
 static feedfs_status check_room(const struct op *op, const int64_t *shape, feedfs_error *err)
@@ -53,7 +66,7 @@ static feedfs_status check_room(const struct op *op, const int64_t *shape, feedf
         if (shape[op->axes.of[i]] != DIM_RAGGED && count_places(op, shape, i) < 1)
             return error_set(err, FEEDFS_ERR_DATA,
                              "the shape %s is too small for a crop of %" PRId64
-                             " on axis %d; add padding, or leave short records out with `filter`",
+                             " on axis %d; add padding or a `fill`, or leave short records out with `filter`",
                              dims_text(shape, op->in.rank).chars, size_at(op->args, i), op->axes.of[i]);
     }
     return FEEDFS_OK;
@@ -62,10 +75,9 @@ static feedfs_status check_room(const struct op *op, const int64_t *shape, feedf
 static feedfs_status draw_place(const struct op *op, const int64_t *shape, struct dice dice,
                                 struct draw *draw, feedfs_error *err)
 {
-    const struct block *block = op->args;
     TRY(check_room(op, shape, err));
     for (int i = 0; i < op->axes.count; i++)
-        draw->numbers[i] = (int64_t)dice_below(&dice, count_places(op, shape, i)) - block->padding;
+        draw->numbers[i] = (int64_t)dice_below(&dice, count_places(op, shape, i)) - padding_at(op, shape, i);
     return FEEDFS_OK;
 }
 
@@ -74,22 +86,21 @@ static void describe_place(const struct op *op, const struct draw *draw, struct 
     text_printf(json, ", \"starts\": %s", dims_text(draw->numbers, op->axes.count).chars);
 }
 
-static feedfs_status compile_axes(struct program *program, struct op *op, feedfs_error *err)
-{
-    (void)program;
-    op->axes = ((const struct block *)op->args)->axes;
-    return axes_resolve(&op->axes, &op->in, err);
-}
-
 static feedfs_status compile_crop(struct program *program, struct op *op, feedfs_error *err)
 {
-    TRY(compile_axes(program, op, err));
+    const struct block *block = op->args;
+    op->axes = block->axes;
+    TRY(axes_resolve(&op->axes, &op->in, err));
+    struct op filler = *op;
+    filler.in.picture.channels = 1;
+    TRY(op_take_fill(&filler, &block->fill, program->memory, err));
+    op->fill = filler.fill;
     for (int i = 0; i < op->axes.count; i++)
         op->out.dims[op->axes.of[i]] = size_at(op->args, i);
     return op->flags & OP_RANDOM ? error_for_every_record(check_room(op, op->in.dims, err), err) : FEEDFS_OK;
 }
 
-/* What lies outside the array becomes zeros. */
+/* What lies outside the array is filled. */
 static feedfs_status crop(const struct op *op, struct value *value, struct run *run)
 {
     struct dims before, after, inside;
@@ -117,7 +128,9 @@ static feedfs_status crop(const struct op *op, struct value *value, struct run *
     }
     uint64_t copied = dims_product(inside.of, op->in.rank);
     TRY(op_output(run, value->count, dtype_size(op->out.dtype), &to));
-    if (copied < value->count)
+    if (copied < value->count && op->fill)
+        fill_with_item(to, value->count * dtype_size(op->out.dtype), op->fill, dtype_size(op->out.dtype));
+    else if (copied < value->count)
         memset(to, 0, value->count * dtype_size(op->out.dtype));
     if (copied > 0)
         array_copy(&op->in, &inside, to + to_offset, &to_strides, (const uint8_t *)value->items + from_offset,
@@ -136,7 +149,9 @@ static struct reach reach_center(const struct op *op, const int64_t *shape)
 
 static struct reach reach_places(const struct op *op, const int64_t *shape)
 {
-    struct reach reach = {.draws = 1, .pads = ((const struct block *)op->args)->padding > 0};
+    struct reach reach = {.draws = 1};
+    for (int i = 0; i < op->axes.count; i++)
+        reach.pads |= padding_at(op, shape ?: op->in.dims, i) > 0;
     for (int i = 0; shape && i < op->axes.count; i++) {
         int64_t places = count_places(op, shape, i);
         reach.draws = saturating_product(reach.draws, places > 0 ? places : 1);
@@ -146,7 +161,9 @@ static struct reach reach_places(const struct op *op, const int64_t *shape)
 
 const struct step_type step_center_crop_on_axes = {
     .name = "center_crop",
-    .keys = (const struct field[]){{"size", &value_shape, AT(size), .required = true}, {AXES_KEY}, {0}},
+    .keys =
+        (const struct field[]){
+            {"size", &value_shape, AT(size), .required = true}, {AXES_KEY}, {FILL_KEY}, {0}},
     STEP_ARGS(struct block, .size.rank = RANK_NOT_GIVEN),
     .example = "{size: 32, axes: [0]}",
     .check = check_crop,
@@ -163,6 +180,7 @@ static const struct field random_keys[] = {
     {"size", &value_shape, AT(size), .required = true},
     {"padding", &value_count, AT(padding), .high = INT32_MAX, .shapes_draw = true},
     {AXES_KEY},
+    {FILL_KEY},
     {0},
 };
 
@@ -179,58 +197,4 @@ const struct step_type step_random_crop_on_axes = {
     .describe = describe_place,
     .apply = crop,
     .reach_on_axes = reach_places,
-};
-
-static feedfs_status draw_sides(const struct op *op, const int64_t *shape, struct dice dice,
-                                struct draw *draw, feedfs_error *err)
-{
-    (void)shape, (void)err;
-    for (int i = 0; i < op->axes.count; i++)
-        draw->numbers[i] = (int64_t)dice_below(&dice, 2);
-    return FEEDFS_OK;
-}
-
-static void describe_sides(const struct op *op, const struct draw *draw, struct text *json)
-{
-    for (int i = 0; i < op->axes.count; i++)
-        text_printf(json, "%s%s", i ? ", " : ", \"flipped\": [", draw->numbers[i] ? "true" : "false");
-    text_add(json, "]");
-}
-
-static feedfs_status flip(const struct op *op, struct value *value, struct run *run)
-{
-    struct dims shape;
-    struct draw draw = {0};
-    TRY(array_shape(&op->in, value, &shape, run->err));
-    TRY(op_draw(op, shape.of, &draw, run, run->err));
-    struct dims strides = array_strides(&op->in, &shape);
-    int64_t offset = 0;
-    for (int i = 0; i < op->axes.count; i++) {
-        int axis = op->axes.of[i];
-        if (!draw.numbers[i])
-            continue;
-        offset += (shape.of[axis] - 1) * strides.of[axis];
-        strides.of[axis] *= -1;
-    }
-    return offset == 0 ? FEEDFS_OK : array_gather(&op->in, &shape, offset, &strides, value, run);
-}
-
-static struct reach reach_sides(const struct op *op, const int64_t *shape)
-{
-    (void)shape;
-    return (struct reach){.draws = UINT64_C(1) << op->axes.count};
-}
-
-const struct step_type step_random_flip_on_axes = {
-    .name = "random_flip",
-    .keys = (const struct field[]){{AXES_KEY}, {0}},
-    STEP_ARGS(struct block, .size.rank = RANK_NOT_GIVEN),
-    .example = "{axes: [0]}",
-    .effect = EFFECT_MOVES,
-    .flags = OP_RANDOM,
-    .compile = compile_axes,
-    .draw = draw_sides,
-    .describe = describe_sides,
-    .apply = flip,
-    .reach_on_axes = reach_sides,
 };

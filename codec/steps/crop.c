@@ -10,6 +10,7 @@
 
 struct crop {
     struct extent size;
+    struct spec_numbers fill; /* center_crop and random_crop */
     int64_t padding;          /* random_crop */
     double area[2], ratio[2]; /* random_resized_crop, as are the rest */
     struct resampling resampling;
@@ -20,12 +21,15 @@ struct crop {
 #define SIZE_KEY(longest)                                                                                    \
     "size", &value_extent, AT(size), .required = true, .high = (longest), .digest_slot = SLOT_SIZE
 
+#define FILL_KEY "fill", &value_numbers, AT(fill)
+
 static feedfs_status compile_crop(struct program *program, struct op *op, feedfs_error *err)
 {
     const struct crop *crop = op->args;
     struct extent known = op->in.picture.size;
     int64_t width = known.width ?: program->usual_size.width;
-    op->out.picture.size = program->usual_size = crop->size;
+    op_give_picture_size(program, op, crop->size);
+    TRY(op_take_fill(op, &crop->fill, program->memory, err));
     /* A crop that keeps the whole width suits a sound too. */
     bool keeps_width = width == crop->size.width && !crop->padding && !(op->flags & OP_RESIZES);
     if (keeps_width && !op->in.picture.channel_axis && program->warned_step == op->step)
@@ -46,6 +50,11 @@ int64_t centered_start(int64_t whole, int64_t part)
     return part > whole ? -((part - whole) / 2) : (int64_t)rint((double)(whole - part) / 2);
 }
 
+int64_t padding_to_fit(int64_t whole, int64_t part, int64_t padding)
+{
+    return padding + (int64_t)saturating_difference(part, whole + 2 * padding);
+}
+
 static feedfs_status draw_center(const struct op *op, const int64_t *shape, struct dice dice,
                                  struct draw *draw, feedfs_error *err)
 {
@@ -56,15 +65,23 @@ static feedfs_status draw_center(const struct op *op, const int64_t *shape, stru
     return FEEDFS_OK;
 }
 
+/* The least height and width that any draw gives the op. */
+static struct extent least_size(const struct op *op, struct extent size)
+{
+    int64_t shorter = (int64_t)min_u64(size.height, size.width);
+    return op->in.picture.may_be_turned ? (struct extent){shorter, shorter} : size;
+}
+
 static struct reach reach_center(const struct op *op, struct extent size)
 {
     struct extent part = op->out.picture.size;
+    size = least_size(op, size);
     return (struct reach){.draws = 1, .pads = size.height < part.height || size.width < part.width};
 }
 
 const struct step_type step_center_crop = {
     .name = "center_crop",
-    .keys = (const struct field[]){{SIZE_KEY(MAX_PICTURE_PIXELS)}, {0}},
+    .keys = (const struct field[]){{SIZE_KEY(MAX_PICTURE_PIXELS)}, {FILL_KEY}, {0}},
     STEP_ARGS(struct crop, .padding = 0),
     .example = "{size: [224, 224]}",
     .variant = &step_center_crop_on_axes,
@@ -79,45 +96,67 @@ const struct step_type step_center_crop = {
 };
 
 /* How many tops and how many lefts a part can have. Either is below 1 if it does not fit. */
-static struct extent count_places(struct extent part, struct extent whole, int64_t padding)
+static struct extent count_places(struct extent part, struct extent whole, struct extent padding)
 {
-    return (struct extent){whole.height + 2 * padding - part.height + 1,
-                           whole.width + 2 * padding - part.width + 1};
+    return (struct extent){whole.height + 2 * padding.height - part.height + 1,
+                           whole.width + 2 * padding.width - part.width + 1};
 }
 
-static struct region place(struct extent part, struct extent places, int64_t padding, struct dice *dice)
+static struct region place(struct extent part, struct extent whole, struct extent padding, struct dice *dice)
 {
-    int64_t top = (int64_t)dice_below(dice, places.height) - padding;
-    int64_t left = (int64_t)dice_below(dice, places.width) - padding;
+    struct extent places = count_places(part, whole, padding);
+    int64_t top = (int64_t)dice_below(dice, places.height) - padding.height;
+    int64_t left = (int64_t)dice_below(dice, places.width) - padding.width;
     return (struct region){top, left, part.height, part.width};
+}
+
+static struct extent padding_for(const struct crop *crop, struct extent whole)
+{
+    if (!crop->fill.count)
+        return (struct extent){crop->padding, crop->padding};
+    return (struct extent){padding_to_fit(whole.height, crop->size.height, crop->padding),
+                           padding_to_fit(whole.width, crop->size.width, crop->padding)};
+}
+
+static bool fits(const struct crop *crop, struct extent whole)
+{
+    struct extent places = count_places(crop->size, whole, padding_for(crop, whole));
+    return places.height > 0 && places.width > 0;
 }
 
 static feedfs_status draw_place(const struct op *op, const int64_t *shape, struct dice dice,
                                 struct draw *draw, feedfs_error *err)
 {
     const struct crop *crop = op->args;
-    struct extent places = count_places(crop->size, (struct extent){shape[0], shape[1]}, crop->padding);
-    if (places.height < 1 || places.width < 1)
+    struct extent whole = {shape[0], shape[1]};
+    if (!fits(crop, least_size(op, whole)))
         return error_set(err, FEEDFS_ERR_DATA,
                          "a picture of [%" PRId64 ", %" PRId64 "] is too small for a crop of [%" PRId64
-                         ", %" PRId64 "]; resize it first, or add padding",
-                         shape[0], shape[1], crop->size.height, crop->size.width);
-    draw->region = place(crop->size, places, crop->padding, &dice);
+                         ", %" PRId64 "]%s; resize it first, or add padding or a `fill`",
+                         shape[0], shape[1], crop->size.height, crop->size.width,
+                         fits(crop, whole) ? " when it is turned" : "");
+    draw->region = place(crop->size, whole, padding_for(crop, whole), &dice);
     return FEEDFS_OK;
 }
 
 static struct reach reach_places(const struct op *op, struct extent size)
 {
     const struct crop *crop = op->args;
-    struct extent places = count_places(crop->size, size, crop->padding);
-    bool fits = places.height > 0 && places.width > 0;
-    return (struct reach){.draws = fits ? places.height * places.width : 1, .pads = crop->padding > 0};
+    struct extent places = count_places(crop->size, size, padding_for(crop, size));
+    struct extent most_padding = padding_for(crop, least_size(op, size));
+    struct reach reach = {.draws = fits(crop, size) ? places.height * places.width : 1,
+                          .pads = most_padding.height > 0 || most_padding.width > 0};
+    /* Draws cannot be numbered where a turn changes how many they are. */
+    if (op->in.picture.may_be_turned && size.height != size.width && crop->size.height != crop->size.width)
+        reach.draws = COUNTLESS_DRAWS;
+    return reach;
 }
 
 static const struct field random_keys[] = {
     {SIZE_KEY(MAX_PICTURE_PIXELS), .shapes_draw = true},
     {"padding", &value_count, AT(padding), .high = LONGEST_SIDE, .shapes_draw = true,
      .digest_slot = SLOT_PADDING},
+    {FILL_KEY},
     {0},
 };
 
@@ -169,7 +208,7 @@ static feedfs_status draw_by_area(const struct op *op, const int64_t *shape, str
         double width = rint(sqrt(area * ratio)), height = rint(sqrt(area / ratio));
         if (width >= 1 && width <= whole_width && height >= 1 && height <= whole_height) {
             part = (struct extent){(int64_t)height, (int64_t)width};
-            draw->region = place(part, count_places(part, whole, 0), 0, &dice);
+            draw->region = place(part, whole, (struct extent){0}, &dice);
             return FEEDFS_OK;
         }
     }
@@ -197,7 +236,8 @@ static struct reach reach_resized(const struct op *op, struct extent size)
     double height = (double)size.height + 0.501, width = (double)size.width + 0.501;
     double area = (double)size.height * (double)size.width * crop->area[0];
     struct reach reach = resampling_reach(crop->resampling);
-    if (area * crop->ratio[0] <= width * width && area / crop->ratio[1] <= height * height)
+    if (op->in.picture.may_be_turned ||
+        (area * crop->ratio[0] <= width * width && area / crop->ratio[1] <= height * height))
         reach.draws = COUNTLESS_DRAWS;
     return reach;
 }

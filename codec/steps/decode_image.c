@@ -153,16 +153,6 @@ static feedfs_status decode_to_depth(const struct decode_job *job, struct run *r
     return FEEDFS_OK;
 }
 
-/* The pixels that the crop will read. All of them if it cannot draw, which it reports itself when it runs. */
-static struct region needed_region(const struct op *crop, struct extent size, const struct run *run)
-{
-    struct draw draw;
-    if (!crop || picture_draw(crop, size, &draw, run, NULL) != FEEDFS_OK)
-        return (struct region){0, 0, size.height, size.width};
-    struct region region = region_inside(draw.region, size);
-    return region.height && region.width ? region : (struct region){0, 0, 1, 1};
-}
-
 /* With a `crop`, only the pixels that it will read are sure to be written. */
 static feedfs_status decode_all(const struct op *op, const struct op *crop, struct value *value,
                                 struct run *run)
@@ -183,7 +173,7 @@ static feedfs_status decode_all(const struct op *op, const struct op *crop, stru
         TRY(picture_allocate(&pictures[i], &job.pixels, size, pixel_size, run));
         if (run->shapes_only)
             continue;
-        job.needed = needed_region(crop, size, run);
+        job.needed = picture_needed_by(crop, size, run);
         job.temporary = picture_temporary(run);
         TRY(job.info.dtype == op->out.dtype ? decode_file(&job, run) : decode_to_depth(&job, run));
     }

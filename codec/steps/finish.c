@@ -3,6 +3,7 @@
 
 #include "codec/image/rows.h"
 #include "codec/steps/arrays.h"
+#include "codec/steps/erase.h"
 #include "codec/steps/learn.h"
 #include "codec/steps/pictures.h"
 #include "codec/steps/rescale.h"
@@ -15,7 +16,7 @@ struct finish_args {
     struct extent size; /* its height is 0 if each picture keeps its own */
     bool channels_first;
     size_t planes; /* the channels if they go first, otherwise 1 */
-    size_t rescale_count;
+    size_t rescale_count, erasures;
     const struct rescale *rescales;       /* for interleaved channels */
     const struct rescale *plane_rescales; /* [planes][rescale_count] */
 };
@@ -156,6 +157,9 @@ static feedfs_status finish_pictures(const struct op *op, struct value *value, s
     for (const struct picture *picture = pictures; picture < end; picture++) {
         TRY(args->planes > 1 ? write_planes(&finisher, dst, picture)
                              : write_interleaved(&finisher, dst, picture));
+        struct erasable written = {dst, picture_extent(picture), op->out.dtype,
+                                   .channels_first = args->channels_first};
+        TRY(erasures_finish(op, args->erasures, &written, run));
         dst += (size_t)picture->height * picture->width * channels * out_size;
     }
     return FEEDFS_OK;
@@ -263,6 +267,7 @@ feedfs_status program_add_finish(struct program *program, const struct picture_f
                          ", 1]",
                          size.height, size.width);
     args->channels_first = finish->channels_first;
+    args->erasures = finish->erasures;
     args->planes = finish->channels_first ? channels : 1;
     TRY(compile_rescales(args, finish, op, channel_axis ? channels : size.width, program->memory, err));
 

@@ -7,6 +7,7 @@
 struct picture_finish {
     const struct step *rescales; /* steps that have step_rescale_terms */
     size_t rescale_count;
+    size_t erasures; /* that wait in the program's ops; see erase.h */
     bool channels_first;
     bool any_size; /* a later step gives the pictures one size */
     feedfs_dtype dtype;

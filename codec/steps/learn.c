@@ -111,6 +111,10 @@ feedfs_status program_fix_axis(struct program *program, int axis, const struct s
     struct usual_shape usual;
     if (program_type(program)->dims[axis] != DIM_RAGGED)
         return FEEDFS_OK;
+    if (program_type(program)->picture.may_be_turned)
+        return error_set(err, FEEDFS_ERR_SPEC,
+                         "the size of axis %d depends on a turn; put a fixed-size step before this one",
+                         axis);
     TRY(program_learn_shape(program, &usual, err));
     if (usual.dims[axis] > 0)
         program_add_op(program, &holding, step)->out.dims[axis] = usual.dims[axis];

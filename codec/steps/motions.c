@@ -3,6 +3,7 @@
 
 #include "codec/image/copy.h"
 #include "codec/image/resize.h"
+#include "codec/image/rows.h"
 #include "codec/image/warp.h"
 #include "codec/steps/pictures.h"
 
@@ -143,6 +144,21 @@ static feedfs_status upend(const struct op *op, struct picture *picture, struct 
     for (size_t y = 0; canvas.pixels && y < source.height; y++)
         memcpy(canvas.pixels + y * canvas.stride, source.pixels + (source.height - 1 - y) * source.stride,
                canvas.stride);
+    return FEEDFS_OK;
+}
+
+feedfs_status picture_settle(const struct op *op, struct picture *picture, struct run *run)
+{
+    struct picture source = *picture;
+    struct canvas canvas;
+    if (!source.flipped)
+        return FEEDFS_OK;
+    TRY(start_canvas(&canvas, op, picture_extent(&source), picture, run));
+    picture->flipped = false;
+    for (int64_t y = 0; canvas.pixels && y < source.height; y++)
+        row_kernels_at(run->kernels->level)
+            ->mirror(canvas_at(&canvas, y, 0), source.pixels + y * source.stride, source.width,
+                     canvas.pixel_size);
     return FEEDFS_OK;
 }
 

@@ -18,6 +18,9 @@ feedfs_status picture_cut(const struct op *op, const double box[4], struct exten
 feedfs_status picture_resize_partly(const struct op *op, const struct motion *resize, struct region needed,
                                     struct picture *picture, struct run *run);
 
+/* Mirrors the pixels of a `flipped` picture, so that it is stored as it is read. */
+feedfs_status picture_settle(const struct op *op, struct picture *picture, struct run *run);
+
 /* An `apply_to_picture` for a table that has `motions`. */
 feedfs_status picture_move(const struct op *op, const struct draw *draw, struct picture *picture,
                            struct run *run);

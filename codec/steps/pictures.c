@@ -51,6 +51,15 @@ feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struc
     return FEEDFS_OK;
 }
 
+struct region picture_needed_by(const struct op *crop, struct extent size, const struct run *run)
+{
+    struct draw draw;
+    if (!crop || !op_happens(crop, run) || picture_draw(crop, size, &draw, run, NULL) != FEEDFS_OK)
+        return (struct region){0, 0, size.height, size.width};
+    struct region region = region_inside(draw.region, size);
+    return region.height && region.width ? region : (struct region){0, 0, 1, 1};
+}
+
 struct arena *picture_temporary(struct run *run)
 {
     run->temporary.meter = run->scratch.meter;

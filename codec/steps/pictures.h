@@ -15,6 +15,16 @@ extern const struct field_type value_extent;
 feedfs_status program_take_pictures(struct program *program, const struct step *step, const struct axes *axes,
                                     feedfs_error *err);
 
+/* Which axis of a row is the height, if the program's type is taken as pictures; or -1 if it cannot be. */
+int program_height_axis(const struct program *program);
+
+/* For an op whose result always has that size. */
+static inline void op_give_picture_size(struct program *program, struct op *op, struct extent size)
+{
+    op->out.picture.size = program->usual_size = size;
+    op->out.picture.may_be_turned = false;
+}
+
 /* If the size of the program's pictures is not known, adds the op that holds them to their usual size.
  * Another size then fails the mount. Call it before the step's own op is added. */
 feedfs_status program_hold_picture_size(struct program *program, const struct step *step, feedfs_error *err);
@@ -33,11 +43,18 @@ feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struc
 /* Where a crop pads, the odd place goes to the end. */
 int64_t centered_start(int64_t whole, int64_t part);
 
+/* torchvision's `pad_if_needed`: what the padded whole lacks for the part is added to each side. */
+int64_t padding_to_fit(int64_t whole, int64_t part, int64_t padding);
+
 static inline feedfs_status picture_draw(const struct op *op, struct extent size, struct draw *draw,
                                          const struct run *run, feedfs_error *err)
 {
     return op_draw(op, (const int64_t[]){size.height, size.width}, draw, run, err);
 }
+
+/* The pixels that an op with OP_CROPS will read, as the picture is read. All of them if `crop` is NULL or
+ * passes this row by, or if it cannot draw, which it reports itself when it runs. Never empty. */
+struct region picture_needed_by(const struct op *crop, struct extent size, const struct run *run);
 
 /* Gives `picture` that size and uninitialized pixels without gaps, or NULL under `shapes_only`. It keeps its
  * `flipped`, so write the new pixels in the order in which the old ones are stored. */

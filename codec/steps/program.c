@@ -64,9 +64,9 @@ bool program_is_followed_by(const struct program *program, const struct step *st
     return false;
 }
 
-static feedfs_status prepare_input(struct program *program, const struct step *step, feedfs_error *err)
+static feedfs_status prepare_input(struct program *program, const struct step *step,
+                                   const struct step_type *type, feedfs_error *err)
 {
-    const struct step_type *type = step->type;
     const struct type *in = program_type(program);
     if (type->takes == TAKES_ANYTHING)
         return FEEDFS_OK;
@@ -83,9 +83,9 @@ static feedfs_status prepare_input(struct program *program, const struct step *s
     return type->takes == TAKES_PICTURES ? program_take_pictures(program, step, axes, err) : FEEDFS_OK;
 }
 
-static feedfs_status add_own_op(struct program *program, const struct step *step, feedfs_error *err)
+static feedfs_status add_own_op(struct program *program, const struct step *step,
+                                const struct step_type *type, feedfs_error *err)
 {
-    const struct step_type *type = step->type;
     struct op *op = program_add_op(program, type, step);
     if (!(op->args = arena_copy(program->memory, step->args, type->args_size)))
         return error_nomem(err);
@@ -102,15 +102,19 @@ static feedfs_status add_own_op(struct program *program, const struct step *step
 
 feedfs_status program_add_step(struct program *program, const struct step *step, feedfs_error *err)
 {
-    TRY(prepare_input(program, step, err));
+    const struct step_type *type =
+        step->type->choose_table ? step->type->choose_table(program, step) : step->type;
+    TRY(prepare_input(program, step, type, err));
+    if (type->needs_known_size && type->needs_known_size(program, step))
+        TRY(program_hold_picture_size(program, step, err));
     size_t before = program->op_count;
     struct type in = *program_type(program);
-    feedfs_status status = add_own_op(program, step, err);
+    feedfs_status status = add_own_op(program, step, type, err);
     /* Many steps need to know the last axis, so one that refuses an open one gets it fixed. */
     if (status == FEEDFS_ERR_SPEC && type_is_open(&in, in.rank - 1)) {
         program->op_count = before;
         TRY(program_fix_axis(program, in.rank - 1, step, err));
-        status = add_own_op(program, step, err);
+        status = add_own_op(program, step, type, err);
     }
     TRY(status);
     if (step_is_gated(step))

@@ -30,6 +30,7 @@ struct program {
     struct type start;      /* before the first op */
     bool from_list;         /* the first axis is a feature list's, and so no picture's */
     bool skips_bad_records; /* the view has `on_error: skip` */
+    bool is_followed;       /* other tensors repeat its motions */
     struct op ops[MAX_OPS];
     size_t op_count;
 

@@ -33,4 +33,7 @@ static inline struct motion resampling_motion(struct resampling how, struct exte
         MOTION_RESIZE, {0, 0, size.height, size.width}, .method = how.method, .antialias = how.antialias};
 }
 
+/* Whether it is a `resize` with a `size`. */
+bool step_resizes_to_size(const struct step *step);
+
 #endif

@@ -35,7 +35,7 @@ static bool has_lone_key(const struct step_type *type)
 static bool has_other_keys(const struct step_type *type, const struct node *node)
 {
     if (node->kind != NODE_MAP)
-        return !type->keys && !node_is_null(node);
+        return !type->example && !node_is_null(node);
     size_t known = 0;
     for (const struct field *key = type->keys; key && key->name; key++)
         known += node_find(node, key->name) != NULL;
@@ -216,7 +216,7 @@ void step_print(const struct step *step, struct text *out)
         text_add(out, "chance: ");
         scalar_print_real(out, step->chance, false);
         text_add(out, "}");
-    } else if (type->keys) {
+    } else if (type->keys && strcmp(text_string(&keys), "{}") != 0) {
         text_printf(out, ": %s", text_string(&keys));
     }
     out->failed |= keys.failed;

@@ -98,6 +98,12 @@ struct step_type {
     /* Optional: which axes of numbers are the picture's height and width; none if its last ones are. */
     const struct axes *(*picture_axes)(const void *args);
 
+    /* Optional: the table that compiles the step at this point of the program, with the same arguments. */
+    const struct step_type *(*choose_table)(const struct program *program, const struct step *step);
+
+    /* Optional: whether pictures must be held to their usual size before the step. */
+    bool (*needs_known_size)(const struct program *program, const struct step *step);
+
     enum takes takes;
     const feedfs_dtype *gives; /* GIVES(dtype), if its result is always numbers of one dtype */
     enum effect effect;

@@ -48,6 +48,15 @@ static int usual_axes(const struct type *type, bool from_list)
     return axes > 3 ? 3 : axes;
 }
 
+int program_height_axis(const struct program *program)
+{
+    const struct type *type = program_type(program);
+    if (type->form == FORM_PICTURES)
+        return type->rank;
+    int count = usual_axes(type, program->from_list);
+    return count < 2 ? -1 : type->rank - count;
+}
+
 /* How many of the type's last axes are the picture's. */
 static feedfs_status count_axes(const struct program *program, struct axes given, int *count,
                                 feedfs_error *err)
