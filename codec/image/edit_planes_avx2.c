@@ -276,10 +276,14 @@ struct falls {
     __m256i sixth, middle, least;
 };
 
-INLINE struct falls falls_of(__m256i hue, __m256i value, __m256i spread)
+INLINE __m256i saturation_of(__m256i value, __m256i spread, bool high)
 {
-    __m256i saturation =
-        divide_words(_mm256_mullo_epi16(spread, WORDS(255)), _mm256_max_epi16(value, WORDS(1)));
+    return divide_words(_mm256_mullo_epi16(words_of(spread, high), WORDS(255)),
+                        _mm256_max_epi16(words_of(value, high), WORDS(1)));
+}
+
+INLINE struct falls falls_of(__m256i hue, __m256i saturation, __m256i value)
+{
     __m256i chroma = _mm256_mullo_epi16(saturation, value);
     __m256i sixths = _mm256_mullo_epi16(hue, WORDS(6)), sixth = divide_by_255(sixths);
     __m256i is_even = _mm256_cmpeq_epi16(sixth & WORDS(1), ZERO);
@@ -299,23 +303,39 @@ INLINE __m256i channel_of(__m256i value, struct falls falls, __m256i ranks)
                            _mm256_blendv_epi8(_mm256_sign_epi8(falls.middle, rank), falls.least, rank));
 }
 
+/* The planes then hold the turned hue, the saturation and the value. */
+INLINE void to_hsv(uint8_t *red, uint8_t *green, uint8_t *blue, uint8_t turn)
+{
+    __m256i r = load_256(red), g = load_256(green), b = load_256(blue);
+    __m256i value = _mm256_max_epu8(r, _mm256_max_epu8(g, b));
+    __m256i spread = _mm256_sub_epi8(value, _mm256_min_epu8(r, _mm256_min_epu8(g, b)));
+    store_256(green,
+              _mm256_packus_epi16(saturation_of(value, spread, false), saturation_of(value, spread, true)));
+    store_256(blue, value);
+    store_256(red, _mm256_add_epi8(hue_of(r, g, b, value, _mm256_max_epu8(spread, BYTES(1))), BYTES(turn)));
+}
+
+INLINE void from_hsv(uint8_t *red, uint8_t *green, uint8_t *blue)
+{
+    __m256i hue = load_256(red), saturation = load_256(green), value = load_256(blue);
+    struct falls low = falls_of(words_of(hue, false), words_of(saturation, false), words_of(value, false));
+    struct falls high = falls_of(words_of(hue, true), words_of(saturation, true), words_of(value, true));
+    struct falls falls = {_mm256_packus_epi16(low.sixth, high.sixth),
+                          _mm256_packus_epi16(low.middle, high.middle),
+                          _mm256_packus_epi16(low.least, high.least)};
+    store_256(red, channel_of(value, falls, SIXTEEN(0, 1, 128, 128, 1, 0, 0)));
+    store_256(green, channel_of(value, falls, SIXTEEN(1, 0, 0, 1, 128, 128, 1)));
+    store_256(blue, channel_of(value, falls, SIXTEEN(128, 128, 1, 0, 0, 1, 128)));
+}
+
+/* In one loop, the chain of dependent steps would be too long for the CPU to overlap its rounds. */
 static AVX2 void turn_hue(uint8_t *const rgb[3], uint8_t turn, size_t count)
 {
     uint8_t *red = rgb[0], *green = rgb[1], *blue = rgb[2];
-    for (size_t at = 0; at < count; at += 32) {
-        __m256i r = load_256(red + at), g = load_256(green + at), b = load_256(blue + at);
-        __m256i value = _mm256_max_epu8(r, _mm256_max_epu8(g, b));
-        __m256i spread = _mm256_sub_epi8(value, _mm256_min_epu8(r, _mm256_min_epu8(g, b)));
-        __m256i hue = _mm256_add_epi8(hue_of(r, g, b, value, _mm256_max_epu8(spread, BYTES(1))), BYTES(turn));
-        struct falls low = falls_of(words_of(hue, false), words_of(value, false), words_of(spread, false));
-        struct falls high = falls_of(words_of(hue, true), words_of(value, true), words_of(spread, true));
-        struct falls falls = {_mm256_packus_epi16(low.sixth, high.sixth),
-                              _mm256_packus_epi16(low.middle, high.middle),
-                              _mm256_packus_epi16(low.least, high.least)};
-        store_256(red + at, channel_of(value, falls, SIXTEEN(0, 1, 128, 128, 1, 0, 0)));
-        store_256(green + at, channel_of(value, falls, SIXTEEN(1, 0, 0, 1, 128, 128, 1)));
-        store_256(blue + at, channel_of(value, falls, SIXTEEN(128, 128, 1, 0, 0, 1, 128)));
-    }
+    for (size_t at = 0; at < count; at += 32)
+        to_hsv(red + at, green + at, blue + at, turn);
+    for (size_t at = 0; at < count; at += 32)
+        from_hsv(red + at, green + at, blue + at);
 }
 
 const struct plane_kernels plane_kernels_avx2 = {split, merge, sum,    range,   look_up,
