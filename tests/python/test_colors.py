@@ -122,7 +122,7 @@ def test_blur_is_within_a_level_of_exact_sums(cli: Cli, channels: int) -> None:
 def test_blur_takes_other_dtypes_and_channels(cli: Cli) -> None:
     picture = noise(30, 24, 7)
     raw = {"decode_raw": {"shape": picture.shape}}
-    tensors = {
+    tensors: dict[str, Any] = {
         "bytes": {"steps": [raw, "blur"]},
         "floats": {"steps": [raw, {"scale": 1}, "blur"]},
         "words": {"steps": [{"decode_raw": {"dtype": "int16", "shape": [30, 12, 7]}}, "blur"]},

@@ -30,7 +30,7 @@ def test_colors_equal_torchvisions_and_a_blur_is_within_a_level(cli: Cli) -> Non
         {"grayscale": {"chance": 0.2}},
         {"solarize": {"chance": 0.5}},
     ]
-    tensors = {
+    tensors: dict[str, Any] = {
         "colors": {"steps": ["decode_image", *colors]},
         "blur": {"steps": ["decode_image", "blur"]},
         "wide": {"steps": ["decode_image", {"blur": {"sigma": [0.5, 12], "size": [5, 61]}}]},
