@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "codec/plan/blend.h"
 #include "fs/order/schedule.h"
 
 static uint64_t source_rows(const struct dataset *source)
@@ -33,6 +34,7 @@ static feedfs_status digest_phases(struct preparation *work, const struct spec_p
     if (!digests)
         return error_nomem(work->err);
     digest_add_number(&digest, max_u64(dataset->spec->echo, 1));
+    blend_add_digest(&digest, &dataset->spec->blend);
     for (size_t i = 0, source = 0; i < count; i++) {
         for (; source < phases[i].count; source++) {
             dataset_add_as_source(&digest, dataset->sources[source]);

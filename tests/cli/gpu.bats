@@ -97,6 +97,28 @@ END
     done
 }
 
+@test "blended rows arrive, and the kernel finishes them only after cutmix alone" {
+    cat >spec.yaml <<'END'
+version: 1
+batch_size: 9
+tensors:
+  png: {steps: [decode_image: {channels: 3}, random_crop: {size: [6, 5]}, scale: 0.3], layout: chw, dtype: float16}
+views:
+  plain: {}
+  mixup: {blend: &mixup {tensor: png, mixup: 1, cutmix: 1}}
+  cutmix: {blend: &cutmix {tensor: png, cutmix: 1}}
+  mixed-mixup: {mix: {plain: 1}, blend: *mixup}
+  mixed-cutmix: {mix: {plain: 1}, blend: *cutmix}
+END
+    for view in mixup mixed-mixup mixed-cutmix cutmix; do
+        run -0 gpu feedfs-gpu --source "$SAMPLE" --spec spec.yaml --view $view --batches 6 --verify
+        output_has "verified 6 batches"
+        [[ $view != *mixup || $output != *"kernel: finishes"* ]]
+    done
+    needs_kernels
+    output_has "kernel: finishes"
+}
+
 @test "--verify finds one wrong bit" {
     run -1 gpu STAND_IN_SPOILS=later feedfs-gpu --source "$SAMPLE" --view fixed --batches 2 --verify
     output_has "batch 0: tensor '" "differs on the GPU, first at byte 0"
