@@ -82,7 +82,9 @@ def test_fused_steps_give_the_bytes_of_steps_that_run_apart(cli: Cli) -> None:
         "first": {"steps": [raw, chain[0]]},
     }
     pictures = [noise(9, 11, 3, seed=seed) for seed in range(30)]
-    batch = feed_many(cli, [picture.tobytes() for picture in pictures], tensors)
+    values = [picture.tobytes() for picture in pictures]
+    batch = feed_many(cli, values, tensors)
+    assert np.array_equal(batch["fused"], feed_many(cli, values, {"fused": tensors["fused"]})["fused"])
     assert np.array_equal(batch["fused"], batch["apart"])
     assert not np.array_equal(batch["fused"][:, 0], batch["fused"][:, 1])
     first = [recolored(picture, {"step": "solarize", "threshold": 200}) for picture in pictures]
