@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytest
 
+from support.batch import read_epoch
 from support.cli import Cli
 from support.colors import blurred, recolored
 from support.drawn import feed_drawn
@@ -84,7 +85,10 @@ def test_fused_steps_give_the_bytes_of_steps_that_run_apart(cli: Cli) -> None:
     pictures = [noise(9, 11, 3, seed=seed) for seed in range(30)]
     values = [picture.tobytes() for picture in pictures]
     batch = feed_many(cli, values, tensors)
-    assert np.array_equal(batch["fused"], feed_many(cli, values, {"fused": tensors["fused"]})["fused"])
+    # Neither a shared value nor a cached one now ends the run of edits where the copies start.
+    alone = {"batch_size": len(values), "tensors": {"fused": {"from": "x", **tensors["fused"]}}}
+    (uncached,) = read_epoch(cli.export(source_of(cli, values), alone, "--no-cache") / "all/epoch-0")
+    assert np.array_equal(batch["fused"], uncached["fused"])
     assert np.array_equal(batch["fused"], batch["apart"])
     assert not np.array_equal(batch["fused"][:, 0], batch["fused"][:, 1])
     first = [recolored(picture, {"step": "solarize", "threshold": 200}) for picture in pictures]
