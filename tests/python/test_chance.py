@@ -14,7 +14,7 @@ from support.media import encode, noise, source_of, spec_of
 from support.rows import column, info, origins
 from support.tfrecord import write_examples
 
-RAW = {"decode_raw": {"shape": [6, 8, 3]}}
+RAW = {"decode_raw": {"shape": [6, 8, 3], "dtype": "int64"}}
 CROP = {"random_crop": {"size": [4, 5]}}
 
 
@@ -28,7 +28,7 @@ def cut(picture: Any, draw: dict[str, Any]) -> Any:
 
 
 def test_a_chance_holds_for_steps_on_numbers_and_on_pictures(cli: Cli) -> None:
-    picture = noise(6, 8, 3) // 2
+    picture = noise(6, 8, 3).astype(np.int64)
     shifted = {"size": [6, 8], "padding": 2}
     tensors = {
         "added": {"steps": [RAW, {"add": {"value": 5, "chance": 0.25}}]},
@@ -48,7 +48,7 @@ def test_a_chance_holds_for_steps_on_numbers_and_on_pictures(cli: Cli) -> None:
 
 
 def test_one_of_takes_one_step_by_its_weight(cli: Cli) -> None:
-    picture = noise(6, 8, 3) // 2
+    picture = noise(6, 8, 3).astype(np.int64)
     inner = {"one_of": [{"add": 2}, {"add": {"value": 3, "chance": 0.5}}]}
     choice = {"steps": [{"add": 1}, "random_flip", inner, {"add": 9}], "weights": [1, 2, 5, 0], "chance": 0.8}
     tensors = {"x": {"steps": [RAW, {"one_of": choice}, CROP]}}
@@ -76,7 +76,7 @@ def test_steps_that_move_no_pixel_leave_the_other_draws_alone(cli: Cli) -> None:
         },
     }
     spec = {"tensors": {name: {"from": "x", **keys} for name, keys in tensors.items()}}
-    source = source_of(cli, [noise(6, 8, 3, seed=i).tobytes() for i in range(20)])
+    source = source_of(cli, [noise(6, 8, 3, seed=i).astype(np.int64).tobytes() for i in range(20)])
     assert "draws_like" not in cli.run("check", source, *cli.spec_flags(spec)).stderr
     view = cli.export(source, spec) / "all"
     assert np.array_equal(column(view, "plain"), column(view, "noisy"))
@@ -87,7 +87,7 @@ def test_the_printed_spec_means_the_same_and_a_chance_is_in_the_fingerprint(cli:
         inner = {"one_of": {"steps": ["random_flip", {"add": {"value": 1, "chance": chance}}], "chance": 0.3}}
         return [RAW, {"one_of": {"steps": [inner, {"clip": [0, 9]}], "weights": [3, 1]}}]
 
-    source = source_of(cli, [bytes(144)])
+    source = source_of(cli, [bytes(8 * 144)])
     views = {str(chance): spec_of(*steps(chance), copies=2) for chance in (0.1, 0.2)}
     root = cli.mount(source, {"views": views})
     again = cli.mount(source, (root / "spec.yaml").read_text())
@@ -99,7 +99,7 @@ def test_the_printed_spec_means_the_same_and_a_chance_is_in_the_fingerprint(cli:
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        ({"scale": {"by": 2, "chance": 0.5}}, "turns uint8 [6, 8, 3] into float32 [6, 8, 3]; `scale: 1` before"),
+        ({"scale": {"by": 2, "chance": 0.5}}, "turns int64 [6, 8, 3] into float32 [6, 8, 3]; `scale: 1` before"),
         ({"one_of": ["random_flip", CROP]}, "random_crop: `one_of` is for steps that keep shape and dtype"),
         ({"take": {"count": 6, "chance": 0.5}}, "this one picks items"),
         ({"add": {"value": 1, "chance": 50}}, "'chance' must be a number from 0 to 1, not '50'"),
@@ -111,7 +111,7 @@ def test_the_printed_spec_means_the_same_and_a_chance_is_in_the_fingerprint(cli:
     ],
 )
 def test_what_cannot_be_left_to_chance_is_refused(cli: Cli, step: Any, message: str) -> None:
-    assert message in cli.refusal(source_of(cli, [bytes(144)]), spec_of(RAW, step), status=2)
+    assert message in cli.refusal(source_of(cli, [bytes(8 * 144)]), spec_of(RAW, step), status=2)
 
 
 def test_skip_judges_a_record_with_and_without_a_step(cli: Cli) -> None:
@@ -157,7 +157,7 @@ def test_copies_are_the_same_from_the_cache_and_alone(cli: Cli) -> None:
     root = cli.mount(source, spec)
     column(root / "all", "x", 0)
     cached = column(root / "all", "x", 1)
-    assert stats(root)["cache"]["hits"] >= 8
+    assert stats(root)["cache_hits"] >= 8
     assert np.array_equal(cached, column(cli.mount(source, spec, "--no-cache") / "all", "x", 1))
 
 
