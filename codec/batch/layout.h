@@ -4,11 +4,6 @@
 
 #include "codec/plan/plan.h"
 
-struct placement {
-    uint64_t offset, size; /* in the file */
-    uint64_t leading[MAX_RANK + 1];
-};
-
 struct layout {
     const struct plan *plan;
     uint64_t rows;        /* that hold records */

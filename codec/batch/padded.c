@@ -26,7 +26,8 @@ static feedfs_status write_sequence(const struct layout *layout, const struct pl
         move_into_place(place, items, size, run);
     }
     fill_padding(pad->on_left ? place : place + size, padding, tensor);
-    store_u32(output_at(layout, file, tensor->output + 1) + 4 * row, length);
+    if (!tensor->has_owners_sizes)
+        store_u32(output_at(layout, file, tensor->output + 1) + 4 * row, length);
     return FEEDFS_OK;
 }
 
@@ -92,6 +93,8 @@ static feedfs_status write_block(const struct layout *layout, const struct plan 
         bytes *= width;
     }
     write_list(&padder, 0, output_at(layout, file, tensor->output) + row * bytes);
+    if (tensor->has_owners_sizes)
+        return FEEDFS_OK;
     uint8_t *shape = output_at(layout, file, tensor->output + 1) + 4 * row * type->rank;
     for (int axis = 0; axis < type->rank; axis++)
         store_u32(shape + 4 * (size_t)axis,

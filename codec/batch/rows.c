@@ -129,13 +129,19 @@ feedfs_status rows_write_tensor(const struct layout *layout, const struct plan *
                                 const struct plan_tensor *tensor, uint64_t row, struct record *record,
                                 struct run *run)
 {
-    return write_tensor(layout, plan, file, tensor, row, record, run);
+    run->placements = layout->outputs;
+    feedfs_status status = write_tensor(layout, plan, file, tensor, row, record, run);
+    run->placements = NULL;
+    return status;
 }
 
 feedfs_status rows_write(const struct layout *layout, const struct plan *plan, uint8_t *file, uint64_t row,
                          struct record *record, struct run *run)
 {
-    for (size_t i = 0; i < plan->tensor_count; i++)
-        TRY(write_tensor(layout, plan, file, &plan->tensors[i], row, record, run));
-    return FEEDFS_OK;
+    feedfs_status status = FEEDFS_OK;
+    run->placements = layout->outputs;
+    for (size_t i = 0; i < plan->tensor_count && status == FEEDFS_OK; i++)
+        status = write_tensor(layout, plan, file, &plan->tensors[i], row, record, run);
+    run->placements = NULL;
+    return status;
 }

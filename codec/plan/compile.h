@@ -49,6 +49,9 @@ void plan_take_digests(struct plan *plan);
 /* The digest of the values that the plan's `cached` lists at present. */
 struct digest plan_recipe(const struct plan *plan);
 
+/* How the tensor follows another, if its later steps leave each of its values in place; or NULL. */
+const struct follow *tensor_follow(const struct plan_tensor *tensor);
+
 bool tensor_decodes_pictures(const struct plan_tensor *tensor);
 
 void tensor_add_libraries(struct digest *digest, const struct plan_tensor *tensor);

@@ -3,6 +3,7 @@
 #include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
 #include "codec/plan/concat.h"
+#include "codec/plan/leader.h"
 
 /* Raise these when the stored result of the same spec and records changes. */
 #define SAMPLE_VERSION 1
@@ -23,6 +24,8 @@ void origin_add_digest(struct digest *digest, const struct origin *origin)
     type_add_digest(digest, &origin->type);
     for (size_t i = 0; i < origin->sizes.count; i++)
         digest_add(digest, origin->sizes.names[i].data, origin->sizes.names[i].size);
+    if (origin->leader)
+        digest_add(digest, &origin->leader->digest, sizeof origin->leader->digest);
     if (origin->concat)
         digest_add(digest, &origin->concat->digest, sizeof origin->concat->digest);
     if (origin->source == ORIGIN_COMBINATIONS) {
@@ -49,7 +52,7 @@ void tensor_add_digest(struct digest *digest, const struct plan_tensor *tensor)
     for (size_t i = 0; i < spec->step_count; i++)
         step_add_digest(digest, &spec->steps[i]);
     for (size_t i = 0; i < tensor->op_count; i++) {
-        if (tensor->ops[i].step && tensor->ops[i].in.form == FORM_STRINGS)
+        if ((tensor->ops[i].step && tensor->ops[i].in.form == FORM_STRINGS) || tensor->ops[i].learned_as)
             type_add_digest(digest, tensor->ops[i].learned_as ?: &tensor->ops[i].out);
     }
     type_add_digest(digest, &tensor->type);
@@ -93,6 +96,8 @@ static void add_cached_part(struct digest *digest, const struct plan_tensor *ten
         if (tensor->ops[i].step)
             step_add_digest(digest, tensor->ops[i].step);
         type_add_digest(digest, &tensor->ops[i].out);
+        if (tensor->ops[i].learned_as && tensor->ops[i].in.form != FORM_STRINGS)
+            type_add_digest(digest, tensor->ops[i].learned_as);
     }
 }
 

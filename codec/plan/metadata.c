@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "codec/plan/compile.h"
+#include "codec/steps/follow.h"
 #include "codec/steps/rescale.h"
 
 /* stored = (x * scale - mean) / std */
@@ -82,6 +83,11 @@ const char *tensor_metadata(const struct plan_tensor *tensor, const struct pictu
     text_add(&json, pads_left ? ",\"pad_side\":\"left\"" : "");
     if (tensor->spec->copies)
         text_printf(&json, ",\"copies\":%" PRIu64, tensor->spec->copies);
+    const struct follow *follow = tensor_follow(tensor);
+    if (follow && !tensor->owner) {
+        text_add(&json, ",");
+        follow_describe(follow, &json);
+    }
     if (why_no_parcels.size) {
         text_add(&json, ",\"why_host_decodes\":");
         text_json_string(&json, why_no_parcels);

@@ -3,6 +3,7 @@
 
 #include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
+#include "codec/steps/follow.h"
 
 static void describe_output(struct text *out, const struct plan_output *output)
 {
@@ -77,6 +78,18 @@ static feedfs_status compare_outputs(const struct plan *first, const struct plan
     return status;
 }
 
+/* Boxes in two formats would look alike in a batch. */
+static feedfs_status compare_places(const struct plan *first, const struct plan *other, size_t index,
+                                    feedfs_error *err)
+{
+    const struct plan_tensor *tensor = first->outputs[index].tensor, *like = other->outputs[index].tensor;
+    const struct follow *a = tensor ? tensor_follow(tensor) : NULL, *b = like ? tensor_follow(like) : NULL;
+    if (!a || !b || (a->format == b->format && a->units == b->units))
+        return FEEDFS_OK;
+    return error_set(err, FEEDFS_ERR_SPEC, "\"%s\" has another `%s` in \"%s\" than in \"%s\"", tensor->name,
+                     a->format != b->format ? "format" : "units", other->view->name, first->view->name);
+}
+
 /* Afterwards their outputs and `sizing_extents` are numbered alike. */
 static feedfs_status compare(const struct plan *first, const struct plan *other, feedfs_error *err)
 {
@@ -87,8 +100,10 @@ static feedfs_status compare(const struct plan *first, const struct plan *other,
             return error_set(err, FEEDFS_ERR_SPEC, "\"%s\" has the tensor \"%s\", but \"%s\" has not",
                              has->view->name, name, lacks->view->name);
     }
-    for (size_t i = 0; i < first->source_output; i++)
+    for (size_t i = 0; i < first->source_output; i++) {
         TRY(compare_outputs(first, other, i, err));
+        TRY(compare_places(first, other, i, err));
+    }
     return FEEDFS_OK;
 }
 

@@ -24,7 +24,9 @@ bool op_moves_along(const struct op *op, int axis)
         return crops_or_flips(op) && axes_have(&op->axes, axis);
     if (op->flags & OP_CROPS)
         return size_of_axis(&op->in, axis) != size_of_axis(&op->out, axis);
-    return op->axes.count ? axes_have(&op->axes, axis) : axis == op->in.rank + 1;
+    if (op->axes.count)
+        return axes_have(&op->axes, axis);
+    return axis == op->in.rank + 1 || (axis == op->in.rank && !(op->flags & OP_HAS_PATH));
 }
 
 int op_follow_axis(const struct op *op, int axis)

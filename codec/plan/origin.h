@@ -35,7 +35,8 @@ struct origin {
     struct type type;
 
     struct size_features sizes;
-    const size_t *size_keys; /* of those, among the wanted features */
+    const size_t *size_keys;          /* of those, among the wanted features */
+    const struct plan_leader *leader; /* if set, the last of `sizes` is no feature, but its pictures' size */
 
     size_t bytes_key;            /* for ORIGIN_BYTES */
     const struct origin *inputs; /* for ORIGIN_COMBINATIONS: each column by itself */

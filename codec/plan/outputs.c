@@ -29,6 +29,8 @@ static bool add_padding(struct plan *plan, struct plan_tensor *tensor, struct pl
             level++;
         }
     }
+    if (tensor->has_owners_sizes)
+        return true;
     struct text name = {0};
     text_printf(&name, "%s.%s", tensor->name, tensor->levels > 1 ? "shapes" : "lengths");
     struct plan_output *sizes =

@@ -43,6 +43,7 @@ struct plan_tensor {
     bool is_picture, holds_indices;   /* as in its program */
     bool casts_after_blend;           /* it ends in a cast that rounds, and rows are mixed before that */
     const struct plan_tensor *uncast; /* the same without that cast, or NULL */
+    bool has_owners_sizes;            /* so under `pad` it gets no lengths of its own */
     int64_t axis_count;               /* its rank, for the output that holds its shapes */
     int64_t parcel_row;               /* its bytes, if the GPU decodes the tensor; otherwise 0 */
     bool draws_can_fail;              /* some record could pass under one draw and fail under another */
@@ -73,6 +74,12 @@ struct plan_output {
     int leading, inner_rank;
     const int64_t *inner;
     uint64_t widths[MAX_RANK]; /* the leading axes after the first; 0 is the batch's longest */
+};
+
+/* Where an output lies in one batch. */
+struct placement {
+    uint64_t offset, size; /* in the file */
+    uint64_t leading[MAX_RANK + 1];
 };
 
 /* Under `pack`, the tensors that have one length in each record, and so share a row's places. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "codec/plan/leader.h"
 #include "codec/steps/named_shape.h"
 
 size_t size_features_list(const struct spec_tensor *tensor, struct slice names[MAX_SIZE_FEATURES])
@@ -98,11 +99,12 @@ feedfs_status size_features_read(const struct origin *origin, const struct featu
     struct ragged *sizes;
     TRY(op_allocate(run, origin->sizes.count, sizeof *sizes, &sizes));
     value->sizes = sizes;
-    for (size_t i = 0; i < origin->sizes.count; i++) {
+    size_t named = origin->sizes.count - (origin->leader != NULL);
+    for (size_t i = 0; i < named; i++) {
         feedfs_status status = read_sizes(found[origin->size_keys[i]], &sizes[i], run);
         if (status == FEEDFS_ERR_DATA)
             error_prefix(run->err, "feature \"%s\"", origin->sizes.names[i].data);
         TRY(status);
     }
-    return FEEDFS_OK;
+    return origin->leader ? leader_measure(origin->leader, found, &sizes[named], run) : FEEDFS_OK;
 }

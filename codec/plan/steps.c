@@ -4,6 +4,7 @@
 #include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
 #include "codec/plan/copies.h"
+#include "codec/plan/leader.h"
 #include "codec/plan/ranges.h"
 #include "codec/steps/erase.h"
 #include "codec/steps/learn.h"
@@ -190,6 +191,8 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
     flags = blend_limit_flags(&view->blend, tensor->name, flags);
     if (asked_flags & ~flags & PLAN_WITH_PARCELS && program->has_jpegs)
         text_add(why_no_parcels, "`blend` mixes its pixels");
+    if (spec->is_followed)
+        TRY(leader_take_pictures(program, err));
     bool pads_pictures = false;
     if (flags & PLAN_FOR_DEVICE)
         TRY(program_pads_pictures(program, &pads_pictures, err));
@@ -265,8 +268,9 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec
     const struct spec_tensor *spec = tensor->spec;
     program->from_list = spec->feature_list;
     program->size_features = tensor->origin.sizes;
-    program->steps_end = spec->step_count ? spec->steps + spec->step_count : NULL;
+    program->leader = tensor->origin.leader ? &tensor->origin.leader->leader : NULL;
     program->is_followed = spec->is_followed;
+    program->steps_end = spec->step_count ? spec->steps + spec->step_count : NULL;
     program->skips_bad_records = view->skip_errors;
     program->pads = spec->pad.given && !tensor->hidden && !view->pack.given;
     program->pads_by_axis = spec_pad_axes(&spec->pad) > 1;

@@ -1,6 +1,7 @@
 /* Chooses how far a tensor's ops are run for the sample cache, the record table and a packed row. */
 #include "codec/plan/blend.h"
 #include "codec/plan/compile.h"
+#include "codec/steps/follow.h"
 
 /* A cache sits after all that is costly, and then as late before op `end` as keeps it small. */
 static size_t choose_place(const struct plan_tensor *tensor, size_t end)
@@ -37,7 +38,7 @@ static size_t choose_frame_ops(const struct plan_tensor *tensor)
     for (; end + 1 < tensor->op_count; end++) {
         const struct op *op = &tensor->ops[end];
         bool picks_again = op->flags & OP_SELECTS && op->step != take->step;
-        if (op->out.form != FORM_PICTURES || op->flags & OP_VARIES || picks_again)
+        if (op->out.form != FORM_PICTURES || op->flags & OP_VARIES || picks_again || step_follow(op->step))
             break;
     }
     return end > decoding ? choose_place(tensor, end) : 0;

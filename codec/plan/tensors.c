@@ -2,6 +2,7 @@
 #include "codec/plan/compile.h"
 #include "codec/plan/concat.h"
 #include "codec/plan/keys.h"
+#include "codec/plan/leader.h"
 #include "codec/plan/moves.h"
 #include "codec/plan/size_features.h"
 #include "codec/steps/take.h"
@@ -87,6 +88,10 @@ static feedfs_status compile_ops(struct compiler *compiler, struct plan_tensor *
     TRY(concat ? concat_compile(tensor, concat, memory, err)
                : origin_compile(&tensor->origin, tensor->spec, compiler->features, memory, err));
     TRY(size_features_compile(&tensor->origin, tensor->spec, compiler->features, memory, err));
+    const struct follow *follow = spec_tensor_follow(tensor->spec);
+    if (follow)
+        TRY(leader_compile(&tensor->origin, follow, &compiler->plan->tensors[follow->leader_index], memory,
+                           err));
     unsigned flags = may_defer ? compiler->flags : compiler->flags & PLAN_EARLIER_SAMPLES;
     TRY(tensor_compile_steps(tensor, compiler->plan->view, compiler->features, flags, memory, line, err));
     tensor_choose_stops(tensor);
@@ -101,6 +106,9 @@ static feedfs_status compile_tensor(struct compiler *compiler, struct plan_tenso
         return FEEDFS_OK;
     if (tensor->spec->part_count)
         TRY(find_parts(compiler, tensor->spec, &concat));
+    const struct follow *follow = spec_tensor_follow(tensor->spec);
+    if (follow)
+        TRY(compile_tensor(compiler, &compiler->plan->tensors[follow->leader_index]));
     feedfs_status status = compile_ops(compiler, tensor, concat, &line);
     return blame(compiler, tensor, line, status);
 }
@@ -119,6 +127,7 @@ static feedfs_status add_presence(struct compiler *compiler, const struct plan_t
     tensor->origin.source = ORIGIN_PRESENCE;
     tensor->origin.type = tensor->type;
     tensor->origin.sizes.count = 0;
+    tensor->origin.leader = NULL;
     tensor->ops = owner->ops; /* it runs none of them, but `ops` must not be NULL */
     spec->pad.given = false;
     feedfs_status status = tensor_settle_storage(compiler->plan, tensor, compiler->err);
@@ -171,12 +180,34 @@ static feedfs_status add_marks(struct compiler *compiler, const struct plan_tens
     return compile_tensor(compiler, *out);
 }
 
+/* The owner's steps up to its `follows`, which here says which boxes or points are visible. */
+static feedfs_status add_visibility(struct compiler *compiler, const struct plan_tensor *owner)
+{
+    const struct step *follow = steps_find_follow(owner->spec->steps, owner->spec->step_count);
+    size_t count = follow - owner->spec->steps + 1;
+    struct step *steps = arena_copy(compiler->memory, owner->spec->steps, count * sizeof *steps);
+    struct spec_tensor *spec;
+    struct plan_tensor *tensor = steps ? generate(compiler, owner, ".visible", &spec) : NULL;
+    if (!tensor)
+        return error_nomem(compiler->err);
+    steps[count - 1] = step_marking_visible(follow);
+    spec->steps = steps;
+    spec->step_count = count;
+    spec->dtype = DTYPE_NOT_GIVEN;
+    spec->channels_first = false;
+    spec->pad.value = (struct spec_number){.is_integer = true};
+    tensor->has_owners_sizes = true;
+    return compile_tensor(compiler, tensor);
+}
+
 static feedfs_status add_companions(struct compiler *compiler, const struct plan_tensor *owner)
 {
     const struct op *take = first_take(owner);
     struct plan_tensor *valid;
     if (owner->spec->present)
         TRY(add_presence(compiler, owner));
+    if (tensor_follow(owner) && tensor_follow(owner)->as >= FOLLOW_BOXES)
+        TRY(add_visibility(compiler, owner));
     /* A packed row has no place for the mark of a single item. */
     if (!take || (compiler->plan->view->pack.given && take->out.rank < take->in.rank))
         return FEEDFS_OK;
@@ -285,7 +316,7 @@ static size_t most_tensors(const struct spec_view *view)
         unsigned flags = 0;
         for (size_t i = 0; i < tensor->step_count; i++)
             flags |= tensor->steps[i].type->flags;
-        companions += tensor->present + ((flags & OP_MARKED) != 0);
+        companions += tensor->present + ((flags & OP_MARKED) != 0) + (spec_tensor_follow(tensor) != NULL);
         links += tensor->part_count;
     }
     return view->tensor_count + companions + min_u64(links, view->tensor_count) + (view->unroll.stride > 0);

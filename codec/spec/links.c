@@ -1,5 +1,6 @@
-/* Tensors that name other tensors: `from_tensor`, `concat` and `draws_like`. */
+/* Tensors that name other tensors: `from_tensor`, `concat`, `follows` and `draws_like`. */
 #include "codec/spec/parts.h"
+#include "codec/steps/follow.h"
 
 #define IN_PART(member) FIELD_AT(struct spec_part, member)
 #define MAX_PARTS 4096
@@ -152,6 +153,8 @@ static feedfs_status inherit(struct parser *parser, struct spec_tensor *tensor,
     tensor->step_count = count;
     tensor->draws_like = own.draws_like;
     tensor->copies = own.copies;
+    tensor->follows = own.follows;
+    tensor->is_followed = own.is_followed;
     tensor->dtype = own.dtype;
     tensor->pad = own.pad;
     tensor->channels_first = own.channels_first;
@@ -194,6 +197,13 @@ static feedfs_status link_tensor(struct linker *linker, size_t index)
         TRY(link_input(linker, &base));
         TRY(inherit(linker->parser, tensor, &linker->tensors[base.index]));
         TRY(take_copies(linker->parser, tensor, &linker->tensors[base.index]));
+    }
+    if (tensor->follows) {
+        struct spec_link leader = {.name = step_follow(tensor->follows)->tensor};
+        TRY(link_input(linker, &leader));
+        TRY(take_copies(linker->parser, tensor, &linker->tensors[leader.index]));
+        TRY(spec_add_follow(linker->parser, linker->view, tensor, leader.index));
+        linker->tensors[leader.index].is_followed = true;
     }
     for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++)
         ((struct step *)tensor->steps)[i].by_copy = tensor->copies > 0; /* settle_steps has copied them */
@@ -246,7 +256,7 @@ static feedfs_status check_tensor(struct parser *parser, const struct spec_view 
 
 static bool depends_on_view(const struct spec_tensor *tensor)
 {
-    bool depends = spec_tensor_is_derived(tensor) || tensor->copies;
+    bool depends = spec_tensor_is_derived(tensor) || tensor->copies || tensor->follows;
     for (size_t i = 0; i < tensor->step_count; i++)
         depends |= tensor->steps[i].type->settle != NULL;
     return depends;

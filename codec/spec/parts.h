@@ -6,7 +6,7 @@
 #include "codec/spec/spec.h"
 
 /* For keys of a tensor. */
-extern const struct field_type spec_default_type, spec_pad_type, spec_concat_type;
+extern const struct field_type spec_default_type, spec_pad_type, spec_concat_type, spec_follows_type;
 
 /* For keys of a view. */
 extern const struct field_type spec_files_type, spec_split_type, spec_filters_type, spec_shuffle_type,
@@ -31,6 +31,10 @@ feedfs_status spec_finish_filters(struct parser *parser, struct spec_view *view)
 feedfs_status spec_finish_rows(struct parser *parser, struct spec_view *view);
 feedfs_status spec_link_mixtures(struct parser *parser, struct spec_view *views, size_t count);
 feedfs_status spec_link_blends(struct parser *parser, struct spec_view *views, size_t count);
+
+/* Gives the tensor the step for its `follows`. The leader is linked. */
+feedfs_status spec_add_follow(struct parser *parser, const struct spec_view *view, struct spec_tensor *tensor,
+                              size_t leader_index);
 
 /* Sets the index of a link that has a name. */
 feedfs_status spec_follow_link(struct parser *parser, const struct spec_view *view, struct spec_link *link,

@@ -91,8 +91,9 @@ struct spec_tensor {
     struct spec_default fallback; /* `default` */
     const struct step *steps;
     size_t step_count;
-    struct slice draws_like; /* the tensor whose random draws it takes; `data` is NULL for its own */
-    uint64_t copies;         /* or 0 */
+    struct slice draws_like;    /* the tensor whose random draws it takes; `data` is NULL for its own */
+    uint64_t copies;            /* or 0 */
+    const struct step *follows; /* as written, or NULL; once linked, it is also the last of `steps` */
     bool is_followed;
     feedfs_dtype dtype; /* or DTYPE_NOT_GIVEN */
     struct spec_pad pad;
@@ -257,6 +258,9 @@ void spec_free(struct spec *spec);
 
 /* YAML with every default written out, which parses to the same spec from any folder. */
 void spec_print(const struct spec *spec, struct text *out);
+
+/* How it follows another tensor, by its own key or through `from_tensor`; or NULL. */
+const struct follow *spec_tensor_follow(const struct spec_tensor *tensor);
 
 /* NULL if the view has none so named. */
 const struct spec_tensor *spec_find_tensor(const struct spec_view *view, const char *name);

@@ -122,8 +122,9 @@ static void print_steps(const struct field *field, const void *owner, struct tex
 {
     (void)field;
     const struct spec_tensor *tensor = owner;
-    text_add(out, tensor->step_count > tensor->inherited_steps ? "" : "[]");
-    for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++) {
+    size_t end = tensor->step_count - (tensor->follows != NULL);
+    text_add(out, end > tensor->inherited_steps ? "" : "[]");
+    for (size_t i = tensor->inherited_steps; i < end; i++) {
         if (tensor->steps[i].branch.depth)
             continue;
         text_printf(out, "\n%*s- ", KEY_INDENT + 2, "");
@@ -204,6 +205,7 @@ static const struct field tensor_fields[] = {
     {"concat", &spec_concat_type, AT(part_count)},
     {"steps", &steps_type, AT(step_count)},
     {"draws_like", &value_name, AT(draws_like), .is_name = true},
+    {"follows", &spec_follows_type, .offset = offsetof(struct spec_tensor, follows), .size = sizeof(void *)},
     {"copies", &value_count, AT(copies), .omit_zero = true, .low = 1, .high = MAX_COPIES},
     {"dtype", &value_dtype, AT(dtype)},
     {"pad", &spec_pad_type, AT(pad)},

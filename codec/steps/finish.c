@@ -165,6 +165,11 @@ static feedfs_status finish_pictures(const struct op *op, struct value *value, s
     return FEEDFS_OK;
 }
 
+bool finish_puts_channels_first(const struct op *op)
+{
+    return ((const struct finish_args *)op->args)->channels_first;
+}
+
 feedfs_status finish_values(const struct op *op, struct value *value, struct run *run)
 {
     struct finisher finisher = {.op = op, .args = op->args, .run = run};

@@ -21,6 +21,8 @@ feedfs_status program_add_finish(struct program *program, const struct picture_f
 /* Whether that op would leave the pictures' height and width variable, for `pad`. */
 feedfs_status program_pads_pictures(struct program *program, bool *pads, feedfs_error *err);
 
+bool finish_puts_channels_first(const struct op *op);
+
 /* What that op does to each value, on a flat list of them that starts at a pixel, or at a row where there is
  * no axis of channels. */
 op_function finish_values;

@@ -1,7 +1,8 @@
 #include "codec/steps/gates.h"
 
-#define CHANCE_PART 1 /* sets a chance apart from the step's other draws, which it then leaves as they are   \
-                       */
+#define CHANCE_PART                                                                                          \
+    1 /* sets a chance apart from the step's other draws, which it then leaves as they are                   \
+       */
 
 static bool has_own_chance(const struct step_type *type)
 {

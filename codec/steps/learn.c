@@ -7,17 +7,17 @@ static feedfs_status run_example(const struct program *program, size_t example, 
 {
     TRY(program->records.read(program->records.state, example, value, run));
     for (const struct op *op = program->ops; op < program->ops + ops; op++) {
-        if (!(op->flags & OP_SAME_SHAPE))
+        if (!run->shapes_only || !(op->flags & OP_SAME_SHAPE))
             TRY(op->run(op, value, run));
     }
     return FEEDFS_OK;
 }
 
-feedfs_status program_visit_examples(const struct program *program, size_t ops, example_visitor *visit,
-                                     void *state, feedfs_error *err)
+static feedfs_status visit_all(const struct program *program, size_t ops, bool shapes_only,
+                               example_visitor *visit, void *state, feedfs_error *err)
 {
     struct run run = {
-        .kernels = kernels_best(), .scratch.meter = program->scratch->meter, .shapes_only = true};
+        .kernels = kernels_best(), .scratch.meter = program->scratch->meter, .shapes_only = shapes_only};
     feedfs_status status = FEEDFS_OK;
     for (size_t i = 0, seen = 0; i < program->records.count && seen < MAX_EXAMPLES; i++) {
         struct value value;
@@ -31,6 +31,18 @@ feedfs_status program_visit_examples(const struct program *program, size_t ops, 
     }
     run_release(&run);
     return status == FEEDFS_ERR_NOMEM ? error_nomem(err) : FEEDFS_OK;
+}
+
+feedfs_status program_visit_examples(const struct program *program, size_t ops, example_visitor *visit,
+                                     void *state, feedfs_error *err)
+{
+    return visit_all(program, ops, true, visit, state, err);
+}
+
+feedfs_status program_visit_values(const struct program *program, size_t ops, example_visitor *visit,
+                                   void *state, feedfs_error *err)
+{
+    return visit_all(program, ops, false, visit, state, err);
 }
 
 struct tally {

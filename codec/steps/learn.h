@@ -10,6 +10,10 @@ typedef void example_visitor(void *state, const struct value *value);
 feedfs_status program_visit_examples(const struct program *program, size_t ops, example_visitor *visit,
                                      void *state, feedfs_error *err);
 
+/* The same with contents. */
+feedfs_status program_visit_values(const struct program *program, size_t ops, example_visitor *visit,
+                                   void *state, feedfs_error *err);
+
 /* For each axis of the program's type. */
 struct usual_shape {
     int64_t dims[MAX_RANK]; /* the commonest size; 0 if no example tells */

@@ -106,10 +106,11 @@ struct op {
     const struct step_type *type; /* nameless for an op that no spec lists, such as a cast */
     const struct step *step;      /* that the op was added for, or NULL */
     struct type in, out;
-    struct axes axes;              /* of numbers, along which it moves them or changes the shape */
-    const struct type *learned_as; /* if set, stands for `out` in the fingerprint */
-    const uint8_t *fill;           /* the pixel that it adds where a picture has none; NULL is zeros */
-    const struct gate *gate;       /* NULL if every row goes through it */
+    struct axes axes; /* of numbers, along which it moves them or changes the shape */
+    const struct type
+        *learned_as;         /* if set, stands for `out` and all else that was learned, in the fingerprint */
+    const uint8_t *fill;     /* the pixel that it adds where a picture has none; NULL is zeros */
+    const struct gate *gate; /* NULL if every row goes through it */
     unsigned flags;
     enum stage stage;
     uint64_t draw_part; /* tells its draws from others': from the tensor's name and the step's place */

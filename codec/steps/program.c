@@ -58,7 +58,7 @@ static feedfs_status check_input(const struct type *in, enum takes takes, feedfs
 bool program_is_followed_by(const struct program *program, const struct step *step, unsigned flags)
 {
     while (program->steps_end && ++step < program->steps_end) {
-        if (step_flags(step) & flags)
+        if (step_flags(step) & flags && !step_is_gated(step))
             return true;
     }
     return false;
@@ -74,8 +74,8 @@ static feedfs_status prepare_input(struct program *program, const struct step *s
     bool keeps_pictures =
         type->takes == TAKES_PICTURES ? axes->count == 0 : type->takes == TAKES_LISTS && in->rank > 0;
     if (in->form == FORM_PICTURES && !keeps_pictures) {
-        bool gets_size =
-            step_flags(step) & OP_GIVES_SIZE || program_is_followed_by(program, step, OP_GIVES_SIZE);
+        bool gets_size = (step_flags(step) & OP_GIVES_SIZE && !step_is_gated(step)) ||
+                         program_is_followed_by(program, step, OP_GIVES_SIZE);
         TRY(program_add_finish(program, &(struct picture_finish){.dtype = in->dtype, .any_size = gets_size},
                                err));
     }
@@ -105,7 +105,8 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
     const struct step_type *type =
         step->type->choose_table ? step->type->choose_table(program, step) : step->type;
     TRY(prepare_input(program, step, type, err));
-    if (type->needs_known_size && type->needs_known_size(program, step))
+    bool must_keep_size = step_is_gated(step) && step_flags(step) & OP_GIVES_SIZE && type->takes == TAKES_PICTURES;
+    if (must_keep_size || (type->needs_known_size && type->needs_known_size(program, step)))
         TRY(program_hold_picture_size(program, step, err));
     size_t before = program->op_count;
     struct type in = *program_type(program);

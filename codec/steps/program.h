@@ -35,6 +35,7 @@ struct program {
     size_t op_count;
 
     struct size_features size_features;
+    const struct leader *leader;  /* that the tensor follows, or NULL */
     const struct step *steps_end; /* of the list that the steps come from, or NULL */
     bool pads, pads_by_axis;      /* the result is padded; and with a list of sizes */
 

@@ -59,7 +59,9 @@ def test_one_of_takes_one_step_by_its_weight(cli: Cli) -> None:
         path = tuple(step.get("chosen", step["applied"] or None) for step in steps)
         paths[path] = paths.get(path, 0) + 1
         added = {(0, True): 1, (2, 0, True): 2, (2, 1, True): 3}.get(path, 0)
-        assert np.array_equal(row, cut(picture[:, ::-1] if steps[-1].get("flipped") else picture, crop) + added)
+        assert np.array_equal(
+            row, cut(picture[:, ::-1] if steps[-1].get("flipped") else picture, crop) + added
+        )
     shares = {(None,): 0.2, (0, True): 0.1, (1, True): 0.2, (2, 0, True): 0.25}
     shares |= {(2, 1, True): 0.125, (2, 1, None): 0.125}
     assert paths.keys() == shares.keys()
@@ -71,7 +73,13 @@ def test_steps_that_move_no_pixel_leave_the_other_draws_alone(cli: Cli) -> None:
     tensors = {
         "plain": {"steps": plain},
         "noisy": {
-            "steps": [RAW, {"one_of": [{"add": 0}]}, CROP, {"add": {"value": 0, "chance": 0.5}}, "random_flip"],
+            "steps": [
+                RAW,
+                {"one_of": [{"add": 0}]},
+                CROP,
+                {"add": {"value": 0, "chance": 0.5}},
+                "random_flip",
+            ],
             "draws_like": "plain",
         },
     }
@@ -99,7 +107,10 @@ def test_the_printed_spec_means_the_same_and_a_chance_is_in_the_fingerprint(cli:
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        ({"scale": {"by": 2, "chance": 0.5}}, "turns int64 [6, 8, 3] into float32 [6, 8, 3]; `scale: 1` before"),
+        (
+            {"scale": {"by": 2, "chance": 0.5}},
+            "turns int64 [6, 8, 3] into float32 [6, 8, 3]; `scale: 1` before",
+        ),
         ({"one_of": ["random_flip", CROP]}, "random_crop: `one_of` is for steps that keep shape and dtype"),
         ({"take": {"count": 6, "chance": 0.5}}, "this one picks items"),
         ({"add": {"value": 1, "chance": 50}}, "'chance' must be a number from 0 to 1, not '50'"),
@@ -148,7 +159,9 @@ def test_copies_have_draws_of_their_own_from_one_decoding(cli: Cli) -> None:
             flipped = part[:, ::-1] if drawn["later"][2 * copy + 1]["flipped"] else part
             assert np.array_equal(batch["later"][row, copy], flipped.transpose(2, 0, 1))
         for copy, draw in enumerate(drawn["inner"][1::2]):
-            assert np.array_equal(batch["inner"][row, copy], batch["one"][row, :, :: -1 if draw["flipped"] else 1])
+            assert np.array_equal(
+                batch["inner"][row, copy], batch["one"][row, :, :: -1 if draw["flipped"] else 1]
+            )
 
 
 def test_copies_are_the_same_from_the_cache_and_alone(cli: Cli) -> None:
