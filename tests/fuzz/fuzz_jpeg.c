@@ -24,7 +24,11 @@ void fuzz_prepare(void)
         "  c: {tensors: {x: {steps: [decode_image: {channels: 1}, random_crop: {size: [7, 9]}]}}}\n"
         "  d: {tensors: {x: {steps: [decode_image: {channels: 1, dct: fast}, random_flip,\n"
         "      resize: {size: [12, 10], method: nearest}, random_crop: {size: [8, 8]}]}}}\n"
-        "  e: {tensors: {x: {steps: [decode_image: {channels: 3}, resize: {size: [7, 6], antialias: "
+        "  e: {tensors: {x: {steps: [decode_image: {channels: 3}, random_flip,\n"
+        "      random_scale_crop: {size: [6, 7], scale: [0.8, 5], fill: 114}]}}}\n"
+        "  f: {tensors: {x: {steps: [decode_image: {channels: 3}, resize: {longer: 16},\n"
+        "      random_crop: {size: 6, fill: [1, 2, 3]}]}}}\n"
+        "  g: {tensors: {x: {steps: [decode_image: {channels: 3}, resize: {size: [7, 6], antialias: "
         "false}]}}}\n");
 }
 

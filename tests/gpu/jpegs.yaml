@@ -46,6 +46,12 @@ views:
       alpha:
         from: jpeg
         steps: [decode_image: {channels: 4}, random_flip, center_crop: {size: [33, 35]}, random_crop: {size: [19, 20]}]
+      jitter:
+        from: jpeg
+        steps: [decode_image: {channels: 3}, random_flip, random_scale_crop: {size: [14, 22], scale: [0.8, 4], fill: 114}]
+      letterbox:
+        from: jpeg
+        steps: [decode_image: {channels: 3}, resize: {longer: 30}, center_crop: {size: [12, 16], fill: [1, 2, 3]}]
   refused:
     tensors:
       twice:
