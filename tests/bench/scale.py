@@ -15,7 +15,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,7 +24,7 @@ from subprocess import Popen
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.batch import batch_files, epoch_rows, read_batch
-from support.cli import PROGRAM, Cli
+from support.cli import PROGRAM, Cli, Spec
 from support.tfrecord import example, frame, write_examples
 
 SPEC = {"batch_size": 4096, "shuffle": True, "tensors": {"id": {}}}
@@ -37,7 +37,7 @@ Findings = Iterator[tuple[str, bool]]
 class Daemon:
     """A mount in the foreground, so that its process can be watched."""
 
-    def __init__(self, cli: Cli, source: Path, spec: Mapping[str, object], *flags: object) -> None:
+    def __init__(self, cli: Cli, source: Path, spec: Spec, *flags: object) -> None:
         self.root = Path(tempfile.mkdtemp(dir=cli.scratch))
         options = [*cli.spec_flags(spec), "--cache-dir", cli.cache, *flags]
         began = time.perf_counter()
@@ -58,9 +58,7 @@ class Daemon:
 
 
 @contextmanager
-def mounted(
-    cli: Cli, source: Path, spec: Mapping[str, object], *flags: object, cached: bool = False
-) -> Iterator[Daemon]:
+def mounted(cli: Cli, source: Path, spec: Spec, *flags: object, cached: bool = False) -> Iterator[Daemon]:
     daemon = Daemon(cli, source, spec, *flags, *([] if cached else ["--no-cache"]))
     try:
         yield daemon

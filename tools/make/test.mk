@@ -2,7 +2,7 @@
 TESTS ?= unit cli python conformance
 RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
 
-.PHONY: test test-late test-trainers test-frameworks test-programs demo bench bench-rows soak
+.PHONY: test test-late test-trainers test-frameworks test-programs demo bench bench-rows bench-vision bench-accuracy soak
 # Whatever else a test runs is added to this target by the file that builds it.
 test-programs: all
 
@@ -44,6 +44,16 @@ bench-rows: $(call python_needs,bench) ## time mixtures, packing, episodes, clip
 	$(PACKAGES_SH) install build run python photos
 	$(MAKE) $(PARALLEL) all
 	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python:tests $(VENV_BIN)/python -B tests/bench/rows.py $(BENCH_DATA)/rows $(CASES)
+
+bench-vision: $(call python_needs,bench) ## time DeiT, DINO and detection against a DataLoader (5 minutes, 2 GB); see tests/bench/vision.py
+	$(PACKAGES_SH) install build run python photos
+	$(MAKE) $(PARALLEL) all
+	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python:tests $(VENV_BIN)/python -B tests/bench/vision.py $(BENCH_DATA)/vision $(CASES)
+
+bench-accuracy: $(call python_needs,bench) ## train on Fashion-MNIST with our augmentation and with timm's (5 minutes); see tests/bench/accuracy.py
+	$(PACKAGES_SH) install build run python fashion
+	$(MAKE) $(PARALLEL) all
+	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python:tests $(VENV_BIN)/python -B tests/bench/accuracy.py
 
 SOAK_SECONDS ?= 600
 soak: $(call python_needs,test) ## read a mount for SOAK_SECONDS (600) while readers and the daemon are killed
