@@ -161,11 +161,51 @@ void route_move_area(const struct route *route, struct box box, struct outline *
     }
 }
 
+void outline_pixels(const struct outline *outline, double y, double pixel_width, int64_t width,
+                    int64_t pixels[2])
+{
+    double left = INFINITY, right = -INFINITY;
+    for (size_t i = 0; i < outline->count; i++) {
+        struct place_xy from = outline->corners[i], to = outline->corners[(i + 1) % outline->count];
+        if ((from.y <= y) == (to.y <= y))
+            continue;
+        double x = from.x + (y - from.y) / (to.y - from.y) * (to.x - from.x);
+        left = fmin(left, x);
+        right = fmax(right, x);
+    }
+    pixels[0] = (int64_t)clamp(ceil(left / pixel_width - 0.5), width);
+    pixels[1] = (int64_t)fmax(clamp(ceil(right / pixel_width - 0.5), width), (double)pixels[0]);
+}
+
+static bool row_has_pixels(const struct outline *outline, int64_t row, int64_t width)
+{
+    int64_t pixels[2];
+    outline_pixels(outline, (double)row + 0.5, 1, width, pixels);
+    return pixels[1] > pixels[0];
+}
+
+/* Brings the top and the bottom to within a pixel of the rows where the outline holds a pixel's center. False
+ * if there is no such row. */
+static bool trim_tips(const struct outline *outline, int64_t width, double *top, double *bottom)
+{
+    int64_t first = (int64_t)*top, end = (int64_t)ceil(*bottom);
+    while (first < end && !row_has_pixels(outline, first, width))
+        first++;
+    while (first < end && !row_has_pixels(outline, end - 1, width))
+        end--;
+    if (first == end)
+        return false;
+    *top = fmax(*top, (double)(first - 1));
+    *bottom = fmin(*bottom, (double)(end + 1));
+    return true;
+}
+
 /* A box around a turned box grows with every turn, and a crop does not shrink it. So there the area is
- * followed. */
+ * followed. A crop can leave a sliver of that, most of which no pixel shows. */
 struct box route_move_box(const struct route *route, struct box box)
 {
     struct outline outline;
+    struct extent size = route_end(route);
     struct box moved = box_clamp(box, route->sizes[0]);
     for (size_t i = 0; i < route->count; i++) {
         outline_of(&outline, moved);
@@ -175,20 +215,13 @@ struct box route_move_box(const struct route *route, struct box box)
     if (!route_count(route, MOTION_WARP))
         return moved;
     route_move_area(route, box, &outline);
-    return outline.count >= 3 ? box_around(&outline, route_end(route))
-                              : (struct box){moved.left, moved.top, moved.left, moved.top};
-}
-
-void outline_span(const struct outline *outline, double y, double span[2])
-{
-    span[0] = INFINITY;
-    span[1] = -INFINITY;
-    for (size_t i = 0; i < outline->count; i++) {
-        struct place_xy from = outline->corners[i], to = outline->corners[(i + 1) % outline->count];
-        if ((from.y <= y) == (to.y <= y))
-            continue;
-        double x = from.x + (y - from.y) / (to.y - from.y) * (to.x - from.x);
-        span[0] = fmin(span[0], x);
-        span[1] = fmax(span[1], x);
+    bool is_seen = outline.count >= 3;
+    if (is_seen) {
+        moved = box_around(&outline, size);
+        is_seen = trim_tips(&outline, size.width, &moved.top, &moved.bottom);
+        outline_move(&outline, map_of(&(struct motion){.kind = MOTION_TRANSPOSE}, size));
+        is_seen = (is_seen && trim_tips(&outline, size.height, &moved.left, &moved.right)) ||
+                  fmin(moved.right - moved.left, moved.bottom - moved.top) <= 1;
     }
+    return is_seen ? moved : (struct box){moved.left, moved.top, moved.left, moved.top};
 }

@@ -51,8 +51,10 @@ void route_move_area(const struct route *route, struct box box, struct outline *
 /* The smallest box around that. With nothing left, it has no area and lies within the picture. */
 struct box route_move_box(const struct route *route, struct box box);
 
-/* Where the outline crosses the height `y`. If it does not, the first is not below the second. */
-void outline_span(const struct outline *outline, double y, double span[2]);
+/* The first pixel whose center the outline holds at the height `y`, and the end of those, in a row of
+ * `width`. */
+void outline_pixels(const struct outline *outline, double y, double pixel_width, int64_t width,
+                    int64_t pixels[2]);
 
 struct affine affine_invert(struct affine map);
 

@@ -30,11 +30,9 @@ static void fill_outside(const struct op *op, const struct route *route, const s
     size_t pixel_size = type_pixel_size(&op->in);
     route_move_area(route, (struct box){0, 0, INFINITY, INFINITY}, &kept);
     for (int64_t y = 0; y < job->size.height; y++) {
-        double span[2];
-        outline_span(&kept, ((double)y + 0.5) * to_end.yy, span);
-        int64_t first = (int64_t)fmin(fmax(ceil(span[0] / to_end.xx - 0.5), 0), (double)job->size.width);
-        int64_t end =
-            (int64_t)fmin(fmax(ceil(span[1] / to_end.xx - 0.5), (double)first), (double)job->size.width);
+        int64_t inside[2];
+        outline_pixels(&kept, ((double)y + 0.5) * to_end.yy, to_end.xx, job->size.width, inside);
+        int64_t first = inside[0], end = inside[1];
         uint8_t *row = job->pixels + y * job->size.width * pixel_size;
         fill_with_item(row, first * pixel_size, op->fill, pixel_size);
         fill_with_item(row + end * pixel_size, (job->size.width - end) * pixel_size, op->fill, pixel_size);

@@ -105,7 +105,8 @@ feedfs_status program_add_step(struct program *program, const struct step *step,
     const struct step_type *type =
         step->type->choose_table ? step->type->choose_table(program, step) : step->type;
     TRY(prepare_input(program, step, type, err));
-    bool must_keep_size = step_is_gated(step) && step_flags(step) & OP_GIVES_SIZE && type->takes == TAKES_PICTURES;
+    bool must_keep_size =
+        step_is_gated(step) && step_flags(step) & OP_GIVES_SIZE && type->takes == TAKES_PICTURES;
     if (must_keep_size || (type->needs_known_size && type->needs_known_size(program, step)))
         TRY(program_hold_picture_size(program, step, err));
     size_t before = program->op_count;

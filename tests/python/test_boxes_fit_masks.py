@@ -9,12 +9,10 @@ import pytest
 
 from support.batch import read_epoch
 from support.cli import Cli
-from support.media import encode
-from support.places import bounds, box_mask, random_boxes, scene
+from support.places import bounds, random_boxes, scene
 from support.tfrecord import write_examples
 
 CHAINS = 25
-FINER = 6
 
 
 def random_step(rng: np.random.Generator, turns: bool) -> Any:
@@ -45,22 +43,27 @@ def random_chain(rng: np.random.Generator, turns: bool) -> list[Any]:
 @pytest.mark.parametrize("turns", [False, True])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FOLLOW_SEEDS", "1"))))
 def test_a_box_fits_its_mask(cli: Cli, source: Path, seed: int, turns: bool) -> None:
-    """The tip of a turned box can pass between pixels' centers, so a mask with finer pixels shows its reach."""
     rng = np.random.default_rng([seed, turns])
     records = []
     for height, width in rng.integers(24, 72, (6, 2)).tolist():
-        boxes = random_boxes(rng, height, width, 4, least=3)
-        fine = [encode(box_mask(FINER * box, FINER * height, FINER * width)) for box in boxes]
-        records.append({**scene(boxes, height, width), "fine": fine})
+        records.append(scene(random_boxes(rng, height, width, 4), height, width))
     write_examples(source / "a.tfrecord", records)
-    masks = {"shape": [4], "steps": ["decode_image"], "follows": {"tensor": "image", "as": "labels", "fill": 2}}
+    masks = {
+        "shape": [4],
+        "steps": ["decode_image"],
+        "follows": {"tensor": "image", "as": "labels", "fill": 2},
+    }
     followers = {
         "masks": masks,
-        "boxes": {"shape": [4, 4], "follows": {"tensor": "image", "as": "boxes", "format": "xyxy", "units": "pixels"}},
-        **({"fine": masks} if turns else {}),
+        "boxes": {
+            "shape": [4, 4],
+            "follows": {"tensor": "image", "as": "boxes", "format": "xyxy", "units": "pixels"},
+        },
     }
     chains = [random_chain(rng, turns) for _ in range(CHAINS)]
-    views = {f"v{i}": {"tensors": {"image": {"steps": ["decode_image", *chain]}}} for i, chain in enumerate(chains)}
+    views = {
+        f"v{i}": {"tensors": {"image": {"steps": ["decode_image", *chain]}}} for i, chain in enumerate(chains)
+    }
     for view in views.values():
         view["tensors"] |= followers
     root = cli.export(source, {"seed": seed, "views": views})
@@ -69,13 +72,10 @@ def test_a_box_fits_its_mask(cli: Cli, source: Path, seed: int, turns: bool) -> 
         (batch,) = read_epoch(root / name / "epoch-0")
         for at in np.ndindex(6, 4):
             box, mask = batch["boxes"][at], bounds(batch["masks"][at][..., 0])
-            if mask is not None:
-                assert batch["boxes.visible"][at], chain
-                assert max(*(box[:2] - mask[:2]), *(mask[2:] - box[2:])) <= 0.51, chain
-            reach = bounds(batch["fine"][at][..., 0]) if turns else mask
-            if reach is None:
+            if mask is None:
                 assert min(box[2:] - box[:2]) <= 1, chain
             else:
-                assert np.abs(box - reach / (FINER if turns else 1)).max() <= (1 if turns else 0.51), chain
+                assert batch["boxes.visible"][at], chain
+                assert np.abs(box - mask).max() <= (1 if turns else 0.501), chain
                 fitted += 1
     assert fitted > CHAINS * 6 * 2

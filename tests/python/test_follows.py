@@ -28,7 +28,12 @@ def picture(*steps: Any, **keys: Any) -> dict[str, Any]:
 
 
 def boxes(tensor: str = "image", **keys: Any) -> dict[str, Any]:
-    return {"from": "boxes", "shape": [-1, 4], **follows("boxes", tensor, format="xyxy", units="pixels"), **keys}
+    return {
+        "from": "boxes",
+        "shape": [-1, 4],
+        **follows("boxes", tensor, format="xyxy", units="pixels"),
+        **keys,
+    }
 
 
 def read(cli: Cli, source: Path, tensors: dict[str, Any]) -> tuple[Batch, list[dict[str, Any]]]:
@@ -40,8 +45,12 @@ def read(cli: Cli, source: Path, tensors: dict[str, Any]) -> tuple[Batch, list[d
 def scenes(source: Path) -> list[Array]:
     """Writes twelve, and returns their boxes. One has none."""
     rng = np.random.default_rng(0)
-    all_boxes = [random_boxes(rng, *size, count) for size, count in zip(SIZES * 3, [3, 0, 5] * 4, strict=True)]
-    records = [scene(one, *size, seed) for seed, (one, size) in enumerate(zip(all_boxes, SIZES * 3, strict=True))]
+    all_boxes = [
+        random_boxes(rng, *size, count) for size, count in zip(SIZES * 3, [3, 0, 5] * 4, strict=True)
+    ]
+    records = [
+        scene(one, *size, seed) for seed, (one, size) in enumerate(zip(all_boxes, SIZES * 3, strict=True))
+    ]
     write_examples(source / "a.tfrecord", records)
     return all_boxes
 
@@ -90,7 +99,14 @@ def test_boxes_in_every_format_and_unit(cli: Cli, source: Path) -> None:
 
 
 def test_odd_boxes_are_kept_and_not_visible(cli: Cli, source: Path) -> None:
-    odd = [[np.nan, 1, 5, 5], [6, 6, 6, 9], [30, 2, 40, 4], [-5, -np.inf, 4, np.inf], *[[1, 2, 3, 4]] * 9, [9, 2, 3, 4]]
+    odd = [
+        [np.nan, 1, 5, 5],
+        [6, 6, 6, 9],
+        [30, 2, 40, 4],
+        [-5, -np.inf, 4, np.inf],
+        *[[1, 2, 3, 4]] * 9,
+        [9, 2, 3, 4],
+    ]
     write_examples(source / "a.tfrecord", [{"image": encode(noise(10, 20)), "boxes": np.ravel(odd)}])
     batch, _ = read(cli, source, {"image": picture(), "boxes": boxes()})
     assert batch["boxes"][:5].tolist() == [[0] * 4, [6, 6, 6, 9], [20, 2, 20, 4], [0, 0, 4, 10], [1, 2, 3, 4]]
@@ -107,7 +123,9 @@ def test_odd_boxes_are_kept_and_not_visible(cli: Cli, source: Path) -> None:
         [{"center_crop": 36}, {"one_of": ["random_rot90", {"random_rotate": {"degrees": 40}}]}],
     ],
 )
-def test_a_follower_gets_the_pixels_that_the_same_steps_give(cli: Cli, source: Path, moves: list[Any]) -> None:
+def test_a_follower_gets_the_pixels_that_the_same_steps_give(
+    cli: Cli, source: Path, moves: list[Any]
+) -> None:
     resampled = ("random_resized_crop", "resize", "random_scale_crop")
     nearest = [
         {name: {**step[name], "method": "nearest"} for name in step} if set(step) & set(resampled) else step
@@ -127,7 +145,9 @@ def test_a_follower_gets_the_pixels_that_the_same_steps_give(cli: Cli, source: P
 
 def test_a_pair_keeps_each_its_own_resolution(cli: Cli, source: Path) -> None:
     larges = [noise(4 * height, 4 * width, 3, seed=height) for height, width in SIZES * 2]
-    write_examples(source / "a.tfrecord", [{"small": encode(one[::4, ::4]), "large": encode(one)} for one in larges])
+    write_examples(
+        source / "a.tfrecord", [{"small": encode(one[::4, ::4]), "large": encode(one)} for one in larges]
+    )
     steps = [{"random_crop": {"size": 24, "padding": 2}}, "random_flip", "random_rot90"]
     tensors = {
         "small": picture(*steps),
@@ -145,12 +165,16 @@ def test_a_pair_keeps_each_its_own_resolution(cli: Cli, source: Path) -> None:
         padded[:] = [1, 2, 3]
         padded[8:-8, 8:-8] = large
         part = padded[4 * crop["top"] + 8 :, 4 * crop["left"] + 8 :][:96, :96]
-        assert np.array_equal(batch["large"][row], np.rot90(part[:, ::-1] if flip["flipped"] else part, turn["k"]))
+        assert np.array_equal(
+            batch["large"][row], np.rot90(part[:, ::-1] if flip["flipped"] else part, turn["k"])
+        )
         top, left = drawn["lead"][0]["top"], drawn["lead"][0]["left"]
         box = (left / 4, top / 4, left / 4 + 16, top / 4 + 16)
         between = Image.fromarray(large[::4, ::4]).resize((16, 16), Image.Resampling.BILINEAR, box)
         assert distance(batch["led"][row], np.asarray(between)) <= 1
-        assert np.array_equal(batch["asked"][row], large[::4, ::4].repeat(4, 0).repeat(4, 1)[top:, left:][:64, :64])
+        assert np.array_equal(
+            batch["asked"][row], large[::4, ::4].repeat(4, 0).repeat(4, 1)[top:, left:][:64, :64]
+        )
     assert np.array_equal(batch["classes"], batch["large"])
 
 
@@ -158,11 +182,19 @@ def test_points_swap_sides_when_the_picture_is_mirrored(cli: Cli, source: Path) 
     points = np.array([[2.5, 3.5, 2], [17.5, 3.5, 1], [10.5, 9.5, 2], [5.5, 5.5, 0], [np.nan, 1, 2]])
     image = np.zeros((12, 20), np.uint8)
     image[points[:3, 1].astype(int), points[:3, 0].astype(int)] = [1, 2, 3]
-    record = {"image": encode(image), "three": np.tile(points, (2, 1)).ravel(), "two": (points[:, 1::-1] / [12, 20]).ravel()}
+    record = {
+        "image": encode(image),
+        "three": np.tile(points, (2, 1)).ravel(),
+        "two": (points[:, 1::-1] / [12, 20]).ravel(),
+    }
     write_examples(source / "a.tfrecord", [record] * 60)
     tensors = {
         "image": picture({"random_crop": [12, 12]}, {"random_flip": {"axes": [0, 1]}}, "random_rot90"),
-        "three": {"shape": [-1, 5, 3], "pad": 2, **follows("points", format="xy", units="pixels", swap=[[0, 1]])},
+        "three": {
+            "shape": [-1, 5, 3],
+            "pad": 2,
+            **follows("points", format="xy", units="pixels", swap=[[0, 1]]),
+        },
         "two": {"shape": [5, 2], **follows("points", format="yx")},
     }
     batch, draws = read(cli, source, tensors)
@@ -180,7 +212,9 @@ def test_points_swap_sides_when_the_picture_is_mirrored(cli: Cli, source: Path) 
     assert np.isnan(batch["two"][:, 4]).all()
 
 
-@pytest.mark.parametrize("pad", [80, "longest", {"multiple": 32, "side": "left"}, {"to": 30, "truncate": "left"}])
+@pytest.mark.parametrize(
+    "pad", [80, "longest", {"multiple": 32, "side": "left"}, {"to": 30, "truncate": "left"}]
+)
 def test_fractions_are_of_the_padded_picture(cli: Cli, source: Path, pad: Any) -> None:
     records = []
     for height, width in SIZES:
@@ -195,10 +229,14 @@ def test_fractions_are_of_the_padded_picture(cli: Cli, source: Path, pad: Any) -
     }
     root = cli.mount(source, {"batch_size": 2, "shuffle": True, "tensors": tensors})
     for batch in [batch for epoch in range(3) for batch in read_epoch(root / f"all/epoch-{epoch}")]:
-        for image, box, visible in zip(batch["image"][:, 0], batch["boxes"], batch["boxes.visible"], strict=True):
+        for image, box, visible in zip(
+            batch["image"][:, 0], batch["boxes"], batch["boxes.visible"], strict=True
+        ):
             rows, columns = np.nonzero(image)
             assert visible == (len(rows) > 0)
-            around = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]) if visible else None
+            around = (
+                np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]) if visible else None
+            )
             assert around is None or distance(box * (image.shape[::-1] * 2), around) <= 0.501
 
 
@@ -235,7 +273,12 @@ def test_steps_that_both_inherit_are_not_done_twice(cli: Cli, source: Path) -> N
 def test_frames_and_raw_pictures_can_be_followed(cli: Cli, source: Path) -> None:
     clips = [noise(6, *size, 1, seed=size[0]) for size in SIZES]
     records = [
-        {"frames": [encode(frame[..., 0]) for frame in clip], "raw": clip[0].tobytes(), "h": len(clip[0]), "w": clip.shape[2]}
+        {
+            "frames": [encode(frame[..., 0]) for frame in clip],
+            "raw": clip[0].tobytes(),
+            "h": len(clip[0]),
+            "w": clip.shape[2],
+        }
         for clip in clips
     ]
     write_examples(source / "a.tfrecord", records)
@@ -243,7 +286,12 @@ def test_frames_and_raw_pictures_can_be_followed(cli: Cli, source: Path) -> None
     frames = {"from": "frames", "shape": [-1]}
     tensors = {
         "clip": {**frames, "steps": [take, "decode_image", {"random_crop": 20}, "random_flip"]},
-        "masks": {**frames, "steps": [take, "decode_image"], "draws_like": "clip", **follows("labels", "clip")},
+        "masks": {
+            **frames,
+            "steps": [take, "decode_image"],
+            "draws_like": "clip",
+            **follows("labels", "clip"),
+        },
         "raw": {"steps": [raw, {"random_flip": {"axes": [0]}}, {"scale": 1}, {"random_crop": 20}]},
         "mask": {"from": "raw", "steps": [raw], **follows("labels", "raw")},
     }
@@ -256,7 +304,9 @@ def test_frames_and_raw_pictures_can_be_followed(cli: Cli, source: Path) -> None
 def test_the_cache_serves_followers_and_knows_their_leader(cli: Cli, source: Path) -> None:
     def view(size: int, *steps: Any) -> dict[str, Any]:
         image = picture({"resize": {"shorter": size}}, *steps, {"center_crop": 20})
-        return {"tensors": {"image": image, "boxes": boxes(pad=5), "mask": {**picture(), **follows("labels")}}}
+        return {
+            "tensors": {"image": image, "boxes": boxes(pad=5), "mask": {**picture(), **follows("labels")}}
+        }
 
     views = {"a": view(25), "b": view(35), "c": view(25, "random_flip"), "d": view(25, {"random_crop": 22})}
     root, alone = cli.mount(source, {"views": views}), cli.mount(source, {"views": views}, "--no-cache")
@@ -266,7 +316,9 @@ def test_the_cache_serves_followers_and_knows_their_leader(cli: Cli, source: Pat
             for tensor in ("boxes", "boxes.visible", "mask"):
                 assert np.array_equal(column(root / name, tensor, epoch), column(alone / name, tensor, epoch))
     assert stats(root)["cache_hits"] >= 48
-    assert [info(again / name)["fingerprint"] for name in views] == [info(root / name)["fingerprint"] for name in views]
+    assert [info(again / name)["fingerprint"] for name in views] == [
+        info(root / name)["fingerprint"] for name in views
+    ]
 
 
 def test_skip_counts_a_fill_only_where_the_leader_may_pad(cli: Cli, source: Path) -> None:
@@ -302,21 +354,36 @@ MASK = {"from": "mask", **picture(), **follows("labels")}
         ([], {**MASK, **follows("labels", "imag")}, "did you mean 'image'?"),
         ([], {**MASK, **follows("labels", fill=300)}, "'fill' does not fit the picture's uint8"),
         ([], {**MASK, **follows("labels", units="pixels")}, "are for boxes and points"),
-        ([], {**MASK, "steps": [{"decode_image": {"palette": "indices"}}], **follows("picture")}, "as: labels"),
+        (
+            [],
+            {**MASK, "steps": [{"decode_image": {"palette": "indices"}}], **follows("picture")},
+            "as: labels",
+        ),
         ([], boxes(**follows("boxes")), "boxes need a 'format'"),
         ([], boxes(**follows("boxes", format="xyxy")), "add `units: pixels`"),
         ([], boxes(shape=[-1]), "boxes need a last axis of 4, and the shape is [-1]"),
-        ([], boxes(shape=[-1, 2, 2], **follows("points", format="xy", swap=[[1, 2]])), "`swap` names point 2"),
+        (
+            [],
+            boxes(shape=[-1, 2, 2], **follows("points", format="xy", swap=[[1, 2]])),
+            "`swap` names point 2",
+        ),
         ([], boxes(**follows("points", format="xy", swap=[[0, 1], [1, 0]])), "names point 1 twice"),
     ],
 )
-def test_what_cannot_be_followed_is_refused(cli: Cli, source: Path, steps: Any, follower: Any, message: str) -> None:
+def test_what_cannot_be_followed_is_refused(
+    cli: Cli, source: Path, steps: Any, follower: Any, message: str
+) -> None:
     spec = {"tensors": {"image": picture({"resize": {"size": 20}}, *steps), "x": follower}}
     assert message in cli.refusal(source, spec, status=2)
 
 
 def test_likely_mistakes_get_a_warning(cli: Cli, source: Path) -> None:
-    record = {"image": encode(noise(20, 30)), "mask": encode(noise(30, 20)), "boxes": [9, 9, 4, 3], "shares": [0.1] * 4}
+    record = {
+        "image": encode(noise(20, 30)),
+        "mask": encode(noise(30, 20)),
+        "boxes": [9, 9, 4, 3],
+        "shares": [0.1] * 4,
+    }
     write_examples(source / "a.tfrecord", [record])
     tensors = {"image": picture(), "mask": MASK, "boxes": boxes(), "shares": {**boxes(), "from": "shares"}}
     said = cli.run("check", source, *cli.spec_flags({"tensors": tensors})).stderr
@@ -328,7 +395,12 @@ def test_likely_mistakes_get_a_warning(cli: Cli, source: Path) -> None:
 @pytest.mark.usefixtures("scenes")
 def test_a_mixture_refuses_boxes_in_two_formats(cli: Cli, source: Path) -> None:
     views: dict[str, Any] = {
-        form: {"tensors": {"image": picture(*CHAIN), "boxes": boxes(**follows("boxes", format=form, units="pixels"))}}
+        form: {
+            "tensors": {
+                "image": picture(*CHAIN),
+                "boxes": boxes(**follows("boxes", format=form, units="pixels")),
+            }
+        }
         for form in ("xyxy", "yxyx")
     }
     views["both"] = {"mix": {"xyxy": 1, "yxyx": 1}}

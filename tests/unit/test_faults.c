@@ -42,7 +42,8 @@ static const char SPEC[] =
     "  frames: {shuffle: {window: 9}, unroll: png,\n"
     "           tensors: {png: {shape: [-1], steps: [take: 2, decode_image, random_flip]}}}\n"
     "  blended: {on_error: skip, max_skipped: 1, blend: {tensor: png, mixup: 1},\n"
-    "            tensors: {png: {steps: [decode_image, resize: {size: [6, 6]}, scale: 0.5], dtype: float16}}}\n"
+    "            tensors: {png: {steps: [decode_image, resize: {size: [6, 6]}, scale: 0.5], dtype: "
+    "float16}}}\n"
     "  mixed: {mix: {packed: 1, others: 2}, rows: 6}\n"
     "  others: {files: 'more/*', pack: 4, tensors: *tokens}\n";
 
