@@ -40,6 +40,15 @@ void sentencepiece_close(void *processor)
     delete static_cast<Processor *>(processor);
 }
 
+feedfs_status sentencepiece_ends(const void *processor, int *bos, int *eos)
+{
+    return without_exceptions([&] {
+        *bos = static_cast<const Processor *>(processor)->bos_id();
+        *eos = static_cast<const Processor *>(processor)->eos_id();
+        return FEEDFS_OK;
+    });
+}
+
 feedfs_status sentencepiece_encode(const void *processor, const char *text, size_t size,
                                    sentencepiece_sink *sink, void *context)
 {

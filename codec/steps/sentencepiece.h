@@ -14,6 +14,9 @@ extern "C" {
 feedfs_status sentencepiece_open(void **processor, const char *model, size_t size);
 void sentencepiece_close(void *processor);
 
+/* The ids that start and end a text. Each is -1 if the model has none. */
+feedfs_status sentencepiece_ends(const void *processor, int *bos, int *eos);
+
 /* The ids last until it returns. */
 typedef feedfs_status sentencepiece_sink(void *context, const int *ids, size_t count);
 

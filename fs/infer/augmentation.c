@@ -2,9 +2,10 @@
 #include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 
+/* One that follows another needs no steps, and so no advice. */
 static bool has_pictures(const struct choice *choice)
 {
-    return choice->heights.count > 0;
+    return choice->heights.count > 0 && !choice->leader;
 }
 
 static bool is_resized(const struct choice *choice)

@@ -133,7 +133,8 @@ static void choose_shape(struct choice *choice, const struct feature_profile *fe
     if (missing == 0 && sizes_are_equal(lengths)) {
         if (!is_scalar)
             choice->shape = (struct spec_shape){1, {(int64_t)lengths->low}};
-    } else if (is_scalar && feature_empty_items(feature) == 0 && !choice->key.in_lists) {
+    } else if (is_scalar && feature_empty_items(feature) == 0 && !choice->key.in_lists &&
+               !choice->is_per_object) {
         /* A writer that leaves an empty list means a list; one that leaves nothing means a missing value. */
         set_default(choice);
     } else {
@@ -157,8 +158,9 @@ static void choose_dtype(struct choice *choice, const struct feature_profile *fe
     if (dtype_is_float(claim->dtype))
         choice->has_dtype = kind == FEATURE_FLOAT;
     else
-        choice->has_dtype = kind == FEATURE_INT64 && feature->lowest >= dtype_smallest(claim->dtype) &&
-                            (uint64_t)feature->highest <= dtype_largest(claim->dtype);
+        choice->has_dtype =
+            kind == FEATURE_INT64 && feature->lowest >= dtype_smallest(claim->dtype) &&
+            (feature->highest < 0 || (uint64_t)feature->highest <= dtype_largest(claim->dtype));
     if (choice->has_dtype)
         choice->dtype = claim->dtype;
     else
@@ -170,8 +172,8 @@ static void choose_dtype(struct choice *choice, const struct feature_profile *fe
 static void pass_on_claim(struct choice *choice)
 {
     const struct tfds_feature *claim = choice->claim;
-    if (claim->corners)
-        text_printf(&choice->advice, "Boxes: %s.\n", claim->corners);
+    if (claim->box)
+        text_printf(&choice->advice, "Boxes: %s.\n", claim->box->words);
     if (claim->rate > 0 && claim->encoding != TFDS_SOUND_FILE)
         text_printf(&choice->advice, "Sound of %" PRId64 " Hz.\n", claim->rate);
 }
@@ -218,10 +220,17 @@ void choice_make(struct choice *choice, const struct feature_profile *feature, u
             saturating_product(choice->row_bytes, steps * ((lengths->low + lengths->high + 1) / 2));
 }
 
+bool choice_is_one_picture(const struct choice *choice)
+{
+    const char *later_steps = text_string(&choice->steps) + choice->decoding_size;
+    return choice->heights.count > 0 && !choice->key.in_lists && !choice->fallback &&
+           (choice->kind != FEATURE_BYTES || choice->shape.rank == 0) && !strstr(later_steps, "reshape");
+}
+
 bool choice_failed(const struct choice *choice)
 {
     return choice->steps.failed || choice->advice.failed || choice->warning.failed || choice->mean.failed ||
-           choice->std.failed;
+           choice->std.failed || choice->stack.failed || choice->follows.failed;
 }
 
 void choice_free(struct choice *choice)
@@ -231,4 +240,6 @@ void choice_free(struct choice *choice)
     text_free(&choice->warning);
     text_free(&choice->mean);
     text_free(&choice->std);
+    text_free(&choice->stack);
+    text_free(&choice->follows);
 }

@@ -17,6 +17,11 @@ struct choice {
     struct dtype_guess raw;  /* of bytes that are no files */
     const char *packed_file; /* what its compressed strings hold, if that is a known format */
     bool is_mask;            /* its pictures hold classes, which must not be blended */
+    bool is_per_object;      /* it has a value for each box, so a record without it has an empty list */
+
+    const struct choice *leader; /* the picture that it follows, or NULL */
+    struct text follows;         /* YAML: the keys of `follows` after `tensor` */
+    struct text stack;           /* YAML: its `from`, if it joins other choices' features */
 
     const char *name; /* the tensor's */
     size_t name_cut;  /* how many of the key's last bytes TFDS added to the name that its users know */
@@ -26,6 +31,7 @@ struct choice {
     struct spec_shape shape;
     const char *fallback; /* YAML, or NULL */
     struct text steps;    /* YAML, without the brackets */
+    size_t decoding_size; /* of the steps that give its pictures, before any resize */
     bool has_dtype;
     feedfs_dtype dtype;
     bool is_padded, is_channels_first;
@@ -48,6 +54,9 @@ void choice_advise_skipping(struct choice *choice, uint64_t bad, uint64_t string
 
 /* The text to add a warning to, which continues "feature NAME ". */
 struct text *choice_warn(struct choice *choice);
+
+/* Whether each record has one picture there, which its steps decode and then at most resize. */
+bool choice_is_one_picture(const struct choice *choice);
 
 /* Whether an allocation failed. */
 bool choice_failed(const struct choice *choice);

@@ -1,11 +1,27 @@
 #include "fs/infer/data_profile.h"
 
+#include "codec/base/random.h"
 #include "codec/record/wire.h"
+
+#define FLOATS_TRIED 64
+#define LARGEST_FRACTION 1.5f /* boxes often reach a little past their picture */
 
 static void widen_range(struct feature_profile *feature, int64_t value)
 {
-    feature->lowest = value < feature->lowest ? value : feature->lowest;
-    feature->highest = value > feature->highest ? value : feature->highest;
+    feature->lowest = !feature->has_range || value < feature->lowest ? value : feature->lowest;
+    feature->highest = !feature->has_range || value > feature->highest ? value : feature->highest;
+    feature->has_range = true;
+}
+
+static bool is_beyond_fractions(const uint8_t *floats, uint64_t count)
+{
+    bool is_beyond = false;
+    for (uint64_t i = 0; i < min_u64(count, FLOATS_TRIED); i++) {
+        float value;
+        memcpy(&value, floats + i * sizeof value, sizeof value);
+        is_beyond |= value > LARGEST_FRACTION;
+    }
+    return is_beyond;
 }
 
 static void measure_item(struct measured_feature *entry, uint64_t length)
@@ -21,6 +37,7 @@ static bool tally_item(struct feature_profile *feature, struct profiler *profile
     uint64_t length = 0;
     if (item.kind == FEATURE_FLOAT) {
         length = item.size / sizeof(float);
+        feature->beyond_fractions += is_beyond_fractions(item.data, length);
     } else if (item.kind == FEATURE_INT64) {
         length = profiler->kernels->count_varints(item.data, item.size);
         struct slice rest = {item.data, item.size};
@@ -37,6 +54,7 @@ static bool tally_item(struct feature_profile *feature, struct profiler *profile
         feature->kindless++;
         return true;
     }
+    feature->length_mark += length * profiler->record_weight;
     if (length && item.kind != FEATURE_BYTES && !entry->key.in_lists)
         measure_item(entry, length);
     if (length)
@@ -129,6 +147,7 @@ feedfs_status data_profile_add(struct data_profile *profile, struct profiler *pr
     }
     profile->records++;
     profile->largest_record = max_u64(profile->largest_record, record.size);
+    profiler->record_weight = random_derive(profile->records, record.size) | 1;
     /* Backwards, since the last entry of a key wins. */
     for (size_t i = profiler->entries.count; i-- > 0;)
         TRY(tally_entry(profile, profiler, &profiler->entries.items[i], err));
@@ -146,8 +165,12 @@ static void merge_feature(struct feature_profile *feature, const struct feature_
         feature->empty[kind] += other->empty[kind];
         size_stats_merge(&feature->lengths[kind], other->lengths[kind]);
     }
-    widen_range(feature, other->lowest);
-    widen_range(feature, other->highest);
+    feature->length_mark += other->length_mark;
+    feature->beyond_fractions += other->beyond_fractions;
+    if (other->has_range) {
+        widen_range(feature, other->lowest);
+        widen_range(feature, other->highest);
+    }
     string_contents_merge(&feature->strings, &other->strings);
 }
 

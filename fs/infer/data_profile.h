@@ -20,7 +20,12 @@ struct feature_profile {
     uint64_t kindless; /* items */
     uint64_t empty[KIND_COUNT];
     struct size_stats lengths[KIND_COUNT]; /* of the items that have values */
-    int64_t lowest, highest;               /* of its integers and 0, if the profiler has `integer_ranges` */
+    /* The sum of its lengths, each times a random number that the record has. Two features have equal marks
+     * only if they have equal lengths in every record. */
+    uint64_t length_mark;
+    uint64_t beyond_fractions; /* items whose first floats are too large to be fractions of a picture */
+    bool has_range;            /* the profiler has `integer_ranges`, and met an integer */
+    int64_t lowest, highest;
     struct string_contents strings;
     /* Only while records are added: */
     uint64_t last_record; /* the latest that had the key, from 1 */
@@ -41,8 +46,9 @@ struct data_profile {
 /* One thread's state. The caller sets the first two fields, and zeroes and frees the others. */
 struct profiler {
     const struct kernels *kernels;
-    bool integer_ranges;                     /* worth their cost only where metadata names a narrower type */
+    bool integer_ranges; /* worth their cost only for a narrower type in metadata, or for classes */
     VECTOR(struct measured_feature) entries; /* of the current record */
+    uint64_t record_weight;                  /* its factor in each `length_mark` */
     struct text sizing_key;
     struct arena scratch;
 };

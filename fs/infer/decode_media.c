@@ -18,8 +18,11 @@ void size_pictures(struct choice *choice, const struct size_stats *heights, cons
                    uint64_t channels, uint64_t pixel_size)
 {
     uint64_t height = heights->low, width = widths->low;
+    choice->decoding_size = choice->steps.size;
     if (sizes_are_equal(heights) && sizes_are_equal(widths)) {
         text_printf(&choice->advice, "Pictures, %" PRIu64 " high and %" PRIu64 " wide.\n", height, width);
+    } else if (choice->leader) {
+        height = width = USUAL_SIDE;
     } else {
         height = width = USUAL_SIDE;
         text_printf(next_step(choice), "resize: {size: [%d, %d]%s}", USUAL_SIDE, USUAL_SIDE,

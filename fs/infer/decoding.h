@@ -17,7 +17,7 @@ bool decode_array(struct choice *choice);
 /* Writes the shape of the choice's `array`, as a step takes it. */
 void array_print_shape(struct text *out, const struct array_form *form);
 
-/* Adds a resize to pictures that differ in size. `pixel_size` is in bytes. */
+/* Adds a resize to pictures that differ in size and follow no other. `pixel_size` is in bytes. */
 void size_pictures(struct choice *choice, const struct size_stats *heights, const struct size_stats *widths,
                    uint64_t channels, uint64_t pixel_size);
 

@@ -305,7 +305,7 @@ feedfs_status inference_group(struct inference *inference, feedfs_error *err)
     struct grouping grouping = {.inference = inference};
     feedfs_status status = note_paths(&grouping, err);
     if (status == FEEDFS_OK)
-        status = profile_shards(inference, has_dtypes, take_shard, &grouping, err);
+        status = profile_shards(inference, has_dtypes || inference->needs_ranges, take_shard, &grouping, err);
     if (status == FEEDFS_OK)
         status = settle_leftovers(&grouping, err);
     string_map_free(&grouping.outlines);

@@ -5,7 +5,7 @@
 #include "fs/source/lock_wait.h"
 
 /* Part of the key of stored results: raise it whenever the same records would give another spec. */
-#define INFERENCE_VERSION 4
+#define INFERENCE_VERSION 5
 #define SIDE_FILES_LISTED 20
 
 static feedfs_status read_folder(struct inference *inference, struct slice name, feedfs_error *err)
@@ -39,7 +39,7 @@ static void list_side_files(struct inference *inference)
         text_printf(&inference->left_out, "%zu more files\n", count - SIDE_FILES_LISTED);
 }
 
-static feedfs_status list_inputs(struct inference *inference, feedfs_error *err)
+feedfs_status inference_list_inputs(struct inference *inference, feedfs_error *err)
 {
     TRY(source_select_all(inference->source, &inference->shards, err));
     digest_add_string(&inference->inputs, "inferred spec " FEEDFS_VERSION);
@@ -59,7 +59,7 @@ static feedfs_status list_inputs(struct inference *inference, feedfs_error *err)
     return FEEDFS_OK;
 }
 
-static void inference_free(struct inference *inference)
+void inference_free(struct inference *inference)
 {
     for (struct group *group = inference->groups; group; group = group->next) {
         split_free(&group->split);
@@ -84,13 +84,18 @@ static void inference_free(struct inference *inference)
     arena_free(&inference->memory);
 }
 
-static feedfs_status run_stages(struct inference *inference, const struct engine_options *measure_with,
-                                struct text *yaml, feedfs_error *err)
+feedfs_status inference_study(struct inference *inference, feedfs_error *err)
 {
     TRY(inference_group(inference, err));
     TRY(inference_check_shards(inference, err));
     TRY(inference_name_files(inference, err));
-    TRY(inference_choose(inference, err));
+    return inference_choose(inference, err);
+}
+
+static feedfs_status run_stages(struct inference *inference, const struct engine_options *measure_with,
+                                struct text *yaml, feedfs_error *err)
+{
+    TRY(inference_study(inference, err));
     if (measure_with)
         TRY(inference_measure(inference, measure_with, err));
     inference_print(inference, yaml);
@@ -124,7 +129,7 @@ feedfs_status infer_edited_spec(struct source *source, const struct source_optio
                                 feedfs_error *err)
 {
     struct inference inference = {.source = source, .options = options, .overrides = flags->overrides};
-    feedfs_status status = list_inputs(&inference, err);
+    feedfs_status status = inference_list_inputs(&inference, err);
     if (status == FEEDFS_OK)
         status = normalize ? run_stages(&inference, flags, yaml, err) : load_or_run(&inference, yaml, err);
     if (status == FEEDFS_OK)

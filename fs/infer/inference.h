@@ -30,8 +30,8 @@ struct schema {
     struct data_profile profile;
     const struct tfds *tfds;
     struct digest resolution; /* as in its views' splits */
-    struct choice *choices;   /* in order of feature */
-    size_t choice_count;
+    struct choice *choices;   /* in order of feature, and then those that stack features */
+    size_t choice_count, feature_count;
     struct string_map names;      /* of the tensors */
     const struct group *measured; /* the view that its means come from, or NULL */
     struct schema *next;
@@ -41,6 +41,7 @@ struct inference {
     struct source *source;
     const struct source_options *options;
     struct spec_overrides overrides;
+    bool needs_ranges; /* of every integer feature */
     struct shard_list shards;
     struct string_map folders; /* struct tfds, for each folder with shards */
     struct digest inputs;      /* of everything that the result depends on */
@@ -52,7 +53,12 @@ struct inference {
     struct arena memory;
 };
 
-/* The stages, in order. */
+/* Accepts one at any stage. */
+void inference_free(struct inference *inference);
+
+/* The stages, in order. inference_study runs those up to inference_choose. */
+feedfs_status inference_list_inputs(struct inference *inference, feedfs_error *err);
+feedfs_status inference_study(struct inference *inference, feedfs_error *err);
 feedfs_status inference_group(struct inference *inference, feedfs_error *err);
 feedfs_status inference_check_shards(struct inference *inference, feedfs_error *err);
 feedfs_status inference_name_files(struct inference *inference, feedfs_error *err);
@@ -60,6 +66,10 @@ feedfs_status inference_choose(struct inference *inference, feedfs_error *err);
 feedfs_status inference_measure(struct inference *inference, const struct engine_options *options,
                                 feedfs_error *err);
 void inference_print(const struct inference *inference, struct text *yaml);
+
+/* Gives a `mean` and a `std` to each of the group's choices that has `lanes`. */
+feedfs_status group_measure(struct inference *inference, const struct group *group,
+                            const struct engine_options *options, feedfs_error *err);
 
 /* Called for each shard in order, on any thread but never on two at once. */
 typedef feedfs_status shard_visitor(void *context, struct shard *shard, const struct data_profile *profile,
@@ -74,6 +84,20 @@ void schema_find_pictures(struct schema *schema);
 feedfs_status schema_find_masks(const struct inference *inference, struct schema *schema, feedfs_error *err);
 feedfs_status schema_check_rates(const struct inference *inference, struct schema *schema, feedfs_error *err);
 
+/* These make what is drawn on a picture follow it. The first comes before any choice is made, the second
+ * before those of masks, and the third once the tensors have their names. It may add choices. */
+void schema_find_objects(struct schema *schema);
+void schema_lead_masks(const struct inference *inference, struct schema *schema);
+feedfs_status schema_add_followers(const struct inference *inference, struct schema *schema,
+                                   feedfs_error *err);
+
+/* Whether the pictures of a mask that were looked at hold only 0 and the largest level. */
+feedfs_status mask_is_black_and_white(const struct inference *inference, const struct schema *schema,
+                                      const struct choice *mask, bool *is_so, feedfs_error *err);
+
+/* NULL if no record has the feature, or only as a feature list. */
+struct choice *schema_find_choice(const struct schema *schema, struct slice feature);
+
 /* Adds to the advice of the schema's pictures, whose tensors have their names. */
 void schema_advise_augmentation(struct schema *schema);
 
@@ -82,6 +106,13 @@ bool group_serves(const struct group *group, const struct choice *choice);
 
 /* A spec of the one view, with only the tensors to measure, in which missing values are NaN. */
 void inference_print_measuring(const struct group *group, struct text *yaml);
+
+/* The parts that every printed spec has. A comment's `label` starts each of its lines. */
+#define WARNING "Warning: "
+void print_comment(struct text *yaml, int indent, const char *label, const char *lines);
+void inference_print_notices(const struct inference *inference, struct text *yaml);
+void group_print_start(const struct group *group, struct text *yaml);
+void group_print_damage(const struct group *group, struct text *yaml);
 
 /* Passes the warnings among a spec's comments to the reporter. */
 void inference_report(struct slice yaml, const struct reporter *reporter);

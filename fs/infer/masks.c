@@ -176,3 +176,12 @@ feedfs_status schema_find_masks(const struct inference *inference, struct schema
     }
     return FEEDFS_OK;
 }
+
+feedfs_status mask_is_black_and_white(const struct inference *inference, const struct schema *schema,
+                                      const struct choice *mask, bool *is_so, feedfs_error *err)
+{
+    struct mask_evidence seen = {.array = mask->array.is_picture ? &mask->array : NULL};
+    TRY(sampling_run(&(struct sampling){inference, schema, mask, .visit = look_at_picture, &seen}, err));
+    *is_so = seen.pictures > 0 && !seen.has_classes && !seen.has_levels && !files_of(schema, mask)->palettes;
+    return FEEDFS_OK;
+}

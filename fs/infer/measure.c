@@ -57,8 +57,8 @@ static void write_figures(struct choice *choice)
     text_add(&choice->std, choice->lanes > 1 ? "]" : "");
 }
 
-static feedfs_status measure_group(struct inference *inference, const struct group *group,
-                                   const struct engine_options *options, feedfs_error *err)
+feedfs_status group_measure(struct inference *inference, const struct group *group,
+                            const struct engine_options *options, feedfs_error *err)
 {
     struct schema *schema = group->schema;
     for (struct choice *choice = schema->choices; choice < schema->choices + schema->choice_count; choice++) {
@@ -73,10 +73,12 @@ static feedfs_status measure_group(struct inference *inference, const struct gro
         text_printf(&inference->warnings, "view %s has no floats or pictures to normalize\n", group->name);
         return FEEDFS_OK;
     }
+    struct engine_options quiet = *options;
+    quiet.reporter.notice = NULL; /* opening the source has given its notices already */
     struct text yaml = {0};
     inference_print_measuring(group, &yaml);
     struct batch_pass pass = {yaml.data, "measuring", add_batch, schema};
-    feedfs_status status = yaml.failed ? error_nomem(err) : batch_pass_run(&pass, options, err);
+    feedfs_status status = yaml.failed ? error_nomem(err) : batch_pass_run(&pass, &quiet, err);
     text_free(&yaml);
     for (size_t i = 0; i < schema->choice_count && status == FEEDFS_OK; i++) {
         if (schema->choices[i].moments)
@@ -103,13 +105,11 @@ static const struct group *training_group(const struct inference *inference, con
 feedfs_status inference_measure(struct inference *inference, const struct engine_options *options,
                                 feedfs_error *err)
 {
-    struct engine_options quiet = *options;
-    quiet.reporter.notice = NULL; /* opening the source has given its notices already */
     bool any = false;
     for (const struct schema *schema = inference->schemas; schema; schema = schema->next) {
         const struct group *group = training_group(inference, schema);
         if (group)
-            TRY(measure_group(inference, group, &quiet, err));
+            TRY(group_measure(inference, group, options, err));
         any |= group != NULL;
     }
     if (!any)

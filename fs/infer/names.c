@@ -91,6 +91,17 @@ bool is_named_as_table(struct slice name)
            has_word(name, WORDS("features", "feats", "feat", "emb", "points", "joints"));
 }
 
+bool is_named_as_object(struct slice name)
+{
+    return has_part(name, WORDS("box", "object"));
+}
+
+bool is_named_as_class(struct slice name)
+{
+    return has_word(name, WORDS("label", "labels", "class", "classes", "cls", "category", "target")) ||
+           same_word(name, slice_of("y"));
+}
+
 bool is_named_as_sample_rate(struct slice name)
 {
     return (has_part(name, WORDS("sampl", "audio")) && has_part(name, WORDS("rate"))) ||

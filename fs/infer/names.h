@@ -21,6 +21,12 @@ bool is_named_as_drawing(struct slice name);
 /* As numbers that are no pixels, even where they are about a picture: "image_features". */
 bool is_named_as_table(struct slice name);
 
+/* As boxes or other things in a picture are, and not the bounds of a map. */
+bool is_named_as_object(struct slice name);
+
+/* As the number of a class. */
+bool is_named_as_class(struct slice name);
+
 bool is_named_as_sample_rate(struct slice name);
 
 enum size_role {

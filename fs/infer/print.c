@@ -5,7 +5,6 @@
 #include "codec/yaml/values.h"
 #include "fs/infer/inference.h"
 
-#define WARNING "Warning: "
 #define LEFT_OUT "Left out: "
 #define MOST_REPORTED 8
 #define USUAL_BATCH_SIZE 256
@@ -13,10 +12,9 @@
 
 /* Names may hold any bytes. Control characters are escaped, since one could end the comment, and U+FFFE and
  * U+FFFF become U+FFFD, since YAML forbids them. */
-static void print_comment(struct text *yaml, int indent, const char *label, const struct text *lines)
+void print_comment(struct text *yaml, int indent, const char *label, const char *lines)
 {
-    yaml->failed |= lines->failed;
-    for (const char *line = text_string(lines), *end; *line; line = end + (*end == '\n')) {
+    for (const char *line = lines, *end; *line; line = end + (*end == '\n')) {
         end = strchrnul(line, '\n');
         text_printf(yaml, "%*s# %s", indent, "", label);
         size_t start = yaml->size;
@@ -30,6 +28,12 @@ static void print_comment(struct text *yaml, int indent, const char *label, cons
     }
 }
 
+static void print_lines(struct text *yaml, int indent, const char *label, const struct text *lines)
+{
+    yaml->failed |= lines->failed;
+    print_comment(yaml, indent, label, text_string(lines));
+}
+
 /* Returns `keys`, to add the value to. */
 static struct text *add_key(struct text *keys, const char *key)
 {
@@ -39,7 +43,9 @@ static struct text *add_key(struct text *keys, const char *key)
 
 static void print_reading(struct text *keys, const struct choice *choice, bool measuring)
 {
-    if (!slice_equal(choice->key.name, slice_of(choice->name)))
+    if (choice->stack.size)
+        text_add(add_key(keys, "from"), choice->stack.data);
+    else if (!slice_equal(choice->key.name, slice_of(choice->name)))
         scalar_print_feature(add_key(keys, "from"), choice->key.name);
     if (choice->key.in_lists)
         text_add(add_key(keys, "feature_list"), "true");
@@ -63,6 +69,11 @@ static void print_tensor(struct text *yaml, int indent, const struct choice *cho
             text_printf(&keys, "%snormalize: {mean: %s, std: %s}", choice->steps.size ? ", " : "",
                         choice->mean.data, text_string(&choice->std));
         text_add(&keys, "]");
+    }
+    if (choice->leader) {
+        text_add(add_key(&keys, "follows"), "{tensor: ");
+        scalar_print_text(&keys, slice_of(choice->leader->name));
+        text_printf(&keys, ", %s}", text_string(&choice->follows));
     }
     /* A view that lacks the feature cannot learn its type from the records. */
     bool needs_dtype = choice->optional && !(choice->fallback && choice->fallback[0] == '"');
@@ -102,8 +113,8 @@ static void print_tensors(struct text *yaml, const struct inference *inference, 
             continue;
         if (yaml->size == start)
             text_printf(yaml, "%*stensors:\n", indent, "");
-        print_comment(yaml, indent + 2, WARNING, &choice->warning);
-        print_comment(yaml, indent + 2, "", &choice->advice);
+        print_lines(yaml, indent + 2, WARNING, &choice->warning);
+        print_lines(yaml, indent + 2, "", &choice->advice);
         if (!choice->left_out)
             print_tensor(yaml, indent + 2, choice, false);
     }
@@ -122,7 +133,7 @@ static uint64_t choose_batch_size(const struct schema *schema)
     return size;
 }
 
-static void print_view_start(struct text *yaml, const struct group *group)
+void group_print_start(const struct group *group, struct text *yaml)
 {
     scalar_print_key(yaml, 2, slice_of(group->name));
     uint64_t records = group->profile.records + group->profile.damaged;
@@ -134,7 +145,7 @@ static void print_view_start(struct text *yaml, const struct group *group)
         text_printf(yaml, "    files:%s\n", group->files.data);
 }
 
-static void print_damage(struct text *yaml, const struct group *group)
+void group_print_damage(const struct group *group, struct text *yaml)
 {
     size_t cut = 0;
     for (size_t i = 0; i < group->shards.count; i++)
@@ -145,16 +156,21 @@ static void print_damage(struct text *yaml, const struct group *group)
     text_printf(&warning, "view %s has damaged records (%" PRIu64 ")", group->name,
                 group->profile.damaged + cut);
     text_add(&warning, "; `feedfs check` lists them, and `on_error: skip` in a spec leaves them out");
-    print_comment(yaml, 4, WARNING, &warning);
+    print_lines(yaml, 4, WARNING, &warning);
     text_free(&warning);
+}
+
+void inference_print_notices(const struct inference *inference, struct text *yaml)
+{
+    print_lines(yaml, 0, LEFT_OUT, &inference->left_out);
+    print_lines(yaml, 0, WARNING, &inference->warnings);
 }
 
 void inference_print(const struct inference *inference, struct text *yaml)
 {
     text_add(yaml, "# Inferred from every record. Edit it, and save it as feedfs.yaml beside the data or "
                    "pass it to --spec.\n");
-    print_comment(yaml, 0, LEFT_OUT, &inference->left_out);
-    print_comment(yaml, 0, WARNING, &inference->warnings);
+    inference_print_notices(inference, yaml);
     const struct spec_overrides *overrides = &inference->overrides;
     uint64_t batch_size =
         overrides->batch_size ? overrides->batch_size : choose_batch_size(inference->schemas);
@@ -164,13 +180,13 @@ void inference_print(const struct inference *inference, struct text *yaml)
     print_tensors(yaml, inference, NULL);
     text_add(yaml, "views:\n");
     for (const struct group *group = inference->groups; group; group = group->next) {
-        print_view_start(yaml, group);
+        group_print_start(group, yaml);
         if (!overrides->batch_size && choose_batch_size(group->schema) != batch_size)
             text_printf(yaml, "    batch_size: %" PRIu64 "\n", choose_batch_size(group->schema));
         text_printf(yaml, "    shuffle: %s%s\n",
                     split_is_training(text_string(&group->split.name)) ? "true" : "false",
                     group->split.name.size ? "" : "  # true, if this is training data");
-        print_damage(yaml, group);
+        group_print_damage(group, yaml);
         if (group->schema->measured == group)
             text_add(
                 yaml,
@@ -184,7 +200,7 @@ void inference_print_measuring(const struct group *group, struct text *yaml)
     /* Every tensor is cast to float32, which makes a picture four times as large. */
     text_printf(yaml, "batch_size: %" PRIu64 "\non_error: skip\nmax_skipped: 1\nviews:\n",
                 divide_up(choose_batch_size(group->schema), 4));
-    print_view_start(yaml, group);
+    group_print_start(group, yaml);
     text_add(yaml, "    tensors:\n");
     for (size_t i = 0; i < group->schema->choice_count; i++) {
         const struct choice *choice = &group->schema->choices[i];

@@ -148,11 +148,27 @@ static int compare_choices(const void *a, const void *b)
                                              : slice_compare(left->name, right->name);
 }
 
+struct choice *schema_find_choice(const struct schema *schema, struct slice feature)
+{
+    struct choice wanted = {.key.name = feature};
+    return bsearch(&wanted, schema->choices, schema->feature_count, sizeof wanted, compare_choices);
+}
+
+static void choose_some(const struct inference *inference, struct schema *schema, bool masks)
+{
+    for (size_t i = 0; i < schema->choice_count; i++) {
+        if (schema->choices[i].is_mask == masks)
+            choose(inference, schema, &schema->choices[i]);
+    }
+}
+
 static feedfs_status choose_all(struct inference *inference, struct schema *schema, feedfs_error *err)
 {
     const struct string_map *features = schema->profile.features;
+    schema->feature_count = features[0].count + features[1].count;
+    size_t most_stacks = schema->feature_count / 2;
     schema->choices =
-        arena_zeroed(&inference->memory, features[0].count + features[1].count, sizeof *schema->choices);
+        arena_zeroed(&inference->memory, schema->feature_count + most_stacks, sizeof *schema->choices);
     if (!schema->choices)
         return error_nomem(err);
     for (int in_lists = 0; in_lists < 2; in_lists++) {
@@ -170,9 +186,12 @@ static feedfs_status choose_all(struct inference *inference, struct schema *sche
     schema_find_pictures(schema);
     TRY(schema_find_masks(inference, schema, err));
     TRY(schema_check_rates(inference, schema, err));
-    for (size_t i = 0; i < schema->choice_count; i++)
-        choose(inference, schema, &schema->choices[i]);
+    schema_find_objects(schema);
+    choose_some(inference, schema, false);
+    schema_lead_masks(inference, schema);
+    choose_some(inference, schema, true);
     TRY(name_tensors(schema, err));
+    TRY(schema_add_followers(inference, schema, err));
     schema_advise_augmentation(schema);
     return FEEDFS_OK;
 }

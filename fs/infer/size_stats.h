@@ -1,4 +1,4 @@
-/* The count, extremes and common divisor of a set of sizes. */
+/* The count, sum, extremes and common divisor of a set of sizes. */
 #ifndef FEEDFS_FS_INFER_SIZE_STATS_H
 #define FEEDFS_FS_INFER_SIZE_STATS_H
 
@@ -10,6 +10,7 @@ struct size_stats {
     uint64_t low, high;
     uint64_t at_low, at_high; /* how many have those values */
     uint64_t divisor;         /* the greatest common one */
+    uint64_t sum;
 };
 
 static inline void size_stats_merge(struct size_stats *stats, struct size_stats other)
@@ -24,6 +25,7 @@ static inline void size_stats_merge(struct size_stats *stats, struct size_stats 
     stats->low = low;
     stats->high = high;
     stats->count += other.count;
+    stats->sum += other.sum;
     while (stats->divisor != 1 && other.divisor != 0 && other.divisor != stats->divisor) {
         uint64_t rest = stats->divisor % other.divisor;
         stats->divisor = other.divisor;
@@ -33,7 +35,7 @@ static inline void size_stats_merge(struct size_stats *stats, struct size_stats 
 
 static inline void size_stats_add(struct size_stats *stats, uint64_t value)
 {
-    size_stats_merge(stats, (struct size_stats){1, value, value, 1, 1, value});
+    size_stats_merge(stats, (struct size_stats){1, value, value, 1, 1, value, value});
 }
 
 static inline bool sizes_are_equal(const struct size_stats *stats)

@@ -77,21 +77,20 @@ static const json_t *member_at(const json_t *object, const char *newer, const ch
     return member ? member : json_object_get(object, older);
 }
 
-static const char *corners_of(const json_t *box)
+/* Files from before there were several formats name none, and mean the first. */
+static const struct tfds_box *box_of(const json_t *body)
 {
-    static const struct {
-        const char *format, *corners;
-    } formats[] = {
-        {"REL_YXYX", "ymin, xmin, ymax, xmax, in fractions of the picture"},
-        {"REL_XYXY", "xmin, ymin, xmax, ymax, in fractions of the picture"},
-        {"YXYX", "ymin, xmin, ymax, xmax, in pixels"},
-        {"XYXY", "xmin, ymin, xmax, ymax, in pixels"},
-        {"XYWH", "x, y, width, height, in pixels"},
+    static const struct tfds_box boxes[] = {
+        {"REL_YXYX", "yxyx", false, "ymin, xmin, ymax, xmax, in fractions of the picture"},
+        {"REL_XYXY", "xyxy", false, "xmin, ymin, xmax, ymax, in fractions of the picture"},
+        {"YXYX", "yxyx", true, "ymin, xmin, ymax, xmax, in pixels"},
+        {"XYXY", "xyxy", true, "xmin, ymin, xmax, ymax, in pixels"},
+        {"XYWH", "xywh", true, "x, y, width, height, in pixels"},
     };
-    const char *format = json_string_value(member_at(box, "bboxFormat", "bbox_format"));
-    for (size_t i = 0; format && i < COUNT_OF(formats); i++) {
-        if (strcasecmp(format, formats[i].format) == 0)
-            return formats[i].corners;
+    const char *name = json_string_value(member_at(body, "bboxFormat", "bbox_format"));
+    for (size_t i = 0; i < COUNT_OF(boxes); i++) {
+        if (!name || strcasecmp(name, boxes[i].name) == 0)
+            return &boxes[i];
     }
     return NULL;
 }
@@ -111,10 +110,12 @@ static enum tfds_encoding encoding_of(const json_t *body, enum family family)
 static bool describe_leaf(const json_t *body, enum family family, struct tfds_feature *feature)
 {
     feature->is_optional |= json_is_true(json_object_get(body, "optional"));
-    if (family == FAMILY_SCALAR)
+    if (family == FAMILY_SCALAR) {
+        feature->classes = size_of(member_at(body, "numClasses", "num_classes"));
         return true;
+    }
     if (family == FAMILY_BOX) {
-        feature->corners = corners_of(body);
+        feature->box = box_of(body);
         return add_axis(&feature->shape, 4);
     }
     const json_t *shape = json_object_get(body, "shape");

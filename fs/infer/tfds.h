@@ -17,6 +17,13 @@
 
 enum tfds_encoding { TFDS_VALUES, TFDS_BYTES, TFDS_ZLIB, TFDS_PICTURE, TFDS_SOUND_FILE };
 
+struct tfds_box {
+    const char *name;   /* TFDS's */
+    const char *format; /* as `follows` takes it */
+    bool is_in_pixels;
+    const char *words;
+};
+
 struct tfds_feature {
     enum tfds_encoding encoding;
     struct spec_shape outer; /* of the sequences around it */
@@ -29,7 +36,8 @@ struct tfds_feature {
     int flattened_levels; /* if it holds the items of nested sequences end to end: how many keys have lengths
                            */
     int64_t rate;         /* of a sound, if it is above 0 */
-    const char *corners;  /* of a box, in words; or NULL */
+    int64_t classes;      /* of a label, likewise */
+    const struct tfds_box *box; /* or NULL */
 };
 
 static inline int variable_axes(const struct spec_shape *shape)

@@ -1,0 +1,108 @@
+/* Picks the picture that a model is given, and its size and means. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "fs/infer/decoding.h"
+#include "fs/infer/recipes/pictures.h"
+
+static enum fitness judge_picture(const struct draft *draft, const struct choice *choice, const void *context)
+{
+    (void)context;
+    if (!may_hold_picture(draft, choice))
+        return UNFIT;
+    if (choice_is_called(choice, NAMES("image", "image/encoded")))
+        return USUAL;
+    bool is_likely = choice_is_one_picture(choice) || is_named_as_input(choice->key.name);
+    return is_likely && !choice->is_mask ? LIKELY : POSSIBLE;
+}
+
+/* Says what is wrong with a feature that is named as pictures. */
+static const char *explain_absence(struct draft *draft)
+{
+    for (size_t i = 0; i < draft->schema->feature_count; i++) {
+        const struct choice *choice = &draft->schema->choices[i];
+        const struct string_contents *strings = &draft_profile(draft, choice)->strings;
+        if (choice->kind != FEATURE_BYTES ||
+            !(is_named_as_input(choice->key.name) || strings->pictures.heights.count))
+            continue;
+        if (strings->sizes.high == 0)
+            return draft_format(draft, ": %.200s holds only empty strings", draft_name(draft, choice));
+        return draft_format(draft, "; `feedfs infer` without --recipe describes %.200s",
+                            draft_name(draft, choice));
+    }
+    return NULL;
+}
+
+/* "[1.4, 2.6]" becomes "[1, 3]". */
+static const char *round_numbers(struct draft *draft, const char *yaml)
+{
+    struct text rounded = {0};
+    for (char *end; *yaml; yaml = end) {
+        size_t gap = strspn(yaml, "[, ]");
+        text_append(&rounded, yaml, gap);
+        double value = strtod(yaml + gap, &end);
+        if (end == yaml + gap)
+            break;
+        text_printf(&rounded, "%.0f", rint(value) + 0.0);
+    }
+    return draft_keep(draft, &rounded);
+}
+
+/* Inference measures its own choices, so the picture's is given the recipe's decoding. */
+static feedfs_status measure(struct draft *draft, struct input *input, feedfs_error *err)
+{
+    const struct picture_reading *picture = &input->main;
+    struct choice *choice = picture->choice;
+    for (size_t i = 0; i < draft->schema->choice_count; i++)
+        draft->schema->choices[i].lanes = 0;
+    choice->lanes = picture->channels;
+    text_clear(&choice->steps);
+    if (*picture->shape && !variable_axes(&choice->shape))
+        text_printf(next_step(choice), "reshape: %s", picture->shape);
+    if (*picture->decoding)
+        text_add(next_step(choice), picture->decoding);
+    choice->decoding_size = 0;
+    if (!sizes_are_equal(&picture->heights) || !sizes_are_equal(&picture->widths))
+        text_printf(next_step(choice), "resize: {size: %d}", USUAL_SIDE);
+    choice->leader = NULL;
+    TRY(group_measure(draft->inference, draft->main->group, draft->options, err));
+    const char *mean = text_string(&choice->mean);
+    input->normalize = draft_format(draft, "normalize: {mean: %s, std: %s}", mean, text_string(&choice->std));
+    input->fill = dtype_is_float(picture->dtype) ? mean : round_numbers(draft, mean);
+    text_printf(&draft->notes, "The mean and std are measured on view %s.\n", draft->main->group->name);
+    return choice_failed(choice) ? error_nomem(err) : FEEDFS_OK;
+}
+
+static feedfs_status choose_means(struct draft *draft, struct input *input, feedfs_error *err)
+{
+    uint64_t channels = input->main.channels;
+    if (draft->request->flags[FLAG_NORMALIZE] || input->main.dtype != FEEDFS_UINT8 ||
+        (channels != 1 && channels != 3))
+        return measure(draft, input, err);
+    input->normalize = channels == 1
+                           ? "normalize: {mean: 114.5, std: 57.6}"
+                           : "normalize: {mean: [123.675, 116.28, 103.53], std: [58.395, 57.12, 57.375]}";
+    input->fill = channels == 1 ? "114" : "[124, 116, 104]";
+    text_add(&draft->notes, "The mean and std are ImageNet's. --normalize measures yours.\n");
+    return FEEDFS_OK;
+}
+
+feedfs_status input_pick(struct draft *draft, enum picture_use use, uint64_t usual_size, struct input *input,
+                         feedfs_error *err)
+{
+    struct role role = {FLAG_IMAGE, "the picture", "one picture in each record", judge_picture,
+                        .hint = explain_absence(draft)};
+    struct choice *choice;
+    TRY(role_pick(draft, &role, &choice, err));
+    TRY(picture_read(draft, draft->schema, choice, use, NULL, &input->main, err));
+    uint64_t longest = max_u64(input->main.heights.high, input->main.widths.high);
+    uint64_t given = draft->settings.numbers[FLAG_SIZE];
+    input->size = given ? given : min_u64(usual_size, longest);
+    if (!given && longest < usual_size)
+        text_printf(&draft->notes,
+                    "No picture is larger than %" PRIu64 ", so that is the size, and not %" PRIu64
+                    ". --size gives another.\n",
+                    longest, usual_size);
+    draft->row_bytes = input->size * input->size * input->main.channels * sizeof(float);
+    return choose_means(draft, input, err);
+}
