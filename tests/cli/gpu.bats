@@ -167,6 +167,13 @@ needs_kernels() {
     output_has "verified 3 batches"
 }
 
+@test "what follows a picture that the GPU decodes is as on the CPU" {
+    needs_kernels
+    jpegs 150
+    run -0 gpu feedfs-gpu --source jpegs --view followed --decode device --verify
+    output_has "verified 5 batches" "decode: on the GPU for" "does not do follows here"
+}
+
 @test "what the GPU does not decode stays on the host, with the reason" {
     needs_kernels
     jpegs 50
@@ -187,6 +194,7 @@ needs_kernels() {
 does not do scale here|steps: [decode_image: {channels: 3}, center_crop: 4, scale: 2, random_flip]
 does not do add here|steps: [decode_image: {channels: 3}, center_crop: 4, add: 0]
 or give its dtype|steps: [decode_image: {channels: 3}, center_crop: 4], dtype: int32
+does not do solarize here|steps: [decode_image: {channels: 3}, center_crop: 4, solarize: {threshold: 9}]
 does not decode for copies|copies: 2, steps: [decode_image: {channels: 3}, random_resized_crop: 4, scale: 2]
 a list of pictures|shape: [1], steps: [decode_image: {channels: 3}, center_crop: 4]
 END

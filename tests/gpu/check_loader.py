@@ -41,7 +41,7 @@ def compare(
 
 
 def compare_all(framework: str, sample: str, jpegs: str, step: Step, content: Content) -> None:
-    for view in ("fixed", "ragged", "pictures"):
+    for view in ("fixed", "ragged", "pictures", "augmented"):
         compare(framework, sample, view, step, content)
     compare(framework, jpegs, "varied", step, content, Path(__file__).with_name("jpegs.yaml"))
 

@@ -52,6 +52,26 @@ views:
       letterbox:
         from: jpeg
         steps: [decode_image: {channels: 3}, resize: {longer: 30}, center_crop: {size: [12, 16], fill: [1, 2, 3]}]
+  followed:
+    batch_size: 37
+    last_batch: pad
+    tensors:
+      image:
+        from: jpeg
+        steps: [decode_image: {channels: 3}, random_resized_crop: {size: [12, 14]}, random_flip, scale: 0.5]
+        layout: chw
+      twin:
+        from: jpeg
+        steps: [decode_image: {channels: 3}]
+        follows: {tensor: image, as: picture}
+        dtype: float16
+      mask:
+        from: jpeg
+        steps: [decode_image: {channels: 1}]
+        follows: {tensor: image, as: labels}
+      boxes:
+        shape: [-1, 4]
+        follows: {tensor: image, as: boxes, format: xywh, units: pixels}
   refused:
     tensors:
       twice:

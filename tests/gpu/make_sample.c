@@ -115,6 +115,7 @@ static void add_features(struct text *record, const char *kind, uint32_t id)
     add_feature(record, "id", INT64_LIST, counting(id, 1));
     if (strcmp(kind, "jpegs") == 0) {
         add_feature(record, "jpeg", BYTES_LIST, any_picture(id));
+        add_feature(record, "boxes", INT64_LIST, counting(id % 40, id % 3 * 4));
         return;
     }
     add_feature(record, "row", INT64_LIST, counting(100 * id, 100));

@@ -55,8 +55,13 @@ views:
         copies: 2
         steps:
           - decode_image: {channels: 3}
-          - random_resized_crop: {size: [11, 8]}
+          - random_scale_crop: {size: [11, 8], scale: [0.5, 2], fill: 114}
+          - color_jitter: {brightness: 0.4, contrast: 0.4, saturation: 0.2, hue: 0.1, chance: 0.8}
+          - grayscale: {chance: 0.2}
+          - blur: {sigma: [0.1, 2], size: 3, chance: 0.5}
+          - solarize: {threshold: 128, chance: 0.2}
           - rand_augment
+          - random_erase: {fill: noise}
           - scale: 0.00392156862745098
           - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
         layout: chw

@@ -12,7 +12,9 @@ from PIL import Image
 
 from support.batch import DTYPES
 from support.cli import Cli
-from support.media import Array, noise
+from support.media import Array, encode, noise
+from support.places import box_mask
+from support.tfrecord import write_examples
 
 MARGIN, BETWEEN, TITLE = 6, 2, 11
 RED, GREEN, BLUE = [255, 32, 32], [0, 224, 0], [32, 96, 255]
@@ -282,3 +284,45 @@ def test_what_cannot_be_drawn_is_explained(cli: Cli) -> None:
     assert "'format'" in refusal({"b": (BOXES[None], follower("boxes", "xy", "pixels"))}, status=1)
     many = {"image": (np.zeros((3, 400, 1, 1, 1), np.uint8), {**PICTURE, "copies": 400})}
     assert "narrow --rows to 2 rows" in refusal(many, "--png", "-", "--rows", ":3", status=2)
+
+
+def test_a_real_batch_lines_up(cli: Cli, source: Path) -> None:
+    """Each picture is a grey rectangle on black, which its mask must cover and its box must frame."""
+    rows = []
+    for height, width, box in (60, 80, [20, 15, 60, 45]), (70, 64, [12, 20, 50, 50]):
+        mask = box_mask(box, height, width)
+        stored = np.float32(box) / np.float32([width, height] * 2)
+        rows.append({"image": encode(100 * mask), "masks": [encode(mask)], "raw": mask.tobytes(), "boxes": stored,
+                     "size": [height, width]})  # fmt: skip
+    grey, left = {"decode_image": {"channels": 1}}, {"to": "longest", "multiple": 32, "side": "left"}
+    leaders = {
+        "cropped": {"steps": [grey, "random_flip", {"random_crop": 56}, {"scale": 0.5}], "layout": "chw"},
+        "copied": {"steps": [grey, "random_flip", {"random_crop": 56}], "copies": 2},
+        "padded": {"steps": [grey, "random_flip"], "pad": left},
+        "frames": {"shape": [-1], "steps": [grey, {"random_crop": 56}], "pad": 2},
+    }
+    labels, boxes = ({"follows": {"tensor": "image", "as": role}} for role in ("labels", "boxes"))
+    boxes["follows"]["format"] = "xyxy"
+    raw = {"decode_raw": {"shape": "size"}}
+    views = {}
+    for name, leader in leaders.items():
+        listed = {"shape": [-1], "steps": [grey], "pad": "longest", **labels}
+        views[f"{name}-0"] = {
+            "tensors": {"image": leader, "masks": listed, "boxes": {"shape": [-1, 4], "pad": 3, **boxes}}
+        }
+        views[f"{name}-1"] = {
+            "tensors": {
+                "image": leader,
+                "raw": {"steps": [raw], **labels, **({"pad": 96} if name == "padded" else {})},
+                "boxes": {"shape": [-1, 4], **boxes},
+            }
+        }
+    root = cli.export(write_examples(source / "a.tfrecord", rows), {"views": views})
+    for name in views:
+        batch = root / name / "epoch-0/00000000.safetensors"
+        wanted = draw(cli, batch, "--bare")
+        inside = (wanted == 100).all(-1)
+        deep = inside & np.all([np.roll(inside, step, axis) for step in (1, -1) for axis in (0, 1)], 0)
+        wanted[inside], wanted[deep] = RED, tinted(RED)
+        assert deep.sum() > 1000
+        assert np.array_equal(draw(cli, batch), wanted), name

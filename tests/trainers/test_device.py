@@ -27,7 +27,7 @@ from support.cli import PROGRAM
 from support.tfrecord import write_examples
 
 SAMPLE = str(PROGRAM.parent / "gpu/sample")
-VIEWS = ["fixed", "ragged", "pictures"]
+VIEWS = ["fixed", "ragged", "pictures", "augmented"]
 
 
 class Driver:
