@@ -184,6 +184,7 @@ feedfs_status follow_route(const struct follow *follow, const struct value *valu
     if (size.count != 2 || !size.lengths[0] || !size.lengths[1])
         return error_set(run->err, FEEDFS_ERR_DATA, "\"%s\" has no picture to follow", leader->name);
     route_start(route, (struct extent){size.lengths[0], size.lengths[1]});
+    TRY(extent_check(route_end(route), run->err));
     for (const struct op *op = leader->ops; op < leader->end; op++) {
         feedfs_status status =
             op->type->motions && op_happens(op, run) ? add_motions(op, route, run) : FEEDFS_OK;

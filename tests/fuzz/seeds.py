@@ -12,7 +12,7 @@ from support import compressed, formats, media
 from support.tfrecord import example, field, frame, sequence_example, varint
 
 THEN = b"\n#--\n"
-VIEWS = 18  # of pipeline_every_kind
+VIEWS = 20  # of pipeline_every_kind
 
 CONTEXT = {
     "i": 7,
@@ -53,6 +53,16 @@ TENSORS = [
     "raw: {steps: [decode_raw: {shape: sides}, random_crop: {size: [2], axes: [1]}, random_flip: 0,"
     " resize: {size: 3, axes: [1, 2]}, normalize: {mean: [1, 2, 3, 4], axis: 0}, standardize: {axes: [-1]}]}",
     "is: {shape: [2, -1], steps: [bitcast: uint8, reshape: [rows, -1], scale: {by: 2}]}",
+    "png: {copies: 2, steps: [decode_image: 3, resize: {longer: 6}, random_rot90, random_scale_crop: {size: 5,"
+    " fill: 9}, one_of: {steps: [grayscale, random_rotate: {degrees: 30, chance: 0.5}], weights: [1, 2]}]},"
+    " fs: {shape: [-1, 4], pad: 2, follows: {tensor: png, as: boxes, format: xywh, units: pixels}},"
+    " raw: {steps: [decode_raw: {shape: sides}], follows: {tensor: png, as: labels, fill: 255}}",
+    "png: {pad: longest, steps: [decode_image, random_flip: {axes: [0, 1], chance: 0.9}]},"
+    " is: {shape: [-1, 2], follows: {tensor: png, as: points, format: yx, units: pixels, swap: [[0, 1]]}},"
+    " a: {from_tensor: png, follows: {tensor: png, as: picture, scale: 1.5}}",
+    "png: {layout: chw, steps: [decode_image: 3, center_crop: {size: 5, fill: [1, 2, 3]}, rand_augment: {count: 3},"
+    " trivial_augment, color_jitter: {hue: 0.1, contrast: [0, 2]}, solarize: {chance: 0.2}, blur: {sigma: 1},"
+    " normalize: {mean: 1, std: 2}, random_erase: {fill: noise}]}",
     "x: {from: [i, s], steps: [cross: 99]}, all: {from: '@bytes'}",
 ]
 VIEWS_SPEC = """version: 1
@@ -69,6 +79,8 @@ views:
   e: {pack: {length: {is: 9}, whole: true}}
   f: {bucket: {by: [is], max_values: 9}, tensors: {i: {}}, filter: {tensor: i, in: [7], not_in: 2, min: 0}}
   g: {balance: {by: s, weights: {one: 2}}, rows: 9, tensors: {s: {output: false}}}
+  i: {blend: {tensor: raw, labels: i, mixup: 0.8, cutmix: 1, smoothing: 0.1},
+      tensors: {raw: {steps: [decode_raw: {shape: [4, 4, 3]}]}, i: {steps: [one_hot: 9]}}}
   h: {mix: [{weights: {d: 1, g: 0.5}, rows: 3}, {weights: {g: 1}, rows: 4}]}
 """
 

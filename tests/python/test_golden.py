@@ -267,6 +267,66 @@ def test_blocks_and_scores(cli: Cli, source: Path) -> None:
     )
 
 
+VISION_SPEC = """
+version: 1
+batch_size: 48
+seed: 5
+views:
+  colors:
+    blend: {tensor: deit, labels: label, mixup: 0.8, cutmix: 1, smoothing: 0.1}
+    batch_size: 7
+    tensors:
+      label: {from: "@record", steps: [one_hot: 48]}
+      raw: {from: x, steps: [&picture {decode_raw: {shape: [rows, 37, 3]}}], output: false}
+      deit:
+        from_tensor: raw
+        steps: [center_crop: {size: 35, fill: 7}, rand_augment: {fill: [1, 2, 3]}, normalize: {mean: 99, std: 57},
+                random_erase: {fill: noise}]
+        layout: chw
+        dtype: bfloat16
+      dino:
+        from_tensor: raw
+        copies: 3
+        steps:
+          - random_resized_crop: {size: 19, method: bicubic}
+          - color_jitter: {brightness: 0.4, contrast: 0.4, saturation: 0.2, hue: 0.1, chance: 0.8}
+          - one_of: {steps: [grayscale, solarize, blur, trivial_augment], weights: [1, 1, 2, 3]}
+          - random_erase
+  places:
+    tensors:
+      x:
+        steps: [*picture, resize: {longer: 50}, random_rot90, random_flip: {axes: [0], chance: 0.3},
+                random_scale_crop: {size: 40, fill: 114}, random_rotate: {degrees: 30, method: bilinear, chance: 0.5}]
+      mask: {from: x, steps: [*picture], follows: {tensor: x, as: labels, fill: 255}}
+      pair: {from: x, steps: [*picture], follows: {tensor: x, as: picture, scale: 1.5}}
+      boxes: {shape: [-1, 4], follows: {tensor: x, as: boxes, format: xywh}}
+      points: {from: boxes, shape: [-1, 2], follows: {tensor: x, as: points, format: yx, swap: [[0, 3]]}}
+"""
+
+
+@pytest.mark.parametrize("simd", ["", "none"])
+def test_augmented_pictures_their_followers_and_their_draws(cli: Cli, source: Path, simd: str) -> None:
+    rows = (
+        {
+            "rows": 20 + i,
+            "x": hashlib.shake_128(bytes(i)).digest(111 * (20 + i)),
+            "boxes": [byte / 400 for byte in hashlib.shake_128(bytes(i)).digest(8)],
+        }
+        for i in range(48)
+    )
+    write_examples(source / "a.tfrecord", rows)
+    root = cli.mount(source, VISION_SPEC, env={"FEEDFS_SIMD": simd})
+    found = {}
+    for view in ("colors", "places"):
+        data = b"".join(path.read_bytes() for path in batch_files(root / view / "epoch-0"))
+        data += json.dumps(origins(root / view)).encode()
+        found[view] = hashlib.sha256(data).hexdigest()[:32], info(root / view)["fingerprint"]
+    assert found == {
+        "colors": ("f43fc29ad03e6649bca6ce3c9c86b0fd", "dbef515a7e032123c42c9f42467c97e0"),
+        "places": ("9a23ee450676dd53549e9a531758e740", "e1b69fcfde249e05fe1834fdec8a0988"),
+    }
+
+
 JPEG_SPEC = """
 version: 1
 batch_size: 8

@@ -2,8 +2,8 @@
 AARCH64 := build/aarch64
 AARCH64_ROOT := $(abspath $(AARCH64))/sysroot
 AARCH64_LIBS := $(AARCH64_ROOT)/usr/lib/aarch64-linux-gnu:$(AARCH64_ROOT)/lib/aarch64-linux-gnu
-AARCH64_UNIT := $(addprefix tests/unit/test_,batch_file example_reference host_mode index_format jpeg kernels picture_decode \
-	picture_steps random spec string_decoders)
+AARCH64_UNIT := $(addprefix tests/unit/test_,batch_file edits example_reference host_mode index_format jpeg kernels picture_decode \
+	picture_steps random spec string_decoders warp)
 AARCH64_PROGRAMS := feedfs $(AARCH64_UNIT)
 
 $(AARCH64)/has-sysroot: tools/make/sysroot.sh tools/make/packages.sh

@@ -198,7 +198,15 @@ feedfs_status picture_read(struct draft *draft, const struct schema *schema, str
 {
     const struct picture_contents *files = &profile_in(schema, choice)->strings.pictures;
     bool is_flat = flat_size(schema, choice) > 0, has_shape = !like && draft->settings.shape.rank > 0;
-    *out = (struct picture_reading){choice, use, draft_name(draft, choice), .shape = "", .decoding = "", .comment = "", .layout = "layout: chw", .heights = files->heights, .widths = files->widths};
+    *out = (struct picture_reading){choice,
+                                    use,
+                                    draft_name(draft, choice),
+                                    .shape = "",
+                                    .decoding = "",
+                                    .comment = "",
+                                    .layout = "layout: chw",
+                                    .heights = files->heights,
+                                    .widths = files->widths};
     if (has_shape && !is_flat)
         return error_set(err, FEEDFS_ERR_USAGE,
                          "--shape is for raw pixels of one length, which %s does not hold", out->from);
