@@ -37,10 +37,15 @@ def test_the_object_detection_api(cli: Cli, source: Path, units: str) -> None:
         assert batch.rows("image/object/bbox/xmin")[3] == pytest.approx(
             SCENES[3].boxes[:, 0] / (SCENES[3].width if units == "fraction" else 1)
         )
-        rows = zip(batch["image/encoded"], batch.rows("image/object/bbox"), batch.rows("image/object/mask"))
+        rows = zip(
+            batch["image/encoded"],
+            batch.rows("image/object/bbox"),
+            batch.rows("image/object/mask"),
+            strict=True,
+        )
         for scene, (image, boxes, masks) in zip(SCENES, rows, strict=True):
             assert len(boxes) == len(masks) == len(scene.boxes)
-            for channel, (box, mask) in enumerate(zip(boxes, masks)):
+            for channel, (box, mask) in enumerate(zip(boxes, masks, strict=True)):
                 in_pixels = np.array(box) * (SIDE if units == "fraction" else 1)
                 assert_fits(in_pixels, image[..., channel] > 127)
                 assert_fits(in_pixels, np.array(mask)[..., 0] == 1)
@@ -58,11 +63,11 @@ def test_keypoints_are_grouped_by_box_and_keep_their_visibility(cli: Cli, source
 
     write_examples(source / "a", map(row, SCENES))
     batch, seen = served(cli, source, small_specs(cli, source)[1]), 0
-    rows = zip(batch.rows("image/object/keypoint"), batch.rows("image/object/keypoint.visible"))
+    rows = zip(batch.rows("image/object/keypoint"), batch.rows("image/object/keypoint.visible"), strict=True)
     for scene, image, (points, visible) in zip(SCENES, batch["image/encoded"], rows, strict=True):
         assert len(points) == len(scene.boxes)
         for channel, (((x, y, marked), _), (is_visible, is_unmarked_visible)) in enumerate(
-            zip(points, visible)
+            zip(points, visible, strict=True)
         ):
             assert marked == 2 and not is_unmarked_visible
             assert (

@@ -169,7 +169,8 @@ def test_views_that_lack_something(cli: Cli, source: Path) -> None:
         {"image/object/is_crowd": int64_list([0] * len(s.boxes)), "image/object/weight": []} for s in SCENES
     ]
     write_examples(
-        source / "train-0", (s.for_detection("pixels") | extra for s, extra in zip(SCENES, extras))
+        source / "train-0",
+        (s.for_detection("pixels") | extra for s, extra in zip(SCENES, extras, strict=True)),
     )
     write_examples(source / "test-0", [{"image/encoded": encode(SCENES[0].pixels)}])
     write_examples(source / "dev-0", [SCENES[0].for_detection("pixels") | extras[0]])
@@ -185,7 +186,9 @@ def test_views_that_lack_something(cli: Cli, source: Path) -> None:
 def test_other_boxes_need_their_format(cli: Cli, source: Path, form: str) -> None:
     def row(scene: Any) -> dict[str, Any]:
         boxes = np.hstack([scene.boxes[:, :2], scene.boxes[:, 2:] - scene.boxes[:, :2]])
-        parts = {"bboxes": boxes.ravel()} if form == "one feature" else dict(zip("abcd", boxes.T))
+        parts = (
+            {"bboxes": boxes.ravel()} if form == "one feature" else dict(zip("abcd", boxes.T, strict=True))
+        )
         lists = {name: int64_list(values.tolist()) for name, values in parts.items()}
         return lists | {"photo": encode(scene.pixels), "classes": int64_list(scene.labels)}
 

@@ -1,4 +1,4 @@
-"""The recipes for pictures in docs/examples/recipes do what docs/recipes.md says, and `infer` prints the same."""
+"""The example recipes for pictures do what docs/recipes.md says, and `infer` prints their equals."""
 
 from collections import Counter
 from pathlib import Path

@@ -8,7 +8,10 @@
 static enum fitness judge_picture(const struct draft *draft, const struct choice *choice, const void *context)
 {
     (void)context;
-    if (!may_hold_picture(draft, choice))
+    bool is_plain_list =
+        choice->kind != FEATURE_BYTES && choice->shape.rank == 1 && !choice->array.is_picture;
+    if (!may_hold_picture(draft, choice) ||
+        (is_plain_list && !is_named_as_input(choice->key.name) && !draft->settings.shape.rank))
         return UNFIT;
     if (choice_is_called(choice, NAMES("image", "image/encoded")))
         return USUAL;
@@ -30,7 +33,7 @@ static const char *explain_absence(struct draft *draft)
         return draft_format(draft, "; `feedfs infer` without --recipe describes %.200s",
                             draft_name(draft, choice));
     }
-    return NULL;
+    return draft->settings.shape.rank ? NULL : ". Raw pixels may need --shape";
 }
 
 /* "[1.4, 2.6]" becomes "[1, 3]". */

@@ -191,7 +191,8 @@ static void warn_of_misfits(struct draft *draft, const struct objects *objects)
     }
     if (!objects->labels)
         text_add(&draft->notes,
-                 "The boxes have no labels. --label names a feature with an integer for each.\n");
+                 "The boxes have no labels. --label names a feature with an integer for each;\n"
+                 "for names of classes, add a tensor with `lookup`.\n");
 }
 
 static void add_objects(struct draft *draft, struct draft_view *view, const struct objects *objects)
