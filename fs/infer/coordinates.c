@@ -51,7 +51,8 @@ static void add_visibility(const struct schema *schema, struct coordinates *poin
     memcpy(name, points->stem.data, points->stem.size);
     memcpy(name + points->stem.size, ending, sizeof ending);
     struct choice *third = schema_find_choice(schema, slice_of(name));
-    if (third && third->kind == FEATURE_INT64 && coordinates_per_value(schema, points, third) == 1) {
+    if (third && third->kind == FEATURE_INT64 &&
+        coordinates_per_value(&schema->profile, points, third) == 1) {
         points->parts[2] = third;
         points->numbers = points->part_count = 3;
     }
@@ -148,15 +149,18 @@ struct slice coordinates_family(const struct coordinates *coordinates)
     return (struct slice){stem.data, slash ? (size_t)(slash + 1 - stem.data) : 0};
 }
 
-uint64_t coordinates_per_value(const struct schema *schema, const struct coordinates *coordinates,
+uint64_t coordinates_per_value(const struct data_profile *profile, const struct coordinates *coordinates,
                                const struct choice *choice)
 {
     const struct choice *part = coordinates->parts[0];
-    const struct feature_profile *own = profile_of(schema, part), *other = profile_of(schema, choice);
+    const struct feature_profile *own = data_profile_find(profile, part->key);
+    const struct feature_profile *other = data_profile_find(profile, choice->key);
+    if (!own || !other || choice->key.in_lists)
+        return 0;
     uint64_t values = other->lengths[choice->kind].sum;
     uint64_t unit = coordinates->numbers / coordinates->part_count;
-    uint64_t count = values ? own->lengths[part->kind].sum / unit / values : 0;
-    return !choice->key.in_lists && own->length_mark == other->length_mark * unit * count ? count : 0;
+    uint64_t count = values ? own->lengths[part->kind].sum / unit / values : 1;
+    return own->length_mark == other->length_mark * unit * count ? count : 0;
 }
 
 void coordinates_print_from(struct text *out, const struct coordinates *coordinates)

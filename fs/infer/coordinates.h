@@ -33,8 +33,9 @@ void coordinates_check_views(const struct inference *inference, const struct sch
 /* What the names of the same objects' other features start with: "image/object/". It may be empty. */
 struct slice coordinates_family(const struct coordinates *coordinates);
 
-/* How many boxes or points each value of the choice's feature stands for in every record, or 0. */
-uint64_t coordinates_per_value(const struct schema *schema, const struct coordinates *coordinates,
+/* How many boxes or points each value of the choice's feature stands for in every record of the profile, or
+ * 0. */
+uint64_t coordinates_per_value(const struct data_profile *profile, const struct coordinates *coordinates,
                                const struct choice *choice);
 
 /* These write YAML: the value of `from`, and the keys of `follows` after `tensor`. */

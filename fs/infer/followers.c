@@ -69,7 +69,7 @@ void schema_find_objects(struct schema *schema)
         for (struct choice *choice = schema->choices; choice < end; choice++)
             choice->is_per_object |= choice->key.name.size >= family.size &&
                                      memcmp(choice->key.name.data, family.data, family.size) == 0 &&
-                                     coordinates_per_value(schema, &boxes, choice) == 1;
+                                     coordinates_per_value(&schema->profile, &boxes, choice) == 1;
     }
 }
 
@@ -151,7 +151,7 @@ static uint64_t count_points_per_box(const struct schema *schema, const struct c
     for (size_t i = 0; i < schema->feature_count; i++) {
         if (coordinates_at(schema, &schema->choices[i], &boxes) && boxes.part_count == BOX_NUMBERS &&
             slice_equal(coordinates_family(&boxes), coordinates_family(points)))
-            return coordinates_per_value(schema, points, boxes.parts[0]);
+            return coordinates_per_value(&schema->profile, points, boxes.parts[0]);
     }
     return 0;
 }

@@ -174,11 +174,13 @@ def test_views_that_lack_something(cli: Cli, source: Path) -> None:
     )
     write_examples(source / "test-0", [{"image/encoded": encode(SCENES[0].pixels)}])
     write_examples(source / "dev-0", [SCENES[0].for_detection("pixels") | extras[0]])
+    write_examples(source / "val-0", [SCENES[2].for_detection("pixels") | {"image/object/mask": []}])
     write_examples(source / "holdout-0", [{"note": "nothing here"}])
     assert "view holdout is left out" in cli.run("infer", source, "--recipe", "detection").stderr
     views = cooked(cli, source, "detection")
-    assert set(views) == {"train", "dev", "test"} and set(views["test"]) == {"image", "valid"}
+    assert set(views) == {"train", "val", "dev", "test"} and set(views["test"]) == {"image", "valid"}
     assert views["train"]["is_crowd"].shape == views["train"]["labels"].shape == (16, 3)
+    assert "masks" in views["train"] and "masks" not in views["val"] and "labels" in views["val"]
     assert views["dev"]["boxes"].shape == (16, 0, 4)
 
 
@@ -201,11 +203,12 @@ def test_other_boxes_need_their_format(cli: Cli, source: Path, form: str) -> Non
         assert_fits(np.array([x, y, x + width, y + height]), as_pixels(batch["image"][3])[..., channel] > 130)
 
 
-@pytest.mark.parametrize("form", ["palette", "raw", "black and white"])
+@pytest.mark.parametrize("form", ["palette", "raw", "coarse", "black and white"])
 def test_a_mask_keeps_its_classes(cli: Cli, source: Path, form: str) -> None:
-    masks = [scene.classes[:32, :32] for scene in SCENES[:4]]
+    masks = [scene.classes[:16, :16].repeat(2, 0).repeat(2, 1) for scene in SCENES[:4]]
     files = {
         "palette": [encode(with_palette(mask)) for mask in masks],
+        "coarse": [encode(mask[::2, ::2]) for mask in masks],
         "raw": [mask.tobytes() for mask in masks],
         "black and white": [encode((mask > 0) * np.uint8(255)) for mask in masks],
     }[form]

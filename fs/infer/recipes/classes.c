@@ -200,7 +200,7 @@ feedfs_status write_deit(struct draft *draft, feedfs_error *err)
     draft->batch_size = 256;
     TRY(input_pick(draft, AS_PHOTO, CROP_SIZE, &input, err));
     TRY(pick_label(draft, false, &label, err));
-    if (label.classes == 0)
+    if (label.classes < 2)
         return error_set(err, FEEDFS_ERR_USAGE, "%s runs from %" PRId64 " to %" PRId64 ", so %s",
                          draft_name(draft, label.choice), label.lowest, label.highest,
                          label.lowest < 0

@@ -99,6 +99,10 @@ feedfs_status input_pick(struct draft *draft, enum picture_use use, uint64_t usu
     TRY(role_pick(draft, &role, &choice, err));
     TRY(picture_read(draft, draft->schema, choice, use, NULL, &input->main, err));
     uint64_t longest = max_u64(input->main.heights.high, input->main.widths.high);
+    for (const struct draft_view *view = draft->views; view < draft->views_end; view++) {
+        const struct choice *own = view_choice(view, choice);
+        longest = own ? max_u64(longest, max_u64(own->heights.high, own->widths.high)) : longest;
+    }
     uint64_t given = draft->settings.numbers[FLAG_SIZE];
     input->size = given ? given : min_u64(usual_size, longest);
     if (!given && longest < usual_size)
@@ -108,4 +112,22 @@ feedfs_status input_pick(struct draft *draft, enum picture_use use, uint64_t usu
                     longest, usual_size);
     draft->row_bytes = input->size * input->size * input->main.channels * sizeof(float);
     return choose_means(draft, input, err);
+}
+
+feedfs_status input_add_scaled(struct draft *draft, struct draft_view *view, const struct input *input,
+                               const char *scale, struct picture_reading *picture, feedfs_error *err)
+{
+    TRY(picture_read_in(draft, view, &input->main, picture, err));
+    uint64_t size = input->size;
+    const char *steps =
+        view->is_training
+            ? draft_format(draft,
+                           "- random_flip\n- random_scale_crop: {size: %" PRIu64 ", scale: %s, fill: %s}",
+                           size, scale, input->fill)
+            : draft_format(draft,
+                           "- resize: {longer: %" PRIu64 "}\n- center_crop: {size: %" PRIu64 ", fill: %s}",
+                           size, size, input->fill);
+    picture_add(draft, view, "image", picture, draft_format(draft, "%s\n- %s", steps, input->normalize),
+                picture->layout);
+    return FEEDFS_OK;
 }

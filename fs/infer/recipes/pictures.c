@@ -280,3 +280,13 @@ void picture_add(struct draft *draft, struct draft_view *view, const char *name,
     }
     draft_add(draft, &view->tensors, picture->comment, "%s  %s", draft_keep(draft, &yaml), keys);
 }
+
+const char *mask_scale(const struct picture_reading *mask, const struct picture_reading *picture)
+{
+    bool is_within = mask->heights.low >= picture->heights.low &&
+                     mask->heights.high <= picture->heights.high && mask->widths.low >= picture->widths.low &&
+                     mask->widths.high <= picture->widths.high;
+    bool may_differ = mask->heights.count == picture->heights.count && choice_is_one_picture(mask->choice) &&
+                      mask->heights.sum != picture->heights.sum;
+    return is_within && !may_differ ? "" : ", scale: 1";
+}

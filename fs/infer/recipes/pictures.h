@@ -35,6 +35,15 @@ struct input {
 feedfs_status input_pick(struct draft *draft, enum picture_use use, uint64_t usual_size, struct input *input,
                          feedfs_error *err);
 
+/* Adds the tensor `image`: scaled by a factor within `scale` and cropped to train on, or whole to evaluate
+ * on. `picture` becomes the view's reading. */
+feedfs_status input_add_scaled(struct draft *draft, struct draft_view *view, const struct input *input,
+                               const char *scale, struct picture_reading *picture, feedfs_error *err);
+
+/* The key of `follows` that brings a mask to its picture's resolution, after a comma; or "" if it has that.
+ */
+const char *mask_scale(const struct picture_reading *mask, const struct picture_reading *picture);
+
 /* Whether picture_read may accept the choice. */
 bool may_hold_picture(const struct draft *draft, const struct choice *choice);
 

@@ -1,4 +1,4 @@
-/* The recipes for what is drawn on a picture: detection and segmentation. */
+/* The recipe detection. */
 #include <inttypes.h>
 
 #include "codec/yaml/scalar.h"
@@ -6,7 +6,6 @@
 #include "fs/infer/recipes/pictures.h"
 
 #define DETECTION_SIZE 1024
-#define SEGMENTATION_SIZE 512
 #define PLAIN_NAME "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 
 struct objects {
@@ -14,25 +13,6 @@ struct objects {
     struct choice *labels;        /* or NULL */
     struct picture_reading masks; /* its choice may be NULL */
 };
-
-static feedfs_status add_image(struct draft *draft, struct draft_view *view, const struct input *input,
-                               const char *scale, feedfs_error *err)
-{
-    struct picture_reading picture;
-    TRY(picture_read_in(draft, view, &input->main, &picture, err));
-    uint64_t size = input->size;
-    const char *steps =
-        view->is_training
-            ? draft_format(draft,
-                           "- random_flip\n- random_scale_crop: {size: %" PRIu64 ", scale: %s, fill: %s}",
-                           size, scale, input->fill)
-            : draft_format(draft,
-                           "- resize: {longer: %" PRIu64 "}\n- center_crop: {size: %" PRIu64 ", fill: %s}",
-                           size, size, input->fill);
-    picture_add(draft, view, "image", &picture, draft_format(draft, "%s\n- %s", steps, input->normalize),
-                picture.layout);
-    return FEEDFS_OK;
-}
 
 /* Whether the choice is the first of the features that hold some boxes. */
 static bool starts_boxes(const struct draft *draft, const struct choice *choice, struct coordinates *boxes)
@@ -126,19 +106,19 @@ static feedfs_status pick_boxes(struct draft *draft, struct coordinates *boxes, 
     return FEEDFS_OK;
 }
 
-static bool is_per_box(const struct draft *draft, const struct coordinates *boxes,
+static bool is_per_box(const struct draft_view *view, const struct coordinates *boxes,
                        const struct choice *choice)
 {
     for (int i = 0; i < boxes->part_count; i++) {
         if (choice == boxes->parts[i])
             return false;
     }
-    return coordinates_per_value(draft->schema, boxes, choice) == 1;
+    return view_choice(view, choice) && coordinates_per_value(&view->group->profile, boxes, choice) == 1;
 }
 
 static enum fitness judge_labels(const struct draft *draft, const struct choice *choice, const void *boxes)
 {
-    if (choice->kind != FEATURE_INT64 || !is_per_box(draft, boxes, choice))
+    if (choice->kind != FEATURE_INT64 || !is_per_box(draft->main, boxes, choice))
         return UNFIT;
     if (choice_is_called(choice,
                          NAMES("image/object/class/label", "image/object/bbox/label", "objects/label")))
@@ -149,7 +129,7 @@ static enum fitness judge_labels(const struct draft *draft, const struct choice 
 static enum fitness judge_masks(const struct draft *draft, const struct choice *choice, const void *boxes)
 {
     if (choice->kind != FEATURE_BYTES || choice->heights.count == 0 || choice->array.is_picture ||
-        !is_per_box(draft, boxes, choice))
+        !is_per_box(draft->main, boxes, choice))
         return UNFIT;
     return choice->is_mask && is_named_as_object(choice->key.name) ? USUAL
            : choice->is_mask                                       ? LIKELY
@@ -167,7 +147,7 @@ static const char *extra_name(struct draft *draft, const struct objects *objects
 {
     struct slice family = coordinates_family(&objects->boxes), name = choice->key.name;
     if (choice->kind == FEATURE_BYTES || choice->left_out || choice == objects->labels ||
-        !is_of_family(family, choice) || !is_per_box(draft, &objects->boxes, choice))
+        !is_of_family(family, choice) || !is_per_box(draft->main, &objects->boxes, choice))
         return NULL;
     const char *tail = (const char *)name.data + family.size;
     bool is_taken = !strcmp(tail, "image") || !strcmp(tail, "boxes") || !strcmp(tail, "labels") ||
@@ -195,7 +175,32 @@ static void warn_of_misfits(struct draft *draft, const struct objects *objects)
                  "for names of classes, add a tensor with `lookup`.\n");
 }
 
-static void add_objects(struct draft *draft, struct draft_view *view, const struct objects *objects)
+/* Whether the view has the feature in line with its boxes. */
+static bool serves(struct draft *draft, const struct draft_view *view, const struct coordinates *boxes,
+                   const struct choice *choice)
+{
+    bool is_in_line = is_per_box(view, boxes, choice);
+    if (!is_in_line && view_choice(view, choice))
+        text_printf(&draft->warnings,
+                    "view %s leaves out %s, which does not have a value for each box there\n",
+                    view->group->name, draft_name(draft, choice));
+    return is_in_line;
+}
+
+/* A view of another schema has had no say in what the boxes are taken for. */
+static bool has_like_boxes(const struct draft_view *view, const struct coordinates *boxes)
+{
+    struct coordinates own = *boxes;
+    for (int i = 0; i < own.part_count; i++) {
+        if (!(own.parts[i] = view_choice(view, boxes->parts[i])))
+            return false;
+    }
+    coordinates_check(view->group->schema, &own);
+    return !own.fault && own.is_in_pixels == boxes->is_in_pixels;
+}
+
+static feedfs_status add_objects(struct draft *draft, struct draft_view *view, const struct objects *objects,
+                                 const struct picture_reading *image, feedfs_error *err)
 {
     const struct coordinates *boxes = &objects->boxes;
     struct text follows = {0};
@@ -206,7 +211,7 @@ static void add_objects(struct draft *draft, struct draft_view *view, const stru
                      boxes->is_in_pixels ? "pixels" : "fractions of the picture"),
         "boxes:\n  from: %s\n  shape: %s\n  follows: {tensor: image, %s}\n  pad: longest",
         print_from(draft, boxes), boxes->part_count > 1 ? "[-1]" : "[-1, 4]", draft_keep(draft, &follows));
-    if (view_choice(view, objects->labels)) {
+    if (serves(draft, view, boxes, objects->labels)) {
         const struct feature_profile *labels = draft_profile(draft, objects->labels);
         draft_add(draft, &view->tensors,
                   draft_format(draft, "One for each box. As stored, from %" PRId64 " to %" PRId64 ".",
@@ -217,7 +222,7 @@ static void add_objects(struct draft *draft, struct draft_view *view, const stru
     for (size_t i = 0; i < draft->schema->feature_count; i++) {
         const struct choice *choice = &draft->schema->choices[i];
         const char *name = extra_name(draft, objects, choice);
-        if (!name || !view_choice(view, choice))
+        if (!name || !serves(draft, view, boxes, choice))
             continue;
         struct text key = {0};
         scalar_print_text(&key, slice_of(name));
@@ -225,9 +230,15 @@ static void add_objects(struct draft *draft, struct draft_view *view, const stru
             draft, &view->tensors, strcmp(name, "area") ? "" : "As stored, before the picture is scaled.",
             "%s: {from: %s, shape: [-1], pad: longest}", draft_keep(draft, &key), draft_name(draft, choice));
     }
-    if (view_choice(view, objects->masks.choice))
-        picture_add(draft, view, "masks", &objects->masks, "",
-                    "follows: {tensor: image, as: labels}\n  pad: longest");
+    if (!serves(draft, view, boxes, objects->masks.choice))
+        return FEEDFS_OK;
+    struct picture_reading masks;
+    TRY(picture_read_in(draft, view, &objects->masks, &masks, err));
+    masks.shape = "[-1]";
+    picture_add(draft, view, "masks", &masks, "",
+                draft_format(draft, "follows: {tensor: image, as: labels%s}\n  pad: longest",
+                             mask_scale(&masks, image)));
+    return FEEDFS_OK;
 }
 
 static feedfs_status pick_objects(struct draft *draft, const struct input *input, struct objects *objects,
@@ -246,7 +257,6 @@ static feedfs_status pick_objects(struct draft *draft, const struct input *input
         return FEEDFS_OK;
     TRY(picture_read(draft, draft->schema, objects->masks.choice, AS_CLASSES, &input->main, &objects->masks,
                      err));
-    objects->masks.shape = "[-1]";
     uint64_t most = draft_profile(draft, objects->masks.choice)->lengths[FEATURE_BYTES].high;
     draft->row_bytes += most * input->size * input->size * objects->masks.channels;
     return FEEDFS_OK;
@@ -261,60 +271,16 @@ feedfs_status write_detection(struct draft *draft, feedfs_error *err)
     TRY(input_pick(draft, AS_NUMBERS, DETECTION_SIZE, &input, err));
     TRY(pick_objects(draft, &input, &objects, err));
     for (struct draft_view *view = draft->views; view < draft->views_end; view++) {
-        TRY(add_image(draft, view, &input, "[0.1, 2]", err));
-        if (view->group->schema != draft->schema && view_choice(view, objects.boxes.parts[0]))
-            draft_leave_out(draft, view, "it is of another data set; give its files as SOURCE");
-        else if (view_choice(view, objects.boxes.parts[0]))
-            add_objects(draft, view, &objects);
-    }
-    return FEEDFS_OK;
-}
-
-static enum fitness judge_mask(const struct draft *draft, const struct choice *choice, const void *image)
-{
-    if (choice == image || !may_hold_picture(draft, choice))
-        return UNFIT;
-    if (choice_is_called(choice, NAMES("image/segmentation/class/encoded", "segmentation_mask", "mask")))
-        return USUAL;
-    return choice->is_mask || is_named_as_mask(choice->key.name) ? LIKELY : POSSIBLE;
-}
-
-static feedfs_status warn_of_mask(struct draft *draft, const struct picture_reading *mask, feedfs_error *err)
-{
-    bool is_black_and_white = false;
-    if (mask->channels > 1)
-        text_printf(&draft->warnings,
-                    "%s has %" PRIu64 " channels, so it holds colors and not numbers of classes\n",
-                    mask->from, mask->channels);
-    else if (mask->dtype == FEEDFS_UINT8 && choice_is_one_picture(mask->choice))
-        TRY(mask_is_black_and_white(draft->inference, draft->schema, mask->choice, &is_black_and_white, err));
-    if (is_black_and_white)
-        text_printf(&draft->warnings,
-                    "%s seems to hold only 0 and 255, and 255 marks padding; if it is a class, add the step "
-                    "`clip: [0, 1]` to the mask\n",
-                    mask->from);
-    return FEEDFS_OK;
-}
-
-feedfs_status write_segmentation(struct draft *draft, feedfs_error *err)
-{
-    struct input input;
-    struct picture_reading mask, own;
-    draft->title = "Semantic segmentation. The mask moves with its picture, and is 255 on padding: have the "
-                   "loss ignore that.";
-    draft->batch_size = 16;
-    TRY(input_pick(draft, AS_NUMBERS, SEGMENTATION_SIZE, &input, err));
-    struct role role = {FLAG_MASK, "the mask", "a second picture in each record", judge_mask,
-                        .context = input.main.choice};
-    TRY(role_pick(draft, &role, &mask.choice, err));
-    TRY(picture_read(draft, draft->schema, mask.choice, AS_CLASSES, &input.main, &mask, err));
-    TRY(warn_of_mask(draft, &mask, err));
-    for (struct draft_view *view = draft->views; view < draft->views_end; view++) {
-        TRY(add_image(draft, view, &input, "[0.5, 2]", err));
-        if (!view_choice(view, mask.choice))
+        struct picture_reading image;
+        TRY(input_add_scaled(draft, view, &input, "[0.1, 2]", &image, err));
+        if (!view_choice(view, objects.boxes.parts[0]))
             continue;
-        TRY(picture_read_in(draft, view, &mask, &own, err));
-        picture_add(draft, view, "mask", &own, "", "follows: {tensor: image, as: labels, fill: 255}");
+        if (has_like_boxes(view, &objects.boxes))
+            TRY(add_objects(draft, view, &objects, &image, err));
+        else
+            draft_leave_out(
+                draft, view,
+                draft_format(draft, "its boxes are unlike those of %s", draft->main->group->name));
     }
     return FEEDFS_OK;
 }
