@@ -1,5 +1,6 @@
 /* `blend`: Mixup and CutMix between the rows of a batch. */
 #include "codec/spec/parts.h"
+#include "codec/steps/follow.h"
 
 #define AT(member) FIELD_AT(struct spec_blend, member)
 #define MOST_ALPHA 1000
@@ -97,6 +98,36 @@ static void print_blend(const struct field *field, const void *owner, struct tex
 
 const struct field_type spec_blend_type = {read_blend, print_blend};
 
+static bool blend_names(const struct spec_blend *blend, const struct spec_tensor *tensor)
+{
+    for (size_t i = 0; i < spec_blend_parts(blend); i++) {
+        if (slice_equal(spec_blend_name(blend, i), slice_of(tensor->name)))
+            return true;
+    }
+    return false;
+}
+
+/* Two pictures stay in line if both get the same weighted sum. Nothing else that follows does. */
+static feedfs_status check_followers(struct parser *parser, const struct spec_blend *blend,
+                                     const struct spec_view *view)
+{
+    for (const struct spec_tensor *tensor = view->tensors; tensor < view->tensors + view->tensor_count;
+         tensor++) {
+        const struct follow *follow = spec_tensor_follow(tensor);
+        const struct spec_tensor *leader = follow ? &view->tensors[follow->leader_index] : NULL;
+        int blended = leader ? blend_names(blend, tensor) + blend_names(blend, leader) : 0;
+        bool are_pictures = blended && follow->as == FOLLOW_PICTURE;
+        if (blended == 0 || (blended == 2 && are_pictures && blend->cutmix == 0))
+            continue;
+        return parser_fail(
+            parser, blend->line, "'%s' follows '%s', and 'blend' would take them out of line; %s",
+            tensor->name, leader->name,
+            are_pictures ? "name one as its 'tensor' and the other in its 'labels', without 'cutmix'"
+                         : "masks, boxes and points cannot be mixed, so remove one of the keys");
+    }
+    return FEEDFS_OK;
+}
+
 /* `view` makes rows for the batches that are blended: it is their view, or a source of that. */
 static feedfs_status mark_tensors(struct parser *parser, const struct spec_blend *blend,
                                   struct spec_view *view)
@@ -119,7 +150,7 @@ static feedfs_status mark_tensors(struct parser *parser, const struct spec_blend
             TRY(spec_own_copy(parser, &view->tensors, view->tensor_count, sizeof *own, (void *)&own));
         own[link.index].is_blended = true;
     }
-    return FEEDFS_OK;
+    return check_followers(parser, blend, view);
 }
 
 /* `top` is the mixture that makes the batches, and `view` is that or a mixture within it. */

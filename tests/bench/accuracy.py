@@ -135,9 +135,8 @@ def main() -> int:
     ours, theirs = accuracies["feedfs"], accuracies["timm"]
     gap, spread = statistics.mean(ours) - statistics.mean(theirs), max(np.ptp(ours), np.ptp(theirs))
     is_met = abs(gap) <= spread
-    print(
-        f"{'ok  ' if is_met else 'MISS'} feedfs's mean is {gap:+.2f} points from timm's; seeds differ by {spread:.2f}"
-    )
+    verdict = "ok  " if is_met else "MISS"
+    print(f"{verdict} feedfs's mean is {gap:+.2f} points from timm's, and seeds differ by {spread:.2f}")
     return 0 if is_met else 1
 
 

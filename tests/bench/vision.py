@@ -51,23 +51,26 @@ def written(folder: Path) -> Path:
     return folder
 
 
-def read_epoch(loader: feedfs.Loader, epoch: int) -> None:
+def time_epoch(loader: feedfs.Loader, epoch: int) -> float:
+    began = time.perf_counter()
     loader.set_epoch(epoch)
     for batch in loader:
         for tensor in batch.values():
             tensor.reshape(-1).view(np.uint8)[::4096].sum()
+    return time.perf_counter() - began
 
 
 def our_rates(cli: Cli, source: Path, spec: Path, cached: bool) -> tuple[float, float]:
-    """Of a new mount's first epoch, and of those that follow it without a pause."""
+    """Of a new mount's first epoch, and the median of those that follow it without a pause."""
     began = time.perf_counter()
     with mounted(cli, source, spec, cached=cached) as daemon, feedfs.Loader(daemon.root / "all") as loader:
-        read_epoch(loader, 0)
-        warmed, epochs = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - warmed) < SECONDS:
-            read_epoch(loader, epochs := epochs + 1)
+        time_epoch(loader, 0)
+        first = time.perf_counter() - began
+        later: list[float] = []
+        while len(later) < 3 or sum(later) < SECONDS:
+            later.append(time_epoch(loader, 1 + len(later)))
         assert (stats(daemon.root)["records_decoded"] == 0) == cached
-    return PICTURES / (warmed - began), epochs * PICTURES / elapsed
+    return PICTURES / first, PICTURES / statistics.median(later)
 
 
 class Peer:

@@ -105,7 +105,7 @@ def dino(way: str) -> Recipe:
 
 
 def detection(way: str) -> Recipe:
-    """The crop and the padding are those of FixedSizeCrop in torchvision's reference scripts."""
+    """It crops and pads as FixedSizeCrop in torchvision's reference scripts does, with a single copy."""
     jitter = v2.Compose([v2.RandomHorizontalFlip(), v2.ScaleJitter((SIDE, SIDE), (0.1, 2))])
 
     def make_row(record: Record) -> Any:
@@ -119,16 +119,14 @@ def detection(way: str) -> Recipe:
         if kept != sides:
             top, left = (random.randint(0, max(side - SIDE, 0)) for side in sides)
             parts = [v2.functional.crop(part, top, left, *kept) for part in parts]
-        if kept != [SIDE, SIDE]:
-            parts = [v2.functional.pad(part, [0, 0, SIDE - kept[1], SIDE - kept[0]], 114) for part in parts]
         picture, boxes = parts
+        picture = v2.functional.pil_to_tensor(picture) if way == "pillow" else picture
+        canvas = torch.empty(SIDE, SIDE, 3, dtype=torch.uint8)  # as the pixels lie, which is quickest
+        canvas[: kept[0], : kept[1]] = picture.permute(1, 2, 0)
+        canvas[: kept[0], kept[1] :] = canvas[kept[0] :] = 114
         padded, classes = torch.zeros(MOST_BOXES, 4), torch.zeros(MOST_BOXES, dtype=torch.int64)
         padded[: len(boxes)], classes[: len(boxes)] = boxes, torch.tensor(record["classes"])
-        if way == "pillow":
-            picture = v2.functional.pil_to_tensor(picture)
-        # Stacking is quickest in the order in which the pixels lie.
-        picture = picture.permute(1, 2, 0) if picture.stride(0) == 1 else picture
-        return picture.contiguous(), padded, (padded[:, 2:] > padded[:, :2]).all(1), classes
+        return canvas, padded, (padded[:, 2:] > padded[:, :2]).all(1), classes
 
     return Recipe(16, make_row)
 

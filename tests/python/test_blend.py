@@ -268,6 +268,12 @@ def test_a_pair_that_lacks_memory_starts_anew(cli: Cli, source: Path) -> None:
 
 PICTURE = {"from": "png", "steps": CROP}
 VOLUME = {"from": "png", "steps": ["decode_image", {"center_crop": 24}, {"reshape": [12, 12, 12]}]}
+SECOND = {
+    "from": "png",
+    "steps": ["decode_image", {"scale": 0.3}],
+    "follows": {"tensor": "x", "as": "picture"},
+}
+POINTS = {"from": "soft", "shape": [3, 2], "follows": {"tensor": "x", "as": "points", "format": "xy"}}
 REFUSALS: list[tuple[dict[str, Any], dict[str, Any], str]] = [
     ({"mixup": 0, "cutmix": 0}, {}, "needs 'mixup' or 'cutmix' above 0"),
     ({"mixup": -1}, {}, "'mixup' must be the alpha of a Beta distribution"),
@@ -283,6 +289,9 @@ REFUSALS: list[tuple[dict[str, Any], dict[str, Any], str]] = [
     ({}, {"x": {"from": "soft", "shape": [6], "copies": 2}}, "`cutmix` takes a box out of a picture"),
     ({}, {"x": VOLUME}, "cannot tell the height and the width in the shape [12, 12, 12]"),
     ({}, {"x": {**PICTURE, "dtype": "int64"}}, '"x" is int64; give it such a `dtype`'),
+    ({}, {"z": SECOND}, "'z' follows 'x', and 'blend' would take them out of line"),
+    ({"cutmix": 0}, {"other": SECOND}, "the other in its 'labels', without 'cutmix'"),
+    ({"cutmix": 0}, {"z": POINTS}, "masks, boxes and points cannot be mixed"),
 ]
 
 
@@ -301,3 +310,14 @@ def test_packed_rows_and_a_sources_own_blend_are_refused(cli: Cli, data: Path) -
         assert "a row of 'pack' holds several records" in cli.refusal(data, spec, status=2)
     spec = {"views": {"a": view_of("floats"), "b": {"mix": {"a": 1}}}}
     assert "its source 'a' has 'blend'" in cli.refusal(data, spec, status=2)
+
+
+@pytest.mark.parametrize("copies", [None, 2])
+def test_a_picture_that_follows_is_mixed_among_the_labels(cli: Cli, data: Path, copies: int | None) -> None:
+    tensors = {"x": {**CASES["floats"][0], "copies": copies}, "z": SECOND}
+    blended = view_of("floats", blend=BLEND | {"cutmix": 0})
+    blended["tensors"] |= {name: {**keys, "dtype": "float16"} for name, keys in tensors.items()}
+    plain = view_of("floats", False)
+    plain["tensors"] |= tensors
+    root = cli.mount(data, spec_of(blended=blended, plain=plain))
+    assert "mixup" in check_view(root / "blended", root / "plain", 1)

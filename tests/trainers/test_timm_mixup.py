@@ -53,7 +53,7 @@ def test_batches_are_timms(cli: Cli, source: Path, monkeypatch: pytest.MonkeyPat
 
 def test_weights_are_spread_as_timms(cli: Cli, source: Path) -> None:
     ours = np.array([draw["weight"] for draw in epoch_draws(mount(cli, source, 3000, 1) / "blended")])
-    np.random.seed(0)  # noqa: NPY002 (timm draws from NumPy's global state)
+    np.random.seed(0)
     peer: Any = mixup.Mixup(**SETTINGS)
     theirs = np.array([peer._mix_batch(torch.zeros(2, 1, *SHAPE[:2])) for _ in range(20_000)])
     assert max(abs((ours < edge).mean() - (theirs < edge).mean()) for edge in np.linspace(0, 1, 51)) < 0.03
