@@ -39,12 +39,11 @@ static inline bool resize_clips_between(const struct resize_job *job)
 }
 
 /* The pass across is the slower one, and going down first leaves it only the result's rows. But with clipping
- * between the passes their order changes the result, so it must then be Pillow 13's. */
+ * between the passes their order changes the result, so it must then be Pillow 13's, which heeds no box. */
 static inline bool resize_goes_across_first(const struct resize_job *job)
 {
-    double lost_rows = (job->box ? job->box[2] - job->box[0] : job->source.height) - (double)job->size.height;
-    double lost_columns =
-        (job->box ? job->box[3] - job->box[1] : job->source.width) - (double)job->size.width;
+    int64_t lost_rows = job->source.height - job->size.height,
+            lost_columns = job->source.width - job->size.width;
     return resize_clips_between(job) && (lost_rows <= 0 || lost_rows <= 2 * lost_columns);
 }
 

@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from support.batch import read_epoch
 from support.cli import Cli
 from support.drawn import feed_drawn
 from support.media import (
@@ -21,6 +23,8 @@ from support.media import (
     source_of,
     spec_of,
 )
+from support.rows import origins
+from support.tfrecord import write_examples
 
 SIZES = [(1, 1), (2, 90), (75, 3), (37, 53), (64, 48), (30, 30)]
 FILL = [114, 7, 250]
@@ -202,6 +206,28 @@ def test_flips_on_a_pictures_axes_give_the_bytes_of_flips_on_numbers(cli: Cli) -
     batch = feed_many(cli, [encode(noise(*size, 3)) for size in [*SIZES, (96, 640)]] * 6, tensors)
     for axes in ([0], [1], [1, 0]):
         np.testing.assert_array_equal(batch[f"pictures {axes}"], batch[f"numbers {axes}"])
+
+
+def test_a_box_between_pixels_is_resized_as_by_pillow(cli: Cli, source: Path) -> None:
+    small, large = noise(20, 30, 3), noise(47, 71, 3)
+    write_examples(source / "data", [{"x": encode(small), "large": encode(large)}] * 30)
+    tensors = {}
+    for method in ("bilinear", "bicubic"):
+        tensors[method] = decoded("random_flip", {"random_resized_crop": {"size": 12, "method": method}}) | {
+            "from": "x"
+        }
+        follows = {"tensor": method, "as": "picture", "scale": 2}
+        tensors[f"large {method}"] = decoded(follows=follows) | {"from": "large"}
+    view = cli.mount(source, {"batch_size": 30, "tensors": tensors}) / "all"
+    (batch,) = read_epoch(view / "epoch-0")
+    for method in ("bilinear", "bicubic"):
+        for got, (origin,) in zip(batch[f"large {method}"], origins(view), strict=True):
+            flip, crop = origin["draws"][method]
+            left, right = (71 / 30 * x for x in (crop["left"], crop["left"] + crop["width"]))
+            top, bottom = (47 / 20 * y for y in (crop["top"], crop["top"] + crop["height"]))
+            picture = Image.fromarray(large[:, ::-1] if flip["flipped"] else large)
+            wanted = picture.resize((24, 24), Image.Resampling[method.upper()], (left, top, right, bottom))
+            assert distance(got, np.asarray(wanted)) <= 1, crop
 
 
 def test_frames_share_each_draw(cli: Cli) -> None:

@@ -129,6 +129,7 @@ static void a_cut_equals_that_part_of_a_resize(void **state)
         struct sample sample = any_sample(20);
         struct picture cut = sample.picture;
         struct motion resize = any_resize(1);
+        resize.antialias &= resize.method != RESIZE_BICUBIC; /* there the size orders the passes */
         double factor = 2 << between(0, 1);
         resize.region = (struct region){0, 0, (int64_t)factor * cut.height, (int64_t)factor * cut.width};
         struct region part = any_region(40);
