@@ -125,7 +125,7 @@ feedfs_status resize_bytes(const struct resize_job *job, const struct filter *ac
     struct byte_resize passes = {
         .job = job,
         .kernels = row_kernels_at(job->kernels->level),
-        .source = {filter_source_row(job, across, down, 0), job->source.stride, down->inputs, across->inputs},
+        .source = {filter_source_row(job, across, down, 0), job->source.stride, down->inputs, across->inputs, false},
         .down = down,
         .source_count = across->inputs * job->channels,
         .count = across->size * job->channels};
