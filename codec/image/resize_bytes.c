@@ -122,13 +122,13 @@ feedfs_status resize_bytes(const struct resize_job *job, const struct filter *ac
                            const struct filter *down, feedfs_error *err)
 {
     assert(job->dtype == FEEDFS_UINT8 && max_u64(across->taps, down->taps) <= FIXED_MAX_TAPS);
-    struct byte_resize passes = {
-        .job = job,
-        .kernels = row_kernels_at(job->kernels->level),
-        .source = {filter_source_row(job, across, down, 0), job->source.stride, down->inputs, across->inputs, false},
-        .down = down,
-        .source_count = across->inputs * job->channels,
-        .count = across->size * job->channels};
+    struct byte_resize passes = {.job = job,
+                                 .kernels = row_kernels_at(job->kernels->level),
+                                 .source = {filter_source_row(job, across, down, 0), job->source.stride,
+                                            down->inputs, across->inputs, false},
+                                 .down = down,
+                                 .source_count = across->inputs * job->channels,
+                                 .count = across->size * job->channels};
     TRY(build_row_filter(&passes.across, job, across, err));
     size_t source_room = passes.source_count + 2 * passes.across.pairs * job->channels + ROW_OVERSHOOT;
     passes.row_room = round_up(passes.across.width * job->channels, ROW_OVERSHOOT) + ROW_OVERSHOOT;

@@ -133,7 +133,9 @@ static feedfs_status trace_ops(struct plan_leader *whole, const struct follow *f
     *leader =
         (struct leader){tensor->name, op, tensor->ops + tensor->op_count - tensor->has_copies, .own = op};
     for (; op < leader->end; op++) {
-        bool is_shared = op->step && op->step < tensor->spec->steps + follow->shared_steps;
+        bool is_shared = false;
+        for (size_t i = 0; i < follow->shared_steps; i++)
+            is_shared |= op->step == &tensor->spec->steps[i];
         if (!keeps_picture(op, &whole->height_axis) && !(is_shared && op->flags & OP_SCRAMBLES))
             return refuse(tensor, op, err);
         leader->own = is_shared ? op + 1 : leader->own;

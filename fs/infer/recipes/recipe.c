@@ -35,22 +35,14 @@ static const struct {
     const char *name;
     uint64_t least, most; /* if it takes a number */
 } flags[RECIPE_FLAGS] = {
-    [FLAG_IMAGE] = {.name = "image"},
-    [FLAG_SHAPE] = {.name = "shape"},
-    [FLAG_SIZE] = {"size", 1, LARGEST_SIZE},
-    [FLAG_NORMALIZE] = {.name = "normalize"},
-    [FLAG_LABEL] = {.name = "label"},
-    [FLAG_CLASSES] = {"classes", 1, 1 << 24},
-    [FLAG_BOXES] = {.name = "boxes"},
-    [FLAG_BOX_FORMAT] = {.name = "box-format"},
-    [FLAG_MASK] = {.name = "mask"},
-    [FLAG_TEXT] = {.name = "text"},
-    [FLAG_PROMPT] = {.name = "prompt"},
-    [FLAG_RESPONSE] = {.name = "response"},
-    [FLAG_TOKENIZER] = {.name = "tokenizer"},
-    [FLAG_BOS] = {"bos", 0, INT32_MAX},
-    [FLAG_EOS] = {"eos", 0, INT32_MAX},
-    [FLAG_LENGTH] = {"length", 1, 1 << 24},
+    [FLAG_IMAGE] = {.name = "image"},         [FLAG_SHAPE] = {.name = "shape"},
+    [FLAG_SIZE] = {"size", 1, LARGEST_SIZE},  [FLAG_NORMALIZE] = {.name = "normalize"},
+    [FLAG_LABEL] = {.name = "label"},         [FLAG_CLASSES] = {"classes", 1, 1 << 24},
+    [FLAG_BOXES] = {.name = "boxes"},         [FLAG_BOX_FORMAT] = {.name = "box-format"},
+    [FLAG_MASK] = {.name = "mask"},           [FLAG_TEXT] = {.name = "text"},
+    [FLAG_PROMPT] = {.name = "prompt"},       [FLAG_RESPONSE] = {.name = "response"},
+    [FLAG_TOKENIZER] = {.name = "tokenizer"}, [FLAG_BOS] = {"bos", 0, INT32_MAX},
+    [FLAG_EOS] = {"eos", 0, INT32_MAX},       [FLAG_LENGTH] = {"length", 1, 1 << 24},
 };
 
 const char *recipe_flag_name(enum recipe_flag flag)
