@@ -189,6 +189,34 @@ static AVX2 void mirror(uint8_t *dst, const uint8_t *src, size_t width, size_t p
     row_kernels_plain.mirror(dst + done * pixel_size, src, width - done, pixel_size);
 }
 
+/* 32 pixels a round. Sixteen take three vectors, of which exactly one has a given channel at each place, so
+ * two blends gather that channel and one shuffle sorts it. */
+static AVX2 size_t split_rgb_wide(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width,
+                                  bool flipped)
+{
+    __m256i thirds =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0));
+    __m256i reds = _mm256_broadcastsi128_si256(
+        flipped ? _mm_setr_epi8(45, 42, 39, 36, 33, 30, 27, 24, 21, 18, 15, 12, 9, 6, 3, 0)
+                : _mm_setr_epi8(0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 33, 36, 39, 42, 45));
+    size_t x = 0;
+    for (; x + 32 <= width; x += 32) {
+        const uint8_t *first = src + 3 * (flipped ? width - x - 16 : x),
+                      *second = flipped ? first - 48 : first + 48;
+        __m256i a = load_halves(first, second), b = load_halves(first + 16, second + 16),
+                c = load_halves(first + 32, second + 32);
+#pragma GCC unroll 3
+        for (int channel = 0; channel < 3; channel++) {
+            __m256i in_a = _mm256_cmpeq_epi8(thirds, _mm256_set1_epi8((char)channel));
+            __m256i in_b = _mm256_cmpeq_epi8(thirds, _mm256_set1_epi8((char)((channel + 2) % 3)));
+            __m256i values = _mm256_blendv_epi8(_mm256_blendv_epi8(c, b, in_b), a, in_a);
+            __m256i order = _mm256_add_epi8(reds, _mm256_set1_epi8((char)channel)); /* taken modulo 16 */
+            store_256(dst + channel * plane_stride + x, _mm256_shuffle_epi8(values, order));
+        }
+    }
+    return x;
+}
+
 /* Eight pixels a round: each half sorts four by channel, and then the halves are zipped. */
 static AVX2 size_t split_rgb(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width,
                              bool flipped)
@@ -196,7 +224,7 @@ static AVX2 size_t split_rgb(uint8_t *dst, size_t plane_stride, const uint8_t *s
     __m256i by_channel = _mm256_broadcastsi128_si256(
         flipped ? _mm_setr_epi8(9, 6, 3, 0, 10, 7, 4, 1, 11, 8, 5, 2, NONE, NONE, NONE, NONE)
                 : _mm_setr_epi8(0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11, NONE, NONE, NONE, NONE));
-    size_t x = 0;
+    size_t x = split_rgb_wide(dst, plane_stride, src, width, flipped);
     for (; x + 8 <= width; x += 8) {
         const uint8_t *first = src + 3 * (flipped ? width - x - 4 : x),
                       *second = flipped ? first - 12 : first + 12;
