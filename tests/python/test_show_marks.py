@@ -2,6 +2,8 @@
 
 import json
 import struct
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from support import CHECKOUT
 from support.batch import DTYPES
 from support.cli import Cli
 from support.media import Array, encode, noise
@@ -326,3 +329,10 @@ def test_a_real_batch_lines_up(cli: Cli, source: Path) -> None:
         wanted[inside], wanted[deep] = RED, tinted(RED)
         assert deep.sum() > 1000
         assert np.array_equal(draw(cli, batch), wanted), name
+
+
+def test_the_manuals_example(cli: Cli, source: Path) -> None:
+    subprocess.run([sys.executable, CHECKOUT / "docs/examples/make_toys.py", source], check=True)
+    sheet = draw(cli, cli.export(source) / "all/epoch-0/00000000.safetensors", "--rows", ":3")
+    assert sheet.shape == np.asarray(Image.open(CHECKOUT / "docs/follows-sheet.png"))[MARGIN:, MARGIN:].shape
+    assert all((sheet == color).all(-1).any() for color in (RED, GREEN, BLUE))
