@@ -285,3 +285,24 @@ def test_origins_give_the_draws(cli: Cli, source: Path) -> None:
             assert line[3] == (f"angle {draw['angle']:.4g}" if draw["applied"] else "skipped")
         else:
             assert line[3].startswith(f"operations [{draw['operations'][0]['name']}(")
+
+
+def test_noise_does_not_dim_a_sheet_and_mixed_labels_name_their_classes(cli: Cli, source: Path) -> None:
+    picture = np.random.default_rng(0).integers(0, 256, (100, 100, 3), np.uint8)
+    write_examples(source / "a.tfrecord", [{"image": encode(picture), "label": n} for n in (2, 7)])
+    steps = [
+        "decode_image",
+        {"normalize": {"mean": 128, "std": 60}},
+        {"random_erase": {"fill": "noise", "chance": 1}},
+    ]
+    tensors = {"image": {"steps": steps}, "label": {"steps": [{"one_hot": 10}]}}
+    blend = {"tensor": "image", "labels": ["label"], "cutmix": 1, "smoothing": 0.1}
+    batch = cli.export(source, {"tensors": tensors, "blend": blend}) / FIRST
+    sheet, arrays = draw(cli, batch, "--rows", 0), read_batch(batch)
+    assert np.abs(sheet[6:106, 6:106] - np.clip(arrays["image"][0] * 60 + 128, 0, 255)).max() <= 1
+
+    shares = arrays["label"][0]
+    words = " ".join(f"{n}={shares[n]:.0%}" for n in sorted((2, 7), key=lambda n: -shares[n]))
+    write_examples(source / "a.tfrecord", [{"image": encode(picture), "label": words}])
+    spelled = cli.export(source, {"tensors": {"image": {"steps": ["decode_image"]}, "label": {}}}) / FIRST
+    assert np.array_equal(sheet[106:], draw(cli, spelled)[106:])

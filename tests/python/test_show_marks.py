@@ -4,6 +4,7 @@ import json
 import struct
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from support.media import Array, encode, noise
 from support.places import box_mask
 from support.tfrecord import write_examples
 
+f32, i32, i64 = (partial(np.array, dtype=dtype) for dtype in (np.float32, np.int32, np.int64))
+
 MARGIN, BETWEEN, TITLE = 6, 2, 11
 RED, GREEN, BLUE = [255, 32, 32], [0, 224, 0], [32, 96, 255]
 PICTURE = {"kind": "picture", "layout": "hwc"}
@@ -32,7 +35,7 @@ def follower(role: str, *form: str, **more: Any) -> dict[str, Any]:
 
 
 def write_batch(cli: Cli, tensors: dict[str, Any]) -> Path:
-    """Each tensor is an array, or an array and its metadata. `image` is a picture unless it says otherwise."""
+    """Each tensor is an array, or an array and its metadata. By default `image` is a picture."""
     pairs = {
         k: v if isinstance(v, tuple) else (v, PICTURE if k == "image" else None) for k, v in tensors.items()
     }
@@ -94,7 +97,7 @@ def starts_with(sheet: Array, picture: Array) -> bool:
 @pytest.mark.parametrize("units", ["pixels", "fraction"])
 @pytest.mark.parametrize("form", ["xyxy", "yxyx", "xywh"])
 def test_boxes_in_every_format(cli: Cli, form: str, units: str) -> None:
-    boxes = BOXES / np.float32([80, 60, 80, 60] if units == "fraction" else 1)
+    boxes = BOXES / f32([80, 60, 80, 60] if units == "fraction" else 1)
     if form == "xywh":
         boxes[:, 2:] -= boxes[:, :2]
     stored = boxes[None, :, [1, 0, 3, 2] if form == "yxyx" else slice(None)]
@@ -103,28 +106,28 @@ def test_boxes_in_every_format(cli: Cli, form: str, units: str) -> None:
 
 
 def test_only_real_and_visible_boxes_are_drawn_however_they_are_stored(cli: Cli) -> None:
-    a, b, stray = *BOXES, np.float32([1, 1, 20, 20])
+    a, b, stray = *BOXES, f32([1, 1, 20, 20])
     traits, images = follower("boxes", "xyxy", "pixels"), GREY.repeat(2, 0)
     forms: list[dict[str, Any]] = [
         {
             "b": (np.array([a, stray, b]), traits),
-            "b.offsets": np.int64([0, 1, 3]),
+            "b.offsets": i64([0, 1, 3]),
             "b.visible": np.bool_([1, 0, 1]),
         },
         {
             "b": (np.array([a, stray, b]), traits),
-            "b.offsets": np.int64([0, 1, 2]),
-            "b.offsets2": np.int64([0, 1, 3]),
+            "b.offsets": i64([0, 1, 2]),
+            "b.offsets2": i64([0, 1, 3]),
             "b.visible": np.bool_([1, 0, 1]),
         },
         {
             "b": (np.array([[a, stray], [stray, b]]), traits),
-            "b.lengths": np.int32([1, 2]),
+            "b.lengths": i32([1, 2]),
             "b.visible": np.bool_([[1, 0], [0, 1]]),
         },
         {
             "b": (np.array([[stray, a], [stray, b]]), {**traits, "pad_side": "left"}),
-            "b.lengths": np.int32([1, 2]),
+            "b.lengths": i32([1, 2]),
             "b.visible": np.bool_([[0, 1], [0, 1]]),
         },
     ]
@@ -138,11 +141,11 @@ def test_only_real_and_visible_boxes_are_drawn_however_they_are_stored(cli: Cli)
 
 
 def test_points_keep_the_colour_of_their_joint(cli: Cli) -> None:
-    people = np.float32([[[10.5, 20.5, 2], [30, 40, 2]], [[50, 10, 1], [70, 50, 0]]])
+    people = f32([[[10.5, 20.5, 2], [30, 40, 2]], [[50, 10, 1], [70, 50, 0]]])
     visible = np.bool_([[[1, 1], [1, 0]]])
     for points, form in (
         (people, ("xy", "pixels")),
-        (people[..., 1::-1] / np.float32([60, 80]) + 1e-6, ("yx", "fraction")),
+        (people[..., 1::-1] / f32([60, 80]) + 1e-6, ("yx", "fraction")),
     ):
         sheet = draw(
             cli, {"image": GREY, "p": (points[None], follower("points", *form)), "p.visible": visible}
@@ -180,9 +183,7 @@ def test_a_list_of_masks_has_the_colours_of_its_boxes(cli: Cli) -> None:
         (masks[..., None], PICTURE),
         (masks[:, :, None], {**PICTURE, "layout": "chw"}),
     ):
-        batch = write_batch(
-            cli, {**boxes, "m": (stored, follower("labels", **keys)), "m.lengths": np.int32([2])}
-        )
+        batch = write_batch(cli, {**boxes, "m": (stored, follower("labels", **keys)), "m.lengths": i32([2])})
         assert starts_with(draw(cli, batch), outlined(*BOXES, on=wanted))
     assert starts_with(draw(cli, batch, "boxes"), outlined(*BOXES))
 
@@ -216,21 +217,19 @@ def test_marks_lie_on_pictures_in_any_form(cli: Cli) -> None:
 
 @pytest.mark.parametrize("side", ["right", "left"])
 def test_fractions_are_of_the_padded_picture(cli: Cli, side: str) -> None:
-    shift = np.float32([48, 4, 48, 4] if side == "left" else 0)
+    shift = f32([48, 4, 48, 4] if side == "left" else 0)
     tensors = {
         "image": (np.full((1, 64, 128, 1), 100, np.uint8), {**PICTURE, "pad_side": side}),
-        "image.shapes": np.int32([[60, 80, 1]]),
-        "b": ((BOXES[None] + shift) / np.float32([128, 64, 128, 64]), follower("boxes", "xyxy", "fraction")),
+        "image.shapes": i32([[60, 80, 1]]),
+        "b": ((BOXES[None] + shift) / f32([128, 64, 128, 64]), follower("boxes", "xyxy", "fraction")),
     }
     assert starts_with(draw(cli, tensors), outlined(*BOXES))
 
 
 def test_wild_coordinates_stay_off_the_paper_and_tiny_pictures_are_enlarged(cli: Cli) -> None:
     nan, inf = float("nan"), float("inf")
-    boxes = np.float32(
-        [[[-inf, -1e30, 0.5, inf], [1, 1, 1, 1], [nan, 0, 1, 1], [3e38, 2, 3e38, 2], [-9, -9, 9, 9]]]
-    )
-    points = np.float32([[[nan, 0], [inf, -inf], [1e30, 0.5]]])
+    boxes = f32([[[-inf, -1e30, 0.5, inf], [1, 1, 1, 1], [nan, 0, 1, 1], [3e38, 2, 3e38, 2], [-9, -9, 9, 9]]])
+    points = f32([[[nan, 0], [inf, -inf], [1e30, 0.5]]])
     tensors = {
         "image": GREY[:, :1, :1],
         "b": (boxes, follower("boxes", "xyxy", "pixels")),
@@ -246,7 +245,7 @@ def test_copies_stand_side_by_side_each_with_its_own_boxes(cli: Cli) -> None:
     tensors = {
         "image": (pictures, {**PICTURE, "copies": 2}),
         "b": (np.array([[[a, b], [b, a]]] * 2), follower("boxes", "xyxy", "pixels", copies=2)),
-        "b.shapes": np.int32([[2, 1, 4], [2, 2, 4]]),
+        "b.shapes": i32([[2, 1, 4], [2, 2, 4]]),
         "b.visible": np.bool_([[[1, 0], [1, 0]], [[1, 1], [0, 1]]]),
     }
     sheet = draw(cli, tensors)
@@ -294,9 +293,9 @@ def test_a_real_batch_lines_up(cli: Cli, source: Path) -> None:
     rows = []
     for height, width, box in (60, 80, [20, 15, 60, 45]), (70, 64, [12, 20, 50, 50]):
         mask = box_mask(box, height, width)
-        stored = np.float32(box) / np.float32([width, height] * 2)
-        rows.append({"image": encode(100 * mask), "masks": [encode(mask)], "raw": mask.tobytes(), "boxes": stored,
-                     "size": [height, width]})  # fmt: skip
+        stored = f32(box) / f32([width, height] * 2)
+        masks = {"masks": [encode(mask)], "raw": mask.tobytes(), "size": [height, width]}
+        rows.append({"image": encode(100 * mask), "boxes": stored, **masks})
     grey, left = {"decode_image": {"channels": 1}}, {"to": "longest", "multiple": 32, "side": "left"}
     leaders = {
         "cropped": {"steps": [grey, "random_flip", {"random_crop": 56}, {"scale": 0.5}], "layout": "chw"},

@@ -8,6 +8,7 @@
 #include "tools/cli/inspect/font.h"
 #include "tools/cli/inspect/forms.h"
 #include "tools/cli/inspect/marks.h"
+#include "tools/cli/inspect/shares.h"
 
 #define SMALLEST_SIDE 56 /* smaller pictures are enlarged by a whole factor */
 #define LARGEST_SIDE 256
@@ -54,17 +55,34 @@ static unsigned colors_of(const struct shown_picture *picture)
     return picture->channels >= 3 ? 3 : 1;
 }
 
-static void widen_levels(struct look *look, const struct shown_picture *picture)
+struct levels {
+    double least, most;
+    uint64_t count, strays; /* all that are finite, and those of them that are no 8-bit level */
+};
+
+static void add_levels(struct levels *levels, const struct shown_picture *picture)
 {
-    uint64_t width = picture->x.size,
-             pixels = min_u64(saturating_product(picture->y.size, width), MAX_PICTURE_PIXELS);
+    uint64_t width = picture->x.size;
+    uint64_t pixels = min_u64(saturating_product(picture->y.size, width), MAX_PICTURE_PIXELS);
     for (uint64_t at = 0; width > 0 && at < pixels; at++) {
         for (unsigned channel = 0; channel < colors_of(picture); channel++) {
             double level = shown_level(picture, at / width, at % width, channel);
-            look->black = isfinite(level) && level < look->black ? level : look->black;
-            look->white = isfinite(level) && level > look->white ? level : look->white;
+            if (!isfinite(level))
+                continue;
+            levels->least = level < levels->least ? level : levels->least;
+            levels->most = level > levels->most ? level : levels->most;
+            levels->count++;
+            levels->strays += level < -ROUNDING_SLACK || level > 255 + ROUNDING_SLACK;
         }
     }
+}
+
+/* A normalized picture that random_erase gave normal noise has a few strays, some of them negative. */
+static bool are_eight_bit(const struct levels *levels, const struct trait_form *form)
+{
+    bool has_noise =
+        form->std.count && levels->least < -ROUNDING_SLACK && levels->strays <= levels->count / 8;
+    return (levels->strays == 0 || has_noise) && levels->most > ROUNDING_SLACK;
 }
 
 /* Eight-bit levels are drawn as they are. Anything else is stretched from its least to its greatest. */
@@ -73,22 +91,20 @@ static struct look survey(const struct scene_subject *subject, struct shown_span
     const struct shown_column *column = subject->pictures;
     const struct trait_form *form = &column->traits->stored;
     bool holds_levels = column->tensor->dtype == FEEDFS_UINT8 && !form->scale.count && !form->std.count;
-    struct look look = {.black = INFINITY, .white = -INFINITY, .height = 1, .width = 1};
+    struct look look = {.black = 0, .white = 255, .height = 1, .width = 1};
+    struct levels levels = {.least = INFINITY, .most = -INFINITY};
     for (uint64_t row = rows.begin; row < rows.end; row++) {
         for (uint64_t copy = 0; copy < copies_of(subject); copy++) {
             struct shown_picture picture = shown_picture_of(column, row, copy);
             look.height = max_u64(look.height, picture.y.size);
             look.width = max_u64(look.width, picture.x.size);
-            bool is_settled = holds_levels && look.white > ROUNDING_SLACK;
-            if (!subject->is_blank && !is_settled)
-                widen_levels(&look, &picture);
+            if (!subject->is_blank && !(holds_levels && are_eight_bit(&levels, form)))
+                add_levels(&levels, &picture);
         }
     }
-    bool is_eight_bit =
-        look.black >= -ROUNDING_SLACK && look.white <= 255 + ROUNDING_SLACK && look.white > ROUNDING_SLACK;
-    if (is_eight_bit || look.black >= look.white) {
-        look.black = 0;
-        look.white = 255;
+    if (!are_eight_bit(&levels, form) && levels.least < levels.most) {
+        look.black = levels.least;
+        look.white = levels.most;
     }
     return look;
 }
@@ -234,7 +250,8 @@ static void draw_caption(const struct sheet *sheet, const struct shown_column *l
     if (!labels || row >= labels->rows)
         return;
     struct text label = {0};
-    column_describe_row(labels, row, LARGEST_SIDE / GLYPH_WIDTH, false, &label);
+    if (!shares_describe(labels, row, &label))
+        column_describe_row(labels, row, LARGEST_SIDE / GLYPH_WIDTH, false, &label);
     draw_words(sheet, text_string(&label), SHADE_LABEL, left, right, top);
     text_free(&label);
 }
