@@ -77,7 +77,7 @@ def grey(height: int = 60, width: int = 80) -> Array:
 
 
 def outlined(*boxes: Any, on: Array | None = None) -> Array:
-    """Boxes are xyxy in whole pixels, or None for one that keeps its colour but is not drawn."""
+    """Boxes are xyxy in whole pixels, or None for one that keeps its color but is not drawn."""
     picture = grey() if on is None else on.astype(int)
     for box, color in zip(boxes, (RED, GREEN, BLUE), strict=False):
         if box is not None:
@@ -140,7 +140,7 @@ def test_only_real_and_visible_boxes_are_drawn_however_they_are_stored(cli: Cli)
         assert [np.ravel(json.loads(row)).tolist() for row in rows] == [[True], [False, True]]
 
 
-def test_points_keep_the_colour_of_their_joint(cli: Cli) -> None:
+def test_points_keep_the_color_of_their_joint(cli: Cli) -> None:
     people = f32([[[10.5, 20.5, 2], [30, 40, 2]], [[50, 10, 1], [70, 50, 0]]])
     visible = np.bool_([[[1, 1], [1, 0]]])
     for points, form in (
@@ -171,7 +171,7 @@ def test_classes_are_tinted_and_the_fill_is_striped(cli: Cli) -> None:
     assert starts_with(draw(cli, batch, "a_mask", "--bare")[..., 0], mask[0].repeat(2, 0).repeat(2, 1))
 
 
-def test_a_list_of_masks_has_the_colours_of_its_boxes(cli: Cli) -> None:
+def test_a_list_of_masks_has_the_colors_of_its_boxes(cli: Cli) -> None:
     masks, wanted = np.zeros((1, 3, 60, 80), np.uint8), grey()
     for number, (left, top, right, bottom) in enumerate(BOXES.astype(int)):
         masks[0, number, top:bottom, left:right] = 255

@@ -71,7 +71,7 @@ static void draw_mask(const struct pane *pane, const struct shown_picture *mask,
     }
 }
 
-/* Each mask of a list is one object, and has the colour of the box with its number. */
+/* Each mask of a list is one object, and has the color of the box with its number. */
 static void draw_masks(const struct pane *pane, const struct shown_column *column, struct shown_item item,
                        uint64_t *drawn)
 {
@@ -164,7 +164,7 @@ static void draw_shape(const struct pane *pane, const struct shown_column *colum
         draw_point(pane, xs[0], ys[0], color);
 }
 
-/* A box or a point has the colour of its `number` in the innermost list, so that a left eye keeps its own. */
+/* A box or a point has the color of its `number` in the innermost list, so that a left eye keeps its own. */
 static void draw_shapes(const struct pane *pane, const struct shown_column *column, struct shown_item item,
                         uint64_t number)
 {
