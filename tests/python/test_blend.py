@@ -1,6 +1,5 @@
 """The view key `blend`, against a model that is given the same view's unblended rows and the draws."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from support.blended import beside, blend_draws, epoch_draws
 from support.cached import epoch_digest
 from support.cli import Cli, stats
 from support.media import Array, encode, noise
-from support.peak import MIB, run_bounded
+from support.peak import MIB, SANITIZED, run_bounded
 from support.rows import info
 from support.tfrecord import write_examples
 
@@ -195,18 +194,11 @@ def test_only_a_blend_changes_the_fingerprint_and_the_spec_prints_it(cli: Cli, d
         assert epoch_digest(without, 0, name) == epoch_digest(root, 0, name)
 
 
-def beta_below(alpha: float, x: float) -> float:
-    """The share of Beta(alpha, alpha) that lies below x, which is at most 0.5."""
-    t = ((np.arange(4000) + 0.5) / 4000 * x**alpha) ** (1 / alpha)
-    area = float(((1 - t) ** (alpha - 1)).mean()) * x**alpha / alpha
-    return area * math.gamma(2 * alpha) / math.gamma(alpha) ** 2
-
-
 def test_the_draws_have_timms_distributions(cli: Cli, source: Path) -> None:
-    count, alphas = 1500, (0.01, 0.2, 0.8, 5)
+    """tests/unit/test_blend.c has that of the weight."""
+    count = 1500
     write_examples(source / "a.tfrecord", [{"x": bytes(40 * 50)}] * count)
-    blends = {str(alpha): {"mixup": alpha, "switch": 1} for alpha in alphas}
-    blends |= {
+    blends = {
         "cut": {"cutmix": 1, "switch": 0},
         "both": {"mixup": 1, "cutmix": 1, "switch": 0.3, "chance": 0.6},
     }
@@ -214,13 +206,6 @@ def test_the_draws_have_timms_distributions(cli: Cli, source: Path) -> None:
     x = {"steps": [{"decode_raw": {"dtype": "uint8", "shape": [40, 50]}}]}
     root = cli.mount(source, {"batch_size": 1, "tensors": {"x": x}, "views": views})
     draws = {name: epoch_draws(root / name) for name in views}
-
-    for alpha in alphas:
-        assert all(draw["kind"] != "cutmix" for draw in draws[str(alpha)])
-        weights = np.array([draw["weight"] for draw in draws[str(alpha)]])
-        for edge in (1e-9, 0.01, 0.1, 0.3, 0.5):
-            for share in ((weights < edge).mean(), (weights > 1 - edge).mean()):
-                assert share == pytest.approx(beta_below(alpha, edge), abs=0.04)
     kinds = [draw["kind"] for draw in draws["both"]]
     for kind, share in {"none": 0.4, "cutmix": 0.18, "mixup": 0.42}.items():
         assert kinds.count(kind) / count == pytest.approx(share, abs=0.04)
@@ -253,17 +238,17 @@ def test_a_record_that_does_not_fit_is_named_or_skipped(cli: Cli, source: Path, 
         assert (batch["x"] == 255).all()
 
 
+@pytest.mark.skipif(SANITIZED, reason="slow under a sanitizer, where no peak can be measured")
 def test_a_pair_that_lacks_memory_starts_anew(cli: Cli, source: Path) -> None:
-    write_examples(source / "a.tfrecord", ({"x": encode(noise(9, 9, 3, seed=i))} for i in range(8)))
-    steps = ["decode_image", {"resize": {"size": [1700, 1700]}}, {"center_crop": 600}, {"scale": 0.1}]
-    spec = {
-        "batch_size": 8,
-        "tensors": {"x": {"steps": steps, "dtype": "float16"}},
-        "blend": {"tensor": "x", "mixup": 5},
-    }
+    """The second row of each pair is large, so it is refused while the first is held."""
+    large = encode(noise(30, 40, 3).repeat(100, 0).repeat(100, 1), compress_level=1)
+    pictures = [encode(noise(40, 40, 3, seed=seed)) for seed in range(4)] + [large] * 4
+    write_examples(source / "a.tfrecord", ({"x": picture} for picture in pictures))
+    x = {"steps": ["decode_image", {"random_resized_crop": 32}, {"scale": 0.1}], "dtype": "float16"}
+    spec = {"batch_size": 8, "tensors": {"x": x}, "blend": {"tensor": "x", "mixup": 5}}
     out = cli.scratch / "out"
-    run_bounded(120 * MIB, "export", source, out, *cli.spec_flags(spec), "--threads", 6, "--no-cache")
-    assert epoch_digest(out) == epoch_digest(cli.export(source, spec, "--no-cache", "--threads", 1))
+    run_bounded(100 * MIB, "export", source, out, *cli.spec_flags(spec), "--threads", 8)
+    assert epoch_digest(out) == epoch_digest(cli.export(source, spec, "--no-cache", "--threads", 2))
 
 
 PICTURE = {"from": "png", "steps": CROP}
