@@ -86,7 +86,7 @@ def test_classes_are_counted_in_every_record_of_every_view(cli: Cli, source: Pat
         (["--classes", 7], 7, [0, 6]),
         (["--classes", 8], 8, [1, 7]),
     ]:
-        views = cooked(cli, source, "deit", *flags)  # type: ignore[misc]
+        views = cooked(cli, source, "deit", *flags)
         assert (views["train"]["label"].shape[1], views["val"]["label"][:2].tolist()) == (classes, labels)
     assert "does not fit label, which runs from 1 to 7" in refusal(cli, source, "deit", "--classes", 6)
 
@@ -158,7 +158,7 @@ def test_raw_pixels_whose_values_are_no_square_need_their_shape(cli: Cli, source
 
 def test_floats_are_measured_and_get_no_color_steps(cli: Cli, source: Path) -> None:
     bands = [(waves(12, 12, 5, seed=i) * 900).astype(np.float32) for i in range(4)]
-    write_splits(source, [{"image": float_list(b.flat), "label": 0} for b in bands])
+    write_splits(source, [{"image": float_list(b.ravel()), "label": 0} for b in bands])
     image = cooked(cli, source, "imagenet", "--shape", "12x12x5")["validation"]["image"]
     assert image.shape == (4, 5, 12, 12) and abs(image.mean()) < 1e-4 and abs(image.std() - 1) < 1e-4
     assert "are float32 with 5" in refusal(cli, source, "dino", "--shape", "12x12x5")

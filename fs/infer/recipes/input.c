@@ -64,7 +64,7 @@ static feedfs_status measure(struct draft *draft, struct input *input, feedfs_er
         text_printf(next_step(choice), "reshape: %s", picture->shape);
     if (*picture->decoding)
         text_add(next_step(choice), picture->decoding);
-    choice->decoding_size = 0;
+    choice->decoding_size = choice->steps.size;
     if (!sizes_are_equal(&picture->heights) || !sizes_are_equal(&picture->widths))
         text_printf(next_step(choice), "resize: {size: %d}", USUAL_SIDE);
     choice->leader = NULL;
