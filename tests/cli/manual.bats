@@ -27,5 +27,6 @@ completions() {
     [[ $(completions write --) == '--force --help' ]]
     [[ $(completions mount data mnt --fo) == --foreground ]]
     [[ $(completions cache '') == 'list verify prune' ]]
+    [[ $(completions infer data --recipe de) == 'deit detection' ]]
     [[ -z $(completions mount '') && -z $(completions mount --spec '') && -z $(completions nonsense --) ]]
 }

@@ -28,9 +28,9 @@ static feedfs_status run(struct invocation *call, feedfs_error *err)
 
 static const struct cli_option options[] = {
     {"normalize", NULL, "add the training view's means and stds", 0},
-    {"recipe", "imagenet|deit|dino|detection|segmentation|pretrain|finetune", "print its spec", 0},
+    {"recipe", "imagenet|deit|dino|detection|segmentation|pretrain|finetune", "the one to print", 0},
     {"image", "FEATURE", "a recipe's picture", 0},
-    {"shape", "HxWxC", "the shape of its raw pixels: 28x28, 32x32x3 or 3x32x32", 0},
+    {"shape", "SIZES", "the shape of its raw pixels: 28x28, 32x32x3 or 3x32x32", 0},
     {"size", "N", "the side of the square that a model gets", 0},
     {"label", "FEATURE", "the class of the picture, or of each box", 0},
     {"classes", "N", "how many classes there are", 0},

@@ -201,7 +201,7 @@ static void describe_option(const struct cli_option *option, struct text *out)
         text_printf(out, "-%c, ", option->letter);
     text_printf(out, "--%s %s", option->name, option->value ? option->value : "");
     int used = (int)(out->size - start);
-    text_printf(out, "%*s%s\n", used < help_column ? help_column - used : 1, "", option->help);
+    text_printf(out, "%*s%s\n", used < help_column ? help_column - used : 2, "", option->help);
 }
 
 void cli_describe_command(const struct command *command, struct text *out)
