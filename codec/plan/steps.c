@@ -185,8 +185,8 @@ static feedfs_status compile_program(struct plan_tensor *tensor, const struct sp
         TRY(program_add_string_bytes(program, tensor->hidden ? NULL : key_for_numbers(spec), err));
     }
     if (ending.erasures)
-        TRY(program_add_waiting_erasures(program, spec->steps + body + ending.rescale_count, ending.erasures,
-                                         line, err));
+        program->erasures_wait = true;
+    TRY(add_steps(program, spec->steps + body + ending.rescale_count, ending.erasures, line, err));
 
     unsigned asked_flags = flags;
     flags = blend_limit_flags(&view->blend, tensor->name, flags);

@@ -70,8 +70,8 @@ static feedfs_status compile(struct program *program, struct op *op, feedfs_erro
 }
 
 /* The region stays empty if no attempt fits. The key comes first, so frames of any sizes share it. */
-static feedfs_status draw_region(const struct op *op, const int64_t *shape, struct dice dice,
-                                 struct draw *draw, feedfs_error *err)
+feedfs_status erase_draw(const struct op *op, const int64_t *shape, struct dice dice, struct draw *draw,
+                         feedfs_error *err)
 {
     (void)err;
     const struct erase *erase = op->args;
@@ -91,7 +91,7 @@ static feedfs_status draw_region(const struct op *op, const int64_t *shape, stru
     return FEEDFS_OK;
 }
 
-static void describe(const struct op *op, const struct draw *draw, struct text *json)
+void erase_describe(const struct op *op, const struct draw *draw, struct text *json)
 {
     describe_region(op, draw, json);
     if (((const struct erase *)op->args)->fills_noise)
@@ -201,6 +201,11 @@ static feedfs_status bound(const struct op *op, size_t lane, struct wide_values 
     return FEEDFS_OK;
 }
 
+static const struct step_type *choose_table(const struct program *program, const struct step *step)
+{
+    return program->erasures_wait ? &step_waiting_erasure : step->type;
+}
+
 #define AT(member) FIELD_AT(struct erase, member)
 
 static const struct field keys[] = {
@@ -215,12 +220,13 @@ const struct step_type step_random_erase = {
     .keys = keys,
     STEP_ARGS(struct erase, .area = {0.02, 0.33}, .ratio = {0.3, 3.3}),
     .check = check,
+    .choose_table = choose_table,
     .takes = TAKES_PICTURES,
     .effect = EFFECT_REPLACES,
     .flags = OP_RANDOM | OP_SAME_SHAPE,
     .compile = compile,
-    .draw = draw_region,
-    .describe = describe,
+    .draw = erase_draw,
+    .describe = erase_describe,
     .usual_chance = 0.5,
     .apply_to_picture = erase_copy,
     .reach = reach,

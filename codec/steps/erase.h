@@ -14,6 +14,9 @@ struct erasable {
     bool flipped, channels_first;
 };
 
+draw_function erase_draw;
+describe_function erase_describe;
+
 /* Sets the op's `fill`, as a pixel of that dtype. */
 feedfs_status erase_compile(struct program *program, struct op *op, feedfs_dtype dtype, feedfs_error *err);
 
@@ -26,9 +29,8 @@ feedfs_status erase_region(const struct op *op, const struct draw *draw, feedfs_
  * `dtype` is the result's, or DTYPE_NOT_GIVEN. */
 size_t erasures_that_can_wait(const struct step *steps, size_t count, feedfs_dtype dtype);
 
-/* Adds the ops of such steps, which only stand for the draws and change no pixel. A failure sets *line. */
-feedfs_status program_add_waiting_erasures(struct program *program, const struct step *steps, size_t count,
-                                           int *line, feedfs_error *err);
+/* The table of such steps, while the program has `erasures_wait`. Its ops only stand for the draws. */
+extern const struct step_type step_waiting_erasure;
 
 /* Does the last `count` erasures that wait before `finish`, an op, to one picture that it has written. */
 feedfs_status erasures_finish(const struct op *finish, size_t count, const struct erasable *target,

@@ -25,33 +25,15 @@ static feedfs_status compile(struct program *program, struct op *op, feedfs_erro
     return erase_compile(program, op, FEEDFS_FLOAT32, err);
 }
 
-static feedfs_status add_waiting(struct program *program, const struct step *step, feedfs_error *err)
-{
-    struct step *waiting = arena_copy(program->memory, step, sizeof *step);
-    struct step_type *type = arena_copy(program->memory, step->type, sizeof *type);
-    if (!waiting || !type)
-        return error_nomem(err);
-    type->compile = compile;
-    type->apply = leave_waiting;
-    type->effect = EFFECT_MOVES;
-    type->reach = NULL;
-    waiting->type = type;
-    return program_add_step(program, waiting, err);
-}
-
-feedfs_status program_add_waiting_erasures(struct program *program, const struct step *steps, size_t count,
-                                           int *line, feedfs_error *err)
-{
-    for (const struct step *step = steps; count > 0; step++, count--) {
-        feedfs_status status = add_waiting(program, step, err);
-        if (status != FEEDFS_OK) {
-            *line = step->line;
-            error_prefix(err, "%s", step->type->name);
-            return status;
-        }
-    }
-    return FEEDFS_OK;
-}
+const struct step_type step_waiting_erasure = {
+    .name = "random_erase",
+    .takes = TAKES_PICTURES,
+    .effect = EFFECT_MOVES,
+    .compile = compile,
+    .draw = erase_draw,
+    .describe = erase_describe,
+    .apply = leave_waiting,
+};
 
 feedfs_status erasures_finish(const struct op *finish, size_t count, const struct erasable *target,
                               struct run *run)

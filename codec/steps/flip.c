@@ -117,7 +117,6 @@ static feedfs_status compile_on_pictures(struct program *program, struct op *op,
 
 static const struct step_type on_pictures = {
     .name = "random_flip",
-    .args_size = sizeof(struct flip),
     .takes = TAKES_PICTURES,
     .effect = EFFECT_MOVES,
     .compile = compile_on_pictures,

@@ -87,7 +87,7 @@ static feedfs_status add_own_op(struct program *program, const struct step *step
                                 const struct step_type *type, feedfs_error *err)
 {
     struct op *op = program_add_op(program, type, step);
-    if (!(op->args = arena_copy(program->memory, step->args, type->args_size)))
+    if (!(op->args = arena_copy(program->memory, step->args, step->type->args_size)))
         return error_nomem(err);
     op->flags = step_flags(step);
     op->draw_part = step->draw_part;

@@ -67,6 +67,7 @@ struct program {
     const struct step *owes_blanks; /* a `take` whose strings get their zeros once they are decoded */
     const char *warning;            /* of the first step that is allowed but seldom meant, or NULL */
     const struct step *warned_step; /* that step; NULL for a key of the tensor */
+    bool erasures_wait;             /* for the pass that finishes pictures; see erase.h */
     bool marks_items;               /* the values only tell which items are real */
 };
 

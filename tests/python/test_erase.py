@@ -102,6 +102,17 @@ def test_erasing_in_the_last_pass_gives_the_bytes_of_a_pass_of_its_own(cli: Cli)
     assert 0.1 < (batch["fused1"] != batch["plain"]).mean() < 0.4
 
 
+def test_a_follower_keeps_in_line_and_is_not_erased(cli: Cli) -> None:
+    tensors = {
+        "image": {"steps": ["decode_image", "random_flip", {"random_crop": 9}, {"scale": 1}, "random_erase"]},
+        "same": {"steps": ["decode_image"], "follows": {"tensor": "image", "as": "picture"}},
+    }
+    batch, draws = feed_drawn(cli, [encode(noise(12, 14, 3))] * 20, tensors)
+    for image, same, drawn in zip(batch["image"], batch["same"], draws, strict=True):
+        np.testing.assert_array_equal(image, replayed(same, drawn["image"][-1:], 0))
+    assert (batch["image"] != batch["same"]).any()
+
+
 def test_the_header_still_tells_the_normalization(cli: Cli) -> None:
     source = source_of(cli, [encode(noise(8, 8, 3))])
     headers = []
