@@ -118,7 +118,7 @@ def measure(data: Path, case: str, scratch: Path) -> bool:
             rounds.append((theirs, first, streaming, our_rates(warm, source, spec, cached=True)[1]))
     peers, *ours = zip(*rounds, strict=True)
     print(f"{case}: peer {statistics.median(peers):,.0f}/s ({way}, {workers} workers)")
-    leads = {}
+    leads: dict[str, float] = {}
     for name, rates in zip(("first", "streaming", "cached"), ours, strict=True):
         each = [rate / theirs for rate, theirs in zip(rates, peers, strict=True)]
         leads[name] = statistics.median(each)

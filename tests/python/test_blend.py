@@ -17,11 +17,21 @@ from support.rows import info
 from support.tfrecord import write_examples
 
 RECORDS, CLASSES = 61, 5
-BLEND = {"tensor": "x", "labels": ["y", "z"], "mixup": 0.8, "cutmix": 1, "chance": 0.85, "smoothing": 0.1}
+BLEND: dict[str, Any] = {
+    "tensor": "x",
+    "labels": ["y", "z"],
+    "mixup": 0.8,
+    "cutmix": 1,
+    "chance": 0.85,
+    "smoothing": 0.1,
+}
 CROP = ["decode_image", {"random_crop": {"size": [21, 26]}}]
 NORMALIZE = {"normalize": {"mean": [120, 110, 100], "std": 60}}
 RAW = {"decode_raw": {"dtype": "float32", "shape": [6, 7]}}
-LABELS = {"y": {"from": "class", "steps": [{"one_hot": CLASSES}]}, "z": {"from": "soft", "shape": [2, 3]}}
+LABELS: dict[str, Any] = {
+    "y": {"from": "class", "steps": [{"one_hot": CLASSES}]},
+    "z": {"from": "soft", "shape": [2, 3]},
+}
 OTHERS = {"id": {}, "tokens": {"shape": [-1]}}
 
 # The blended tensor, its `dtype`, and how many axes follow its width.
@@ -114,7 +124,7 @@ def check_view(blended: Path, plain: Path, after_width: int) -> set[str]:
             down, across = (
                 slice(draw[a], draw[a] + draw[b]) for a, b in [("top", "height"), ("left", "width")]
             )
-            box = (..., down, across, *[slice(None)] * after_width)
+            box: Any = (..., down, across, *[slice(None)] * after_width)
             x[box] = x[::-1][box].copy()
             assert draw["weight"] == pytest.approx(1 - x[box].size / x.size)
         else:
