@@ -1,7 +1,7 @@
 #include "codec/image/noise.h"
 
 #include <math.h>
-#include <pthread.h>
+#include <stdlib.h>
 
 #include "codec/base/portable.h"
 
@@ -9,7 +9,7 @@
 #define VALUES_AT_ONCE 256
 #define SQRT_2_PI 2.5066282746310002
 
-static float quantiles[QUANTILES];
+static float *shared_quantiles; /* set once, and kept as long as the process */
 
 static double density(double x)
 {
@@ -28,7 +28,7 @@ static double share_series(double x)
 }
 
 /* Newton's method, starting a step beyond the quantile before. */
-static void make_quantiles(void)
+static void make_quantiles(float *quantiles)
 {
     double x = SQRT_2_PI / 2 / QUANTILES;
     for (int i = 0; i < QUANTILES / 2; i++) {
@@ -43,10 +43,18 @@ static void make_quantiles(void)
     }
 }
 
-void noise_prepare(void)
+const float *noise_quantiles(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_quantiles);
+    float *kept = __atomic_load_n(&shared_quantiles, __ATOMIC_ACQUIRE);
+    float *made = kept ? NULL : malloc(QUANTILES * sizeof *made);
+    if (!made)
+        return kept;
+    make_quantiles(made);
+    if (__atomic_compare_exchange_n(&shared_quantiles, &kept, made, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE))
+        return made;
+    free(made); /* another caller was quicker */
+    return kept;
 }
 
 void noise_bytes(uint8_t *dst, uint64_t key, uint64_t first, size_t count)
@@ -61,7 +69,7 @@ void noise_bytes(uint8_t *dst, uint64_t key, uint64_t first, size_t count)
     memcpy(dst + done, &word, count - done);
 }
 
-void noise_normal(float *dst, uint64_t key, uint64_t first, size_t count)
+void noise_normal(float *dst, const float *quantiles, uint64_t key, uint64_t first, size_t count)
 {
     uint16_t places[VALUES_AT_ONCE];
     for (size_t done = 0; done < count; done += VALUES_AT_ONCE) {

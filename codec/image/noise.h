@@ -7,13 +7,13 @@
 
 #define NOISE_LARGEST 4.33f /* no normal value is further from 0 */
 
-/* Makes the table for noise_normal, once in a process. */
-void noise_prepare(void);
+/* The table for noise_normal, which all callers share and none frees. NULL when out of memory. */
+const float *noise_quantiles(void);
 
 /* The key's stream of uniform bytes, from byte `first` on. */
 void noise_bytes(uint8_t *dst, uint64_t key, uint64_t first, size_t count);
 
 /* Standard normal values from value `first` on. Each two bytes of the stream choose a quantile. */
-void noise_normal(float *dst, uint64_t key, uint64_t first, size_t count);
+void noise_normal(float *dst, const float *quantiles, uint64_t key, uint64_t first, size_t count);
 
 #endif

@@ -16,7 +16,8 @@ struct erase {
     double area[2], ratio[2];
     struct spec_numbers fill;
     bool fills_noise;
-    double log_ratio[2]; /* set by `compile` */
+    double log_ratio[2]; /* set by `compile`, as is the next */
+    const float *quantiles;
 };
 
 static feedfs_status read_fill(struct parser *parser, const struct field *field, const struct node *node,
@@ -53,8 +54,8 @@ feedfs_status erase_compile(struct program *program, struct op *op, feedfs_dtype
     if (erase->fills_noise && program->holds_indices)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "noise on palette indices would make up classes; give 'fill' a number");
-    if (erase->fills_noise && dtype_is_float(dtype))
-        noise_prepare();
+    if (erase->fills_noise && dtype_is_float(dtype) && !(erase->quantiles = noise_quantiles()))
+        return error_nomem(err);
     for (int i = 0; i < 2; i++)
         erase->log_ratio[i] = portable_log(erase->ratio[i]);
     struct op filler = *op;
@@ -106,11 +107,12 @@ struct new_row {
     feedfs_dtype dtype;
 };
 
-static void make_noise(const struct new_row *row, uint64_t key, int64_t y, const struct kernels *kernels)
+static void make_noise(const struct new_row *row, const float *quantiles, uint64_t key, int64_t y,
+                       const struct kernels *kernels)
 {
     size_t size = row->count * dtype_size(row->dtype);
     if (dtype_is_float(row->dtype)) {
-        noise_normal(row->floats, key, y * row->count, row->count);
+        noise_normal(row->floats, quantiles, key, y * row->count, row->count);
         kernels->cast(row->values, row->dtype, row->floats, FEEDFS_FLOAT32, row->count);
         return;
     }
@@ -152,7 +154,7 @@ feedfs_status erase_region(const struct op *op, const struct draw *draw, feedfs_
     for (int64_t y = 0; y < region.height; y++) {
         size_t place = (region.top + y) * width + left;
         if (erase->fills_noise)
-            make_noise(&row, draw->numbers[NOISE_KEY], y, run->kernels);
+            make_noise(&row, erase->quantiles, draw->numbers[NOISE_KEY], y, run->kernels);
         if (target->channels_first)
             rows->split(target->values + place * size, target->size.height * width * size, row.values,
                         region.width, channels, size, target->flipped);

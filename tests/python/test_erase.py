@@ -103,7 +103,7 @@ def test_erasing_in_the_last_pass_gives_the_bytes_of_a_pass_of_its_own(cli: Cli)
 
 
 def test_a_follower_keeps_in_line_and_is_not_erased(cli: Cli) -> None:
-    tensors = {
+    tensors: dict[str, dict[str, Any]] = {
         "image": {"steps": ["decode_image", "random_flip", {"random_crop": 9}, {"scale": 1}, "random_erase"]},
         "same": {"steps": ["decode_image"], "follows": {"tensor": "image", "as": "picture"}},
     }

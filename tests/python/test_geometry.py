@@ -1,4 +1,4 @@
-"""Resizing by the longer side, fills, large-scale jitter, quarter turns and flips, against Pillow and NumPy."""
+"""Letterboxes, fills, large-scale jitter, quarter turns and flips, against Pillow and NumPy."""
 
 import json
 from collections import Counter
