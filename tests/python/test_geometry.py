@@ -91,7 +91,6 @@ def test_a_fill_lets_a_random_crop_pad_as_pad_if_needed_does(cli: Cli) -> None:
 
 
 def test_scale_jitter_is_pillows_resize_and_a_crop(cli: Cli) -> None:
-    """Of a JPEG that nothing else reads, only a part is decoded."""
     files = [
         encode(noise(*size, 3, seed=seed), "JPEG") for size in [*SIZES, (150, 200)] for seed in range(12)
     ]
@@ -118,6 +117,16 @@ def test_scale_jitter_is_pillows_resize_and_a_crop(cli: Cli) -> None:
             assert size == tuple(np.maximum(exact.astype(int), 1))
             wanted = cropped(resized(picture, size[0], size[1], method), draw, FILL)
             assert distance(got, wanted) <= (method != "nearest"), draw
+
+
+def test_decoding_only_what_scale_jitter_reads_changes_no_byte(cli: Cli) -> None:
+    source = source_of(cli, [encode(noise(70, 90, 3, seed=seed), "JPEG") for seed in range(64)])
+    jitter = {"size": 8, "scale": [1, 12], "method": "bicubic"}
+    spec = spec_of("decode_image", {"random_scale_crop": jitter}) | {"batch_size": 64}
+    whole, part = (
+        read_epoch(cli.export(source, spec, *flags) / "all/epoch-0") for flags in ([], ["--no-cache"])
+    )
+    np.testing.assert_array_equal(part[0]["x"], whole[0]["x"])
 
 
 def test_scale_jitter_draws_evenly_and_pads_below_and_right(cli: Cli) -> None:
@@ -196,14 +205,17 @@ def test_flips_have_their_chance_on_each_axis(cli: Cli) -> None:
 
 
 def test_flips_on_a_pictures_axes_give_the_bytes_of_flips_on_numbers(cli: Cli) -> None:
+    """In float64, a resize shows in which direction it has added pixels up."""
+    start = [{"decode_raw": {"dtype": "float64", "shape": [9, 14, 3]}}, "random_flip"]
     tensors: dict[str, dict[str, Any]] = {}
     for axes in ([0], [1], [1, 0]):
-        steps = [{"random_flip": {"axes": axes}}, {"resize": {"size": [23, 57], "method": "bicubic"}}]
-        tensors[f"pictures {axes}"] = decoded("random_flip", *steps)
-        tensors[f"numbers {axes}"] = decoded(
-            "random_flip", {"transpose": [0, 1, 2]}, *steps, draws_like=f"pictures {axes}"
-        )
-    batch = feed_many(cli, [encode(noise(*size, 3)) for size in [*SIZES, (96, 640)]] * 6, tensors)
+        steps = [{"random_flip": {"axes": axes}}, {"resize": {"size": [7, 5]}}]
+        tensors[f"pictures {axes}"] = {"steps": [*start, *steps]}
+        tensors[f"numbers {axes}"] = {
+            "steps": [*start, {"transpose": [0, 1, 2]}, *steps],
+            "draws_like": f"pictures {axes}",
+        }
+    batch = feed_many(cli, [(noise(9, 14, 3) / 7).tobytes()] * 24, tensors)
     for axes in ([0], [1], [1, 0]):
         np.testing.assert_array_equal(batch[f"pictures {axes}"], batch[f"numbers {axes}"])
 
