@@ -170,7 +170,8 @@ static bool moves_places(const struct step *step)
     const struct step_type *type = step->type;
     if (!type->branches)
         return type->motions || type->flags & OP_SCRAMBLES ||
-               (type->takes != TAKES_PICTURES && type->flags & (OP_RANDOM | OP_CUTS));
+               (type->takes != TAKES_PICTURES && type->flags & (OP_RANDOM | OP_CUTS)) ||
+               (type->takes == TAKES_NUMBERS && type->effect == EFFECT_MOVES);
     bool moves = false;
     for (size_t i = 1; i <= type->branches(step->args, NULL); i++)
         moves |= !step[i].type->branches && moves_places(&step[i]);

@@ -10,7 +10,7 @@ import pytest
 from support.batch import read_batch, read_epoch
 from support.cli import Cli, stats
 from support.drawn import feed_drawn
-from support.media import encode, noise, source_of, spec_of
+from support.media import encode, feed_many, noise, source_of, spec_of
 from support.rows import column, info, origins
 from support.tfrecord import write_examples
 
@@ -88,6 +88,17 @@ def test_steps_that_move_no_pixel_leave_the_other_draws_alone(cli: Cli) -> None:
     assert "draws_like" not in cli.run("check", source, *cli.spec_flags(spec)).stderr
     view = cli.export(source, spec) / "all"
     assert np.array_equal(column(view, "plain"), column(view, "noisy"))
+
+
+def test_a_transposition_by_chance_counts_among_the_steps_that_move_pixels(cli: Cli) -> None:
+    turn = {"transpose": {"value": [1, 0, 2], "chance": 0.5}}
+    tensors = {
+        "image": {"steps": ["decode_image", {"clip": {"value": [0, 255], "chance": 0.5}}, turn]},
+        "mask": {"steps": ["decode_image", turn], "draws_like": "image"},
+    }
+    batch = feed_many(cli, [encode(noise(5, 5, 3))] * 20, tensors)
+    assert len(np.unique(batch["image"], axis=0)) == 2
+    assert np.array_equal(batch["mask"], batch["image"])
 
 
 def test_the_printed_spec_means_the_same_and_a_chance_is_in_the_fingerprint(cli: Cli) -> None:
