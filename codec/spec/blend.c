@@ -107,6 +107,21 @@ static bool blend_names(const struct spec_blend *blend, const struct spec_tensor
     return false;
 }
 
+/* A leader that is not in the batch shows there as the tensors that are made from it. */
+static const struct spec_tensor *find_shown(const struct spec_blend *blend, const struct spec_view *view,
+                                            const struct spec_tensor *leader)
+{
+    for (size_t i = 0; leader->hidden && i < spec_blend_parts(blend); i++) {
+        const struct spec_tensor *part = spec_find_tensor(view, (const char *)spec_blend_name(blend, i).data);
+        for (const struct spec_tensor *base = part; base && !spec_tensor_follow(part);
+             base = spec_tensor_base(view, base)) {
+            if (base == leader)
+                return part;
+        }
+    }
+    return leader;
+}
+
 /* Two pictures stay in line if both get the same weighted sum. Nothing else that follows does. */
 static feedfs_status check_followers(struct parser *parser, const struct spec_blend *blend,
                                      const struct spec_view *view)
@@ -114,9 +129,11 @@ static feedfs_status check_followers(struct parser *parser, const struct spec_bl
     for (const struct spec_tensor *tensor = view->tensors; tensor < view->tensors + view->tensor_count;
          tensor++) {
         const struct follow *follow = spec_tensor_follow(tensor);
-        const struct spec_tensor *leader = follow ? &view->tensors[follow->leader_index] : NULL;
-        int blended = leader ? blend_names(blend, tensor) + blend_names(blend, leader) : 0;
-        bool are_pictures = blended && follow->as == FOLLOW_PICTURE;
+        bool are_pictures = follow && follow->as == FOLLOW_PICTURE;
+        if (!follow || (are_pictures && tensor->hidden)) /* what is made from it is judged in its place */
+            continue;
+        const struct spec_tensor *leader = find_shown(blend, view, &view->tensors[follow->leader_index]);
+        int blended = blend_names(blend, tensor) + blend_names(blend, leader);
         if (blended == 0 || (blended == 2 && are_pictures && blend->cutmix == 0))
             continue;
         return parser_fail(

@@ -25,7 +25,7 @@ const struct follow *spec_tensor_follow(const struct spec_tensor *tensor)
     return step_follow(steps_find_follow(tensor->steps, tensor->step_count));
 }
 
-static const struct spec_tensor *base_of(const struct spec_view *view, const struct spec_tensor *tensor)
+const struct spec_tensor *spec_tensor_base(const struct spec_view *view, const struct spec_tensor *tensor)
 {
     return tensor->from_tensor.data ? spec_find_tensor(view, (const char *)tensor->from_tensor.data) : NULL;
 }
@@ -34,8 +34,9 @@ static const struct spec_tensor *base_of(const struct spec_view *view, const str
 static size_t count_shared_steps(const struct spec_view *view, const struct spec_tensor *tensor,
                                  const struct spec_tensor *leader)
 {
-    for (const struct spec_tensor *base = base_of(view, tensor); base; base = base_of(view, base)) {
-        for (const struct spec_tensor *other = leader; other; other = base_of(view, other)) {
+    for (const struct spec_tensor *base = spec_tensor_base(view, tensor); base;
+         base = spec_tensor_base(view, base)) {
+        for (const struct spec_tensor *other = leader; other; other = spec_tensor_base(view, other)) {
             if (other == base)
                 return base->step_count;
         }

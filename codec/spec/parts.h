@@ -32,6 +32,9 @@ feedfs_status spec_finish_rows(struct parser *parser, struct spec_view *view);
 feedfs_status spec_link_mixtures(struct parser *parser, struct spec_view *views, size_t count);
 feedfs_status spec_link_blends(struct parser *parser, struct spec_view *views, size_t count);
 
+/* The tensor that its `from_tensor` names, or NULL. */
+const struct spec_tensor *spec_tensor_base(const struct spec_view *view, const struct spec_tensor *tensor);
+
 /* Gives the tensor the step for its `follows`. The leader is linked. */
 feedfs_status spec_add_follow(struct parser *parser, const struct spec_view *view, struct spec_tensor *tensor,
                               size_t leader_index);

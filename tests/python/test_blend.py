@@ -13,7 +13,7 @@ from support.cached import epoch_digest
 from support.cli import Cli, stats
 from support.media import Array, encode, noise
 from support.peak import MIB, SANITIZED, run_bounded
-from support.rows import info
+from support.rows import column, info
 from support.tfrecord import write_examples
 
 RECORDS, CLASSES = 61, 5
@@ -287,6 +287,11 @@ REFUSALS: list[tuple[dict[str, Any], dict[str, Any], str]] = [
     ({}, {"z": SECOND}, "'z' follows 'x', and 'blend' would take them out of line"),
     ({"cutmix": 0}, {"other": SECOND}, "the other in its 'labels', without 'cutmix'"),
     ({"cutmix": 0}, {"z": POINTS}, "masks, boxes and points cannot be mixed"),
+    (
+        {"tensor": "shown"},
+        {"x": {**PICTURE, "output": False}, "shown": {"from_tensor": "x"}, "other": POINTS},
+        "'other' follows 'shown', and 'blend' would take them out of line",
+    ),
 ]
 
 
@@ -316,3 +321,11 @@ def test_a_picture_that_follows_is_mixed_among_the_labels(cli: Cli, data: Path, 
     plain["tensors"] |= tensors
     root = cli.mount(data, spec_of(blended=blended, plain=plain))
     assert "mixup" in check_view(root / "blended", root / "plain", 1)
+
+
+def test_a_picture_that_follows_may_be_mixed_through_a_tensor_made_from_it(cli: Cli, data: Path) -> None:
+    view = view_of("floats", blend=BLEND | {"cutmix": 0})
+    direct = view | {"tensors": view["tensors"] | {"z": SECOND}}
+    view["tensors"] |= {"second": SECOND | {"output": False}, "z": {"from_tensor": "second"}}
+    root = cli.export(data, spec_of(direct=direct, through=view))
+    assert np.array_equal(column(root / "through", "z"), column(root / "direct", "z"))
