@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "codec/plan/moves.h"
+#include "codec/steps/follow.h"
 
 #define SIZE_FORMAT "[%" PRId64 ", %" PRId64 "]"
 
@@ -75,7 +76,8 @@ void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec
         text_printf(fault, "it has other `copies` than \"%s\"", model->name);
         return;
     }
-    bool only_selects = draws(tensor, true) && (!has_pictures(tensor) || !has_pictures(model));
+    bool only_selects =
+        draws(tensor, true) && (tensor->follows || !has_pictures(tensor) || !has_pictures(model));
     if (compare_kind(tensor, model, true, fault) &&
         (only_selects || compare_kind(tensor, model, false, fault)))
         return;
@@ -84,6 +86,31 @@ void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec
     text_printf(fault, ") are not those of \"%s\" (", model->name);
     list_random(model, fault);
     text_add(fault, ")");
+}
+
+static const struct step *find_random_take(const struct spec_tensor *tensor)
+{
+    for (const struct step *step = tensor->steps; step < tensor->steps + tensor->step_count; step++) {
+        if (step_draw_kind(step) == DRAW_SELECTS)
+            return step;
+    }
+    return NULL;
+}
+
+void alignment_compare_takes(const struct spec_view *view, const struct spec_tensor *follower,
+                             struct text *fault)
+{
+    const struct spec_tensor *leader = &view->tensors[spec_tensor_follow(follower)->leader_index],
+                             *drawer = leader;
+    const struct step *own = find_random_take(follower), *led = find_random_take(leader);
+    if (!own || !led || own->draw_part == led->draw_part)
+        return;
+    while (drawer->inherited_steps > (size_t)(led - leader->steps))
+        drawer = spec_find_tensor(view, (const char *)drawer->from_tensor.data);
+    text_printf(fault,
+                "its take picks other items than that of \"%s\", since `follows` repeats only crops, flips, "
+                "turns and resizes; put `draws_like: %s` beside that step",
+                leader->name, drawer->draws_like.data ? (const char *)drawer->draws_like.data : drawer->name);
 }
 
 /* What the steps between one random crop and the next make of a picture. */
@@ -200,7 +227,8 @@ feedfs_status alignment_compare_sizes(const struct plan_tensor *tensor, const st
     if (status == FEEDFS_OK)
         status = take_trace(&other, model, found, run);
     run->shapes_only = false;
-    if (status == FEEDFS_OK)
+    bool follows_the_rest = tensor->spec->follows && own.items_drawn && own.items_drawn == other.items_drawn;
+    if (status == FEEDFS_OK && !follows_the_rest)
         compare_traces(&own, &other, model->name, fault);
     return status == FEEDFS_ERR_NOMEM ? status : FEEDFS_OK;
 }

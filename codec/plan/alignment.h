@@ -11,6 +11,11 @@ bool tensor_has_random_steps(const struct spec_tensor *tensor);
 void alignment_compare_steps(const struct spec_tensor *tensor, const struct spec_tensor *model,
                              struct text *fault);
 
+/* For a tensor with `follows`: appends to `fault` if it and its leader each take items by draws of their own.
+ */
+void alignment_compare_takes(const struct spec_view *view, const struct spec_tensor *follower,
+                             struct text *fault);
+
 /* For tensors whose steps agree: appends to `fault` how this record's picture sizes make them show different
  * parts, if they do. It reads only the pictures' headers, and reports nothing for a bad record. */
 feedfs_status alignment_compare_sizes(const struct plan_tensor *tensor, const struct plan_tensor *model,

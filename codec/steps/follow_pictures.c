@@ -14,13 +14,25 @@ static struct extent scaled(struct extent size, double scale)
                            (int64_t)fmax(rint((double)size.width * scale), 1)};
 }
 
+static bool fits_scale(int64_t own, int64_t side, double scale)
+{
+    double off = fabs((double)own - (double)side * scale);
+    return off == 0 ||
+           (side >= LEAST_ROUNDED_SIDE && own >= LEAST_ROUNDED_SIDE && (off < fmax(scale, 1) || off == 1));
+}
+
+/* A follower that is only flipped or turned is not resampled for the rounding of its sides. */
 static struct extent size_after(const struct op *op, const struct route *route, struct extent own)
 {
     const struct follow *follow = op->args;
-    bool keeps_size = !op->out.picture.size.height && route->count == route_count(route, MOTION_MIRROR) +
-                                                                          route_count(route, MOTION_UPEND) +
-                                                                          route_count(route, MOTION_WARP);
-    return keeps_size ? own : scaled(route_end(route), follow->scale);
+    struct extent end = route_end(route);
+    size_t in_place = route_count(route, MOTION_MIRROR) + route_count(route, MOTION_UPEND) +
+                      route_count(route, MOTION_WARP);
+    bool is_rounded = follow->scale != 1 && fits_scale(own.height, end.height, follow->scale) &&
+                      fits_scale(own.width, end.width, follow->scale);
+    return !op->out.picture.size.height && route->count == in_place && is_rounded
+               ? own
+               : scaled(end, follow->scale);
 }
 
 static void fill_outside(const struct op *op, const struct route *route, const struct warp_job *job)
@@ -155,13 +167,6 @@ static feedfs_status move_all(const struct op *op, struct value *value, struct r
             TRY((follow->as == FOLLOW_LABELS ? move_labels : move_picture)(op, &route, size, picture, run));
     }
     return FEEDFS_OK;
-}
-
-static bool fits_scale(int64_t own, int64_t side, double scale)
-{
-    double off = fabs((double)own - (double)side * scale);
-    return off == 0 ||
-           (side >= LEAST_ROUNDED_SIDE && own >= LEAST_ROUNDED_SIDE && (off < fmax(scale, 1) || off == 1));
 }
 
 /* The simplest fraction that takes the leader's size to `own`, but for rounding; or 0. */

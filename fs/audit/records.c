@@ -51,10 +51,13 @@ static feedfs_status ask_about_pairs(struct audit *audit, struct sample *sample)
     const struct plan *plan = sample->dataset->plan;
     for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->view->tensor_count;
          tensor++) {
-        if (tensor->draws_of == tensor)
-            continue;
         const struct plan_tensor *model = tensor->draws_of;
         struct text fault = {0};
+        if (tensor->spec->follows)
+            alignment_compare_takes(plan->view, tensor->spec, &fault);
+        TRY(audit_warn_of_tensor(audit, plan->view, tensor->name, tensor->spec->line, "take", &fault));
+        if (model == tensor)
+            continue;
         alignment_compare_steps(tensor->spec, model->spec, &fault);
         if (fault.size > 0 || fault.failed) {
             TRY(warn_of_draws(audit, plan->view, tensor, &fault));

@@ -178,6 +178,24 @@ def test_a_pair_keeps_each_its_own_resolution(cli: Cli, source: Path) -> None:
     assert np.array_equal(batch["classes"], batch["large"])
 
 
+def test_scale_holds_where_the_leader_keeps_its_size(cli: Cli, source: Path) -> None:
+    smalls = [noise(*size, 1, seed=1) for size in SIZES]
+    larges = [one.repeat(2, 0).repeat(2, 1) for one in smalls]
+    records = [
+        {"image": encode(a[..., 0]), "mask": encode(b[..., 0])} for a, b in zip(larges, smalls, strict=True)
+    ]
+    records[-1]["mask"] = records[-1]["image"]
+    write_examples(source / "a.tfrecord", records)
+    tensors = {
+        "image": picture("random_flip", pad="longest"),
+        "asked": {"from": "mask", **picture(pad="longest"), **follows("labels", scale=1)},
+        "usual": {"from": "mask", **picture(pad="longest"), **follows("labels")},
+    }
+    batch, _ = read(cli, source, tensors)
+    assert np.array_equal(batch["asked"], batch["image"])
+    assert np.array_equal(batch["usual"], batch["image"][:, ::2, ::2])
+
+
 def test_points_swap_sides_when_the_picture_is_mirrored(cli: Cli, source: Path) -> None:
     points = np.array([[2.5, 3.5, 2], [17.5, 3.5, 1], [10.5, 9.5, 2], [5.5, 5.5, 0], [np.nan, 1, 2]])
     image = np.zeros((12, 20), np.uint8)
@@ -390,6 +408,26 @@ def test_likely_mistakes_get_a_warning(cli: Cli, source: Path) -> None:
     assert '[30, 20] here and [20, 30] in "image", so it is stretched' in said
     assert "end before they start; check `format`" in said
     assert "remove `units: pixels`" in said
+
+
+def test_a_random_take_that_draws_apart_from_the_leaders_gets_a_warning(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"frames": [encode(noise(9, 9))] * 4}])
+    frames: dict[str, Any] = {
+        "from": "frames",
+        "shape": [-1],
+        "steps": [{"take": {"count": 2, "at": "random"}}, "decode_image"],
+    }
+    tensors = {
+        "clip": {**frames, "output": False},
+        "image": {"from_tensor": "clip", "steps": [{"random_crop": 5}]},
+        "apart": {**frames, **follows("labels")},
+        "other": {**frames, "steps": [*frames["steps"], {"random_crop": 5}]},
+        "alike": {**frames, "draws_like": "other", **follows("labels", "other")},
+    }
+    said = cli.run("check", source, *cli.spec_flags({"tensors": tensors})).stderr
+    (warning,) = [line for line in said.splitlines() if "warning" in line]
+    assert '"apart"' in warning
+    assert "put `draws_like: clip` beside that step" in warning
 
 
 @pytest.mark.usefixtures("scenes")
