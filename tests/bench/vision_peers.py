@@ -158,6 +158,7 @@ def rate(records: list[Record], recipe: Recipe, workers: int) -> float:
                 tensor.numpy().ravel("K").view(np.uint8)[::4096].sum()
         return time.perf_counter()
 
+    read_burst()  # two are not timed, while the workers' memory grows
     began, bursts = read_burst(), 1
     while (elapsed := read_burst() - began) < SECONDS:
         bursts += 1

@@ -87,9 +87,10 @@ def spec_of(**views: Any) -> dict[str, Any]:
 
 @pytest.fixture(scope="module")
 def root(module_cli: Cli, data: Path) -> Path:
-    views = {case: view_of(case) for case in CASES}
+    views: dict[str, Any] = {case: view_of(case) for case in CASES}
     views |= {f"plain-{case}": view_of(case, blended=False) for case in CASES}
-    for name, keys in {"echo": {"echo": 3}, "bucket": {"bucket": {"by": "tokens", "max_values": 24}}}.items():
+    orders: dict[str, Any] = {"echo": {"echo": 3}, "bucket": {"bucket": {"by": "tokens", "max_values": 24}}}
+    for name, keys in orders.items():
         views |= {name: view_of("floats", **keys), f"plain-{name}": view_of("floats", False, **keys)}
     views["half"] = view_of("cached-cast") | {"blend": False}
     views["other-half"] = views["half"] | {"seed": 3}
@@ -208,7 +209,7 @@ def test_the_draws_have_timms_distributions(cli: Cli, source: Path) -> None:
     """tests/unit/test_blend.c has that of the weight."""
     count = 1500
     write_examples(source / "a.tfrecord", [{"x": bytes(40 * 50)}] * count)
-    blends = {
+    blends: dict[str, Any] = {
         "cut": {"cutmix": 1, "switch": 0},
         "both": {"mixup": 1, "cutmix": 1, "switch": 0.3, "chance": 0.6},
     }
