@@ -20,7 +20,7 @@ from PIL import Image
 
 from support.batch import read_batch
 from support.cli import PROGRAM, Cli
-from support.tfrecord import example, int64_list, write_examples
+from support.tfrecord import example, float_list, int64_list, write_examples
 
 FIRST = "all/epoch-0/00000000.safetensors"
 TEXTS = ["plain", 'say "hi" \\', "\x1b[2J\x07\n\x9b", "žluťoučký", b"\xff\x00", ""]
@@ -306,3 +306,12 @@ def test_noise_does_not_dim_a_sheet_and_mixed_labels_name_their_classes(cli: Cli
     write_examples(source / "a.tfrecord", [{"image": encode(picture), "label": words}])
     spelled = cli.export(source, {"tensors": {"image": {"steps": ["decode_image"]}, "label": {}}}) / FIRST
     assert np.array_equal(sheet[106:], draw(cli, spelled)[106:])
+
+
+def test_mixed_labels_are_not_cut_under_small_pictures(cli: Cli, source: Path) -> None:
+    shares, sheets = float_list([0, 0.75, 0, 0.25]), []
+    tensors = {"image": {"steps": ["decode_image"]}, "label": {"shape": [4]}}
+    for side in 32, 100:
+        write_examples(source / "a", [{"image": encode(np.zeros((side, side), np.uint8)), "label": shares}])
+        sheets.append(draw(cli, cli.export(source, {"tensors": tensors}) / FIRST))
+    assert (sheets[0][70:] < 255).sum() == (sheets[1][106:] < 255).sum() > 0

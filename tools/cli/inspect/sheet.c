@@ -187,6 +187,19 @@ static void lay_out_cell(struct sheet *sheet)
     sheet->cell_height = sheet->picture_height + line_height(sheet);
 }
 
+/* Cut short, "3=62% 71=28%" would name another class. */
+static void make_room_for_shares(struct sheet *sheet, const struct shown_column *labels)
+{
+    for (uint64_t row = sheet->rows.begin; labels && row < min_u64(sheet->rows.end, labels->rows); row++) {
+        struct text caption = {0};
+        text_printf(&caption, "%" PRIu64 ":", row);
+        if (shares_describe(labels, row, &caption))
+            sheet->cell_width =
+                max_u64(sheet->cell_width, caption.size * (GLYPH_WIDTH + 1) * sheet->letter_size);
+        text_free(&caption);
+    }
+}
+
 static void lay_out_cells(struct sheet *sheet)
 {
     uint64_t count = sheet->rows.end - sheet->rows.begin;
@@ -309,6 +322,7 @@ static feedfs_status draw(struct sheet *sheet, const struct shown_column *labels
         sheet->looks[i] = survey(&sheet->scene->subjects[i], sheet->rows);
     choose_zooms(sheet);
     lay_out_cell(sheet);
+    make_room_for_shares(sheet, labels);
     lay_out_cells(sheet);
     size_t bytes = (size_t)3 * sheet->width * sheet->height;
     sheet->pixels = malloc(bytes);
