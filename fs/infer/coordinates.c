@@ -79,14 +79,23 @@ bool coordinates_at(const struct schema *schema, const struct choice *choice, st
     return found;
 }
 
+struct units_tally {
+    uint64_t records; /* without those that hold only 0 or -1, which writers store for "no object" */
+    uint64_t in_pixels;
+};
+
 /* A box in pixels may start at 0, but hardly ends there, so the part with most large values counts. */
-static uint64_t count_in_pixels(const struct data_profile *profile, const struct coordinates *coordinates)
+static struct units_tally tally_units(const struct data_profile *profile,
+                                      const struct coordinates *coordinates)
 {
-    uint64_t most = 0;
+    struct units_tally most = {0};
     int places = coordinates->numbers == BOX_NUMBERS ? coordinates->part_count : 2;
     for (int i = 0; i < places; i++) {
         const struct feature_profile *part = data_profile_find(profile, coordinates->parts[i]->key);
-        most = max_u64(most, part ? part->beyond_fractions + part->lengths[FEATURE_INT64].count : 0);
+        if (!part)
+            continue;
+        most.records = max_u64(most.records, feature_filled_items(part) - part->blank_floats);
+        most.in_pixels = max_u64(most.in_pixels, part->beyond_fractions + part->lengths[FEATURE_INT64].count);
     }
     return most;
 }
@@ -94,8 +103,8 @@ static uint64_t count_in_pixels(const struct data_profile *profile, const struct
 static void judge_units(const struct schema *schema, struct coordinates *coordinates)
 {
     const struct choice *first = coordinates->parts[0];
-    uint64_t records = feature_filled_items(profile_of(schema, first));
-    uint64_t in_pixels = count_in_pixels(&schema->profile, coordinates);
+    struct units_tally tally = tally_units(&schema->profile, coordinates);
+    uint64_t records = tally.records, in_pixels = tally.in_pixels;
     coordinates->is_in_pixels = 2 * in_pixels > records;
     /* Points that were not marked are often stored as 0, which is no sign of fractions. */
     if (coordinates->numbers < BOX_NUMBERS && in_pixels * DAMAGE_RARITY > records) {
@@ -132,10 +141,9 @@ void coordinates_check_views(const struct inference *inference, const struct sch
                              struct coordinates *coordinates)
 {
     for (const struct group *group = inference->groups; group && coordinates->strays; group = group->next) {
-        const struct feature_profile *first = data_profile_find(&group->profile, coordinates->parts[0]->key);
-        uint64_t records = first && group->schema == schema ? feature_filled_items(first) : 0;
-        if (records &&
-            (2 * count_in_pixels(&group->profile, coordinates) > records) != coordinates->is_in_pixels)
+        struct units_tally tally = tally_units(&group->profile, coordinates);
+        if (group->schema == schema && tally.records > 0 &&
+            (2 * tally.in_pixels > tally.records) != coordinates->is_in_pixels)
             coordinates->fault = "are fractions of the picture in some views and pixels in others";
     }
 }

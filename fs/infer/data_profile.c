@@ -13,15 +13,17 @@ static void widen_range(struct feature_profile *feature, int64_t value)
     feature->has_range = true;
 }
 
-static bool is_beyond_fractions(const uint8_t *floats, uint64_t count)
+static void tally_floats(struct feature_profile *feature, const uint8_t *floats, uint64_t count)
 {
-    bool is_beyond = false;
+    bool is_beyond = false, is_positive = false;
     for (uint64_t i = 0; i < min_u64(count, FLOATS_TRIED); i++) {
         float value;
         memcpy(&value, floats + i * sizeof value, sizeof value);
         is_beyond |= value > LARGEST_FRACTION;
+        is_positive |= value > 0;
     }
-    return is_beyond;
+    feature->beyond_fractions += is_beyond;
+    feature->blank_floats += count > 0 && !is_positive;
 }
 
 static void measure_item(struct measured_feature *entry, uint64_t length)
@@ -37,7 +39,7 @@ static bool tally_item(struct feature_profile *feature, struct profiler *profile
     uint64_t length = 0;
     if (item.kind == FEATURE_FLOAT) {
         length = item.size / sizeof(float);
-        feature->beyond_fractions += is_beyond_fractions(item.data, length);
+        tally_floats(feature, item.data, length);
     } else if (item.kind == FEATURE_INT64) {
         length = profiler->kernels->count_varints(item.data, item.size);
         struct slice rest = {item.data, item.size};
@@ -167,6 +169,7 @@ static void merge_feature(struct feature_profile *feature, const struct feature_
     }
     feature->length_mark += other->length_mark;
     feature->beyond_fractions += other->beyond_fractions;
+    feature->blank_floats += other->blank_floats;
     if (other->has_range) {
         widen_range(feature, other->lowest);
         widen_range(feature, other->highest);

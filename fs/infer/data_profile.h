@@ -24,6 +24,7 @@ struct feature_profile {
      * only if they have equal lengths in every record. */
     uint64_t length_mark;
     uint64_t beyond_fractions; /* items whose first floats are too large to be fractions of a picture */
+    uint64_t blank_floats;     /* and those where none of them is above 0 */
     bool has_range;            /* the profiler has `integer_ranges`, and met an integer */
     int64_t lowest, highest;
     struct string_contents strings;

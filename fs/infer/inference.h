@@ -91,9 +91,15 @@ void schema_lead_masks(const struct inference *inference, struct schema *schema)
 feedfs_status schema_add_followers(const struct inference *inference, struct schema *schema,
                                    feedfs_error *err);
 
-/* Whether the pictures of a mask that were looked at hold only 0 and the largest level. */
-feedfs_status mask_is_black_and_white(const struct inference *inference, const struct schema *schema,
-                                      const struct choice *mask, bool *is_so, feedfs_error *err);
+enum mask_values {
+    MASK_CLASSES,
+    MASK_BLACK_AND_WHITE, /* only 0 and the largest level */
+    MASK_SHADES,          /* as lossy compression or smoothing leaves them along each edge */
+};
+
+/* Looks at the stored numbers of a few of a mask's pictures. */
+feedfs_status mask_judge_values(const struct inference *inference, const struct schema *schema,
+                                const struct choice *mask, enum mask_values *values, feedfs_error *err);
 
 /* NULL if no record has the feature, or only as a feature list. */
 struct choice *schema_find_choice(const struct schema *schema, struct slice feature);

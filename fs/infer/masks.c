@@ -22,6 +22,7 @@ struct pixels {
 
 struct mask_evidence {
     const struct array_form *array; /* or NULL for files */
+    bool as_stored;                 /* grey of under 8 bits is not stretched to 255 */
     size_t pictures;                /* that are not blank */
     uint64_t pixels;
     bool lossy;
@@ -82,6 +83,7 @@ static feedfs_status decode_file(struct mask_evidence *evidence, struct sampled 
     TRY(picture_probe(&job.info, job.file, err));
     evidence->lossy |= job.info.is_lossy;
     job.channels = job.info.channels;
+    job.keep_indices = evidence->as_stored && job.channels == 1;
     job.needed = (struct region){0, 0, job.info.height, job.info.width};
     size_t count = (size_t)job.info.height * job.info.width, size = job.channels * dtype_size(job.info.dtype);
     if (evidence->lossy || count * size > LARGEST_TRIED)
@@ -177,11 +179,17 @@ feedfs_status schema_find_masks(const struct inference *inference, struct schema
     return FEEDFS_OK;
 }
 
-feedfs_status mask_is_black_and_white(const struct inference *inference, const struct schema *schema,
-                                      const struct choice *mask, bool *is_so, feedfs_error *err)
+feedfs_status mask_judge_values(const struct inference *inference, const struct schema *schema,
+                                const struct choice *mask, enum mask_values *values, feedfs_error *err)
 {
-    struct mask_evidence seen = {.array = mask->array.is_picture ? &mask->array : NULL};
+    struct mask_evidence seen = {.array = mask->array.is_picture ? &mask->array : NULL, .as_stored = true};
     TRY(sampling_run(&(struct sampling){inference, schema, mask, .visit = look_at_picture, &seen}, err));
-    *is_so = seen.pictures > 0 && !seen.has_classes && !seen.has_levels && !files_of(schema, mask)->palettes;
+    *values = MASK_CLASSES;
+    if (files_of(schema, mask)->palettes > 0)
+        return FEEDFS_OK;
+    if (seen.lossy || seen.many_colors)
+        *values = MASK_SHADES;
+    else if (seen.pictures > 0 && !seen.has_classes && !seen.has_levels)
+        *values = MASK_BLACK_AND_WHITE;
     return FEEDFS_OK;
 }

@@ -13,7 +13,7 @@ from support.formats import with_palette
 from support.inferred import photo, waves
 from support.media import distance, encode, noise, raw_png
 from support.scenes import SCENES, as_pixels, assert_fits, write_splits, write_tfds
-from support.tfrecord import float_list, int64_list, write_examples
+from support.tfrecord import bytes_list, float_list, int64_list, write_examples
 from support.tokens import sentences, write_model
 
 RECIPES = ["imagenet", "deit", "dino", "detection", "segmentation", "pretrain", "finetune"]
@@ -203,6 +203,73 @@ def test_other_boxes_need_their_format(cli: Cli, source: Path, form: str) -> Non
         assert_fits(np.array([x, y, x + width, y + height]), as_pixels(batch["image"][3])[..., channel] > 130)
 
 
+def test_boxes_whose_classes_have_only_names_get_advice_that_works(cli: Cli, source: Path) -> None:
+    rows = [scene.for_detection() for scene in SCENES]
+    for row, scene in zip(rows, SCENES, strict=True):
+        del row["image/object/class/label"]
+        row["image/object/class/text"] = bytes_list("abc"[: len(scene.boxes)])
+    write_examples(source / "val-0", rows)
+    done = cli.run("infer", source, "--recipe", "detection")
+    assert "the boxes have no labels" in done.stderr
+    assert "`feedfs vocab SOURCE --feature image/object/class/text > classes.txt`" in done.stdout
+    names = cli.scratch / "classes.txt"
+    names.write_text(cli.run("vocab", source, "--feature", "image/object/class/text").stdout)
+    spec = done.stdout.replace("classes.txt", str(names)).replace("# labels:", "labels:")
+    (batch,) = read_epoch(cli.export(source, spec) / "val/epoch-0")
+    assert batch["labels"][2:4].tolist() == [[0, 1, -1], [0, 1, 2]]
+
+
+def test_tfds_boxes_name_their_order_and_a_trimap_is_no_mask_of_theirs(cli: Cli, source: Path) -> None:
+    scene = SCENES[1]
+    row = {
+        "image": encode(scene.pixels),
+        "segmentation_mask": encode(2 - scene.classes),
+        "head_bbox": float_list((scene.boxes / scene.scale)[0, [1, 0, 3, 2]]),
+    }
+    mask = {"image": {"shape": {"dimensions": ["-1", "-1", "1"]}, "dtype": "uint8"}}
+    write_tfds(source, {"train": [row]}, {"segmentation_mask": mask, "head_bbox": {"boundingBox": {}}})
+    done = cli.run("infer", source, "--recipe", "detection")
+    assert "are served as ymin, xmin, ymax, xmax" in done.stderr and "masks:" not in done.stdout
+    assert "masks" in cooked(cli, source, "detection", "--mask", "segmentation_mask")["train"]
+
+
+def test_a_box_of_zeros_has_no_units(cli: Cli, source: Path) -> None:
+    boxes = [SCENES[1].boxes[0], [0] * 4, [0] * 4, [-1] * 4]
+    rows = [{"image": encode(SCENES[1].pixels), "bbox": float_list(box)} for box in boxes]
+    write_examples(source / "val-0", rows)
+    done = cli.run("infer", source, "--recipe", "detection", "--box-format", "xyxy")
+    assert "units: pixels" in done.stdout and "fractions" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("labels", "words"),
+    [
+        (["cat", "dog"], "label holds strings"),
+        ([0.0, 1.0], "label holds floats"),
+        ([[0, 1], [1, 0]], "label holds lists"),
+        ([1, None], "some records lack label"),
+    ],
+)
+def test_it_says_why_a_label_does_not_fit(cli: Cli, source: Path, labels: list[Any], words: str) -> None:
+    picture = {"image": encode(photo(8, 8))}
+    write_splits(source, [picture if label is None else picture | {"label": label} for label in labels])
+    message = refusal(cli, source, "imagenet")
+    assert words in message and ("lookup" in message) == ("strings" in words)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "soft", "one bit"])
+def test_a_mask_of_shades_gets_a_warning(cli: Cli, source: Path, form: str) -> None:
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    mask = {
+        "JPEG": encode((levels > 99) * np.uint8(255), "JPEG"),
+        "soft": encode(levels),
+        "one bit": encode(levels > 99),
+    }[form]
+    write_splits(source, [{"image": encode(photo(16, 16)), "mask": mask}])
+    said = cli.run("infer", source, "--recipe", "segmentation").stderr
+    assert said == "" if form == "one bit" else "shades" in said
+
+
 @pytest.mark.parametrize("form", ["palette", "raw", "coarse", "black and white"])
 def test_a_mask_keeps_its_classes(cli: Cli, source: Path, form: str) -> None:
     masks = [scene.classes[:16, :16].repeat(2, 0).repeat(2, 1) for scene in SCENES[:4]]
@@ -229,6 +296,14 @@ def test_pretraining_on_ids(cli: Cli, source: Path, bos: list[int], eos: list[in
     assert length >= 32
     for name, part in ("input_ids", slice(0, -1)), ("targets", slice(1, None)):
         assert batch[name][0].tolist() == [n for d in documents for n in (bos + d + eos)[part]][:length]
+
+
+def test_fine_tuning_names_a_context_that_it_leaves_out(cli: Cli, source: Path) -> None:
+    write_splits(source, [{"question": [5, 6], "context": [7, 8], "answer": 9}])
+    done = cli.run("infer", source, "--recipe", "finetune", "--response", "answer", "--length", 4)
+    assert "context is left out" in done.stderr
+    (batch,) = read_epoch(cli.export(source, done.stdout) / "train/epoch-0")
+    assert batch["labels"].tolist() == [[-100, -100, 9, -100]]
 
 
 def test_text_needs_a_tokenizer_and_takes_its_marks(cli: Cli, source: Path, tmp_path: Path) -> None:

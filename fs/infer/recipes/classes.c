@@ -80,6 +80,26 @@ static feedfs_status count_classes(struct draft *draft, struct label *label, fee
     return FEEDFS_OK;
 }
 
+/* Says what is wrong with a feature that is named as a label. */
+static const char *explain_misfit(struct draft *draft)
+{
+    for (size_t i = 0; i < draft->schema->feature_count; i++) {
+        const struct choice *choice = &draft->schema->choices[i];
+        if (!is_named_as_class(choice->key.name) || choice->is_mask || !view_choice(draft->main, choice))
+            continue;
+        const char *name = draft_name(draft, choice);
+        if (choice->shape.rank > 0)
+            return draft_format(draft, ": %.200s holds lists", name);
+        if (choice->kind == FEATURE_BYTES)
+            return draft_format(
+                draft, ": %.200s holds strings. For names of classes, write a spec with `lookup`", name);
+        if (choice->kind == FEATURE_FLOAT)
+            return draft_format(draft, ": %.200s holds floats", name);
+        return draft_format(draft, ": some records lack %.200s", name);
+    }
+    return NULL;
+}
+
 static feedfs_status pick_label(struct draft *draft, bool is_optional, struct label *label, feedfs_error *err)
 {
     struct role role = {FLAG_LABEL,
@@ -87,7 +107,7 @@ static feedfs_status pick_label(struct draft *draft, bool is_optional, struct la
                         "one integer in each record",
                         judge_label,
                         .is_optional = is_optional && !draft->request->flags[FLAG_CLASSES],
-                        .hint = ". For names of classes, write a spec with `lookup`"};
+                        .hint = explain_misfit(draft)};
     *label = (struct label){0};
     TRY(role_pick(draft, &role, &label->choice, err));
     if (!label->choice)

@@ -11,6 +11,7 @@
 struct objects {
     struct coordinates boxes;
     struct choice *labels;        /* or NULL */
+    struct choice *class_names;   /* if there are no labels; or NULL */
     struct picture_reading masks; /* its choice may be NULL */
 };
 
@@ -69,6 +70,13 @@ static const char *print_from(struct draft *draft, const struct coordinates *box
     return draft_keep(draft, &from);
 }
 
+static const char *spell_order(const struct coordinates *boxes)
+{
+    if (strcmp(boxes->format, "xywh") == 0)
+        return "xmin, ymin, width, height";
+    return strcmp(boxes->format, "yxyx") == 0 ? "ymin, xmin, ymax, xmax" : "xmin, ymin, xmax, ymax";
+}
+
 static feedfs_status pick_boxes(struct draft *draft, struct coordinates *boxes, feedfs_error *err)
 {
     const char *typed = draft->request->flags[FLAG_BOXES], *format = draft->request->flags[FLAG_BOX_FORMAT];
@@ -98,6 +106,11 @@ static feedfs_status pick_boxes(struct draft *draft, struct coordinates *boxes, 
             err, FEEDFS_ERR_USAGE,
             "cannot tell what the four numbers of a box in %s are; give --box-format xyxy, yxyx or xywh",
             from);
+    if (!format && strcmp(boxes->format, "xyxy") != 0)
+        text_printf(&draft->warnings,
+                    "the boxes are served as %s, as they are stored; torchvision's models take xmin, ymin, "
+                    "xmax, ymax\n",
+                    spell_order(boxes));
     if (boxes->strays) {
         text_printf(&draft->warnings, "%s ", draft_name(draft, boxes->parts[0]));
         coordinates_print_strays(&draft->warnings, boxes);
@@ -131,9 +144,10 @@ static enum fitness judge_masks(const struct draft *draft, const struct choice *
     if (choice->kind != FEATURE_BYTES || choice->heights.count == 0 || choice->array.is_picture ||
         !is_per_box(draft->main, boxes, choice))
         return UNFIT;
-    return choice->is_mask && is_named_as_object(choice->key.name) ? USUAL
-           : choice->is_mask                                       ? LIKELY
-                                                                   : POSSIBLE;
+    /* Outside a sequence, TFDS keeps the mask of the whole picture, even if that has just one box. */
+    if (!choice->is_mask || (choice->claim && choice->claim->outer.rank == 0))
+        return POSSIBLE;
+    return is_named_as_object(choice->key.name) ? USUAL : LIKELY;
 }
 
 static bool is_of_family(struct slice family, const struct choice *choice)
@@ -169,10 +183,38 @@ static void warn_of_misfits(struct draft *draft, const struct objects *objects)
             text_printf(&draft->warnings, "%s is left out, since it does not hold %s for each box\n",
                         draft_name(draft, choice), choice->is_mask ? "a picture" : "a number");
     }
-    if (!objects->labels)
+}
+
+/* The Object Detection API's script for COCO writes the names of classes, and no numbers. */
+static void explain_missing_labels(struct draft *draft, struct objects *objects)
+{
+    for (size_t i = 0; i < draft->schema->feature_count && !objects->class_names; i++) {
+        struct choice *choice = &draft->schema->choices[i];
+        if (choice->kind == FEATURE_BYTES && choice->steps.size == 0 && is_named_as_class(choice->key.name) &&
+            is_per_box(draft->main, &objects->boxes, choice))
+            objects->class_names = choice;
+    }
+    if (objects->class_names)
+        text_printf(
+            &draft->warnings,
+            "the boxes have no labels, since %s holds names; a comment in the spec says how to number them\n",
+            draft_name(draft, objects->class_names));
+    else
         text_add(&draft->notes,
-                 "The boxes have no labels. --label names a feature with an integer for each;\n"
-                 "for names of classes, add a tensor with `lookup`.\n");
+                 "The boxes have no labels. --label names a feature with an integer for each.\n");
+}
+
+static void advise_lookup(struct draft *draft, struct draft_view *view, const struct choice *class_names)
+{
+    const char *name = draft_name(draft, class_names);
+    draft_add(
+        draft, &view->tensors,
+        draft_format(draft,
+                     "For labels from 0, run `feedfs vocab SOURCE --feature %s > classes.txt`\n"
+                     "beside this spec, and uncomment the next line.",
+                     name),
+        "# labels: {from: %s, shape: [-1], steps: [lookup: classes.txt], pad: {value: -1, fill_rows: true}}",
+        name);
 }
 
 /* Whether the view has the feature in line with its boxes. */
@@ -205,12 +247,14 @@ static feedfs_status add_objects(struct draft *draft, struct draft_view *view, c
     const struct coordinates *boxes = &objects->boxes;
     struct text follows = {0};
     coordinates_print_follows(&follows, boxes);
-    draft_add(
-        draft, &view->tensors,
-        draft_format(draft, "In %s, by their values. None is removed: use those that `boxes.visible` marks.",
-                     boxes->is_in_pixels ? "pixels" : "fractions of the picture"),
-        "boxes:\n  from: %s\n  shape: %s\n  follows: {tensor: image, %s}\n  pad: longest",
-        print_from(draft, boxes), boxes->part_count > 1 ? "[-1]" : "[-1, 4]", draft_keep(draft, &follows));
+    draft_add(draft, &view->tensors,
+              draft_format(draft,
+                           "As %s, in %s of the square, by their values.\n"
+                           "None is removed: use those that `boxes.visible` marks.",
+                           spell_order(boxes), boxes->is_in_pixels ? "pixels" : "fractions"),
+              "boxes:\n  from: %s\n  shape: %s\n  follows: {tensor: image, %s}\n  pad: longest",
+              print_from(draft, boxes), boxes->part_count > 1 ? "[-1]" : "[-1, 4]",
+              draft_keep(draft, &follows));
     if (serves(draft, view, boxes, objects->labels)) {
         const struct feature_profile *labels = draft_profile(draft, objects->labels);
         draft_add(draft, &view->tensors,
@@ -218,6 +262,8 @@ static feedfs_status add_objects(struct draft *draft, struct draft_view *view, c
                                labels->lowest, labels->highest),
                   "labels: {from: %s, shape: [-1], pad: {value: -1, fill_rows: true}}",
                   draft_name(draft, objects->labels));
+    } else if (is_per_box(view, boxes, objects->class_names)) {
+        advise_lookup(draft, view, objects->class_names);
     }
     for (size_t i = 0; i < draft->schema->feature_count; i++) {
         const struct choice *choice = &draft->schema->choices[i];
@@ -253,6 +299,8 @@ static feedfs_status pick_objects(struct draft *draft, const struct input *input
     TRY(role_pick(draft, &labels, &objects->labels, err));
     TRY(role_pick(draft, &masks, &objects->masks.choice, err));
     warn_of_misfits(draft, objects);
+    if (!objects->labels)
+        explain_missing_labels(draft, objects);
     if (!objects->masks.choice)
         return FEEDFS_OK;
     TRY(picture_read(draft, draft->schema, objects->masks.choice, AS_CLASSES, &input->main, &objects->masks,

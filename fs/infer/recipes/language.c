@@ -32,8 +32,16 @@ static bool holds_text(const struct draft *draft, const struct choice *choice)
 static enum fitness judge_part(const struct draft *draft, const struct choice *choice, const void *context)
 {
     const struct part *part = context;
-    if (choice == part->taken || !(holds_ids(draft, choice) || holds_text(draft, choice)))
+    if (choice == part->taken)
         return UNFIT;
+    if (!holds_ids(draft, choice) && !holds_text(draft, choice)) {
+        /* A response may be one token, but a single integer is more often a class. */
+        bool may_respond = part->taken && choice->kind == FEATURE_INT64;
+        return may_respond &&
+                       (draft->request->flags[FLAG_RESPONSE] || choice_is_called(choice, part->usual_names))
+                   ? POSSIBLE
+                   : UNFIT;
+    }
     bool is_expected = (choice->kind == FEATURE_BYTES) == (draft->settings.tokenizer != NULL);
     if (choice_is_called(choice, part->usual_names))
         return is_expected ? USUAL : LIKELY;
@@ -54,11 +62,11 @@ static feedfs_status pick_part(struct draft *draft, enum recipe_flag flag, struc
     const struct feature_profile *feature = draft_profile(draft, *out);
     const struct size_stats *lengths = &feature->lengths[FEATURE_INT64];
     if ((*out)->kind == FEATURE_BYTES && !draft->settings.tokenizer)
-        return error_set(err, FEEDFS_ERR_USAGE, "%s holds text; give --tokenizer FILE, a SentencePiece model",
-                         name);
+        return error_set(err, FEEDFS_ERR_USAGE,
+                         "the feature %s holds text; give --tokenizer FILE, a SentencePiece model", name);
     if (feature->lowest < 0)
         text_printf(&draft->warnings, "%s holds numbers below 0, which are no token ids\n", name);
-    if (lengths->count >= LEAST_SEEN_LENGTHS && sizes_are_equal(lengths))
+    if (lengths->count >= LEAST_SEEN_LENGTHS && sizes_are_equal(lengths) && lengths->low > 1)
         text_printf(&draft->warnings,
                     "%s always has %" PRIu64 " ids; if some are padding, those are packed too\n", name,
                     lengths->low);
@@ -194,6 +202,22 @@ static void warn_of_long_examples(struct draft *draft, const struct choice *prom
                     longest, length);
 }
 
+/* A model that is not shown these would learn to answer without them. */
+static void warn_of_contexts(struct draft *draft, const struct choice *prompt, const struct choice *response)
+{
+    for (size_t i = 0; i < draft->schema->feature_count; i++) {
+        const struct choice *choice = &draft->schema->choices[i];
+        bool is_context = choice_is_called(choice, NAMES("context", "passage", "system", "system_prompt",
+                                                         "instruction", "input", "question"));
+        if (is_context && choice != prompt && choice != response &&
+            (holds_ids(draft, choice) || holds_text(draft, choice)))
+            text_printf(&draft->warnings,
+                        "%s is left out; if it belongs to the prompt, give it a tensor like `prompt`, in "
+                        "both `concat` lists\n",
+                        draft_name(draft, choice));
+    }
+}
+
 feedfs_status write_finetune(struct draft *draft, feedfs_error *err)
 {
     struct choice *prompt, *response;
@@ -210,6 +234,7 @@ feedfs_status write_finetune(struct draft *draft, feedfs_error *err)
     note_ends(draft);
     uint64_t length = draft->settings.numbers[FLAG_LENGTH] ?: FINETUNE_LENGTH;
     warn_of_long_examples(draft, prompt, response, length);
+    warn_of_contexts(draft, prompt, response);
     draft_add(draft, &draft->keys, "", "pack: {length: %" PRIu64 ", whole: true}", length);
     draft_add(draft, &draft->keys, "",
               "filter: [{tensor: input_ids, max_length: %" PRIu64

@@ -16,14 +16,19 @@ static enum fitness judge_mask(const struct draft *draft, const struct choice *c
 
 static feedfs_status warn_of_mask(struct draft *draft, const struct picture_reading *mask, feedfs_error *err)
 {
-    bool is_black_and_white = false;
+    enum mask_values values = MASK_CLASSES;
     if (mask->channels > 1)
         text_printf(&draft->warnings,
                     "%s has %" PRIu64 " channels, so it holds colors and not numbers of classes\n",
                     mask->from, mask->channels);
     else if (mask->dtype == FEEDFS_UINT8 && choice_is_one_picture(mask->choice))
-        TRY(mask_is_black_and_white(draft->inference, draft->schema, mask->choice, &is_black_and_white, err));
-    if (is_black_and_white)
+        TRY(mask_judge_values(draft->inference, draft->schema, mask->choice, &values, err));
+    if (values == MASK_SHADES)
+        text_printf(&draft->warnings,
+                    "%s seems to hold shades of grey, as JPEG or smoothing leaves them, and not numbers of "
+                    "classes; for two classes, add the step `bucketize: [128]` to the mask\n",
+                    mask->from);
+    if (values == MASK_BLACK_AND_WHITE)
         text_printf(&draft->warnings,
                     "%s seems to hold only 0 and 255, and 255 marks padding; if it is a class, add the step "
                     "`clip: [0, 1]` to the mask\n",
