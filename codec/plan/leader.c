@@ -47,7 +47,8 @@ static feedfs_status check_start(const struct plan_tensor *tensor, const struct 
                      (is_reshaped || op_moves_along(op, height) || op_moves_along(op, height + 1));
         bool cuts_rows = op->flags & OP_SELECTS && op->in.form == FORM_NUMBERS && height == 0 &&
                          !is_reshaped && op->out.rank == taking->in.rank;
-        if (moves || cuts_rows)
+        bool is_shuffled = op->gate && op->axes.count && !op->type->draw; /* a transposition by chance */
+        if (moves || cuts_rows || is_shuffled)
             return refuse(tensor, op, err);
     }
     return FEEDFS_OK;

@@ -82,6 +82,12 @@ static feedfs_status index_extents(struct plan *plan, const struct plan_tensor *
 static feedfs_status index_length(struct plan *plan, const struct plan_tensor *tensor, const char *key,
                                   int line, feedfs_error *err)
 {
+    if (tensor->has_copies)
+        return spec_fail(
+            plan->view, line, err,
+            "`%s` goes by the first axis, which in \"%s\" is that of `copies`; name a tensor with "
+            "`output: false` that reads the same feature",
+            key, tensor->name);
     if (tensor->type.rank == 0 || tensor->type.dims[0] != DIM_RAGGED)
         return spec_fail(plan->view, line, err,
                          "`%s` needs a tensor whose length varies, and \"%s\" has none; try `shape: [-1]`",

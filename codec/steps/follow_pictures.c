@@ -238,6 +238,19 @@ static feedfs_status warn_of_aspect(struct program *program, const struct survey
     return program->warning ? FEEDFS_OK : error_nomem(err);
 }
 
+static feedfs_status refuse_axes(const struct program *program, const struct survey *survey,
+                                 feedfs_error *err)
+{
+    return error_set(
+        err, FEEDFS_ERR_SPEC,
+        "its last three axes count as [height, width, channels], so one of the first records has [%" PRId64
+        ", %" PRId64 "] here and [%" PRId64 ", %" PRId64
+        "] in \"%s\"; end a list of masks in an axis of 1, put channels last with transpose, "
+        "or do steps such as one_hot afterwards, with `from_tensor`",
+        survey->odd.height, survey->odd.width, survey->odd_leader.height, survey->odd_leader.width,
+        program->leader->name);
+}
+
 static feedfs_status learn_scale(struct program *program, struct op *op, struct survey *survey,
                                  feedfs_error *err)
 {
@@ -249,6 +262,12 @@ static feedfs_status learn_scale(struct program *program, struct op *op, struct 
     follow->scale = usual_scale(&survey->scales);
     *learned = (struct type){.rank = 1, .dims = {(int64_t)double_bits(follow->scale)}};
     op->learned_as = learned;
+    /* Where the shape is unlikely to be a picture's, the leader's size settles the doubt. */
+    if (program->warning && program->warned_step == op->step) {
+        if (survey->odd.height)
+            return refuse_axes(program, survey, err);
+        program->warning = NULL;
+    }
     return survey->odd.height && !program->warning ? warn_of_aspect(program, survey, err) : FEEDFS_OK;
 }
 

@@ -377,6 +377,8 @@ MASK = {"from": "mask", **picture(), **follows("labels")}
             {**MASK, "steps": [{"decode_image": {"palette": "indices"}}], **follows("picture")},
             "as: labels",
         ),
+        ([], {**MASK, **picture({"one_hot": 256})}, "do steps such as one_hot afterwards"),
+        ([], {**MASK, **picture({"transpose": [2, 0, 1]})}, "put channels last with transpose"),
         ([], boxes(**follows("boxes")), "boxes need a 'format'"),
         ([], boxes(**follows("boxes", format="xyxy")), "add `units: pixels`"),
         ([], boxes(shape=[-1]), "boxes need a last axis of 4, and the shape is [-1]"),
@@ -393,6 +395,30 @@ def test_what_cannot_be_followed_is_refused(
 ) -> None:
     spec = {"tensors": {"image": picture({"resize": {"size": 20}}, *steps), "x": follower}}
     assert message in cli.refusal(source, spec, status=2)
+
+
+def test_raw_pictures_with_many_channels_follow_and_are_not_transposed_by_chance(
+    cli: Cli, source: Path
+) -> None:
+    write_examples(source / "a.tfrecord", [{"raw": noise(8, 8, 20).tobytes()}])
+    raw = {"decode_raw": {"shape": [8, 8, 20]}}
+    first = {"decode_raw": {"shape": [20, 8, 8, 1]}}
+    tensors: dict[str, Any] = {
+        "image": {"from": "raw", "steps": [first, "random_flip"]},
+        "raw": {"steps": [raw], **follows("picture")},
+    }
+    assert "warning" not in cli.run("check", source, *cli.spec_flags({"tensors": tensors})).stderr
+    tensors["image"]["steps"] = [first, {"transpose": {"value": [0, 2, 1, 3], "chance": 0.5}}, "random_flip"]
+    assert 'the transpose of "image" cannot be followed' in cli.refusal(
+        source, {"tensors": tensors}, status=2
+    )
+
+
+@pytest.mark.usefixtures("scenes")
+def test_a_filter_on_boxes_with_copies_is_told_what_to_name(cli: Cli, source: Path) -> None:
+    tensors = {"image": picture(*CHAIN, copies=2), "boxes": boxes()}
+    spec = {"tensors": tensors, "filter": {"tensor": "boxes", "min_length": 1}}
+    assert "is that of `copies`; name a tensor with `output: false`" in cli.refusal(source, spec, status=2)
 
 
 def test_likely_mistakes_get_a_warning(cli: Cli, source: Path) -> None:
