@@ -164,6 +164,17 @@ def test_floats_are_measured_and_get_no_color_steps(cli: Cli, source: Path) -> N
     assert "are float32 with 5" in refusal(cli, source, "dino", "--shape", "12x12x5")
 
 
+@pytest.mark.parametrize("fault", [{"image": b"<html>"}, {"image": []}, {"mask": []}])
+def test_a_rare_record_without_its_picture_is_only_bad(cli: Cli, source: Path, fault: dict[str, Any]) -> None:
+    row = {"image": encode(photo(8, 8)), "mask": encode(np.eye(8, dtype=np.uint8))}
+    write_examples(source / "val-0", [row | fault] + [row] * 31)
+    done = cli.run("infer", source, "--recipe", "segmentation", "--normalize")
+    assert "has no picture in 1 of 32 records" in done.stderr and "not decoded" not in done.stderr
+    batches = read_epoch(cli.export(source, done.stdout + "on_error: skip\n") / "val/epoch-0")
+    masks = np.concatenate([batch["mask"][batch["valid"], ..., 0] for batch in batches])
+    np.testing.assert_array_equal(masks, [np.eye(8)] * 31)
+
+
 def test_views_that_lack_something(cli: Cli, source: Path) -> None:
     extras = [
         {"image/object/is_crowd": int64_list([0] * len(s.boxes)), "image/object/weight": []} for s in SCENES

@@ -5,6 +5,44 @@
 #include "fs/infer/decoding.h"
 #include "fs/infer/recipes/pictures.h"
 
+/* Plain inference makes room for a rare record whose picture is missing or is no picture, by serving a list
+ * or bytes. A recipe cannot, so such a record is bad. */
+static void require_picture(struct draft *draft, const struct schema *schema, struct choice *choice)
+{
+    const struct feature_profile *feature = data_profile_find(&schema->profile, choice->key);
+    if (choice_is_one_picture(choice) || choice->left_out || choice->key.in_lists || choice->is_per_object ||
+        feature->lengths[FEATURE_BYTES].high != 1)
+        return;
+    uint64_t records = 0, pictures = feature->strings.pictures.heights.count;
+    for (const struct draft_view *view = draft->views; view < draft->views_end; view++)
+        records +=
+            view->group->schema == schema && view_choice(view, choice) ? view->group->profile.records : 0;
+    if (pictures >= records || (records - pictures) * DAMAGE_RARITY > records)
+        return;
+    struct string_contents sound = feature->strings;
+    sound.sizes.count = pictures;
+    sound.pictures.broken = 0;
+    choice->shape = (struct spec_shape){0};
+    choice->fallback = NULL;
+    text_clear(&choice->steps);
+    text_clear(&choice->warning);
+    decode_pictures(choice, &sound);
+    text_printf(choice_warn(choice),
+                "has no picture in %" PRIu64 " of %" PRIu64
+                " records, which makes those bad; `on_error: skip` at the top of the spec leaves them out",
+                records - pictures, records);
+    draft->failed |= choice_failed(choice);
+}
+
+static void require_pictures(struct draft *draft)
+{
+    for (const struct draft_view *view = draft->views; view < draft->views_end; view++) {
+        struct schema *schema = view->group->schema;
+        for (size_t i = 0; i < schema->feature_count; i++)
+            require_picture(draft, schema, &schema->choices[i]);
+    }
+}
+
 static enum fitness judge_picture(const struct draft *draft, const struct choice *choice, const void *context)
 {
     (void)context;
@@ -93,6 +131,7 @@ static feedfs_status choose_means(struct draft *draft, struct input *input, feed
 feedfs_status input_pick(struct draft *draft, enum picture_use use, uint64_t usual_size, struct input *input,
                          feedfs_error *err)
 {
+    require_pictures(draft);
     struct role role = {FLAG_IMAGE, "the picture", "one picture in each record", judge_picture,
                         .hint = explain_absence(draft)};
     struct choice *choice;
