@@ -176,6 +176,16 @@ static feedfs_status add_motions(const struct op *op, struct route *route, struc
     return FEEDFS_OK;
 }
 
+/* A leader that is not in the batch is never run, and its later sizes rest on this check. */
+static feedfs_status check_held_size(const struct op *op, const struct route *route, struct run *run)
+{
+    bool holds =
+        !op->type->name && op->learned_as && op->in.form == FORM_PICTURES && op->out.form == FORM_PICTURES;
+    struct picture picture = {.height = route_end(route).height, .width = route_end(route).width};
+    return holds ? op_blame(op, op->run(op, &(struct value){.items = &picture, .count = 1}, run), run->err)
+                 : FEEDFS_OK;
+}
+
 feedfs_status follow_route(const struct follow *follow, const struct value *value, struct route *route,
                            struct run *run)
 {
@@ -186,8 +196,8 @@ feedfs_status follow_route(const struct follow *follow, const struct value *valu
     route_start(route, (struct extent){size.lengths[0], size.lengths[1]});
     TRY(extent_check(route_end(route), run->err));
     for (const struct op *op = leader->ops; op < leader->end; op++) {
-        feedfs_status status =
-            op->type->motions && op_happens(op, run) ? add_motions(op, route, run) : FEEDFS_OK;
+        feedfs_status status = op->type->motions && op_happens(op, run) ? add_motions(op, route, run)
+                                                                        : check_held_size(op, route, run);
         if (status != FEEDFS_OK) {
             error_prefix(run->err, "tensor \"%s\"", leader->name);
             return status;

@@ -92,7 +92,7 @@ def test_steps_that_move_no_pixel_leave_the_other_draws_alone(cli: Cli) -> None:
 
 def test_a_transposition_by_chance_counts_among_the_steps_that_move_pixels(cli: Cli) -> None:
     turn = {"transpose": {"value": [1, 0, 2], "chance": 0.5}}
-    tensors = {
+    tensors: dict[str, Any] = {
         "image": {"steps": ["decode_image", {"clip": {"value": [0, 255], "chance": 0.5}}, turn]},
         "mask": {"steps": ["decode_image", turn], "draws_like": "image"},
     }

@@ -356,6 +356,15 @@ def test_skip_counts_a_fill_only_where_the_leader_may_pad(cli: Cli, source: Path
     assert bad({"random_crop": {"size": 8, "padding": 1}}) == [0, 1, 2]
 
 
+def test_a_hidden_leaders_odd_size_is_refused_whatever_a_row_draws(cli: Cli, source: Path) -> None:
+    write_examples(source / "a.tfrecord", [{"image": encode(noise(9, width))} for width in (9, 9, 20)])
+    leader = picture({"resize": {"size": 9, "chance": 0.999}}, output=False)
+    tensors = {"image": leader, "mask": {"from": "image", **picture(), **follows("labels")}}
+    assert 'tensor "image": resize: this picture is [9, 20]' in cli.refusal(
+        source, {"tensors": tensors}, status=2
+    )
+
+
 MASK = {"from": "mask", **picture(), **follows("labels")}
 
 
