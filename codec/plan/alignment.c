@@ -46,7 +46,7 @@ static bool has_pictures(const struct spec_tensor *tensor)
 static void list_random(const struct spec_tensor *tensor, struct text *out)
 {
     size_t count = 0;
-    for (size_t i = tensor->inherited_steps; i < tensor->step_count; i++) {
+    for (size_t i = tensor->inherited_steps; tensor->steps && i < tensor->step_count; i++) {
         if (step_draw_kind(&tensor->steps[i]) < DRAW_VALUES)
             text_printf(out, "%s%s", count++ ? ", " : "", tensor->steps[i].type->name);
     }
