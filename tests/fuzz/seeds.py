@@ -53,16 +53,17 @@ TENSORS = [
     "raw: {steps: [decode_raw: {shape: sides}, random_crop: {size: [2], axes: [1]}, random_flip: 0,"
     " resize: {size: 3, axes: [1, 2]}, normalize: {mean: [1, 2, 3, 4], axis: 0}, standardize: {axes: [-1]}]}",
     "is: {shape: [2, -1], steps: [bitcast: uint8, reshape: [rows, -1], scale: {by: 2}]}",
-    "png: {copies: 2, steps: [decode_image: 3, resize: {longer: 6}, random_rot90, random_scale_crop: {size: 5,"
-    " fill: 9}, one_of: {steps: [grayscale, random_rotate: {degrees: 30, chance: 0.5}], weights: [1, 2]}]},"
+    "png: {copies: 2, steps: [decode_image: 3, resize: {longer: 6}, random_rot90,"
+    " random_scale_crop: {size: 5, fill: 9},"
+    " one_of: {steps: [grayscale, random_rotate: {degrees: 30, chance: 0.5}], weights: [1, 2]}]},"
     " fs: {shape: [-1, 4], pad: 2, follows: {tensor: png, as: boxes, format: xywh, units: pixels}},"
     " raw: {steps: [decode_raw: {shape: sides}], follows: {tensor: png, as: labels, fill: 255}}",
     "png: {pad: longest, steps: [decode_image, random_flip: {axes: [0, 1], chance: 0.9}]},"
     " is: {shape: [-1, 2], follows: {tensor: png, as: points, format: yx, units: pixels, swap: [[0, 1]]}},"
     " a: {from_tensor: png, follows: {tensor: png, as: picture, scale: 1.5}}",
-    "png: {layout: chw, steps: [decode_image: 3, center_crop: {size: 5, fill: [1, 2, 3]}, rand_augment: {count: 3},"
-    " trivial_augment, color_jitter: {hue: 0.1, contrast: [0, 2]}, solarize: {chance: 0.2}, blur: {sigma: 1},"
-    " normalize: {mean: 1, std: 2}, random_erase: {fill: noise}]}",
+    "png: {layout: chw, steps: [decode_image: 3, center_crop: {size: 5, fill: [1, 2, 3]},"
+    " rand_augment: {count: 3}, trivial_augment, color_jitter: {hue: 0.1, contrast: [0, 2]},"
+    " solarize: {chance: 0.2}, blur: {sigma: 1}, normalize: {mean: 1, std: 2}, random_erase: {fill: noise}]}",
     "x: {from: [i, s], steps: [cross: 99]}, all: {from: '@bytes'}",
 ]
 VIEWS_SPEC = """version: 1
@@ -181,13 +182,15 @@ def spec() -> list[bytes]:
 def batch() -> list[bytes]:
     deferred = {"dtype": "bfloat16", "layout": "chw", "scale": [0.5], "mean": [1, 2], "std": [2, 2]}
     traits = {"é": {"kind": "picture", "layout": "hwc", "deferred": deferred}, "s": {"kind": "string"}}
+    follows = {"tensor": "é", "as": "boxes", "format": "xywh", "units": "pixels", "fill": 2}
+    traits["s.offsets"] = {"kind": "numbers", "copies": 1, "follows": follows}
     metadata = {"format": "feedfs-1", "epoch": "0", "batch": "1", "rows": "1", "tensors": json.dumps(traits)}
     tensors = {
         "s.offsets": {"dtype": "I64", "shape": [2], "data_offsets": [0, 16]},
         "s": {"dtype": "U8", "shape": [0], "data_offsets": [16, 16]},
         "é": {"dtype": "U8", "shape": [1, 2, 1, 2], "data_offsets": [16, 20]},
     }
-    header = json.dumps({"__metadata__": metadata, **tensors}, separators=(",", ":")).encode().ljust(576)
+    header = json.dumps({"__metadata__": metadata, **tensors}, separators=(",", ":")).encode().ljust(768)
     return [header + THEN + bytes(20), struct.pack("<Q", len(header)) + header + bytes(20)]
 
 

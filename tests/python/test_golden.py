@@ -280,8 +280,8 @@ views:
       raw: {from: x, steps: [&picture {decode_raw: {shape: [rows, 37, 3]}}], output: false}
       deit:
         from_tensor: raw
-        steps: [center_crop: {size: 35, fill: 7}, rand_augment: {fill: [1, 2, 3]}, normalize: {mean: 99, std: 57},
-                random_erase: {fill: noise}]
+        steps: [center_crop: {size: 35, fill: 7}, rand_augment: {fill: [1, 2, 3]},
+                normalize: {mean: 99, std: 57}, random_erase: {fill: noise}]
         layout: chw
         dtype: bfloat16
       dino:
@@ -296,7 +296,8 @@ views:
     tensors:
       x:
         steps: [*picture, resize: {longer: 50}, random_rot90, random_flip: {axes: [0], chance: 0.3},
-                random_scale_crop: {size: 40, fill: 114}, random_rotate: {degrees: 30, method: bilinear, chance: 0.5}]
+                random_scale_crop: {size: 40, fill: 114},
+                random_rotate: {degrees: 30, method: bilinear, chance: 0.5}]
       mask: {from: x, steps: [*picture], follows: {tensor: x, as: labels, fill: 255}}
       pair: {from: x, steps: [*picture], follows: {tensor: x, as: picture, scale: 1.5}}
       boxes: {shape: [-1, 4], follows: {tensor: x, as: boxes, format: xywh}}

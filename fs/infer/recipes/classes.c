@@ -55,7 +55,7 @@ static feedfs_status count_classes(struct draft *draft, struct label *label, fee
     const char *name = draft_name(draft, label->choice);
     const char *range = draft_format(draft, "from %" PRId64 " to %" PRId64, label->lowest, label->highest);
     int64_t given = (int64_t)draft->settings.numbers[FLAG_CLASSES];
-    int64_t told = given ? given : claim && claim->classes > label->highest ? claim->classes : 0;
+    int64_t claimed = claim && claim->classes > label->highest ? claim->classes : 0, told = given ?: claimed;
     label->starts_at_one = told ? label->lowest >= 1 && label->highest == told : label->lowest == 1;
     if (given && (label->lowest < 0 || label->highest - label->starts_at_one >= given))
         return error_set(err, FEEDFS_ERR_USAGE, "--classes %" PRId64 " does not fit %s, which runs %s", given,
@@ -66,10 +66,9 @@ static feedfs_status count_classes(struct draft *draft, struct label *label, fee
         return FEEDFS_OK;
     }
     label->classes = told ? told : label->highest + !label->starts_at_one;
-    const char *reason = given  ? ""
-                         : told ? ", as features.json says"
-                                : ", by the labels of all records; --classes gives another number";
-    label->comment = draft_format(draft, "%" PRIu64 " classes%s.", label->classes, reason);
+    const char *reason =
+        told ? ", as features.json says" : ", by the labels of all records; --classes gives another number";
+    label->comment = draft_format(draft, "%" PRIu64 " classes%s.", label->classes, given ? "" : reason);
     if (label->starts_at_one)
         label->comment =
             draft_format(draft, "%s\nThey are stored %s, and served from 0.", label->comment, range);
