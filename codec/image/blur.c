@@ -5,8 +5,8 @@
 #include <assert.h>
 
 #include "codec/base/portable.h"
+#include "codec/image/blended.h"
 #include "codec/image/blur_rows.h"
-#include "codec/image/resize.h"
 #include "codec/image/rows.h"
 
 #define MOST_PAIRS (LONGEST_BLUR / 2 + 1)
@@ -113,12 +113,10 @@ static void store_sums(const struct blur *blur, size_t y)
 {
     const struct blur_job *job = blur->job;
     uint8_t *row = job->pixels + y * blur->count * dtype_size(job->dtype);
-    if (blur->is_fixed) {
+    if (blur->is_fixed)
         row_kernels_at(job->kernels->level)->narrow(row, (const int16_t *)blur->sums, blur->count);
-    } else {
-        resize_saturate((double *)blur->sums, blur->count, job->dtype, true);
-        job->kernels->cast(row, job->dtype, blur->sums, FEEDFS_FLOAT64, blur->count);
-    }
+    else
+        blended_store(row, job->dtype, (double *)blur->sums, blur->count, job->kernels);
 }
 
 /* False when out of memory. */

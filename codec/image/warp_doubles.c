@@ -1,5 +1,5 @@
 /* Blending in float64, for what the fixed-point ways do not cover. */
-#include "codec/image/resize.h"
+#include "codec/image/blended.h"
 #include "codec/image/warp_ways.h"
 
 #define GROUP 16 /* pixels that are converted together */
@@ -58,14 +58,11 @@ static void blend_group(const struct blend *blend, int64_t row, int64_t column, 
             for (size_t y = 0; y < taps; y++)
                 rows[y] = interpolate(blend->values + (i * area + y * taps) * channels + c, channels, taps,
                                       across[i]);
-            double value = interpolate(rows, 1, taps, down[i]);
-            /* Which NaN a sum gives depends on the CPU. */
-            blend->results[i * channels + c] = isnan(value) ? NAN : value;
+            blend->results[i * channels + c] = interpolate(rows, 1, taps, down[i]);
         }
     }
-    resize_saturate(blend->results, count * channels, job->dtype, true);
-    job->kernels->cast(warp_result_at(job, row, column), job->dtype, blend->results, FEEDFS_FLOAT64,
-                       count * channels);
+    blended_store(warp_result_at(job, row, column), job->dtype, blend->results, count * channels,
+                  job->kernels);
 }
 
 feedfs_status warp_doubles(const struct warp_job *job, const struct warp_span *spans, feedfs_error *err)

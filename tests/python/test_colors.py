@@ -10,7 +10,18 @@ from support.batch import read_epoch
 from support.cli import Cli
 from support.colors import blurred, recolored
 from support.drawn import feed_drawn
-from support.media import Array, complaints, distance, encode, feed_many, noise, raw_png, source_of, spec_of
+from support.media import (
+    Array,
+    complaints,
+    distance,
+    encode,
+    feed,
+    feed_many,
+    noise,
+    raw_png,
+    source_of,
+    spec_of,
+)
 
 JITTER = {"brightness": 0.6, "contrast": 0.8, "saturation": [0, 3], "hue": 0.5}
 SIZES = [(1, 1), (1, 40), (40, 1), (3, 2), (23, 37)]
@@ -137,6 +148,13 @@ def test_blur_takes_other_dtypes_and_channels(cli: Cli) -> None:
     words = picture.reshape(-1).view(np.int16).reshape(30, 12, 7)
     for name, source, most in ("bytes", picture, 0.7), ("floats", picture, 1e-4), ("words", words, 0.501):
         assert distance(batch[name][0], replayed(source, draws[name])) < most, name
+
+
+def test_blur_gives_one_nan_on_every_cpu(cli: Cli) -> None:
+    picture = np.array([[np.inf, -np.inf, 0, 0, 0, 0, np.nan, -np.nan]], np.float32)
+    raw = {"decode_raw": {"dtype": "float32", "shape": picture.shape}}
+    row = feed(cli, [picture.tobytes()], raw, {"blur": {"sigma": 1, "size": 3}})[0, 0]
+    assert np.flatnonzero(row.view(np.uint32) == 0x7FC00000).tolist() == [0, 1, 5, 6, 7]
 
 
 def test_amounts_and_orders_are_drawn_evenly(cli: Cli) -> None:
