@@ -54,34 +54,20 @@ static void bell_init(struct bell *bell, double sigma, int64_t size)
 /* The place inside a side that NumPy's `reflect` gives, which does not repeat the edge. */
 static size_t reflect(ptrdiff_t place, ptrdiff_t side)
 {
-    if (side == 1)
-        return 0;
-    while (place < 0 || place >= side)
-        place = place < 0 ? -place : 2 * (side - 1) - place;
-    return place;
-}
-
-static void weigh_reals(double *dst, const struct blur_pair *pairs, const struct bell *bell, size_t count)
-{
-    enum { GROUP = 8 }; /* a fixed size, which the compiler makes vectors of */
-    for (size_t at = 0; at < count; at += GROUP) {
-        double sums[GROUP] = {0};
-        for (size_t pair = 0; pair < bell->count; pair++) {
-            const double *before = pairs[pair].before, *after = pairs[pair].after;
-#pragma GCC unroll 8
-            for (size_t i = 0; i < GROUP; i++)
-                sums[i] += bell->weights[pair] * (before[at + i] + after[at + i]);
-        }
-        memcpy(dst + at, sums, sizeof sums);
-    }
+    ptrdiff_t period = 2 * (side - 1);
+    place = place < 0 ? -place : place;
+    if (place > period)
+        place = period ? place % period : 0;
+    return place < side ? place : period - place;
 }
 
 static void weigh(const struct blur *blur, void *dst, const struct blur_pair *pairs, const struct bell *bell)
 {
+    const struct blur_kernels *kernels = blur_kernels_at(blur->job->kernels->level);
     if (blur->is_fixed)
-        blur_kernels_at(blur->job->kernels->level)->weigh(dst, pairs, bell->fixed, bell->count, blur->count);
+        kernels->weigh(dst, pairs, bell->fixed, bell->count, blur->count);
     else
-        weigh_reals(dst, pairs, bell, blur->count);
+        kernels->weigh_reals(dst, pairs, bell->weights, bell->count, blur->count);
 }
 
 static ALWAYS_INLINE void reflect_ends(const struct blur *blur, size_t pixel_size)
@@ -124,7 +110,8 @@ static bool allocate_rows(struct blur *blur)
 {
     size_t value_size = blur->is_fixed ? sizeof(int16_t) : sizeof(double);
     blur->pixel_size = blur->job->channels * value_size;
-    blur->row_size = round_up(blur->count, BLUR_GROUP) * value_size;
+    /* An odd number of cache lines spreads a column's values over the cache's sets. */
+    blur->row_size = round_up(blur->count, BLUR_GROUP) * value_size | ROW_ALIGN;
     blur->ring_rows = 1;
     while (blur->ring_rows < 2 * blur->down.count - 1)
         blur->ring_rows *= 2;

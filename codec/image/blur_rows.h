@@ -1,5 +1,4 @@
-/* The inner loops of a blur of bytes, in plain C and per instruction set. Every table gives the same bytes.
- */
+/* The inner loops of a blur, in plain C and per instruction set. Every table gives the same bytes. */
 #ifndef FEEDFS_CODEC_IMAGE_BLUR_ROWS_H
 #define FEEDFS_CODEC_IMAGE_BLUR_ROWS_H
 
@@ -7,6 +6,7 @@
 #include "codec/kernels/kernels.h"
 
 #define BLUR_GROUP 96 /* `weigh` may read and write up to a multiple of so many values */
+#define BLUR_REALS 16 /* the same for `weigh_reals` */
 
 /* Each pair of rows may be rounded by 1/128 of a level. With up to so many in both directions, that stays
  * below half a level, so no result leaves the range of its inputs. */
@@ -24,6 +24,10 @@ struct blur_kernels {
     /* A weighted sum of rows of levels. The pairs' weights add up to WEIGHT_ONE. */
     void (*weigh)(int16_t *dst, const struct blur_pair *pairs, const int16_t *weights, size_t pair_count,
                   size_t count);
+
+    /* The same for rows of float64. Only the bits of a NaN may differ between tables. */
+    void (*weigh_reals)(double *dst, const struct blur_pair *pairs, const double *weights, size_t pair_count,
+                        size_t count);
 };
 
 extern const struct blur_kernels blur_kernels_plain;

@@ -42,5 +42,24 @@ static AVX2 void weigh(int16_t *dst, const struct blur_pair *pairs, const int16_
     }
 }
 
-const struct blur_kernels blur_kernels_avx2 = {widen, weigh};
+static AVX2 void weigh_reals(double *dst, const struct blur_pair *pairs, const double *weights,
+                             size_t pair_count, size_t count)
+{
+    for (size_t at = 0; at < count; at += BLUR_REALS) {
+        __m256d sums[BLUR_REALS / 4] = {{0}};
+        for (size_t pair = 0; pair < pair_count; pair++) {
+            const double *before = (const double *)pairs[pair].before + at,
+                         *after = (const double *)pairs[pair].after + at;
+            __m256d weight = _mm256_set1_pd(weights[pair]);
+#pragma GCC unroll 4
+            for (size_t i = 0; i < BLUR_REALS / 4; i++)
+                sums[i] += weight * (_mm256_loadu_pd(before + 4 * i) + _mm256_loadu_pd(after + 4 * i));
+        }
+#pragma GCC unroll 4
+        for (size_t i = 0; i < BLUR_REALS / 4; i++)
+            _mm256_storeu_pd(dst + at + 4 * i, sums[i]);
+    }
+}
+
+const struct blur_kernels blur_kernels_avx2 = {widen, weigh, weigh_reals};
 #endif

@@ -26,4 +26,19 @@ static void weigh(int16_t *dst, const struct blur_pair *pairs, const int16_t *we
     }
 }
 
-const struct blur_kernels blur_kernels_plain = {widen, weigh};
+static void weigh_reals(double *dst, const struct blur_pair *pairs, const double *weights, size_t pair_count,
+                        size_t count)
+{
+    for (size_t at = 0; at < count; at += BLUR_REALS) {
+        double sums[BLUR_REALS] = {0};
+        for (size_t pair = 0; pair < pair_count; pair++) {
+            const double *before = pairs[pair].before, *after = pairs[pair].after;
+#pragma GCC unroll 16
+            for (size_t i = 0; i < BLUR_REALS; i++)
+                sums[i] += weights[pair] * (before[at + i] + after[at + i]);
+        }
+        memcpy(dst + at, sums, sizeof sums);
+    }
+}
+
+const struct blur_kernels blur_kernels_plain = {widen, weigh, weigh_reals};

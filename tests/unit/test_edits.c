@@ -100,12 +100,32 @@ static void blurs_agree_and_stay_within_the_range_of_their_input(void **state)
     }
 }
 
+static void blurs_of_floats_agree(void **state)
+{
+    for (int round = 0; round < 100; round++, forget(state)) {
+        size_t height = between(1, 12), width = between(1, 40), channels = between(1, 3);
+        size_t stride = width * channels * sizeof(double);
+        double *values = (double *)noise(height * stride); /* any bits, in every other round */
+        for (size_t i = 0; round % 2 && i < height * width * channels; i++)
+            values[i] = rng_unit(&dice);
+        struct blur_job job = {.source = {(uint8_t *)values, stride, height, width, false},
+                               .dtype = FEEDFS_FLOAT64,
+                               .channels = channels,
+                               .sigma = 0.1 + rng_unit(&dice) * 5,
+                               .size = {2 * between(0, 9) + 1, 2 * between(0, 9) + 1},
+                               .temporary = &memory};
+        assert_memory_equal(blurred(job, kernels_best()), blurred(job, kernels_at(SIMD_NONE)),
+                            height * stride);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_list_of_edits_equals_plain_edits_one_by_one),
         cmocka_unit_test(every_hue_turns_alike),
         cmocka_unit_test(blurs_agree_and_stay_within_the_range_of_their_input),
+        cmocka_unit_test(blurs_of_floats_agree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
