@@ -177,6 +177,22 @@ const struct follow *tensor_follow(const struct plan_tensor *tensor)
     return step_follow(step);
 }
 
+void follower_judge_pad(struct plan_tensor *tensor)
+{
+    const struct follow *follow = tensor_follow(tensor);
+    if (!follow || follow->as > FOLLOW_LABELS || tensor->storage != STORAGE_PADDED ||
+        !tensor->origin.leader->leader.add_padding || tensor->warning)
+        return;
+    const struct spec_pad *own = &tensor->spec->pad, *other = &tensor->origin.leader->tensor->spec->pad;
+    if (own->on_left != other->on_left ||
+        (own->truncate == TRUNCATE_LEFT) != (other->truncate == TRUNCATE_LEFT))
+        tensor->warning =
+            "its `pad` has another `side` or `truncate` than its leader's, which takes the two out of line";
+    else if (follow->fill.count == 1 && follow->fill.items->real != 0 && own->value.real == 0)
+        tensor->warning = "`pad` adds zeros, and not the `fill` of `follows`; give it that `value` too";
+    tensor->warning_line = own->line;
+}
+
 static feedfs_status measure_turn(const struct plan_leader *leader, struct value value, struct extent *size,
                                   struct run *run)
 {

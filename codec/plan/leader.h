@@ -19,6 +19,10 @@ feedfs_status leader_take_pictures(struct program *program, feedfs_error *err);
 feedfs_status leader_compile(struct origin *origin, const struct follow *follow,
                              const struct plan_tensor *tensor, struct arena *memory, feedfs_error *err);
 
+/* A follower's `pad` is its own. This warns if that shifts it against its leader, or leaves out its `fill`.
+ */
+void follower_judge_pad(struct plan_tensor *tensor);
+
 /* The height and width of its pictures before any step moves them, or nothing if it has none. No pixel is
  * decoded. */
 feedfs_status leader_measure(const struct plan_leader *leader, const struct feature *found,

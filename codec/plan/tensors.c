@@ -95,7 +95,9 @@ static feedfs_status compile_ops(struct compiler *compiler, struct plan_tensor *
     unsigned flags = may_defer ? compiler->flags : compiler->flags & PLAN_EARLIER_SAMPLES;
     TRY(tensor_compile_steps(tensor, compiler->plan->view, compiler->features, flags, memory, line, err));
     tensor_choose_stops(tensor);
-    return tensor_settle_storage(compiler->plan, tensor, err);
+    TRY(tensor_settle_storage(compiler->plan, tensor, err));
+    follower_judge_pad(tensor);
+    return FEEDFS_OK;
 }
 
 static feedfs_status compile_tensor(struct compiler *compiler, struct plan_tensor *tensor)

@@ -145,6 +145,25 @@ static feedfs_status check_followers(struct parser *parser, const struct spec_bl
     return FEEDFS_OK;
 }
 
+/* A tensor that repeats another's crops and flips is meant to stay in line with it too. */
+static feedfs_status check_shared_draws(struct parser *parser, const struct spec_blend *blend,
+                                        const struct spec_view *view)
+{
+    for (const struct spec_tensor *tensor = view->tensors; tensor < view->tensors + view->tensor_count;
+         tensor++) {
+        bool moves = false;
+        for (size_t i = tensor->inherited_steps; tensor->draws_like.data && i < tensor->step_count; i++)
+            moves |= step_draw_kind(&tensor->steps[i]) == DRAW_MOVES;
+        if (moves && !tensor->hidden && slice_equal(tensor->draws_like, blend->tensor) &&
+            !(blend_names(blend, tensor) && blend->cutmix == 0))
+            return parser_fail(parser, blend->line,
+                               "'%s' draws like '%s', and 'blend' would take them out of line; name it in "
+                               "'labels', without 'cutmix', or remove one of the keys",
+                               tensor->name, blend->tensor.data);
+    }
+    return FEEDFS_OK;
+}
+
 /* `view` makes rows for the batches that are blended: it is their view, or a source of that. */
 static feedfs_status mark_tensors(struct parser *parser, const struct spec_blend *blend,
                                   struct spec_view *view)
@@ -167,6 +186,7 @@ static feedfs_status mark_tensors(struct parser *parser, const struct spec_blend
             TRY(spec_own_copy(parser, &view->tensors, view->tensor_count, sizeof *own, (void *)&own));
         own[link.index].is_blended = true;
     }
+    TRY(check_shared_draws(parser, blend, view));
     return check_followers(parser, blend, view);
 }
 

@@ -63,6 +63,20 @@ static void take_moves(struct follow *follow, const struct spec_tensor *leader)
                            pad_size(&pad->multiple, level));
 }
 
+/* Whether the leader has the same fixed crop or resize, after the steps that the two share. */
+static bool is_repeated(const struct step *step, const struct spec_tensor *leader, size_t shared_steps)
+{
+    struct digest own = {0};
+    step_add_digest(&own, step);
+    for (size_t i = shared_steps; i < leader->step_count && step->type->motions; i++) {
+        struct digest other = {0};
+        step_add_digest(&other, &leader->steps[i]);
+        if (digest_equal(own, other))
+            return true;
+    }
+    return false;
+}
+
 static feedfs_status check_pair(struct parser *parser, const struct spec_tensor *tensor,
                                 const struct spec_tensor *leader, const struct follow *follow)
 {
@@ -80,7 +94,8 @@ static feedfs_status check_pair(struct parser *parser, const struct spec_tensor 
                            "'follows' is for tensors that read features; with 'concat', let the parts follow "
                            "and be followed");
     for (size_t i = follow->shared_steps; i < tensor->step_count && follow->as <= FOLLOW_LABELS; i++) {
-        if (step_draw_kind(&tensor->steps[i]) == DRAW_MOVES)
+        if (step_draw_kind(&tensor->steps[i]) == DRAW_MOVES ||
+            is_repeated(&tensor->steps[i], leader, follow->shared_steps))
             return parser_fail(parser, tensor->steps[i].line,
                                "its own %s would take it out of line with '%s', whose crops and flips "
                                "'follows' already repeats; remove the step",

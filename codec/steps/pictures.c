@@ -44,7 +44,9 @@ feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struc
         return error_nomem(err);
     for (size_t c = 0; c < channels; c++) {
         if (!number_store(pixel + c * size, op->in.dtype, &fill->items[c % fill->count]))
-            return error_set(err, FEEDFS_ERR_SPEC, "'fill' does not fit the picture's %s",
+            return error_set(err, FEEDFS_ERR_SPEC,
+                             "'fill' does not fit the picture's %s; a step before it can widen that: `add: "
+                             "0` to int64, or `scale: 1` to float32",
                              dtype_name(op->in.dtype));
     }
     op->fill = pixel;

@@ -3,7 +3,7 @@
 #include "codec/base/typo.h"
 
 #define MOST_FIELDS 32
-#define MOST_WORDS_LISTED 32
+#define MOST_WORDS_LISTED 48
 
 void parser_blame(const struct parser *parser, int line)
 {

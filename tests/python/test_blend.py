@@ -287,6 +287,11 @@ REFUSALS: list[tuple[dict[str, Any], dict[str, Any], str]] = [
     ({}, {"x": {**PICTURE, "dtype": "int64"}}, '"x" is int64; give it such a `dtype`'),
     ({}, {"z": SECOND}, "'z' follows 'x', and 'blend' would take them out of line"),
     ({"cutmix": 0}, {"other": SECOND}, "the other in its 'labels', without 'cutmix'"),
+    (
+        {},
+        {"mask": {**PICTURE, "draws_like": "x"}},
+        "'mask' draws like 'x', and 'blend' would take them out of line",
+    ),
     ({"cutmix": 0}, {"z": POINTS}, "masks, boxes and points cannot be mixed"),
     (
         {"tensor": "shown"},

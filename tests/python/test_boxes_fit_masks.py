@@ -61,7 +61,7 @@ def test_a_box_fits_its_mask(cli: Cli, source: Path, seed: int, turns: bool) -> 
         },
     }
     chains = [random_chain(rng, turns) for _ in range(CHAINS)]
-    views = {
+    views: dict[str, Any] = {
         f"v{i}": {"tensors": {"image": {"steps": ["decode_image", *chain]}}} for i, chain in enumerate(chains)
     }
     for view in views.values():

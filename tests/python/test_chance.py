@@ -30,7 +30,7 @@ def cut(picture: Any, draw: dict[str, Any]) -> Any:
 def test_a_chance_holds_for_steps_on_numbers_and_on_pictures(cli: Cli) -> None:
     picture = noise(6, 8, 3).astype(np.int64)
     shifted = {"size": [6, 8], "padding": 2}
-    tensors = {
+    tensors: dict[str, Any] = {
         "added": {"steps": [RAW, {"add": {"value": 5, "chance": 0.25}}]},
         "scaled": {"steps": [RAW, {"scale": 1}, {"scale": {"by": 2, "chance": 0.75}}]},
         "never": {"steps": [RAW, {"clip": {"value": [0, 1], "chance": 0}}]},
@@ -42,7 +42,12 @@ def test_a_chance_holds_for_steps_on_numbers_and_on_pictures(cli: Cli) -> None:
     for name, share in {"added": 0.25, "scaled": 0.75, "never": 0, "always": 1, "shifted": 0.5}.items():
         assert near(applied[name].sum(), 2000, share), name
     assert near((applied["added"] & applied["scaled"]).sum(), 2000, 0.25 * 0.75)
-    changed = {"added": picture + 5, "scaled": picture * 2.0, "never": 0, "shifted": batch["always"]}
+    changed: dict[str, Any] = {
+        "added": picture + 5,
+        "scaled": picture * 2.0,
+        "never": 0,
+        "shifted": batch["always"],
+    }
     for name, other in changed.items():
         assert np.array_equal(batch[name], np.where(applied[name][:, None, None, None], other, picture)), name
 
@@ -56,7 +61,7 @@ def test_one_of_takes_one_step_by_its_weight(cli: Cli) -> None:
     paths: dict[tuple[Any, ...], int] = {}
     for row, drawn in zip(batch["x"], draws, strict=True):
         *steps, crop = drawn["x"]
-        path = tuple(step.get("chosen", step["applied"] or None) for step in steps)
+        path: Any = tuple(step.get("chosen", step["applied"] or None) for step in steps)
         paths[path] = paths.get(path, 0) + 1
         added = {(0, True): 1, (2, 0, True): 2, (2, 1, True): 3}.get(path, 0)
         assert np.array_equal(
@@ -70,7 +75,7 @@ def test_one_of_takes_one_step_by_its_weight(cli: Cli) -> None:
 
 def test_steps_that_move_no_pixel_leave_the_other_draws_alone(cli: Cli) -> None:
     plain = [RAW, CROP, "random_flip"]
-    tensors = {
+    tensors: dict[str, Any] = {
         "plain": {"steps": plain},
         "noisy": {
             "steps": [
@@ -149,7 +154,7 @@ def test_copies_have_draws_of_their_own_from_one_decoding(cli: Cli) -> None:
     pictures = [noise(30 + i, 50 - i, 3, seed=i) for i in range(12)]
     files = [encode(picture, "JPEG") for picture in pictures]
     small = {"random_crop": {"size": [4, 5]}}
-    tensors = {
+    tensors: dict[str, Any] = {
         "whole": {"steps": ["decode_image"], "pad": "longest"},
         "one": {"steps": ["decode_image", small]},
         "many": {"steps": ["decode_image", small], "copies": 5, "draws_like": "one"},
@@ -190,7 +195,7 @@ def test_copies_of_lists_keep_their_lengths_and_marks(cli: Cli, source: Path) ->
     write_examples(source / "a.tfrecord", [{"x": one} for one in lists])
     base = {"from": "x", "shape": [-1], "copies": 3}
     flip = {"random_flip": {"axes": [0]}}
-    tensors = {
+    tensors: dict[str, Any] = {
         "ragged": {**base, "steps": [flip]},
         "padded": {**base, "steps": [flip], "pad": "longest", "draws_like": "ragged"},
         "clips": {**base, "steps": [{"take": {"count": 4, "at": "random", "edge": "zero"}}]},

@@ -59,7 +59,8 @@ def moved(box: Array, crop: dict[str, Any], flip: dict[str, Any]) -> Array:
     """After CHAIN."""
     extent = [crop["width"], crop["height"]] * 2
     box = np.clip(box - [crop["left"], crop["top"]] * 2, 0, extent) * [32, 24, 32, 24] / extent
-    return np.array([32, 0, 32, 0]) + box[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] if flip["flipped"] else box
+    mirrored: Array = box[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [32, 0, 32, 0]
+    return mirrored if flip["flipped"] else box
 
 
 def test_boxes_in_every_format_and_unit(cli: Cli, source: Path) -> None:
@@ -99,7 +100,7 @@ def test_boxes_in_every_format_and_unit(cli: Cli, source: Path) -> None:
 
 
 def test_odd_boxes_are_kept_and_not_visible(cli: Cli, source: Path) -> None:
-    odd = [
+    odd: list[Any] = [
         [np.nan, 1, 5, 5],
         [6, 6, 6, 9],
         [30, 2, 40, 4],
@@ -377,6 +378,11 @@ MASK = {"from": "mask", **picture(), **follows("labels")}
         ([{"slice": [2, 8]}], boxes(), 'the slice of "image" cannot be followed'),
         ([{"random_crop": {"size": 5, "axes": [0]}}], MASK, "write it without `axes`"),
         ([], {**MASK, **picture("random_flip")}, "its own random_flip would take it out of line"),
+        (
+            [{"center_crop": 9}],
+            {**MASK, **picture({"center_crop": 9})},
+            "its own center_crop would take it out",
+        ),
         ([], {**MASK, **follows("labels", "x")}, "it is made of itself: x -> x"),
         ([], {**MASK, **follows("labels", "imag")}, "did you mean 'image'?"),
         ([], {**MASK, **follows("labels", fill=300)}, "'fill' does not fit the picture's uint8"),
@@ -428,6 +434,21 @@ def test_a_filter_on_boxes_with_copies_is_told_what_to_name(cli: Cli, source: Pa
     tensors = {"image": picture(*CHAIN, copies=2), "boxes": boxes()}
     spec = {"tensors": tensors, "filter": {"tensor": "boxes", "min_length": 1}}
     assert "is that of `copies`; name a tensor with `output: false`" in cli.refusal(source, spec, status=2)
+
+
+@pytest.mark.usefixtures("scenes")
+def test_a_mask_is_padded_as_its_picture_is(cli: Cli, source: Path) -> None:
+    def spec(pad: Any) -> dict[str, Any]:
+        return {
+            "tensors": {"image": picture(pad=90), "x": {**MASK, **follows("labels", fill=255), "pad": pad}}
+        }
+
+    def said(**pad: Any) -> str:
+        return cli.run("check", source, *cli.spec_flags(spec({"to": 90, **pad}))).stderr
+
+    assert "another `side` or `truncate`" in said(side="left")
+    assert "`pad` adds zeros, and not the `fill`" in said()
+    assert "`pad`" not in said(value=255)
 
 
 def test_likely_mistakes_get_a_warning(cli: Cli, source: Path) -> None:

@@ -268,7 +268,7 @@ static void wrong_specs_name_line_and_fix(void **state)
         {VIEW("num_epochs: 2"), 2, "did you mean 'epochs'"},
         {VIEW("prefetch: 2"), 2, "unknown key 'prefetch' (known: "},
         {STEP("flip"), 1, "did you mean 'random_flip'"},
-        {STEP("random_blur"), 1, "unknown step 'random_blur' (known: "},
+        {STEP("elastic_warp"), 1, "unknown step 'elastic_warp' (known: "},
         {VIEW("bucket: {by: x, window: 1000000}"), 2, "lower 'window'"},
         {VIEW("bucket: x\npack: 4"), 3, "remove one"},
         {VIEW("filter: {tensor: x, min_length: 3, max_length: 2}"), 2, "above 'max_length'"},
