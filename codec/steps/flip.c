@@ -9,7 +9,6 @@
 struct flip {
     double chance;
     struct axes axes;
-    bool settles; /* set by `compile`: the result may not be a `flipped` picture */
 };
 
 /* The usual chance is left out, as it was before the step had the key. */
@@ -87,11 +86,13 @@ static struct motions motions(const struct op *op, const struct draw *draw, stru
     return motions;
 }
 
+/* The pixels are mirrored at once, as numbers are, since a later resize would round a `flipped` picture
+ * otherwise. That resize may be another tensor's, which shares this step. */
 static feedfs_status flip_picture(const struct op *op, const struct draw *draw, struct picture *picture,
                                   struct run *run)
 {
     TRY(picture_move(op, draw, picture, run));
-    return ((const struct flip *)op->args)->settles ? picture_settle(op, picture, run) : FEEDFS_OK;
+    return picture_settle(op, picture, run);
 }
 
 /* A row's axes, with a picture's own. */
@@ -103,13 +104,11 @@ static struct type with_picture_axes(const struct type *type)
     return row;
 }
 
-/* A resize rounds a `flipped` picture otherwise than its mirrored pixels, and this step has always given
- * those. */
 static feedfs_status compile_on_pictures(struct program *program, struct op *op, feedfs_error *err)
 {
-    struct flip *flip = op->args;
+    (void)program;
+    const struct flip *flip = op->args;
     struct type row = with_picture_axes(&op->in);
-    flip->settles = program_is_followed_by(program, op->step, OP_RESIZES);
     op->flags |= OP_SAME_SHAPE;
     op->axes = flip->axes;
     return axes_resolve(&op->axes, &row, err);

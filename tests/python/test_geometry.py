@@ -204,6 +204,19 @@ def test_flips_have_their_chance_on_each_axis(cli: Cli) -> None:
         assert abs(flips.all(1).mean() - chance ** len(axes)) < 0.07
 
 
+def test_a_flip_that_is_shared_gives_the_bytes_that_it_would_alone(cli: Cli) -> None:
+    raw = {"decode_raw": {"dtype": "float64", "shape": [9, 14, 3]}}
+    flip = [raw, "random_flip", {"random_flip": {"axes": [1]}}]
+    resized = {"from_tensor": "flipped", "steps": [{"resize": {"size": [7, 5]}}]}
+    source = source_of(cli, [(noise(9, 14, 3) / 7).tobytes()] * 8)
+    results = set()
+    for output in False, True:
+        tensors = {"flipped": {"from": "x", "steps": flip, "output": output}, "resized": resized}
+        (batch,) = read_epoch(cli.export(source, {"tensors": tensors}) / "all/epoch-0")
+        results.add(batch["resized"].tobytes())
+    assert len(results) == 1
+
+
 def test_flips_on_a_pictures_axes_give_the_bytes_of_flips_on_numbers(cli: Cli) -> None:
     """In float64, a resize shows in which direction it has added pixels up."""
     start = [{"decode_raw": {"dtype": "float64", "shape": [9, 14, 3]}}, "random_flip"]
