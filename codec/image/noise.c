@@ -1,15 +1,13 @@
 #include "codec/image/noise.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "codec/base/portable.h"
+#include "codec/image/rows.h"
 
 #define QUANTILES 65536
 #define VALUES_AT_ONCE 256
 #define SQRT_2_PI 2.5066282746310002
-
-static float *shared_quantiles; /* set once, and kept as long as the process */
 
 static double density(double x)
 {
@@ -43,39 +41,36 @@ static void make_quantiles(float *quantiles)
     }
 }
 
-const float *noise_quantiles(void)
+const float *noise_quantiles(struct arena *memory)
 {
-    float *kept = __atomic_load_n(&shared_quantiles, __ATOMIC_ACQUIRE);
-    float *made = kept ? NULL : malloc(QUANTILES * sizeof *made);
-    if (!made)
-        return kept;
-    make_quantiles(made);
-    if (__atomic_compare_exchange_n(&shared_quantiles, &kept, made, false, __ATOMIC_ACQ_REL,
-                                    __ATOMIC_ACQUIRE))
-        return made;
-    free(made); /* another caller was quicker */
-    return kept;
+    float *quantiles = arena_alloc(memory, QUANTILES * sizeof *quantiles);
+    if (quantiles)
+        make_quantiles(quantiles);
+    return quantiles;
 }
 
-void noise_bytes(uint8_t *dst, uint64_t key, uint64_t first, size_t count)
+void noise_bytes(uint8_t *dst, uint64_t key, uint64_t first, size_t count, enum simd_level level)
 {
     struct rng rng = {key + first / 8 * RANDOM_GAMMA};
     uint64_t word = rng_next(&rng) >> first % 8 * 8;
     size_t done = min_u64(8 - first % 8, count);
     memcpy(dst, &word, done);
-    for (; done + 8 <= count; done += 8)
-        store_u64(dst + done, rng_next(&rng));
+    size_t words = (count - done) / 8;
+    row_kernels_at(level)->noise(dst + done, rng, words);
+    rng.state += words * RANDOM_GAMMA;
+    done += 8 * words;
     word = rng_next(&rng);
     memcpy(dst + done, &word, count - done);
 }
 
-void noise_normal(float *dst, const float *quantiles, uint64_t key, uint64_t first, size_t count)
+void noise_normal(float *dst, const float *quantiles, uint64_t key, uint64_t first, size_t count,
+                  enum simd_level level)
 {
     uint16_t places[VALUES_AT_ONCE];
     for (size_t done = 0; done < count; done += VALUES_AT_ONCE) {
         size_t now = min_u64(VALUES_AT_ONCE, count - done);
-        noise_bytes((uint8_t *)places, key, 2 * (first + done), 2 * now);
-        for (size_t i = 0; i < now; i++)
+        noise_bytes((uint8_t *)places, key, 2 * (first + done), 2 * now, level);
+        for (size_t i = 0; i < now; i++) /* a gather is slower */
             dst[done + i] = quantiles[places[i]];
     }
 }

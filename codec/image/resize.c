@@ -3,13 +3,7 @@
 #include <math.h>
 
 #include "codec/image/filter.h"
-
-static ALWAYS_INLINE void pick(uint8_t *dst, const uint8_t *row, const uint32_t *columns, size_t width,
-                               size_t pixel_size)
-{
-    for (size_t x = 0; x < width; x++)
-        memcpy(dst + x * pixel_size, row + columns[x] * pixel_size, pixel_size);
-}
+#include "codec/image/rows.h"
 
 static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *err)
 {
@@ -18,17 +12,18 @@ static feedfs_status resize_nearest(const struct resize_job *job, feedfs_error *
     uint32_t *rows, *columns;
     TRY(filter_nearest(&rows, job, PATH_DOWN, err));
     TRY(filter_nearest(&columns, job, PATH_ACROSS, err));
+    const struct row_kernels *kernels = row_kernels_at(job->kernels->level);
+    struct row_picks picks = {.columns = columns, .width = width, .pixel_size = pixel_size};
+    TRY(resize_allocate(job, width * pixel_size / PICK_GROUP + 1, sizeof *picks.starts, &picks.starts, err));
+    TRY(resize_allocate(job, width, pixel_size, &picks.offsets, err));
+    kernels->plan_picks(&picks);
     for (size_t y = 0; y < height; y++) {
         uint8_t *dst = job->pixels + y * job->stride;
         const uint8_t *row = job->source.pixels + rows[y] * job->source.stride;
         if (y > 0 && rows[y] == rows[y - 1])
             memcpy(dst, dst - job->stride, width * pixel_size);
-        else if (pixel_size == 1)
-            pick(dst, row, columns, width, 1);
-        else if (pixel_size == 3)
-            pick(dst, row, columns, width, 3);
         else
-            pick(dst, row, columns, width, pixel_size);
+            kernels->pick(dst, row, &picks);
     }
     return FEEDFS_OK;
 }

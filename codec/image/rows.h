@@ -3,6 +3,8 @@
 #ifndef FEEDFS_CODEC_IMAGE_ROWS_H
 #define FEEDFS_CODEC_IMAGE_ROWS_H
 
+#include "codec/base/bounds.h"
+#include "codec/base/random.h"
 #include "codec/image/filter_axis.h"
 #include "codec/kernels/kernels.h"
 
@@ -31,6 +33,19 @@ static inline bool row_filter_is_valid(const struct row_filter *filter)
            filter->pairs > 0;
 }
 
+#define PICK_GROUP 16 /* bytes */
+#define PICK_MOST_LOADS (READ_SLACK / PICK_GROUP)
+
+/* Output pixel x is input pixel columns[x]. The other members are for shuffles, and `plan_picks` fills them:
+ * byte i is input byte starts[i / PICK_GROUP] + offsets[i]. */
+struct row_picks {
+    const uint32_t *columns;
+    size_t width, pixel_size;
+    uint32_t *starts; /* room for each whole group */
+    uint8_t *offsets; /* room for a row */
+    size_t loads;     /* of PICK_GROUP bytes, that reach every offset; 0 if shuffles will not do */
+};
+
 /* Only `clip` works in place. */
 struct row_kernels {
     /* From rows of uint8, or of levels from 0 to LEVEL_MAX. */
@@ -52,6 +67,13 @@ struct row_kernels {
     /* Copies channel c to dst + c * plane_stride, from right to left if `flipped`. */
     void (*split)(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t width, size_t channels,
                   size_t value_size, bool flipped);
+
+    /* The first is called once for all rows. The second may read READ_SLACK bytes past `src`. */
+    void (*plan_picks)(struct row_picks *picks);
+    void (*pick)(uint8_t *dst, const uint8_t *src, const struct row_picks *picks);
+
+    /* The next `count` draws of a stream, eight bytes each. */
+    void (*noise)(uint8_t *dst, struct rng rng, size_t count);
 };
 
 extern const struct row_kernels row_kernels_plain;

@@ -248,6 +248,87 @@ static AVX2 void split(uint8_t *dst, size_t plane_stride, const uint8_t *src, si
                                 channels, value_size, flipped);
 }
 
-const struct row_kernels row_kernels_avx2 = {blend_bytes, blend_levels, clip_row, filter_row,
-                                             narrow,      mirror,       split};
+/* Columns that fall, or lie too far apart, leave `loads` at 0. */
+static void plan_picks(struct row_picks *picks)
+{
+    const uint32_t *column = picks->columns;
+    uint8_t *offset = picks->offsets;
+    size_t size = picks->pixel_size, within = 0, furthest = 0;
+    picks->loads = 0;
+    for (size_t group = 0; group < picks->width * size / PICK_GROUP; group++) {
+        size_t start = *column * size;
+        for (int i = 0; i < PICK_GROUP; i++) {
+            size_t distance = *column * size + within - start;
+            furthest = max_u64(furthest, distance);
+            *offset++ = (uint8_t)distance;
+            if (++within == size)
+                within = 0, column++;
+        }
+        if (furthest / PICK_GROUP >= PICK_MOST_LOADS || start > UINT32_MAX)
+            return;
+        picks->starts[group] = (uint32_t)start;
+    }
+    picks->loads = furthest / PICK_GROUP + 1;
+}
+
+/* Two groups a round. Returns how many bytes were made. */
+INLINE size_t pick_groups(uint8_t *dst, const uint8_t *src, struct row_picks picks, size_t loads)
+{
+    size_t groups = picks.width * picks.pixel_size / PICK_GROUP / 2 * 2;
+    for (size_t group = 0; group < groups; group += 2) {
+        const uint8_t *first = src + picks.starts[group], *second = src + picks.starts[group + 1];
+        __m256i offsets = load_256(picks.offsets + group * PICK_GROUP), bytes = _mm256_setzero_si256();
+#pragma GCC unroll 4
+        for (size_t at = 0; at < loads * PICK_GROUP; at += PICK_GROUP) {
+            /* An offset outside this load gets its top bit, and so picks a zero. */
+            __m256i order = _mm256_adds_epu8(offsets, _mm256_set1_epi8(128 - PICK_GROUP));
+            bytes = _mm256_or_si256(bytes, _mm256_shuffle_epi8(load_halves(first + at, second + at), order));
+            offsets = _mm256_sub_epi8(offsets, _mm256_set1_epi8(PICK_GROUP));
+        }
+        store_256(dst + group * PICK_GROUP, bytes);
+    }
+    return groups * PICK_GROUP;
+}
+
+static AVX2 void pick(uint8_t *dst, const uint8_t *src, const struct row_picks *picks)
+{
+    assert(picks->loads <= PICK_MOST_LOADS);
+    size_t size = picks->pixel_size, done = 0;
+    if (picks->loads == 1)
+        done = pick_groups(dst, src, *picks, 1) / size;
+    else if (picks->loads == 2)
+        done = pick_groups(dst, src, *picks, 2) / size;
+    else if (picks->loads && size < 4) /* larger pixels are as fast one by one */
+        done = pick_groups(dst, src, *picks, PICK_MOST_LOADS) / size;
+    struct row_picks rest = {
+        .columns = picks->columns + done, .width = picks->width - done, .pixel_size = size};
+    row_kernels_plain.pick(dst + done * size, src, &rest);
+}
+
+/* (x ^ x >> shift) * factor, from products of halves. */
+INLINE __m256i mix_round(__m256i x, int shift, uint64_t factor)
+{
+    __m256i low = _mm256_set1_epi64x((int64_t)factor), high = _mm256_srli_epi64(low, 32);
+    x = _mm256_xor_si256(x, _mm256_srli_epi64(x, shift));
+    __m256i cross =
+        _mm256_add_epi64(_mm256_mul_epu32(_mm256_srli_epi64(x, 32), low), _mm256_mul_epu32(x, high));
+    return _mm256_add_epi64(_mm256_mul_epu32(x, low), _mm256_slli_epi64(cross, 32));
+}
+
+/* random_mix of four states a round. */
+static AVX2 void noise(uint8_t *dst, struct rng rng, size_t count)
+{
+    static const uint64_t ahead[] = {RANDOM_GAMMA, 2 * RANDOM_GAMMA, 3 * RANDOM_GAMMA, 4 * RANDOM_GAMMA};
+    __m256i states = _mm256_add_epi64(_mm256_set1_epi64x((int64_t)rng.state), load_256(ahead));
+    size_t done = 0;
+    for (; done + 4 <= count; done += 4) {
+        __m256i x = mix_round(mix_round(states, 30, 0xbf58476d1ce4e5b9), 27, 0x94d049bb133111eb);
+        store_256(dst + 8 * done, _mm256_xor_si256(x, _mm256_srli_epi64(x, 31)));
+        states = _mm256_add_epi64(states, _mm256_set1_epi64x((int64_t)ahead[3]));
+    }
+    row_kernels_plain.noise(dst + 8 * done, (struct rng){rng.state + done * RANDOM_GAMMA}, count - done);
+}
+
+const struct row_kernels row_kernels_avx2 = {blend_bytes, blend_levels, clip_row,   filter_row, narrow,
+                                             mirror,      split,        plan_picks, pick,       noise};
 #endif

@@ -132,5 +132,34 @@ static void split(uint8_t *dst, size_t plane_stride, const uint8_t *src, size_t 
                flipped);
 }
 
-const struct row_kernels row_kernels_plain = {blend_bytes, blend_levels, clip_row, filter_row,
-                                              narrow,      mirror,       split};
+static void plan_picks(struct row_picks *picks)
+{
+    picks->loads = 0;
+}
+
+static ALWAYS_INLINE void pick_sized(uint8_t *dst, const uint8_t *src, struct row_picks picks, size_t size)
+{
+    for (size_t x = 0; x < picks.width; x++)
+        memcpy(dst + x * size, src + picks.columns[x] * size, size);
+}
+
+static void pick(uint8_t *dst, const uint8_t *src, const struct row_picks *picks)
+{
+    if (picks->pixel_size == 1)
+        pick_sized(dst, src, *picks, 1);
+    else if (picks->pixel_size == 3)
+        pick_sized(dst, src, *picks, 3);
+    else if (picks->pixel_size == 4)
+        pick_sized(dst, src, *picks, 4);
+    else
+        pick_sized(dst, src, *picks, picks->pixel_size);
+}
+
+static void noise(uint8_t *dst, struct rng rng, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        store_u64(dst + 8 * i, rng_next(&rng));
+}
+
+const struct row_kernels row_kernels_plain = {blend_bytes, blend_levels, clip_row,   filter_row, narrow,
+                                              mirror,      split,        plan_picks, pick,       noise};

@@ -1,9 +1,9 @@
 /* Where a place falls on the border of two pixels, rounding decides. So this follows each of Pillow's three
  * ways to add places up. */
+#include "codec/image/warp_rows.h"
 #include "codec/image/warp_ways.h"
 
-#define FIXED_BITS 16
-#define FIXED_ONE (1 << FIXED_BITS)
+#define FIXED_ONE (1 << PICK_BITS)
 #define FIXED_LIMIT 32768
 
 static bool fits_fixed(const struct affine *map, double x, double y)
@@ -27,45 +27,24 @@ static struct affine fixed_map(const struct affine *map)
     return out;
 }
 
-/* Pixels of three bytes move faster as four. The next pixel overwrites the fourth. */
-static ALWAYS_INLINE void pick_fixed(const struct warp_job *job, const struct affine *map, int64_t row,
-                                     struct warp_span span, size_t size)
-{
-    const uint8_t *pixels = job->source.pixels;
-    size_t stride = job->source.stride;
-    uint8_t *dst = warp_result_at(job, row, span.begin);
-    int64_t x = (int64_t)(warp_source_x(map, row, span.begin) * FIXED_ONE),
-            dx = (int64_t)(map->xx * FIXED_ONE);
-    int64_t y = (int64_t)(warp_source_y(map, row, span.begin) * FIXED_ONE),
-            dy = (int64_t)(map->yx * FIXED_ONE);
-    size_t count = span.end - span.begin;
-    if (dx == FIXED_ONE && dy == 0) {
-        size_t first = (y >> FIXED_BITS) * stride + (x >> FIXED_BITS) * size;
-        memcpy(dst, pixels + first, count * size);
-        return;
-    }
-#pragma GCC unroll 4
-    for (; count > 1; count--, dst += size, x += dx, y += dy)
-        memcpy(dst, pixels + (y >> FIXED_BITS) * stride + (x >> FIXED_BITS) * size, size == 3 ? 4 : size);
-    memcpy(dst, pixels + (y >> FIXED_BITS) * stride + (x >> FIXED_BITS) * size, size);
-}
-
 static void in_fixed_point(const struct warp_job *job, struct warp_span *spans)
 {
+    const struct warp_kernels *kernels = warp_kernels_at(job->kernels->level);
     struct affine map = fixed_map(&job->to_source);
-    size_t size = warp_pixel_size(job);
+    struct warp_picks picks = {job->source.pixels, job->source.stride, warp_pixel_size(job),
+                               .dx = (int64_t)(map.xx * FIXED_ONE), .dy = (int64_t)(map.yx * FIXED_ONE)};
     warp_find_spans(job, &map, spans);
     for (int64_t row = 0; row < job->size.height; row++) {
-        if (spans[row].end == 0)
+        size_t count = spans[row].end - spans[row].begin;
+        if (count == 0)
             continue;
-        if (size == 1)
-            pick_fixed(job, &map, row, spans[row], 1);
-        else if (size == 3)
-            pick_fixed(job, &map, row, spans[row], 3);
-        else if (size == 4)
-            pick_fixed(job, &map, row, spans[row], 4);
+        uint8_t *dst = warp_result_at(job, row, spans[row].begin);
+        picks.x = (int64_t)(warp_source_x(&map, row, spans[row].begin) * FIXED_ONE);
+        picks.y = (int64_t)(warp_source_y(&map, row, spans[row].begin) * FIXED_ONE);
+        if (picks.dx == FIXED_ONE && picks.dy == 0)
+            memcpy(dst, warp_picked(&picks, picks.pixel_size), count * picks.pixel_size);
         else
-            pick_fixed(job, &map, row, spans[row], size);
+            kernels->pick(dst, &picks, count);
     }
 }
 

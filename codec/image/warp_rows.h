@@ -16,6 +16,7 @@
 #define SHARE_BITS 15
 #define SHARE_MASK ((1 << SHARE_BITS) - 1)
 #define PLACE_BITS 22 /* of fraction, in a place on a patch */
+#define PICK_BITS 16  /* of fraction, in the place of a pick */
 #define PATCH_LANES 4 /* levels in a pixel of a patch, whatever its channels */
 #define SLIDE_GROUP 32
 #define WALK_GROUP 8
@@ -41,6 +42,19 @@ struct warp_walk {
     bool cubic;
 };
 
+/* Evenly spaced places on the source, in fixed point. Each takes the pixel that it falls in. */
+struct warp_picks {
+    const uint8_t *pixels;
+    size_t stride, pixel_size;
+    int64_t x, y, dx, dy;
+};
+
+/* The first one. `size` is the pixel's. */
+static inline const uint8_t *warp_picked(const struct warp_picks *picks, size_t size)
+{
+    return picks->pixels + (picks->y >> PICK_BITS) * picks->stride + (picks->x >> PICK_BITS) * size;
+}
+
 struct warp_kernels {
     /* May read SLIDE_GROUP values past each row and past the shares. */
     void (*slide)(uint8_t *dst, const struct warp_slide *slide, size_t count);
@@ -51,6 +65,9 @@ struct warp_kernels {
 
     /* `count` is a multiple of WALK_GROUP up to WALK_MOST. May write WALK_OVERSHOOT more. */
     void (*walk)(uint8_t *dst, const struct warp_walk *walk, size_t count);
+
+    /* For pixels of any dtype, and a `count` above 0. May read a byte past a pixel. */
+    void (*pick)(uint8_t *dst, const struct warp_picks *picks, size_t count);
 };
 
 extern const struct warp_kernels warp_kernels_plain;

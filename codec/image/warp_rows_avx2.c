@@ -222,6 +222,56 @@ static AVX2 void walk(uint8_t *dst, const struct warp_walk *how, size_t count)
         walk_as(dst, how, count, false);
 }
 
-const struct warp_kernels warp_kernels_avx2 = {slide, widen, walk};
+#define PICKS_AT_ONCE 256
+
+_Static_assert(PICK_BITS == 16, "the upper half of a place is its pixel");
+
+INLINE __m256i eight_places(int64_t first, int64_t step)
+{
+    __m256i steps =
+        _mm256_mullo_epi32(_mm256_set1_epi32((int)step), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    return _mm256_add_epi32(_mm256_set1_epi32((int)first), steps);
+}
+
+/* Only the offsets are found in vectors, since a gather is slower than single loads. Pixels of three bytes
+ * move as four, but for the last. */
+INLINE void pick_sized(uint8_t *dst, struct warp_picks picks, size_t count, size_t size)
+{
+    __m256i x = eight_places(picks.x, picks.dx), dx = _mm256_set1_epi32((int)(8 * picks.dx));
+    __m256i y = eight_places(picks.y, picks.dy), dy = _mm256_set1_epi32((int)(8 * picks.dy));
+    __m256i weights = _mm256_set1_epi32((int)(picks.stride << 16 | size));
+    uint32_t offsets[PICKS_AT_ONCE];
+    for (size_t done = 0; done < count; done += PICKS_AT_ONCE) {
+        size_t last = min_u64(PICKS_AT_ONCE, count - done) - 1;
+        for (size_t i = 0; i <= last; i += 8) {
+            __m256i pairs = _mm256_blend_epi16(_mm256_srli_epi32(x, PICK_BITS), y, 0xaa);
+            store_256(offsets + i, _mm256_madd_epi16(pairs, weights));
+            x = _mm256_add_epi32(x, dx);
+            y = _mm256_add_epi32(y, dy);
+        }
+#pragma GCC unroll 8
+        for (size_t i = 0; i < last; i++)
+            memcpy(dst + (done + i) * size, picks.pixels + offsets[i], size == 3 ? 4 : size);
+        memcpy(dst + (done + last) * size, picks.pixels + offsets[last], size);
+    }
+}
+
+static AVX2 void pick(uint8_t *dst, const struct warp_picks *picks, size_t count)
+{
+    assert(count > 0);
+    /* The stride, the rows and the columns must fit int16, and a column is below the stride. */
+    int64_t last_y = picks->y + (int64_t)(count - 1) * picks->dy;
+    bool fits = picks->stride <= INT16_MAX && picks->y <= INT32_MAX && last_y <= INT32_MAX;
+    if (fits && picks->pixel_size == 1)
+        pick_sized(dst, *picks, count, 1);
+    else if (fits && picks->pixel_size == 3)
+        pick_sized(dst, *picks, count, 3);
+    else if (fits && picks->pixel_size == 4)
+        pick_sized(dst, *picks, count, 4);
+    else
+        warp_kernels_plain.pick(dst, picks, count);
+}
+
+const struct warp_kernels warp_kernels_avx2 = {slide, widen, walk, pick};
 
 #endif

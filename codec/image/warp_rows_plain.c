@@ -114,4 +114,26 @@ static void walk(uint8_t *dst, const struct warp_walk *how, size_t count)
         walk_as(dst, how, count, false);
 }
 
-const struct warp_kernels warp_kernels_plain = {slide, widen, walk};
+/* Pixels of three bytes move faster as four. The next pixel overwrites the fourth. */
+static ALWAYS_INLINE void pick_sized(uint8_t *dst, struct warp_picks at, size_t count, size_t size)
+{
+#pragma GCC unroll 4
+    for (; count > 1; count--, dst += size, at.x += at.dx, at.y += at.dy)
+        memcpy(dst, warp_picked(&at, size), size == 3 ? 4 : size);
+    memcpy(dst, warp_picked(&at, size), size);
+}
+
+static void pick(uint8_t *dst, const struct warp_picks *picks, size_t count)
+{
+    assert(count > 0);
+    if (picks->pixel_size == 1)
+        pick_sized(dst, *picks, count, 1);
+    else if (picks->pixel_size == 3)
+        pick_sized(dst, *picks, count, 3);
+    else if (picks->pixel_size == 4)
+        pick_sized(dst, *picks, count, 4);
+    else
+        pick_sized(dst, *picks, count, picks->pixel_size);
+}
+
+const struct warp_kernels warp_kernels_plain = {slide, widen, walk, pick};

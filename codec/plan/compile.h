@@ -18,7 +18,8 @@ feedfs_status plan_settle_lengths(struct plan *plan, struct arena *memory, feedf
 /* Compiles the ops of a tensor whose origin is set. A step's error also sets *line. */
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec_view *view,
                                    const struct first_features *features, unsigned flags,
-                                   struct arena *memory, int *line, feedfs_error *err);
+                                   struct shared_tables *tables, struct arena *memory, int *line,
+                                   feedfs_error *err);
 
 /* Whether the GPU can do the program's ops, which lack their ending. If it cannot although they decode JPEGs,
  * `why` says why. */

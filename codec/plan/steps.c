@@ -260,7 +260,8 @@ static feedfs_status weigh_draws(struct plan_tensor *tensor, struct run *run, fe
 
 feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec_view *view,
                                    const struct first_features *features, unsigned flags,
-                                   struct arena *memory, int *line, feedfs_error *err)
+                                   struct shared_tables *tables, struct arena *memory, int *line,
+                                   feedfs_error *err)
 {
     struct run run = {.kernels = kernels_best(), .scratch.meter = memory->meter};
     struct program *program = calloc(1, sizeof *program);
@@ -279,6 +280,7 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec
     program->records.read = read_first_value;
     program->records.state = &(struct first_values){&tensor->origin, features};
     program->records.count = tensor->origin.concat ? 0 : features->count;
+    program->tables = tables;
     program->memory = memory;
     program->scratch = &run.scratch;
     program->start = tensor->origin.type;

@@ -12,6 +12,7 @@ struct compiler {
     const struct first_features *features;
     unsigned flags;
     struct plan_tensor **bare; /* for each of the view's tensors, once it is asked for */
+    struct shared_tables tables;
     struct arena *memory;
     feedfs_error *err;
 };
@@ -93,7 +94,8 @@ static feedfs_status compile_ops(struct compiler *compiler, struct plan_tensor *
         TRY(leader_compile(&tensor->origin, follow, &compiler->plan->tensors[follow->leader_index], memory,
                            err));
     unsigned flags = may_defer ? compiler->flags : compiler->flags & PLAN_EARLIER_SAMPLES;
-    TRY(tensor_compile_steps(tensor, compiler->plan->view, compiler->features, flags, memory, line, err));
+    TRY(tensor_compile_steps(tensor, compiler->plan->view, compiler->features, flags, &compiler->tables,
+                             memory, line, err));
     tensor_choose_stops(tensor);
     TRY(tensor_settle_storage(compiler->plan, tensor, err));
     follower_judge_pad(tensor);

@@ -54,8 +54,13 @@ feedfs_status erase_compile(struct program *program, struct op *op, feedfs_dtype
     if (erase->fills_noise && program->holds_indices)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "noise on palette indices would make up classes; give 'fill' a number");
-    if (erase->fills_noise && dtype_is_float(dtype) && !(erase->quantiles = noise_quantiles()))
-        return error_nomem(err);
+    if (erase->fills_noise && dtype_is_float(dtype)) {
+        struct shared_tables *tables = program->tables;
+        erase->quantiles = tables->noise_quantiles =
+            tables->noise_quantiles ?: noise_quantiles(program->memory);
+        if (!erase->quantiles)
+            return error_nomem(err);
+    }
     for (int i = 0; i < 2; i++)
         erase->log_ratio[i] = portable_log(erase->ratio[i]);
     struct op filler = *op;
@@ -112,11 +117,11 @@ static void make_noise(const struct new_row *row, const float *quantiles, uint64
 {
     size_t size = row->count * dtype_size(row->dtype);
     if (dtype_is_float(row->dtype)) {
-        noise_normal(row->floats, quantiles, key, y * row->count, row->count);
+        noise_normal(row->floats, quantiles, key, y * row->count, row->count, kernels->level);
         kernels->cast(row->values, row->dtype, row->floats, FEEDFS_FLOAT32, row->count);
         return;
     }
-    noise_bytes(row->values, key, y * size, size);
+    noise_bytes(row->values, key, y * size, size, kernels->level);
     for (size_t i = 0; row->dtype == FEEDFS_BOOL && i < size; i++)
         row->values[i] &= 1;
 }

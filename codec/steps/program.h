@@ -24,6 +24,11 @@ static inline size_t size_features_find(struct size_features features, struct sl
     return place;
 }
 
+/* What all the ops of a plan share. The first that needs a table makes it, in the plan's memory. */
+struct shared_tables {
+    const float *noise_quantiles;
+};
+
 struct program {
     struct arena *memory;   /* for the ops' arguments; lives as long as they do */
     struct arena *scratch;  /* for the examples; lives while the steps are compiled */
@@ -34,6 +39,7 @@ struct program {
     struct op ops[MAX_OPS];
     size_t op_count;
 
+    struct shared_tables *tables;
     struct size_features size_features;
     const struct leader *leader;  /* that the tensor follows, or NULL */
     const struct step *steps_end; /* of the list that the steps come from, or NULL */

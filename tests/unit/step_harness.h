@@ -58,6 +58,8 @@ static inline struct program *new_program(const struct slice *examples, size_t c
 {
     struct program *program = arena_zeroed(&memory, 1, sizeof *program);
     assert_non_null(program);
+    program->tables = arena_zeroed(&memory, 1, sizeof *program->tables);
+    assert_non_null(program->tables);
     program->memory = program->scratch = &memory;
     program->start = (struct type){.form = FORM_STRINGS, .item_rank = -1};
     program->examples = examples;
