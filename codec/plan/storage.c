@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "codec/plan/compile.h"
+#include "codec/steps/pictures.h"
 
 static feedfs_status settle_pad_value(struct plan_tensor *tensor, feedfs_error *err)
 {
@@ -9,6 +10,22 @@ static feedfs_status settle_pad_value(struct plan_tensor *tensor, feedfs_error *
     if (!number_store(tensor->pad_value, dtype, &tensor->spec->pad.value))
         return error_set(err, FEEDFS_ERR_SPEC, "the pad value does not fit %s", dtype_name(dtype));
     return FEEDFS_OK;
+}
+
+/* For a tensor that has `pad` and no variable axis. A step may have fixed the size without the spec's saying
+ * so. */
+static feedfs_status refuse_pad(const struct plan_tensor *tensor, feedfs_error *err)
+{
+    for (const struct op *op = tensor->ops; op < tensor->ops + tensor->op_count; op++) {
+        if (op_holds_picture_size(op))
+            return error_set(
+                err, FEEDFS_ERR_SPEC,
+                "%s needs pictures of one size here, which leaves nothing to pad; remove `pad`, and if "
+                "their sizes differ, put a step such as resize: {size: [224, 224]} or center_crop "
+                "before it",
+                op->step->type->name);
+    }
+    return error_set(err, FEEDFS_ERR_SPEC, "`pad` needs a variable shape, such as `shape: [-1]`");
 }
 
 static feedfs_status check_shape(const struct spec_pack *pack, const struct plan_tensor *tensor,
@@ -23,7 +40,7 @@ static feedfs_status check_shape(const struct spec_pack *pack, const struct plan
             "without %s`present` or another variable axis; `output: false` keeps one out of the batch",
             pack->whole ? "" : "`pad`, ");
     if (padded && !pack->given && tensor->levels == 0)
-        return error_set(err, FEEDFS_ERR_SPEC, "`pad` needs a variable shape, such as `shape: [-1]`");
+        return refuse_pad(tensor, err);
     int listed = spec_pad_axes(&tensor->spec->pad), variable = type_ragged_axes(&tensor->type);
     if (padded && listed && listed != variable)
         return error_set(err, FEEDFS_ERR_SPEC,

@@ -36,6 +36,11 @@ static feedfs_status hold_size(const struct op *op, struct value *value, struct 
     return pictures_check_size(value, op->out.picture.size, BEFORE_THE_STEP, run->err);
 }
 
+bool op_holds_picture_size(const struct op *op)
+{
+    return op->type->apply == hold_size;
+}
+
 feedfs_status program_hold_picture_size(struct program *program, const struct step *step, feedfs_error *err)
 {
     static const struct step_type holding = {

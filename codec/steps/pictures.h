@@ -28,6 +28,7 @@ static inline void op_give_picture_size(struct program *program, struct op *op, 
 /* If the size of the program's pictures is not known, adds the op that holds them to their usual size.
  * Another size then fails the mount. Call it before the step's own op is added. */
 feedfs_status program_hold_picture_size(struct program *program, const struct step *step, feedfs_error *err);
+bool op_holds_picture_size(const struct op *op);
 
 /* The two halves of that, for ops that check sizes themselves. The first is a spec error unless the program
  * has a `usual_size`. `advice` ends the messages. */

@@ -173,6 +173,10 @@ def test_no_error_depends_on_a_turn(cli: Cli) -> None:
         source_of(cli, [square] * 3 + [wide]), spec_of("decode_image", "random_rot90"), status=2
     )
     assert "random_rot90: this picture is [4, 8], but the first ones are [8, 8]" in message
+    squares = source_of(cli, [square] * 3 + [encode(noise(5, 5))])
+    message = cli.refusal(squares, spec_of("decode_image", "random_rot90", pad=True), status=2)
+    assert "random_rot90 needs pictures of one size here" in message
+    assert "remove `pad`" in message
 
 
 def test_skipping_counts_a_fill_that_only_some_draws_add(cli: Cli) -> None:
