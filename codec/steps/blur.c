@@ -46,14 +46,6 @@ static const char *check(const void *args)
     return is_odd || !size.height ? NULL : "'size' must be odd, so that the kernel has a middle";
 }
 
-/* A bare number is refused, since it means the size to torchvision and sigma to Pillow. */
-static feedfs_status read_arguments(struct parser *parser, const struct node *node, void *args)
-{
-    if (node->kind != NODE_MAP)
-        return parser_fail(parser, node->line, "name its keys, as in {sigma: [0.1, 2], size: 23}");
-    return fields_read_short(parser, keys, "this step", node, args);
-}
-
 static struct extent kernel_size(const struct blur *blur)
 {
     int64_t side = 2 * (int64_t)ceil(USUAL_REACH * blur->sigma[1]) + 1;
@@ -111,7 +103,8 @@ const struct step_type step_blur = {
     .name = "blur",
     .keys = keys,
     STEP_ARGS(struct blur, .sigma = {0.1, 2}),
-    .read = read_arguments,
+    /* A bare number means the size to torchvision, and sigma to Pillow. */
+    .keys_example = "{sigma: [0.1, 2], size: 23}",
     .check = check,
     .takes = TAKES_PICTURES,
     .effect = EFFECT_MOVES,

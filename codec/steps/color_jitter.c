@@ -62,15 +62,6 @@ static const struct field keys[] = {
     {0},
 };
 
-/* One number is refused, since it means the brightness to torchvision and three keys to timm. */
-static feedfs_status read_arguments(struct parser *parser, const struct node *node, void *args)
-{
-    if (node->kind != NODE_MAP)
-        return parser_fail(parser, node->line,
-                           "name what it changes, as in {brightness: 0.4, contrast: 0.4, saturation: 0.4}");
-    return fields_read_short(parser, keys, "this step", node, args);
-}
-
 /* `numbers` has the qualities in their order, and `reals` the amount of each quality. */
 static feedfs_status draw_jitter(const struct op *op, const int64_t *shape, struct dice dice,
                                  struct draw *draw, feedfs_error *err)
@@ -116,7 +107,8 @@ const struct step_type step_color_jitter = {
     .keys = keys,
     STEP_ARGS(struct jitter, {{1, 1}, {1, 1}, {1, 1}, {0, 0}}),
     .example = "{brightness: 0.4, contrast: 0.4, saturation: 0.2, hue: 0.1}",
-    .read = read_arguments,
+    /* A bare number means the brightness to torchvision, and three keys to timm. */
+    .keys_example = "{brightness: 0.4, contrast: 0.4, saturation: 0.4}",
     EDITING_STEP(list_edits),
     .flags = OP_RANDOM | OP_SAME_SHAPE,
     .draw = draw_jitter,

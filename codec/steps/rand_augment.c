@@ -15,11 +15,28 @@ struct rand_augment {
 
 static const char *const methods[] = {"bilinear", "bicubic", "nearest", "random", NULL};
 
+/* It may be infinite, which is how timm asks for even magnitudes. */
+static feedfs_status read_std(struct parser *parser, const struct field *field, const struct node *node,
+                              void *owner)
+{
+    struct spec_number number;
+    if (!scalar_read_number(node->text, &number) || isnan(number.real))
+        return field_refuse(parser, field->name, node, "a number or .inf");
+    ((struct rand_augment *)owner)->std = number.real + 0.0; /* without the sign of a zero */
+    return FEEDFS_OK;
+}
+
+static void print_std(const struct field *field, const void *owner, struct text *out)
+{
+    value_real.print(field, owner, out);
+}
+
 static const struct field keys[] = {
     {"count", &value_count, FIELD_AT(struct rand_augment, count), .low = 1, .high = MOST_OPERATIONS,
      .shapes_draw = true},
     {"magnitude", &value_real, FIELD_AT(struct rand_augment, magnitude), .shapes_draw = true},
-    {"std", &value_real, FIELD_AT(struct rand_augment, std), .shapes_draw = true},
+    {"std", &(const struct field_type){read_std, print_std}, FIELD_AT(struct rand_augment, std),
+     .shapes_draw = true},
     {"fill", &value_numbers, FIELD_AT(struct rand_augment, fill)},
     {"method", &value_choice, FIELD_AT(struct rand_augment, method), .words = methods},
     {0},
@@ -163,6 +180,7 @@ const struct step_type step_rand_augment = {
     .name = "rand_augment",
     .keys = keys,
     STEP_ARGS(struct rand_augment, .count = 2, .magnitude = 9, .std = 0.5, .method = METHOD_RANDOM),
+    .keys_example = "{magnitude: 9, count: 2, std: 0.5} for timm's rand-m9-n2-mstd0.5-inc1",
     .check = check,
     .takes = TAKES_PICTURES,
     .effect = EFFECT_REPLACES,

@@ -55,6 +55,8 @@ static feedfs_status read_arguments(struct parser *parser, const struct node *no
     if (!type->keys)
         return parser_fail(parser, node->line, "this step takes no arguments%s; write only its name",
                            type->takes == TAKES_PICTURES ? " but {chance: P}" : "");
+    if (type->keys_example && node->kind != NODE_MAP)
+        return parser_fail(parser, node->line, "name its keys, as in %s", type->keys_example);
     if (type->read)
         return type->read(parser, node, args);
     if (has_lone_key(type))

@@ -62,7 +62,8 @@ struct step_type {
     const struct field *keys;
     const void *defaults; /* the struct that the keys describe */
     size_t args_size;
-    const char *example; /* of the arguments; with one, the step may not be written without any */
+    const char *example;      /* of the arguments; with one, the step may not be written without any */
+    const char *keys_example; /* where a bare value would mislead: it is refused, and this is shown */
 
     /* Optional: reads the arguments in place of the rule above. */
     feedfs_status (*read)(struct parser *parser, const struct node *node, void *args);

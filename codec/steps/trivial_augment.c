@@ -97,6 +97,7 @@ const struct step_type step_trivial_augment = {
     .name = "trivial_augment",
     .keys = keys,
     STEP_ARGS(struct trivial_augment, .method = RESIZE_NEAREST),
+    .keys_example = "{fill: 128, method: bilinear}; it always has 31 strengths",
     .takes = TAKES_PICTURES,
     .effect = EFFECT_REPLACES,
     .flags = OP_RANDOM | OP_SAME_SHAPE | OP_SCRAMBLES,

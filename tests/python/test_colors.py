@@ -192,7 +192,7 @@ def test_what_cannot_work_is_refused_with_its_cause(cli: Cli) -> None:
     indices = {"decode_image": {"palette": "indices"}}
     refusals: list[tuple[list[Any], str]] = [
         (["color_jitter"], "needs arguments"),
-        ([{"color_jitter": 0.4}], "name what it changes"),
+        ([{"color_jitter": 0.4}], "name its keys, as in {brightness: 0.4"),
         ([{"color_jitter": {"brightness": -0.1}}], "'brightness' must be a number from 0 up"),
         ([{"color_jitter": {"contrast": [-1, 1]}}], "'contrast' must be a number from 0 up"),
         ([{"color_jitter": {"saturation": [2, 1]}}], "the lower one first"),

@@ -183,6 +183,7 @@ def test_the_draws_are_distributed_as_the_references(cli: Cli) -> None:
         between={"random_rotate": {"degrees": [100, 130]}},
         usual="rand_augment",
         uniform={"rand_augment": {"count": 1, "magnitude": 8, "std": 101}},
+        endless={"rand_augment": {"count": 1, "magnitude": 8, "std": np.inf}},
         trivial="trivial_augment",
     )
     for name, low, high in ("either_way", -20, 20), ("between", 100, 130):
@@ -200,8 +201,9 @@ def test_the_draws_are_distributed_as_the_references(cli: Cli) -> None:
     assert np.quantile(magnitudes, [0.1587, 0.5, 0.8413]) == pytest.approx([8.5, 9, 9.5], abs=0.04)
     assert magnitudes.max() == 10
     assert (magnitudes == 10).mean() == pytest.approx(0.0228, abs=0.008)
-    lone = [draw["operations"][0] for draw in draws["uniform"]]
-    assert_even((int(operation["magnitude"]) for operation in lone if "magnitude" in operation), 8)
+    for name in "uniform", "endless":
+        lone = [draw["operations"][0] for draw in draws[name]]
+        assert_even((int(operation["magnitude"]) for operation in lone if "magnitude" in operation), 8)
 
     assert_even((draw["name"] for draw in draws["trivial"]), 14)
     turns = [draw["magnitude"] for draw in draws["trivial"] if draw["name"] == "Rotate"]
@@ -240,6 +242,11 @@ def test_skip_allows_for_bicubics_overshoot(cli: Cli) -> None:
         ),
         (["decode_image", {"rand_augment": {"magnitude": 11}}], "from 0 to 10"),
         (["decode_image", {"rand_augment": {"std": -1}}], "'std' must not be negative"),
+        (["decode_image", {"rand_augment": {"std": -np.inf}}], "'std' must not be negative"),
+        (["decode_image", {"rand_augment": {"std": np.nan}}], "a number or .inf"),
+        (["decode_image", {"rand_augment": 2}], "name its keys"),
+        (["decode_image", {"rand_augment": "rand-m9-mstd0.5-inc1"}], "{magnitude: 9, count: 2, std: 0.5}"),
+        (["decode_image", {"trivial_augment": 31}], "name its keys"),
         (["decode_image", {"rand_augment": {"count": 9}}], "'count'"),
         (["decode_image", {"rand_augment": {"fill": [1, 2]}}], "'fill' has 2 values"),
         (["decode_image", {"scale": 2}, "rand_augment"], "pictures of uint8"),
