@@ -321,8 +321,10 @@ def test_frames_and_raw_pictures_can_be_followed(cli: Cli, source: Path) -> None
 
 @pytest.mark.usefixtures("scenes")
 def test_the_cache_serves_followers_and_knows_their_leader(cli: Cli, source: Path) -> None:
+    """The leader is not in the batch, so only the followers tell the samples of the views apart."""
+
     def view(size: int, *steps: Any) -> dict[str, Any]:
-        image = picture({"resize": {"shorter": size}}, *steps, {"center_crop": 20})
+        image = picture({"resize": {"shorter": size}}, *steps, {"center_crop": 20}, output=False)
         return {
             "tensors": {"image": image, "boxes": boxes(pad=5), "mask": {**picture(), **follows("labels")}}
         }

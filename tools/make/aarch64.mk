@@ -2,7 +2,7 @@
 AARCH64 := build/aarch64
 AARCH64_ROOT := $(abspath $(AARCH64))/sysroot
 AARCH64_LIBS := $(AARCH64_ROOT)/usr/lib/aarch64-linux-gnu:$(AARCH64_ROOT)/lib/aarch64-linux-gnu
-AARCH64_UNIT := $(addprefix tests/unit/test_,batch_file edits example_reference host_mode index_format jpeg kernels picture_decode \
+AARCH64_UNIT := $(addprefix tests/unit/test_,batch_file edits example_reference host_mode index_format jpeg kernels motions picture_decode \
 	picture_steps random spec string_decoders warp)
 AARCH64_PROGRAMS := feedfs $(AARCH64_UNIT)
 
