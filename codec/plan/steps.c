@@ -166,34 +166,41 @@ static bool keeps_length(const struct plan_tensor *tensor, const struct spec_vie
     return is_named || tensor->hidden || view->pack.given;
 }
 
+/* Adds the steps before the tensor's ending, and puts the others into that. */
+static feedfs_status add_body(struct plan_tensor *tensor, struct program *program,
+                              struct picture_finish *ending, int *line, feedfs_error *err)
+{
+    const struct spec_tensor *spec = tensor->spec;
+    ending->erasures =
+        erasures_that_can_wait(spec->steps, spec->step_count, tensor->hidden ? DTYPE_NOT_GIVEN : spec->dtype);
+    size_t end = spec->step_count - ending->erasures, body = end;
+    while (body > 0 && step_rescale_terms(&spec->steps[body - 1]))
+        ending->rescales = &spec->steps[--body];
+    ending->rescale_count = end - body;
+    TRY(add_steps(program, spec->steps, body, line, err));
+    tensor->is_string = program_type(program)->form == FORM_STRINGS;
+    if (tensor->is_string) {
+        TRY(add_steps(program, ending->rescales, ending->rescale_count, line,
+                      err)); /* each refuses strings */
+        TRY(program_add_string_bytes(program, tensor->hidden ? NULL : key_for_numbers(spec), err));
+    }
+    program->erasures_wait = ending->erasures > 0;
+    TRY(add_steps(program, spec->steps + end, ending->erasures, line, err));
+    return spec->is_followed ? leader_take_pictures(program, err) : FEEDFS_OK;
+}
+
 static feedfs_status compile_program(struct plan_tensor *tensor, const struct spec_view *view,
                                      struct program *program, unsigned flags, struct text *why_no_parcels,
                                      int *line, feedfs_error *err)
 {
     const struct spec_tensor *spec = tensor->spec;
     struct picture_finish ending = {.channels_first = spec->channels_first && !tensor->hidden};
-    ending.erasures =
-        erasures_that_can_wait(spec->steps, spec->step_count, tensor->hidden ? DTYPE_NOT_GIVEN : spec->dtype);
-    size_t body = spec->step_count - ending.erasures;
-    while (body > 0 && step_rescale_terms(&spec->steps[body - 1]))
-        ending.rescales = &spec->steps[--body];
-    ending.rescale_count = spec->step_count - ending.erasures - body;
-    TRY(add_steps(program, spec->steps, body, line, err));
-    tensor->is_string = program_type(program)->form == FORM_STRINGS;
-    if (tensor->is_string) {
-        TRY(add_steps(program, ending.rescales, ending.rescale_count, line, err)); /* each refuses strings */
-        TRY(program_add_string_bytes(program, tensor->hidden ? NULL : key_for_numbers(spec), err));
-    }
-    if (ending.erasures)
-        program->erasures_wait = true;
-    TRY(add_steps(program, spec->steps + body + ending.rescale_count, ending.erasures, line, err));
+    TRY(add_body(tensor, program, &ending, line, err));
 
     unsigned asked_flags = flags;
     flags = blend_limit_flags(&view->blend, tensor->name, flags);
     if (asked_flags & ~flags & PLAN_WITH_PARCELS && program->has_jpegs)
         text_add(why_no_parcels, "`blend` mixes its pixels");
-    if (spec->is_followed)
-        TRY(leader_take_pictures(program, err));
     bool pads_pictures = false;
     if (flags & PLAN_FOR_DEVICE)
         TRY(program_pads_pictures(program, &pads_pictures, err));
@@ -272,7 +279,7 @@ feedfs_status tensor_compile_steps(struct plan_tensor *tensor, const struct spec
     program->size_features = tensor->origin.sizes;
     program->leader = tensor->origin.leader ? &tensor->origin.leader->leader : NULL;
     program->is_followed = spec->is_followed;
-    program->steps_end = spec->step_count ? spec->steps + spec->step_count : NULL;
+    program->steps_end = spec->steps + spec->step_count;
     program->skips_bad_records = view->skip_errors;
     program->pads = spec->pad.given && !tensor->hidden && !view->pack.given;
     program->pads_by_axis = spec_pad_axes(&spec->pad) > 1;

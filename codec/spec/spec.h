@@ -89,7 +89,7 @@ struct spec_tensor {
     struct spec_shape shape;
     bool is_reshaped;             /* the `shape` that was written has become its first step */
     struct spec_default fallback; /* `default` */
-    const struct step *steps;
+    const struct step *steps;     /* never NULL, so that `steps + step_count` is defined */
     size_t step_count;
     struct slice draws_like;    /* the tensor whose random draws it takes; `data` is NULL for its own */
     uint64_t copies;            /* or 0 */

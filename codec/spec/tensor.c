@@ -251,7 +251,9 @@ static feedfs_status read_tensor(struct parser *parser, const struct node_item *
         return parser_fail(parser, name->line,
                            "batch files keep the name '__metadata__' for themselves; write 'metadata: {from: "
                            "__metadata__}'");
+    static const struct step no_steps[1];
     *tensor = (struct spec_tensor){.name = node_string(name),
+                                   .steps = no_steps,
                                    .line = name->line,
                                    .from = &name->text,
                                    .from_count = 1,
