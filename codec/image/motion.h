@@ -35,6 +35,12 @@ struct motions {
     size_t count;
 };
 
+static inline struct motion motion_resize(struct extent size, enum resize_method method, bool antialias)
+{
+    return (struct motion){
+        MOTION_RESIZE, {0, 0, size.height, size.width}, .method = method, .antialias = antialias};
+}
+
 static inline struct extent motion_size_after(const struct motion *motion, struct extent size)
 {
     if (motion->kind == MOTION_CROP || motion->kind == MOTION_RESIZE)

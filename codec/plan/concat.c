@@ -20,10 +20,10 @@ static feedfs_dtype common_dtype(feedfs_dtype a, feedfs_dtype b)
 
 static bool store_constant(void *item, feedfs_dtype dtype, const struct spec_number *number)
 {
-    if (!number->is_integer)
-        return dtype_is_float(dtype) && kernels_best()->cast(item, dtype, &number->real, FEEDFS_FLOAT64, 1);
-    bool is_changed = dtype == FEEDFS_BOOL && number->integer != 0 && number->integer != 1;
-    return !is_changed && kernels_best()->cast(item, dtype, &number->integer, FEEDFS_INT64, 1);
+    bool is_changed = number->is_integer
+                          ? dtype == FEEDFS_BOOL && number->integer != 0 && number->integer != 1
+                          : !dtype_is_float(dtype);
+    return !is_changed && number_store(item, dtype, number);
 }
 
 /* That of the tensors, widened until it holds every constant. */

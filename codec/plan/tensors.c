@@ -210,7 +210,8 @@ static feedfs_status add_companions(struct compiler *compiler, const struct plan
     struct plan_tensor *valid;
     if (owner->spec->present)
         TRY(add_presence(compiler, owner));
-    if (tensor_follow(owner) && tensor_follow(owner)->as >= FOLLOW_BOXES)
+    const struct follow *follow = tensor_follow(owner);
+    if (follow && follow->as >= FOLLOW_BOXES)
         TRY(add_visibility(compiler, owner));
     /* A packed row has no place for the mark of a single item. */
     if (!take || (compiler->plan->view->pack.given && take->out.rank < take->in.rank))

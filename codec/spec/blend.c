@@ -35,11 +35,8 @@ static void print_labels(const struct field *field, const void *owner, struct te
 static feedfs_status read_alpha(struct parser *parser, const struct field *field, const struct node *node,
                                 void *owner)
 {
-    struct spec_number number;
-    if (!scalar_read_number(node->text, &number) || !(number.real >= 0 && number.real <= MOST_ALPHA))
-        return field_refuse(parser, field->name, node,
-                            "the alpha of a Beta distribution, up to 1000, such as 0.8; or 0 for none");
-    return value_real.read(parser, field, node, owner);
+    return value_read_real(parser, field, node, owner, 0, MOST_ALPHA,
+                           "the alpha of a Beta distribution, up to 1000, such as 0.8; or 0 for none");
 }
 
 static void print_alpha(const struct field *field, const void *owner, struct text *out)

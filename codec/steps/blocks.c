@@ -91,10 +91,7 @@ static feedfs_status compile_crop(struct program *program, struct op *op, feedfs
     const struct block *block = op->args;
     op->axes = block->axes;
     TRY(axes_resolve(&op->axes, &op->in, err));
-    struct op filler = *op;
-    filler.in.picture.channels = 1;
-    TRY(op_take_fill(&filler, &block->fill, program->memory, err));
-    op->fill = filler.fill;
+    TRY(op_take_fill_as(op, &block->fill, op->in.dtype, 1, program->memory, err));
     for (int i = 0; i < op->axes.count; i++)
         op->out.dims[op->axes.of[i]] = size_at(op->args, i);
     return op->flags & OP_RANDOM ? error_for_every_record(check_room(op, op->in.dims, err), err) : FEEDFS_OK;

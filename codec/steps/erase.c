@@ -63,11 +63,7 @@ feedfs_status erase_compile(struct program *program, struct op *op, feedfs_dtype
     }
     for (int i = 0; i < 2; i++)
         erase->log_ratio[i] = portable_log(erase->ratio[i]);
-    struct op filler = *op;
-    filler.in.dtype = dtype;
-    TRY(op_take_fill(&filler, &erase->fill, program->memory, err));
-    op->fill = filler.fill;
-    return FEEDFS_OK;
+    return op_take_fill_as(op, &erase->fill, dtype, op->in.picture.channels, program->memory, err);
 }
 
 static feedfs_status compile(struct program *program, struct op *op, feedfs_error *err)

@@ -21,9 +21,7 @@ static void print_chance(const struct field *field, const void *owner, struct te
 static feedfs_status read_chance(struct parser *parser, const struct field *field, const struct node *node,
                                  void *owner)
 {
-    struct field share = *field;
-    share.type = &value_share;
-    return value_share.read(parser, &share, node, owner);
+    return value_share.read(parser, field, node, owner);
 }
 
 static const struct field_type value_chance = {read_chance, print_chance};

@@ -179,11 +179,10 @@ static feedfs_status add_motions(const struct op *op, struct route *route, struc
 /* A leader that is not in the batch is never run, and its later sizes rest on this check. */
 static feedfs_status check_held_size(const struct op *op, const struct route *route, struct run *run)
 {
-    bool holds =
-        !op->type->name && op->learned_as && op->in.form == FORM_PICTURES && op->out.form == FORM_PICTURES;
+    if (!op_holds_picture_size(op))
+        return FEEDFS_OK;
     struct picture picture = {.height = route_end(route).height, .width = route_end(route).width};
-    return holds ? op_blame(op, op->run(op, &(struct value){.items = &picture, .count = 1}, run), run->err)
-                 : FEEDFS_OK;
+    return op_blame(op, op->run(op, &(struct value){.items = &picture, .count = 1}, run), run->err);
 }
 
 feedfs_status follow_route(const struct follow *follow, const struct value *value, struct route *route,

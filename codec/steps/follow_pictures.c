@@ -91,10 +91,8 @@ static feedfs_status move_labels(const struct op *op, const struct route *route,
 
 static struct motion resize_to(struct extent size, const struct motion *like)
 {
-    return (struct motion){MOTION_RESIZE,
-                           {0, 0, size.height, size.width},
-                           .method = like ? like->method : RESIZE_BILINEAR,
-                           .antialias = !like || like->antialias};
+    return like ? motion_resize(size, like->method, like->antialias)
+                : motion_resize(size, RESIZE_BILINEAR, true);
 }
 
 /* The leader's crop at another resolution. False if it falls between pixels there. */

@@ -139,7 +139,7 @@ static feedfs_status move_all(const struct op *op, struct value *value, struct r
 
 struct survey {
     const struct op *op;
-    size_t count, past_one, inside_out; /* of the places that are not all zeros */
+    size_t count, past_two, inside_out; /* of the places that are not all zeros */
 };
 
 static void survey_places(void *state, const struct value *value)
@@ -154,7 +154,7 @@ static void survey_places(void *state, const struct value *value)
         double most = fmax(fmax(in[0], in[1]), fmax(in[2], in[3]));
         struct box box = read_box(follow, in, (struct place_xy){1, 1});
         survey->count += most > 0;
-        survey->past_one += most > 2;
+        survey->past_two += most > 2;
         survey->inside_out +=
             most > 0 && follow->as == FOLLOW_BOXES && (box.right < box.left || box.bottom < box.top);
     }
@@ -167,11 +167,11 @@ static feedfs_status judge_first_records(struct program *program, const struct o
     struct survey survey = {.op = op};
     const char *doubt = NULL;
     TRY(program_visit_values(program, op - program->ops, survey_places, &survey, err));
-    if (follow->units == UNITS_FRACTION && 2 * survey.past_one > survey.count)
+    if (follow->units == UNITS_FRACTION && 2 * survey.past_two > survey.count)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "most places in the first records are past 2, so they are no fractions of the "
                          "picture; add `units: pixels`");
-    if (follow->units == UNITS_PIXELS && survey.count > 0 && survey.past_one == 0)
+    if (follow->units == UNITS_PIXELS && survey.count > 0 && survey.past_two == 0)
         doubt = "no place in the first records is past 2; if they are fractions of the picture, remove "
                 "`units: pixels`";
     if (10 * survey.inside_out > survey.count)

@@ -1,8 +1,7 @@
 #include "codec/steps/gates.h"
 
-#define CHANCE_PART                                                                                          \
-    1 /* sets a chance apart from the step's other draws, which it then leaves as they are                   \
-       */
+/* Sets a chance apart from the step's other draws, which it then leaves as they are. */
+#define CHANCE_PART 1
 
 static bool has_own_chance(const struct step_type *type)
 {
@@ -55,8 +54,7 @@ static void print_type(const struct type *type, struct text *out)
         dims[rank] = type->picture.channels;
         rank += type->picture.channel_axis;
     }
-    text_printf(out, "%s %s", type->form == FORM_STRINGS ? "strings" : dtype_name(type->dtype),
-                dims_text(dims, (int)min_u64(rank, MAX_RANK)).chars);
+    text_printf(out, "%s %s", dtype_name(type->dtype), dims_text(dims, (int)min_u64(rank, MAX_RANK)).chars);
 }
 
 static feedfs_status check_same_type(const struct op *op, const char *key, feedfs_error *err)

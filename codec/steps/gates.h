@@ -11,7 +11,7 @@ feedfs_status step_read_chance(struct parser *parser, const struct node **node, 
 /* Whether the step has a chance that its table's default does not stand for. */
 static inline bool step_gives_chance(const struct step *step)
 {
-    return (step->has_chance ? step->chance : 1) != (step->type->usual_chance ?: 1);
+    return step->chance != (step->type->usual_chance ?: 1);
 }
 
 /* Gates the ops from `first` on that do the step's work. A spec error unless they keep shape and dtype. */

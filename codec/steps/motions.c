@@ -123,8 +123,7 @@ feedfs_status picture_cut(const struct op *op, const double box[4], struct exten
                           enum resize_method method, bool antialias, struct picture *picture, struct run *run)
 {
     assert(!run->path && box[0] < box[2] && box[1] < box[3]);
-    struct motion resize = {
-        MOTION_RESIZE, {0, 0, size.height, size.width}, .method = method, .antialias = antialias};
+    struct motion resize = motion_resize(size, method, antialias);
     struct resize_job job = start_resize(op, &resize, picture, run);
     struct canvas canvas;
     TRY(start_canvas(&canvas, op, size, picture, run));

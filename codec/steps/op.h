@@ -82,7 +82,7 @@ enum op_flag {
     OP_AFTER_SWEEP = 8192, /* picks among the items of a `take` that varies; in a sweep, the first ones */
     OP_SCRAMBLES = 16384,  /* may move pixels in a way that no tensor can follow */
     OP_BY_COPY = 32768,    /* under `copies`, it draws anew for each */
-    OP_BY_BATCH = 1 << 24, /* reads the run's `placements` */
+    OP_BY_BATCH = 65536,   /* reads the run's `placements` */
     OP_GIVES_SIZE = OP_CROPS | OP_RESIZES | OP_CUTS,
     OP_VARIES = OP_RANDOM | OP_BY_STEP | OP_BY_BATCH, /* between the rows of one record */
 };

@@ -29,10 +29,10 @@ static void print_extent(const struct field *field, const void *owner, struct te
 
 const struct field_type value_extent = {read_extent, print_extent};
 
-feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struct arena *memory,
-                           feedfs_error *err)
+feedfs_status op_take_fill_as(struct op *op, const struct spec_numbers *fill, feedfs_dtype dtype,
+                              size_t channels, struct arena *memory, feedfs_error *err)
 {
-    size_t channels = op->in.picture.channels, size = dtype_size(op->in.dtype);
+    size_t size = dtype_size(dtype);
     if (fill->count == 0)
         return FEEDFS_OK;
     if (fill->count > 1 && fill->count != channels)
@@ -43,14 +43,20 @@ feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struc
     if (!pixel)
         return error_nomem(err);
     for (size_t c = 0; c < channels; c++) {
-        if (!number_store(pixel + c * size, op->in.dtype, &fill->items[c % fill->count]))
+        if (!number_store(pixel + c * size, dtype, &fill->items[c % fill->count]))
             return error_set(err, FEEDFS_ERR_SPEC,
                              "'fill' does not fit the picture's %s; a step before it can widen that: `add: "
                              "0` to int64, or `scale: 1` to float32",
-                             dtype_name(op->in.dtype));
+                             dtype_name(dtype));
     }
     op->fill = pixel;
     return FEEDFS_OK;
+}
+
+feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struct arena *memory,
+                           feedfs_error *err)
+{
+    return op_take_fill_as(op, fill, op->in.dtype, op->in.picture.channels, memory, err);
 }
 
 struct region picture_needed_by(const struct op *crop, struct extent size, const struct run *run)

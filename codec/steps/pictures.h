@@ -41,6 +41,10 @@ feedfs_status pictures_check_size(const struct value *value, struct extent size,
 feedfs_status op_take_fill(struct op *op, const struct spec_numbers *fill, struct arena *memory,
                            feedfs_error *err);
 
+/* The same for a pixel that is not one of the op's input. */
+feedfs_status op_take_fill_as(struct op *op, const struct spec_numbers *fill, feedfs_dtype dtype,
+                              size_t channels, struct arena *memory, feedfs_error *err);
+
 /* Where a crop pads, the odd place goes to the end. */
 int64_t centered_start(int64_t whole, int64_t part);
 

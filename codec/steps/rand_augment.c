@@ -19,11 +19,7 @@ static const char *const methods[] = {"bilinear", "bicubic", "nearest", "random"
 static feedfs_status read_std(struct parser *parser, const struct field *field, const struct node *node,
                               void *owner)
 {
-    struct spec_number number;
-    if (!scalar_read_number(node->text, &number) || isnan(number.real))
-        return field_refuse(parser, field->name, node, "a number or .inf");
-    ((struct rand_augment *)owner)->std = number.real + 0.0; /* without the sign of a zero */
-    return FEEDFS_OK;
+    return value_read_real(parser, field, node, owner, -INFINITY, INFINITY, "a number or .inf");
 }
 
 static void print_std(const struct field *field, const void *owner, struct text *out)

@@ -29,8 +29,7 @@ struct reach resampling_reach(struct resampling how);
 
 static inline struct motion resampling_motion(struct resampling how, struct extent size)
 {
-    return (struct motion){
-        MOTION_RESIZE, {0, 0, size.height, size.width}, .method = how.method, .antialias = how.antialias};
+    return motion_resize(size, how.method, how.antialias);
 }
 
 /* Whether it is a `resize` with a `size`. */

@@ -1,5 +1,6 @@
 #include "codec/yaml/values.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -167,16 +168,26 @@ static void print_numbers(const struct field *field, const void *owner, struct t
 
 const struct field_type value_numbers = {read_numbers, print_numbers};
 
+feedfs_status value_read_real(struct parser *parser, const struct field *field, const struct node *node,
+                              void *owner, double low, double high, const char *expected)
+{
+    struct spec_number number;
+    if (!scalar_read_number(node->text, &number) || !(number.real >= low && number.real <= high))
+        return field_refuse(parser, field->name, node, expected);
+    *(double *)field_place(field, owner) = number.real + 0.0; /* without the sign of a zero */
+    return FEEDFS_OK;
+}
+
 static feedfs_status read_real(struct parser *parser, const struct field *field, const struct node *node,
                                void *owner)
 {
-    struct spec_number number;
-    bool is_share = field->type == &value_share;
-    if (!scalar_read_number(node->text, &number) || !isfinite(number.real) ||
-        (is_share && (number.real < 0 || number.real > 1)))
-        return field_refuse(parser, field->name, node, is_share ? "a number from 0 to 1" : "a finite number");
-    *(double *)field_place(field, owner) = number.real + 0.0; /* without the sign of a zero */
-    return FEEDFS_OK;
+    return value_read_real(parser, field, node, owner, -DBL_MAX, DBL_MAX, "a finite number");
+}
+
+static feedfs_status read_share(struct parser *parser, const struct field *field, const struct node *node,
+                                void *owner)
+{
+    return value_read_real(parser, field, node, owner, 0, 1, "a number from 0 to 1");
 }
 
 static void print_real(const struct field *field, const void *owner, struct text *out)
@@ -186,7 +197,7 @@ static void print_real(const struct field *field, const void *owner, struct text
         scalar_print_real(out, real, false);
 }
 
-const struct field_type value_real = {read_real, print_real}, value_share = {read_real, print_real};
+const struct field_type value_real = {read_real, print_real}, value_share = {read_share, print_real};
 
 static feedfs_status read_range(struct parser *parser, const struct field *field, const struct node *node,
                                 void *owner)

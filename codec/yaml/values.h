@@ -42,6 +42,10 @@ extern const struct field_type value_name;    /* struct slice */
 feedfs_status value_read_count(struct parser *parser, const char *name, const struct node *node, uint64_t low,
                                uint64_t high, uint64_t *count);
 
+/* Reads a field's double, and fails unless it is from `low` to `high`. `expected` says so in the message. */
+feedfs_status value_read_real(struct parser *parser, const struct field *field, const struct node *node,
+                              void *owner, double low, double high, const char *expected);
+
 /* False if the node is neither true nor false. */
 bool value_as_flag(const struct node *node, bool *flag);
 
