@@ -46,8 +46,7 @@ static bool has_sizes_of_a_picture(const struct schema *schema, const struct arr
 {
     for (const struct choice *other = schema->choices; other < schema->choices + schema->choice_count;
          other++) {
-        const struct picture_contents *files =
-            &data_profile_find(&schema->profile, other->key)->strings.pictures;
+        const struct picture_contents *files = &schema_profile(schema, other)->strings.pictures;
         const struct array_form *array = &other->array;
         const struct size_stats *heights = &files->heights, *widths = &files->widths;
         if (array->is_picture) {

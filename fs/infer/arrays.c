@@ -138,7 +138,7 @@ static bool fixed_sizes_are_meant(const struct schema *schema, const struct choi
     bool may_be_mask = choice->kind == FEATURE_BYTES || (tie != TIE_TO_OTHER && (!is_square || cells >= 256));
     if (may_be_mask && is_named_as_picture(choice->key.name))
         return true;
-    const struct string_contents *strings = &data_profile_find(&schema->profile, choice->key)->strings;
+    const struct string_contents *strings = &schema_profile(schema, choice)->strings;
     if (tie == TIE_TO_OTHER ||
         (choice->kind == FEATURE_BYTES ? strings->binary == 0 && cells < 256 : is_square))
         return false;
@@ -210,7 +210,7 @@ static void note_near_miss(struct choice *choice, const struct sizing *sizing, u
 static void choose_sizing(const struct inference *inference, const struct schema *schema,
                           struct choice *choice, const struct raw_values *values)
 {
-    const struct feature_profile *feature = data_profile_find(&schema->profile, choice->key);
+    const struct feature_profile *feature = schema_profile(schema, choice);
     uint64_t filled = choice->key.in_lists ? feature->records : feature->lengths[choice->kind].count;
     bool is_everywhere = filled == count_records(inference, schema, choice->key);
     const struct sizing *nearest = NULL;
@@ -264,7 +264,7 @@ static void take_own_sizes(const struct inference *inference, const struct schem
 static void take_sizes_of_items(const struct schema *schema, struct choice *choice, const char *name)
 {
     const struct spec_shape *shape = &choice->claim->shape;
-    const struct feature_profile *own = data_profile_find(&schema->profile, choice->key);
+    const struct feature_profile *own = schema_profile(schema, choice);
     const struct feature_profile *other =
         data_profile_find(&schema->profile, (struct feature_key){slice_of(name), false});
     const struct size_stats *strings = &own->lengths[FEATURE_BYTES];
@@ -324,7 +324,7 @@ static bool has_sizing(const struct schema *schema, const struct choice *choice)
 static feedfs_status find_array(struct inference *inference, const struct schema *schema,
                                 struct choice *choice, feedfs_error *err)
 {
-    const struct string_contents *strings = &data_profile_find(&schema->profile, choice->key)->strings;
+    const struct string_contents *strings = &schema_profile(schema, choice)->strings;
     const struct tfds_feature *claim = choice->claim;
     bool is_bytes = choice->kind == FEATURE_BYTES;
     if (is_bytes && claim && claim->has_dtype && claim->has_shape_key)

@@ -17,11 +17,6 @@ static const struct spelling {
     {{"keypoint/x", "keypoint/y"}, "xy", sizeof "keypoint" - 1},
 };
 
-static const struct feature_profile *profile_of(const struct schema *schema, const struct choice *choice)
-{
-    return data_profile_find(&schema->profile, choice->key);
-}
-
 static bool find_parts(const struct schema *schema, struct slice first, const struct spelling *spelling,
                        struct coordinates *out)
 {
@@ -60,7 +55,8 @@ static void add_visibility(const struct schema *schema, struct coordinates *poin
 
 bool coordinates_at(const struct schema *schema, const struct choice *choice, struct coordinates *out)
 {
-    if (choice->key.in_lists || choice->stack.size || feature_filled_items(profile_of(schema, choice)) == 0)
+    if (choice->key.in_lists || choice->stack.size ||
+        feature_filled_items(schema_profile(schema, choice)) == 0)
         return false;
     const struct tfds_feature *claim = choice->claim;
     bool found = claim && claim->box && claim->outer.rank <= 1;
@@ -121,10 +117,10 @@ static void judge_units(const struct schema *schema, struct coordinates *coordin
 
 void coordinates_check(const struct schema *schema, struct coordinates *coordinates)
 {
-    const struct feature_profile *first = profile_of(schema, coordinates->parts[0]);
+    const struct feature_profile *first = schema_profile(schema, coordinates->parts[0]);
     for (int i = 0; i < coordinates->part_count; i++) {
         const struct choice *choice = coordinates->parts[i];
-        const struct feature_profile *part = profile_of(schema, choice);
+        const struct feature_profile *part = schema_profile(schema, choice);
         const struct size_stats *lengths = &part->lengths[choice->kind];
         if (choice->kind == FEATURE_BYTES || choice->left_out || lengths->count == 0)
             coordinates->fault = "are not all numbers of one kind";

@@ -86,7 +86,7 @@ void schema_lead_masks(const struct inference *inference, struct schema *schema)
     const struct choice *leader = usable_leader(inference, schema);
     for (struct choice *mask = schema->choices; leader && mask < schema->choices + schema->feature_count;
          mask++) {
-        const struct feature_profile *feature = data_profile_find(&schema->profile, mask->key);
+        const struct feature_profile *feature = schema_profile(schema, mask);
         const struct picture_contents *files = &feature->strings.pictures;
         bool is_list = feature->lengths[FEATURE_BYTES].high > 1;
         if (mask->is_mask && !mask->key.in_lists && is_known_mask(mask) &&

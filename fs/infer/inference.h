@@ -37,6 +37,13 @@ struct schema {
     struct schema *next;
 };
 
+/* Of the choice's feature, over all the schema's views. */
+static inline const struct feature_profile *schema_profile(const struct schema *schema,
+                                                           const struct choice *choice)
+{
+    return data_profile_find(&schema->profile, choice->key);
+}
+
 struct inference {
     struct source *source;
     const struct source_options *options;

@@ -124,7 +124,7 @@ static feedfs_status look_at_picture(void *context, struct sampled *sample, feed
 
 static const struct picture_contents *files_of(const struct schema *schema, const struct choice *choice)
 {
-    return &data_profile_find(&schema->profile, choice->key)->strings.pictures;
+    return &schema_profile(schema, choice)->strings.pictures;
 }
 
 static bool holds_pictures(const struct schema *schema, const struct choice *choice)

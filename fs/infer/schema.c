@@ -59,7 +59,7 @@ static void nest_sequences(const struct data_profile *profile, struct choice *ch
  * keep a fixed shape. */
 static void choose(const struct inference *inference, const struct schema *schema, struct choice *choice)
 {
-    struct feature_profile feature = *data_profile_find(&schema->profile, choice->key);
+    struct feature_profile feature = *schema_profile(schema, choice);
     uint64_t records = 0;
     bool everywhere = true;
     feature.records = feature.kindless = 0;
@@ -178,7 +178,7 @@ static feedfs_status choose_all(struct inference *inference, struct schema *sche
     }
     qsort(schema->choices, schema->choice_count, sizeof *schema->choices, compare_choices);
     for (struct choice *choice = schema->choices; choice < schema->choices + schema->choice_count; choice++) {
-        choice->kind = feature_usual_kind(data_profile_find(&schema->profile, choice->key));
+        choice->kind = feature_usual_kind(schema_profile(schema, choice));
         if (schema->tfds && !choice->key.in_lists)
             choice->claim = string_map_find(&schema->tfds->features, choice->key.name);
     }

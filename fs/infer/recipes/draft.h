@@ -87,7 +87,7 @@ static inline const struct feature_profile *view_profile(const struct draft_view
 static inline const struct feature_profile *draft_profile(const struct draft *draft,
                                                           const struct choice *choice)
 {
-    return data_profile_find(&draft->schema->profile, choice->key);
+    return schema_profile(draft->schema, choice);
 }
 
 #endif

@@ -9,7 +9,7 @@
  * or bytes. A recipe cannot, so such a record is bad. */
 static void require_picture(struct draft *draft, const struct schema *schema, struct choice *choice)
 {
-    const struct feature_profile *feature = data_profile_find(&schema->profile, choice->key);
+    const struct feature_profile *feature = schema_profile(schema, choice);
     if (choice_is_one_picture(choice) || choice->left_out || choice->key.in_lists || choice->is_per_object ||
         feature->lengths[FEATURE_BYTES].high != 1)
         return;

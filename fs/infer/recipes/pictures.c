@@ -8,15 +8,10 @@
 
 #define LEAST_FLAT_VALUES 64 /* fewer are no candidate without --shape */
 
-static const struct feature_profile *profile_in(const struct schema *schema, const struct choice *choice)
-{
-    return data_profile_find(&schema->profile, choice->key);
-}
-
 /* How many bytes or numbers each record has, if nothing says how they are arranged; otherwise 0. */
 static uint64_t flat_size(const struct schema *schema, const struct choice *choice)
 {
-    const struct string_contents *strings = &profile_in(schema, choice)->strings;
+    const struct string_contents *strings = &schema_profile(schema, choice)->strings;
     if (choice->kind != FEATURE_BYTES)
         return choice->shape.rank > 0 && !variable_axes(&choice->shape) ? shape_unit(&choice->shape) : 0;
     bool is_raw = choice_is_single(choice) && sizes_are_equal(&strings->sizes) && !strings_are_files(strings);
@@ -196,7 +191,7 @@ feedfs_status picture_read(struct draft *draft, const struct schema *schema, str
                            enum picture_use use, const struct picture_reading *like,
                            struct picture_reading *out, feedfs_error *err)
 {
-    const struct picture_contents *files = &profile_in(schema, choice)->strings.pictures;
+    const struct picture_contents *files = &schema_profile(schema, choice)->strings.pictures;
     bool is_flat = flat_size(schema, choice) > 0, has_shape = !like && draft->settings.shape.rank > 0;
     *out = (struct picture_reading){choice,
                                     use,
