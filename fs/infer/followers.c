@@ -4,11 +4,6 @@
 #include "codec/yaml/scalar.h"
 #include "fs/infer/coordinates.h"
 
-static bool is_called(const struct choice *choice, const char *feature)
-{
-    return slice_equal(choice->key.name, slice_of(feature));
-}
-
 /* The Object Detection API's and DeepLab's, or one that TFDS describes. */
 static bool is_known_mask(const struct choice *choice)
 {
@@ -16,7 +11,7 @@ static bool is_known_mask(const struct choice *choice)
     if (claim)
         return claim->encoding == TFDS_PICTURE && claim->outer.rank <= 1 &&
                !(claim->has_dtype && dtype_is_float(claim->dtype));
-    return is_called(choice, "image/object/mask") || is_called(choice, "image/segmentation/class/encoded");
+    return is_named_exactly(choice->key.name, WORDS("image/object/mask", "image/segmentation/class/encoded"));
 }
 
 /* A record's one picture, or of several the one with the usual name. NULL if there is no such picture. */
@@ -28,7 +23,7 @@ static const struct choice *find_leader(const struct schema *schema)
          choice++) {
         if (choice->is_mask || !choice_is_one_picture(choice))
             continue;
-        if (is_called(choice, "image/encoded") || is_called(choice, "image"))
+        if (is_named_exactly(choice->key.name, WORDS("image/encoded", "image")))
             return choice;
         leader = choice;
         count++;

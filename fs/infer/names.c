@@ -3,7 +3,12 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+bool is_named_exactly(struct slice name, const char *const *names)
+{
+    while (*names && !slice_equal(name, slice_of(*names)))
+        names++;
+    return *names;
+}
 
 static bool continues_word(uint8_t last, uint8_t next)
 {

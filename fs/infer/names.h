@@ -4,6 +4,11 @@
 
 #include "codec/base/base.h"
 
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* The whole name, letter for letter. `names` is as WORDS makes it. */
+bool is_named_exactly(struct slice name, const char *const *names);
+
 bool is_named_as_mask(struct slice name);
 
 /* These are masks in some data sets, and photos in others. */

@@ -23,7 +23,7 @@ static enum fitness judge_label(const struct draft *draft, const struct choice *
     (void)draft, (void)context;
     if (choice->kind != FEATURE_INT64 || !choice_is_single(choice))
         return UNFIT;
-    if (choice_is_called(choice, NAMES("label", "image/class/label")))
+    if (is_named_exactly(choice->key.name, WORDS("label", "image/class/label")))
         return USUAL;
     bool is_likely = is_named_as_class(choice->key.name) || (choice->claim && choice->claim->classes > 0);
     return is_likely && !is_named_as_object(choice->key.name) ? LIKELY : POSSIBLE;

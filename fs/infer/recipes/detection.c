@@ -26,7 +26,8 @@ static enum fitness judge_boxes(const struct draft *draft, const struct choice *
     (void)context;
     struct coordinates boxes;
     if (starts_boxes(draft, choice, &boxes))
-        return choice_is_called(choice, NAMES("image/object/bbox/xmin", "objects/bbox")) ? USUAL : LIKELY;
+        return is_named_exactly(choice->key.name, WORDS("image/object/bbox/xmin", "objects/bbox")) ? USUAL
+                                                                                                   : LIKELY;
     const struct size_stats *lengths = &draft_profile(draft, choice)->lengths[choice->kind];
     if (choice->kind == FEATURE_BYTES || lengths->count == 0 || lengths->divisor % BOX_NUMBERS != 0)
         return UNFIT;
@@ -133,8 +134,8 @@ static enum fitness judge_labels(const struct draft *draft, const struct choice 
 {
     if (choice->kind != FEATURE_INT64 || !is_per_box(draft->main, boxes, choice))
         return UNFIT;
-    if (choice_is_called(choice,
-                         NAMES("image/object/class/label", "image/object/bbox/label", "objects/label")))
+    if (is_named_exactly(choice->key.name,
+                         WORDS("image/object/class/label", "image/object/bbox/label", "objects/label")))
         return USUAL;
     return is_named_as_class(choice->key.name) ? LIKELY : POSSIBLE;
 }
@@ -164,8 +165,8 @@ static const char *extra_name(struct draft *draft, const struct objects *objects
         !is_of_family(family, choice) || !is_per_box(draft->main, &objects->boxes, choice))
         return NULL;
     const char *tail = (const char *)name.data + family.size;
-    bool is_taken = !strcmp(tail, "image") || !strcmp(tail, "boxes") || !strcmp(tail, "labels") ||
-                    !strcmp(tail, "masks") || !strcmp(tail, "valid") || !strcmp(tail, "__metadata__");
+    bool is_taken =
+        is_named_exactly(slice_of(tail), WORDS("image", "boxes", "labels", "masks", "valid", "__metadata__"));
     return strspn(tail, PLAIN_NAME) == name.size - family.size && !is_taken ? tail : NULL;
 }
 

@@ -51,7 +51,7 @@ static enum fitness judge_picture(const struct draft *draft, const struct choice
     if (!may_hold_picture(draft, choice) ||
         (is_plain_list && !is_named_as_input(choice->key.name) && !draft->settings.shape.rank))
         return UNFIT;
-    if (choice_is_called(choice, NAMES("image", "image/encoded")))
+    if (is_named_exactly(choice->key.name, WORDS("image", "image/encoded")))
         return USUAL;
     bool is_likely = choice_is_one_picture(choice) || is_named_as_input(choice->key.name);
     return is_likely && !choice->is_mask ? LIKELY : POSSIBLE;

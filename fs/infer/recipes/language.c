@@ -37,13 +37,13 @@ static enum fitness judge_part(const struct draft *draft, const struct choice *c
     if (!holds_ids(draft, choice) && !holds_text(draft, choice)) {
         /* A response may be one token, but a single integer is more often a class. */
         bool may_respond = part->taken && choice->kind == FEATURE_INT64;
-        return may_respond &&
-                       (draft->request->flags[FLAG_RESPONSE] || choice_is_called(choice, part->usual_names))
+        return may_respond && (draft->request->flags[FLAG_RESPONSE] ||
+                               is_named_exactly(choice->key.name, part->usual_names))
                    ? POSSIBLE
                    : UNFIT;
     }
     bool is_expected = (choice->kind == FEATURE_BYTES) == (draft->settings.tokenizer != NULL);
-    if (choice_is_called(choice, part->usual_names))
+    if (is_named_exactly(choice->key.name, part->usual_names))
         return is_expected ? USUAL : LIKELY;
     size_t rivals = 0;
     for (size_t i = 0; part->may_be_unnamed && i < draft->schema->feature_count && rivals < 2; i++)
@@ -166,7 +166,7 @@ static void add_documents(struct draft *draft, struct draft_view *view, const st
 
 feedfs_status write_pretrain(struct draft *draft, feedfs_error *err)
 {
-    struct part part = {NAMES("text", "content", "document", "tokens", "token_ids", "input_ids", "ids"),
+    struct part part = {WORDS("text", "content", "document", "tokens", "token_ids", "input_ids", "ids"),
                         .may_be_unnamed = true};
     struct choice *text;
     draft->title =
@@ -207,8 +207,9 @@ static void warn_of_contexts(struct draft *draft, const struct choice *prompt, c
 {
     for (size_t i = 0; i < draft->schema->feature_count; i++) {
         const struct choice *choice = &draft->schema->choices[i];
-        bool is_context = choice_is_called(choice, NAMES("context", "passage", "system", "system_prompt",
-                                                         "instruction", "input", "question"));
+        bool is_context =
+            is_named_exactly(choice->key.name, WORDS("context", "passage", "system", "system_prompt",
+                                                     "instruction", "input", "question"));
         if (is_context && choice != prompt && choice != response &&
             (holds_ids(draft, choice) || holds_text(draft, choice)))
             text_printf(&draft->warnings,
@@ -222,8 +223,8 @@ feedfs_status write_finetune(struct draft *draft, feedfs_error *err)
 {
     struct choice *prompt, *response;
     struct part first = {.usual_names =
-                             NAMES("prompt", "prompt_ids", "input", "inputs", "instruction", "question")};
-    struct part second = {.usual_names = NAMES("response", "response_ids", "completion", "output", "target",
+                             WORDS("prompt", "prompt_ids", "input", "inputs", "instruction", "question")};
+    struct part second = {.usual_names = WORDS("response", "response_ids", "completion", "output", "target",
                                                "targets", "answer")};
     draft->title = "Fine-tuning: whole examples in rows of one length. The loss counts only their responses.";
     draft->batch_size = 4;

@@ -144,7 +144,7 @@ static feedfs_status read_settings(const struct recipe_request *request, struct 
                                    flags[flag].most, &settings->numbers[flag], err));
     }
     const char *format = given[FLAG_BOX_FORMAT];
-    if (format && strcmp(format, "xyxy") != 0 && strcmp(format, "yxyx") != 0 && strcmp(format, "xywh") != 0)
+    if (format && !is_named_exactly(slice_of(format), WORDS("xyxy", "yxyx", "xywh")))
         return error_set(err, FEEDFS_ERR_USAGE, "--box-format needs xyxy, yxyx or xywh, not \"%s\"", format);
     if (given[FLAG_SHAPE])
         TRY(read_shape(given[FLAG_SHAPE], &settings->shape, err));

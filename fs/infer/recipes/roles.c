@@ -2,13 +2,6 @@
 
 #define LONGEST_LIST 400 /* bytes of names, which must leave room in a message */
 
-bool choice_is_called(const struct choice *choice, const char *const *names)
-{
-    while (*names && !slice_equal(choice->key.name, slice_of(*names)))
-        names++;
-    return *names;
-}
-
 static enum fitness fitness_of(const struct draft *draft, const struct role *role,
                                const struct choice *choice)
 {

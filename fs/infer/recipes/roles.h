@@ -5,8 +5,6 @@
 
 #include "fs/infer/recipes/draft.h"
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum fitness {
     UNFIT,
     POSSIBLE, /* if a flag names it */
@@ -26,8 +24,6 @@ struct role {
 
 /* *out is NULL only if the role is optional, and no feature is likely. */
 feedfs_status role_pick(struct draft *draft, const struct role *role, struct choice **out, feedfs_error *err);
-
-bool choice_is_called(const struct choice *choice, const char *const *names);
 
 /* Whether every record has exactly one value there. */
 static inline bool choice_is_single(const struct choice *choice)

@@ -9,7 +9,8 @@ static enum fitness judge_mask(const struct draft *draft, const struct choice *c
 {
     if (choice == image || !may_hold_picture(draft, choice))
         return UNFIT;
-    if (choice_is_called(choice, NAMES("image/segmentation/class/encoded", "segmentation_mask", "mask")))
+    if (is_named_exactly(choice->key.name,
+                         WORDS("image/segmentation/class/encoded", "segmentation_mask", "mask")))
         return USUAL;
     return choice->is_mask || is_named_as_mask(choice->key.name) ? LIKELY : POSSIBLE;
 }
