@@ -102,13 +102,18 @@ struct choice *draft_require(struct draft *draft, struct draft_view *view, const
     return own;
 }
 
-static void print_passage(struct text *yaml, int indent, struct passage passage)
+void print_indented(struct text *yaml, int indent, const char *lines)
 {
-    print_comment(yaml, indent, "", passage.comment);
-    for (const char *line = passage.yaml, *end; *line; line = end + (*end == '\n')) {
+    for (const char *line = lines, *end; *line; line = end + (*end == '\n')) {
         end = strchrnul(line, '\n');
         text_printf(yaml, "%*s%.*s\n", indent, "", (int)(end - line), line);
     }
+}
+
+static void print_passage(struct text *yaml, int indent, struct passage passage)
+{
+    print_comment(yaml, indent, "", passage.comment);
+    print_indented(yaml, indent, passage.yaml);
 }
 
 static void print_passages(struct text *yaml, int indent, const passage_vector *passages)

@@ -68,6 +68,9 @@ const char *draft_name(struct draft *draft, const struct choice *choice);
 PRINTF_LIKE(4)
 void draft_add(struct draft *draft, passage_vector *passages, const char *comment, const char *format, ...);
 
+/* Ends the last line too. */
+void print_indented(struct text *yaml, int indent, const char *lines);
+
 /* The view's namesake of one of the main view's choices. NULL if its records lack that, or for NULL. */
 struct choice *view_choice(const struct draft_view *view, const struct choice *choice);
 

@@ -269,10 +269,7 @@ void picture_add(struct draft *draft, struct draft_view *view, const char *name,
         text_printf(&yaml, "  shape: %s\n", picture->shape);
     text_add(&yaml, *picture->decoding || *steps ? "  steps:\n" : "");
     list_steps(&yaml, picture->decoding);
-    for (const char *line = steps, *end; *line; line = end + (*end == '\n')) {
-        end = strchrnul(line, '\n');
-        text_printf(&yaml, "    %.*s\n", (int)(end - line), line);
-    }
+    print_indented(&yaml, 4, steps);
     draft_add(draft, &view->tensors, picture->comment, "%s  %s", draft_keep(draft, &yaml), keys);
 }
 

@@ -57,9 +57,13 @@ static feedfs_status take_fittest(struct draft *draft, const struct role *role, 
     size_t equals = 0;
     for (size_t i = 0; i < draft->schema->feature_count; i++) {
         enum fitness fitness = fitness_of(draft, role, &draft->schema->choices[i]);
-        equals = fitness > best ? 1 : equals + (fitness == best);
-        *out = fitness > best ? &draft->schema->choices[i] : *out;
-        best = fitness > best ? fitness : best;
+        if (fitness > best) {
+            best = fitness;
+            equals = 1;
+            *out = &draft->schema->choices[i];
+        } else if (fitness == best) {
+            equals++;
+        }
     }
     const char *flag = recipe_flag_name(role->flag);
     if (best < LIKELY && role->is_optional) {
