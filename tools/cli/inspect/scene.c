@@ -76,7 +76,7 @@ static struct scene_subject *add_subject(struct chooser *chooser, const struct s
     struct scene *scene = chooser->scene;
     struct scene_subject *subject = &scene->subjects[scene->subject_count++];
     *subject = (struct scene_subject){.pictures = pictures, .marks = chooser->spare_marks};
-    scene->pictures_in_a_row += max_u64(pictures->traits->copies, 1);
+    scene->pictures_in_a_row += subject_copies(subject);
     return subject;
 }
 

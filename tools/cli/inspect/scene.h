@@ -19,6 +19,11 @@ struct scene_subject {
     size_t mark_count;
 };
 
+static inline uint64_t subject_copies(const struct scene_subject *subject)
+{
+    return max_u64(subject->pictures->traits->copies, 1);
+}
+
 struct scene {
     struct scene_subject *subjects; /* at least one */
     size_t subject_count;

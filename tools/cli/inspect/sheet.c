@@ -44,11 +44,6 @@ struct sheet {
     uint8_t *pixels; /* RGB */
 };
 
-static uint64_t copies_of(const struct scene_subject *subject)
-{
-    return max_u64(subject->pictures->traits->copies, 1);
-}
-
 /* Alpha is left out. */
 static unsigned colors_of(const struct shown_picture *picture)
 {
@@ -94,7 +89,7 @@ static struct look survey(const struct scene_subject *subject, struct shown_span
     struct look look = {.black = 0, .white = 255, .height = 1, .width = 1};
     struct levels levels = {.least = INFINITY, .most = -INFINITY};
     for (uint64_t row = rows.begin; row < rows.end; row++) {
-        for (uint64_t copy = 0; copy < copies_of(subject); copy++) {
+        for (uint64_t copy = 0; copy < subject_copies(subject); copy++) {
             struct shown_picture picture = shown_picture_of(column, row, copy);
             look.height = max_u64(look.height, picture.y.size);
             look.width = max_u64(look.width, picture.x.size);
@@ -145,6 +140,12 @@ static unsigned zoomed(const struct look *look, uint64_t size)
     return (unsigned)ceil((double)size * look->zoom - 1e-6);
 }
 
+/* Of letters, boxes and points. */
+static unsigned pen_of(const struct look *look)
+{
+    return zoomed(look, look->width) >= 3 * SMALLEST_SIDE ? 2 : 1;
+}
+
 static unsigned line_height(const struct sheet *sheet)
 {
     return (GLYPH_HEIGHT + 4) * sheet->letter_size;
@@ -175,12 +176,12 @@ static void lay_out_cell(struct sheet *sheet)
     const struct scene *scene = sheet->scene;
     sheet->letter_size = 1;
     for (const struct look *look = sheet->looks; look < sheet->looks + scene->subject_count; look++)
-        sheet->letter_size = zoomed(look, look->width) >= 3 * SMALLEST_SIDE ? 2 : sheet->letter_size;
+        sheet->letter_size = max_u64(sheet->letter_size, pen_of(look));
     sheet->title_height = scene->subject_count > 1 ? line_height(sheet) : 0;
     sheet->cell_width = SMALLEST_SIDE;
     for (size_t first = 0, end; first < scene->subject_count; first = end) {
         end = end_of_family(scene, first);
-        for (uint64_t copy = 0; copy < copies_of(&scene->subjects[first]); copy++)
+        for (uint64_t copy = 0; copy < subject_copies(&scene->subjects[first]); copy++)
             for (size_t subject = first; subject < end; subject++)
                 add_panel(sheet, subject, copy);
     }
@@ -306,7 +307,7 @@ static void draw_panel(const struct sheet *sheet, const struct panel *panel, uin
                         .stride = (size_t)3 * sheet->width,
                         .width = zoomed(look, picture.x.size),
                         .height = zoomed(look, picture.y.size),
-                        .pen = zoomed(look, look->width) >= 3 * SMALLEST_SIDE ? 2 : 1,
+                        .pen = pen_of(look),
                         .is_blank = subject->is_blank};
     draw_picture(&pane, look);
     for (size_t i = 0; i < subject->mark_count; i++)
