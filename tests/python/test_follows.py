@@ -10,8 +10,8 @@ from PIL import Image
 
 from support.batch import Batch, read_epoch
 from support.cli import Cli, stats
-from support.media import distance, encode, noise
-from support.places import Array, random_boxes, scene
+from support.media import Array, distance, encode, noise
+from support.places import random_boxes, scene
 from support.rows import column, info, origins
 from support.tfrecord import write_examples
 

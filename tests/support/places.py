@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from support.media import encode, noise
-
-Array = NDArray[Any]
+from support.media import Array, encode, noise
 
 
 def random_boxes(rng: np.random.Generator, height: int, width: int, count: int, least: int = 1) -> Array:

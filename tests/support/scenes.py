@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from support.media import Array, encode
+from support.places import bounds
 from support.tfrecord import bytes_list, float_list, int64_list, write_examples
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -71,8 +72,7 @@ def as_pixels(normalized: Array) -> Array:
 
 def assert_fits(box: Array, region: Array, within: float = 1.5) -> None:
     """The xyxy box, in pixels, lies around the true values. A sliver may have none."""
-    rows, columns = np.flatnonzero(region.any(1)), np.flatnonzero(region.any(0))
-    if len(rows):
-        np.testing.assert_allclose(box, [columns[0], rows[0], columns[-1] + 1, rows[-1] + 1], atol=within)
+    if (expected := bounds(region != 0)) is not None:
+        np.testing.assert_allclose(box, expected, atol=within)
     else:
         assert min(box[2:] - box[:2]) < 2 * within
