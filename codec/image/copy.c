@@ -71,22 +71,19 @@ static void transpose_plain(struct transposition job, struct region part)
 
 #ifdef __x86_64__
 
-#define NONE (-1) /* in a shuffle: a zero byte */
-
-static ALWAYS_INLINE AVX2 __m128i zip_rows(const uint8_t *src, size_t stride)
+INLINE __m128i zip_rows(const uint8_t *src, size_t stride)
 {
     return _mm_unpacklo_epi8(_mm_loadl_epi64((const void *)src),
                              _mm_loadl_epi64((const void *)(src + stride)));
 }
 
-static ALWAYS_INLINE AVX2 void store_two_rows(uint8_t *dst, ptrdiff_t stride, __m128i rows)
+INLINE void store_two_rows(uint8_t *dst, ptrdiff_t stride, __m128i rows)
 {
     _mm_storel_epi64((void *)dst, rows);
     _mm_storel_epi64((void *)(dst + stride), _mm_unpackhi_epi64(rows, rows));
 }
 
-static ALWAYS_INLINE AVX2 void transpose_bytes(uint8_t *dst, ptrdiff_t dst_stride, const uint8_t *src,
-                                               size_t stride)
+INLINE void transpose_bytes(uint8_t *dst, ptrdiff_t dst_stride, const uint8_t *src, size_t stride)
 {
     __m128i a = zip_rows(src, stride), b = zip_rows(src + 2 * stride, stride);
     __m128i c = zip_rows(src + 4 * stride, stride), d = zip_rows(src + 6 * stride, stride);
@@ -99,14 +96,14 @@ static ALWAYS_INLINE AVX2 void transpose_bytes(uint8_t *dst, ptrdiff_t dst_strid
 }
 
 /* Four pixels of a row, and of the fourth row below it, with four bytes for each. */
-static ALWAYS_INLINE AVX2 __m256i load_words(const uint8_t *src, size_t stride, size_t size)
+INLINE __m256i load_words(const uint8_t *src, size_t stride, size_t size)
 {
     __m256i pixels = load_halves(src, src + 4 * stride);
     __m128i widen = _mm_setr_epi8(0, 1, 2, NONE, 3, 4, 5, NONE, 6, 7, 8, NONE, 9, 10, 11, NONE);
     return size == 4 ? pixels : _mm256_shuffle_epi8(pixels, _mm256_broadcastsi128_si256(widen));
 }
 
-static ALWAYS_INLINE AVX2 void store_words(uint8_t *dst, __m256i pixels, size_t size)
+INLINE void store_words(uint8_t *dst, __m256i pixels, size_t size)
 {
     if (size == 4)
         return store_256(dst, pixels);
@@ -118,8 +115,8 @@ static ALWAYS_INLINE AVX2 void store_words(uint8_t *dst, __m256i pixels, size_t 
 }
 
 /* Half a tile: eight rows of four pixels. */
-static ALWAYS_INLINE AVX2 void transpose_words(uint8_t *dst, ptrdiff_t dst_stride, const uint8_t *src,
-                                               size_t stride, size_t size)
+INLINE void transpose_words(uint8_t *dst, ptrdiff_t dst_stride, const uint8_t *src, size_t stride,
+                            size_t size)
 {
     __m256i a = load_words(src, stride, size), b = load_words(src + stride, stride, size);
     __m256i c = load_words(src + 2 * stride, stride, size), d = load_words(src + 3 * stride, stride, size);
@@ -131,7 +128,7 @@ static ALWAYS_INLINE AVX2 void transpose_words(uint8_t *dst, ptrdiff_t dst_strid
     store_words(dst + 3 * dst_stride, _mm256_unpackhi_epi64(top_right, low_right), size);
 }
 
-static ALWAYS_INLINE AVX2 void transpose_tiles(struct transposition job, struct region part, size_t size)
+INLINE void transpose_tiles(struct transposition job, struct region part, size_t size)
 {
     for (int64_t x = 0; x < part.width; x += size == 1 ? TILE : TILE / 2) {
         for (int64_t y = part.top; y < part.top + part.height; y += TILE) {

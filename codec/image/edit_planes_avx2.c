@@ -6,7 +6,6 @@
 
 #ifdef __x86_64__
 
-#define INLINE static ALWAYS_INLINE AVX2
 #define BYTES(value) _mm256_set1_epi8((char)(value))
 #define WORDS(value) _mm256_set1_epi16((short)(value))
 #define ZERO _mm256_setzero_si256()

@@ -3,9 +3,6 @@
 
 #ifdef __x86_64__
 
-#define INLINE static ALWAYS_INLINE AVX2
-#define NONE (-1) /* in a shuffle: a zero byte */
-
 INLINE __m256i add_products(__m256i sums, __m256i pairs, __m256i weights)
 {
     return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, weights));

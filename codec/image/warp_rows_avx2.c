@@ -3,9 +3,6 @@
 
 #ifdef __x86_64__
 
-#define INLINE static ALWAYS_INLINE AVX2
-#define NONE (-1) /* in a shuffle: a zero byte */
-
 /* Of c - b, b - a and c - d. */
 struct weights {
     __m256i share, early, late;
@@ -226,19 +223,12 @@ static AVX2 void walk(uint8_t *dst, const struct warp_walk *how, size_t count)
 
 _Static_assert(PICK_BITS == 16, "the upper half of a place is its pixel");
 
-INLINE __m256i eight_places(int64_t first, int64_t step)
-{
-    __m256i steps =
-        _mm256_mullo_epi32(_mm256_set1_epi32((int)step), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-    return _mm256_add_epi32(_mm256_set1_epi32((int)first), steps);
-}
-
 /* Only the offsets are found in vectors, since a gather is slower than single loads. Pixels of three bytes
  * move as four, but for the last. */
 INLINE void pick_sized(uint8_t *dst, struct warp_picks picks, size_t count, size_t size)
 {
-    __m256i x = eight_places(picks.x, picks.dx), dx = _mm256_set1_epi32((int)(8 * picks.dx));
-    __m256i y = eight_places(picks.y, picks.dy), dy = _mm256_set1_epi32((int)(8 * picks.dy));
+    __m256i x = first_places((int)picks.x, (int)picks.dx), dx = _mm256_set1_epi32((int)(8 * picks.dx));
+    __m256i y = first_places((int)picks.y, (int)picks.dy), dy = _mm256_set1_epi32((int)(8 * picks.dy));
     __m256i weights = _mm256_set1_epi32((int)(picks.stride << 16 | size));
     uint32_t offsets[PICKS_AT_ONCE];
     for (size_t done = 0; done < count; done += PICKS_AT_ONCE) {

@@ -4,7 +4,6 @@
 
 #ifdef __x86_64__
 
-#define INLINE static ALWAYS_INLINE AVX2
 #define UNROLL _Pragma("GCC unroll 8")
 
 INLINE __m256i zip_words(int high, __m256i a, __m256i b)

@@ -11,6 +11,9 @@
 /* kernels.c checks the same list. FMA is left out on purpose, and so are pdep and pext, which take hundreds
  * of cycles before Zen 3. */
 #define AVX2 __attribute__((target("avx2,bmi,bmi2,f16c,popcnt")))
+#define INLINE static ALWAYS_INLINE AVX2
+
+#define NONE (-1) /* in a shuffle: a zero byte */
 
 AVX2 uint32_t avx2_crc32c(const void *bytes, size_t size);
 AVX2 size_t avx2_count_varints(const uint8_t *bytes, size_t size);
