@@ -45,12 +45,6 @@ struct plane_kernels {
     void (*turn_hue)(uint8_t *const rgb[3], uint8_t turn, size_t count);
 };
 
-static inline uint8_t mix_value(int value, int base, float factor)
-{
-    int mixed = (int)((float)base + factor * (float)(value - base));
-    return mixed < 0 ? 0 : mixed > UINT8_MAX ? UINT8_MAX : mixed;
-}
-
 extern const struct plane_kernels plane_kernels_plain;
 #ifdef __x86_64__
 extern const struct plane_kernels plane_kernels_avx2;

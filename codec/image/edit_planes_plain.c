@@ -55,6 +55,12 @@ static void look_up(uint8_t *plane, const uint8_t table[256], size_t count)
         plane[i] = table[plane[i]];
 }
 
+static uint8_t mix_value(int value, int base, float factor)
+{
+    int mixed = (int)((float)base + factor * (float)(value - base));
+    return mixed < 0 ? 0 : mixed > UINT8_MAX ? UINT8_MAX : mixed;
+}
+
 static void mix(uint8_t *plane, const uint8_t *base, float factor, size_t count)
 {
     assert(fabsf(factor) <= LARGEST_MIX_FACTOR);
