@@ -64,7 +64,8 @@ static feedfs_status read_follows(const json_t *object, struct arena *arena, str
                                           [TRAIT_XYWH] = "xywh",
                                           [TRAIT_XY] = "xy",
                                           [TRAIT_YX] = "yx"};
-    static const char *const units[] = {NULL, "fraction", "pixels"};
+    enum { FRACTION = 1, PIXELS };
+    static const char *const units[] = {[FRACTION] = "fraction", [PIXELS] = "pixels"};
     int role, format, unit;
     TRY(read_word(object, "as", roles, COUNT_OF(roles), &role, err));
     TRY(read_word(object, "format", formats, COUNT_OF(formats), &format, err));
@@ -78,8 +79,8 @@ static feedfs_status read_follows(const json_t *object, struct arena *arena, str
     *follows = (struct trait_follows){.role = (enum trait_role)role,
                                       .leader = arena_copy(arena, leader, strlen(leader)),
                                       .format = (enum trait_format)format,
-                                      .in_pixels = unit && strcmp(units[unit], "pixels") == 0};
-    follows->fill = json_number_value(json_object_get(object, "fill"));
+                                      .in_pixels = unit == PIXELS,
+                                      .fill = json_number_value(json_object_get(object, "fill"))};
     return follows->leader ? FEEDFS_OK : error_nomem(err);
 }
 

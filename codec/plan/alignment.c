@@ -14,7 +14,7 @@ static const struct step *next_random(const struct spec_tensor *tensor, bool sel
 {
     for (*index = max_u64(*index, tensor->inherited_steps); *index < tensor->step_count;) {
         const struct step *step = &tensor->steps[(*index)++];
-        if (step_flags(step) & OP_RANDOM && step_draw_kind(step) == (selects ? DRAW_SELECTS : DRAW_MOVES))
+        if (step_draw_kind(step) == (selects ? DRAW_SELECTS : DRAW_MOVES))
             return step;
     }
     return NULL;
