@@ -12,4 +12,7 @@ bool path_make_real(const char *path, char resolved[PATH_MAX]);
 /* Whether `path` is `folder` or lies under it. Both are resolved already. */
 bool path_within(const char *path, const char *folder);
 
+/* Whether it names an object of a store (s3://, gs://, https://), not a file. */
+bool path_is_address(const char *path);
+
 #endif

@@ -35,6 +35,7 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
     if (store_problem(engine->store))
         reporter_notice(&options->reporter, "%s", store_problem(engine->store));
     struct source_options settings = {.path = options->source,
+                                      .storage = options->storage,
                                       .store = engine->store,
                                       .memory = &engine->memory.source,
                                       .map_limit = engine->memory.source.limit / 100 * MAP_PERCENT,

@@ -64,6 +64,7 @@ static feedfs_status set(const struct named_option *option, struct setting setti
 feedfs_status engine_options_set(struct engine_options *options, struct setting setting, feedfs_error *err)
 {
     struct spec_overrides *overrides = &options->overrides;
+    struct storage_options *storage = &options->storage;
     const struct named_option table[] = {
         {"spec", .text = &options->spec_path},
         {"spec-text", .text = &options->spec_text},
@@ -77,6 +78,10 @@ feedfs_status engine_options_set(struct engine_options *options, struct setting 
         {"cache-size", .size = &options->cache_size, .was_given = &options->has_cache_size},
         {"no-cache", .is_on = &options->no_cache},
         {"reindex", .is_on = &options->reindex},
+        {"endpoint", .text = &storage->remote.endpoint},
+        {"credentials-command", .text = &storage->remote.credentials_command},
+        {"anonymous", .is_on = &storage->remote.anonymous},
+        {"local-copy", .size = &storage->local_copy, .was_given = &storage->has_local_copy},
     };
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         if (strcmp(table[i].name, setting.name) == 0)

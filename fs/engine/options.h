@@ -17,6 +17,7 @@ struct engine_options {
     const char *only_view; /* index no other */
     uint64_t threads, memory;
     uint64_t sharers; /* engines on this machine, among which the default threads and memory are divided */
+    struct storage_options storage;
     const char *cache_dir;
     uint64_t cache_size;
     bool has_cache_size, no_cache, reindex;

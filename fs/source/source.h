@@ -8,11 +8,13 @@
 #include "cache/system/workspace.h"
 #include "codec/base/text.h"
 #include "fs/source/reading/reader.h"
+#include "fs/source/storage/storage.h"
 
 struct source;
 
 struct source_options {
-    const char *path; /* a folder or one file */
+    const char *path; /* a folder or one file, or the address of either */
+    struct storage_options storage;
     struct store *store;
     struct budget *memory; /* for mapped shards and indexes, and for reading ahead */
     uint64_t map_limit;    /* how much of it mappings may take; other files are read with pread */

@@ -10,6 +10,7 @@ feedfs_status cli_source_open(struct cli_source *source, const struct invocation
     const struct engine_options *flags = &call->engine;
     *source = (struct cli_source){
         .options = {.path = flags->source,
+                    .storage = flags->storage,
                     .memory = &source->memory,
                     .threads = flags->threads ? flags->threads : machine_cores(),
                     .reporter = &flags->reporter,
