@@ -1,4 +1,4 @@
-/* The file that says which recipe and shards a folder's samples come from. docs/cache.md has the fields. */
+/* The file that names the recipe and shards of a folder's samples. docs/formats.md has the fields. */
 #ifndef FEEDFS_CACHE_SAMPLES_MANIFEST_H
 #define FEEDFS_CACHE_SAMPLES_MANIFEST_H
 

@@ -1,5 +1,5 @@
-/* The bytes of a segment file: frames, each one sample, then a table of them and a footer. docs/cache.md has
- * the fields. */
+/* The bytes of a segment file: frames, each one sample, then a table of them and a footer. docs/formats.md
+ * has the fields. */
 #ifndef FEEDFS_CACHE_SAMPLES_SEGMENT_H
 #define FEEDFS_CACHE_SAMPLES_SEGMENT_H
 
