@@ -4,6 +4,7 @@ A file's output is shown only if it fails. A sanitizer's report fails the file, 
 """
 
 import argparse
+import contextlib
 import os
 import re
 import signal
@@ -15,12 +16,15 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import stores
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 CONFORMANCE = CHECKOUT.parent / "shared/conformance/run.py"
 SUITES = {
     "unit": "tests/unit/test_*.c",
     "cli": "tests/cli/*.bats",
     "python": "tests/python/test_*.py",
+    "stores": "tests/stores/test_*.py",
     "trainers": "tests/trainers/test_*.py",
     "frameworks": "tests/frameworks/test_*.py",
     "install": "tests/install/*.bats",
@@ -144,14 +148,15 @@ def main() -> int:
     args = parser.parse_args()
     names = [name for choice in args.tests for name in expand(choice)]
     passed = failed = 0
-    pool = ThreadPoolExecutor(args.jobs)
-    try:
+    with contextlib.ExitStack() as stack:
+        if any(name.startswith("tests/stores/") for name in names):
+            os.environ[stores.RUNNING] = str(stack.enter_context(stores.seaweed()).port)
+        pool = ThreadPoolExecutor(args.jobs)
+        stack.callback(pool.shutdown, cancel_futures=True)
         for done in as_completed([pool.submit(run_file, name, args) for name in names]):
             outcome = done.result()
             report(outcome)
             passed, failed = passed + outcome.passed, failed + outcome.failed
-    finally:
-        pool.shutdown(cancel_futures=True)
     print(f"{passed} passed, {failed} failed")
     return 1 if failed or not passed else 0
 

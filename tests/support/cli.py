@@ -81,7 +81,7 @@ class Cli:
         path.write_text(text)
         return ["--spec", str(path)]
 
-    def mount(self, source: Path, spec: Spec = None, *flags: object, env: Env = None) -> Path:
+    def mount(self, source: Path | str, spec: Spec = None, *flags: object, env: Env = None) -> Path:
         """Returns the mount point."""
         root = self._fresh("mnt")
         root.mkdir()
@@ -91,13 +91,13 @@ class Cli:
     def unmount(self, root: Path) -> None:
         self.run("unmount", root)
 
-    def export(self, source: Path, spec: Spec = None, *flags: object, env: Env = None) -> Path:
+    def export(self, source: Path | str, spec: Spec = None, *flags: object, env: Env = None) -> Path:
         """Returns the folder that holds VIEW/epoch-0/."""
         root = self._fresh("export")
         self.run("export", source, root, *self.spec_flags(spec), *flags, env=env)
         return root
 
-    def refusal(self, source: Path, spec: Spec = None, *flags: object, status: int = 1) -> str:
+    def refusal(self, source: Path | str, spec: Spec = None, *flags: object, status: int = 1) -> str:
         """The message of an `export` that must fail: `status` is 1 for bad data, 2 for a wrong spec."""
         args = [source, self._fresh("export"), *self.spec_flags(spec), *flags]
         return self.run("export", *args, status=status).stderr

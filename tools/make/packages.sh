@@ -36,6 +36,7 @@ python  python3-venv          python3 -c "import ensurepip"
 python  python3-dev           python_header
 test    libcmocka-dev         module cmocka
 test    bats                  have bats
+test    curl                  have curl
 test    jq                    have jq
 test    groff-base            have groff
 lint    clang-format          have clang-format

@@ -1,15 +1,25 @@
-# TESTS picks suites (unit, cli, python, conformance) or single files: make test TESTS="unit tests/cli/mount.bats"
+# TESTS picks suites (unit, cli, python, conformance, stores) or single files: make test TESTS="unit tests/cli/mount.bats"
 TESTS ?= unit cli python conformance
 RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
 
-.PHONY: test test-late test-trainers test-frameworks test-programs demo bench bench-rows bench-vision bench-accuracy soak
+# The S3 server of tests/stores. With SEAWEED=PROGRAM that one is used, and nothing is installed.
+OWN_SEAWEED := $(abspath build/seaweedfs/bin/weed)
+export SEAWEED ?= $(OWN_SEAWEED)
+$(OWN_SEAWEED):
+	echo 'Installing with micromamba into build/seaweedfs: seaweedfs'
+	micromamba create --quiet --yes --prefix build/seaweedfs -c conda-forge 'seaweedfs>=4.18'
+
+.PHONY: test test-stores test-late test-trainers test-frameworks test-programs demo bench bench-rows bench-vision bench-accuracy soak
 # Whatever else a test runs is added to this target by the file that builds it.
 test-programs: all
 
-test: $(call python_needs,test) ## set up, build and run the tests
+test: $(call python_needs,test) $(if $(filter stores tests/stores/%,$(TESTS)),$(SEAWEED)) ## set up, build and run the tests
 	$(PACKAGES_SH) install build run python test
 	$(MAKE) $(PARALLEL) test-programs $(if $(filter unit tests/unit/%,$(TESTS)),$(UNIT_TESTS))
 	$(RUN_TESTS) $(TESTS)
+
+test-stores: ## test against a real S3 server, SeaweedFS, which is installed with micromamba
+	$(MAKE) test TESTS=stores
 
 test-late: $(call python_needs,test) ## run the tests while threads are held up at random
 	$(PACKAGES_SH) install build run python test
