@@ -10,7 +10,7 @@ import yaml
 
 from support import CHECKOUT
 from support.cli import Cli, mounts_under
-from support.manual import PAGES, README, blocks, follow
+from support.manual import PAGES, README, blocks, follow, sections
 from support.tokens import write_model
 
 SPECS = [
@@ -24,6 +24,17 @@ SPECS = [
 def test_the_readme_commands(tmp_path: Path) -> None:
     assert re.search(r"\bx +float32", follow(README, tmp_path, "sh"))
     assert not mounts_under(tmp_path)
+
+
+def test_the_readme_has_the_figures_of_the_performance_page() -> None:
+    figures = re.findall(r"[\d.–]+×", README.read_text())
+    measured = re.findall(r"[\d.–]+×", (CHECKOUT / "docs/performance.md").read_text())
+    assert figures and set(figures) <= set(measured)
+
+
+def test_the_index_has_every_page() -> None:
+    index = sections(CHECKOUT / "docs/README.md")["All the pages"]
+    assert {page.name for page in PAGES} == {"README.md", *re.findall(r"\]\((.*?\.md)\)", index)}
 
 
 def test_the_records_page(tmp_path: Path) -> None:
