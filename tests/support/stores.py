@@ -63,7 +63,6 @@ class Server:
         return f"{self.url}/{quote(os.fsencode(address.partition('://')[2]))}"
 
     def make_bucket(self, name: str, check: bool = True) -> bool:
-        """In its first 15 seconds the server holds up writes to any bucket but the first. Prefer a prefix."""
         return self._curl("-X", "PUT", f"{self.url}/{name}", check=check)
 
     def place(self, public: bool = False) -> str:
@@ -125,13 +124,11 @@ def seaweed(parent: Path | None = None) -> Iterator[Server]:
             while not server.make_bucket(BUCKET, check=False):
                 assert child.poll() is None and time.monotonic() < deadline, Path(log.name).read_text()
                 time.sleep(0.2)
-            server.put(f"s3://{BUCKET}/ready", b"the first write makes the bucket's volume")
+            server.put(f"s3://{BUCKET}/ready", b"this waits for the part that stores bytes")
             yield server
         finally:
             child.kill()
             child.wait()
-            for part in parts:  # no flag moves these
-                Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 def environment(home: Path, base: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -3,11 +3,12 @@ TESTS ?= unit cli python conformance
 RUN_TESTS = $(VENV_BIN)/python -B tests/run.py --build $(BUILD) --jobs $(JOBS) $(if $(SANITIZE),--sanitize $(SANITIZE))
 
 # The S3 server of tests/stores. With SEAWEED=PROGRAM that one is used, and nothing is installed.
+# The release is pinned, since 4.18 holds up writes for its first 15 seconds.
 OWN_SEAWEED := $(abspath build/seaweedfs/bin/weed)
 export SEAWEED ?= $(OWN_SEAWEED)
 $(OWN_SEAWEED):
 	echo 'Installing with micromamba into build/seaweedfs: seaweedfs'
-	micromamba create --quiet --yes --prefix build/seaweedfs -c conda-forge 'seaweedfs>=4.18'
+	micromamba create --quiet --yes --prefix build/seaweedfs -c conda-forge seaweedfs=4.09
 
 .PHONY: test test-stores test-late test-trainers test-frameworks test-programs demo bench bench-rows bench-vision bench-accuracy soak
 # Whatever else a test runs is added to this target by the file that builds it.
