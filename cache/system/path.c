@@ -28,12 +28,3 @@ bool path_within(const char *path, const char *folder)
     size_t size = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
     return strncmp(path, folder, size) == 0 && (path[size] == '/' || path[size] == '\0');
 }
-
-bool path_is_address(const char *path)
-{
-    static const char *const schemes[] = {"s3://", "gs://", "https://"};
-    for (size_t i = 0; i < COUNT_OF(schemes); i++)
-        if (strncmp(path, schemes[i], strlen(schemes[i])) == 0)
-            return true;
-    return false;
-}

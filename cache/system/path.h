@@ -4,15 +4,12 @@
 
 #include <limits.h>
 
-#include "codec/base/base.h"
+#include "codec/base/address.h"
 
 /* realpath for a path whose last parts may not exist. */
 bool path_make_real(const char *path, char resolved[PATH_MAX]);
 
 /* Whether `path` is `folder` or lies under it. Both are resolved already. */
 bool path_within(const char *path, const char *folder);
-
-/* Whether it names an object of a store (s3://, gs://, https://), not a file. */
-bool path_is_address(const char *path);
 
 #endif

@@ -1,4 +1,5 @@
 /* The keys that choose a view's records. */
+#include "codec/base/address.h"
 #include "codec/spec/parts.h"
 
 #define AT(member) FIELD_AT(struct spec_view, member)
@@ -25,6 +26,9 @@ static feedfs_status read_files(struct parser *parser, const struct field *field
         if (!value_is_string(node_at(node, i)))
             return field_refuse(parser, field->name, node_at(node, i), expected);
         files[i] = node_string(node_at(node, i));
+        feedfs_error cause;
+        if (path_has_scheme(files[i]) && address_check(files[i], &cause) != FEEDFS_OK)
+            return parser_fail(parser, node_at(node, i)->line, "files: %s", cause.message);
     }
     return FEEDFS_OK;
 }
@@ -34,8 +38,11 @@ static void print_files(const struct field *field, const void *owner, struct tex
     (void)field;
     const struct spec_view *view = owner;
     for (size_t i = 0; i < view->file_count; i++) {
+        struct slice file = slice_of(view->files[i]);
+        if (!view->prints_queries)
+            file.size = address_bare_size(view->files[i]);
         text_add(out, "\n      - ");
-        scalar_print_text(out, slice_of(view->files[i]));
+        scalar_print_text(out, file);
     }
 }
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "codec/base/text_file.h"
+#include "codec/base/address.h"
 #include "codec/spec/parts.h"
 #include "codec/yaml/scalar.h"
 
@@ -67,37 +67,52 @@ feedfs_status spec_parse(struct spec **out, struct slice text, const char *origi
     struct parser parser = {
         .folder = folder, .warnings = &spec->warnings, .memory = &spec->memory, .err = err};
     parser.without_vocabularies = overrides && overrides->without_vocabularies;
+    parser.fetcher = overrides ? overrides->fetcher : NULL;
     parser.origin = arena_copy(&spec->memory, origin, strlen(origin));
     feedfs_status status = parser.origin ? read_spec(&parser, text, overrides, spec) : error_nomem(err);
     string_map_free(&parser.vocabularies);
     string_map_free(&parser.tokenizers);
     spec->cleanups = parser.cleanups;
-    if (status == FEEDFS_OK)
-        *out = spec;
-    else
+    if (status != FEEDFS_OK) {
+        address_hide_secrets(err);
         spec_free(spec);
+        return status;
+    }
+    *out = spec;
+    return FEEDFS_OK;
+}
+
+/* A spec that cannot be read is a wrong spec, unless that is the fault of a limit or of a store. */
+static feedfs_status read_text(struct text *text, const char *path, const struct fetcher *fetcher,
+                               feedfs_error *err)
+{
+    feedfs_error cause;
+    feedfs_status status = fetcher_read(fetcher, path, MAX_SPEC_BYTES, text, &cause);
+    if (status == FEEDFS_ERR_IO &&
+        (path_is_address(path) ? cause.sys_errno == ENOENT : !errno_is_limit(cause.sys_errno)))
+        status = cause.status = FEEDFS_ERR_SPEC;
+    if (status != FEEDFS_OK && err)
+        *err = cause;
     return status;
 }
 
 feedfs_status spec_load(struct spec **out, const char *path, const struct spec_overrides *overrides,
                         feedfs_error *err)
 {
-    struct text text = {0}, folder = {0};
-    const char *slash = strrchr(path, '/');
+    struct text text = {0}, origin = {0}, folder = {0};
+    text_append(&origin, path, address_bare_size(path));
+    const char *slash = memrchr(path, '/', origin.size);
     /* A pipe, as from <(...), has no folder to keep vocabularies in. */
     bool beside = slash && strncmp(path, "/dev/fd/", 8) != 0 && strcmp(path, "/dev/stdin") != 0;
     text_append(&folder, beside ? path : ".", beside ? (size_t)(slash - path) + 1 : 1);
     *out = NULL;
-    feedfs_status status =
-        folder.failed ? error_nomem(err) : text_file_read(&text, path, MAX_SPEC_BYTES, err);
+    feedfs_status status = origin.failed || folder.failed
+                               ? error_nomem(err)
+                               : read_text(&text, path, overrides ? overrides->fetcher : NULL, err);
     if (status == FEEDFS_OK)
-        status = spec_parse(out, text_slice(&text), path, folder.data, overrides, err);
-    if (status == FEEDFS_ERR_IO && !(err && errno_is_limit(err->sys_errno))) {
-        status = FEEDFS_ERR_SPEC;
-        if (err)
-            err->status = status;
-    }
+        status = spec_parse(out, text_slice(&text), text_string(&origin), folder.data, overrides, err);
     text_free(&folder);
+    text_free(&origin);
     text_free(&text);
     return status;
 }

@@ -188,8 +188,9 @@ struct spec_view {
     const char *origin; /* the spec's file name, for spec_blame */
     const struct node *dict_root; /* likewise; NULL unless the spec was a Python dict */
     int line;
-    const char *const *files; /* patterns; with none, every shard */
+    const char *const *files; /* patterns and addresses; with none, every shard */
     size_t file_count;
+    bool prints_queries; /* of those addresses: only for text that nobody is shown */
     uint64_t batch_size, seed, epochs;
     uint64_t top_seed; /* the spec's. A mixture that has another gives that to its sources */
     bool shuffle;
@@ -244,10 +245,12 @@ struct spec_overrides {
     uint64_t batch_size; /* 0 leaves it */
     bool has_seed;
     uint64_t seed;
-    bool without_vocabularies; /* reads none, so that `feedfs vocab` can write one that the spec names */
+    bool without_vocabularies;     /* reads none, so that `feedfs vocab` can write one that the spec names */
+    const struct fetcher *fetcher; /* for a spec, or a file that it names, at an address; may be NULL */
 };
 
-/* `origin` names the text in messages. Vocabulary files are read relative to `folder`. */
+/* `origin` names the text in messages. Vocabulary files are read relative to `folder`, which may be a bare
+ * address. */
 feedfs_status spec_parse(struct spec **out, struct slice text, const char *origin, const char *folder,
                          const struct spec_overrides *overrides, feedfs_error *err);
 feedfs_status spec_load(struct spec **out, const char *path, const struct spec_overrides *overrides,

@@ -70,20 +70,17 @@ struct lookup {
 };
 
 /* Tensors and views often share one large vocabulary, so a spec reads each file once. */
-static feedfs_status load_vocabulary(struct parser *parser, struct vocabulary_file *file, int line)
+static feedfs_status load_vocabulary(struct parser *parser, const struct named_file *named, int line,
+                                     const struct vocabulary **out)
 {
     const struct vocabulary **loaded = (const struct vocabulary **)string_map_add(
-        &parser->vocabularies, slice_of(file->path), sizeof(void *));
+        &parser->vocabularies, slice_of(named->whole), sizeof(void *));
     if (!loaded)
         return error_nomem(parser->err);
     feedfs_error cause;
-    feedfs_status status = *loaded ? FEEDFS_OK : vocabulary_load(loaded, file->path, parser->memory, &cause);
-    if (status == FEEDFS_ERR_NOMEM)
-        return error_nomem(parser->err);
-    if (status != FEEDFS_OK)
-        return parser_fail(parser, line, "%s%s", cause.message,
-                           cause.sys_errno == ENOENT ? "; `feedfs vocab` writes a vocabulary" : "");
-    file->vocabulary = *loaded;
+    if (!*loaded && vocabulary_load(loaded, named, parser->memory, &cause) != FEEDFS_OK)
+        return named_file_fail(named, parser, line, &cause, "`feedfs vocab` writes a vocabulary");
+    *out = *loaded;
     return FEEDFS_OK;
 }
 
@@ -93,10 +90,12 @@ static feedfs_status read_vocabulary(struct parser *parser, const struct field *
     struct vocabulary_file *file = field_place(field, owner);
     if (!value_is_string(node))
         return field_refuse(parser, field->name, node, "the name of a file with one entry a line");
-    file->name = node_string(node);
-    if (!(file->path = named_file_path(parser, file->name)))
-        return error_nomem(parser->err);
-    return parser->without_vocabularies ? FEEDFS_OK : load_vocabulary(parser, file, node->line);
+    struct named_file named;
+    TRY(named_file_find(&named, parser, node));
+    file->name = path_is_address(node_string(node)) ? named.path : node_string(node);
+    file->path = named.path;
+    return parser->without_vocabularies ? FEEDFS_OK
+                                        : load_vocabulary(parser, &named, node->line, &file->vocabulary);
 }
 
 static void print_vocabulary(const struct field *field, const void *owner, struct text *out)

@@ -9,23 +9,20 @@
 #define LIBRARY_BYTES_PER_BYTE 320
 
 struct tokenize {
-    const char *path;                  /* absolute */
+    const char *path;                  /* absolute, or a bare address */
     const struct tokenizer *tokenizer; /* NULL if the spec was read without vocabularies */
 };
 
-static feedfs_status load_model(struct parser *parser, const char *path, int line, struct tokenizer **out)
+static feedfs_status load_model(struct parser *parser, const struct named_file *file, int line,
+                                struct tokenizer **out)
 {
     struct tokenizer *tokenizer;
     struct spec_cleanup *cleanup;
     TRY(parser_allocate(parser, 1, sizeof *tokenizer, &tokenizer));
     TRY(parser_allocate(parser, 1, sizeof *cleanup, &cleanup));
     feedfs_error cause;
-    feedfs_status status = tokenizer_load(tokenizer, path, &cause);
-    if (status == FEEDFS_ERR_NOMEM)
-        return error_nomem(parser->err);
-    if (status != FEEDFS_OK)
-        return parser_fail(parser, line, "%s%s", cause.message,
-                           cause.sys_errno == ENOENT ? "; give the model's path from the spec's folder" : "");
+    if (tokenizer_load(tokenizer, file, &cause) != FEEDFS_OK)
+        return named_file_fail(file, parser, line, &cause, "give the model's path from the spec's folder");
     *cleanup = (struct spec_cleanup){sentencepiece_close, tokenizer->processor, parser->cleanups};
     parser->cleanups = cleanup;
     *out = tokenizer;
@@ -40,16 +37,17 @@ static feedfs_status read_model(struct parser *parser, const struct field *field
     struct tokenize *args = owner;
     if (!value_is_string(node))
         return field_refuse(parser, field->name, node, "the name of a SentencePiece model file");
-    if (!(args->path = named_file_path(parser, node_string(node))))
-        return error_nomem(parser->err);
+    struct named_file file;
+    TRY(named_file_find(&file, parser, node));
+    args->path = file.path;
     if (parser->without_vocabularies)
         return FEEDFS_OK;
     struct tokenizer **loaded =
-        (struct tokenizer **)string_map_add(&parser->tokenizers, slice_of(args->path), sizeof(void *));
+        (struct tokenizer **)string_map_add(&parser->tokenizers, slice_of(file.whole), sizeof(void *));
     if (!loaded)
         return error_nomem(parser->err);
     if (!*loaded)
-        TRY(load_model(parser, args->path, node->line, loaded));
+        TRY(load_model(parser, &file, node->line, loaded));
     args->tokenizer = *loaded;
     return FEEDFS_OK;
 }

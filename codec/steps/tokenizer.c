@@ -6,8 +6,8 @@
 
 #include "codec/base/bounds.h"
 #include "codec/base/meter.h"
-#include "codec/base/text_file.h"
 #include "codec/record/wire.h"
+#include "codec/steps/named_file.h"
 #include "codec/steps/sentencepiece.h"
 
 #define BYTES_PER_PIECE 160 /* beyond the file's own; T5's model takes 145 */
@@ -119,9 +119,10 @@ static feedfs_status refuse(const char *path, struct slice file, feedfs_error *e
     return error_set(err, FEEDFS_ERR_SPEC, "%s %s; %s", path, what, fix);
 }
 
-static feedfs_status load(struct tokenizer *out, const char *path, struct text *model, feedfs_error *err)
+static feedfs_status load(struct tokenizer *out, const struct named_file *file, struct text *model,
+                          feedfs_error *err)
 {
-    TRY(text_file_read(model, path, MAX_TOKENIZER_BYTES, err));
+    TRY(fetcher_read(file->fetcher, file->whole, MAX_TOKENIZER_BYTES, model, err));
     digest_add(&out->digest, text_string(model), model->size);
     uint64_t pieces = prepare(model);
     out->footprint = model->size + pieces * BYTES_PER_PIECE;
@@ -131,10 +132,10 @@ static feedfs_status load(struct tokenizer *out, const char *path, struct text *
         pieces ? sentencepiece_open(&out->processor, model->data, model->size) : FEEDFS_ERR_DATA;
     if (status == FEEDFS_ERR_NOMEM)
         return error_nomem(err);
-    return status == FEEDFS_OK ? FEEDFS_OK : refuse(path, text_slice(model), err);
+    return status == FEEDFS_OK ? FEEDFS_OK : refuse(file->path, text_slice(model), err);
 }
 
-feedfs_status tokenizer_load(struct tokenizer *out, const char *path, feedfs_error *err)
+feedfs_status tokenizer_load(struct tokenizer *out, const struct named_file *file, feedfs_error *err)
 {
     const char *protobuf = clashing_protobuf();
     if (protobuf)
@@ -145,7 +146,7 @@ feedfs_status tokenizer_load(struct tokenizer *out, const char *path, feedfs_err
             protobuf);
     struct text model = {0};
     *out = (struct tokenizer){0};
-    feedfs_status status = load(out, path, &model, err);
+    feedfs_status status = load(out, file, &model, err);
     text_free(&model);
     return status;
 }

@@ -5,6 +5,8 @@
 #include "codec/base/digest.h"
 #include "codec/base/error.h"
 
+struct named_file;
+
 struct tokenizer {
     void *processor;      /* for sentencepiece.h; its owner closes it */
     struct digest digest; /* of the file */
@@ -12,7 +14,7 @@ struct tokenizer {
 };
 
 /* A file that is no whole SentencePiece model is a spec error that says what it is instead. */
-feedfs_status tokenizer_load(struct tokenizer *out, const char *path, feedfs_error *err);
+feedfs_status tokenizer_load(struct tokenizer *out, const struct named_file *file, feedfs_error *err);
 
 /* Whether malloc has that much now. Ask before calling the library: its protobuf may crash if it runs out. */
 bool tokenizer_has_room(uint64_t bytes);

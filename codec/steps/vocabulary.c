@@ -3,6 +3,7 @@
 #include "codec/base/bounds.h"
 #include "codec/base/string_index.h"
 #include "codec/base/text_file.h"
+#include "codec/steps/named_file.h"
 
 /* Not a string_map, whose entries would take twice the memory. */
 struct vocabulary {
@@ -80,11 +81,12 @@ static feedfs_status build(const struct vocabulary **out, struct slice text, con
     return FEEDFS_OK;
 }
 
-feedfs_status vocabulary_load(const struct vocabulary **out, const char *path, struct arena *arena,
-                              feedfs_error *err)
+feedfs_status vocabulary_load(const struct vocabulary **out, const struct named_file *file,
+                              struct arena *arena, feedfs_error *err)
 {
+    const char *path = file->path;
     struct text raw = {0}, text = {0};
-    feedfs_status status = text_file_read(&raw, path, MAX_VOCABULARY_BYTES, err);
+    feedfs_status status = fetcher_read(file->fetcher, file->whole, MAX_VOCABULARY_BYTES, &raw, err);
     const char *fault = status == FEEDFS_OK ? text_file_decode(&text, text_slice(&raw)) : NULL;
     if (fault)
         status = error_set(err, FEEDFS_ERR_SPEC, "%s is %s; save it as UTF-8", path, fault);

@@ -6,11 +6,12 @@
 #include "codec/base/digest.h"
 #include "codec/base/error.h"
 
+struct named_file;
 struct vocabulary;
 
 /* The vocabulary lives in `arena`. A repeated entry is a spec error that names both lines. */
-feedfs_status vocabulary_load(const struct vocabulary **out, const char *path, struct arena *arena,
-                              feedfs_error *err);
+feedfs_status vocabulary_load(const struct vocabulary **out, const struct named_file *file,
+                              struct arena *arena, feedfs_error *err);
 
 uint64_t vocabulary_size(const struct vocabulary *vocabulary);
 

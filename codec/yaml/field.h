@@ -22,8 +22,11 @@ struct spec_cleanup {
     const struct spec_cleanup *next;
 };
 
+struct fetcher;
+
 struct parser {
     const char *origin, *folder;
+    const struct fetcher *fetcher;
     const struct node *dict_root; /* for place_blame */
     struct spec_warnings *warnings;
     const char *view, *tensor, *step; /* being read, or NULL: a line alone says little in one-line JSON */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cache/system/host_mode.h"
+#include "codec/base/address.h"
 #include "codec/base/quantity.h"
 
 static feedfs_status refuse(struct setting setting, const char *need, feedfs_error *err)
@@ -83,6 +84,9 @@ feedfs_status engine_options_set(struct engine_options *options, struct setting 
         {"anonymous", .is_on = &storage->remote.anonymous},
         {"local-copy", .size = &storage->local_copy, .was_given = &storage->has_local_copy},
     };
+    if (strcmp(setting.name, "cache-dir") == 0 && path_has_scheme(setting.value))
+        return error_set(err, FEEDFS_ERR_USAGE, "%scache-dir must be a local folder, not an address",
+                         setting.dashes);
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         if (strcmp(table[i].name, setting.name) == 0)
             return set(&table[i], setting, err);

@@ -96,6 +96,7 @@ static bool write_spec(struct text *yaml, struct slice feature, bool in_lists, c
         view.name = chosen->name;
         view.files = chosen->files;
         view.file_count = chosen->file_count;
+        view.prints_queries = true;
         view.split = chosen->split;
         view.skip_errors = chosen->skip_errors;
         view.max_skipped = chosen->max_skipped;

@@ -10,6 +10,7 @@
 #include "codec/base/random.h"
 #include "codec/spec/spec.h"
 #include "codec/steps/category.h"
+#include "codec/steps/named_file.h"
 #include "codec/steps/vocabulary.h"
 #include "codec/yaml/scalar.h"
 
@@ -439,8 +440,9 @@ static void damaged_specs_are_refused_or_stable(void **state)
 static const struct vocabulary *load_words(struct slice bytes, struct arena *arena, feedfs_error *err)
 {
     const struct vocabulary *vocabulary;
+    struct named_file file = {.path = words_path, .whole = words_path};
     write_words(bytes);
-    return vocabulary_load(&vocabulary, words_path, arena, err) == FEEDFS_OK ? vocabulary : NULL;
+    return vocabulary_load(&vocabulary, &file, arena, err) == FEEDFS_OK ? vocabulary : NULL;
 }
 
 static void vocabularies_ignore_how_they_were_saved(void **state)

@@ -11,6 +11,7 @@
 #include "cache/samples/inventory.h"
 #include "cache/system/path.h"
 #include "fs/source/lock_wait.h"
+#include "tools/cli/source.h"
 #include "tools/cli/terminal/output.h"
 #include "tools/cli/terminal/progress.h"
 
@@ -298,11 +299,23 @@ static feedfs_status check_usage(const struct invocation *call, feedfs_error *er
     return FEEDFS_OK;
 }
 
+static feedfs_status resolve_source(const char *source, char resolved[PATH_MAX], feedfs_error *err)
+{
+    if (path_has_scheme(source)) {
+        TRY(cli_resolve_source(source, resolved, err));
+        for (char *last = resolved + strlen(resolved) - 1; *last == '/'; last--)
+            *last = '\0';
+    } else if (!path_make_real(source, resolved)) {
+        return error_set(err, FEEDFS_ERR_USAGE, "cannot work out the full path of %s", source);
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status act(const struct invocation *call, struct collector *collector, feedfs_error *err)
 {
     const char *folder = cli_value(call, "cache-dir"), *source = call->arguments[1];
-    if (source && !path_make_real(source, collector->only))
-        return error_set(err, FEEDFS_ERR_USAGE, "cannot work out the full path of %s", source);
+    if (source)
+        TRY(resolve_source(source, collector->only, err));
     struct cache_contents *contents = &collector->contents;
     contents->folder = folder;
     if (!folder || access(folder, F_OK) == 0 || errno != ENOENT) { /* opening would make a mistyped folder */

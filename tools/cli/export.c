@@ -10,6 +10,7 @@
 #include "fs/mount/tree.h"
 #include "tools/cli/command.h"
 #include "tools/cli/save.h"
+#include "tools/cli/source.h"
 #include "tools/cli/terminal/output.h"
 #include "tools/cli/terminal/progress.h"
 #include "tools/client/folder.h"
@@ -157,7 +158,8 @@ static feedfs_status run_export(struct invocation *call, feedfs_error *err)
         .chosen = cli_value(call, "view"),
     };
     TRY(cli_number(call, "epoch", 0, MAX_EPOCH, &job.epoch, err));
-    TRY(path_resolve(call->arguments[0], source, err));
+    TRY(cli_resolve_source(call->arguments[0], source, err));
+    TRY(cli_refuse_address("DIR", job.folder, err));
     TRY(check_outside_source(&job, job.folder, err));
     if (job.chosen) {
         snprintf(only_view, sizeof only_view, "%.*s", (int)strcspn(job.chosen, "@"), job.chosen);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cache/system/host_mode.h"
+#include "codec/base/address.h"
 #include "tools/cli/options.h"
 #include "tools/cli/terminal/output.h"
 #include "tools/cli/terminal/progress.h"
@@ -108,7 +109,7 @@ static feedfs_status dispatch(int argc, char **argv, feedfs_error *err)
         return cli_print_and_free(&text, err);
     }
     /* For a line in fstab, mount.fuse3 runs `feedfs SOURCE MOUNTPOINT -o OPTIONS`. */
-    if (argc == 5 && first[0] == '/' && strcmp(argv[3], "-o") == 0)
+    if (argc == 5 && (first[0] == '/' || path_has_scheme(first)) && strcmp(argv[3], "-o") == 0)
         return run_command("mount", argv + 1, err);
     return run_command(first, argv + 2, err);
 }
@@ -130,6 +131,8 @@ int main(int argc, char **argv)
         fflush(stdout);
     if (status == FEEDFS_OK)
         return 0;
+    if (status == FEEDFS_ERR_USAGE) /* such a message may quote any argument */
+        address_hide_secrets(&err);
     if (err.message[0])
         cli_say("%s", err.message);
     return status == FEEDFS_ERR_SPEC || status == FEEDFS_ERR_USAGE ? 2 : 1;

@@ -6,6 +6,7 @@
 #include "fs/mount/point.h"
 #include "tools/cli/daemon.h"
 #include "tools/cli/options.h"
+#include "tools/cli/source.h"
 #include "tools/cli/terminal/progress.h"
 
 struct mount_setup {
@@ -85,7 +86,8 @@ static feedfs_status prepare(struct invocation *call, struct mount_setup *setup,
     const char *delivery = cli_value(call, "delivery"), *point = call->arguments[1];
     if (delivery && strcmp(delivery, "auto") != 0 && strcmp(delivery, "copy") != 0)
         return error_set(err, FEEDFS_ERR_USAGE, "--delivery is auto or copy, not \"%s\"", delivery);
-    TRY(path_resolve(call->arguments[0], setup->source, err));
+    TRY(cli_resolve_source(call->arguments[0], setup->source, err));
+    TRY(cli_refuse_address("MOUNTPOINT", point, err));
     if (point_descriptor(point) < 0) {
         TRY(path_resolve(point, setup->point, err));
         TRY(check_overlap(call, setup, err));
@@ -145,11 +147,13 @@ const struct command command_mount = {
     .name = "mount",
     .usage = "SOURCE MOUNTPOINT",
     .summary = "mount a folder of TFRecord files as training batches",
-    .details = "SOURCE is a folder or one file. MOUNTPOINT is a folder, or /dev/fd/N for a\n"
-               "descriptor of /dev/fuse that is mounted already. The command returns once\n"
-               "batches can be read.",
+    .details = "SOURCE is a folder or one file. It may be an address: s3://BUCKET/PREFIX,\n"
+               "gs://BUCKET/PREFIX, or one file's https:// address. MOUNTPOINT is a folder, or\n"
+               "/dev/fd/N for a descriptor of /dev/fuse that is mounted already. The command\n"
+               "returns once batches can be read.",
     .example = "feedfs mount data/ mnt/ --batch-size 128\n"
-               "ls mnt/all/epoch-0/",
+               "ls mnt/all/epoch-0/\n"
+               "feedfs mount s3://my-bucket/cifar mnt2/",
     .options =
         (const struct cli_option[]){
             {"foreground", NULL, "stay in front until unmounted or interrupted", 'f'},

@@ -9,7 +9,7 @@
 
 /* The help for those of the engine's options that are flags. */
 static const struct cli_option source_options[] = {
-    {"spec", "FILE", "the spec (default: SOURCE/feedfs.yaml, or else an inferred one)", 0},
+    {"spec", "FILE", "the spec, or its address (default: SOURCE/feedfs.yaml, or inferred)", 0},
     {"batch-size", "N", "rows in a batch, whatever the spec says", 0},
     {"seed", "N", "seed of order and augmentation, whatever the spec says", 0},
     {"threads", "N", "worker threads (default: one for each usable core)", 0},

@@ -1,6 +1,10 @@
 #include "tools/cli/source.h"
 
+#include <stdio.h>
+
 #include "cache/system/machine.h"
+#include "codec/base/address.h"
+#include "fs/mount/point.h"
 
 #define DEFAULT_MEMORY (UINT64_C(256) << 20)
 #define THREAD_BYTES (UINT64_C(8) << 20) /* of --memory, for each thread that may read */
@@ -31,4 +35,22 @@ void cli_source_close(struct cli_source *source)
 {
     source_close(source->source);
     store_close(source->options.store);
+}
+
+feedfs_status cli_resolve_source(const char *source, char resolved[PATH_MAX], feedfs_error *err)
+{
+    if (!path_has_scheme(source))
+        return path_resolve(source, resolved, err);
+    TRY(address_check(source, err));
+    if (snprintf(resolved, PATH_MAX, "%.*s", BARE(source)) >= PATH_MAX)
+        return error_sys(err, ENAMETOOLONG, "%.100s", resolved);
+    return FEEDFS_OK;
+}
+
+feedfs_status cli_refuse_address(const char *name, const char *path, feedfs_error *err)
+{
+    if (!path_has_scheme(path))
+        return FEEDFS_OK;
+    return error_set(err, FEEDFS_ERR_USAGE,
+                     "%s must be a local path, not an address: feedfs only reads from stores", name);
 }

@@ -2,6 +2,8 @@
 #ifndef FEEDFS_TOOLS_CLI_SOURCE_H
 #define FEEDFS_TOOLS_CLI_SOURCE_H
 
+#include <limits.h>
+
 #include "fs/source/source.h"
 #include "tools/cli/command.h"
 
@@ -16,5 +18,11 @@ struct cli_source {
 /* Close it whatever this returns. */
 feedfs_status cli_source_open(struct cli_source *source, const struct invocation *call, feedfs_error *err);
 void cli_source_close(struct cli_source *source);
+
+/* SOURCE as it may be shown: an absolute path, or a bare address. */
+feedfs_status cli_resolve_source(const char *source, char resolved[PATH_MAX], feedfs_error *err);
+
+/* For an argument that must be local. `name` is its name in the usage: "DIR". */
+feedfs_status cli_refuse_address(const char *name, const char *path, feedfs_error *err);
 
 #endif

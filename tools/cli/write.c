@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "tools/cli/command.h"
+#include "tools/cli/source.h"
 #include "tools/cli/terminal/output.h"
 #include "tools/cli/terminal/progress.h"
 #include "tools/records/encode.h"
@@ -39,6 +40,7 @@ static feedfs_status choose_target(struct job *job, bool force, feedfs_error *er
     struct stat existing;
     if (strcmp(job->name, "-") == 0)
         return error_set(err, FEEDFS_ERR_USAGE, "OUT is the file to write; the JSON comes on standard input");
+    TRY(cli_refuse_address("OUT", job->name, err));
     if (stat(job->name, &existing) != 0) {
         if (errno != ENOENT)
             return cannot_write(job, err);

@@ -64,7 +64,8 @@ FEEDFS_API feedfs_status feedfs_options_new(feedfs_options **out, feedfs_error *
 FEEDFS_API void feedfs_options_free(feedfs_options *options);
 
 /* Sets one of `feedfs mount`'s flags, named without its dashes: "spec", "batch-size", "seed", "threads",
- * "memory", "cache-dir", "cache-size", or "no-cache" and "reindex" ("true" or "false"). There are three more:
+ * "memory", "cache-dir", "cache-size", "endpoint", "credentials-command", "local-copy", or "no-cache",
+ * "reindex" and "anonymous" ("true" or "false"). There are three more:
  *   "spec-text"  the spec itself
  *   "view"       index only this view
  *   "sharers"    sources on this machine, among which the job's cores and the default memory are divided */
@@ -79,7 +80,8 @@ typedef void feedfs_notice_fn(void *context, const char *message);
 FEEDFS_API void feedfs_options_on_progress(feedfs_options *options, feedfs_progress_fn *call, void *context);
 FEEDFS_API void feedfs_options_on_notice(feedfs_options *options, feedfs_notice_fn *call, void *context);
 
-/* Indexes `path`, a folder or one file, which may take long. `options` may be NULL and is not kept. */
+/* Indexes `path`, which may take long. It is a folder or one file, or an address such as s3://BUCKET/PREFIX.
+ * `options` may be NULL and is not kept. */
 FEEDFS_API feedfs_status feedfs_source_open(feedfs_source **out, const char *path,
                                             const feedfs_options *options, feedfs_error *err);
 

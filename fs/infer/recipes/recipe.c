@@ -2,9 +2,11 @@
 #include "fs/infer/recipes/recipe.h"
 
 #include <limits.h>
+#include <stdio.h>
 
 #include "codec/base/quantity.h"
 #include "codec/base/typo.h"
+#include "codec/steps/named_file.h"
 #include "codec/steps/sentencepiece.h"
 #include "codec/steps/tokenizer.h"
 #include "fs/dataset/dataset.h"
@@ -114,27 +116,34 @@ static feedfs_status read_shape(const char *typed, struct spec_shape *shape, fee
     return FEEDFS_OK;
 }
 
-static feedfs_status read_tokenizer(const char *typed, struct recipe_settings *settings, struct arena *memory,
-                                    feedfs_error *err)
+static feedfs_status read_tokenizer(const char *typed, const struct fetcher *fetcher,
+                                    struct recipe_settings *settings, struct arena *memory, feedfs_error *err)
 {
     char path[PATH_MAX];
-    if (!realpath(typed, path)) {
+    struct named_file file = {path, path, fetcher};
+    if (path_has_scheme(typed)) {
+        TRY(address_check(typed, err));
+        if (!fetcher) /* the flags are only being checked */
+            return FEEDFS_OK;
+        snprintf(path, sizeof path, "%.*s", BARE(typed));
+        file.whole = typed;
+    } else if (!realpath(typed, path)) {
         error_format(err, FEEDFS_ERR_USAGE, errno, "--tokenizer: cannot open %s", typed);
         return FEEDFS_ERR_USAGE;
     }
     struct tokenizer tokenizer;
-    TRY(tokenizer_load(&tokenizer, path, err));
+    TRY(tokenizer_load(&tokenizer, &file, err));
     int bos = -1, eos = -1;
     feedfs_status status = sentencepiece_ends(tokenizer.processor, &bos, &eos);
     sentencepiece_close(tokenizer.processor);
     settings->bos = bos;
     settings->eos = eos;
-    settings->tokenizer = arena_copy(memory, path, strlen(path));
+    settings->tokenizer = arena_copy(memory, file.whole, strlen(file.whole));
     return status == FEEDFS_OK && settings->tokenizer ? FEEDFS_OK : error_nomem(err);
 }
 
-static feedfs_status read_settings(const struct recipe_request *request, struct recipe_settings *settings,
-                                   struct arena *memory, feedfs_error *err)
+static feedfs_status read_settings(const struct recipe_request *request, const struct fetcher *fetcher,
+                                   struct recipe_settings *settings, struct arena *memory, feedfs_error *err)
 {
     const char *const *given = request->flags;
     *settings = (struct recipe_settings){.bos = -1, .eos = -1};
@@ -149,7 +158,7 @@ static feedfs_status read_settings(const struct recipe_request *request, struct 
     if (given[FLAG_SHAPE])
         TRY(read_shape(given[FLAG_SHAPE], &settings->shape, err));
     if (given[FLAG_TOKENIZER])
-        TRY(read_tokenizer(given[FLAG_TOKENIZER], settings, memory, err));
+        TRY(read_tokenizer(given[FLAG_TOKENIZER], fetcher, settings, memory, err));
     settings->bos = given[FLAG_BOS] ? (int64_t)settings->numbers[FLAG_BOS] : settings->bos;
     settings->eos = given[FLAG_EOS] ? (int64_t)settings->numbers[FLAG_EOS] : settings->eos;
     return FEEDFS_OK;
@@ -161,7 +170,7 @@ feedfs_status recipe_request_check(const struct recipe_request *request, feedfs_
     struct recipe_settings settings;
     struct arena memory = {0};
     TRY(find_recipe(request, &recipe, err));
-    feedfs_status status = read_settings(request, &settings, &memory, err);
+    feedfs_status status = read_settings(request, NULL, &settings, &memory, err);
     arena_free(&memory);
     return status;
 }
@@ -190,7 +199,8 @@ static feedfs_status write_spec(struct draft *draft, struct text *yaml, feedfs_e
     struct inference *inference = draft->inference;
     const struct recipe *recipe;
     TRY(find_recipe(draft->request, &recipe, err));
-    TRY(read_settings(draft->request, &draft->settings, &inference->memory, err));
+    TRY(read_settings(draft->request, inference->overrides.fetcher, &draft->settings, &inference->memory,
+                      err));
     TRY(inference_list_inputs(inference, err));
     TRY(inference_study(inference, err));
     TRY(draft_begin(draft, err));

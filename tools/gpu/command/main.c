@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "cache/system/host_mode.h"
+#include "codec/base/address.h"
 #include "codec/base/quantity.h"
 #include "tools/gpu/command/passes.h"
 
@@ -15,7 +16,8 @@ static const char help[] =
     "\n"
     "Stages an epoch's batches to a GPU, and times that beside a plain copy and the bus's limit.\n"
     "DIR is an epoch's or a rank's folder, mounted or exported; a view's folder stands for its epoch 0.\n"
-    "--source reads TFRecord files with no mount.\n"
+    "--source reads TFRecord files with no mount. For an address such as s3://BUCKET/PREFIX it takes\n"
+    "--endpoint URL, --credentials-command COMMAND, --anonymous and --local-copy SIZE, as feedfs does.\n"
     "\n"
     "  --device N    which GPU (0)\n"
     "  --decode W    where JPEGs are decoded: host (the default) or device\n"
@@ -24,8 +26,28 @@ static const char help[] =
     "  -h, --help\n"
     "  --version\n";
 
+/* The library's options, in the order of `options` below. */
+enum { SPEC, VIEW, ENDPOINT, CREDENTIALS_COMMAND, ANONYMOUS, LOCAL_COPY, SOURCE_OPTIONS };
+#define FIRST_CODE 256 /* past every letter */
+
+static const struct option options[] = {
+    {"spec", required_argument, NULL, FIRST_CODE + SPEC},
+    {"view", required_argument, NULL, FIRST_CODE + VIEW},
+    {"endpoint", required_argument, NULL, FIRST_CODE + ENDPOINT},
+    {"credentials-command", required_argument, NULL, FIRST_CODE + CREDENTIALS_COMMAND},
+    {"anonymous", no_argument, NULL, FIRST_CODE + ANONYMOUS},
+    {"local-copy", required_argument, NULL, FIRST_CODE + LOCAL_COPY},
+    {"device", required_argument, NULL, 'd'},
+    {"decode", required_argument, NULL, 'e'},
+    {"batches", required_argument, NULL, 'b'},
+    {"source", required_argument, NULL, 's'},
+    {"verify", no_argument, NULL, 'y'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0}};
+
 struct arguments {
-    const char *folder, *source, *spec, *view;
+    const char *folder, *source, *settings[SOURCE_OPTIONS];
     uint64_t device, batches;
     feedfs_decode decode;
     bool verify;
@@ -46,10 +68,8 @@ static feedfs_status parse_option(struct arguments *args, int option, const char
         return error_set(err, FEEDFS_ERR_USAGE, "unknown option '%s'", word);
     if (option == 's')
         args->source = optarg;
-    else if (option == 'p')
-        args->spec = optarg;
-    else if (option == 'w')
-        args->view = optarg;
+    else if (option >= FIRST_CODE)
+        args->settings[option - FIRST_CODE] = optarg ? optarg : "true";
     else if (option == 'e')
         args->decode = strcmp(optarg, "device") == 0 ? FEEDFS_DECODE_DEVICE : FEEDFS_DECODE_HOST;
     else if (option == 'y')
@@ -61,12 +81,6 @@ static feedfs_status parse_option(struct arguments *args, int option, const char
 
 static feedfs_status parse(struct arguments *args, int count, char **words, feedfs_error *err)
 {
-    static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'},  {"decode", required_argument, NULL, 'e'},
-        {"batches", required_argument, NULL, 'b'}, {"source", required_argument, NULL, 's'},
-        {"spec", required_argument, NULL, 'p'},    {"view", required_argument, NULL, 'w'},
-        {"verify", no_argument, NULL, 'y'},        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},       {0}};
     *args = (struct arguments){.batches = UINT64_MAX};
     for (int option; (option = getopt_long(count, words, ":h", options, NULL)) != -1;) {
         char letter[] = {'-', (char)optopt, 0};
@@ -78,8 +92,11 @@ static feedfs_status parse(struct arguments *args, int count, char **words, feed
     if (!args->answer && count - optind != (args->source ? 0 : 1))
         return error_set(err, FEEDFS_ERR_USAGE,
                          "give one folder of batches, such as mnt/train/epoch-0, or --source");
-    if (!args->source && (args->spec || args->view))
+    if (!args->source && (args->settings[SPEC] || args->settings[VIEW]))
         return error_set(err, FEEDFS_ERR_USAGE, "--spec and --view go with --source");
+    for (int i = 0; i < SOURCE_OPTIONS; i++)
+        if (!args->source && args->settings[i])
+            return error_set(err, FEEDFS_ERR_USAGE, "--%s goes with --source", options[i].name);
     return FEEDFS_OK;
 }
 
@@ -108,16 +125,17 @@ static feedfs_status open_folder(struct workload *work, const char *folder, feed
 static feedfs_status open_source(struct workload *work, feedfs_source **source, const struct arguments *args,
                                  feedfs_error *err)
 {
-    feedfs_options *options;
-    TRY(feedfs_options_new(&options, err));
-    feedfs_status status = args->spec ? feedfs_options_set(options, "spec", args->spec, err) : FEEDFS_OK;
-    if (status == FEEDFS_OK && args->view)
-        status = feedfs_options_set(options, "view", args->view, err);
+    feedfs_options *given;
+    TRY(feedfs_options_new(&given, err));
+    feedfs_status status = FEEDFS_OK;
+    for (int i = 0; i < SOURCE_OPTIONS && status == FEEDFS_OK; i++)
+        if (args->settings[i])
+            status = feedfs_options_set(given, options[i].name, args->settings[i], err);
     if (status == FEEDFS_OK)
-        status = feedfs_source_open(source, args->source, options, err);
-    feedfs_options_free(options);
+        status = feedfs_source_open(source, args->source, given, err);
+    feedfs_options_free(given);
     TRY(status);
-    return feedfs_view_connect(&work->view, feedfs_source_address(*source), args->view, err);
+    return feedfs_view_connect(&work->view, feedfs_source_address(*source), args->settings[VIEW], err);
 }
 
 static void print_route(const struct workload *work, struct stager_report report)
@@ -183,8 +201,8 @@ static feedfs_status run_workload(struct workload *work, const struct arguments 
 {
     work->steps = min_u64(feedfs_view_steps(work->view, 0, work->rank, work->world_size), args->batches);
     if (work->steps == 0)
-        return error_set(err, FEEDFS_ERR_RANGE, "%s has no batches",
-                         args->source ? args->source : args->folder);
+        return error_set(err, FEEDFS_ERR_RANGE, "%.*s has no batches",
+                         BARE(args->source ? args->source : args->folder));
     feedfs_stager *stager;
     TRY(feedfs_stager_open(&stager, work->view, work->driver->ordinal, err));
     feedfs_stager_set_stride(stager, work->world_size);

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any, Union
 
 from feedfs._errors import SpecError
@@ -12,6 +13,22 @@ from feedfs._errors import SpecError
 Spec = Union[str, "os.PathLike[str]", Mapping[str, Any], None]
 Keys = tuple[Union[str, int], ...]
 MAX_DEPTH = 32
+# Also what a Path makes of an address, so that the library can say what is wrong with it.
+_ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|(s3|gs|https):/")
+
+
+def is_address(place: object) -> bool:
+    return _ADDRESS.match(str(place)) is not None
+
+
+def absolute(place: str | os.PathLike[str], resolve: Callable[[str], str] = os.path.abspath) -> str:
+    """An address stays as it is. One in a path object is taken by `str`, since `fspath` may download it."""
+    return str(place) if is_address(place) else resolve(os.fsdecode(place))
+
+
+def shown(place: str) -> str:
+    """Without the query of an https:// address, which may be a secret."""
+    return re.split("[?#]", place)[0] if place.startswith("https://") else place
 
 
 def _refusal(keys: Keys, cause: str) -> SpecError:
@@ -48,12 +65,13 @@ def _plain(value: Any, keys: Keys) -> Any:
     if len(keys) > MAX_DEPTH:
         raise _refusal(keys, f"the spec nests more than {MAX_DEPTH} levels deep")
     value = value.tolist() if hasattr(value, "tolist") else value
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(value, os.PathLike):
+        value = str(value) if is_address(value) else os.fspath(value)
     if isinstance(value, Mapping):
         plain = _plain_map(value, keys)
         for name, item in plain.items():  # a mount would look beside its own copy of the spec
             if item and isinstance(item, str) and _names_file((*keys, name)):
-                plain[name] = os.path.abspath(item)
+                plain[name] = absolute(item)
         return plain
     if isinstance(value, (list, tuple)):
         return [_plain(item, (*keys, index)) for index, item in enumerate(value)]
@@ -77,9 +95,9 @@ def settings(spec: Spec, flags: Mapping[str, Any]) -> dict[str, str]:
         if value is not None and value is not False
     }
     if "cache-dir" in named:
-        named["cache-dir"] = os.path.abspath(flags["cache_dir"])
+        named["cache-dir"] = absolute(flags["cache_dir"])
     if isinstance(spec, Mapping):
         named["spec-text"] = spec_text(spec)
     elif spec is not None:
-        named["spec"] = os.path.abspath(spec)
+        named["spec"] = absolute(spec)
     return named

@@ -109,6 +109,10 @@ class Loader:
         cache_size: int | str | None = None,
         no_cache: bool = False,
         reindex: bool = False,
+        endpoint: str | None = None,
+        credentials_command: str | None = None,
+        anonymous: bool = False,
+        local_copy: int | str | None = None,
         **keywords: Any,
     ) -> Loader:
         """The same batches as a mount's, built on threads of this process, with no FUSE.
@@ -125,6 +129,10 @@ class Loader:
             "cache_size": cache_size,
             "no_cache": no_cache,
             "reindex": reindex,
+            "endpoint": endpoint,
+            "credentials_command": credentials_command,
+            "anonymous": anonymous,
+            "local_copy": local_copy,
             "sharers": _ranks.local_size(),
         }
         return cls(SourceOrigin(source, view, _flags.settings(spec, flags)), **keywords)

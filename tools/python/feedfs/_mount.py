@@ -157,11 +157,11 @@ def mount(
     shared: bool | None = None,
     **flags: Any,
 ) -> Iterator[Path]:
-    """Mounts a folder of TFRecords for the length of a `with` block, and gives the mount point.
+    """Mounts a folder or an address for the length of a `with` block, and gives the mount point.
 
     Args:
         mountpoint: An empty folder. By default a temporary one is made.
-        spec: A path or a dict.
+        spec: A path, an address or a dict.
         shared: Whether this user's processes that pass the same arguments get one mount, which lasts until
             the last of them leaves. By default they do under a launcher of several ranks. A shared
             mount runs on all of the job's cores, however its ranks are bound.
@@ -169,7 +169,8 @@ def mount(
 
     The mount also goes if its processes are killed.
     """
-    program, path, settings = find_program(), os.path.realpath(source), _flags.settings(spec, flags)
+    program, settings = find_program(), _flags.settings(spec, flags)
+    path = _flags.absolute(source, os.path.realpath)
     given = None if mountpoint is None else os.path.realpath(mountpoint)
     shared = _ranks.is_distributed() if shared is None else shared
     folder = os.path.join(

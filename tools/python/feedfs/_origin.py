@@ -8,7 +8,7 @@ import os
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from feedfs import _native
+from feedfs import _flags, _native
 from feedfs._errors import ReadError, UsageError, warn
 from feedfs._frameworks import Batch, StrPath
 
@@ -73,6 +73,8 @@ class Origin:
 
 class FolderOrigin(Origin):
     def __init__(self, folder: StrPath) -> None:
+        if _flags.is_address(folder):
+            raise UsageError("Loader takes the folder of a view; give an address to Loader.from_source")
         self._folder = os.path.realpath(folder)
         super().__init__()
 
@@ -94,7 +96,7 @@ class SourceOrigin(Origin):
     """A pickled copy uses the original's engine while it can reach it, and otherwise starts its own."""
 
     def __init__(self, source: StrPath, view: str | None, settings: dict[str, str]) -> None:
-        self._path = os.path.abspath(source)
+        self._path = _flags.absolute(source)
         self._view = view or ""
         self._settings = {**settings, "view": view.partition("@")[0]} if view else settings
         self._source: _native.Source | None = None
@@ -104,7 +106,7 @@ class SourceOrigin(Origin):
         super().__init__()
 
     def __repr__(self) -> str:
-        return f"source={self._path!r}" + (f", view={self._view!r}" if self._view else "")
+        return f"source={_flags.shown(self._path)!r}" + (f", view={self._view!r}" if self._view else "")
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_source": None}
