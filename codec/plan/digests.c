@@ -268,6 +268,10 @@ void plan_take_digests(struct plan *plan)
     else if (has_pictures)
         picture_add_newer_libraries(&plan->table_key);
     add_order(&plan->identity, plan);
+    if (view->shuffle_lanes) {
+        digest_add_string(&plan->identity, "lanes");
+        digest_add_number(&plan->identity, view->shuffle_lanes);
+    }
     plan->rows_identity = plan->identity;
     DIGEST_ADD_NUMBERS(&plan->rows_identity, rows.low, rows.high, view->shuffle, view->shuffle_window,
                        view->pack.length);

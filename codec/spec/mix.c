@@ -142,6 +142,7 @@ struct mix_linker {
     struct string_map by_name;
     struct reach_of_view {
         uint64_t sources, height; /* with those of mixtures within it; `height` is 0 until it is linked */
+        const struct spec_view *windowed; /* itself or a source at any depth, if one has a `window` */
     } * reach;
     const struct spec_view *path[MAX_MIX_DEPTH + 1];
     size_t depth;
@@ -188,6 +189,39 @@ static feedfs_status check_source(const struct mix_linker *linker, const struct 
     return FEEDFS_OK;
 }
 
+/* Each lane of a mixture takes one lane of every source that has windows. */
+static feedfs_status join_lanes(const struct mix_linker *linker, size_t index, size_t source)
+{
+    struct spec_view *view = &linker->views[index];
+    const struct spec_view *first = linker->reach[index].windowed, *next = linker->reach[source].windowed;
+    if (!next)
+        return FEEDFS_OK;
+    linker->parser->view = view->name;
+    if (first && first->shuffle_lanes != next->shuffle_lanes)
+        return parser_fail(linker->parser, view->mix.line,
+                           "'%s' has `lanes: %" PRIu64 "` and '%s' `lanes: %" PRIu64
+                           "`, but a batch draws on one lane of each source with a 'window'; give them the "
+                           "same 'lanes'",
+                           first->name, spec_lane_count(first), next->name, spec_lane_count(next));
+    linker->reach[index].windowed = next;
+    view->shuffle_lanes = next->shuffle_lanes;
+    return FEEDFS_OK;
+}
+
+static feedfs_status check_equal_lanes(struct parser *parser, const struct spec_view *view)
+{
+    uint64_t lanes = spec_lane_count(view);
+    for (size_t i = 0; i < view->mix.phase_count; i++) {
+        uint64_t rows = view->mix.phases[i].rows ? view->mix.phases[i].rows : view->rows;
+        if (rows % lanes != 0)
+            return parser_fail(parser, view->mix.line,
+                               "its sources have %" PRIu64 " lanes, which must get equally many rows; make "
+                               "'rows' a multiple of that, such as %" PRIu64 " for %" PRIu64,
+                               lanes, round_up(rows, lanes), rows);
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status link_view(struct mix_linker *linker, size_t index)
 {
     struct spec_view *view = &linker->views[index];
@@ -196,6 +230,7 @@ static feedfs_status link_view(struct mix_linker *linker, size_t index)
     if (reach->height)
         return FEEDFS_OK;
     reach->height = 1;
+    reach->windowed = view->shuffle_window ? view : NULL;
     linker->path[linker->depth++] = view;
     TRY(parser_allocate(linker->parser, view->mix.count, sizeof(const struct spec_view *), (void *)&sources));
     view->mix.sources = sources;
@@ -204,6 +239,7 @@ static feedfs_status link_view(struct mix_linker *linker, size_t index)
         TRY(find_source(linker, &view->mix, view->mix.names[i], &source));
         TRY(check_source(linker, view, source));
         TRY(link_view(linker, source));
+        TRY(join_lanes(linker, index, source));
         sources[i] = &linker->views[source];
         reach->sources += 1 + linker->reach[source].sources;
         reach->height = max_u64(reach->height, linker->reach[source].height + 1);
@@ -213,7 +249,7 @@ static feedfs_status link_view(struct mix_linker *linker, size_t index)
     if (reach->sources > MAX_MIX_SOURCES)
         return parser_fail(linker->parser, view->mix.line,
                            "with those of the mixtures in it, it has more than %d sources", MAX_MIX_SOURCES);
-    return FEEDFS_OK;
+    return check_equal_lanes(linker->parser, view);
 }
 
 static feedfs_status link_all(struct mix_linker *linker)

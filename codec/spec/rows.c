@@ -8,9 +8,11 @@
 #define AT(member) FIELD_AT(struct spec_view, member)
 #define DEFAULT_BUCKET_WINDOW 50
 #define MOST_POWER 8
+#define MOST_LANES 65536
 
 static const struct field shuffle_fields[] = {
     {"window", &value_count, AT(shuffle_window), .required = true, .low = 1, .high = INT64_MAX},
+    {"lanes", &value_count, AT(shuffle_lanes), .omit_zero = true, .low = 1, .high = MOST_LANES},
     {0},
 };
 
@@ -19,11 +21,13 @@ static feedfs_status read_shuffle(struct parser *parser, const struct field *fie
 {
     struct spec_view *view = owner;
     view->shuffle = true;
-    view->shuffle_window = 0;
+    view->shuffle_window = view->shuffle_lanes = 0;
     if (node->kind == NODE_MAP)
-        return fields_read(parser, shuffle_fields, "'shuffle'", node, owner, NULL);
-    if (!value_as_flag(node, &view->shuffle))
+        TRY(fields_read(parser, shuffle_fields, "'shuffle'", node, owner, NULL));
+    else if (!value_as_flag(node, &view->shuffle))
         return field_refuse(parser, field->name, node, "true, false or {window: RECORDS}");
+    if (view->shuffle_lanes == 1) /* which is a plain window, and has its bytes */
+        view->shuffle_lanes = 0;
     return FEEDFS_OK;
 }
 

@@ -194,7 +194,8 @@ struct spec_view {
     uint64_t batch_size, seed, epochs;
     uint64_t top_seed; /* the spec's. A mixture that has another gives that to its sources */
     bool shuffle;
-    uint64_t shuffle_window; /* in records; 0 is all of them */
+    uint64_t shuffle_window; /* in records, for each lane; 0 is all of them */
+    uint64_t shuffle_lanes;  /* 0, or 2 and more. A mixture has those of its sources */
     enum last_batch last_batch;
     bool skip_errors;
     double max_skipped;
@@ -222,6 +223,12 @@ struct spec_view {
     const struct spec_tensor *tensors; /* in bytewise order of name. Only a mixture has none */
     size_t tensor_count;
 };
+
+/* The lanes of its `shuffle`. Without any, all rows are in one. */
+static inline uint64_t spec_lane_count(const struct spec_view *view)
+{
+    return max_u64(view->shuffle_lanes, 1);
+}
 
 /* Puts the place of one of the view's `line`s in front of the message. */
 static inline void spec_blame(const struct spec_view *view, int line, feedfs_error *err)

@@ -33,7 +33,7 @@ static const struct field top_fields[] = {
     {"batch_size", &value_count, AT(batch_size), .low = 1, .high = MAX_BATCH_SIZE},
     {"seed", &value_count, AT(seed), .high = UINT64_MAX},
     {"epochs", &value_count, AT(epochs), .low = 1, .high = MAX_EPOCH},
-    {"shuffle", &spec_shuffle_type, SPAN(shuffle, shuffle_window)},
+    {"shuffle", &spec_shuffle_type, SPAN(shuffle, shuffle_lanes)},
     {"last_batch", &value_choice, AT(last_batch), FIELD_WORDS(LAST_BATCH_WORDS)},
     {"on_error", &value_choice, AT(skip_errors), FIELD_WORDS("fail", "skip")},
     {"max_skipped", &fraction_type, AT(max_skipped)},

@@ -67,6 +67,7 @@ struct request {
     struct batch_name name;
     uint64_t reader; /* any number that tells readers apart; prefetch follows each one's requests */
     uint64_t stride; /* to the reader's next batch, where that is known; with 0 it is learned */
+    bool is_guess;   /* the reader did not say that stride itself */
     bool no_prefetch;
     bool early;       /* asked for ahead of need, so the time it takes is not counted as a reader's wait */
     bool is_prefetch; /* its batch yields to those that readers are waiting for, until engine_hurry */

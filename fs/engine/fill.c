@@ -18,7 +18,8 @@ static inline size_t records_in_use(const struct plan *plan, const struct record
     if (UNLIKELY(plan->unrolled && plan->view->shuffle_window)) {
         const struct dataset *dataset = record->part->dataset;
         uint64_t records = order_window_records(dataset);
-        if (records <= HELD_RECORDS && records * (dataset->bytes / dataset->all_records) <= HELD_BYTES)
+        uint64_t of_lane = divide_up(records, spec_lane_count(plan->view));
+        if (of_lane <= HELD_RECORDS && of_lane * (dataset->bytes / dataset->all_records) <= HELD_BYTES)
             return records;
     }
     bool repeats =

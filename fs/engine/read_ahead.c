@@ -3,7 +3,7 @@
 struct announcer {
     struct source *source;
     struct view *view;
-    const struct order *order; /* whose windows are announced */
+    const struct listed_span *span; /* whose windows are announced */
 };
 
 static bool is_cached(const struct view *view, struct kept_record kept)
@@ -23,7 +23,7 @@ static void announce(const struct announcer *announcer, struct kept_record first
 static void announce_run(void *state, uint64_t number, uint64_t count)
 {
     const struct announcer *announcer = state;
-    const struct dataset *dataset = announcer->order->dataset;
+    const struct dataset *dataset = announcer->span->order->dataset;
     for (uint64_t end = number + count, in_part; number < end; number += in_part) {
         struct kept_record first = dataset_kept_record(dataset, number);
         in_part = min_u64(end - number, first.part->kept - first.row);
@@ -34,7 +34,9 @@ static void announce_run(void *state, uint64_t number, uint64_t count)
 static bool is_first_to_announce(void *state, uint64_t epoch, uint64_t window)
 {
     const struct announcer *announcer = state;
-    struct announced *announced = &announcer->view->announced[announcer->order->windowed_place];
+    const struct listed_span *span = announcer->span;
+    struct announced *announced =
+        &announcer->view->announced[span->order->windowed_place + span->lane.number];
     for (size_t i = 0; i < min_u64(announced->count, ANNOUNCED_WINDOWS); i++) {
         if (announced->ring[i].epoch == epoch && announced->ring[i].window == window)
             return false;
@@ -53,7 +55,7 @@ void read_ahead_for_batch(struct source *source, struct batch_name name, const s
         /* Held throughout, or another batch would announce a window's records one by one. */
         pthread_mutex_lock(&name.view->announcing);
         for (const struct listed_span *span = list->spans; span; span = span->next) {
-            announcer.order = span->order;
+            announcer.span = span;
             order_visit_windows(span,
                                 &(struct window_visitor){is_first_to_announce, announce_run, &announcer});
         }

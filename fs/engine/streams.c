@@ -95,14 +95,44 @@ static bool make_room(struct streams *streams, uint64_t bytes, uint64_t now_ns)
     return batches->prefetch_bytes + bytes <= limit;
 }
 
+/* A batch under `lanes` starts the reading of whole windows, so a wrong guess would cost much. A stride that
+ * was only learned is followed once it has led the reader back to a lane. */
+static void watch_lanes(struct stream *stream, const struct request *request)
+{
+    struct batch_name name = request->name, last = stream->last;
+    uint64_t lanes = spec_lane_count(name.view->dataset->spec);
+    bool is_steady = last.view && stream->stride && batch_name_equal(step_from(last, stream->stride), name);
+    stream->steady_steps = is_steady ? stream->steady_steps + 1 : 0;
+    bool has_come_back =
+        is_steady && (stream->knows_lanes || stream->steady_steps * stream->stride % lanes == 0);
+    bool was_told = request->stride == stream->stride && !request->is_guess;
+    stream->knows_lanes = lanes == 1 || was_told || has_come_back;
+    if (!last.view || name.epoch != last.epoch || name.batch < last.batch)
+        stream->first_batch = name.batch;
+}
+
+/* How many of the next epoch's first batches it may prefetch. */
+static uint64_t reach_into_next_epoch(const struct stream *stream)
+{
+    const struct view *view = stream->last.view;
+    bool reads_every_lane = stream->stride == 1 || !view->dataset->spec->shuffle_lanes;
+    if (reads_every_lane)
+        return view->info.batches;
+    bool was_resumed = stream->first_batch >= stream->stride; /* so it may start the next in other lanes */
+    return was_resumed ? 0 : view->batches_ahead;
+}
+
 static void extend(struct streams *streams, struct stream *stream, uint64_t now_ns)
 {
     uint64_t bytes = view_batch_cost(stream->last.view);
-    while (stream->stride && stream->ahead_count < stream->depth && make_room(streams, bytes, now_ns)) {
+    while (stream->stride && stream->knows_lanes && stream->ahead_count < stream->depth &&
+           make_room(streams, bytes, now_ns)) {
         struct batch_name from =
             stream->ahead_count ? stream->ahead[stream->ahead_count - 1]->name : stream->last;
         struct batch_name name = step_from(from, stream->stride);
         if (name.epoch > min_u64(stream->last.epoch + 1, MAX_EPOCH) || name.batch >= name.view->info.batches)
+            return;
+        if (name.epoch > stream->last.epoch && name.batch >= reach_into_next_epoch(stream))
             return;
         struct batch *batch = batches_obtain(streams->batches, name);
         if (!batch)
@@ -190,6 +220,7 @@ uint64_t streams_follow(struct streams *streams, const struct request *request, 
         drop_ahead(stream, stream->ahead_count);
         stream->stride = stride;
     }
+    watch_lanes(stream, request);
     stream->last = request->name;
     stream->idles_seen = streams->worker_idles;
     stream->requests++;

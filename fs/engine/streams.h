@@ -16,7 +16,10 @@ struct stream {
     struct batch_name last; /* requested; its view is NULL in an unused stream */
     uint64_t stride;        /* 0 while it is unknown */
     uint64_t last_step, requests, used_ns;
-    uint64_t idles_seen; /* `worker_idles` at the last request */
+    uint64_t first_batch;  /* that it requested of the last one's epoch */
+    uint64_t steady_steps; /* in a row, that each went one stride on */
+    bool knows_lanes;      /* the stride leads only to lanes of `shuffle` that the reader reads */
+    uint64_t idles_seen;   /* `worker_idles` at the last request */
     struct batch *ahead[MAX_PREFETCH];
     size_t ahead_count, depth;
     unsigned easy_requests; /* in a row, that found half of what lay ahead finished */

@@ -50,6 +50,7 @@ feedfs_status view_new(struct view **out, const struct dataset *dataset, const s
         !(view->announced = calloc(view->order.windowed_count, sizeof *view->announced)))
         status = error_nomem(err);
     if (status == FEEDFS_OK && view->info.batches > 0) {
+        view->batches_ahead = order_batches_ahead(&view->order);
         view->listing_bytes = order_batch_records(&view->order) * view->listed_record_bytes;
         status = batch_measure((struct batch_name){view, 0, 0}, &view->typical_bytes, err);
     }

@@ -16,9 +16,10 @@ struct view {
     uint64_t typical_bytes;       /* of a full batch; exact if the plan's size is fixed */
     uint64_t listed_record_bytes; /* what one record takes in a batch's contents */
     uint64_t listing_bytes;       /* about what a full batch's contents take */
+    uint64_t batches_ahead;       /* see order_batches_ahead */
     bool uses_samples; /* its plan caches the same samples as the dataset's, and its JPEGs are decoded here */
 
-    /* For each order with windows, those that were last read ahead, in a ring. */
+    /* For each lane of an order with windows, those that were last read ahead, in a ring. */
     pthread_mutex_t announcing;
     struct announced {
         struct {

@@ -112,6 +112,7 @@ static void guess_reader(struct batch_io *io, struct request *request)
         return;
     request->reader = 2 * (match.index + UINT64_C(1));
     request->stride = match.stride;
+    request->is_guess = true;
     if (match.is_new)
         engine_forget_reader(io->mount->engine, request->reader);
 }

@@ -1,5 +1,5 @@
-/* `echo`: each row comes several times running, so an epoch has only the first of the maker's rows. */
-#include "fs/order/types.h"
+/* `echo`: each row comes several times running, so a lane has only the first of the maker's rows. */
+#include "fs/order/lanes.h"
 
 /* Rows that are the same in every epoch go on where the last one stopped, or most would never come. */
 static uint64_t first_row(const struct order *order, uint64_t epoch)
@@ -32,16 +32,16 @@ static feedfs_status list_copies(const struct order *order, struct places rows, 
 static feedfs_status list(const struct order *order, struct places rows, const uint32_t *slots,
                           struct lister *lister)
 {
-    uint64_t echo = order->dataset->spec->echo;
+    uint64_t echo = order->dataset->spec->echo, start = lane_at(order, rows.first).first;
     uint32_t *copy_slots = arena_alloc(lister->memory, divide_up(rows.count, echo) * sizeof *copy_slots);
     if (!copy_slots)
         return error_nomem(lister->err);
     for (uint64_t first = 0; first < min_u64(echo, rows.count); first++) {
-        uint64_t place = rows.first + first, count = 0;
+        uint64_t place = rows.first - start + first, count = 0;
         for (uint64_t row = first; row < rows.count; row += echo)
             copy_slots[count++] = slots[row];
-        TRY(list_copies(order, (struct places){rows.epoch, place / echo, count}, place % echo, copy_slots,
-                        lister));
+        TRY(list_copies(order, (struct places){rows.epoch, start + place / echo, count}, place % echo,
+                        copy_slots, lister));
     }
     return FEEDFS_OK;
 }

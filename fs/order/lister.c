@@ -1,5 +1,5 @@
 /* Builds the list of a batch's records. */
-#include "fs/order/types.h"
+#include "fs/order/lanes.h"
 
 #define FEWEST_RECORDS 64
 
@@ -87,7 +87,7 @@ feedfs_status order_list_shuffled(const struct order *order, struct places rows,
         order->shuffle->permute(order, some, numbers);
         lister_put_items(lister, order, rows.epoch, numbers, slots + done, some.count);
     }
-    return lister_note_span(lister, order, rows);
+    return lister_note_span(lister, order, rows, lane_at(order, rows.first));
 }
 
 uint64_t lister_add_rows(struct lister *lister, const uint32_t *slots, size_t count)
@@ -97,14 +97,15 @@ uint64_t lister_add_rows(struct lister *lister, const uint32_t *slots, size_t co
     return lister->listed_rows - count;
 }
 
-feedfs_status lister_note_span(struct lister *lister, const struct order *order, struct places items)
+feedfs_status lister_note_span(struct lister *lister, const struct order *order, struct places items,
+                               struct lane lane)
 {
     struct listed_span *span;
     if (!order->window_items)
         return FEEDFS_OK;
     if (!allocate(lister, (void *)&span, 1, sizeof *span))
         return error_nomem(lister->err);
-    *span = (struct listed_span){order, items, lister->list.spans};
+    *span = (struct listed_span){order, items, lane, lister->list.spans};
     lister->list.spans = span;
     return FEEDFS_OK;
 }

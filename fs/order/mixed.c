@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "codec/plan/blend.h"
+#include "fs/order/lanes.h"
 #include "fs/order/schedule.h"
 
 static uint64_t source_rows(const struct dataset *source)
@@ -35,6 +36,8 @@ static feedfs_status digest_phases(struct preparation *work, const struct spec_p
         return error_nomem(work->err);
     digest_add_number(&digest, max_u64(dataset->spec->echo, 1));
     blend_add_digest(&digest, &dataset->spec->blend);
+    if (dataset->spec->shuffle_lanes)
+        digest_add_number(&digest, dataset->spec->shuffle_lanes);
     for (size_t i = 0, source = 0; i < count; i++) {
         for (; source < phases[i].count; source++) {
             dataset_add_as_source(&digest, dataset->sources[source]);
@@ -60,7 +63,7 @@ static feedfs_status prepare(struct preparation *work)
     }
     struct spec_phase only = *spec->mix.phases;
     const struct spec_phase *phases = only.rows ? spec->mix.phases : &only;
-    only.rows = spec->rows ? spec->rows : all_rows;
+    only.rows = spec->rows ? spec->rows : round_up(all_rows, spec_lane_count(spec));
     TRY(digest_phases(work, phases));
     return schedule_prepare(work, phases, spec->mix.phase_count);
 }
@@ -100,16 +103,37 @@ static uint64_t key_in_source(uint64_t draw_key, size_t source)
     return random_derive(draw_key, ~(uint64_t)source);
 }
 
+/* Lists the rows of a source's epoch that lie `lanes` apart, from the first on. */
+static feedfs_status list_apart(const struct order *source, struct places rows, uint64_t lanes,
+                                const uint32_t *slots, struct lister *lister)
+{
+    if (lanes == 1)
+        return source->type->list(source, rows, slots, lister);
+    if (order_lanes(source) == lanes) {
+        rows.first = lanes_locate(source, rows).first;
+        return lane_list(source, rows, slots, lister);
+    }
+    for (size_t i = 0; i < rows.count; i++)
+        TRY(source->type->list(source, (struct places){rows.epoch, rows.first + i * lanes, 1}, slots + i,
+                               lister));
+    return FEEDFS_OK;
+}
+
+/* At each of its turns, a source gives one row to every lane. */
 static feedfs_status list_source(const struct order *order, size_t index, row_number first,
                                  const uint32_t *slots, size_t count, struct lister *lister)
 {
     const struct order *source = &order->sources[index];
-    struct places rows = {.epoch = (uint64_t)(first / source->rows)};
-    rows.first = (uint64_t)first - rows.epoch * source->rows;
+    uint64_t lanes = order_lanes(order);
+    row_number next = first * lanes + lister->mixed_lane;
     size_t listed = lister->list.count; /* it grows only with pieces */
-    for (size_t done = 0; done < count; done += rows.count, rows.epoch++, rows.first = 0) {
-        rows.count = min_u64(count - done, source->rows - rows.first);
-        TRY(source->type->list(source, rows, slots + done, lister));
+    for (size_t done = 0; done < count;) {
+        struct places rows = {.epoch = (uint64_t)(next / source->rows)};
+        rows.first = (uint64_t)next - rows.epoch * source->rows;
+        rows.count = min_u64(count - done, divide_up(source->rows - rows.first, lanes));
+        TRY(list_apart(source, rows, lanes, slots + done, lister));
+        done += rows.count;
+        next += (row_number)rows.count * lanes;
     }
     for (size_t i = 0; i < count; i++) /* last, since the source may be a mixture too */
         lister->list.sources[slots[i]] = index;
@@ -121,7 +145,12 @@ static feedfs_status list_source(const struct order *order, size_t index, row_nu
 static feedfs_status list(const struct order *order, struct places rows, const uint32_t *slots,
                           struct lister *lister)
 {
+    struct lane lane = lane_at(order, rows.first);
+    uint64_t outer_lane = lister->mixed_lane; /* this may be a source too */
+    lister->mixed_lane = lane.number;
+    rows.first -= lane.first;
     TRY(schedule_list(order, rows, slots, false, list_source, lister));
+    lister->mixed_lane = outer_lane;
     lister_settle(lister);
     struct record_list *made = &lister->list;
     for (size_t i = 0; !lister->lanes && i < rows.count; i++)

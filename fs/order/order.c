@@ -2,14 +2,16 @@
 #include <stdlib.h>
 
 #include "fs/dataset/keeper.h"
+#include "fs/order/lanes.h"
 #include "fs/order/tables.h"
-#include "fs/order/types.h"
 
 static void choose_types(struct order *order, const struct spec_view *spec)
 {
     order->shuffle = &plain_order;
     if (spec->shuffle)
-        order->shuffle = spec->shuffle_window ? &windowed_order : &shuffled_order;
+        order->shuffle = &shuffled_order;
+    if (spec->shuffle_window)
+        order->shuffle = spec->shuffle_lanes ? &laned_order : &windowed_order;
     order->maker = order->shuffle;
     if (spec->pack.given)
         order->maker = spec->pack.whole ? &fitted_order : &packed_order;
@@ -17,7 +19,10 @@ static void choose_types(struct order *order, const struct spec_view *spec)
         order->maker = &balanced_order;
     if (spec->mix.count)
         order->maker = &mixed_order;
-    order->type = order->row_type = spec->echo > 1 ? &echoed_order : order->maker;
+    order->row_type = spec->echo > 1 ? &echoed_order : order->maker;
+    if (spec->shuffle_lanes)
+        order->row_type = &dealt_order;
+    order->type = order->row_type;
     if (spec->bucket.by_count && !order->is_source)
         order->type = spec->bucket.max_values ? &budgeted_order : &bucketed_order;
 }
@@ -97,7 +102,7 @@ feedfs_status order_open_source(struct order *order, struct opening *opening, fe
     order->is_shuffled = order->shuffle->is_random;
     order->unrolls = order->dataset->plan->unrolled;
     order->windowed_place = opening->windowed;
-    opening->windowed += order->window_items > 0;
+    opening->windowed += order->window_items ? order_lanes(order) : 0;
     if (order->rows > 0 && order->maker->open)
         TRY(order->maker->open(order, opening, err));
     return FEEDFS_OK;
@@ -150,7 +155,7 @@ uint64_t order_batch_key(const struct order *order, uint64_t epoch, uint64_t bat
 
 void order_visit_windows(const struct listed_span *span, const struct window_visitor *visitor)
 {
-    span->order->shuffle->visit_windows(span->order, span->items, visitor);
+    span->order->shuffle->visit_windows(span, visitor);
 }
 
 uint64_t order_batch_records(const struct order *order)
@@ -170,6 +175,8 @@ void order_describe(const struct order *order, struct text *out)
                 "  \"rows\": %" PRIu64 ",\n  \"order_depends_on_batch_size\": %s,\n  \"shuffled\": %s,\n",
                 order->rows, order->type->depends_on_batch_size ? "true" : "false",
                 order->is_shuffled ? "true" : "false");
+    if (order_lanes(order) > 1)
+        text_printf(out, "  \"lanes\": %" PRIu64 ",\n", order_lanes(order));
     if (order->maker->describe && order->all_rows > 0)
         order->maker->describe(order, out);
 }

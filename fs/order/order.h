@@ -11,7 +11,7 @@
 struct order {
     const struct order_type *shuffle;  /* orders the items */
     const struct order_type *maker;    /* makes rows: `pack`, `balance` or `mix` */
-    const struct order_type *row_type; /* `echo` */
+    const struct order_type *row_type; /* `echo`, and the dealing of `lanes` */
     const struct order_type *type;     /* `bucket` */
     const struct dataset *dataset;
     struct order_tables *tables;
@@ -30,7 +30,7 @@ struct order {
     size_t own_bytes;
     bool has_tables;           /* so listing a batch may take long */
     bool is_shuffled, unrolls; /* it or some source */
-    size_t windowed_place;     /* among those of one view's orders that have windows */
+    size_t windowed_place;     /* of its first lane, among those of one view's orders that have windows */
     size_t windowed_count;     /* those, in the view's own */
 };
 
@@ -39,12 +39,17 @@ struct places {
     uint64_t epoch, first, count;
 };
 
+/* The places of one lane of `shuffle`; see lanes.h. */
+struct lane {
+    uint64_t number, first, end;
+};
+
 /* The records that make up some rows. Record I is all of row I, unless there are pieces. */
 struct record_list {
     struct kept_record *records;
     uint64_t *draw_keys;  /* for each record, the key of its random steps */
     uint32_t *steps;      /* for each, its step under `unroll`; NULL if nothing is unrolled */
-    struct piece *pieces; /* for each, a piece in every lane; NULL without `pack` */
+    struct piece *pieces; /* for each, a piece in every lane of the plan; NULL without `pack` */
     size_t count;
     uint32_t *row_of, *sources; /* as in a layout */
 
@@ -52,6 +57,7 @@ struct record_list {
     struct listed_span {
         const struct order *order;
         struct places items;
+        struct lane lane; /* of those */
         struct listed_span *next;
     } * spans;
 };
@@ -93,8 +99,12 @@ feedfs_status order_list(const struct order *order, struct places rows, struct a
 /* Shows the windows that a span lies in, and the next. */
 void order_visit_windows(const struct listed_span *span, const struct window_visitor *visitor);
 
-/* About how many of a prepared dataset's records a window of its `shuffle` draws on. */
+/* About how many of a prepared dataset's records a window in each lane of its `shuffle` draws on, in all. */
 uint64_t order_window_records(const struct dataset *dataset);
+
+/* How many of the next epoch's first batches may be built ahead of need. Under `lanes` they are few or none,
+ * since their records are new to the reader, which may never want them. */
+uint64_t order_batches_ahead(const struct order *order);
 
 /* About how many records a batch has. */
 uint64_t order_batch_records(const struct order *order);

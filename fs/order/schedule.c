@@ -133,11 +133,11 @@ feedfs_status schedule_prepare(struct preparation *work, const struct spec_phase
     if (!schedule || !made)
         return error_nomem(work->err);
     uint64_t echo = max_u64(work->dataset->spec->echo, 1);
-    *schedule = (struct schedule){made, count, 0};
+    *schedule = (struct schedule){made, count, 0, spec_lane_count(work->dataset->spec)};
     for (size_t i = 0; i < count; i++) {
-        made[i].first = divide_up(schedule->rows, echo);
+        made[i].first = divide_up(schedule->rows / schedule->lanes, echo);
         schedule->rows += phases[i].rows;
-        made[i].rows = divide_up(schedule->rows, echo) - made[i].first;
+        made[i].rows = divide_up(schedule->rows / schedule->lanes, echo) - made[i].first;
         TRY(prepare_phase(work, &phases[i], &made[i]));
     }
     work->groundwork->schedule = schedule;
@@ -275,7 +275,7 @@ feedfs_status schedule_list(const struct order *order, struct places rows, const
     return FEEDFS_OK;
 }
 
-/* How many of its rows a source gives to an epoch, on average. */
+/* How many of its rows a source gives to a lane of an epoch, on average. */
 static double rows_of(const struct schedule *schedule, size_t source)
 {
     double rows = 0;
@@ -305,5 +305,5 @@ void schedule_describe(const struct schedule *schedule, size_t source, uint64_t 
     text_add(out, "\"share\": ");
     text_real(out, rows / (double)(last->first + last->rows), false);
     text_add(out, ", \"passes\": ");
-    text_real(out, rows / (double)own_rows, false);
+    text_real(out, rows * (double)schedule->lanes / (double)own_rows, false);
 }

@@ -8,7 +8,8 @@
 struct schedule {
     const struct schedule_phase *phases;
     size_t phase_count;
-    uint64_t rows; /* of an epoch, with those that `echo` makes */
+    uint64_t rows;  /* of an epoch, with those that `echo` makes */
+    uint64_t lanes; /* which each go through the schedule, for an equal part of every phase */
 };
 
 /* Sets the groundwork's `schedule`. Each phase has rows, and a weight above 0. */
@@ -21,7 +22,8 @@ typedef unsigned __int128 row_number;
 typedef feedfs_status turn_visitor(const struct order *order, size_t source, row_number first,
                                    const uint32_t *slots, size_t count, struct lister *lister);
 
-/* With `shuffles`, sources of one weight come in another order each round. There must then be one phase. */
+/* `rows` are counted within a lane. With `shuffles`, sources of one weight come in another order each round.
+ * There must then be one phase. */
 feedfs_status schedule_list(const struct order *order, struct places rows, const uint32_t *slots,
                             bool shuffles, turn_visitor *visit, struct lister *lister);
 

@@ -118,7 +118,7 @@ static void drop_left_behind(struct order_tables *tables, const struct order_rec
                              struct link *dropped)
 {
     if (!recipe->moves_on) {
-        drop_of_order(tables, recipe->order, MOST_OF_AN_ORDER - 1, dropped);
+        drop_of_order(tables, recipe->order, MOST_OF_AN_ORDER - 1 + 2 * recipe->beside, dropped);
         return;
     }
     struct order_recipe earlier = *recipe; /* there are too many tables to look through */

@@ -17,6 +17,7 @@ struct order_recipe {
     size_t count;     /* of its numbers */
     bool needs_spare; /* `fill` needs as many again to work in */
     bool moves_on;    /* its order, as one of many sources, seldom goes back to an epoch */
+    size_t beside;    /* how many more tables of its order are in use at the same time */
     bool (*fill)(const struct order_recipe *recipe, uint64_t *numbers, uint64_t *spare); /* false gives up */
     const _Atomic bool *gives_up; /* if set and true, `fill` should */
 };

@@ -40,6 +40,7 @@ struct lister {
     struct arena *memory;
     size_t lanes, capacity; /* of a list with pieces */
     size_t listed_rows;     /* in its `row_of` */
+    uint64_t mixed_lane;    /* of the mixture whose rows are being listed */
     feedfs_error *err;
 
     /* Rows of shuffled sources that wait for lister_settle. */
@@ -76,8 +77,7 @@ struct order_type {
     void (*permute)(const struct order *order, struct places places, uint64_t *numbers);
 
     /* Required of a `shuffle` with `window_items`. */
-    void (*visit_windows)(const struct order *order, struct places items,
-                          const struct window_visitor *visitor);
+    void (*visit_windows)(const struct listed_span *span, const struct window_visitor *visitor);
 
     /* Of a maker. The first says why the kept records make no row, and returns the line to blame. It is
      * required if that can happen. */
@@ -86,8 +86,8 @@ struct order_type {
     void (*describe)(const struct order *order, struct text *out);
 };
 
-extern const struct order_type plain_order, shuffled_order, windowed_order, packed_order, fitted_order,
-    balanced_order, mixed_order, echoed_order, bucketed_order, budgeted_order;
+extern const struct order_type plain_order, shuffled_order, windowed_order, laned_order, packed_order,
+    fitted_order, balanced_order, mixed_order, echoed_order, dealt_order, bucketed_order, budgeted_order;
 
 /* Each use of a seed has its own key; add new purposes at the end. */
 enum purpose {
@@ -156,7 +156,8 @@ uint64_t lister_add_rows(struct lister *lister, const uint32_t *slots, size_t co
 feedfs_status lister_reserve(struct lister *lister, size_t more);
 
 /* Says which of its shuffled items the order has drawn on. */
-feedfs_status lister_note_span(struct lister *lister, const struct order *order, struct places items);
+feedfs_status lister_note_span(struct lister *lister, const struct order *order, struct places items,
+                               struct lane lane);
 
 /* Of a sorted array whose entries of `size` bytes start with a uint64: the last that is not above `value`.
  * The first must not be. */

@@ -294,6 +294,8 @@ class Loader:
             has_warned = self._origin.warns_of_no_batch and not self._origin.info["batches"]
             if not has_warned and (reason := share.why_empty()):
                 warn(f"{self._origin!r}: {reason}")
+            if reason := share.why_lanes_are_shared():
+                warn(f"{self._origin!r}: {reason}")
             self._checked = share
         return share
 

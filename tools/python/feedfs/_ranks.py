@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
@@ -115,6 +116,17 @@ class Share(NamedTuple):
                 f"{most} steps and others {least}, which would hang their collectives; set `last_batch` to "
                 "drop or pad in the spec, or pass uneven=True"
             )
+
+    def why_lanes_are_shared(self) -> str | None:
+        """The warning for a world size at which ranks read each other's bytes."""
+        lanes = self.info.get("lanes", self.world_size)
+        if lanes % self.world_size == 0:
+            return None
+        read = lanes // math.gcd(lanes, self.world_size)
+        return (
+            f"{self.world_size} ranks do not divide its {lanes} lanes, so each rank reads {read} of them, "
+            f"which is more than its share of the bytes; make `lanes` a multiple of {self.world_size}"
+        )
 
     def why_empty(self) -> str | None:
         """The warning for a view that gives no rank a step."""

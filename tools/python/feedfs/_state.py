@@ -15,7 +15,7 @@ _PARTS = {
     "records_digest": "the records differ",
     "spec_digest": "the spec differs",
     "seed": "the seed differs ({} then, {} now)",
-    "batch_size": "the batch size differs ({} then, {} now), and under `bucket` the order depends on it",
+    "batch_size": "the batch size differs ({} then, {} now), and under `{}` the order depends on it",
 }
 
 
@@ -62,7 +62,8 @@ def _differences(info: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]
         return ["the records, the spec, the batch size or the seed differ"]
     if not info["order_depends_on_batch_size"]:
         keys = [key for key in keys if key != "batch_size"]
-    return [_PARTS[key].format(state[key], info[key]) for key in keys]
+    cause = "lanes" if "lanes" in info else "bucket"
+    return [_PARTS[key].format(state[key], info[key], cause) for key in keys]
 
 
 def load(info: Mapping[str, Any], state: Mapping[str, Any]) -> tuple[int, int]:

@@ -94,7 +94,9 @@ class DatasetPasses:
         if loader._transform is None:
             signature = _signature_of_view(loader._origin.info)
         else:
-            with contextlib.closing(loader._read(loader.epoch, range(1))) as batches:
+            first = loader._position.latest.next_start + loader.rank  # so that no other rank's lane is read
+            own = range(first, loader._origin.info["batches"], loader.world_size)
+            with contextlib.closing(loader._read(loader.epoch, own[:1] or range(1))) as batches:
                 signature = _signature_of_sample(next(batches))
         has_length = not loader._position.latest.next_start
         data = tf.data.Dataset.from_generator(

@@ -1,0 +1,117 @@
+/* The shuffle under `lanes`: each lane takes a stretch of the shuffled runs, and mixes it in windows of its
+ * own. So no window reaches into another lane. */
+#include "fs/order/lanes.h"
+#include "fs/order/runs.h"
+
+/* Reading into the next epoch may add this part to an epoch's reads. */
+#define AHEAD_DIVISOR 16
+
+static void init(struct order *order)
+{
+    order->window_items = order->dataset->spec->shuffle_window;
+}
+
+/* A lane that is shorter than a window still has as many runs. */
+static void find_runs(struct runs *runs, const struct order *order, uint64_t epoch)
+{
+    runs_init(runs, order, epoch, min_u64(order->window_items, divide_up(order->items, order_lanes(order))));
+}
+
+/* A lane's windows are about equal, since a short last one would hold too few runs to mix. */
+static uint64_t window_size(const struct order *order, struct lane lane)
+{
+    return divide_up(lane.end - lane.first, divide_up(lane.end - lane.first, order->window_items));
+}
+
+/* Mixes neighbouring places of a lane. */
+static void mix_windows(const struct order *order, struct lane lane, struct places places, uint64_t *mixed)
+{
+    uint64_t size = window_size(order, lane);
+    uint64_t key = random_derive(epoch_key(order, places.epoch, PURPOSE_WINDOW), lane.number);
+    for (size_t taken; places.count > 0; mixed += taken, places.first += taken, places.count -= taken) {
+        uint64_t window = (places.first - lane.first) / size, start = lane.first + window * size;
+        struct permutation mix;
+        permutation_init(&mix, min_u64(size, lane.end - start), random_derive(key, window));
+        taken = min_u64(places.count, start + mix.size - places.first);
+        for (size_t i = 0; i < taken; i++)
+            mixed[i] -= start;
+        permutation_apply(&mix, mixed, taken);
+        for (size_t i = 0; i < taken; i++)
+            mixed[i] += start;
+    }
+}
+
+static struct places within(struct lane lane, struct places places)
+{
+    uint64_t first = max_u64(places.first, lane.first), end = min_u64(places.first + places.count, lane.end);
+    return (struct places){places.epoch, first, saturating_difference(end, first)};
+}
+
+void lane_permute(const struct order *order, struct lane lane, struct places places, uint64_t *numbers)
+{
+    struct places inside = within(lane, places);
+    struct runs runs;
+    plain_order.permute(order, places, numbers);
+    if (inside.count > 0)
+        mix_windows(order, lane, inside, numbers + (inside.first - places.first));
+    find_runs(&runs, order, places.epoch);
+    runs_find_items(&runs, numbers, places.count);
+}
+
+/* For an order whose rows are its items. `pack` finds its lanes' items itself. */
+static void permute(const struct order *order, struct places places, uint64_t *numbers)
+{
+    for (struct places some; places.count > 0; places.first += some.count, places.count -= some.count) {
+        struct lane lane = lane_at(order, places.first);
+        some = within(lane, places);
+        lane_permute(order, lane, some, numbers);
+        numbers += some.count;
+    }
+}
+
+/* A lane's last window has no next: the reader's lane in the next epoch is not known here. */
+static void visit_windows(const struct listed_span *span, const struct window_visitor *visitor)
+{
+    struct lane lane = span->lane;
+    struct places items = within(lane, span->items);
+    if (items.count == 0)
+        return;
+    uint64_t size = window_size(span->order, lane), first = items.first - lane.first;
+    uint64_t end = min_u64((first + items.count - 1) / size + 2, divide_up(lane.end - lane.first, size));
+    for (uint64_t window = first / size; window < end; window++) {
+        if (!visitor->enter(visitor->state, items.epoch, window))
+            continue;
+        struct runs runs;
+        uint64_t start = lane.first + window * size;
+        find_runs(&runs, span->order, items.epoch);
+        runs_visit(&runs, start, min_u64(start + size, lane.end), visitor);
+    }
+}
+
+/* The rows of which a lane's first batch starts the reading: two windows of each shuffle. */
+static uint64_t rows_read_at_once(const struct order *order)
+{
+    uint64_t rows = 0;
+    for (size_t i = 0; order->sources && i < order->dataset->spec->mix.count; i++)
+        rows += rows_read_at_once(&order->sources[i]);
+    if (order->window_items) {
+        uint64_t items = min_u64(order->window_items, order->items) * max_u64(order->dataset->spec->echo, 1);
+        rows = min_u64((unsigned __int128)2 * items * order->all_rows / order->items, MAX_EPOCH_ROWS);
+    }
+    return rows;
+}
+
+uint64_t order_batches_ahead(const struct order *order)
+{
+    uint64_t lanes = order_lanes(order);
+    if (lanes == 1 || order->batches == 0)
+        return order->batches;
+    uint64_t rows = saturating_difference(order->rows / lanes / AHEAD_DIVISOR, rows_read_at_once(order));
+    return rows / order->batch_size * lanes;
+}
+
+const struct order_type laned_order = {.is_random = true,
+                                       .init = init,
+                                       .list = order_list_shuffled,
+                                       .permute = permute,
+                                       .visit_windows = visit_windows};
