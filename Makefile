@@ -16,7 +16,7 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 PACKAGES := libisal libzstd snappy libxxhash yaml-0.1 jansson libjpeg libpng libwebp libtiff-4 \
-	sndfile vorbis opus libmpg123 sentencepiece
+	sndfile vorbis opus libmpg123 sentencepiece libcurl expat
 
 # Contraction into FMA would make a batch's bytes depend on the compiler and the CPU.
 COMMON_FLAGS = -D_GNU_SOURCE -DFEEDFS_VERSION='"$(VERSION)"' -Wall -Wextra -Wshadow -pthread -fPIC \

@@ -28,6 +28,8 @@ build   libopus-dev           module opus
 build   libmpg123-dev         module libmpg123
 build   libsentencepiece-dev  module sentencepiece
 build   libfarmhash-dev       library libfarmhash.so
+build   libcurl4-openssl-dev  module libcurl
+build   libexpat1-dev         module expat
 build   libprotobuf-c-dev     module libprotobuf-c
 build   protobuf-c-compiler   have protoc-c
 run     fuse3                 have fusermount3

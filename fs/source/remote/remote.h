@@ -1,6 +1,7 @@
-/* Objects behind an address: s3://BUCKET/KEY, gs://BUCKET/KEY or https://HOST/PATH. A KEY is written as it is,
- * without escapes. Everything here is thread-safe, and tries again by itself where that may help. A failure
- * is FEEDFS_ERR_IO, with ENOENT for a missing object and ESTALE for a changed one. No message has a secret. */
+/* Objects behind an address: s3://BUCKET/KEY, gs://BUCKET/KEY or https://HOST/PATH. A KEY is written as it
+ * is, without escapes. Everything here is thread-safe, and tries again by itself where that may help. A
+ * failure is FEEDFS_ERR_IO, with ENOENT for a missing object and ESTALE for a changed one. No message has a
+ * secret. */
 #ifndef FEEDFS_FS_SOURCE_REMOTE_REMOTE_H
 #define FEEDFS_FS_SOURCE_REMOTE_REMOTE_H
 
