@@ -15,7 +15,7 @@
 static const char *const kind_folders[] = {
     [STORE_INDEX] = "index",     [STORE_INFLATED] = "inflated", [STORE_TABLE] = "tables",
     [STORE_SAMPLES] = "samples", [STORE_DRAFT] = "tmp",         [STORE_USER] = "users",
-    [STORE_SEEN] = "seen",       [STORE_JPEG] = "jpeg",
+    [STORE_SEEN] = "seen",       [STORE_JPEG] = "jpeg",         [STORE_COPY] = "copies",
 };
 
 const char *store_folder(const struct store *store)

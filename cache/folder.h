@@ -2,6 +2,7 @@
  *
  *     FOLDER/v1/index/KEY      a shard's record index
  *     FOLDER/v1/inflated/KEY   a compressed shard's plain copy
+ *     FOLDER/v1/copies/KEY     what has been fetched of a file in a store
  *     FOLDER/v1/seen/KEY       a table of the files that an index was found to fit
  *     FOLDER/v1/jpeg/KEY       the entry points of a shard's JPEGs
  *     FOLDER/v1/tables/KEY     a table
@@ -31,7 +32,8 @@ enum store_kind {
     STORE_SAMPLES,
     STORE_DRAFT,
     STORE_USER,
-    STORE_SEEN
+    STORE_SEEN,
+    STORE_COPY
 };
 
 /* FOLDER, absolute; "" if there is none. */
@@ -63,9 +65,11 @@ void store_draft_end(struct store *store, struct store_draft *draft);
  * all marks. */
 void store_mark_used(struct store *store, struct digest key);
 
-/* The room that a file takes. Entry points have holes, which do not count. */
+/* The room that a file takes. Entry points and local copies have holes, which do not count. */
 static inline uint64_t store_file_bytes(enum store_kind kind, const struct stat *file)
 {
+    if (kind == STORE_COPY)
+        return (uint64_t)file->st_blocks * 512;
     return min_u64(file->st_size, kind == STORE_JPEG ? (uint64_t)file->st_blocks * 512 : UINT64_MAX);
 }
 

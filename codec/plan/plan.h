@@ -7,7 +7,14 @@
 #include "codec/plan/origin.h"
 
 /* How a tensor's rows lie in a batch. */
-enum storage { STORAGE_NONE, STORAGE_FIXED, STORAGE_PADDED, STORAGE_RAGGED, STORAGE_PACKED, STORAGE_PARCELS };
+enum tensor_storage {
+    STORAGE_NONE,
+    STORAGE_FIXED,
+    STORAGE_PADDED,
+    STORAGE_RAGGED,
+    STORAGE_PACKED,
+    STORAGE_PARCELS
+};
 
 struct plan_node;
 
@@ -53,7 +60,7 @@ struct plan_tensor {
     int cached_at;            /* its place in the plan's `cached`, or -1 if no sample holds it */
     size_t plain_count;       /* of that value's numbers, if it is nothing more than so many; otherwise 0 */
 
-    enum storage storage;
+    enum tensor_storage storage;
     int levels;    /* axes up to the last ragged one; under `pack`, the first */
     uint64_t unit; /* bytes of one item of the last of those axes */
     int extent;    /* where its ragged axes start among a record's extents, or -1 if they are not indexed */

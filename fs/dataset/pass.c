@@ -35,6 +35,7 @@ static feedfs_status run_task(void *state, size_t index, unsigned thread_index, 
     }
     thread->run.err = err;
     thread->progress = progress;
+    reader_watch(thread->reader, progress);
     feedfs_status status;
     LOAN_RUN(&thread->loan, status, pass->task(pass->task_state, &pass->dataset->parts[index], thread), err);
     loan_repay(&thread->loan);

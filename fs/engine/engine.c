@@ -145,6 +145,7 @@ void engine_close(struct engine *engine)
 {
     if (!engine)
         return;
+    source_stop(engine->source);
     workers_close(engine);
     while (streams_drop_some(&engine->streams)) {
     }

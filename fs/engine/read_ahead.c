@@ -13,11 +13,11 @@ static bool is_cached(const struct view *view, struct kept_record kept)
 
 /* Announces the records of one shard from `first` to `last`, unless both ends have cached samples. */
 static void announce(const struct announcer *announcer, struct kept_record first, struct kept_record last,
-                     bool again)
+                     enum announcement kind)
 {
     if (!is_cached(announcer->view, first) || !is_cached(announcer->view, last))
         source_read_ahead(announcer->source, first.part->shard, first.record, last.record - first.record + 1,
-                          again);
+                          kind);
 }
 
 static void announce_run(void *state, uint64_t number, uint64_t count)
@@ -27,7 +27,7 @@ static void announce_run(void *state, uint64_t number, uint64_t count)
     for (uint64_t end = number + count, in_part; number < end; number += in_part) {
         struct kept_record first = dataset_kept_record(dataset, number);
         in_part = min_u64(end - number, first.part->kept - first.row);
-        announce(announcer, first, dataset_kept_record(dataset, number + in_part - 1), false);
+        announce(announcer, first, dataset_kept_record(dataset, number + in_part - 1), ANNOUNCE_RUN);
     }
 }
 
@@ -66,6 +66,7 @@ void read_ahead_for_batch(struct source *source, struct batch_name name, const s
     for (size_t i = 0, adjacent; i < list->count; i += adjacent) {
         adjacent = kept_records_adjacent(&list->records[i], list->count - i);
         bool has_windows = list->records[i].part->dataset->spec->shuffle_window > 0;
-        announce(&announcer, list->records[i], list->records[i + adjacent - 1], has_windows);
+        announce(&announcer, list->records[i], list->records[i + adjacent - 1],
+                 has_windows ? ANNOUNCE_AGAIN : ANNOUNCE_BATCH);
     }
 }

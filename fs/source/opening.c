@@ -1,6 +1,4 @@
 /* Opening a shard: by the store's index if that fits the file, and otherwise by indexing it. */
-#include <unistd.h>
-
 #include "codec/base/random.h"
 #include "fs/source/finding/names.h"
 #include "fs/source/shards/seen.h"
@@ -20,11 +18,11 @@ static void apply_check(struct shard *shard, struct payload_check payloads)
         digest_add_number(&shard->sample_stamp, payloads.bad_marks);
 }
 
-static bool load_header(const struct source *source, const char *path, const struct stat *status,
+static bool load_header(const struct source *source, const char *path, struct digest stamp,
                         struct index_header *header)
 {
     return !source->options.reindex && index_load_header(source->options.store, index_key(path), header) &&
-           digest_equal(header->stamp, shard_stamp(status));
+           digest_equal(header->stamp, stamp);
 }
 
 static bool same_inflated_copy(const struct seen *seen, const struct index_header *header)
@@ -32,26 +30,36 @@ static bool same_inflated_copy(const struct seen *seen, const struct index_heade
     return digest_equal(seen->copy_digest, header->copy_digest);
 }
 
-/* The shard at `path`, if the store has an index that is known to fit the file. *out is NULL otherwise. */
-static feedfs_status shard_load(struct shard **out, struct source *source, const char *name, const char *path,
-                                const struct stat *status, feedfs_error *err)
+static void discard_copy(const struct far_file *far)
+{
+    if (far && far->copy)
+        copy_discard(far->copy);
+}
+
+/* The shard, if the store has an index that is known to fit the file. *out is NULL otherwise. */
+static feedfs_status shard_load(struct shard **out, struct source *source, const struct shard_file *origin,
+                                struct digest stamp, feedfs_error *err)
 {
     struct index_header header;
     struct seen seen;
-    struct seen_file file = {0};
+    struct seen_file file;
     *out = NULL;
-    if (!load_header(source, path, status, &header))
+    if (!load_header(source, origin->path, stamp, &header))
         return FEEDFS_OK;
     bool fits = seen_load(source->options.store, &header, &seen) && same_inflated_copy(&seen, &header);
-    if (seen_open(&file, path)) {
-        fits = fits && seen_compare(&seen, &file, source->listing.files.count > FEW_FILES) == SEEN_BEFORE;
-        close(file.fd);
+    if (seen_open(&file, origin->path, origin->far)) {
+        enum seen_verdict verdict =
+            fits ? seen_compare(&seen, &file, source->listing.files.count > FEW_FILES) : SEEN_ELSEWHERE;
+        if (verdict == SEEN_OTHER)
+            discard_copy(origin->far);
+        fits = verdict == SEEN_BEFORE;
+        input_close(&file.input);
     } else {
         fits = errno == EACCES; /* a warm cache serves also those who may not read the shard */
     }
     if (!fits)
         return FEEDFS_OK;
-    TRY(shard_new(out, &source->shared, name, path, &header, err));
+    TRY(shard_new(out, &source->shared, origin, &header, err));
     (*out)->state->inode = file.id.inode;
     apply_check(*out, seen.payloads);
     return FEEDFS_OK;
@@ -71,32 +79,47 @@ static bool await_denied(struct loan *loan, feedfs_error *err)
 }
 
 static feedfs_status sniff_on_loan(struct candidate *candidate, struct source *source, const char *path,
-                                   feedfs_error *err)
+                                   struct progress *progress, feedfs_error *err)
 {
-    bool thorough = candidate->claim == CLAIM_NAMED || !name_is_foreign(candidate->file->name), was_denied;
+    bool is_foreign = name_is_foreign(candidate->file->name), was_denied;
+    bool thorough = candidate->claim == CLAIM_NAMED || !is_foreign;
+    struct input input;
+    if (!input_open(&input, path, candidate->far, progress)) {
+        candidate->unreadable = errno;
+        return FEEDFS_OK;
+    }
+    input.flags = is_foreign ? FAR_UNKEPT : input.flags;
     struct loan loan;
     loan_open(&loan, source->options.workspace, NULL, NULL);
     do {
-        candidate->unreadable = sniff_file(path, thorough, &loan.meter, &candidate->sniffed);
+        candidate->unreadable = sniff_file(&input, path, thorough, &loan.meter, &candidate->sniffed);
         was_denied = loan.denied;
     } while (await_denied(&loan, err));
     loan_repay(&loan);
-    if (was_denied)
+    feedfs_status status = was_denied ? FEEDFS_ERR_NOMEM : FEEDFS_OK;
+    /* A store that fails now and then must not decide which files are shards. */
+    if (!was_denied && input.failure.status != FEEDFS_OK && (thorough || candidate->unreadable != EACCES))
+        status = input_fail(&input, 0, err);
+    input_close(&input);
+    if (status != FEEDFS_OK)
         error_prefix(err, "%s", candidate->file->name);
-    return was_denied ? FEEDFS_ERR_NOMEM : FEEDFS_OK;
+    return status;
 }
 
 feedfs_status candidate_examine(struct candidate *candidate, struct source *source, const char *path,
-                                const struct stat *status, feedfs_error *err)
+                                struct progress *progress, feedfs_error *err)
 {
-    TRY(shard_load(&candidate->shard, source, candidate->file->name, path, status, err));
+    struct shard_file origin = {.name = candidate->file->name, .path = path, .far = candidate->far};
+    TRY(shard_load(&candidate->shard, source, &origin, candidate->stamp, err));
+    if (source->options.reindex)
+        discard_copy(candidate->far);
     const struct index_header *header = candidate->shard ? &candidate->shard->state->header : NULL;
     if (header && header->records > 0) {
         candidate->sniffed =
             (struct sniffed){.likeness = SURELY_TFRECORD, .compression = header->compression};
         return FEEDFS_OK;
     }
-    TRY(sniff_on_loan(candidate, source, path, err));
+    TRY(sniff_on_loan(candidate, source, path, progress, err));
     /* Release 0.1.0 indexed a Snappy file as a plain one that is damaged from its start. */
     if (header && !candidate->unreadable && header->compression != candidate->sniffed.compression) {
         shard_free(candidate->shard);
@@ -122,13 +145,13 @@ static feedfs_status build_on_loan(struct shard **out, struct source *source, st
 /* Takes the store's index if the file's spots agree with it, and adds the file to those seen. *out is NULL
  * otherwise. */
 static feedfs_status use_stored_index(struct shard **out, struct source *source,
-                                      const struct shard_file *origin, const struct seen_file *file,
+                                      const struct shard_file *origin, struct seen_file *file,
                                       feedfs_error *err)
 {
     struct store *store = source->options.store;
     struct index_header header;
     struct seen seen;
-    if (!load_header(source, origin->path, &file->status, &header) ||
+    if (!load_header(source, origin->path, file->input.stamp, &header) ||
         header.compression != origin->compression)
         return FEEDFS_OK;
     bool known = seen_load(store, &header, &seen);
@@ -139,7 +162,7 @@ static feedfs_status use_stored_index(struct shard **out, struct source *source,
      * would be scanned at every start. */
     if (!known && (header.compression != COMPRESSION_NONE || seen_covers(file)) && !store_problem(store))
         return FEEDFS_OK;
-    TRY(shard_new(out, &source->shared, origin->name, origin->path, &header, err));
+    TRY(shard_new(out, &source->shared, origin, &header, err));
     if (!known && !seen_take(&seen, file, &header, &(*out)->state->index)) {
         shard_free(*out);
         *out = NULL;
@@ -159,6 +182,7 @@ static feedfs_status check_payloads(struct source *source, struct shard *shard, 
     if (!reader)
         return error_nomem(err);
     loan_open(&loan, source->options.workspace, reader_shed, reader);
+    reader_watch(reader, progress);
     feedfs_status status = FEEDFS_OK;
     uint64_t stop_check_every = 1 + STOP_CHECK_BYTES / shard_mean_frame(shard);
     *out = (struct payload_check){.done = 1};
@@ -181,7 +205,7 @@ static feedfs_status check_payloads(struct source *source, struct shard *shard, 
 
 /* Records the file of a shard that has just been scanned. An earlier file with the same stamp and contents
  * has the same keys for tables and samples, so if this file differs from it, its payloads are checked. */
-static feedfs_status save_seen(struct source *source, struct shard *shard, const struct seen_file *file,
+static feedfs_status save_seen(struct source *source, struct shard *shard, struct seen_file *file,
                                struct progress *progress, feedfs_error *err)
 {
     const struct source_options *options = &source->options;
@@ -210,11 +234,11 @@ static feedfs_status open_with_lock(struct shard **out, struct source *source,
                                     feedfs_error *err)
 {
     struct seen_file file;
-    if (!seen_open(&file, origin->path))
+    if (!seen_open(&file, origin->path, origin->far))
         return error_sys(err, errno, "cannot open the shard");
     feedfs_status status = use_stored_index(out, source, origin, &file, err);
     if (*out) {
-        progress_add(progress, (uint64_t)file.status.st_size);
+        progress_add(progress, file.input.size);
     } else if (status == FEEDFS_OK) {
         status = build_on_loan(out, source, *origin, progress, err);
         if (status == FEEDFS_OK)
@@ -224,7 +248,7 @@ static feedfs_status open_with_lock(struct shard **out, struct source *source,
         (*out)->state->inode = file.id.inode;
         lazy_file_drop_descriptor(&(*out)->state->index); /* it is likely to be mapped instead */
     }
-    close(file.fd);
+    input_close(&file.input);
     return status;
 }
 

@@ -10,6 +10,8 @@
 #include "fs/source/state.h"
 
 #define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
+#define LOOKS_IN_A_STORE 64
+#define FETCHES_AT_ONCE 16 /* while far shards are indexed */
 
 static const char held_back[] = "held back";
 
@@ -19,6 +21,7 @@ struct selection {
     size_t pattern_count;
     bool takes_all;                    /* it is for no spec, so nothing is held back */
     bool holding_back;                 /* see choose */
+    unsigned ways;                     /* for struct shard_file */
     VECTOR(struct candidate *) chosen; /* in the order of the listing */
 };
 
@@ -79,6 +82,26 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
     return FEEDFS_OK;
 }
 
+/* Sets `stamp`, `size` and `far`, unless the file is unreadable or not a regular one. */
+static feedfs_status locate(struct candidate *candidate, struct source *source, const char *path,
+                            bool *is_regular, feedfs_error *err)
+{
+    const struct listed *file = candidate->file;
+    struct storage *storage = source->shared.storage;
+    struct stat status = {0};
+    candidate->unreadable = file->version || stat(path, &status) == 0 ? 0 : errno;
+    *is_regular = file->version || S_ISREG(status.st_mode);
+    if (!*is_regular)
+        return FEEDFS_OK;
+    struct remote_object object = {path, file->size, file->version};
+    if (!candidate->far)
+        TRY(file->version ? far_of_object(&candidate->far, storage, path, &object, err)
+                          : far_of_file(&candidate->far, storage, path, &status, err));
+    candidate->size = candidate->far ? candidate->far->object.size : (uint64_t)status.st_size;
+    candidate->stamp = candidate->far ? candidate->far->stamp : file_stamp(&status);
+    return FEEDFS_OK;
+}
+
 /* Finds the file's index, or else what the file is. */
 static feedfs_status look_at(void *context, size_t task, unsigned thread, struct progress *progress,
                              feedfs_error *err)
@@ -87,20 +110,17 @@ static feedfs_status look_at(void *context, size_t task, unsigned thread, struct
     const struct selection *selection = context;
     struct source *source = selection->source;
     struct candidate *candidate = selection->chosen.items[task];
-    const char *name = candidate->file->name;
     char path[PATH_MAX];
-    struct stat status = {0};
+    bool is_regular = false;
     progress_add(progress, 1);
-    if (candidate->shard)
+    /* What a far file is does not change, and asking again would take a request. */
+    if (candidate->shard || (candidate->far && candidate->sniffed.likeness == SURELY_TFRECORD))
         return FEEDFS_OK;
     candidate->unreadable = ENAMETOOLONG;
-    if (full_path(source, name, path))
-        candidate->unreadable = stat(path, &status) == 0 ? 0 : errno;
     candidate->sniffed = (struct sniffed){.what = "not a regular file"};
-    if (candidate->unreadable || !S_ISREG(status.st_mode))
-        return FEEDFS_OK;
-    candidate->size = (uint64_t)status.st_size;
-    return candidate_examine(candidate, source, path, &status, err);
+    if (full_path(source, candidate->file->name, path))
+        TRY(locate(candidate, source, path, &is_regular, err));
+    return is_regular ? candidate_examine(candidate, source, path, progress, err) : FEEDFS_OK;
 }
 
 /* `families` holds the name_family of each file that surely is a shard. */
@@ -162,14 +182,16 @@ static feedfs_status judge(const struct selection *selection, struct candidate *
 static feedfs_status look_at_all(struct selection *selection, feedfs_error *err)
 {
     const struct source_options *options = &selection->source->options;
-    return parallel_run(&(struct parallel_work){.task = look_at,
-                                                .context = selection,
-                                                .tasks = selection->chosen.count,
-                                                .threads = LOOKS_PER_THREAD * options->threads,
-                                                .reporter = options->reporter,
-                                                .activity = "finding shards",
-                                                .total = selection->chosen.count},
-                        err);
+    bool in_store = selection->chosen.count && selection->chosen.items[0]->file->version;
+    return parallel_run(
+        &(struct parallel_work){.task = look_at,
+                                .context = selection,
+                                .tasks = selection->chosen.count,
+                                .threads = in_store ? LOOKS_IN_A_STORE : LOOKS_PER_THREAD * options->threads,
+                                .reporter = options->reporter,
+                                .activity = "finding shards",
+                                .total = selection->chosen.count},
+        err);
 }
 
 /* Sets `passed_over` anew in each chosen file. */
@@ -208,7 +230,8 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
     if (candidate->shard)
         return FEEDFS_OK;
     full_path(selection->source, candidate->file->name, path);
-    struct shard_file origin = {candidate->file->name, path, candidate->sniffed.compression, NULL};
+    struct shard_file origin = {candidate->file->name, path,           candidate->sniffed.compression, NULL,
+                                candidate->far,        selection->ways};
     return shard_index(&candidate->shard, selection->source, &origin, progress, err);
 }
 
@@ -220,11 +243,17 @@ static feedfs_status index_missing(struct selection *selection, feedfs_error *er
                                  .threads = source->options.threads,
                                  .reporter = source->options.reporter,
                                  .activity = "indexing"};
+    size_t far_count = 0;
     for (size_t i = 0; i < selection->chosen.count; i++) {
         if (!selection->chosen.items[i]->shard) {
+            far_count += selection->chosen.items[i]->far != NULL;
             work.tasks = i + 1;
             work.total += selection->chosen.items[i]->size;
         }
+    }
+    if (far_count) {
+        work.threads = max_u64(work.threads, FETCHES_AT_ONCE);
+        selection->ways = divide_up(FETCHES_AT_ONCE, far_count);
     }
     return parallel_run(&work, err);
 }

@@ -17,7 +17,10 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
                                             .memory = options->memory,
                                             .reindex = options->reindex,
                                             .mapped_indexes.limit = options->map_limit};
-    feedfs_status status = listing_read(&source->listing, options->path, err);
+    feedfs_status status = storage_open(&source->shared.storage, &options->storage, options->store, err);
+    if (status == FEEDFS_OK)
+        status =
+            listing_read(&source->listing, source->shared.storage, options->path, options->reporter, err);
     if (status == FEEDFS_OK) {
         source->candidates = calloc(source->listing.files.count + 1, sizeof *source->candidates);
         source->shared.ahead = ahead_new(&source->shared);
@@ -33,16 +36,29 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
     return status;
 }
 
+void source_stop(struct source *source)
+{
+    if (source)
+        storage_stop(source->shared.storage);
+}
+
 void source_close(struct source *source)
 {
     if (!source)
         return;
+    source_stop(source);
     ahead_free(source->shared.ahead);
     for (size_t i = 0; source->candidates && i < source->listing.files.count; i++)
         shard_free(source->candidates[i].shard);
     free(source->candidates);
     listing_free(&source->listing);
+    storage_close(source->shared.storage);
     free(source);
+}
+
+struct storage *source_storage(const struct source *source)
+{
+    return source->shared.storage;
 }
 
 struct workspace *source_workspace(const struct source *source)
@@ -75,7 +91,8 @@ struct source_usage source_usage(const struct source *source)
                                  .inflate_ns = source->shared.inflate_ns,
                                  .mapped_bytes =
                                      source->shared.mapped_shards.used + source->shared.mapped_indexes.used,
-                                 .mappable_bytes = mappable};
+                                 .mappable_bytes = mappable,
+                                 .storage = storage_usage(source->shared.storage)};
 }
 
 struct reader *source_new_reader(struct source *source, struct meter *meter)
@@ -85,7 +102,7 @@ struct reader *source_new_reader(struct source *source, struct meter *meter)
 
 bool source_is_slow(const struct source *source)
 {
-    return pace_is_slow(ahead_pace(source->shared.ahead));
+    return ahead_is_slow(source->shared.ahead);
 }
 
 bool source_wants_announcements(const struct source *source)
@@ -93,8 +110,9 @@ bool source_wants_announcements(const struct source *source)
     return source_is_slow(source) && ahead_wants_more(source->shared.ahead);
 }
 
-void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count, bool again)
+void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count,
+                       enum announcement kind)
 {
     assert(first <= shard->records && count <= shard->records - first);
-    ahead_announce(source->shared.ahead, (struct record_run){shard, first, count}, again);
+    ahead_announce(source->shared.ahead, (struct record_run){shard, first, count}, kind);
 }

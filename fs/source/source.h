@@ -7,6 +7,7 @@
 #include "cache/system/parallel.h"
 #include "cache/system/workspace.h"
 #include "codec/base/text.h"
+#include "fs/source/reading/announcement.h"
 #include "fs/source/reading/reader.h"
 #include "fs/source/storage/storage.h"
 
@@ -27,13 +28,18 @@ struct source_options {
 /* Lists the files, once: the set is fixed from here on. Reads none of them. */
 feedfs_status source_open(struct source **out, const struct source_options *options, feedfs_error *err);
 
+/* Makes reads that wait for a store fail soon, now and later. Accepts NULL. */
+void source_stop(struct source *source);
+
 /* Accepts NULL. No read may be in progress. */
 void source_close(struct source *source);
 
 /* The one that it was opened with, which may be NULL. */
 struct workspace *source_workspace(const struct source *source);
 
-/* Absolute: SOURCE, or the folder of a SOURCE that is one file. */
+struct storage *source_storage(const struct source *source);
+
+/* Absolute, or an address: SOURCE, or the folder of a SOURCE that is one file. */
 const char *source_folder(const struct source *source);
 
 struct shard_list {
@@ -83,11 +89,10 @@ bool source_is_slow(const struct source *source);
 /* Whether it is slow, and at most half of its room for reading ahead is in use. */
 bool source_wants_announcements(const struct source *source);
 
-/* Announces that these neighbouring records will each be read soon, in any order. With `again` those same
- * reads were announced before, and only what found no room then is added. Never waits for the storage: many
- * announcements are in flight at once, each in reads as large as it allows. Thread-safe. */
+/* Announces that these neighbouring records will each be read soon, in any order. Never waits for the
+ * storage: many announcements are in flight at once, each in reads as large as it allows. Thread-safe. */
 void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count,
-                       bool again);
+                       enum announcement kind);
 
 struct source_usage {
     uint64_t shards_indexed; /* by this process, not found in the store */
@@ -95,6 +100,7 @@ struct source_usage {
     uint64_t inflate_ns;
     uint64_t mapped_bytes;
     uint64_t mappable_bytes; /* what that may grow to, since a file is mapped when it is first read */
+    struct storage_usage storage;
 };
 
 struct source_usage source_usage(const struct source *source);

@@ -12,7 +12,9 @@ struct candidate {
     const struct listed *file;
     struct shard *shard; /* once it has an index */
     struct sniffed sniffed;
+    struct far_file *far; /* NULL unless it is far */
     uint64_t size;
+    struct digest stamp;
     int unreadable;     /* an errno */
     bool was_held_back; /* by some selection, though it holds records */
 
@@ -35,10 +37,10 @@ bool source_is_second_name(const struct source *source, const struct listed *fil
 feedfs_status source_require_shards(const struct source *source, const char *const *patterns,
                                     size_t pattern_count, feedfs_error *err);
 
-/* Sets `sniffed` or `unreadable` for a regular file, and `shard` if the store has an index that is known to
- * fit it. */
+/* Sets `sniffed` or `unreadable` for a regular file whose `stamp` and `far` are set, and `shard` if the store
+ * has an index that is known to fit it. */
 feedfs_status candidate_examine(struct candidate *candidate, struct source *source, const char *path,
-                                const struct stat *status, feedfs_error *err);
+                                struct progress *progress, feedfs_error *err);
 
 /* Indexes a shard, unless the store's index turns out to fit. *out is NULL while another process is at it. */
 feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_file *origin,

@@ -61,7 +61,8 @@ static struct result inflate_file(enum compression compression, size_t read_size
 {
     struct meter meter = METER_UNLIMITED;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct inflater *inflater = inflater_new(fd, compression, read_size, &meter);
+    struct input input = {.fd = fd};
+    struct inflater *inflater = inflater_new(&input, compression, read_size, &meter);
     REQUIRE(fd >= 0 && inflater);
     uint8_t *bytes = allocate(LARGEST_INFLATED);
     size_t size = 0;
@@ -81,7 +82,10 @@ static struct result inflate_file(enum compression compression, size_t read_size
 static void try_as_it_is(struct slice file)
 {
     struct sniffed sniffed;
-    int failure = sniff_file(path, false, NULL, &sniffed);
+    struct input input;
+    REQUIRE(input_open(&input, path, NULL, NULL));
+    int failure = sniff_file(&input, path, false, NULL, &sniffed);
+    input_close(&input);
     REQUIRE(failure == 0 || failure == ENOMEM);
     if (!failure && sniffed.likeness != SURELY_TFRECORD)
         explained(sniffed_refuse(&sniffed, "a", &fuzz_error));

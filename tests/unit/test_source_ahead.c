@@ -11,7 +11,7 @@ static void announce(struct rig *rig, struct shard *shard, uint64_t first, uint6
     struct pace *pace = (struct pace *)ahead_pace(rig->source->shared.ahead);
     do { /* quick reads may use the credit up before it is looked at */
         pace->credit_ns = INT32_MAX;
-        source_read_ahead(rig->source, shard, first, count, again);
+        source_read_ahead(rig->source, shard, first, count, again ? ANNOUNCE_AGAIN : ANNOUNCE_RUN);
     } while (!source_is_slow(rig->source));
 }
 

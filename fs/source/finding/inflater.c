@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "cache/system/file.h"
-
 static const struct {
     const char *name;
     size_t (*step)(struct inflater *inflater, uint8_t *bytes, size_t size);
@@ -29,12 +27,13 @@ const char *compression_name(enum compression compression)
     return formats[compression].name;
 }
 
-struct inflater *inflater_new(int fd, enum compression compression, size_t read_size, struct meter *meter)
+struct inflater *inflater_new(struct input *input, enum compression compression, size_t read_size,
+                              struct meter *meter)
 {
     struct inflater *inflater = malloc(sizeof *inflater + read_size);
     if (inflater)
-        *inflater =
-            (struct inflater){.fd = fd, .compression = compression, .meter = meter, .read_size = read_size};
+        *inflater = (struct inflater){
+            .input = input, .compression = compression, .meter = meter, .read_size = read_size};
     return inflater;
 }
 
@@ -70,7 +69,7 @@ void inflater_stop(struct inflater *inflater, enum damage damage)
 struct slice inflater_peek(struct inflater *inflater)
 {
     if (inflater->position - inflater->window_at >= inflater->window_size) {
-        ssize_t got = read_fully(inflater->fd, inflater->window, inflater->read_size, inflater->position);
+        ssize_t got = input_read(inflater->input, inflater->window, inflater->read_size, inflater->position);
         if (got < 0)
             inflater->failure = errno;
         inflater->window_at = inflater->position;
@@ -104,10 +103,9 @@ uint32_t inflater_take(struct inflater *inflater, unsigned size)
 
 bool inflater_expect(struct inflater *inflater, uint64_t size)
 {
-    uint8_t last;
     if (inflater->ended || size <= inflater_peek(inflater).size)
         return !inflater->ended;
-    ssize_t got = read_fully(inflater->fd, &last, 1, inflater->position + size - 1);
+    ssize_t got = input_reaches(inflater->input, inflater->position + size);
     if (got < 0)
         inflater->failure = errno;
     if (got != 1)

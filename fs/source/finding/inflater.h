@@ -4,6 +4,7 @@
 
 #include "cache/index.h"
 #include "codec/base/meter.h"
+#include "fs/source/storage/input.h"
 
 struct inflater;
 
@@ -14,9 +15,10 @@ enum compression compression_of(struct slice head);
 /* "zstd", "Snappy" and so on. */
 const char *compression_name(enum compression compression);
 
-/* Borrows `fd`, and reads it `read_size` bytes at a time. `meter`, which may be NULL, counts the memory whose
- * size the file decides: zstd's window and Snappy's chunks. NULL if out of memory. */
-struct inflater *inflater_new(int fd, enum compression compression, size_t read_size, struct meter *meter);
+/* Borrows `input`, and reads it `read_size` bytes at a time. `meter`, which may be NULL, counts the memory
+ * whose size the file decides: zstd's window and Snappy's chunks. NULL if out of memory. */
+struct inflater *inflater_new(struct input *input, enum compression compression, size_t read_size,
+                              struct meter *meter);
 
 /* Accepts NULL. */
 void inflater_free(struct inflater *inflater);

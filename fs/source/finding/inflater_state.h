@@ -20,7 +20,8 @@ struct snappy_state {
 };
 
 struct inflater {
-    int fd, failure; /* an errno */
+    struct input *input;
+    int failure; /* an errno */
     enum compression compression;
     enum damage damage;
     bool in_stream, ended;

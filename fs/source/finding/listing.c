@@ -115,20 +115,26 @@ static int list_source(struct listing *listing, const char *source)
     return walk(listing, &top);
 }
 
-feedfs_status listing_read(struct listing *listing, const char *source, feedfs_error *err)
+static feedfs_status read_folder(struct listing *listing, const char *source, feedfs_error *err)
 {
-    *listing = (struct listing){0};
     int failure = list_source(listing, source);
     if (failure == ENOMEM)
         return error_nomem(err);
     if (failure == ENOENT && strstr(source, "://"))
-        return error_sys(err, failure, "cannot read %s (SOURCE is a local path, so mount the bucket first)",
+        return error_sys(err, failure, "cannot read %s (an address starts with s3://, gs:// or https://)",
                          source);
     if (failure == ENOENT && strpbrk(source, "*?"))
         return error_sys(err, failure,
                          "cannot read %s (SOURCE is a folder or a file; a glob goes in `files`)", source);
-    if (failure)
-        return error_sys(err, failure, "cannot read %s", source);
+    return failure ? error_sys(err, failure, "cannot read %s", source) : FEEDFS_OK;
+}
+
+feedfs_status listing_read(struct listing *listing, struct storage *storage, const char *source,
+                           const struct reporter *reporter, feedfs_error *err)
+{
+    *listing = (struct listing){0};
+    TRY(path_is_address(source) ? listing_read_bucket(listing, storage_remote(storage), source, reporter, err)
+                                : read_folder(listing, source, err));
     if (listing->files.count)
         qsort(listing->files.items, listing->files.count, sizeof(struct listed), compare_names);
     return FEEDFS_OK;

@@ -5,15 +5,18 @@
 #include "codec/base/arena.h"
 #include "codec/base/error.h"
 #include "codec/base/vector.h"
+#include "fs/source/storage/storage.h"
 
 struct listed {
     const char *name;     /* relative to the listing's folder */
     const char *original; /* its name without the link, if it lies under a link to another folder of SOURCE */
     int unlistable;       /* an errno, if this is a folder that could not be listed */
+    const char *version;  /* of an object; NULL for a file */
+    uint64_t size;        /* of an object */
 };
 
 struct listing {
-    const char *folder;          /* absolute */
+    const char *folder;          /* absolute, or an address without a last slash */
     bool single;                 /* SOURCE is one file */
     VECTOR(struct listed) files; /* in bytewise order of name */
     struct arena strings;
@@ -21,8 +24,13 @@ struct listing {
 
 /* Follows links, but not in circles, and does not enter hidden folders. Opens no file. Call listing_free
  * afterwards, also on failure. */
-feedfs_status listing_read(struct listing *listing, const char *source, feedfs_error *err);
+feedfs_status listing_read(struct listing *listing, struct storage *storage, const char *source,
+                           const struct reporter *reporter, feedfs_error *err);
 void listing_free(struct listing *listing);
+
+/* The part of listing_read for an address. It leaves the files unsorted. */
+feedfs_status listing_read_bucket(struct listing *listing, struct remote *remote, const char *source,
+                                  const struct reporter *reporter, feedfs_error *err);
 
 /* The place of the file called `name`, and of the first whose name is not below it. Past the last file if
  * there is none. */

@@ -1,9 +1,7 @@
 #include "fs/source/finding/sniff.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "cache/system/file.h"
 #include "codec/record/frame.h"
 #include "fs/source/finding/inflater.h"
 
@@ -48,7 +46,7 @@ static enum likeness search_for_records(const uint8_t *bytes, size_t size)
 }
 
 struct content {
-    int fd;
+    struct input *input;
     struct inflater *inflater; /* NULL for the file's own bytes */
     uint8_t *bytes;
     size_t size;
@@ -62,7 +60,7 @@ static int read_up_to(struct content *content, size_t size)
     content->bytes = grown;
     uint8_t *end = grown + content->size;
     ssize_t got = content->inflater ? inflater_read(content->inflater, end, size - content->size)
-                                    : read_fully(content->fd, end, size - content->size, content->size);
+                                    : input_read(content->input, end, size - content->size, content->size);
     if (got < 0)
         return errno;
     content->size += (size_t)got;
@@ -112,12 +110,12 @@ struct trial {
     enum damage damage;
 };
 
-static int try_inflating(int fd, enum compression compression, bool thorough, struct meter *meter,
-                         struct trial *out)
+static int try_inflating(struct input *input, enum compression compression, bool thorough,
+                         struct meter *meter, struct trial *out)
 {
     /* zstd's window is not counted, since no more of it becomes resident than is inflated here. */
-    struct content content = {.fd = fd,
-                              .inflater = inflater_new(fd, compression, INFLATER_READ,
+    struct content content = {.input = input,
+                              .inflater = inflater_new(input, compression, INFLATER_READ,
                                                        compression == COMPRESSION_ZSTD ? NULL : meter)};
     struct sniffed *sniffed = &out->sniffed;
     int failure = content.inflater ? read_up_to(&content, HEAD_BYTES) : ENOMEM;
@@ -174,7 +172,7 @@ static int sniff_content(struct content *content, const char *path, bool thoroug
 {
     struct trial trial = {0};
     enum compression guess = guess_compression(content, path);
-    int failure = guess ? try_inflating(content->fd, guess, thorough, meter, &trial) : 0;
+    int failure = guess ? try_inflating(content->input, guess, thorough, meter, &trial) : 0;
     if (!failure && !is_proven(&trial))
         failure = judge(content, thorough, out);
     if (failure)
@@ -188,18 +186,13 @@ static int sniff_content(struct content *content, const char *path, bool thoroug
     return 0;
 }
 
-int sniff_file(const char *path, bool thorough, struct meter *meter, struct sniffed *out)
+int sniff_file(struct input *input, const char *path, bool thorough, struct meter *meter, struct sniffed *out)
 {
-    struct stat status;
-    int fd = open_regular(path, &status);
-    if (fd < 0)
-        return errno;
-    struct content content = {.fd = fd};
+    struct content content = {.input = input};
     int failure = read_up_to(&content, HEAD_BYTES);
     if (!failure)
         failure = sniff_content(&content, path, thorough, meter, out);
     free(content.bytes);
-    close(fd);
     return failure;
 }
 

@@ -5,6 +5,7 @@
 #include "cache/index.h"
 #include "codec/base/meter.h"
 #include "fs/source/finding/other_formats.h"
+#include "fs/source/storage/input.h"
 
 #define SNIFFED_UNKNOWN "not a TFRecord"
 
@@ -23,7 +24,8 @@ struct sniffed {
 
 /* With `thorough` it searches the start of the file for signs of a TFRecord whose first length is damaged.
  * Returns an errno: ENOMEM also if `meter`, which may be NULL, refuses a large Snappy chunk. */
-int sniff_file(const char *path, bool thorough, struct meter *meter, struct sniffed *out);
+int sniff_file(struct input *input, const char *path, bool thorough, struct meter *meter,
+               struct sniffed *out);
 
 /* The data error for a file that had to be a shard: what it is instead, and what to do. */
 feedfs_status sniffed_refuse(const struct sniffed *sniffed, const char *name, feedfs_error *err);

@@ -6,14 +6,17 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SPAN_BYTES ((uint64_t)1 << 20)
+#define SMALLEST_PIECE ((uint64_t)1 << 20)
+#define LARGEST_PIECE ((uint64_t)8 << 20)
+#define PIECES_IN_ROOM 128
 #define GUESS_BYTES ((uint64_t)32 << 10)
 #define GUESSES 8192
 #define AROUND_BYTES ((uint64_t)128 << 10)
 #define MOST_THREADS 64
 #define MOST_SPANS 65536
 #define STRIPES 64
-#define DEFERRED_RUNS 48 /* a little over two shuffle windows */
+#define DEFERRED_RUNS 48  /* a little over two shuffle windows */
+#define FEWEST_IN_ORDER 4 /* neighbours in a batch; fewer may be so by chance */
 #define PROBES 3
 
 /* A span that nobody touches is evicted after the first time if memory is full and some of it was read, after
@@ -70,6 +73,11 @@ struct ahead *ahead_new(struct shard_context *shared)
 const struct pace *ahead_pace(const struct ahead *ahead)
 {
     return &ahead->pace;
+}
+
+bool ahead_is_slow(const struct ahead *ahead)
+{
+    return pace_is_slow(&ahead->pace) || storage_is_fetching(ahead->shared->storage);
 }
 
 static struct stripe *stripe_of(struct ahead *ahead, const struct shard *shard)
@@ -167,7 +175,7 @@ void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes
     ahead->deferred_count = 0;
     pthread_mutex_unlock(&ahead->lock);
     for (size_t i = saturating_difference(end, DEFERRED_RUNS); i < end; i++)
-        ahead_announce(ahead, runs[i % DEFERRED_RUNS], false);
+        ahead_announce(ahead, runs[i % DEFERRED_RUNS], ANNOUNCE_RUN);
 }
 
 static size_t guess_slot(const struct shard *shard, uint64_t offset)
@@ -180,6 +188,24 @@ uintptr_t ahead_guess(const struct ahead *ahead, const struct shard *shard, uint
     return atomic_load_explicit(&ahead->guesses[guess_slot(shard, offset)], memory_order_relaxed) + offset;
 }
 
+static bool read_span(struct span *span)
+{
+    struct shard_state *state = span->run.shard->state;
+    if (state->fetched)
+        return far_read(state->fetched, (struct byte_range){span->offset, span->size}, span->bytes, 0, NULL,
+                        NULL) == FEEDFS_OK;
+    /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
+    if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
+        lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
+    /* To a mount of a store, long reads that share a descriptor are one reader that jumps about. */
+    int fd = span->size > AROUND_BYTES ? open_regular(state->data.path, &(struct stat){0}) : -1;
+    ssize_t got = fd < 0 ? lazy_file_read(&state->data, span->bytes, span->size, span->offset)
+                         : read_fully(fd, span->bytes, span->size, span->offset);
+    if (fd >= 0)
+        close(fd);
+    return got == (ssize_t)span->size;
+}
+
 static bool fill(struct ahead *ahead, struct span *span, struct read_timer *timer)
 {
     if (!span_locate(span))
@@ -190,24 +216,35 @@ static bool fill(struct ahead *ahead, struct span *span, struct read_timer *time
     span->charged = max_u64(span->charged, needed);
     if (!span_allocate(span))
         return false;
-    struct shard_state *state = span->run.shard->state;
     read_timer_start(timer, &ahead->pace);
-    /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
-    if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
-        lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
-    ssize_t got = lazy_file_read(&state->data, span->bytes, span->size, span->offset);
+    bool is_read = read_span(span);
     ahead_observe(ahead, timer, span->size);
     for (uint64_t at = span->offset; at < span->offset + span->size; at += GUESS_BYTES)
         ahead->guesses[guess_slot(span->run.shard, at)] = (uintptr_t)span->bytes - span->offset;
-    return got == (ssize_t)span->size;
+    return is_read;
+}
+
+static bool holds_no_bytes(const struct span *span)
+{
+    return span->state == SPAN_HINT || span->state == SPAN_FETCH;
+}
+
+static void bring_closer(struct span *span)
+{
+    struct shard_state *state = span->run.shard->state;
+    if (!span_locate(span))
+        return;
+    if (span->state == SPAN_FETCH)
+        far_keep_ahead(state->fetched, (struct byte_range){span->offset, span->size}, span->outlook);
+    else if (!state->fetched)
+        lazy_file_hint(&state->data, span->offset, span->size);
 }
 
 /* After a failure the span is dropped. The reader then reads the record itself, and reports the error. */
 static void load(struct ahead *ahead, struct span *span, struct read_timer *timer)
 {
-    if (span->state == SPAN_HINT) {
-        if (span_locate(span))
-            lazy_file_hint(&span->run.shard->state->data, span->offset, span->size);
+    if (holds_no_bytes(span)) {
+        bring_closer(span);
         free(span);
         return;
     }
@@ -292,15 +329,14 @@ static bool admit(struct ahead *ahead, struct span *span)
 }
 
 /* A run that finds no room is only read into the kernel's page cache. */
-static bool enqueue(struct ahead *ahead, struct record_run run)
+static bool enqueue(struct ahead *ahead, struct span wanted)
 {
     struct span *span =
-        ahead->queue_length < MOST_SPANS && ensure_thread(ahead) ? calloc(1, sizeof *span) : NULL;
+        ahead->queue_length < MOST_SPANS && ensure_thread(ahead) ? malloc(sizeof *span) : NULL;
     if (!span)
         return false;
-    span->run = run;
-    span->owed = run.count;
-    if (!admit(ahead, span))
+    *span = wanted;
+    if (span->state == SPAN_AWAITED && !admit(ahead, span))
         span->state = SPAN_HINT;
     link_insert_before(&ahead->queue, &span->in_queue);
     ahead->queue_length++;
@@ -308,28 +344,67 @@ static bool enqueue(struct ahead *ahead, struct record_run run)
     return true;
 }
 
-void ahead_announce(struct ahead *ahead, struct record_run run, bool again)
+/* How many records make up about so many bytes. */
+static uint64_t records_in(const struct shard *shard, uint64_t bytes)
 {
-    uint64_t end = run.first + run.count;
-    if (run.shard->state->data.in_memory || (again && first_gap(ahead, run, false).count == 0))
-        return;
-    if (!pace_is_slow(&ahead->pace)) {
-        if (run.count <= 1)
-            return;
-        pthread_mutex_lock(&ahead->lock);
-        ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
-        pthread_mutex_unlock(&ahead->lock);
-        return;
-    }
-    uint64_t most = max_u64(SPAN_BYTES / shard_mean_frame(run.shard), 1);
-    pthread_mutex_lock(&ahead->lock);
-    while ((run = first_gap(ahead, run, !again)).count > 0) {
-        run.count = divide_up(run.count, divide_up(run.count, most));
-        if (!enqueue(ahead, run))
+    return max_u64(bytes / shard_mean_frame(shard), 1);
+}
+
+/* The first of the equal parts of a run. */
+static uint64_t first_part(uint64_t count, uint64_t most)
+{
+    return divide_up(count, divide_up(count, most));
+}
+
+static void announce_fetches(struct ahead *ahead, struct record_run run, enum announcement kind)
+{
+    struct span fetch = {.run = run, .state = SPAN_FETCH};
+    if (kind == ANNOUNCE_BATCH)
+        fetch.outlook = run.count >= FEWEST_IN_ORDER ? OUTLOOK_ONWARDS : OUTLOOK_SCATTERED;
+    uint64_t most = records_in(run.shard, far_piece(run.shard->state->fetched)), end = run.first + run.count;
+    for (; fetch.run.first < end; fetch.run.first += fetch.run.count) {
+        fetch.run.count = first_part(end - fetch.run.first, most);
+        if (!enqueue(ahead, fetch))
             break;
-        run.first += run.count;
+    }
+}
+
+static void announce_spans(struct ahead *ahead, struct record_run run, enum announcement kind)
+{
+    uint64_t piece = min_u64(max_u64(room(ahead) / PIECES_IN_ROOM, SMALLEST_PIECE), LARGEST_PIECE);
+    uint64_t most = records_in(run.shard, piece), end = run.first + run.count;
+    bool is_in_order = kind == ANNOUNCE_BATCH && run.count >= FEWEST_IN_ORDER;
+    while ((run = first_gap(ahead, run, kind == ANNOUNCE_RUN || kind == ANNOUNCE_BATCH)).count > 0) {
+        struct span span = {.run = run, .owed = first_part(run.count, most)};
+        span.run.count = span.owed;
+        if (is_in_order && run.first + span.owed == end) { /* the next batches share the read */
+            span.run.count = min_u64(most, run.shard->records - run.first);
+            span.run = first_gap(ahead, span.run, false);
+        }
+        if (!enqueue(ahead, span))
+            break;
+        run.first += span.owed;
         run.count = end - run.first;
     }
+}
+
+void ahead_announce(struct ahead *ahead, struct record_run run, enum announcement kind)
+{
+    const struct far_file *far = run.shard->state->fetched;
+    bool is_away = far && !(far->copy && copy_is_whole(far->copy)), is_kept = is_away && far_has_room(far);
+    if (run.shard->state->data.in_memory ||
+        (kind == ANNOUNCE_AGAIN && (is_kept || first_gap(ahead, run, false).count == 0)))
+        return;
+    bool is_quick = !is_away && !pace_is_slow(&ahead->pace);
+    if (is_quick && (run.count <= 1 || kind == ANNOUNCE_PASS))
+        return;
+    pthread_mutex_lock(&ahead->lock);
+    if (is_quick)
+        ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
+    else if (is_kept)
+        announce_fetches(ahead, run, kind);
+    else
+        announce_spans(ahead, run, kind);
     pthread_mutex_unlock(&ahead->lock);
 }
 
@@ -346,7 +421,7 @@ size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, u
         memcpy(bytes, span->bytes + (offset - span->offset), size);
         span->taken += min_u64(run.count, span->run.first + span->run.count - run.first);
         span->touched_ns = clock_ns();
-        used_up = span->taken >= span->owed;
+        used_up = span->taken >= max_u64(span->owed, span->run.count);
         if (used_up)
             span_set_remove(span);
     }
@@ -359,11 +434,13 @@ size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, u
 void ahead_probe(struct ahead *ahead, struct shard *const *shards, size_t count)
 {
     for (size_t i = 0; i < PROBES && count > 0; i++) {
-        struct lazy_file *data = &shards[count * i / PROBES]->state->data;
+        const struct shard_state *state = shards[count * i / PROBES]->state;
+        const struct lazy_file *data = &state->data;
         struct read_timer timer = {.suspicion = 1};
         struct stat status;
         uint8_t byte;
-        int fd = data->size == 0 || data->in_memory ? -1 : open_regular(data->path, &status);
+        int fd =
+            data->size == 0 || data->in_memory || state->fetched ? -1 : open_regular(data->path, &status);
         if (fd < 0)
             continue;
         read_timer_start(&timer, &ahead->pace);
@@ -386,7 +463,7 @@ void ahead_free(struct ahead *ahead)
     for (struct link *at = ahead->queue.next; at != &ahead->queue;) {
         struct span *span = LINK_OWNER(at, struct span, in_queue);
         at = at->next;
-        if (span->state == SPAN_HINT)
+        if (holds_no_bytes(span))
             free(span);
     }
     for (struct link *at = ahead->spans.next; at != &ahead->spans;) {

@@ -9,6 +9,8 @@
 
 #define QUICK_RUN_BYTES ((uint64_t)256 << 10) /* on quick storage; it stays in the CPU's cache */
 #define SLOW_RUN_BYTES ((uint64_t)1 << 20)
+#define FIRST_FAR_RUN_BYTES ((uint64_t)32 << 10)
+#define PASS_AHEAD_BYTES ((uint64_t)32 << 20)
 #define KEPT_BUFFER_BYTES ((size_t)16 << 20)
 #define LONG_RUN 8 /* records; one system call for this many is as good as a mapping */
 #define TIME_ONE_IN 64
@@ -26,6 +28,11 @@ struct reader *reader_new(struct ahead *ahead, struct meter *meter)
     reader->kernels = kernels_best();
     reader->pace = ahead_pace(ahead);
     return reader;
+}
+
+void reader_watch(struct reader *reader, struct progress *progress)
+{
+    reader->progress = progress;
 }
 
 void reader_shed(void *owner)
@@ -97,9 +104,10 @@ static uint64_t run_offset_of(const struct reader *reader, uint64_t position)
 
 /* Gives the size of the longest run from `record` on that is worth one read, and leaves its entries in the
  * reader. 0 if they make no sense. */
-static uint64_t plan_run(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following)
+static uint64_t plan_run(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following,
+                         uint64_t limit)
 {
-    uint64_t limit = pace_is_slow(reader->pace) ? SLOW_RUN_BYTES : QUICK_RUN_BYTES, count = 1;
+    uint64_t count = 1;
     if (following > 0) {
         uint64_t readable = min_u64(shard->records - record, MOST_RUN_RECORDS);
         count = min_u64(1 + min_u64(following, limit / shard_mean_frame(shard)), readable);
@@ -116,18 +124,62 @@ static uint64_t plan_run(struct reader *reader, struct shard *shard, uint64_t re
     return run_offset_of(reader, count) - reader->run_offset;
 }
 
+static bool is_away(const struct shard_state *state)
+{
+    return state->fetched && !(state->fetched->copy && copy_is_whole(state->fetched->copy));
+}
+
+/* Announces what follows a run, and returns the most bytes for the run itself. Both grow with what the reader
+ * has passed, since many a caller stops after a few records. */
+static uint64_t pass_ahead(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following)
+{
+    uint64_t frame = shard_mean_frame(shard), limit = SLOW_RUN_BYTES, passed = reader->passed_bytes;
+    if (following <= limit / frame && passed >= limit)
+        return limit;
+    if (is_away(shard->state))
+        limit = min_u64(limit, max_u64(passed, FIRST_FAR_RUN_BYTES));
+    reader->passed_bytes += limit;
+    struct record_run *last = &reader->announced;
+    uint64_t reach = min_u64(4 * passed, PASS_AHEAD_BYTES) / frame;
+    uint64_t end = record + 1 + min_u64(min_u64(following, reach), shard->records - record - 1);
+    bool goes_on = last->shard == shard && record - last->first < last->count;
+    uint64_t first = goes_on ? last->first + last->count : record;
+    if (passed >= SLOW_RUN_BYTES && first < end && first - record <= reach / 2) {
+        ahead_announce(reader->ahead, (struct record_run){shard, first, end - first}, ANNOUNCE_PASS);
+        *last = (struct record_run){shard, record, end - record};
+    }
+    return limit;
+}
+
+/* The records are checked anyway, so what the local copy holds is read from it unchecked. */
+static ssize_t fetch_run(struct reader *reader, struct shard_state *state, struct byte_range range)
+{
+    struct far_file *far = state->fetched;
+    feedfs_error *failure = &reader->fetch_failure;
+    failure->status = far_keep(far, range, reader->progress, failure);
+    if (failure->status == FEEDFS_OK && far->copy && copy_holds(far->copy, range))
+        return lazy_file_read(&state->data, reader->buffer, range.size, range.offset);
+    if (failure->status == FEEDFS_OK)
+        failure->status = far_read(far, range, reader->buffer, FAR_GOES_ON, reader->progress, failure);
+    return failure->status == FEEDFS_OK ? (ssize_t)range.size : -1;
+}
+
 static bool load_run(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following)
 {
-    uint64_t size = plan_run(reader, shard, record, following);
-    if (size == 0 || !reader_reserve(reader, size))
+    struct shard_state *state = shard->state;
+    bool is_slow = following > 0 && (pace_is_slow(reader->pace) || is_away(state));
+    uint64_t size = plan_run(reader, shard, record, following,
+                             is_slow ? pass_ahead(reader, shard, record, following) : QUICK_RUN_BYTES);
+    if (size == 0 || size > state->data.size - reader->run_offset || !reader_reserve(reader, size))
         return false;
     ssize_t got = 0;
-    if (shard->state->spans.count)
+    if (state->spans.count)
         got = (ssize_t)ahead_take(reader->ahead, (struct record_run){shard, record, reader->run_count},
                                   reader->run_offset, reader->buffer, size);
     if (got == 0) {
         read_timer_start(&reader->timer, reader->pace);
-        got = lazy_file_read(&shard->state->data, reader->buffer, size, reader->run_offset);
+        got = state->fetched ? fetch_run(reader, state, (struct byte_range){reader->run_offset, size})
+                             : lazy_file_read(&state->data, reader->buffer, size, reader->run_offset);
         ahead_observe(reader->ahead, &reader->timer, size);
     }
     reader->run_shard = shard;
@@ -153,9 +205,10 @@ static bool read_quickly(struct reader *reader, struct shard *shard, uint64_t re
     struct shard_state *state = shard->state;
     if (reader->run_shard == shard && record - reader->run_first < reader->run_count)
         return read_from_run(reader, record, payload);
-    if (state->mappable && atomic_load_explicit(&state->spans.count, memory_order_relaxed) == 0) {
+    if (state->mappable && atomic_load_explicit(&state->spans.count, memory_order_relaxed) == 0 &&
+        !is_away(state)) {
         const uint8_t *mapped =
-            following + 1 < LONG_RUN ? lazy_file_map(&state->data) : lazy_file_peek(&state->data);
+            following < LONG_RUN - 1 ? lazy_file_map(&state->data) : lazy_file_peek(&state->data);
         if (mapped)
             return read_mapped(reader, state, mapped, record, payload);
     }
@@ -166,9 +219,15 @@ feedfs_status reader_read(struct reader *reader, struct shard *shard, uint64_t r
                           struct slice *payload, feedfs_error *err)
 {
     assert(record < shard->records);
-    if (LIKELY(read_quickly(reader, shard, record, min_u64(following, MOST_RUN_RECORDS), payload)))
+    if (LIKELY(read_quickly(reader, shard, record, following, payload)))
         return FEEDFS_OK;
-    return reader_recover(reader, shard->state, record, payload, err);
+    feedfs_status status = reader->fetch_failure.status;
+    if (status == FEEDFS_OK)
+        return reader_recover(reader, shard->state, record, payload, err);
+    if (err)
+        *err = reader->fetch_failure;
+    reader->fetch_failure.status = FEEDFS_OK;
+    return status;
 }
 
 uint64_t shard_record_offset(const struct shard *shard, uint64_t record)

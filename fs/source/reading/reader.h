@@ -2,6 +2,7 @@
 #ifndef FEEDFS_FS_SOURCE_READING_READER_H
 #define FEEDFS_FS_SOURCE_READING_READER_H
 
+#include "cache/system/parallel.h"
 #include "codec/base/meter.h"
 #include "fs/source/shards/shard.h"
 
@@ -12,6 +13,9 @@ struct ahead;
 /* See source_new_reader. */
 struct reader *reader_new(struct ahead *ahead, struct meter *meter);
 
+/* From now on a wait for a store ends when `progress`, which may be NULL, says to stop. */
+void reader_watch(struct reader *reader, struct progress *progress);
+
 /* Frees the buffer for records, and with it the last payload. The reader stays usable. Fits loan_open. */
 void reader_shed(void *owner);
 
@@ -19,10 +23,10 @@ void reader_shed(void *owner);
 void reader_free(struct reader *reader);
 
 /* `following` says how many of the next records of this shard the caller will read next, so that they can
- * share one large read. The payload lasts until the next call and is followed by READ_SLACK readable bytes,
- * which start with its stored checksum. A wrong checksum is FEEDFS_ERR_DATA. A failed read, or a shard that
- * no longer matches its index, is FEEDFS_ERR_IO. No failure is remembered. The message gives only the cause:
- * see shard_blame. */
+ * share one large read, or be read ahead. The payload lasts until the next call and is followed by READ_SLACK
+ * readable bytes, which start with its stored checksum. A wrong checksum is FEEDFS_ERR_DATA. A failed read,
+ * or a shard that no longer matches its index, is FEEDFS_ERR_IO. No failure is remembered. The message gives
+ * only the cause: see shard_blame. */
 feedfs_status reader_read(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following,
                           struct slice *payload, feedfs_error *err);
 

@@ -17,6 +17,12 @@ struct reader {
     struct meter *meter;
     unsigned untimed; /* reads from mappings until the next is timed */
     struct read_timer timer;
+    struct progress *progress;
+    feedfs_error fetch_failure; /* of the read in progress */
+
+    /* Of passes through shards on slow storage. */
+    uint64_t passed_bytes;
+    struct record_run announced;
 
     /* The neighbours that the buffer holds, and their entries. */
     const struct shard *run_shard;

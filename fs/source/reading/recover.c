@@ -9,10 +9,29 @@ struct attempt {
     enum verdict verdict;
     struct frame_place place;
     int failure; /* an errno */
+    feedfs_status fetch_status;
 };
 
+/* A page can have been damaged on its way into the local copy, so only a fresh fetch blames the shard. */
+static struct attempt fetch_afresh(struct reader *reader, struct far_file *far, struct frame_place place,
+                                   feedfs_error *err)
+{
+    struct attempt attempt = {.place = place};
+    struct byte_range range = {place.offset, place.size};
+    for (bool is_fresh = !far->copy;; is_fresh = true) {
+        attempt.fetch_status = far_read(far, range, reader->buffer, 0, reader->progress, err);
+        attempt.verdict = attempt.fetch_status == FEEDFS_OK
+                              ? check_frame(reader->kernels, reader->buffer, place)
+                              : FRAME_UNREADABLE;
+        if (is_fresh || attempt.verdict == FRAME_GOOD || attempt.verdict == FRAME_UNREADABLE)
+            return attempt;
+        copy_erase(far->copy, range);
+    }
+}
+
 /* Uses no mapping and nothing that was read earlier. */
-static struct attempt read_afresh(struct reader *reader, struct shard_state *state, uint64_t record)
+static struct attempt read_afresh(struct reader *reader, struct shard_state *state, uint64_t record,
+                                  feedfs_error *err)
 {
     uint8_t entry[INDEX_PLACE_BYTES];
     ssize_t got = lazy_file_read(&state->index, entry, sizeof entry, index_entry_at(record));
@@ -24,13 +43,15 @@ static struct attempt read_afresh(struct reader *reader, struct shard_state *sta
     if (!place_possible(state, place))
         return (struct attempt){.verdict = FRAME_MISMATCH};
     if (!reader_reserve(reader, place.size))
-        return (struct attempt){FRAME_UNREADABLE, place, ENOMEM};
+        return (struct attempt){FRAME_UNREADABLE, place, ENOMEM, FEEDFS_OK};
+    if (state->fetched)
+        return fetch_afresh(reader, state->fetched, place, err);
     got = lazy_file_read(&state->data, reader->buffer, place.size, place.offset);
     if (got < 0)
-        return (struct attempt){FRAME_UNREADABLE, place, errno};
+        return (struct attempt){FRAME_UNREADABLE, place, errno, FEEDFS_OK};
     bool whole = (uint64_t)got == place.size;
     return (struct attempt){whole ? check_frame(reader->kernels, reader->buffer, place) : FRAME_MISMATCH,
-                            place, 0};
+                            place, 0, FEEDFS_OK};
 }
 
 /* Whether a bad payload was in the shard when it was indexed. */
@@ -88,7 +109,8 @@ static feedfs_status recover(struct reader *reader, struct shard_state *state, u
 {
     unsigned rebuilds = 0, times_intact = 0;
     for (unsigned round = 0;; round++) {
-        struct attempt attempt = read_afresh(reader, state, record);
+        struct attempt attempt = read_afresh(reader, state, record, err);
+        TRY(attempt.fetch_status);
         if (attempt.verdict == FRAME_GOOD) {
             if (round == 0) /* a mapping may have turned to zeros */
                 reopen(state);

@@ -5,6 +5,7 @@
 #ifndef FEEDFS_FS_SOURCE_REMOTE_REMOTE_H
 #define FEEDFS_FS_SOURCE_REMOTE_REMOTE_H
 
+#include "cache/system/byte_sink.h"
 #include "cache/system/parallel.h"
 #include "codec/base/digest.h"
 
@@ -44,12 +45,6 @@ feedfs_status remote_list(struct remote *remote, const char *prefix, remote_visi
 /* The version is the one that remote_list would give. */
 feedfs_status remote_look(struct remote *remote, const char *address, uint64_t *size,
                           char version[REMOTE_VERSION_BYTES], struct progress *progress, feedfs_error *err);
-
-/* Takes bytes in order, each once. A failure ends the transfer, and is its result. */
-struct byte_sink {
-    feedfs_status (*take)(void *context, struct slice bytes, feedfs_error *err);
-    void *context;
-};
 
 /* Gives the sink a range that lies within the object, and only bytes of that version. A transfer that is cut
  * goes on where it stopped. Messages do not name the object. */

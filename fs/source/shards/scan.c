@@ -95,16 +95,16 @@ static void adapt(struct read_sizing *sizing, uint64_t took_ns, uint64_t gained)
         *sizing = (struct read_sizing){.large_reads = LARGE_READS_IN_A_ROW};
 }
 
-static feedfs_status scan_plain(struct record_scan *scan, int fd, uint64_t file_size, uint8_t *buffer,
+static feedfs_status scan_plain(struct record_scan *scan, struct input *input, uint8_t *buffer,
                                 struct progress *progress, feedfs_error *err)
 {
-    uint64_t counted = 0;
+    uint64_t counted = 0, file_size = input->size;
     struct read_sizing sizing = {0};
     while (scanning(scan) && next_offset(scan) < file_size) {
         uint64_t at = next_offset(scan), began = clock_ns();
-        ssize_t got = read_fully(fd, buffer, min_u64(next_read_size(scan, &sizing), file_size - at), at);
+        ssize_t got = input_read(input, buffer, min_u64(next_read_size(scan, &sizing), file_size - at), at);
         if (got < 0)
-            return error_sys(err, errno, "cannot read at byte %llu", (unsigned long long)at);
+            return input_fail(input, at, err);
         uint64_t took_ns = clock_ns() - began;
         take_window(scan, buffer, at, (size_t)got);
         adapt(&sizing, took_ns, next_offset(scan) - at);
@@ -119,12 +119,13 @@ static feedfs_status scan_plain(struct record_scan *scan, int fd, uint64_t file_
     return FEEDFS_OK;
 }
 
-static feedfs_status scan_inflated(struct record_scan *scan, struct inflater *inflater, uint64_t file_size,
-                                   uint8_t *buffer, struct progress *progress, feedfs_error *err)
+static feedfs_status scan_inflated(struct record_scan *scan, struct inflater *inflater,
+                                   const struct input *input, uint8_t *buffer, struct progress *progress,
+                                   feedfs_error *err)
 {
     /* The end of each block is kept in front of the next, for a header or trailer that lies across both. */
     uint8_t *block = buffer + FRAME_BYTES;
-    uint64_t size = 0, used = 0;
+    uint64_t size = 0, used = 0, file_size = input->size;
     for (ssize_t got = INDEX_COPY_BLOCK; got == INDEX_COPY_BLOCK && scanning(scan); size += (uint64_t)got) {
         size_t kept = size ? FRAME_BYTES : 0;
         memcpy(buffer, block + INDEX_COPY_BLOCK - kept, kept);
@@ -133,7 +134,7 @@ static feedfs_status scan_inflated(struct record_scan *scan, struct inflater *in
         if (got < 0 && errno == ENOMEM)
             return error_nomem(err);
         if (got < 0)
-            return error_sys(err, errno, "cannot read at byte %llu", (unsigned long long)position);
+            return input_fail(input, position, err);
         take_window(scan, block - kept, size - kept, kept + (size_t)got);
         index_writer_copy(scan->writer, block, (size_t)got);
         if (!progress_add(progress, position - used))
@@ -146,7 +147,7 @@ static feedfs_status scan_inflated(struct record_scan *scan, struct inflater *in
     return FEEDFS_OK;
 }
 
-feedfs_status scan_shard(int fd, uint64_t file_size, struct index_writer *writer, struct meter *meter,
+feedfs_status scan_shard(struct input *input, struct index_writer *writer, struct meter *meter,
                          struct progress *progress, feedfs_error *err)
 {
     struct record_scan scan = {.kernels = kernels_best(), .writer = writer};
@@ -155,9 +156,9 @@ feedfs_status scan_shard(int fd, uint64_t file_size, struct index_writer *writer
     struct inflater *inflater = NULL;
     feedfs_status status;
     if (buffer && compression == COMPRESSION_NONE)
-        status = scan_plain(&scan, fd, file_size, buffer, progress, err);
-    else if (buffer && (inflater = inflater_new(fd, compression, LARGE_READ, meter)))
-        status = scan_inflated(&scan, inflater, file_size, buffer, progress, err);
+        status = scan_plain(&scan, input, buffer, progress, err);
+    else if (buffer && (inflater = inflater_new(input, compression, LARGE_READ, meter)))
+        status = scan_inflated(&scan, inflater, input, buffer, progress, err);
     else
         status = error_nomem(err);
     inflater_free(inflater);

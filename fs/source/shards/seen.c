@@ -39,13 +39,16 @@ static struct file_id identify(int fd, const struct stat *status)
     }
 }
 
-bool seen_open(struct seen_file *file, const char *path)
+bool seen_open(struct seen_file *file, const char *path, struct far_file *far)
 {
-    file->fd = open_regular(path, &file->status);
-    if (file->fd < 0)
+    file->id = (struct file_id){0};
+    if (!input_open(&file->input, path, far, NULL))
         return false;
-    file->id = identify(file->fd, &file->status);
-    posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
+    file->input.flags = 0;
+    if (far_is_object(far))
+        return true;
+    file->id = identify(file->input.fd, &file->input.status);
+    posix_fadvise(file->input.fd, 0, 0, POSIX_FADV_RANDOM);
     return true;
 }
 
@@ -67,23 +70,23 @@ void seen_save(struct store *store, const struct index_header *header, const str
 
 bool seen_covers(const struct seen_file *file)
 {
-    return file->status.st_size <= (off_t)SEEN_SPOTS * SPOT_BYTES;
+    return file->input.size <= (uint64_t)SEEN_SPOTS * SPOT_BYTES;
 }
 
 struct spot_reader {
-    int fd;
+    struct input *input;
     uint8_t *whole; /* NULL unless the file is small */
     size_t size;
     uint8_t spot[SPOT_BYTES];
 };
 
 /* The caller frees `whole`. */
-static void spots_begin(struct spot_reader *reader, const struct seen_file *file, bool wants_all)
+static void spots_begin(struct spot_reader *reader, struct input *input, bool wants_all)
 {
-    reader->fd = file->fd;
-    reader->size = (size_t)file->status.st_size;
+    reader->input = input;
+    reader->size = input->size;
     reader->whole = wants_all && reader->size <= ONE_READ_BYTES ? malloc(reader->size + 1) : NULL;
-    if (reader->whole && read_fully(file->fd, reader->whole, reader->size, 0) != (ssize_t)reader->size) {
+    if (reader->whole && input_read(input, reader->whole, reader->size, 0) != (ssize_t)reader->size) {
         free(reader->whole);
         reader->whole = NULL;
     }
@@ -94,14 +97,15 @@ static struct slice spot_at(struct spot_reader *reader, uint64_t offset)
 {
     if (reader->whole && offset <= reader->size)
         return (struct slice){reader->whole + offset, min_u64(SPOT_BYTES, reader->size - offset)};
-    ssize_t got = read_fully(reader->fd, reader->spot, SPOT_BYTES, offset);
+    ssize_t got = input_read(reader->input, reader->spot, SPOT_BYTES, offset);
     return got < 0 ? (struct slice){0} : (struct slice){reader->spot, (size_t)got};
 }
 
 static bool spots_agree(const struct seen *seen, const struct seen_file *file, bool all)
 {
     struct spot_reader reader;
-    spots_begin(&reader, file, all);
+    struct input original = {.fd = file->input.fd, .size = file->input.size}; /* not its local copy */
+    spots_begin(&reader, &original, all);
     bool agree = true;
     for (size_t i = 0; i < SEEN_SPOTS && agree; i += all ? 1 : SEEN_SPOTS - 1) {
         struct slice spot = spot_at(&reader, seen->spots[i].offset);
@@ -113,6 +117,8 @@ static bool spots_agree(const struct seen *seen, const struct seen_file *file, b
 
 enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *file, bool hurry)
 {
+    if (far_is_object(file->input.far))
+        return SEEN_BEFORE;
     bool same_numbering = false, same_inode = false;
     for (size_t i = 0; i < SEEN_FILES; i++) {
         same_numbering |= seen->files[i].numbering == file->id.numbering;
@@ -127,15 +133,17 @@ enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *
 
 /* Spots are spread evenly, from the start to the end, where a compressed shard has its checksum. In a large
  * plain shard each ends with a record's checksum, and so stands for the whole record. */
-bool seen_take(struct seen *out, const struct seen_file *file, const struct index_header *header,
+bool seen_take(struct seen *out, struct seen_file *file, const struct index_header *header,
                struct lazy_file *index)
 {
     *out = (struct seen){
         .stamp = header->stamp, .contents = header->contents, .copy_digest = header->copy_digest};
-    uint64_t size = (uint64_t)file->status.st_size;
+    if (far_is_object(file->input.far))
+        return true;
+    uint64_t size = file->input.size;
     bool by_record = header->compression == COMPRESSION_NONE && header->records && !seen_covers(file);
     struct spot_reader reader;
-    spots_begin(&reader, file, true);
+    spots_begin(&reader, &file->input, true);
     size_t i = 0;
     for (; i < SEEN_SPOTS; i++) {
         uint64_t end =

@@ -1,11 +1,11 @@
 /* A file that replaces a shard can have the same size and times. So beside each index the store keeps which
- * files were found to fit it, and checksums of a few *spots*: 4 KiB pieces of their bytes. */
+ * files were found to fit it, and checksums of a few *spots*: 4 KiB pieces of their bytes. An object
+ * of a store needs neither, since its version is in its stamp. */
 #ifndef FEEDFS_FS_SOURCE_SHARDS_SEEN_H
 #define FEEDFS_FS_SOURCE_SHARDS_SEEN_H
 
-#include <sys/stat.h>
-
 #include "cache/index.h"
+#include "fs/source/storage/input.h"
 
 #define SEEN_SPOTS 8
 #define SEEN_FILES 8
@@ -34,13 +34,12 @@ struct seen {
 
 /* A shard's file, open. */
 struct seen_file {
-    int fd;
-    struct stat status;
+    struct input input;
     struct file_id id;
 };
 
-/* False with errno. The caller closes `fd`. */
-bool seen_open(struct seen_file *file, const char *path);
+/* False with errno. The caller closes the input. */
+bool seen_open(struct seen_file *file, const char *path, struct far_file *far);
 
 /* False unless the store has a record with the header's stamp and contents. */
 bool seen_load(struct store *store, const struct index_header *header, struct seen *out);
@@ -59,7 +58,7 @@ enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *
 
 /* Fills *out with the spots of `file` and an empty list of files. False if the file cannot be read, or if a
  * plain shard's spots disagree with its index. */
-bool seen_take(struct seen *out, const struct seen_file *file, const struct index_header *header,
+bool seen_take(struct seen *out, struct seen_file *file, const struct index_header *header,
                struct lazy_file *index);
 
 /* Whether the spots are all of the file. */

@@ -11,15 +11,6 @@
 #define KERNEL_TICK_NS UINT64_C(11000000)
 #define COARSE_TICK_NS (2 * NS_PER_SECOND) /* of a file system that keeps whole seconds */
 
-struct digest shard_stamp(const struct stat *status)
-{
-    int64_t fields[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
-                        status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
-    struct digest stamp = {0};
-    digest_add(&stamp, fields, sizeof fields);
-    return stamp;
-}
-
 static void describe_damage(const struct shard *shard, const struct index_header *header, feedfs_error *err)
 {
     static const char *const causes[DAMAGE_KINDS] = {
@@ -53,21 +44,23 @@ static bool init_files(struct shard_state *state)
     /* Refuse an index of other contents: the records of a replaced shard would pass its checks. */
     state->index.label_at = offsetof(struct index_header, contents);
     state->index.label = header->contents;
-    bool copied = state->shard.compressed;
-    store_key_path(shared->store, STORE_INFLATED, header->key, path);
-    return lazy_file_init(&state->data, copied ? path : state->path,
-                          copied ? header->copy_bytes : header->bytes, shared->memory,
+    bool inflated = state->shard.compressed;
+    const struct copy *copy = state->fetched ? state->fetched->copy : NULL;
+    store_key_path(shared->store, copy ? STORE_COPY : STORE_INFLATED, copy ? copy->key : header->key, path);
+    return lazy_file_init(&state->data, inflated || copy ? path : state->path,
+                          inflated ? header->copy_bytes : header->bytes, shared->memory,
                           &shared->mapped_shards);
 }
 
-feedfs_status shard_new(struct shard **out, struct shard_context *shared, const char *name, const char *path,
+feedfs_status shard_new(struct shard **out, struct shard_context *shared, const struct shard_file *origin,
                         const struct index_header *header, feedfs_error *err)
 {
+    const char *path = origin->path;
     struct shard_state *state = calloc(1, sizeof *state + strlen(path) + 1);
     if (!state)
         return error_nomem(err);
     feedfs_error *damage = header->damage ? malloc(sizeof *damage) : NULL;
-    state->shard = (struct shard){.name = name,
+    state->shard = (struct shard){.name = origin->name,
                                   .records = header->records,
                                   .bytes = header->bytes,
                                   .contents = header->contents,
@@ -82,6 +75,8 @@ feedfs_status shard_new(struct shard **out, struct shard_context *shared, const 
     state->mappable = shard_mean_frame(&state->shard) <= LARGEST_MAPPED_FRAME;
     state->header = *header;
     state->shared = shared;
+    state->far = origin->far;
+    state->fetched = state->shard.compressed ? NULL : origin->far;
     pthread_mutex_init(&state->repair_lock, NULL);
     memcpy(state->path, path, strlen(path) + 1);
     if ((header->damage && !damage) || !init_files(state)) {
@@ -121,18 +116,21 @@ static void outwait_tick(const struct stat *status)
 }
 
 /* Sets *steady unless the file changed meanwhile. */
-static feedfs_status scan_once(const struct shard_file *origin, struct index_writer *writer, bool *steady,
-                               struct progress *progress, feedfs_error *err)
+static feedfs_status scan_once(struct shard_context *shared, const struct shard_file *origin,
+                               struct index_writer *writer, bool *steady, struct progress *progress,
+                               feedfs_error *err)
 {
-    struct stat before, after;
-    int fd = open_regular(origin->path, &before);
-    if (fd < 0)
+    struct input input;
+    if (!input_open(&input, origin->path, origin->far, progress))
         return error_sys(err, errno, "cannot open the shard");
-    outwait_tick(&before);
-    feedfs_status status = scan_shard(fd, (uint64_t)before.st_size, writer, origin->meter, progress, err);
-    writer->header.stamp = shard_stamp(&before);
-    *steady = fstat(fd, &after) == 0 && digest_equal(shard_stamp(&after), writer->header.stamp);
-    close(fd);
+    if (!origin->far)
+        outwait_tick(&input.status);
+    /* A compressed shard is not read again, so only its inflated copy is kept. */
+    input_read_through(&input, origin->ways, shared->memory, origin->compression == COMPRESSION_NONE);
+    feedfs_status status = scan_shard(&input, writer, origin->meter, progress, err);
+    writer->header.stamp = input.stamp;
+    *steady = input_is_steady(&input);
+    input_close(&input);
     return status;
 }
 
@@ -150,7 +148,7 @@ static feedfs_status write_index(struct index_writer **out, struct shard_context
         *out = index_writer_new(in_memory ? NULL : shared->store, shared->memory, origin->compression);
         if (!*out)
             return error_nomem(err);
-        TRY(scan_once(origin, *out, &steady, progress, err));
+        TRY(scan_once(shared, origin, *out, &steady, progress, err));
     }
     index_writer_finish(*out, origin->path);
     if (origin->compression != COMPRESSION_NONE)
@@ -196,7 +194,7 @@ static feedfs_status install(struct shard **shard, struct shard_context *shared,
 {
     bool is_new = !*shard;
     if (is_new)
-        TRY(shard_new(shard, shared, origin->name, origin->path, &writer->header, err));
+        TRY(shard_new(shard, shared, origin, &writer->header, err));
     if (is_new && !shared->reindex && is_stored(shared, &writer->header))
         return FEEDFS_OK; /* the stored index has turned out to fit the file */
     struct shard_state *state = (*shard)->state;
@@ -250,11 +248,13 @@ feedfs_status shard_build(struct shard **out, struct shard_context *shared, cons
 feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err)
 {
     struct stat status;
+    if (far_is_object(state->far))
+        return FEEDFS_OK; /* every fetch is of the version that was indexed */
     if (stat(state->path, &status) != 0)
         return error_sys(err, errno,
                          errno == ENOENT ? "the shard has vanished since it was indexed"
                                          : "the shard can no longer be reached");
-    if (digest_equal(shard_stamp(&status), state->header.stamp) &&
+    if (digest_equal(file_stamp(&status), state->header.stamp) &&
         (!state->inode || status.st_ino == state->inode))
         return FEEDFS_OK;
     if (!state->shard.compressed && (uint64_t)status.st_size < state->header.bytes)
@@ -268,11 +268,14 @@ feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err
 feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, struct meter *meter, feedfs_error *err)
 {
     struct stat file;
-    if (stat(state->path, &file) != 0 || digest_equal(shard_stamp(&file), state->foreign_stamp))
+    if (stat(state->path, &file) != 0 || digest_equal(file_stamp(&file), state->foreign_stamp))
         TRY(shard_unchanged(state, err));
     struct shard *shard = &state->shard;
-    struct shard_file origin = {
-        .name = shard->name, .path = state->path, .compression = state->header.compression, .meter = meter};
+    struct shard_file origin = {.name = shard->name,
+                                .path = state->path,
+                                .compression = state->header.compression,
+                                .meter = meter,
+                                .far = state->far};
     TRY(build(&shard, state->shared, &origin, in_memory, NULL, err));
     state->shared->repairs++;
     return FEEDFS_OK;

@@ -5,6 +5,7 @@
 #include "codec/base/list.h"
 #include "codec/base/vector.h"
 #include "fs/source/shards/shard.h"
+#include "fs/source/storage/far.h"
 
 struct record_run {
     struct shard *shard;
@@ -16,14 +17,16 @@ enum span_state {
     SPAN_READY,
     SPAN_REMOVED, /* from its set, by a thread that is about to free it; it must not be evicted meanwhile */
     SPAN_HINT,    /* it found no room, is in no set, and only advises the kernel to read ahead */
+    SPAN_FETCH,   /* it is in no set, and is only fetched into the local copy */
 };
 
 struct span {
     struct record_run run;
     enum span_state state;
+    enum far_outlook outlook; /* of a fetch */
     uint8_t *bytes;
     uint64_t offset, size;
-    uint64_t owed, taken; /* reads of its records: announced, and made. It is freed once all are made */
+    uint64_t owed, taken; /* reads of its records: announced, and made */
     uint64_t charged;     /* to the budget; an estimate until the span is read */
     uint64_t touched_ns;
     struct link by_age, in_queue;

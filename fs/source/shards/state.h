@@ -10,6 +10,7 @@
 #include "fs/source/finding/listing.h"
 #include "fs/source/shards/shard.h"
 #include "fs/source/shards/span.h"
+#include "fs/source/storage/input.h"
 
 #define SHARD_CHANGED                                                                                        \
     "the shard has changed since it was indexed; restore it, or mount again to read it as it is now"
@@ -19,6 +20,7 @@ struct shard_context {
     struct store *store; /* this and the next two are as in source_options */
     struct budget *memory;
     bool reindex;
+    struct storage *storage;
     struct budget mapped_indexes, mapped_shards;  /* shards get what the indexes leave of the map limit */
     _Atomic uint64_t index_bytes, mappable_bytes; /* of all shards opened, in whole pages */
     struct ahead *ahead;                          /* used only by fs/source/reading */
@@ -28,7 +30,9 @@ struct shard_context {
 
 struct shard_state {
     struct shard shard;
-    struct lazy_file data; /* the shard, or its inflated copy */
+    struct lazy_file data;    /* the shard, its local copy or its inflated copy */
+    struct far_file *far;     /* NULL unless the shard is far */
+    struct far_file *fetched; /* the same, unless its records are read from an inflated copy */
     struct lazy_file index;
     struct entry_file entry_points;
     bool mappable; /* its records are small enough for a mapping to beat pread */
@@ -41,23 +45,22 @@ struct shard_state {
     char path[];
 };
 
-/* Of the file's size, mtime and ctime. */
-struct digest shard_stamp(const struct stat *status);
-
 struct shard_file {
     const char *name, *path;
     enum compression compression;
-    struct meter *meter; /* of the thread that inflates it; may be NULL */
+    struct meter *meter;  /* of the thread that inflates it; may be NULL */
+    struct far_file *far; /* NULL unless it is far */
+    unsigned ways;        /* how many of its pieces may be fetched at once */
 };
 
 /* Gives `writer` the records, the damage and, for a compressed shard, the inflated bytes. It ends early, with
  * FEEDFS_OK, when the writer fails. Progress counts bytes of the file. */
-feedfs_status scan_shard(int fd, uint64_t file_size, struct index_writer *writer, struct meter *meter,
+feedfs_status scan_shard(struct input *input, struct index_writer *writer, struct meter *meter,
                          struct progress *progress, feedfs_error *err);
 
 /* shard_new uses the store's index, and shard_build scans the file. *out starts as NULL, and the
  * caller frees it also on failure. */
-feedfs_status shard_new(struct shard **out, struct shard_context *shared, const char *name, const char *path,
+feedfs_status shard_new(struct shard **out, struct shard_context *shared, const struct shard_file *origin,
                         const struct index_header *header, feedfs_error *err);
 feedfs_status shard_build(struct shard **out, struct shard_context *shared, const struct shard_file *origin,
                           struct progress *progress, feedfs_error *err);

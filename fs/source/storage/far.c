@@ -1,0 +1,185 @@
+#include "fs/source/storage/far.h"
+
+#include <stdlib.h>
+
+#include "fs/source/storage/state.h"
+
+/* A shuffled batch lies all over a large source, and would wait for much of it if the pieces were large. So
+ * the first few batches fetch little more than their records. */
+#define SMALL_SOURCE_BYTES ((uint64_t)256 << 20)
+#define OPENING_FETCHES 2048
+
+static feedfs_status fetch_object(const struct fetch *fetch, struct byte_range range, struct byte_sink sink,
+                                  feedfs_error *err)
+{
+    const struct far_file *file = fetch->file;
+    return remote_get(file->storage->remote, &file->object, range.offset, range.size, sink, fetch->progress,
+                      err);
+}
+
+const struct far_type object_type = {
+    .fetch = fetch_object, .piece = 4 << 20, .scattered_piece = 1 << 20, .has_parallel_pieces = true};
+
+struct digest file_stamp(const struct stat *status)
+{
+    int64_t fields[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
+                        status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
+    struct digest stamp = {0};
+    digest_add(&stamp, fields, sizeof fields);
+    return stamp;
+}
+
+static char *put_string(char **place, const char *string)
+{
+    char *start = *place;
+    *place = stpcpy(start, string) + 1;
+    return start;
+}
+
+static feedfs_status add_file(struct far_file **out, struct far_file given, feedfs_error *err)
+{
+    struct storage *storage = given.storage;
+    size_t size = strlen(given.path) + 1;
+    if (given.object.version)
+        size += strlen(given.object.address) + strlen(given.object.version) + 2;
+    struct far_file *file = malloc(sizeof *file + size);
+    if (!file)
+        return error_nomem(err);
+    char *strings = (char *)(file + 1);
+    *file = given;
+    file->path = put_string(&strings, given.path);
+    if (given.object.version) {
+        file->object.address = put_string(&strings, given.object.address);
+        file->object.version = put_string(&strings, given.object.version);
+    }
+    file->stream = -1;
+    storage->far_bytes += file->object.size;
+
+    pthread_mutex_lock(&storage->lock);
+    if (storage->store && !storage->has_room) {
+        copy_room_init(&storage->room, storage->store,
+                       storage->has_local_copy ? storage->local_copy
+                                               : copy_room_default_limit(storage->store));
+        storage->has_room = true;
+    }
+    file->next = storage->files;
+    storage->files = file;
+    pthread_mutex_unlock(&storage->lock);
+
+    bool is_copied = storage->has_room && storage->room.limit > 0;
+    if (is_copied && !(file->copy = copy_new(&storage->room, file->path, file->stamp, file->object.size)))
+        return error_nomem(err);
+    *out = file;
+    return FEEDFS_OK;
+}
+
+feedfs_status far_of_object(struct far_file **out, struct storage *storage, const char *path,
+                            const struct remote_object *object, feedfs_error *err)
+{
+    struct far_file file = {.storage = storage,
+                            .type = &object_type,
+                            .path = path,
+                            .object = *object,
+                            .stamp = remote_identity(storage->remote, path)};
+    digest_add_string(&file.stamp, object->version);
+    digest_add_number(&file.stamp, object->size);
+    *out = NULL;
+    return add_file(out, file, err);
+}
+
+feedfs_status far_of_file(struct far_file **out, struct storage *storage, const char *path,
+                          const struct stat *status, feedfs_error *err)
+{
+    struct far_file file = {.storage = storage,
+                            .type = &mounted_type,
+                            .path = path,
+                            .object.size = (uint64_t)status->st_size,
+                            .stamp = file_stamp(status)};
+    *out = NULL;
+    return storage->local_copy > 0 ? add_file(out, file, err) : FEEDFS_OK;
+}
+
+void far_free(struct far_file *file)
+{
+    mounted_drop_stream(file);
+    copy_free(file->copy);
+    free(file);
+}
+
+static feedfs_status run_fetch(void *context, struct byte_range range, struct byte_sink sink,
+                               feedfs_error *err)
+{
+    const struct fetch *fetch = context;
+    struct storage *storage = fetch->file->storage;
+    storage->fetches++;
+    storage->fetched_ns = clock_ns();
+    TRY(fetch->file->type->fetch(fetch, range, sink, err));
+    storage->fetched_bytes += range.size;
+    storage->fetched_ns = clock_ns();
+    return FEEDFS_OK;
+}
+
+static feedfs_status put_bytes(void *context, struct slice bytes, feedfs_error *err)
+{
+    (void)err;
+    uint8_t **place = context;
+    *place = mempcpy(*place, bytes.data, bytes.size);
+    return FEEDFS_OK;
+}
+
+feedfs_status far_read(struct far_file *file, struct byte_range range, uint8_t *bytes, unsigned flags,
+                       struct progress *progress, feedfs_error *err)
+{
+    struct fetch fetch = {file, progress, flags & FAR_GOES_ON};
+    size_t done = 0;
+    if (file->copy) {
+        struct copy_fetcher fetcher = {flags & FAR_UNKEPT ? NULL : run_fetch, &fetch, progress};
+        TRY(copy_fill(file->copy, range, range, true, &fetcher, err));
+        done = copy_read(file->copy, range, bytes);
+    }
+    if (done == range.size)
+        return FEEDFS_OK;
+    bytes += done;
+    return run_fetch(&fetch, (struct byte_range){range.offset + done, range.size - done},
+                     (struct byte_sink){put_bytes, (void *)&bytes}, err);
+}
+
+feedfs_status far_keep(struct far_file *file, struct byte_range range, struct progress *progress,
+                       feedfs_error *err)
+{
+    struct fetch fetch = {file, progress, false};
+    if (!file->copy || copy_holds(file->copy, range))
+        return FEEDFS_OK;
+    return copy_fill(file->copy, range, range, true, &(struct copy_fetcher){run_fetch, &fetch, progress},
+                     err);
+}
+
+static uint64_t piece_around(const struct far_file *file, enum far_outlook outlook)
+{
+    const struct storage *storage = file->storage;
+    if (outlook == OUTLOOK_UNKNOWN)
+        return 1;
+    if (outlook == OUTLOOK_ONWARDS || storage->far_bytes <= SMALL_SOURCE_BYTES)
+        return file->type->piece;
+    return storage->fetches < OPENING_FETCHES ? 1 : file->type->scattered_piece;
+}
+
+void far_keep_ahead(struct far_file *file, struct byte_range range, enum far_outlook outlook)
+{
+    struct fetch fetch = {file, NULL, false};
+    uint64_t piece = piece_around(file, outlook), start = range.offset / piece * piece;
+    struct byte_range around = {start, divide_up(range.offset + range.size, piece) * piece - start};
+    if (!copy_holds(file->copy, range))
+        (void)copy_fill(file->copy, range, around, false, &(struct copy_fetcher){run_fetch, &fetch, NULL},
+                        NULL);
+}
+
+uint64_t far_piece(const struct far_file *file)
+{
+    return file->type->piece;
+}
+
+bool far_has_parallel_pieces(const struct far_file *file)
+{
+    return file->type->has_parallel_pieces;
+}

@@ -1,0 +1,116 @@
+#include "fs/source/storage/storage.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "cache/system/path.h"
+#include "codec/base/text_file.h"
+#include "fs/source/storage/state.h"
+
+#define FETCHING_NS (10 * NS_PER_SECOND)
+
+feedfs_status storage_open(struct storage **out, const struct storage_options *options, struct store *store,
+                           feedfs_error *err)
+{
+    struct storage *storage = *out = malloc(sizeof *storage);
+    if (!storage)
+        return error_nomem(err);
+    *storage = (struct storage){.store = store,
+                                .local_copy = options->local_copy,
+                                .has_local_copy = options->has_local_copy,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    feedfs_status status = remote_open(&storage->remote, &options->remote, err);
+    if (status != FEEDFS_OK) {
+        free(storage);
+        *out = NULL;
+    }
+    return status;
+}
+
+void storage_stop(struct storage *storage)
+{
+    if (!storage)
+        return;
+    storage->stopping = true;
+    remote_stop(storage->remote);
+}
+
+void storage_close(struct storage *storage)
+{
+    if (!storage)
+        return;
+    for (struct far_file *file = storage->files, *next; file; file = next) {
+        next = file->next;
+        far_free(file);
+    }
+    remote_close(storage->remote);
+    free(storage);
+}
+
+struct remote *storage_remote(const struct storage *storage)
+{
+    return storage->remote;
+}
+
+bool storage_is_fetching(const struct storage *storage)
+{
+    uint64_t last = atomic_load_explicit(&storage->fetched_ns, memory_order_relaxed);
+    return last && clock_ns() < last + FETCHING_NS;
+}
+
+static feedfs_status append_bytes(void *context, struct slice bytes, feedfs_error *err)
+{
+    struct text *text = context;
+    text_append(text, bytes.data, bytes.size);
+    return text->failed ? error_nomem(err) : FEEDFS_OK;
+}
+
+static feedfs_status too_large(const char *path, uint64_t limit, feedfs_error *err)
+{
+    error_format(err, FEEDFS_ERR_IO, 0, "cannot read %s: it has more than %llu bytes", path,
+                 (unsigned long long)limit);
+    if (err)
+        err->sys_errno = EFBIG;
+    return FEEDFS_ERR_IO;
+}
+
+static feedfs_status read_object(struct storage *storage, const char *address, uint64_t limit,
+                                 struct text *out, feedfs_error *err)
+{
+    char version[REMOTE_VERSION_BYTES];
+    struct remote_object object = {.address = address, .version = version};
+    TRY(remote_look(storage->remote, address, &object.size, version, NULL, err));
+    if (object.size > limit)
+        return too_large(address, limit, err);
+    struct byte_sink sink = {append_bytes, out};
+    feedfs_status status =
+        object.size ? remote_get(storage->remote, &object, 0, object.size, sink, NULL, err) : FEEDFS_OK;
+    if (status != FEEDFS_OK)
+        error_prefix(err, "%.*s", (int)strcspn(address, "?"), address);
+    return status;
+}
+
+feedfs_status storage_read_whole(struct storage *storage, const char *path, uint64_t limit, struct text *out,
+                                 feedfs_error *err)
+{
+    if (path_is_address(path))
+        return read_object(storage, path, limit, out, err);
+    int failure = text_file_read_fd(out, open_regular(path, &(struct stat){0}), limit);
+    if (failure == EFBIG)
+        return too_large(path, limit, err);
+    if (failure == ENOMEM)
+        return error_nomem(err);
+    return failure ? error_sys(err, failure, "cannot read %s", path) : FEEDFS_OK;
+}
+
+struct storage_usage storage_usage(const struct storage *storage)
+{
+    struct storage_usage usage = {.remote = remote_usage(storage->remote),
+                                  .fetched_bytes = storage->fetched_bytes};
+    if (storage->has_room) {
+        usage.copy_bytes = storage->room.used;
+        usage.copy_limit = storage->room.limit;
+        usage.copy_is_full = storage->room.was_full;
+    }
+    return usage;
+}
