@@ -76,8 +76,12 @@ static inline feedfs_status rig_select(struct rig *rig, const char *pattern)
 {
     rig_close(rig);
     TRY(store_open(&rig->store, rig->cache, rig->data, &rig->err));
-    struct source_options options = {rig->data, rig->store, &rig->memory, rig->map_limit,
-                                     4,         NULL,       rig->reindex, NULL};
+    struct source_options options = {.path = rig->data,
+                                     .store = rig->store,
+                                     .memory = &rig->memory,
+                                     .map_limit = rig->map_limit,
+                                     .threads = 4,
+                                     .reindex = rig->reindex};
     TRY(source_open(&rig->source, &options, &rig->err));
     rig->reader = source_new_reader(rig->source, NULL);
     return source_select(rig->source, &pattern, pattern != NULL, &rig->list, &rig->err);
