@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -97,6 +98,7 @@ def test_a_changed_shard_is_not_read_from_its_old_copy(
 ) -> None:
     run(cli, slow)
     write_shard(source, 0, len(IDS))
+    subprocess.run(["stat", "--cached=never", slow.path / "0.tfrecord"], capture_output=True, check=True)
     assert run(cli, slow, "1G", *flags)[0] == [number + PER_SHARD for number in IDS]
 
 

@@ -94,6 +94,6 @@ struct record_run span_set_gap(const struct span_set *set, struct record_run run
     }
     if (at < set->count)
         end = min_u64(end, set->spans.items[at]->run.first);
-    run.count = end - run.first;
+    run.count = saturating_difference(end, run.first);
     return run;
 }
