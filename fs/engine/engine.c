@@ -166,6 +166,7 @@ void engine_close(struct engine *engine)
     source_close(engine->source);
     store_close(engine->store);
     spec_free(engine->spec);
+    shares_end(&engine->memory);
     text_free(&engine->errors);
     pthread_mutex_destroy(&engine->lock);
     free(engine);

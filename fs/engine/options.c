@@ -1,6 +1,7 @@
 #include "fs/engine/options.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "cache/system/host_mode.h"
 #include "codec/base/address.h"
@@ -62,7 +63,8 @@ static feedfs_status set(const struct named_option *option, struct setting setti
     return FEEDFS_OK;
 }
 
-feedfs_status engine_options_set(struct engine_options *options, struct setting setting, feedfs_error *err)
+/* False past the last. */
+static bool option_at(struct engine_options *options, size_t index, struct named_option *option)
 {
     struct spec_overrides *overrides = &options->overrides;
     struct storage_options *storage = &options->storage;
@@ -84,12 +86,38 @@ feedfs_status engine_options_set(struct engine_options *options, struct setting 
         {"anonymous", .is_on = &storage->remote.anonymous},
         {"local-copy", .size = &storage->local_copy, .was_given = &storage->has_local_copy},
     };
+    if (index < COUNT_OF(table))
+        *option = table[index];
+    return index < COUNT_OF(table);
+}
+
+feedfs_status engine_options_set(struct engine_options *options, struct setting setting, feedfs_error *err)
+{
     if (strcmp(setting.name, "cache-dir") == 0 && path_has_scheme(setting.value))
         return error_set(err, FEEDFS_ERR_USAGE, "%scache-dir must be a local folder, not an address",
                          setting.dashes);
-    for (size_t i = 0; i < COUNT_OF(table); i++) {
-        if (strcmp(table[i].name, setting.name) == 0)
-            return set(&table[i], setting, err);
+    struct named_option option;
+    for (size_t i = 0; option_at(options, i, &option); i++) {
+        if (strcmp(option.name, setting.name) == 0)
+            return set(&option, setting, err);
     }
     return error_set(err, FEEDFS_ERR_USAGE, "unknown option \"%s\"", setting.name);
+}
+
+void engine_options_visit(const struct engine_options *options, option_visitor *visit, void *context)
+{
+    struct engine_options copy = *options;
+    struct named_option option;
+    for (size_t i = 0; option_at(&copy, i, &option); i++) {
+        const uint64_t *number = option.count ? option.count : option.size;
+        if (number && (option.was_given ? *option.was_given : *number != 0)) {
+            char digits[24];
+            snprintf(digits, sizeof digits, "%" PRIu64, *number);
+            visit(context, option.name, digits);
+        } else if (option.text && *option.text) {
+            visit(context, option.name, *option.text);
+        } else if (option.is_on && *option.is_on) {
+            visit(context, option.name, "true");
+        }
+    }
 }

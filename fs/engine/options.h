@@ -17,6 +17,7 @@ struct engine_options {
     const char *only_view; /* index no other */
     uint64_t threads, memory;
     uint64_t sharers; /* engines on this machine, among which the default threads and memory are divided */
+    bool in_commons;  /* shares those defaults with the other such engines of the process or the job */
     struct storage_options storage;
     const char *cache_dir;
     uint64_t cache_size;
@@ -34,5 +35,10 @@ feedfs_status engine_options_set(struct engine_options *options, struct setting 
 feedfs_status setting_read_count(struct setting setting, uint64_t least, uint64_t most, uint64_t *count,
                                  feedfs_error *err);
 feedfs_status setting_read_size(struct setting setting, uint64_t least, uint64_t *bytes, feedfs_error *err);
+
+/* Visits the options that are not at their defaults, as engine_options_set takes them. Equal values are
+ * written alike. */
+typedef void option_visitor(void *context, const char *name, const char *value);
+void engine_options_visit(const struct engine_options *options, option_visitor *visit, void *context);
 
 #endif

@@ -22,6 +22,8 @@
 #define USEFUL_SLOTS 8
 #define AMPLE_SLOTS 512
 #define LEAST_AMPLE_SLOTS_BYTES (256 * MIB)
+#define LATECOMER_DIVISOR 8      /* an engine plans with this part of the default, whatever others have */
+#define LEAST_SAMPLES_DIVISOR 64 /* and may keep samples in this part */
 
 static uint64_t percent_of(uint64_t bytes, unsigned percent)
 {
@@ -33,10 +35,29 @@ static unsigned wanted_threads(const struct engine_options *options)
     return options->threads ? options->threads : machine_share_of_cores(max_u64(options->sharers, 1));
 }
 
+/* The source and the slots are sized once, so those get their shares of what the others have left. The rest
+ * goes to the samples, for when the others let go of it. */
+static void take_seat(struct shares *shares, const struct engine_options *options)
+{
+    struct yielding *yielding = &shares->yielding;
+    *yielding = (struct yielding){.is_seated = true,
+                                  .has_default_memory = !options->memory,
+                                  .has_default_threads = !options->threads,
+                                  .sharers = options->sharers,
+                                  .cores = wanted_threads(options)};
+    seat_take(&yielding->seat);
+    uint64_t taken = seat_exchange(&yielding->seat, (struct usage){0}, options->sharers).bytes;
+    if (yielding->has_default_memory)
+        yielding->unplanned = min_u64(taken, shares->total - shares->total / LATECOMER_DIVISOR);
+    shares->total -= yielding->unplanned;
+}
+
 void shares_begin(struct shares *shares, const struct engine_options *options)
 {
     shares->was_given = options->memory != 0;
     shares->total = shares->was_given ? options->memory : machine_memory() / 3 / max_u64(options->sharers, 1);
+    if (options->in_commons)
+        take_seat(shares, options);
     shares->source.limit = percent_of(shares->total, SOURCE_PERCENT);
     uint64_t most_indexers = max_u64(percent_of(shares->total, INDEXERS_PERCENT) / INDEXER_BYTES, 1);
     shares->threads = min_u64(wanted_threads(options), most_indexers);
@@ -176,8 +197,51 @@ feedfs_status shares_finish(struct shares *shares, const struct engine_options *
     left -= spare_orders;
     shares->slots = slots_share(needs, left, !options->no_cache);
     shares->most_slots = options->no_cache ? left : shares->slots;
-    shares->samples.limit = left - shares->slots;
+    shares->samples.limit = left - shares->slots + shares->yielding.unplanned;
+    shares->total += shares->yielding.unplanned;
+    shares->yielding.least_samples = needs.samples + shares->total / LEAST_SAMPLES_DIVISOR;
+    shares->most_awake = shares->threads;
+    shares_yield(shares, 0);
     return FEEDFS_OK;
+}
+
+static void set_aside(struct shares *shares, uint64_t bytes)
+{
+    uint64_t *held = &shares->yielding.set_aside;
+    if (bytes < *held)
+        budget_give(&shares->samples, *held - bytes);
+    if (bytes <= *held || budget_take(&shares->samples, bytes - *held))
+        *held = bytes;
+}
+
+void shares_yield(struct shares *shares, unsigned awake)
+{
+    struct yielding *yielding = &shares->yielding;
+    if (!yielding->is_seated)
+        return;
+    uint64_t in_samples = shares->samples.used - yielding->set_aside;
+    struct usage own = {0};
+    if (yielding->has_default_memory)
+        own.bytes = shares->total - shares->samples.limit + in_samples;
+    if (yielding->has_default_threads && awake)
+        own = (struct usage){own.bytes, awake, 1};
+    struct usage others = seat_exchange(&yielding->seat, own, yielding->sharers);
+
+    if (yielding->has_default_memory) {
+        uint64_t kept = max_u64(in_samples, yielding->least_samples);
+        set_aside(shares, min_u64(others.bytes, saturating_difference(shares->samples.limit, kept)));
+    }
+    if (yielding->has_default_threads) {
+        uint64_t free_cores = saturating_difference(yielding->cores, others.workers);
+        uint64_t even_part = max_u64(yielding->cores / (others.engines + 1), 1);
+        shares->most_awake = (unsigned)max_u64(free_cores, even_part);
+    }
+}
+
+void shares_end(struct shares *shares)
+{
+    if (shares->yielding.is_seated)
+        seat_leave(&shares->yielding.seat);
 }
 
 void shares_grow_slots(struct shares *shares, uint64_t wanted)

@@ -3,8 +3,20 @@
 #ifndef FEEDFS_FS_ENGINE_SHARES_H
 #define FEEDFS_FS_ENGINE_SHARES_H
 
+#include "fs/engine/commons.h"
 #include "fs/engine/view.h"
 #include "fs/order/tables.h"
+
+/* What an engine yields to the others in the commons. Once it is open, this needs the engine's lock. */
+struct yielding {
+    struct seat seat;
+    bool is_seated, has_default_memory, has_default_threads;
+    uint64_t sharers;
+    uint64_t unplanned;     /* the part of the default that others had at the start */
+    uint64_t set_aside;     /* taken from the samples' budget, to stand for the others' memory */
+    uint64_t least_samples; /* of that budget, what is never set aside */
+    unsigned cores;         /* the default number of threads */
+};
 
 struct shares {
     uint64_t total;
@@ -18,6 +30,8 @@ struct shares {
     struct budget source, samples;
     struct workspace work;
     struct order_tables orders;
+    unsigned most_awake; /* of the threads, while other engines are at work */
+    struct yielding yielding;
 };
 
 /* Until shares_finish, there are no more threads than can index within the budget. */
@@ -37,6 +51,19 @@ struct shares_users {
  * that gives the least that would do. */
 feedfs_status shares_finish(struct shares *shares, const struct engine_options *options,
                             const struct shares_users *users, feedfs_error *err);
+
+/* Tells the commons what the engine uses, with so many workers awake, and makes room for the others. Needs
+ * the engine's lock. */
+void shares_yield(struct shares *shares, unsigned awake);
+
+/* The budget, less what the others have of it. Needs the engine's lock. */
+static inline uint64_t shares_budget(const struct shares *shares)
+{
+    return shares->total - shares->yielding.set_aside;
+}
+
+/* Leaves the commons, once the memory is free. */
+void shares_end(struct shares *shares);
 
 static inline uint64_t shares_slot_limit(const struct shares *shares)
 {

@@ -94,6 +94,8 @@ static void put_memory(struct engine *engine, uint64_t slots, uint64_t samples, 
     uint64_t scratch = workspace_usage(&memory->work).lent;
     pthread_mutex_lock(&engine->lock);
     uint64_t tables = engine->variant_count * VARIANT_BYTES;
+    shares_yield(memory, memory->threads - engine->workers.idle);
+    uint64_t budget = shares_budget(memory);
     pthread_mutex_unlock(&engine->lock);
     tables += order_tables_bytes(&memory->orders);
     uint64_t used = memory->fixed + slots + samples + memory->source.used + scratch + tables;
@@ -101,7 +103,7 @@ static void put_memory(struct engine *engine, uint64_t slots, uint64_t samples, 
                 "  \"memory\": {\"budget\": %" PRIu64 ", \"used\": %" PRIu64 ", \"slots\": %" PRIu64
                 ", \"samples\": %" PRIu64 ", \"mapped\": %" PRIu64 ", \"scratch\": %" PRIu64
                 ", \"tables\": %" PRIu64 "},\n",
-                memory->total, used, slots, samples, mapped, scratch, memory->tables + tables);
+                budget, used, slots, samples, mapped, scratch, memory->tables + tables);
 }
 
 static const char *truth(bool value)

@@ -19,11 +19,17 @@ static struct worker *call_sleeper(struct workers *workers)
     return worker;
 }
 
+static unsigned workers_awake(const struct engine *engine)
+{
+    return engine->memory.threads - engine->workers.idle;
+}
+
 void engine_unlock(struct engine *engine)
 {
     struct workers *workers = &engine->workers;
     struct worker *woken[MOST_WOKEN];
-    unsigned most = min_u64(workers->idle, MOST_WOKEN), count = 0;
+    uint64_t allowed = saturating_difference(engine->memory.most_awake, workers_awake(engine));
+    unsigned most = min_u64(min_u64(workers->idle, allowed), MOST_WOKEN), count = 0;
     unsigned wanted = most ? crew_wanted(engine, workers->called + most) : 0;
     while (workers->called < wanted)
         woken[count++] = call_sleeper(workers);
@@ -77,6 +83,7 @@ static void wait_for_work(struct engine *engine, struct worker *worker, uint64_t
     workers->idle++;
     worker->is_called = false;
     link_insert_before(&workers->sleepers, &worker->sleeping);
+    shares_yield(&engine->memory, workers_awake(engine));
     linger(engine, worker, since_ns);
     if (!worker->is_called && until_ns == UINT64_MAX)
         pthread_cond_wait(&worker->call, &engine->lock);
@@ -90,6 +97,13 @@ static void wait_for_work(struct engine *engine, struct worker *worker, uint64_t
     worker->last_wait_ns = clock_ns() - since_ns;
 }
 
+/* Whether this worker should leave its core to another engine. The last one that is running never does. */
+static bool is_one_too_many(struct engine *engine)
+{
+    shares_yield(&engine->memory, workers_awake(engine));
+    return engine->memory.threads - workers_spare(&engine->workers) > engine->memory.most_awake;
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
@@ -97,8 +111,9 @@ static void *work(void *argument)
     struct decoder *decoder = &worker->decoder;
     pthread_mutex_lock(&engine->lock);
     while (!engine->workers.are_stopping) {
-        struct batch *batch = crew_choose(engine, machine_node());
-        uint64_t sync_ns = syncing_due_ns(&engine->workers.syncing, !batch);
+        bool yields = is_one_too_many(engine);
+        struct batch *batch = yields ? NULL : crew_choose(engine, machine_node());
+        uint64_t sync_ns = yields ? UINT64_MAX : syncing_due_ns(&engine->workers.syncing, !batch);
         bool repays = should_repay(decoder, !batch);
         if (repays || (!batch && engine->batches.discarded)) { /* frees memory before it sleeps */
             engine_unlock(engine);

@@ -68,4 +68,12 @@ static inline socklen_t handoff_socket_name(const char *address, struct sockaddr
     return offsetof(struct sockaddr_un, sun_path) + 1 + HANDOFF_NAME_SIZE;
 }
 
+/* The user at the other end, or -1. */
+static inline uid_t socket_peer_user(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.uid : (uid_t)-1;
+}
+
 #endif

@@ -2,8 +2,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "codec/base/address.h"
+#include "codec/base/json_load.h"
 #include "fs/mount/mount.h"
 #include "fs/mount/point.h"
+#include "fs/serve/member.h"
+#include "fs/serve/protocol.h"
 #include "tools/cli/command.h"
 #include "tools/cli/inspect/verdict.h"
 #include "tools/cli/terminal/output.h"
@@ -11,7 +15,18 @@
 #define WATCH_SECONDS 10 /* how far back --watch looks */
 #define BAR_CELLS 30
 
-static feedfs_status take_reading(const char *point, json_t **stats, feedfs_error *err)
+static feedfs_status read_server(const char *socket, json_t **stats, feedfs_error *err)
+{
+    struct text text = {0};
+    feedfs_status status = server_read_stats(socket, &text, err);
+    if (status == FEEDFS_OK)
+        status = json_load_slice(stats, text_slice(&text), 0, err);
+    text_free(&text);
+    bool has_ended = status == FEEDFS_ERR_IO && (err->sys_errno == ECONNREFUSED || err->sys_errno == ENOENT);
+    return has_ended ? FEEDFS_ERR_RANGE : status;
+}
+
+static feedfs_status read_mount(const char *point, json_t **stats, feedfs_error *err)
 {
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/stats.json", point) >= PATH_MAX)
@@ -26,7 +41,28 @@ static feedfs_status take_reading(const char *point, json_t **stats, feedfs_erro
         return FEEDFS_OK;
     json_decref(*stats);
     *stats = NULL;
-    return error_set(err, FEEDFS_ERR_RANGE, "%s is not the top of a feedfs mount", point);
+    return error_set(err, FEEDFS_ERR_RANGE,
+                     "%s is not the top of a feedfs mount, and you have no server of it", point);
+}
+
+/* `socket` is left empty unless `place` is a server's socket, or the SOURCE of one of this user's servers. */
+static feedfs_status find_server(const char *place, char socket[SOCKET_CAPACITY], feedfs_error *err)
+{
+    struct stat about;
+    if (strncmp(place, SERVE_PREFIX, strlen(SERVE_PREFIX)) == 0 ||
+        (stat(place, &about) == 0 && S_ISSOCK(about.st_mode))) {
+        bool fits = snprintf(socket, SOCKET_CAPACITY, "%s", place) < SOCKET_CAPACITY;
+        return fits ? FEEDFS_OK : error_sys(err, ENAMETOOLONG, "%s", place);
+    }
+    struct text names = {0};
+    size_t count = identity_list_servers(place, &names);
+    feedfs_status status = names.failed ? error_nomem(err) : FEEDFS_OK;
+    if (status == FEEDFS_OK && count > 1)
+        status = error_set(err, FEEDFS_ERR_USAGE, "%.*s has %zu servers, so name one: %s", BARE(place), count,
+                           names.data);
+    snprintf(socket, SOCKET_CAPACITY, "%s", text_string(&names));
+    text_free(&names);
+    return status;
 }
 
 static double per_second(double amount, const struct activity *activity)
@@ -92,8 +128,19 @@ static void describe_cache(const struct activity *activity, const json_t *now, s
     text_add(out, " on disk\n");
 }
 
+static bool is_of_server(const json_t *stats)
+{
+    return json_object_get(stats, "server");
+}
+
 static void describe_text(const struct activity *activity, const json_t *now, struct text *out)
 {
+    if (is_of_server(now)) {
+        double loaders = stats_number(now, "server", "loaders");
+        start_line("server", out);
+        text_printf(out, "process %.0f, with %.0f loader%s\n", stats_number(now, "server", "pid"), loaders,
+                    plural(whole(loaders)));
+    }
     describe_pace(activity, now, out);
     describe_cache(activity, now, out);
     start_line("memory", out);
@@ -101,9 +148,11 @@ static void describe_text(const struct activity *activity, const json_t *now, st
     text_add(out, "\n");
     start_line("route", out);
     const char *route = json_string_value(json_object_get(now, "delivery"));
-    text_printf(out, "%.0f batches by hand-off, %.0f by ", stats_number(now, NULL, "handoffs"),
-                stats_number(now, NULL, "opens"));
-    text_printable(out, slice_of(route ? route : "file"));
+    text_printf(out, "%.0f batches by hand-off", stats_number(now, NULL, "handoffs"));
+    if (!is_of_server(now)) {
+        text_printf(out, ", %.0f by ", stats_number(now, NULL, "opens"));
+        text_printable(out, slice_of(route ? route : "file"));
+    }
     text_add(out, "\n");
     const char *cause, *remedy;
     if (json_unpack((json_t *)now, "{s:{s:s, s:s}}", "copy_reason", "cause", &cause, "remedy", &remedy) ==
@@ -119,8 +168,8 @@ static void describe_text(const struct activity *activity, const json_t *now, st
     }
     if (activity->errors > 0) {
         start_line("errors", out);
-        text_printf(out, "%s%.0f%s, explained in errors.log\n", cli_style(STYLE_RED), activity->errors,
-                    cli_style(STYLE_PLAIN));
+        text_printf(out, "%s%.0f%s, %s\n", cli_style(STYLE_RED), activity->errors, cli_style(STYLE_PLAIN),
+                    is_of_server(now) ? "explained to the loaders" : "explained in errors.log");
     }
     struct verdict verdict = verdict_for(activity, now);
     text_printf(out, "\n%s%s%s\n", cli_style(STYLE_BOLD), verdict.text, cli_style(STYLE_PLAIN));
@@ -166,7 +215,7 @@ static feedfs_status report(const struct invocation *call, const json_t *before,
         text_add(&out, "the last ");
         text_duration(&out, stats_number(now, NULL, "uptime_seconds") -
                                 stats_number(before, NULL, "uptime_seconds"));
-        text_add(&out, before ? "\n" : ", since mounting\n");
+        text_add(&out, before ? "\n" : is_of_server(now) ? ", since the start\n" : ", since mounting\n");
         describe_text(&activity, now, &out);
     }
     TRY(cli_print_and_free(&out, err));
@@ -176,15 +225,16 @@ static feedfs_status report(const struct invocation *call, const json_t *before,
 static feedfs_status run_stats(struct invocation *call, feedfs_error *err)
 {
     json_t *readings[WATCH_SECONDS + 1] = {0};
-    feedfs_status status = FEEDFS_OK;
+    char socket[SOCKET_CAPACITY];
+    feedfs_status status = find_server(call->arguments[0], socket, err);
     for (size_t second = 0; status == FEEDFS_OK; second++) {
         json_t **now = &readings[second % COUNT_OF(readings)];
         json_t *before = readings[second > WATCH_SECONDS ? (second + 1) % COUNT_OF(readings) : 0];
         json_decref(*now);
         *now = NULL;
-        status = take_reading(call->arguments[0], now, err);
+        status = *socket ? read_server(socket, now, err) : read_mount(call->arguments[0], now, err);
         if (status == FEEDFS_ERR_RANGE && second > 0) {
-            status = FEEDFS_OK; /* it was unmounted */
+            status = FEEDFS_OK; /* it was unmounted, or has ended */
             break;
         }
         if (status == FEEDFS_OK)
@@ -203,6 +253,7 @@ const struct command command_stats = {
     .name = "stats",
     .usage = "MOUNTPOINT",
     .summary = "show throughput, stalls, and what limits them",
+    .details = "For `feedfs serve`, give its SOURCE or its socket in place of MOUNTPOINT.",
     .example = "feedfs stats mnt/ --watch\n"
                "feedfs stats mnt/ --json | jq -r .verdict.text",
     .options =

@@ -103,6 +103,10 @@ static int greet(struct channel *channel, const char *address, const struct hand
     socklen_t size = handoff_socket_name(address, &name);
     if (TEMP_FAILURE_RETRY(connect(channel->socket.fd, (struct sockaddr *)&name, size)) != 0)
         return errno;
+    uid_t user = socket_peer_user(channel->socket.fd);
+    if (channel->knows_server && user != channel->server_user)
+        return ECONNREFUSED;
+    channel->server_user = user;
     return send_message(channel, hello, sizeof *hello);
 }
 

@@ -13,6 +13,9 @@ struct channel {
     unsigned timeout_ms; /* 0 for none */
 
     struct unforked socket;
+    bool knows_server; /* its user, from the first connection. Anyone can take the name of one that has ended
+                        */
+    uid_t server_user;
     bool last_wait_was_long;
     unsigned most_depth;
     uint64_t generation; /* connections made, to keep their slots' ids apart */

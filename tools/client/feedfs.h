@@ -55,7 +55,8 @@ FEEDFS_API void *feedfs_tensor_data(const feedfs_tensor *tensor);
 FEEDFS_API const char *feedfs_dtype_name(feedfs_dtype dtype);
 
 /* ---- Sources ----
- * A source builds batches from TFRecord files on threads of this process, with no mount. */
+ * A source builds batches from TFRecord files with no mount: on threads of this process, or in a
+ * `feedfs serve` that it shares with other processes. */
 
 typedef struct feedfs_options feedfs_options;
 typedef struct feedfs_source feedfs_source;
@@ -65,16 +66,19 @@ FEEDFS_API void feedfs_options_free(feedfs_options *options);
 
 /* Sets one of `feedfs mount`'s flags, named without its dashes: "spec", "batch-size", "seed", "threads",
  * "memory", "cache-dir", "cache-size", "endpoint", "credentials-command", "local-copy", or "no-cache",
- * "reindex" and "anonymous" ("true" or "false"). There are three more:
+ * "reindex" and "anonymous" ("true" or "false"). There are five more:
  *   "spec-text"  the spec itself
  *   "view"       index only this view
- *   "sharers"    sources on this machine, among which the job's cores and the default memory are divided */
+ *   "sharers"    sources on this machine, among which the job's cores and the default memory are divided
+ *   "shared"     "true" joins the server that has the same path and options, and starts one if need be;
+ *                "if-possible" falls back on this process's threads, with a notice; "false" is the default
+ *   "program"    the feedfs command that is then started; by default $FEEDFS, or else the one on PATH */
 FEEDFS_API feedfs_status feedfs_options_set(feedfs_options *options, const char *name, const char *value,
                                             feedfs_error *err);
 
-/* Both are called only within feedfs_source_open, on its thread. They find that thread's floating-point mode
- * and locale as you left them. A progress function is called about ten times a second; by returning nonzero
- * it ends the call with FEEDFS_ERR_STOPPED. */
+/* Both are called only within feedfs_source_open or _join, on its thread. They find that thread's
+ * floating-point mode and locale as you left them. A progress function is called about ten times a second; by
+ * returning nonzero it ends the call with FEEDFS_ERR_STOPPED. */
 typedef int feedfs_progress_fn(void *context, const char *activity, uint64_t done, uint64_t total);
 typedef void feedfs_notice_fn(void *context, const char *message);
 FEEDFS_API void feedfs_options_on_progress(feedfs_options *options, feedfs_progress_fn *call, void *context);
@@ -85,11 +89,23 @@ FEEDFS_API void feedfs_options_on_notice(feedfs_options *options, feedfs_notice_
 FEEDFS_API feedfs_status feedfs_source_open(feedfs_source **out, const char *path,
                                             const feedfs_options *options, feedfs_error *err);
 
-/* Its views then fail to take batches. In a forked child this leaves the parent's source running. */
+/* Joins the server at `socket`, whatever it serves: the path of its --socket, or a name from
+ * feedfs_source_socket. Of the options only the callbacks apply, and an engine's setting is an error. */
+FEEDFS_API feedfs_status feedfs_source_join(feedfs_source **out, const char *socket,
+                                            const feedfs_options *options, feedfs_error *err);
+
+/* Its views then fail to take batches, unless others keep its server running. In a forked child this leaves
+ * the parent's source running. */
 FEEDFS_API void feedfs_source_close(feedfs_source *source);
 
 /* For feedfs_view_connect, in any process of this machine. Whoever knows it can read the data. */
 FEEDFS_API const char *feedfs_source_address(const feedfs_source *source);
+
+/* That of its server, or NULL if the engine runs in this process. */
+FEEDFS_API const char *feedfs_source_socket(const feedfs_source *source);
+
+/* For after a failure: nonzero if the source's server has ended. */
+FEEDFS_API int feedfs_source_has_ended(const feedfs_source *source);
 
 /* What a mount's stats.json holds. Pass *json to free(). */
 FEEDFS_API feedfs_status feedfs_source_stats(feedfs_source *source, char **json, feedfs_error *err);

@@ -131,8 +131,11 @@ static feedfs_status check_folder(feedfs_view *view, feedfs_error *err)
 static feedfs_status find_route(feedfs_view *view, feedfs_error *err)
 {
     view->reads_files = false;
-    if (view->address)
-        return open_channel(view, view->address, view->place, SOURCE_HELLO_MS, err);
+    if (view->address) {
+        TRY(open_channel(view, view->address, view->place, SOURCE_HELLO_MS, err));
+        view->channel.knows_server = true;
+        return FEEDFS_OK;
+    }
     TRY(check_folder(view, err));
     view->reads_files = !connect_by_xattr(view);
     return FEEDFS_OK;

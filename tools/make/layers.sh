@@ -9,7 +9,7 @@ codec/public codec/base codec/kernels codec/record codec/yaml codec/image codec/
 codec/steps codec/spec codec/plan codec/batch
 cache/system cache cache/samples cache/copies
 fs/source/remote fs/source/storage fs/source/finding fs/source/shards fs/source/reading fs/source
-fs/dataset fs/order fs/audit fs/engine fs/infer fs/infer/recipes fs/handoff fs/mount
+fs/dataset fs/order fs/audit fs/engine fs/infer fs/infer/recipes fs/handoff fs/serve fs/mount
 tools/records tools/client tools/gpu tools/gpu/command tools/python/native
 tools/cli/terminal tools/cli/inspect tools/cli'
 

@@ -15,7 +15,7 @@ from collections.abc import Generator
 from typing import Any, Literal
 
 from feedfs import _native
-from feedfs._errors import DeviceError, UsageError, warn
+from feedfs._errors import DeviceError, ReadError, UsageError, warn
 from feedfs._frameworks import Batch
 from feedfs._origin import Origin
 
@@ -152,11 +152,12 @@ class Gpu:
         target = _Torch(self._ordinal) if self._framework == "torch" else _Jax(self._ordinal)
         key = (target.ordinal, target.needs_32_bits)
         stager = self._latest = self._idle.pop(key, None) or self._open(origin, key)
+        is_usable = True
         try:
             for number in numbers:
                 if self._is_closed:
                     raise UsageError("the loader is closed")
-                with self._lock:
+                with self._lock, origin.watching():
                     staged = _native.stage(stager, epoch, number, numbers.step, target.stream())
                     if (warning := _native.stager_warning(stager)) and warning != self._warning:
                         self._warning = warning
@@ -165,9 +166,12 @@ class Gpu:
                 del staged  # before the step is queued, so that the buffer's next copy need not wait for it
                 yield batch
                 del batch
+        except ReadError:
+            is_usable = False  # its server may have gone
+            raise
         finally:
             target.finish()
-            if not self._is_closed:
+            if is_usable and not self._is_closed:
                 self._idle = {key: stager}
 
     def stats(self) -> dict[str, Any]:

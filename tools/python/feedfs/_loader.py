@@ -101,6 +101,7 @@ class Loader:
         view: str | None = None,
         spec: _flags.Spec = None,
         *,
+        shared: bool | None = None,
         batch_size: int | None = None,
         seed: int | None = None,
         threads: int | None = None,
@@ -115,10 +116,15 @@ class Loader:
         local_copy: int | str | None = None,
         **keywords: Any,
     ) -> Loader:
-        """The same batches as a mount's, built on threads of this process, with no FUSE.
+        """The same batches as a mount's, with no FUSE.
 
         `view` may be left out if the spec has only one. `spec` is a path or a dict. The named keywords are
         `feedfs mount`'s flags, and the rest are the Loader's.
+
+        With `shared`, this user's loaders that pass the same arguments get their batches from one
+        `feedfs serve`, which the first starts and the last ends. That is the default under a launcher of
+        several ranks. Otherwise the engine runs on threads of this process. `source` may also be the socket
+        of a server that was started by hand.
         """
         flags = {
             "batch_size": batch_size,
@@ -135,7 +141,7 @@ class Loader:
             "local_copy": local_copy,
             "sharers": _ranks.local_size(),
         }
-        return cls(SourceOrigin(source, view, _flags.settings(spec, flags)), **keywords)
+        return cls(SourceOrigin(source, view, _flags.settings(spec, flags), shared), **keywords)
 
     @property
     def info(self) -> dict[str, Any]:
@@ -166,7 +172,7 @@ class Loader:
             return _native.view_route(view)
 
     def stats(self) -> dict[str, Any]:
-        """The counters of the mount or the in-process engine, as in stats.json."""
+        """The counters of the mount, the server or the in-process engine, as in stats.json."""
         return self._origin.stats()
 
     def device_stats(self) -> dict[str, Any]:

@@ -1,16 +1,20 @@
-"""Where a loader's batches come from: a folder, or an engine in this process or its parent."""
+"""Where a loader's batches come from: a folder, an engine in this process or its parent, or a server."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
+import stat
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from feedfs import _flags, _native
+from feedfs import _flags, _native, _ranks
 from feedfs._errors import ReadError, UsageError, warn
 from feedfs._frameworks import Batch, StrPath
+from feedfs._mount import find_program
+
+_SERVER_PREFIX = "@feedfs-serve-"
 
 
 class Origin:
@@ -57,6 +61,10 @@ class Origin:
             if not self._idle and not self._is_closed:
                 self._idle.append(view)
 
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        """Goes around the taking of batches, and explains a failure that is the engine's."""
+        return contextlib.nullcontext()
+
     def batches(self, epoch: int, numbers: range) -> Generator[Batch, None, None]:
         """NumPy arrays by name, as `_native` gives them."""
         take, stride = _native.take, numbers.step
@@ -92,15 +100,40 @@ class FolderOrigin(Origin):
             raise UsageError(f"{self._folder} is not on a mount, so it has no stats") from None
 
 
-class SourceOrigin(Origin):
-    """A pickled copy uses the original's engine while it can reach it, and otherwise starts its own."""
+def _is_socket(place: str) -> bool:
+    with contextlib.suppress(OSError):
+        return stat.S_ISSOCK(os.stat(place).st_mode)
+    return False
 
-    def __init__(self, source: StrPath, view: str | None, settings: dict[str, str]) -> None:
-        self._path = _flags.absolute(source)
+
+def _sharing(shared: bool | None) -> dict[str, str]:
+    """The library's settings for `from_source`'s `shared`."""
+    if not (_ranks.is_distributed() if shared is None else shared):
+        return {}
+    settings = {"shared": "true" if shared else "if-possible"}
+    with contextlib.suppress(UsageError):  # a running server needs none; else the library says what is wrong
+        settings["program"] = find_program()
+    return settings
+
+
+class SourceOrigin(Origin):
+    """An engine in this process, or a server of which this process is a member.
+
+    A pickled copy uses the original's while it can reach it, and otherwise starts its own.
+    """
+
+    def __init__(
+        self, source: StrPath, view: str | None, settings: dict[str, str], shared: bool | None
+    ) -> None:
+        is_name = isinstance(source, str) and source.startswith(_SERVER_PREFIX)
+        self._path = str(source) if is_name else _flags.absolute(source)
+        self._names_server = is_name or _is_socket(self._path)
         self._view = view or ""
-        self._settings = {**settings, "view": view.partition("@")[0]} if view else settings
+        self._settings = settings | ({"view": view.partition("@")[0]} if view else {}) | _sharing(shared)
         self._source: _native.Source | None = None
         self._address = ""
+        self._socket = ""  # the server's, if there is one
+        self._member = 0  # the process that `_source` belongs to
         # The engine looks at the spec's batch size, and not at one in the view's name.
         self.warns_of_no_batch = "batch_size=" not in self._view
         super().__init__()
@@ -111,17 +144,61 @@ class SourceOrigin(Origin):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_source": None}
 
+    def _adopt(self, source: _native.Source) -> None:
+        self._address, self._socket = _native.source_address(source), _native.source_socket(source)
+        self._source, self._member = source, os.getpid()
+
+    def _find_engine(self) -> _native.Source:
+        if self._socket and not self._names_server:
+            with contextlib.suppress(ReadError):  # the original has shown its notices
+                return _native.join_source(os.fsencode(self._socket), [], lambda _: None)
+        options = [(name, os.fsencode(value)) for name, value in self._settings.items()]
+        begin = _native.join_source if self._names_server else _native.open_source
+        return begin(os.fsencode(self._path), options, warn)
+
     def _open(self) -> _native.View:
         if self._source is None:
-            if self._address:
+            if self._address and not self._socket:
                 with contextlib.suppress(ReadError):
                     return _native.open_view(os.fsencode(self._view), self._address)
-            options = [(name, os.fsencode(value)) for name, value in self._settings.items()]
-            self._source = _native.open_source(os.fsencode(self._path), options, warn)
-            self._address = _native.source_address(self._source)
+            self._adopt(self._find_engine())
         return _native.open_view(os.fsencode(self._view), self._address)
 
+    def _let_go(self) -> None:
+        self._source = None
+        self._idle.clear()
+
+    @contextlib.contextmanager
+    def borrow(self) -> Iterator[_native.View]:
+        if self._socket and self._member != os.getpid():  # a forked child joins for itself
+            self._let_go()
+        with self.watching(), super().borrow() as view:
+            yield view
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """After a server's end, the next pass finds or starts another."""
+        try:
+            yield
+        except ReadError as error:
+            if not self._socket:
+                raise
+            self._idle.clear()
+            if not (self._source and _native.source_has_ended(self._source)):
+                raise
+            self._let_go()
+            raise ReadError(
+                f"{self!r}: the server that builds the batches (`feedfs serve`) has ended; if nobody stopped "
+                "it, the system may have killed it for lack of memory"
+            ) from error
+
     def stats(self) -> dict[str, Any]:
+        if self._socket and not self._is_closed:
+            with self.borrow():  # a pickled copy has not joined yet
+                return self._read_stats()
+        return self._read_stats()
+
+    def _read_stats(self) -> dict[str, Any]:
         if self._source is None:
             raise UsageError("the loader is closed, or its engine runs in another process")
         return dict(json.loads(_native.source_stats(self._source)))

@@ -136,7 +136,7 @@ static void close_source(PyObject *capsule)
     WITHOUT_GIL(feedfs_source_close(source));
 }
 
-static PyObject *open_source(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *make_source(PyObject *args, __typeof__(feedfs_source_open) *make)
 {
     const char *path;
     PyObject *settings, *notice;
@@ -148,7 +148,7 @@ static PyObject *open_source(PyObject *Py_UNUSED(module), PyObject *args)
     feedfs_options_on_notice(options, pass_notice, notice);
     feedfs_source *source;
     feedfs_error error;
-    WITHOUT_GIL(feedfs_source_open(&source, path, options, &error));
+    WITHOUT_GIL(make(&source, path, options, &error));
     feedfs_options_free(options);
     if (!source)
         return native_raise(&error);
@@ -156,6 +156,31 @@ static PyObject *open_source(PyObject *Py_UNUSED(module), PyObject *args)
     if (!capsule)
         feedfs_source_close(source);
     return capsule;
+}
+
+static PyObject *open_source(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return make_source(args, feedfs_source_open);
+}
+
+static PyObject *join_source(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return make_source(args, feedfs_source_join);
+}
+
+static PyObject *source_socket(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    const feedfs_source *source = PyCapsule_GetPointer(capsule, SOURCE_CAPSULE);
+    return source ? PyUnicode_DecodeFSDefault(feedfs_source_socket(source) ?: "") : NULL;
+}
+
+static PyObject *source_has_ended(PyObject *Py_UNUSED(module), PyObject *capsule)
+{
+    const feedfs_source *source = PyCapsule_GetPointer(capsule, SOURCE_CAPSULE);
+    int has_ended = 0;
+    if (source)
+        WITHOUT_GIL(has_ended = feedfs_source_has_ended(source));
+    return source ? PyBool_FromLong(has_ended) : NULL;
 }
 
 static PyObject *source_address(PyObject *Py_UNUSED(module), PyObject *capsule)
@@ -167,9 +192,13 @@ static PyObject *source_address(PyObject *Py_UNUSED(module), PyObject *capsule)
 static PyObject *source_stats(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     feedfs_source *source = PyCapsule_GetPointer(capsule, SOURCE_CAPSULE);
+    if (!source)
+        return NULL;
     char *json;
     feedfs_error error;
-    return source ? native_json(feedfs_source_stats(source, &json, &error), &json, &error) : NULL;
+    feedfs_status status;
+    WITHOUT_GIL(status = feedfs_source_stats(source, &json, &error));
+    return native_json(status, &json, &error);
 }
 
 static PyObject *job_cores(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
@@ -185,6 +214,9 @@ static PyMethodDef functions[] = {
     {"view_route", view_route, METH_O, NULL},
     {"take", take, METH_VARARGS, NULL},
     {"open_source", open_source, METH_VARARGS, NULL},
+    {"join_source", join_source, METH_VARARGS, NULL},
+    {"source_socket", source_socket, METH_O, NULL},
+    {"source_has_ended", source_has_ended, METH_O, NULL},
     {"source_address", source_address, METH_O, NULL},
     {"source_stats", source_stats, METH_O, NULL},
     {"job_cores", job_cores, METH_NOARGS, NULL},
