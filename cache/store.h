@@ -32,6 +32,17 @@ void store_note_failure(struct store *store, int failure);
 bool store_load_table(struct store *store, struct digest key, void **bytes, size_t *size);
 void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size);
 
+/* A second place for tables. `load` is asked for those that the folder lacks, and gives NULL or what
+ * store_load_table would. `note` sees each that is loaded or saved. Both are called on any thread. */
+struct table_annex {
+    void *(*load)(void *context, struct digest key, size_t *size);
+    void (*note)(void *context, struct digest key, struct slice bytes);
+    void *context;
+};
+
+/* {0} is none. No table may be in use meanwhile. */
+void store_set_annex(struct store *store, struct table_annex annex);
+
 /* Keeps other threads and processes from `key`, so that its work is done once. That only saves work: the lock
  * may not reach other machines, and where none can be had this returns -1. store_unlock accepts any result.
  * To wait for as long as it takes, see fs/source/lock_wait.h. */

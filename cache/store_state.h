@@ -18,6 +18,7 @@ struct store {
     pthread_mutex_t marks_lock;
     struct store_draft marks; /* its fd is -1 until the first mark */
     uint64_t marks_size;
+    struct table_annex annex;
 };
 
 #endif

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cache/folder.h"
+#include "cache/store_state.h"
 #include "cache/system/file.h"
 #include "codec/base/bounds.h"
 
@@ -47,12 +47,21 @@ void *store_read_table(struct store *store, enum store_kind kind, struct digest 
     return bytes;
 }
 
+void store_set_annex(struct store *store, struct table_annex annex)
+{
+    store->annex = annex;
+}
+
 bool store_load_table(struct store *store, struct digest key, void **bytes, size_t *size)
 {
     *size = 0;
     *bytes = store_read_table(store, STORE_TABLE, key, size);
     if (*bytes)
         store_mark_used(store, key);
+    else if (store->annex.load)
+        *bytes = store->annex.load(store->annex.context, key, size);
+    if (*bytes && store->annex.note)
+        store->annex.note(store->annex.context, key, (struct slice){*bytes, *size});
     return *bytes;
 }
 
@@ -88,6 +97,8 @@ int store_write_table(struct store *store, enum store_kind kind, struct digest k
 
 void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size)
 {
+    if (store->annex.note)
+        store->annex.note(store->annex.context, key, (struct slice){bytes, size});
     int failure = store_write_table(store, STORE_TABLE, key, bytes, size);
     if (failure)
         store_note_failure(store, failure);

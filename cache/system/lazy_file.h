@@ -57,6 +57,13 @@ static inline const uint8_t *lazy_file_map(struct lazy_file *file)
     return lazy_file_try_map(file);
 }
 
+/* While it is held back no mapping is tried, since the file at its path may be an outdated one. It must not
+ * have been read before. */
+static inline void lazy_file_hold_back(struct lazy_file *file, bool is_held)
+{
+    file->map_tried = is_held || file->in_memory;
+}
+
 /* As read_fully. Never goes through the mapping. */
 ssize_t lazy_file_read(struct lazy_file *file, void *bytes, size_t size, uint64_t offset);
 

@@ -115,7 +115,7 @@ static feedfs_status check_packed_length(const struct plan *plan, const struct p
     return tensor_blame(tensor, FEEDFS_ERR_DATA, err);
 }
 
-static feedfs_status check_fit(const struct plan *plan, const uint32_t *extents, feedfs_error *err)
+feedfs_status record_check_fit(const struct plan *plan, const uint32_t *extents, feedfs_error *err)
 {
     const struct spec_bucket *bucket = &plan->view->bucket;
     for (size_t i = 0; i < plan->tensor_count && plan->lane_count; i++) {
@@ -178,7 +178,7 @@ feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64
         TRY(check_lengths(plan, unmade, kept, extents, run));
     if (!*kept)
         return FEEDFS_OK;
-    TRY(check_fit(plan, extents, run->err));
+    TRY(record_check_fit(plan, extents, run->err));
     if (plan->balanced) {
         struct keyed keyed;
         TRY(find_key(plan, plan->balanced, &record, &keyed, run));

@@ -87,4 +87,7 @@ void tensor_extents(const struct plan_tensor *tensor, const struct value *value,
 feedfs_status record_inspect(const struct plan *plan, struct slice bytes, uint64_t number, bool thorough,
                              bool *kept, uint32_t *extents, struct run *run);
 
+/* The part of that which needs only the extents: whether `pack` and `max_values` can take them. */
+feedfs_status record_check_fit(const struct plan *plan, const uint32_t *extents, feedfs_error *err);
+
 #endif

@@ -195,6 +195,11 @@ static feedfs_status find_sightings(struct search *search, const struct dataset_
         return FEEDFS_OK;
     memset(search->sightings, 0xff, size); /* NOT_FOUND */
     TRY(pass_over_parts(search->dataset, resources, "finding features", search_part, search, err));
+    /* Where values were found, how far the other threads had got must not show in the table. */
+    for (struct sightings *at = search->sightings; at < search->sightings + search->missing_count; at++) {
+        for (size_t less = 0; less < EVIDENCE_VALUES && at->first[EVIDENCE_VALUES] != NOT_FOUND; less++)
+            at->first[less] = NOT_FOUND;
+    }
     store_save_table(resources->store, key, search->sightings, size);
     return FEEDFS_OK;
 }

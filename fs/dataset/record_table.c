@@ -121,11 +121,7 @@ static struct record_table *read_table(const struct table_job *job, const struct
     if (!store_load_table(job->store, key, &bytes, &size))
         return NULL;
     const struct record_table *table = bytes;
-    size_t rows_offset =
-        sizeof *table + (RECORD_TABLE_EXTENTS + job->plan->extent_count) * sizeof *table->columns;
-    if (size <= rows_offset || table->size != size || table->rows_offset != rows_offset ||
-        table->kept > part->count || table->kept * table->row_size >= size - rows_offset ||
-        (table->bad_marks && !may_blame)) {
+    if (!record_table_is_sound(table, size, job->plan, part->count) || (table->bad_marks && !may_blame)) {
         free(bytes);
         return NULL;
     }

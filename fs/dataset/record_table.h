@@ -41,6 +41,11 @@ static inline const char *record_table_first_error(const struct record_table *ta
 
 struct dataset;
 struct dataset_resources;
+struct plan;
+
+/* Whether `size` bytes, followed by READ_SLACK, can be the plan's table of so many records. */
+bool record_table_is_sound(const struct record_table *table, size_t size, const struct plan *plan,
+                           uint64_t records);
 
 /* Gives every part its table, from the store if it is there. */
 feedfs_status record_tables_provide(struct dataset *dataset, const struct dataset_resources *resources,

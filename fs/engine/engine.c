@@ -42,7 +42,9 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
                                       .workspace = &engine->memory.work,
                                       .threads = engine->memory.threads,
                                       .reporter = &options->reporter,
-                                      .reindex = options->reindex};
+                                      .reindex = options->reindex,
+                                      .index = options->index,
+                                      .draft = options->draft};
     TRY(source_open(&engine->source, &settings, err));
     if (engine->spec)
         return FEEDFS_OK;
@@ -100,7 +102,8 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
     struct audit audit = {engine->spec, &engine->resources, engine->use == USE_CHECKING, .err = err};
     if (is_given && options->reporter.notice)
         TRY(audit_views(&audit, engine->leaves, engine->leaf_count));
-    if (engine->use == USE_CHECKING)
+    source_drop_tables(engine->source);
+    if (engine->use == USE_CHECKING || engine->use == USE_INDEXING)
         return FEEDFS_OK;
     TRY(choose_jpeg_decoder(engine, &options->reporter, err));
     struct shares_users users = {engine->spec,  engine->source,     engine->datasets,

@@ -81,6 +81,7 @@ static bool option_at(struct engine_options *options, size_t index, struct named
         {"cache-size", .size = &options->cache_size, .was_given = &options->has_cache_size},
         {"no-cache", .is_on = &options->no_cache},
         {"reindex", .is_on = &options->reindex},
+        {"index", .text = &options->index},
         {"endpoint", .text = &storage->remote.endpoint},
         {"credentials-command", .text = &storage->remote.credentials_command},
         {"anonymous", .is_on = &storage->remote.anonymous},

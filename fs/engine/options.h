@@ -19,6 +19,8 @@ struct engine_options {
     uint64_t sharers; /* engines on this machine, among which the default threads and memory are divided */
     bool in_commons;  /* shares those defaults with the other such engines of the process or the job */
     struct storage_options storage;
+    const char *index; /* this and the next are as in source_options */
+    struct portable_draft *draft;
     const char *cache_dir;
     uint64_t cache_size;
     bool has_cache_size, no_cache, reindex;

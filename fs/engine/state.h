@@ -10,7 +10,7 @@
 #define VARIANT_BYTES (sizeof(struct view) + 192) /* with the folder that a mount keeps for it */
 
 /* Only an engine that serves starts worker threads. */
-enum engine_use { USE_SERVING, USE_WARMING, USE_CHECKING };
+enum engine_use { USE_SERVING, USE_WARMING, USE_CHECKING, USE_INDEXING };
 
 struct engine {
     enum engine_use use;

@@ -1,8 +1,7 @@
 /* Opening a shard: by the store's index if that fits the file, and otherwise by indexing it. */
 #include "codec/base/random.h"
 #include "fs/source/finding/names.h"
-#include "fs/source/shards/seen.h"
-#include "fs/source/state.h"
+#include "fs/source/matching.h"
 
 #define FEW_FILES 64 /* with more, reading every spot of each would hold up each start on slow storage */
 #define STOP_CHECK_BYTES (1 << 20)
@@ -113,6 +112,12 @@ feedfs_status candidate_examine(struct candidate *candidate, struct source *sour
     TRY(shard_load(&candidate->shard, source, &origin, candidate->stamp, err));
     if (source->options.reindex)
         discard_copy(candidate->far);
+    bool is_other = false;
+    candidate->was_known = candidate->shard;
+    if (!candidate->shard)
+        TRY(matching_examine(candidate, source, &origin, &is_other, progress, err));
+    if (is_other)
+        return FEEDFS_OK;
     const struct index_header *header = candidate->shard ? &candidate->shard->state->header : NULL;
     if (header && header->records > 0) {
         candidate->sniffed =
@@ -174,8 +179,8 @@ static feedfs_status use_stored_index(struct shard **out, struct source *source,
     return FEEDFS_OK;
 }
 
-static feedfs_status check_payloads(struct source *source, struct shard *shard, struct payload_check *out,
-                                    struct progress *progress, feedfs_error *err)
+feedfs_status shard_check_payloads(struct source *source, struct shard *shard, struct payload_check *out,
+                                   record_numbers *bad, struct progress *progress, feedfs_error *err)
 {
     struct loan loan;
     struct reader *reader = source_new_reader(source, &loan.meter);
@@ -193,6 +198,8 @@ static feedfs_status check_payloads(struct source *source, struct shard *shard, 
         LOAN_RUN(&loan, status, reader_read(reader, shard, record, UINT64_MAX, &payload, err), err);
         if (status == FEEDFS_ERR_DATA) {
             out->bad_marks = random_derive(out->bad_marks, record) | 1;
+            if (bad)
+                vector_push(bad, (uint32_t)record);
             status = FEEDFS_OK;
         }
         if (record % stop_check_every == 0 && !progress_add(progress, 0))
@@ -216,7 +223,7 @@ static feedfs_status save_seen(struct source *source, struct shard *shard, struc
         (!same_inflated_copy(&earlier, header) || seen_compare(&earlier, file, false) == SEEN_OTHER);
     struct payload_check payloads = earlier.payloads;
     if (doubted || options->reindex)
-        TRY(check_payloads(source, shard, &payloads, progress, err));
+        TRY(shard_check_payloads(source, shard, &payloads, NULL, progress, err));
     apply_check(shard, payloads);
     if (!seen_take(&seen, file, header, &shard->state->index))
         return FEEDFS_OK;

@@ -7,7 +7,7 @@
 #include "fs/source/finding/names.h"
 #include "fs/source/finding/sharded.h"
 #include "fs/source/lock_wait.h"
-#include "fs/source/state.h"
+#include "fs/source/matching.h"
 
 #define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
 #define LOOKS_IN_A_STORE 64
@@ -230,8 +230,11 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
     if (candidate->shard)
         return FEEDFS_OK;
     full_path(selection->source, candidate->file->name, path);
-    struct shard_file origin = {candidate->file->name, path,           candidate->sniffed.compression, NULL,
-                                candidate->far,        selection->ways};
+    struct shard_file origin = {.name = candidate->file->name,
+                                .path = path,
+                                .compression = candidate->sniffed.compression,
+                                .far = candidate->far,
+                                .ways = selection->ways};
     return shard_index(&candidate->shard, selection->source, &origin, progress, err);
 }
 
@@ -340,7 +343,9 @@ static feedfs_status select_shards(struct selection *selection, struct shard_lis
     struct source *source = selection->source;
     TRY(choose(selection, err));
     int earlier_failure = source->shared.store_failure;
+    matching_begin(source, selection->chosen.items, selection->chosen.count);
     TRY(index_all(selection, err));
+    TRY(matching_end(source, selection->chosen.items, selection->chosen.count, err));
     source->shared.mapped_shards.limit =
         saturating_difference(source->options.map_limit, source->shared.index_bytes);
     if (source->shared.store_failure && !earlier_failure && !store_problem(source->options.store)) {

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "fs/source/state.h"
+#include "fs/source/matching.h"
 
 feedfs_status source_open(struct source **out, const struct source_options *options, feedfs_error *err)
 {
@@ -12,7 +12,7 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
     if (!source)
         return error_nomem(err);
     source->options = *options;
-    source->options.path = NULL; /* the caller's to free */
+    source->options.path = source->options.index = NULL; /* the caller's to free */
     source->shared = (struct shard_context){.store = options->store,
                                             .memory = options->memory,
                                             .reindex = options->reindex,
@@ -21,6 +21,8 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
     if (status == FEEDFS_OK)
         status =
             listing_read(&source->listing, source->shared.storage, options->path, options->reporter, err);
+    if (status == FEEDFS_OK)
+        status = matching_open(source, options->index, err);
     if (status == FEEDFS_OK) {
         source->candidates = calloc(source->listing.files.count + 1, sizeof *source->candidates);
         source->shared.ahead = ahead_new(&source->shared);
@@ -50,6 +52,7 @@ void source_close(struct source *source)
     ahead_free(source->shared.ahead);
     for (size_t i = 0; source->candidates && i < source->listing.files.count; i++)
         shard_free(source->candidates[i].shard);
+    matching_close(source);
     free(source->candidates);
     listing_free(&source->listing);
     storage_close(source->shared.storage);

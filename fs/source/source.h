@@ -23,10 +23,15 @@ struct source_options {
     const struct reporter *reporter; /* may be NULL */
     bool reindex;                    /* read each selected shard whole, whatever the store has of it */
     struct workspace *workspace;     /* for the records being decoded; NULL sets no limit */
+    const char *index;               /* a portable one; NULL for SOURCE/feedfs-index, if that exists */
+    struct portable_draft *draft;    /* of a portable index that is being made, or NULL */
 };
 
 /* Lists the files, once: the set is fixed from here on. Reads none of them. */
 feedfs_status source_open(struct source **out, const struct source_options *options, feedfs_error *err);
+
+/* Frees the portable index's tables once they have been used, and warns if they could not be. */
+void source_drop_tables(struct source *source);
 
 /* Makes reads that wait for a store fail soon, now and later. Accepts NULL. */
 void source_stop(struct source *source);

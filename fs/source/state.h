@@ -5,7 +5,11 @@
 #include "fs/source/finding/listing.h"
 #include "fs/source/finding/sniff.h"
 #include "fs/source/reading/ahead.h"
+#include "fs/source/shards/seen.h"
 #include "fs/source/source.h"
+
+/* How a shard compares with the portable index. */
+enum standing { STANDING_UNKNOWN, STANDING_FITS, STANDING_STALE };
 
 /* What is known of a listed file. */
 struct candidate {
@@ -17,6 +21,9 @@ struct candidate {
     struct digest stamp;
     int unreadable;     /* an errno */
     bool was_held_back; /* by some selection, though it holds records */
+    enum standing standing;
+    bool was_known, was_read;  /* the store had its index; its payloads were read for a portable one */
+    struct catalog_file *made; /* what that is to say of it */
 
     /* Of the last selection. */
     enum claim claim;
@@ -28,6 +35,8 @@ struct source {
     struct shard_context shared;
     struct listing listing;
     struct candidate *candidates; /* one for each listed file */
+    unsigned stale_warnings;
+    bool has_sought_missing; /* shards of the portable index */
 };
 
 /* Whether the last selection picked the same file without a linked folder too. */
@@ -45,5 +54,11 @@ feedfs_status candidate_examine(struct candidate *candidate, struct source *sour
 /* Indexes a shard, unless the store's index turns out to fit. *out is NULL while another process is at it. */
 feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_file *origin,
                           struct progress *progress, feedfs_error *err);
+
+typedef VECTOR(uint32_t) record_numbers;
+
+/* Reads every record. Those whose payloads are bad are added to `bad`, which may be NULL. */
+feedfs_status shard_check_payloads(struct source *source, struct shard *shard, struct payload_check *out,
+                                   record_numbers *bad, struct progress *progress, feedfs_error *err);
 
 #endif

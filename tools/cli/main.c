@@ -13,14 +13,14 @@
 
 /* Each is defined in the command's own file. */
 extern const struct command command_mount, command_unmount, command_serve, command_export, command_infer,
-    command_check, command_vocab, command_warm, command_cache, command_records, command_write, command_show,
-    command_stats;
+    command_check, command_vocab, command_index, command_warm, command_cache, command_records, command_write,
+    command_show, command_stats;
 
 /* In the order of the help. */
 static const struct command *const commands[] = {
-    &command_mount, &command_unmount, &command_serve, &command_export, &command_infer,
-    &command_check, &command_vocab,   &command_warm,  &command_cache,  &command_records,
-    &command_write, &command_show,    &command_stats,
+    &command_mount,   &command_unmount, &command_serve, &command_export, &command_infer,
+    &command_check,   &command_vocab,   &command_index, &command_warm,   &command_cache,
+    &command_records, &command_write,   &command_show,  &command_stats,
 };
 
 /* A closed standard stream would give its number to the next file opened. So /dev/null takes its place,

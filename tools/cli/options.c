@@ -18,6 +18,7 @@ static const struct cli_option source_options[] = {
     {"cache-size", "SIZE", "disk space for cached samples", 0},
     {"no-cache", NULL, "keep no decoded samples", 0},
     {"reindex", NULL, "read every shard again, even if its size and times are as they were", 0},
+    {"index", "DIR", "what `feedfs index` wrote (default: SOURCE/feedfs-index, if it exists)", 0},
     {"endpoint", "URL", "the server of an s3:// or gs:// SOURCE (default: $AWS_ENDPOINT_URL)", 0},
     {"credentials-command", "COMMAND", "a program that prints the store's keys or a token", 0},
     {"anonymous", NULL, "read a public bucket, and sign nothing", 0},

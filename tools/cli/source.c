@@ -19,6 +19,7 @@ feedfs_status cli_source_open(struct cli_source *source, const struct invocation
                     .threads = flags->threads ? flags->threads : machine_cores(),
                     .reporter = &flags->reporter,
                     .reindex = flags->reindex,
+                    .index = flags->index,
                     .workspace = &source->work},
         .memory = {.limit = flags->memory ? flags->memory : DEFAULT_MEMORY},
     };

@@ -65,8 +65,8 @@ FEEDFS_API feedfs_status feedfs_options_new(feedfs_options **out, feedfs_error *
 FEEDFS_API void feedfs_options_free(feedfs_options *options);
 
 /* Sets one of `feedfs mount`'s flags, named without its dashes: "spec", "batch-size", "seed", "threads",
- * "memory", "cache-dir", "cache-size", "endpoint", "credentials-command", "local-copy", or "no-cache",
- * "reindex" and "anonymous" ("true" or "false"). There are five more:
+ * "memory", "cache-dir", "cache-size", "index", "endpoint", "credentials-command", "local-copy", or
+ * "no-cache", "reindex" and "anonymous" ("true" or "false"). There are five more:
  *   "spec-text"  the spec itself
  *   "view"       index only this view
  *   "sharers"    sources on this machine, among which the job's cores and the default memory are divided

@@ -8,7 +8,8 @@ LAYERS='
 codec/public codec/base codec/kernels codec/record codec/yaml codec/image codec/jpeg codec/sound
 codec/steps codec/spec codec/plan codec/batch
 cache/system cache cache/samples cache/copies
-fs/source/remote fs/source/storage fs/source/finding fs/source/shards fs/source/reading fs/source
+fs/source/remote fs/source/storage fs/source/finding fs/source/portable
+fs/source/shards fs/source/reading fs/source
 fs/dataset fs/order fs/audit fs/engine fs/infer fs/infer/recipes fs/handoff fs/serve fs/mount
 tools/records tools/client tools/gpu tools/gpu/command tools/python/native
 tools/cli/terminal tools/cli/inspect tools/cli'

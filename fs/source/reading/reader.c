@@ -235,6 +235,13 @@ uint64_t shard_record_offset(const struct shard *shard, uint64_t record)
     uint8_t offset[8];
     if (record >= shard->records)
         return shard->bytes;
+    if (shard->state->is_pending) {
+        pthread_mutex_lock(&shard->state->repair_lock);
+        feedfs_status status = shard_complete(shard->state, NULL, NULL);
+        pthread_mutex_unlock(&shard->state->repair_lock);
+        if (status != FEEDFS_OK)
+            return 0;
+    }
     if (lazy_file_read(&shard->state->index, offset, sizeof offset, index_entry_at(record)) ==
             sizeof offset ||
         shard_read_entries(shard->state, record, offset, sizeof offset))
@@ -244,7 +251,7 @@ uint64_t shard_record_offset(const struct shard *shard, uint64_t record)
 
 void shard_blame(const struct shard *shard, uint64_t record, feedfs_error *err)
 {
-    uint64_t offset = shard_record_offset(shard, record);
+    uint64_t offset = shard->state->is_pending ? 0 : shard_record_offset(shard, record);
     if (offset == 0 && record > 0) /* the index is gone as well */
         error_prefix(err, "%s: record %" PRIu64, shard->name, record);
     else

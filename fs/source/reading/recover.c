@@ -1,5 +1,6 @@
 /* A record failed its check. That may be the fault of the record, of a shard that changed, or of the index
  * or the inflated copy. This finds out which, and mends the last two. */
+#include "fs/source/portable/catalog.h"
 #include "fs/source/reading/reader_state.h"
 
 #define ROUNDS 5
@@ -55,8 +56,10 @@ static struct attempt read_afresh(struct reader *reader, struct shard_state *sta
 }
 
 /* Whether a bad payload was in the shard when it was indexed. */
-static bool bad_from_the_start(struct shard_state *state, struct frame_place place)
+static bool bad_from_the_start(struct shard_state *state, uint64_t record, struct frame_place place)
 {
+    if (state->described && !catalog_lists_as_bad(state->described, record))
+        return false;
     if (state->shard.compressed)
         return index_copy_matches(&state->header, &state->index, &state->data, place.offset, place.size);
     return shard_unchanged(state, NULL) == FEEDFS_OK;
@@ -101,7 +104,10 @@ static feedfs_status blame_shard(struct shard_state *state, struct attempt attem
     if (attempt.failure)
         return error_sys(err, attempt.failure, "cannot read the shard");
     shard_discard_index(state);
-    return error_set(err, FEEDFS_ERR_IO, SHARD_CHANGED);
+    status = shard_changed(state, err);
+    if (state->described && attempt.verdict == FRAME_BAD_PAYLOAD)
+        error_prefix(err, "the payload fails its checksum");
+    return status;
 }
 
 static feedfs_status recover(struct reader *reader, struct shard_state *state, uint64_t record,
@@ -119,7 +125,7 @@ static feedfs_status recover(struct reader *reader, struct shard_state *state, u
         }
         if (errno_is_shortage(attempt.failure))
             return report_shortage(attempt.failure, err);
-        if (attempt.verdict == FRAME_BAD_PAYLOAD && bad_from_the_start(state, attempt.place))
+        if (attempt.verdict == FRAME_BAD_PAYLOAD && bad_from_the_start(state, record, attempt.place))
             return error_set(err, FEEDFS_ERR_DATA, "the payload fails its checksum (CRC-32C)");
         /* The files must be found intact twice, since they could be damaged between a check and the read. */
         if (times_intact == 2 || round == ROUNDS)
@@ -136,7 +142,9 @@ feedfs_status reader_recover(struct reader *reader, struct shard_state *state, u
 {
     pthread_mutex_lock(&state->repair_lock);
     reader->run_shard = NULL;
-    feedfs_status status = recover(reader, state, record, payload, err);
+    feedfs_status status = shard_complete(state, reader->meter, err);
+    if (status == FEEDFS_OK)
+        status = recover(reader, state, record, payload, err);
     pthread_mutex_unlock(&state->repair_lock);
     return status;
 }

@@ -150,7 +150,9 @@ static feedfs_status write_index(struct index_writer **out, struct shard_context
             return error_nomem(err);
         TRY(scan_once(shared, origin, *out, &steady, progress, err));
     }
-    index_writer_finish(*out, origin->path);
+    char deferred[PATH_MAX];
+    bool is_deferred = origin->is_deferred && shard_deferred_path(origin->path, deferred);
+    index_writer_finish(*out, is_deferred ? deferred : origin->path);
     if (origin->compression != COMPRESSION_NONE)
         shared->inflate_ns += clock_ns() - began;
     return FEEDFS_OK;
@@ -198,11 +200,11 @@ static feedfs_status install(struct shard **shard, struct shard_context *shared,
     if (is_new && !shared->reindex && is_stored(shared, &writer->header))
         return FEEDFS_OK; /* the stored index has turned out to fit the file */
     struct shard_state *state = (*shard)->state;
-    if (!same_records(&state->header, &writer->header)) {
+    if (!same_records(&state->header, &writer->header) || (state->is_deferred && writer->header.damage)) {
         state->foreign_stamp = writer->header.stamp;
         if (digest_equal(writer->header.stamp, state->header.stamp))
             shard_discard_index(state);
-        return error_set(err, FEEDFS_ERR_IO, SHARD_CHANGED);
+        return shard_changed(state, err);
     }
     shared->shards_indexed += is_new;
     index_writer_publish(writer, &state->index, &state->data);
@@ -275,8 +277,10 @@ feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, struct me
                                 .path = state->path,
                                 .compression = state->header.compression,
                                 .meter = meter,
-                                .far = state->far};
-    TRY(build(&shard, state->shared, &origin, in_memory, NULL, err));
-    state->shared->repairs++;
+                                .far = state->far,
+                                .is_deferred = state->is_deferred};
+    if (!shard_import(state, in_memory))
+        TRY(build(&shard, state->shared, &origin, in_memory, NULL, err));
+    state->shared->repairs += !state->is_pending || state->import_failed;
     return FEEDFS_OK;
 }

@@ -21,6 +21,7 @@ struct shard_context {
     struct budget *memory;
     bool reindex;
     struct storage *storage;
+    struct portable *portable;                    /* NULL without a portable index */
     struct budget mapped_indexes, mapped_shards;  /* shards get what the indexes leave of the map limit */
     _Atomic uint64_t index_bytes, mappable_bytes; /* of all shards opened, in whole pages */
     struct ahead *ahead;                          /* used only by fs/source/reading */
@@ -40,8 +41,11 @@ struct shard_state {
     struct index_header header;
     struct shard_context *shared;
     pthread_mutex_t repair_lock;
-    struct digest foreign_stamp; /* of a later file at this path, found to hold other records */
-    uint64_t inode;              /* of the file when it was opened; 0 if that means nothing */
+    struct digest foreign_stamp;          /* of a later file at this path, found to hold other records */
+    uint64_t inode;                       /* of the file when it was opened; 0 if that means nothing */
+    const struct catalog_file *described; /* NULL unless it fits a portable index */
+    bool is_deferred, import_failed;      /* see deferred.c */
+    _Atomic bool is_pending;              /* it is deferred, and its index has not been made yet */
     char path[];
 };
 
@@ -51,6 +55,7 @@ struct shard_file {
     struct meter *meter;  /* of the thread that inflates it; may be NULL */
     struct far_file *far; /* NULL unless it is far */
     unsigned ways;        /* how many of its pieces may be fetched at once */
+    bool is_deferred;
 };
 
 /* Gives `writer` the records, the damage and, for a compressed shard, the inflated bytes. It ends early, with
@@ -75,6 +80,29 @@ feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, struct me
 
 /* Says how the file differs from the one that was indexed; FEEDFS_OK if its stamp and inode do not. */
 feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err);
+
+/* The error for a shard that no longer has the records that were indexed, by a portable index or here. */
+feedfs_status shard_changed(const struct shard_state *state, feedfs_error *err);
+
+/* The key of the table which notes that the file disagreed with a portable index. */
+struct digest shard_stale_key(const char *path, struct digest stamp);
+
+/* Holds a shard to what a portable index says of it, and gives it the stamp of that index's tables. */
+void shard_describe(struct shard *shard, const struct catalog_file *file);
+
+/* shard_new for a deferred shard. The path under which its index is stored may be too long: then the first is
+ * false, and the second leaves *out NULL. */
+bool shard_deferred_path(const char *path, char deferred[PATH_MAX]);
+feedfs_status shard_defer(struct shard **out, struct shard_context *shared, const struct shard_file *origin,
+                          struct digest stamp, const struct catalog_file *file, feedfs_error *err);
+
+/* Makes a pending shard's index, unless that takes reading the shard. */
+bool shard_complete_quickly(struct shard_state *state);
+
+/* These two need the repair lock. The first makes a pending shard's index by any means. The second makes a
+ * deferred shard's from its entries in the portable index, if they can be had. */
+feedfs_status shard_complete(struct shard_state *state, struct meter *meter, feedfs_error *err);
+bool shard_import(struct shard_state *state, bool in_memory);
 
 /* Accepts NULL. */
 void shard_free(struct shard *shard);
@@ -105,7 +133,8 @@ static inline bool shard_read_entries(struct shard_state *state, uint64_t record
 {
     const uint8_t *index = lazy_file_map(&state->index);
     if (UNLIKELY(!index))
-        return lazy_file_read(&state->index, entries, size, index_entry_at(record)) == (ssize_t)size;
+        return (!state->is_pending || shard_complete_quickly(state)) &&
+               lazy_file_read(&state->index, entries, size, index_entry_at(record)) == (ssize_t)size;
     memcpy(entries, index + index_entry_at(record), size);
     return true;
 }

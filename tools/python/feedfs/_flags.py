@@ -96,6 +96,8 @@ def settings(spec: Spec, flags: Mapping[str, Any]) -> dict[str, str]:
     }
     if "cache-dir" in named:
         named["cache-dir"] = absolute(flags["cache_dir"])
+    if "index" in named:
+        named["index"] = absolute(flags["index"])
     if isinstance(spec, Mapping):
         named["spec-text"] = spec_text(spec)
     elif spec is not None:
