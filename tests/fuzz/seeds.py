@@ -200,6 +200,18 @@ def handoff() -> list[bytes]:
     return after_each([0, 1, 2, 4], [struct.pack("<2I", 1, 0) + view + THEN + asks for view in views])
 
 
+def store() -> list[bytes]:
+    listing = (
+        b'<?xml version="1.0"?><ListBucketResult><IsTruncated>true</IsTruncated><Contents><Key>a+%C3%A9</Key>'
+        b"<Size>12</Size><ETag>&quot;1&quot;</ETag><Generation>7</Generation></Contents>"
+        b"<NextContinuationToken>t</NextContinuationToken><EncodingType>url</EncodingType></ListBucketResult>"
+    )
+    refusal = b"<Error><Code>SlowDown</Code><Region>r</Region></Error>"
+    head = b'HTTP/1.1 206 OK\r\nContent-Range: bytes 0-9/20\r\nETag: W/"1"\r\nLast-Modified: 1 Jan 2024\r\n'
+    keys = b'{"AccessKeyId": "a", "SecretAccessKey": "s", "Expiration": "2030-01-01T00:00:00.5+01:00"}'
+    return [b"\0" + listing, b"\0" + refusal, b"\1" + head, b"\2" + keys, b"\2ya29.token\n"]
+
+
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "batch": batch,
     "content": content,
@@ -214,6 +226,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "segment": lambda: after_each(range(16), [edit(20, b"\x01"), edit(300, b"\x01") + THEN + edit(20, b"x")]),
     "sound": sound,
     "spec": spec,
+    "store": store,
     "tensor_proto": tensor_proto,
     "wav": wav,
 }

@@ -39,6 +39,7 @@ python  python3-dev           python_header
 test    libcmocka-dev         module cmocka
 test    bats                  have bats
 test    curl                  have curl
+test    openssl               have openssl
 test    jq                    have jq
 test    groff-base            have groff
 lint    clang-format          have clang-format

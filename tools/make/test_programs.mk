@@ -36,3 +36,11 @@ $(SLOW_SOURCE).o: ALL_CFLAGS += $(FUSE_CFLAGS)
 $(SLOW_SOURCE).o: $(BUILD)/fuse-in-use
 
 test-programs: $(PRELOADS) $(SLOW_SOURCE)
+
+# Makes single calls to a store.
+REMOTE_PROBE := $(BUILD)/tests/support/remote_probe
+
+$(REMOTE_PROBE): $(REMOTE_PROBE).o $(CORE)
+	$(CC) $(ALL_LDFLAGS) $< $(CORE) $(CORE_LIBS) -o $@
+
+test-programs: $(REMOTE_PROBE)

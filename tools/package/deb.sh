@@ -25,7 +25,7 @@ Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-The feedfs project}${DEBEMAIL:+ <$DEBEMAIL>}
 Installed-Size: $(du -sk "$root/usr" | cut -f1)
 Depends: ${depends#shlibs:Depends=}, fuse3
-Recommends: python3-numpy
+Recommends: ca-certificates, python3-numpy
 Section: science
 Priority: optional
 Description: mount TFRecord files as ready training batches

@@ -37,7 +37,9 @@ static time_t read_date(const char *value)
 
 static void add_header(struct answer *answer, const char *name, const char *value)
 {
-    if (strcasecmp(name, "content-length") == 0)
+    if (strcasecmp(name, "transfer-encoding") == 0)
+        answer->is_chunked = true;
+    else if (strcasecmp(name, "content-length") == 0)
         size_parse(&value, &answer->length);
     else if (strcasecmp(name, "content-range") == 0)
         read_range(answer, value);
@@ -47,8 +49,6 @@ static void add_header(struct answer *answer, const char *name, const char *valu
         copy_if_fits(answer->etag, sizeof answer->etag, value);
     else if (strcasecmp(name, "last-modified") == 0)
         answer->modified = read_date(value);
-    else if (strcasecmp(name, "date") == 0)
-        answer->date = read_date(value);
     else if (strcasecmp(name, "retry-after") == 0)
         size_parse(&value, &answer->retry_after);
     else if (strcasecmp(name, "x-amz-bucket-region") == 0)
@@ -57,6 +57,8 @@ static void add_header(struct answer *answer, const char *name, const char *valu
         copy_if_fits(answer->generation, sizeof answer->generation, value);
     else if (strcasecmp(name, "x-goog-stored-content-encoding") == 0)
         answer->is_stored_gzip = strcasecmp(value, "gzip") == 0;
+    if (answer->is_chunked)
+        answer->length = SIZE_UNKNOWN;
 }
 
 void answer_add_line(struct answer *answer, struct slice line)

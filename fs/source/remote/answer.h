@@ -2,7 +2,7 @@
 #ifndef FEEDFS_FS_SOURCE_REMOTE_ANSWER_H
 #define FEEDFS_FS_SOURCE_REMOTE_ANSWER_H
 
-#include "fs/source/remote/address.h"
+#include "fs/source/remote/url.h"
 #include "fs/source/remote/version.h"
 
 #define SIZE_UNKNOWN UINT64_MAX
@@ -28,8 +28,9 @@ struct answer {
     bool has_range;
     uint64_t first, last, total; /* of Content-Range */
     char etag[1024], generation[32], region[REGION_BYTES];
-    time_t modified, date;
+    time_t modified;
     uint64_t retry_after; /* seconds */
+    bool is_chunked;      /* which voids a Content-Length */
     bool is_encoded;      /* it has a Content-Encoding */
     bool is_stored_gzip;  /* says Google's store, which unpacks such an object unless gzip is accepted */
 };

@@ -55,25 +55,6 @@ static void note_answer(struct tries *tries, const struct outcome *outcome)
     pthread_mutex_unlock(&tries->call->remote->lock);
 }
 
-/* One vendor's secrets must not go to the other, as they would if a spec named both kinds of address. */
-static feedfs_status check_vendor(const struct tries *tries, feedfs_error *err)
-{
-    const struct keys *keys = &tries->keys;
-    const struct address *address = &tries->call->address;
-    bool is_googles = address_is_googles(address, tries->endpoint);
-    if (is_googles && keys->id && (keys->token || strncmp(keys->id, "AKIA", 4) == 0))
-        return error_set(err, FEEDFS_ERR_IO,
-                         "the keys from %s are Amazon's, and are not sent to Google; give HMAC keys, or "
-                         "--credentials-command 'gcloud auth print-access-token', or --anonymous",
-                         keys->origin);
-    if (!is_googles && !tries->endpoint && !keys->id)
-        return error_set(err, FEEDFS_ERR_IO,
-                         "%s printed a bare token, which is not sent to Amazon; it must print keys, as "
-                         "`aws configure export-credentials` does",
-                         keys->origin);
-    return FEEDFS_OK;
-}
-
 /* False with the call's failure set. */
 static bool get_keys(struct tries *tries)
 {
@@ -87,7 +68,8 @@ static bool get_keys(struct tries *tries)
     /* A program that has worked before may be waiting for a service of its own. */
     call->failure.remedy =
         status == FEEDFS_ERR_IO && read_site(tries).has_worked ? REMEDY_RETRY : REMEDY_NONE;
-    return status == FEEDFS_OK && check_vendor(tries, error) == FEEDFS_OK;
+    return status == FEEDFS_OK &&
+           keys_check_vendor(&tries->keys, &call->address, tries->endpoint, error) == FEEDFS_OK;
 }
 
 static bool on_begin(void *context, const struct answer *answer)
@@ -135,9 +117,9 @@ static void try_once(struct tries *tries)
     struct site site = read_site(tries);
     struct text url = {0};
     if (call->is_listing)
-        address_listing_url(&url, &call->address, tries->endpoint, site.region, call->token);
+        url_of_listing(&url, &call->address, tries->endpoint, site.region, call->token);
     else
-        address_object_url(&url, &call->address, tries->endpoint, site.region);
+        url_of_object(&url, &call->address, tries->endpoint, site.region);
     struct request request = {.settings = &remote->settings,
                               .url = text_string(&url),
                               .keys = &tries->keys,
@@ -252,11 +234,7 @@ feedfs_status call_run(struct call *call, feedfs_error *err)
 
 feedfs_status call_name_address(feedfs_status status, const char *address, feedfs_error *err)
 {
-    if (status != FEEDFS_OK) {
-        struct text shown = {0};
-        address_print(&shown, address);
-        error_prefix(err, "%s", text_string(&shown));
-        text_free(&shown);
-    }
+    if (status != FEEDFS_OK && address_check(address, NULL) == FEEDFS_OK) /* else it may hold a password */
+        error_prefix(err, "%.*s", BARE(address));
     return status;
 }

@@ -17,12 +17,13 @@ void credentials_free(struct credentials *credentials)
 }
 
 /* A vendor's program may repeat its keys until they are nearly over, so each wait is at least half of what
- * is left. Keys that seem to be over already are used until the store refuses them: our clock may be wrong.
- */
+ * is left, and a second. */
 static time_t renewal_time(time_t expires)
 {
     time_t now = time(NULL);
-    return expires > now ? expires - (time_t)min_u64(EARLY_SECONDS, (expires - now) / 2) : 0;
+    if (expires <= now)
+        return expires ? now + 1 : 0;
+    return expires - (time_t)min_u64(EARLY_SECONDS, (expires - now) / 2);
 }
 
 /* Drops the lock meanwhile. */

@@ -150,6 +150,25 @@ feedfs_status keys_find(struct keys *out, const struct settings *settings, struc
                      settings->credentials_file ?: "~/.aws/credentials", settings->profile);
 }
 
+feedfs_status keys_check_vendor(const struct keys *keys, const struct address *address, const char *endpoint,
+                                feedfs_error *err)
+{
+    bool to_google = address_is_googles(address, endpoint), to_amazon = !to_google && !endpoint;
+    struct slice id = slice_of(keys->id ?: "");
+    if (to_google && keys->id && (keys->token || slice_starts_with(id, "AKIA")))
+        return error_set(
+            err, FEEDFS_ERR_IO,
+            "the keys from %s are Amazon's, and are not sent to Google; give HMAC keys, or " COMMAND
+            " 'gcloud auth print-access-token', or --anonymous",
+            keys->origin);
+    if (to_amazon && (!keys->id || slice_starts_with(id, "GOOG")))
+        return error_set(err, FEEDFS_ERR_IO,
+                         "the credentials from %s are %s, and are not sent to Amazon; write gs://, or name "
+                         "the server with --endpoint",
+                         keys->origin, keys->id ? "Google's" : "a bearer token");
+    return FEEDFS_OK;
+}
+
 feedfs_status keys_copy(struct keys *out, const struct keys *keys, feedfs_error *err)
 {
     keys_free(out);

@@ -19,6 +19,11 @@ feedfs_status keys_find(struct keys *out, const struct settings *settings, struc
 /* What a command printed: AWS's JSON for a credential_process, or a bare token. */
 feedfs_status keys_parse(struct keys *out, struct slice output, feedfs_error *err);
 
+/* Refuses to send one vendor's secrets to the other, as would happen if a spec named both kinds of address.
+ */
+feedfs_status keys_check_vendor(const struct keys *keys, const struct address *address, const char *endpoint,
+                                feedfs_error *err);
+
 feedfs_status keys_copy(struct keys *out, const struct keys *keys, feedfs_error *err);
 bool keys_equal(const struct keys *a, const struct keys *b);
 

@@ -48,6 +48,6 @@ struct digest remote_identity(const struct remote *remote, const char *address)
     struct digest digest = {0};
     if (address_parse(&parsed, address, NULL) == FEEDFS_OK)
         digest_add_string(&digest, settings_endpoint(&remote->settings, parsed.scheme) ?: "");
-    digest_add_string(&digest, address);
+    address_digest(&digest, address);
     return digest;
 }

@@ -72,6 +72,18 @@ static const char *keep_endpoint(struct settings *settings, const char *url, con
     return keep(settings, trimmed);
 }
 
+/* A wheel's libcurl knows only where Debian keeps them. */
+static const char *other_systems_certificates(void)
+{
+    static const char *const files[] = {"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"};
+    if (access("/etc/ssl/certs/ca-certificates.crt", R_OK) == 0)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (access(files[i], R_OK) == 0)
+            return files[i];
+    return NULL;
+}
+
 static void read_config(struct settings *settings)
 {
     struct profile profile = {0};
@@ -120,6 +132,8 @@ feedfs_status settings_read(struct settings *settings, const struct remote_optio
     if (!settings->certificate_file)
         settings->certificate_file = keep_path(settings, settings_variable(settings, "SSL_CERT_FILE"));
     settings->certificate_folder = keep_path(settings, settings_variable(settings, "SSL_CERT_DIR"));
+    if (!settings->certificate_file && !settings->certificate_folder)
+        settings->certificate_file = other_systems_certificates();
     if (settings->region && !region_is_valid(settings->region))
         error_format(&settings->problem, FEEDFS_ERR_USAGE, 0,
                      "'%s' is no region's name; set $AWS_REGION to one such as us-east-1", settings->region);

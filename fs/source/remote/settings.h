@@ -4,8 +4,8 @@
 #define FEEDFS_FS_SOURCE_REMOTE_SETTINGS_H
 
 #include "codec/base/arena.h"
-#include "fs/source/remote/address.h"
 #include "fs/source/remote/remote.h"
+#include "fs/source/remote/url.h"
 
 /* A string is NULL if it is not set, and never empty. */
 struct settings {

@@ -1,9 +1,9 @@
 /* From an address to the URL that is asked for. Pure functions. */
-#ifndef FEEDFS_FS_SOURCE_REMOTE_ADDRESS_H
-#define FEEDFS_FS_SOURCE_REMOTE_ADDRESS_H
+#ifndef FEEDFS_FS_SOURCE_REMOTE_URL_H
+#define FEEDFS_FS_SOURCE_REMOTE_URL_H
 
-#include "codec/base/error.h"
-#include "codec/base/text.h"
+#include "codec/base/address.h"
+#include "codec/base/digest.h"
 
 #define REGION_BYTES 64
 
@@ -17,22 +17,20 @@ struct address {
     const char *key;   /* empty for the web */
 };
 
-/* Messages do not repeat the text. */
 feedfs_status address_parse(struct address *out, const char *text, feedfs_error *err);
 
-/* Appends the text without what may be secret: a web address's user, password and query. */
-void address_print(struct text *out, const char *text);
+/* Adds the address, less the parts of a query that presign it: they differ each time that it is signed. */
+void address_digest(struct digest *digest, const char *text);
 
 /* Whether Google's own store answers. `endpoint` may be NULL, here and below. */
 bool address_is_googles(const struct address *address, const char *endpoint);
 
 /* The URLs are in the canonical form of a signature, since libcurl before 8.3 signs them as they are. */
-void address_object_url(struct text *out, const struct address *address, const char *endpoint,
-                        const char *region);
+void url_of_object(struct text *out, const struct address *address, const char *endpoint, const char *region);
 
 /* The key is the prefix. `token` is NULL for the first page. */
-void address_listing_url(struct text *out, const struct address *address, const char *endpoint,
-                         const char *region, const char *token);
+void url_of_listing(struct text *out, const struct address *address, const char *endpoint, const char *region,
+                    const char *token);
 
 /* The host and port, without a user or password. */
 struct slice url_host(const char *url);

@@ -1,4 +1,4 @@
-#include "fs/source/remote/address.h"
+#include "fs/source/remote/url.h"
 
 #include <strings.h>
 
@@ -51,31 +51,43 @@ static bool has_valid_host(const char *url)
 
 feedfs_status address_parse(struct address *out, const char *text, feedfs_error *err)
 {
-    if (starts_with(text, "https://")) {
+    TRY(address_check(text, err));
+    if (address_is_https(text)) {
         *out = (struct address){SCHEME_WEB, text, url_host(text), ""};
-        if (has_user(text))
-            return error_set(err, FEEDFS_ERR_USAGE, "an https:// address may not hold a user or a password");
         if (!has_valid_host(text))
             return error_set(err, FEEDFS_ERR_USAGE, "a host's name must follow https://");
         return FEEDFS_OK;
     }
-    if (!starts_with(text, "s3://") && !starts_with(text, "gs://"))
+    if (!path_is_address(text))
         return error_set(err, FEEDFS_ERR_USAGE, "an address starts with s3://, gs:// or https://");
     const char *bucket = after_scheme(text), *end = strchrnul(bucket, '/');
     *out = (struct address){text[0] == 's' ? SCHEME_S3 : SCHEME_GS, text,
                             (struct slice){(const uint8_t *)bucket, end - bucket}, *end ? end + 1 : end};
-    if (out->site.size == 0 || out->site.size > BUCKET_MAX || bucket[0] == '.' ||
-        !has_only(out->site, LOWER UPPER DIGITS "-._"))
+    if (out->site.size > BUCKET_MAX || bucket[0] == '.' || !has_only(out->site, LOWER UPPER DIGITS "-._"))
         return error_set(err, FEEDFS_ERR_USAGE,
                          "a bucket's name must follow %.5s, made of letters, digits, '-', '_' and '.'", text);
     return FEEDFS_OK;
 }
 
-void address_print(struct text *out, const char *text)
+static bool is_for_signing(const char *parameter)
 {
-    const char *host = (const char *)url_host(text).data;
-    text_append(out, text, after_scheme(text) - text);
-    text_append(out, host, starts_with(text, "http") ? strcspn(host, "?#") : strlen(host));
+    static const char *const starts[] = {"X-Amz-",  "X-Goog-",         "Signature=",      "Expires=",
+                                         "Policy=", "AWSAccessKeyId=", "GoogleAccessId=", "Key-Pair-Id="};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (strncasecmp(parameter, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+void address_digest(struct digest *digest, const char *text)
+{
+    size_t size = address_bare_size(text);
+    digest_add(digest, text, size);
+    for (text += size; *text == '?' || *text == '&'; text += size) {
+        size = strcspn(++text, "&#");
+        if (!is_for_signing(text))
+            digest_add(digest, text, size);
+    }
 }
 
 bool address_is_googles(const struct address *address, const char *endpoint)
@@ -127,8 +139,7 @@ static bool add_bucket_url(struct text *out, const struct address *address, cons
     return true;
 }
 
-void address_object_url(struct text *out, const struct address *address, const char *endpoint,
-                        const char *region)
+void url_of_object(struct text *out, const struct address *address, const char *endpoint, const char *region)
 {
     if (address->scheme == SCHEME_WEB) {
         add_escaped(out, address->whole, UNRESERVED "%:/?#[]@!$&'()*+,;=");
@@ -139,8 +150,8 @@ void address_object_url(struct text *out, const struct address *address, const c
     add_escaped(out, address->key, UNRESERVED "/");
 }
 
-void address_listing_url(struct text *out, const struct address *address, const char *endpoint,
-                         const char *region, const char *token)
+void url_of_listing(struct text *out, const struct address *address, const char *endpoint, const char *region,
+                    const char *token)
 {
     text_add(out, add_bucket_url(out, address, endpoint, region) ? "?" : "/?");
     if (token) {
