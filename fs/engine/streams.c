@@ -97,16 +97,18 @@ static bool make_room(struct streams *streams, uint64_t bytes, uint64_t now_ns)
 
 /* A batch under `lanes` starts the reading of whole windows, so a wrong guess would cost much. A stride that
  * was only learned is followed once it has led the reader back to a lane. */
-static void watch_lanes(struct stream *stream, const struct request *request)
+static void watch_lanes(struct stream *stream, const struct request *request, uint64_t stride)
 {
     struct batch_name name = request->name, last = stream->last;
     uint64_t lanes = spec_lane_count(name.view->dataset->spec);
-    bool is_steady = last.view && stream->stride && batch_name_equal(step_from(last, stream->stride), name);
-    stream->steady_steps = is_steady ? stream->steady_steps + 1 : 0;
-    bool has_come_back =
-        is_steady && (stream->knows_lanes || stream->steady_steps * stream->stride % lanes == 0);
-    bool was_told = request->stride == stream->stride && !request->is_guess;
-    stream->knows_lanes = lanes == 1 || was_told || has_come_back;
+    bool is_steady = last.view && stride && batch_name_equal(step_from(last, stride), name);
+    if (!is_steady || stride != stream->stride) {
+        stream->steady_steps = 0;
+        stream->knows_lanes = lanes == 1;
+    }
+    bool has_come_back = is_steady && ++stream->steady_steps * stride % lanes == 0;
+    bool was_told = stride && request->stride == stride && !request->is_guess;
+    stream->knows_lanes |= was_told || has_come_back;
     if (!last.view || name.epoch != last.epoch || name.batch < last.batch)
         stream->first_batch = name.batch;
 }
@@ -214,13 +216,13 @@ uint64_t streams_follow(struct streams *streams, const struct request *request, 
         stride = learn_stride(stream, request);
     else
         stream->last_step = stride;
+    watch_lanes(stream, request, stride);
     if (move == MOVE_NEXT || (move == MOVE_SKIP && (stride == 0 || stride == stream->stride))) {
         drop_ahead(stream, place + 1); /* the rest is still on the reader's way */
     } else {
         drop_ahead(stream, stream->ahead_count);
         stream->stride = stride;
     }
-    watch_lanes(stream, request);
     stream->last = request->name;
     stream->idles_seen = streams->worker_idles;
     stream->requests++;

@@ -83,6 +83,8 @@ views:
   i: {blend: {tensor: raw, labels: i, mixup: 0.8, cutmix: 1, smoothing: 0.1},
       tensors: {raw: {steps: [decode_raw: {shape: [4, 4, 3]}]}, i: {steps: [one_hot: 9]}}}
   h: {mix: [{weights: {d: 1, g: 0.5}, rows: 3}, {weights: {g: 1}, rows: 4}]}
+  j: {shuffle: {window: 4, lanes: 2}, pack: 3}
+  k: {mix: {j: 1, c: 2}, rows: 6}
 """
 
 

@@ -88,6 +88,10 @@ views:
     bucket: {by: tokens, max_values: 700}
     tensors: {<<: *number, tokens: {shape: [-1], pad: longest}}
   cross: {files: b-*, tensors: {x: {from: [name, id], steps: [cross: 1000]}}}
+
+  lanes: {batch_size: 99, shuffle: &lanes {window: 64, lanes: 8}, tensors: *number}
+  lanes-packed: {batch_size: 99, shuffle: *lanes, pack: 5, tensors: *tokens}
+  lanes-mixed: {batch_size: 99, mix: {lanes: 3, few: 1}, rows: 2000}
 """
 
 
@@ -215,6 +219,24 @@ def test_the_bytes(root: Path, view: str, fingerprint: str, digest: str) -> None
             [3, 8, 16, 17, 4, 0],
             "858c7bc26bc5efd0a69e5a14e89f8501",
             "d894a46cd8b1d8956177c70917c8a81c",
+        ),
+        (
+            "lanes",
+            [1842, 4103, 524, 466, 3416, 3809],
+            "d483cc46af444af9dbe2600900d806d5",
+            "ada4748a23d1bf5de262244ffc35b714",
+        ),
+        (
+            "lanes-packed",
+            [3808, 1843, 525, 467, 467, 3417],
+            "d02713404e47eed58fe89be4bd14b374",
+            "edbd4b68827ce990ba05191df20de829",
+        ),
+        (
+            "lanes-mixed",
+            [1679, 18, 997, 2104, 1459, 0],
+            "f155b9fe3053448d5ae4cccefd7a0360",
+            "92300f41e64d688a890a04552430c7df",
         ),
     ],
 )
