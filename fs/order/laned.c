@@ -6,15 +6,25 @@
 /* Reading into the next epoch may add this part to an epoch's reads. */
 #define AHEAD_DIVISOR 16
 
+/* More runs in a window mix better, and cost little while each is still one large read. */
+#define MOST_RUNS_IN_WINDOW 256
+#define AMPLE_RUN_BYTES (4 << 20)
+
 static void init(struct order *order)
 {
     order->window_items = order->dataset->spec->shuffle_window;
 }
 
-/* A lane that is shorter than a window still has as many runs. */
+/* A lane that is shorter than a window still has as many runs. Steps keep long runs, since two runs that cut
+ * a record both read all of it. */
 static void find_runs(struct runs *runs, const struct order *order, uint64_t epoch)
 {
-    runs_init(runs, order, epoch, min_u64(order->window_items, divide_up(order->items, order_lanes(order))));
+    const struct dataset *dataset = order->dataset;
+    uint64_t window = min_u64(order->window_items, divide_up(order->items, order_lanes(order)));
+    uint64_t longest = divide_up(window, RUNS_IN_WINDOW), shortest = divide_up(window, MOST_RUNS_IN_WINDOW);
+    uint64_t ample = divide_up(AMPLE_RUN_BYTES, dataset->bytes / dataset->all_records);
+    runs_init(runs, order, epoch,
+              dataset->plan->unrolled ? longest : min_u64(max_u64(ample, shortest), longest));
 }
 
 /* A lane's windows are about equal, since a short last one would hold too few runs to mix. */

@@ -2,11 +2,11 @@
 
 #define REMEMBERED_RUNS (2 * RUNS_IN_WINDOW)
 
-void runs_init(struct runs *runs, const struct order *order, uint64_t epoch, uint64_t window)
+void runs_init(struct runs *runs, const struct order *order, uint64_t epoch, uint64_t length)
 {
     struct rng rng = {epoch_key(order, epoch, PURPOSE_ROTATION)};
     runs->order = order;
-    runs->length = divide_up(window, RUNS_IN_WINDOW);
+    runs->length = length;
     runs->rotation = rng_below(&rng, order->items);
     permutation_init(&runs->shuffled, order->items / runs->length, epoch_key(order, epoch, PURPOSE_ORDER));
 }

@@ -13,8 +13,7 @@ struct runs {
     struct permutation shuffled;
 };
 
-/* For windows of so many items. */
-void runs_init(struct runs *runs, const struct order *order, uint64_t epoch, uint64_t window);
+void runs_init(struct runs *runs, const struct order *order, uint64_t epoch, uint64_t length);
 
 /* Replaces each place among the shuffled runs by the number of the item there. It is quickest for places that
  * lie in few runs. */

@@ -11,7 +11,7 @@ static void permute(const struct order *order, struct places places, uint64_t *n
 {
     uint64_t size = order->window_items, key = epoch_key(order, places.epoch, PURPOSE_WINDOW);
     struct runs runs;
-    runs_init(&runs, order, places.epoch, size);
+    runs_init(&runs, order, places.epoch, divide_up(size, RUNS_IN_WINDOW));
     for (size_t taken; places.count > 0; numbers += taken, places.first += taken, places.count -= taken) {
         uint64_t start = places.first - places.first % size, held = min_u64(size, order->items - start);
         taken = min_u64(places.count, start + held - places.first);
@@ -38,7 +38,7 @@ static void visit_windows(const struct listed_span *span, const struct window_vi
         if (!visitor->enter(visitor->state, epoch, window % windows))
             continue;
         struct runs runs;
-        runs_init(&runs, order, epoch, size);
+        runs_init(&runs, order, epoch, divide_up(size, RUNS_IN_WINDOW));
         runs_visit(&runs, start, start + min_u64(size, order->items - start), visitor);
     }
 }

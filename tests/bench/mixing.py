@@ -1,13 +1,17 @@
 #!/usr/bin/env python3
 """How well each way of shuffling mixes records that are sorted by label.
 
-usage: mixing.py [--classes 1000] [--per-class 1280] [--shards 1024] [--ranks 8] [--batch 256] [--memory 10000]
+usage: mixing.py [--classes 1000] [--per-class 1280] [--shards 1024] [--ranks 8] [--batch 256]
+                 [--memory 10000] [--record-bytes 110000]
 
-Needs TensorFlow, and PYTHONPATH=build/python. `--memory` is the records that a rank holds: tf.data's buffer,
-or two of feedfs's windows, since it reads one ahead. Prints a table for one epoch.
+Prints a table for one epoch, and needs TensorFlow. `--memory` is the records that a rank holds: tf.data's
+buffer, or two of feedfs's windows, since it reads one ahead. Only `lanes` depends on the records' size.
 """
 
 import argparse
+import contextlib
+import json
+import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -18,13 +22,14 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-import feedfs
-
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from support.batch import batch_files
+from support.cli import Cli
 from support.tfrecord import example, frame
 
 SEED = 1
+SMALL_TO_LARGE = 300
 Labels = NDArray[np.int64]  # by step, rank and row
 
 
@@ -42,21 +47,33 @@ def in_steps(ranks: Iterable[Iterable[Any]]) -> Labels:
     return np.array(list(zip(*map(list, ranks), strict=False)))
 
 
-def from_feedfs(folder: Path, shuffle: object, args: argparse.Namespace) -> Labels:
-    spec = {
-        "seed": SEED,
-        "batch_size": args.batch,
-        "last_batch": "drop",
-        "shuffle": shuffle,
-        "tensors": {"label": {}},
-    }
+def write_large_records(folder: Path, args: argparse.Namespace) -> None:
+    """As many records, of a mean size of `--record-bytes`. A few hold all of that, as holes in the file."""
+    small, large = (
+        frame([example({"filler": bytes(size)})]) for size in (0, SMALL_TO_LARGE * args.record_bytes)
+    )
+    groups, rest = divmod(args.classes * args.per_class, SMALL_TO_LARGE)
+    with (folder / "sparse.tfrecord").open("wb") as file:
+        for _ in range(groups):
+            file.write(small * (SMALL_TO_LARGE - 1) + large[:100])
+            file.seek(len(large) - 200, os.SEEK_CUR)
+            file.write(large[-100:])
+        file.write(small * rest)
+
+
+def from_feedfs(cli: Cli, folder: Path, shuffle: object, args: argparse.Namespace) -> Labels:
+    """A record's number gives its label, so none is read."""
+    spec = {"seed": SEED, "batch_size": args.batch, "last_batch": "drop", "shuffle": shuffle}
+    root = cli.mount(folder, {**spec, "tensors": {"number": {"from": "@record"}}}, "--no-cache")
 
     def batches(rank: int) -> Iterator[Any]:
-        place = {"rank": rank, "world_size": args.ranks, "cache_dir": folder.with_name("cache")}
-        with feedfs.Loader.from_source(folder, spec=spec, no_cache=True, **place) as loader:
-            yield from (batch["label"].copy() for batch in loader)
+        for path in batch_files(root / "all/epoch-0")[rank :: args.ranks]:
+            rows = json.loads(path.with_suffix(".origins.json").read_text())
+            yield [row["record"] // args.per_class for row in rows]
 
-    return in_steps(map(batches, range(args.ranks)))
+    labels = in_steps(map(batches, range(args.ranks)))
+    cli.unmount(root)
+    return labels
 
 
 def from_tf_data(paths: list[str], open_files: int, args: argparse.Namespace) -> Labels:
@@ -94,23 +111,27 @@ def report(name: str, labels: Labels, classes: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     defaults = {"classes": 1000, "per-class": 1280, "shards": 1024, "ranks": 8, "batch": 256, "memory": 10000}
-    for name, default in defaults.items():
+    for name, default in {**defaults, "record-bytes": 110_000}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
     window = args.memory // 2
-    shuffles = {
-        "`shuffle: true`": True,
-        f"`{{window: {window}}}`": {"window": window},
-        f"`{{window: {window}, lanes: {args.ranks}}}`": {"window": window, "lanes": args.ranks},
-    }
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "data")
-        folder.mkdir()
-        paths = write_shards(folder, args)
+    lanes = {"window": window, "lanes": args.ranks}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Cli(Path(scratch))) as cli:
+        os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
+        small, large = Path(scratch, "small"), Path(scratch, "large")
+        small.mkdir()
+        large.mkdir()
+        paths = write_shards(small, args)
+        write_large_records(large, args)
         print("| order | labels in a batch | in a step | its entropy, bits | correlation with the next |")
         print("| --- | --- | --- | --- | --- |")
-        for name, shuffle in shuffles.items():
-            report(name, from_feedfs(folder, shuffle, args), args.classes)
+        for name, folder, shuffle in (
+            ("full shuffle", small, True),
+            ("window", small, {"window": window}),
+            ("lanes, small records", small, lanes),
+            (f"lanes, records of {args.record_bytes} bytes", large, lanes),
+        ):
+            report(name, from_feedfs(cli, folder, shuffle, args), args.classes)
         for name, open_files in (("its buffer alone", 0), ("shuffled files", 1), ("16 interleaved", 16)):
             report(f"tf.data, {name}", from_tf_data(paths, open_files, args), args.classes)
 

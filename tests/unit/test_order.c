@@ -4,8 +4,8 @@
 #include <semaphore.h>
 
 #include "fs/engine/view.h"
+#include "fs/order/lanes.h"
 #include "fs/order/tables.h"
-#include "fs/order/types.h"
 
 #define RECORDS 700
 #define LONGEST 9
@@ -26,6 +26,9 @@ static const struct example {
     {"pack: {length: 7}", &packed_order, &plain_order},
     {"pack: {length: 2}, shuffle: true", &packed_order, &shuffled_order},
     {"pack: {length: 50}, shuffle: {window: 64}", &packed_order, &windowed_order},
+    {"shuffle: {window: 50, lanes: 4}", &dealt_order, &laned_order},
+    {"shuffle: {window: 5000, lanes: 99}", &dealt_order, &laned_order},
+    {"bucket: {by: x, window: 4}, shuffle: {window: 64, lanes: 3}", &bucketed_order, &laned_order},
 };
 
 static unsigned length_of(uint64_t record)
@@ -234,9 +237,38 @@ static void mark_run(void *shown, uint64_t first, uint64_t count)
     memset((bool *)shown + first, true, count);
 }
 
+/* A batch shows its own records, and only records of its lane. Under `bucket` its own may come later. */
+static void check_lanes_windows(const struct order *order)
+{
+    uint64_t lanes = order_lanes(order), lane_of[RECORDS], numbers[RECORDS];
+    order->shuffle->permute(order, (struct places){2, 0, order->items}, numbers);
+    for (uint64_t place = 0; place < order->items; place++)
+        lane_of[numbers[place]] = lane_at(order, place).number;
+    for (uint64_t batch = 0; batch < order->batches; batch++) {
+        bool shown[RECORDS] = {0};
+        struct arena memory = {0};
+        struct record_list list;
+        assert_int_equal(order_list(order, order_batch_rows(order, 2, batch), &memory, &list, NULL),
+                         FEEDFS_OK);
+        order_visit_windows(list.spans, &(struct window_visitor){enter_epoch_2, mark_run, shown});
+        for (size_t i = 0; i < list.count; i++) {
+            uint64_t kept = list.records[i].part->kept_start + list.records[i].row;
+            assert_int_equal(lane_of[kept], batch % lanes);
+            assert_true(shown[kept] || order->type == &bucketed_order);
+        }
+        for (uint64_t kept = 0; kept < order->items; kept++)
+            assert_true(!shown[kept] || lane_of[kept] == batch % lanes);
+        arena_free(&memory);
+    }
+}
+
 static void check_windows(struct engine *engine)
 {
     const struct order *order = find_order(engine, "v");
+    if (order_lanes(order) > 1) {
+        check_lanes_windows(order);
+        return;
+    }
     uint64_t numbers[RECORDS], place_of[RECORDS];
     order->shuffle->permute(order, (struct places){2, 0, order->items}, numbers);
     for (uint64_t place = 0; place < order->items; place++)
@@ -262,6 +294,46 @@ static void check_windows(struct engine *engine)
 static void windows_hold_the_records_of_a_batch_and_those_after_it(void **state)
 {
     for_each_order(*state, check_windows);
+}
+
+static void note_longest(void *longest, uint64_t first, uint64_t count)
+{
+    (void)first;
+    *(uint64_t *)longest = max_u64(*(uint64_t *)longest, count);
+}
+
+/* Only the counts of the records are needed, so they may be any. The runs' lengths are part of the format. */
+static void lanes_of_a_huge_set_have_runs_that_suit_its_records(void **state)
+{
+    (void)state;
+    static const struct {
+        uint64_t record_bytes, run;
+    } cases[] = {{100, 313}, {13000, 313}, {110000, 39}, {1 << 20, 20}};
+    const struct spec_view spec = {.shuffle = true, .shuffle_window = 5000, .shuffle_lanes = 96};
+    const struct plan plan = {0};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        uint64_t records = (UINT64_C(1) << 40) + 12345, longest = 0, numbers[256];
+        struct dataset dataset = {.spec = &spec,
+                                  .plan = &plan,
+                                  .kept = records,
+                                  .all_records = records,
+                                  .bytes = records * cases[i].record_bytes};
+        struct order order;
+        order_init(&order, &dataset, 256, 7);
+        for (uint64_t batch = order.batches - 100; batch < order.batches; batch++) {
+            struct places rows = order_batch_rows(&order, 2, batch), places = lanes_locate(&order, rows);
+            struct listed_span span = {&order, places, lane_at(&order, places.first), NULL};
+            assert_int_equal(places.count, rows.count);
+            assert_int_equal(span.lane.number, batch % 96);
+            assert_int_equal(places.first + places.count == span.lane.end, batch + 96 >= order.batches);
+            order.shuffle->permute(&order, places, numbers);
+            qsort(numbers, places.count, sizeof *numbers, compare_u64);
+            for (size_t row = 1; row < places.count; row++)
+                assert_in_range(numbers[row], numbers[row - 1] + 1, records - 1);
+            order_visit_windows(&span, &(struct window_visitor){enter_epoch_2, note_longest, &longest});
+        }
+        assert_int_equal(longest, cases[i].run);
+    }
 }
 
 static void check_emptiness(struct engine *engine)
@@ -424,6 +496,7 @@ int main(void)
         RIG_TEST(draws_follow_from_the_seed_the_epoch_and_the_record),
         RIG_TEST(a_shuffle_is_one_permutation_however_it_is_asked_for),
         RIG_TEST(windows_hold_the_records_of_a_batch_and_those_after_it),
+        cmocka_unit_test(lanes_of_a_huge_set_have_runs_that_suit_its_records),
         RIG_TEST(an_empty_order_says_why),
         cmocka_unit_test(ranks_share_the_batches_as_last_batch_says),
         cmocka_unit_test(a_table_is_made_once_and_holds_up_only_those_who_want_it),
