@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "codec/base/address.h"
 #include "fs/dataset/first_records.h"
 #include "fs/dataset/keeper.h"
 
@@ -111,6 +112,7 @@ feedfs_status dataset_open(struct dataset *dataset, const struct spec_view *spec
     feedfs_status status =
         source_select(resources->source, spec->files, spec->file_count, &dataset->shards, err);
     if (status == FEEDFS_ERR_SPEC) {
+        address_hide_secrets(err);
         error_prefix(err, "view \"%s\"", spec->name);
         spec_blame(spec, spec->line, err);
     }

@@ -1,34 +1,18 @@
 /* Opening and closing an engine. */
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "codec/jpeg/decode.h"
 #include "fs/audit/audit.h"
 #include "fs/engine/state.h"
+#include "fs/source/side_files.h"
 
-#define DEFAULT_SPEC "feedfs.yaml"
 #define MAP_PERCENT 75 /* of the source's memory; the rest is for indexes and reading ahead */
-
-static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
-                                     feedfs_error *err)
-{
-    if (options->spec_path)
-        return spec_load(&engine->spec, options->spec_path, &options->overrides, err);
-    if (options->spec_text)
-        return spec_parse(&engine->spec, slice_of(options->spec_text), "spec", ".", &options->overrides, err);
-    struct text path = {0};
-    struct stat about;
-    text_printf(&path, "%s/" DEFAULT_SPEC, options->source);
-    feedfs_status status = path.failed ? error_nomem(err) : FEEDFS_OK;
-    if (status == FEEDFS_OK && (!options->infer || lstat(path.data, &about) == 0))
-        status = spec_load(&engine->spec, path.data, &options->overrides, err);
-    text_free(&path);
-    return status;
-}
 
 static feedfs_status open_source(struct engine *engine, const struct engine_options *options,
                                  feedfs_error *err)
 {
+    if (engine->source)
+        return FEEDFS_OK;
     TRY(store_open(&engine->store, options->cache_dir, options->source, err));
     if (store_problem(engine->store) && engine->use == USE_WARMING)
         return error_set(err, FEEDFS_ERR_IO, "%s", store_problem(engine->store));
@@ -45,11 +29,68 @@ static feedfs_status open_source(struct engine *engine, const struct engine_opti
                                       .reindex = options->reindex,
                                       .index = options->index,
                                       .draft = options->draft};
-    TRY(source_open(&engine->source, &settings, err));
-    if (engine->spec)
-        return FEEDFS_OK;
+    return source_open(&engine->source, &settings, err);
+}
+
+/* A spec is read before the source is opened, so that a wrong one is refused at once. Only what lies in a
+ * store has to wait for the source. */
+struct spec_reading {
+    struct engine *engine;
+    const struct engine_options *options;
+    feedfs_error source_failure;
+};
+
+static feedfs_status fetch_for_spec(void *context, const char *address, uint64_t limit, struct text *out,
+                                    feedfs_error *err)
+{
+    struct spec_reading *reading = context;
+    feedfs_status status = open_source(reading->engine, reading->options, err);
+    if (status != FEEDFS_OK) {
+        reading->source_failure = *err;
+        return status;
+    }
+    struct fetcher fetcher = source_fetcher(reading->engine->source);
+    return fetcher_read(&fetcher, address, limit, out, err);
+}
+
+static feedfs_status read_default_spec(struct engine *engine, const struct engine_options *options,
+                                       const struct spec_overrides *overrides, feedfs_error *err)
+{
+    if (path_is_address(options->source))
+        TRY(open_source(engine, options, err));
+    struct text path = {0};
+    bool exists = source_find_spec(engine->source, options->source, &path);
+    feedfs_status status = path.failed ? error_nomem(err) : FEEDFS_OK;
+    if (status == FEEDFS_OK && (exists || !options->infer))
+        status = spec_load(&engine->spec, path.data, overrides, err);
+    text_free(&path);
+    return status;
+}
+
+static feedfs_status read_given_spec(struct engine *engine, const struct engine_options *options,
+                                     feedfs_error *err)
+{
+    struct spec_reading reading = {.engine = engine, .options = options};
+    struct spec_overrides overrides = options->overrides;
+    overrides.fetcher = &(struct fetcher){.fetch = fetch_for_spec, .context = &reading};
+    feedfs_status status;
+    if (options->spec_path)
+        status = spec_load(&engine->spec, options->spec_path, &overrides, err);
+    else if (options->spec_text)
+        status = spec_parse(&engine->spec, slice_of(options->spec_text), "spec", ".", &overrides, err);
+    else
+        status = read_default_spec(engine, options, &overrides, err);
+    if (reading.source_failure.status == FEEDFS_OK)
+        return status;
+    *err = reading.source_failure;
+    return err->status;
+}
+
+static feedfs_status read_inferred_spec(struct engine *engine, const struct engine_options *options,
+                                        feedfs_error *err)
+{
     struct text yaml = {0};
-    feedfs_status status = options->infer(engine->source, &settings, &yaml, err);
+    feedfs_status status = options->infer(engine->source, source_settings(engine->source), &yaml, err);
     if (status == FEEDFS_OK)
         status = spec_parse(&engine->spec, text_slice(&yaml), "inferred spec", source_folder(engine->source),
                             &options->overrides, err);
@@ -96,6 +137,8 @@ static feedfs_status open_parts(struct engine *engine, const struct engine_optio
     for (size_t i = 0; is_given && i < engine->spec->warnings.count; i++)
         reporter_notice(&options->reporter, "warning: %s", engine->spec->warnings.messages[i]);
     TRY(open_source(engine, options, err));
+    if (!is_given)
+        TRY(read_inferred_spec(engine, options, err));
     engine->resources =
         (struct dataset_resources){engine->source, engine->store, engine->memory.threads, &options->reporter};
     TRY(engine_open_views(engine, options, err));

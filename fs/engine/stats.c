@@ -111,6 +111,16 @@ static const char *truth(bool value)
     return value ? "true" : "false";
 }
 
+static void put_fetched(struct storage_usage usage, struct text *out)
+{
+    text_printf(out,
+                "  \"fetched\": {\"requests\": %" PRIu64 ", \"retries\": %" PRIu64 ", \"bytes\": %" PRIu64
+                "},\n",
+                usage.remote.requests, usage.remote.retries, usage.fetched_bytes);
+    text_printf(out, "  \"local_copy\": {\"bytes\": %" PRIu64 ", \"limit\": %" PRIu64 ", \"full\": %s},\n",
+                usage.copy_bytes, usage.copy_limit, truth(usage.copy_is_full));
+}
+
 void engine_describe_stats(struct engine *engine, struct text *out)
 {
     pthread_mutex_lock(&engine->lock);
@@ -147,6 +157,7 @@ void engine_describe_stats(struct engine *engine, struct text *out)
                 ", \"by_libjpeg\": %" PRIu64 ", \"learned\": %" PRIu64 ", \"unsaved\": %" PRIu64 "},\n",
                 truth(engine->decodes_jpegs), jpegs.from_entries, jpegs.in_order, jpegs.by_library,
                 jpegs.learned, jpegs.unsaved);
+    put_fetched(source.storage, out);
     put_memory(engine, slots.bytes, samples.memory_bytes, source.mapped_bytes, out);
     text_printf(
         out,

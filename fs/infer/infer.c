@@ -3,6 +3,7 @@
 #include "codec/yaml/scalar.h"
 #include "fs/infer/inference.h"
 #include "fs/source/lock_wait.h"
+#include "fs/source/side_files.h"
 
 /* Part of the key of stored results: raise it whenever the same records would give another spec. */
 #define INFERENCE_VERSION 5
@@ -11,9 +12,11 @@
 static feedfs_status read_folder(struct inference *inference, struct slice name, feedfs_error *err)
 {
     struct tfds *tfds = string_map_add(&inference->folders, name, sizeof *tfds);
+    struct fetcher fetcher = source_fetcher(inference->source);
     struct text path = {0};
     text_printf(&path, "%s/%.*s", source_folder(inference->source), (int)name.size, name.data);
-    feedfs_status status = tfds && !path.failed ? tfds_read(tfds, path.data, err) : error_nomem(err);
+    feedfs_status status =
+        tfds && !path.failed ? tfds_read(tfds, path.data, &fetcher, err) : error_nomem(err);
     if (status == FEEDFS_OK)
         digest_add(&inference->inputs, &tfds->digest, sizeof tfds->digest);
     text_free(&path);

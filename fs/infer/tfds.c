@@ -285,21 +285,34 @@ static bool walk_splits(struct tfds *tfds, const json_t *splits)
     return true;
 }
 
+/* Returns whether there is such a file. *status tells whether it was read. */
+static bool read_if_there(const char *path, const struct fetcher *fetcher, struct text *raw,
+                          feedfs_status *status, feedfs_error *why)
+{
+    struct stat info;
+    /* A web server is asked only for what its user has named. */
+    if (address_is_https(path) ||
+        (!path_is_address(path) && (stat(path, &info) != 0 || !S_ISREG(info.st_mode))))
+        return false;
+    *status = fetcher_read(fetcher, path, MAX_METADATA_BYTES, raw, why);
+    return *status != FEEDFS_ERR_IO || why->sys_errno != ENOENT;
+}
+
 /* *json is NULL if the file is missing or of no use. */
-static feedfs_status load(struct tfds *tfds, const char *folder, const char *name, json_t **json,
-                          feedfs_error *err)
+static feedfs_status load(struct tfds *tfds, const char *folder, const char *name,
+                          const struct fetcher *fetcher, json_t **json, feedfs_error *err)
 {
     struct text path = {0}, raw = {0}, text = {0};
-    struct stat info;
-    feedfs_status outcome = FEEDFS_OK;
+    feedfs_status status, outcome = FEEDFS_OK;
+    feedfs_error why;
     *json = NULL;
-    text_printf(&path, "%s/%s", folder, name);
-    if (stat(text_string(&path), &info) == 0 && S_ISREG(info.st_mode)) {
-        feedfs_error why;
-        feedfs_status status = text_file_read(&raw, text_string(&path), MAX_METADATA_BYTES, &why);
+    text_printf(&path, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+    if (read_if_there(text_string(&path), fetcher, &raw, &status, &why)) {
         /* A temporary failure is an error, since going on without the file would give another spec. */
-        if (status == FEEDFS_ERR_IO && why.sys_errno != EACCES)
-            outcome = error_sys(err, why.sys_errno, "cannot read %s", text_string(&path));
+        if (status != FEEDFS_OK && status != FEEDFS_ERR_SPEC && why.sys_errno != EACCES)
+            outcome = status;
+        if (outcome != FEEDFS_OK && err)
+            *err = why;
         if (status == FEEDFS_OK && !text_file_decode(&text, text_slice(&raw)))
             outcome = json_load_slice(json, text_slice(&text), 0, err);
         if (!*json)
@@ -314,12 +327,13 @@ static feedfs_status load(struct tfds *tfds, const char *folder, const char *nam
     return failed ? error_nomem(err) : outcome;
 }
 
-feedfs_status tfds_read(struct tfds *tfds, const char *folder, feedfs_error *err)
+feedfs_status tfds_read(struct tfds *tfds, const char *folder, const struct fetcher *fetcher,
+                        feedfs_error *err)
 {
     json_t *features = NULL, *info = NULL;
-    feedfs_status status = load(tfds, folder, FEATURES_FILE, &features, err);
+    feedfs_status status = load(tfds, folder, FEATURES_FILE, fetcher, &features, err);
     if (status == FEEDFS_OK)
-        status = load(tfds, folder, INFO_FILE, &info, err);
+        status = load(tfds, folder, INFO_FILE, fetcher, &info, err);
     if (status == FEEDFS_OK && (!walk_node(tfds, features, "", (struct tfds_feature){0}, 0) ||
                                 !walk_splits(tfds, json_object_get(info, "splits"))))
         status = error_nomem(err);

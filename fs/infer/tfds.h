@@ -3,6 +3,7 @@
 #ifndef FEEDFS_FS_INFER_TFDS_H
 #define FEEDFS_FS_INFER_TFDS_H
 
+#include "codec/base/address.h"
 #include "codec/base/digest.h"
 #include "codec/base/string_map.h"
 #include "codec/spec/spec.h"
@@ -56,8 +57,9 @@ struct tfds {
     struct digest digest;       /* of both files */
 };
 
-/* Missing files leave it empty. */
-feedfs_status tfds_read(struct tfds *tfds, const char *folder, feedfs_error *err);
+/* `folder` is a path or an address. Missing files leave it empty. */
+feedfs_status tfds_read(struct tfds *tfds, const char *folder, const struct fetcher *fetcher,
+                        feedfs_error *err);
 void tfds_free(struct tfds *tfds);
 
 /* Whether a file of that name is one of the two. */

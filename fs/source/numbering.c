@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "codec/base/address.h"
 #include "codec/base/string_map.h"
 #include "fs/source/finding/braces.h"
 #include "fs/source/finding/inflater.h"
@@ -155,14 +156,16 @@ feedfs_status source_describe_gaps(const struct source *source, const char *cons
         return error_nomem(err);
     size_t count = 0;
     for (size_t i = 0; i < shards.count; i++)
-        count += name_take_apart(shards.shards[i]->name, &names[count]);
+        if (!address_is_https(shards.shards[i]->name))
+            count += name_take_apart(shards.shards[i]->name, &names[count]);
     qsort(names, count, sizeof *names, by_total_and_index);
     struct gap_search search = {
         .source = source, .patterns = patterns, .pattern_count = pattern_count, .lines = lines};
     feedfs_status status = FEEDFS_OK;
     for (size_t i = 0; i < pattern_count && status == FEEDFS_OK; i++) {
         search.expanding = patterns[i];
-        status = braces_expand(&source->listing, patterns[i], keep_alternative, &search, err);
+        if (!address_is_https(patterns[i]))
+            status = braces_expand(&source->listing, patterns[i], keep_alternative, &search, err);
     }
     for (size_t first = 0, end; first < count && status == FEEDFS_OK; first = end) {
         for (end = first + 1; end < count && names[first].total == names[end].total;)

@@ -1,4 +1,5 @@
 /* Every pattern must pick a shard. For one that does not, this says what is there instead. */
+#include "codec/base/address.h"
 #include "fs/source/finding/braces.h"
 #include "fs/source/finding/sharded.h"
 #include "fs/source/state.h"
@@ -84,6 +85,8 @@ feedfs_status source_require_shards(const struct source *source, const char *con
 {
     for (size_t i = 0; i < max_u64(pattern_count, 1); i++) {
         struct requirement requirement = {source, pattern_count ? patterns[i] : NULL};
+        if (requirement.pattern && address_is_https(requirement.pattern)) /* its files must all be shards */
+            continue;
         TRY(braces_expand(&source->listing, requirement.pattern ? requirement.pattern : "", require_shards,
                           &requirement, err));
     }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "codec/base/address.h"
 #include "codec/base/string_map.h"
 #include "fs/source/finding/braces.h"
 #include "fs/source/finding/names.h"
@@ -22,12 +23,14 @@ struct selection {
     bool takes_all;                    /* it is for no spec, so nothing is held back */
     bool holding_back;                 /* see choose */
     unsigned ways;                     /* for struct shard_file */
-    VECTOR(struct candidate *) chosen; /* in the order of the listing */
+    VECTOR(struct candidate *) chosen; /* in bytewise order of name */
 };
 
 static bool full_path(const struct source *source, const char *name, char path[PATH_MAX])
 {
     const char *folder = source->listing.folder;
+    if (string_map_find(&source->addressed, slice_of(name)))
+        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX;
     return snprintf(path, PATH_MAX, "%s/%s", folder[1] ? folder : "", name) < PATH_MAX;
 }
 
@@ -61,7 +64,8 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
         source->candidates[i].passed_over = NULL;
     }
     for (size_t i = 0; i < selection->pattern_count; i++)
-        TRY(braces_expand(listing, selection->patterns[i], claim_files, source, err));
+        if (!address_is_https(selection->patterns[i]))
+            TRY(braces_expand(listing, selection->patterns[i], claim_files, source, err));
     for (size_t i = 0; i < listing->files.count; i++) {
         struct candidate *candidate = &source->candidates[i];
         const struct listed *file = candidate->file;
@@ -82,6 +86,27 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
     return FEEDFS_OK;
 }
 
+static int compare_candidates(const void *a, const void *b)
+{
+    return strcmp((*(struct candidate *const *)a)->file->name, (*(struct candidate *const *)b)->file->name);
+}
+
+static feedfs_status choose_by_address(struct selection *selection, feedfs_error *err)
+{
+    struct source *source = selection->source;
+    size_t listed = selection->chosen.count;
+    TRY(source_claim_addresses(source, selection->patterns, selection->pattern_count, err));
+    for (size_t i = 0; i < source->addressed.count; i++) {
+        struct candidate *candidate = source->addressed.entries[i].value;
+        if (candidate->claim != CLAIM_NONE && !vector_push(&selection->chosen, candidate))
+            return error_nomem(err);
+    }
+    if (selection->chosen.count > listed)
+        qsort((void *)selection->chosen.items, selection->chosen.count, sizeof(struct candidate *),
+              compare_candidates);
+    return FEEDFS_OK;
+}
+
 /* Sets `stamp`, `size` and `far`, unless the file is unreadable or not a regular one. */
 static feedfs_status locate(struct candidate *candidate, struct source *source, const char *path,
                             bool *is_regular, feedfs_error *err)
@@ -93,7 +118,7 @@ static feedfs_status locate(struct candidate *candidate, struct source *source, 
     *is_regular = file->version || S_ISREG(status.st_mode);
     if (!*is_regular)
         return FEEDFS_OK;
-    struct remote_object object = {path, file->size, file->version};
+    struct remote_object object = {file->address ? file->address : path, file->size, file->version};
     if (!candidate->far)
         TRY(file->version ? far_of_object(&candidate->far, storage, path, &object, err)
                           : far_of_file(&candidate->far, storage, path, &status, err));
@@ -293,6 +318,7 @@ static feedfs_status choose_by_content(struct selection *selection, feedfs_error
 static feedfs_status choose(struct selection *selection, feedfs_error *err)
 {
     TRY(choose_by_name(selection, err));
+    TRY(choose_by_address(selection, err));
     TRY(look_at_all(selection, err));
     struct candidate **chosen = selection->chosen.items;
     for (size_t i = 0; i < selection->chosen.count && !selection->takes_all; i++)

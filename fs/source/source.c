@@ -53,10 +53,18 @@ void source_close(struct source *source)
     for (size_t i = 0; source->candidates && i < source->listing.files.count; i++)
         shard_free(source->candidates[i].shard);
     matching_close(source);
+    for (size_t i = 0; i < source->addressed.count; i++)
+        shard_free(((struct candidate *)source->addressed.entries[i].value)->shard);
+    string_map_free(&source->addressed);
     free(source->candidates);
     listing_free(&source->listing);
     storage_close(source->shared.storage);
     free(source);
+}
+
+const struct source_options *source_settings(const struct source *source)
+{
+    return &source->options;
 }
 
 struct storage *source_storage(const struct source *source)

@@ -42,6 +42,9 @@ void source_close(struct source *source);
 /* The one that it was opened with, which may be NULL. */
 struct workspace *source_workspace(const struct source *source);
 
+/* The options that it was opened with, without `path`. */
+const struct source_options *source_settings(const struct source *source);
+
 struct storage *source_storage(const struct source *source);
 
 /* Absolute, or an address: SOURCE, or the folder of a SOURCE that is one file. */
@@ -54,8 +57,9 @@ struct shard_list {
 
 /* Finds the shards that `patterns` name, or all of them if there is no pattern, and indexes in parallel those
  * that have no index yet. A pattern is a file, a folder or a glob, in which ** stands for any number of
- * folders; one that names nothing is a spec error. A file that is no TFRecord is a data error if a pattern
- * names it or its name is like a shard's. Damaged framing is left to the caller. Not thread-safe. */
+ * folders, or an https:// address; one that names nothing is a spec error. A file that is no TFRecord is a
+ * data error if a pattern names it or its name is like a shard's. Damaged framing is left to the caller. Not
+ * thread-safe. */
 feedfs_status source_select(struct source *source, const char *const *patterns, size_t pattern_count,
                             struct shard_list *out, feedfs_error *err);
 

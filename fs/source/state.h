@@ -2,6 +2,7 @@
 #ifndef FEEDFS_FS_SOURCE_STATE_H
 #define FEEDFS_FS_SOURCE_STATE_H
 
+#include "codec/base/string_map.h"
 #include "fs/source/finding/listing.h"
 #include "fs/source/finding/sniff.h"
 #include "fs/source/reading/ahead.h"
@@ -37,10 +38,15 @@ struct source {
     struct candidate *candidates; /* one for each listed file */
     unsigned stale_warnings;
     bool has_sought_missing; /* shards of the portable index */
+    struct string_map addressed;  /* a candidate for each https:// address that a pattern has named */
 };
 
 /* Whether the last selection picked the same file without a linked folder too. */
 bool source_is_second_name(const struct source *source, const struct listed *file);
+
+/* Sets `claim` in all of `addressed`, after adding the files that the patterns name by address. */
+feedfs_status source_claim_addresses(struct source *source, const char *const *patterns, size_t pattern_count,
+                                     feedfs_error *err);
 
 /* Fails if, of the files that the last selection kept, one of its patterns or alternatives picks none. */
 feedfs_status source_require_shards(const struct source *source, const char *const *patterns,

@@ -68,3 +68,10 @@ def read_epoch(folder: Path) -> list[Batch]:
 def epoch_rows(folder: Path, name: str) -> list[Any]:
     """Every row of one tensor in an epoch or rank folder."""
     return [row for batch in read_epoch(folder) for row in batch.rows(name)]
+
+
+def contents(export: Path) -> dict[Path, bytes]:
+    """All that an export wrote: the batches, and info.json with the fingerprint."""
+    files = {path.relative_to(export): path.read_bytes() for path in export.rglob("*") if path.is_file()}
+    assert files
+    return files

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cache/copies/copy_file.h"
 #include "cache/entry_points.h"
 #include "cache/index.h"
 #include "cache/samples/inventory.h"
@@ -38,7 +39,9 @@ static void add_file(void *context, const struct store_entry *entry)
     struct collector *collector = context;
     char shard[PATH_MAX];
     errno = 0;
-    bool known = entry->kind != STORE_TABLE && index_shard_path(collector->contents.store, entry->key, shard);
+    bool known = entry->kind != STORE_TABLE &&
+                 (entry->kind == STORE_COPY ? copy_file_label : index_shard_path)(collector->contents.store,
+                                                                                  entry->key, shard);
     if (!known && !collector->shortage)
         collector->shortage = errno_shortage();
     add_item(collector, (struct cache_item){.kind = entry->kind,
@@ -77,7 +80,7 @@ static int compare_items(const void *first, const void *second)
 
 static feedfs_status collect(struct collector *collector, feedfs_error *err)
 {
-    static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_JPEG, STORE_TABLE};
+    static const enum store_kind kinds[] = {STORE_INDEX, STORE_INFLATED, STORE_JPEG, STORE_TABLE, STORE_COPY};
     struct cache_contents *contents = &collector->contents;
     contents->folder = store_folder(contents->store);
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
@@ -177,6 +180,7 @@ static feedfs_status check_all(struct outcome *outcome, feedfs_error *err)
         bool is_index = item->kind == STORE_INDEX || item->kind == STORE_INFLATED;
         bool intact = (is_index                   ? index_intact
                        : item->kind == STORE_JPEG ? entry_file_intact
+                       : item->kind == STORE_COPY ? copy_file_intact
                                                   : store_table_intact)(contents->store, item->key);
         if (!intact && errno_is_shortage(errno))
             outcome->shortage = errno;
@@ -353,10 +357,11 @@ const struct command command_cache = {
     .name = "cache",
     .usage = "list|verify|prune [SOURCE]",
     .summary = "show, check or empty the cache folder",
-    .details = "list shows the indexes, inflated shards, JPEG entry points, tables and samples.\n"
+    .details = "list shows the indexes, inflated shards, JPEG entry points, tables, samples\n"
+               "and local copies.\n"
                "verify reads all of them and names the damaged files.\n"
                "prune removes whatever no running feedfs is using.\n"
-               "With SOURCE, only what was made from the data under it counts.",
+               "With SOURCE, a path or an address, only what came from the data under it counts.",
     .example = "feedfs cache list\nfeedfs cache prune old-data/\nfeedfs cache prune --cache-size 50G",
     .options = options,
     .run = run,

@@ -6,7 +6,7 @@
 #include "codec/base/vector.h"
 #include "tools/cli/command.h"
 
-/* An index, an inflated copy, a shard's entry points, a table, or a folder of samples. */
+/* An index, an inflated or local copy, a shard's entry points, a table, or a folder of samples. */
 struct cache_item {
     enum store_kind kind;
     struct digest key; /* unused for samples */

@@ -5,11 +5,9 @@
 #include "tools/cli/cache.h"
 #include "tools/cli/terminal/output.h"
 
-static const char *const kind_names[] = {[STORE_INDEX] = "index",
-                                         [STORE_INFLATED] = "inflated",
-                                         [STORE_JPEG] = "jpeg",
-                                         [STORE_TABLE] = "tables",
-                                         [STORE_SAMPLES] = "samples"};
+static const char *const kind_names[] = {
+    [STORE_INDEX] = "index",  [STORE_INFLATED] = "inflated", [STORE_JPEG] = "jpeg",
+    [STORE_TABLE] = "tables", [STORE_SAMPLES] = "samples",   [STORE_COPY] = "copy"};
 
 /* One line: an item, or the files of one kind that were made from the shards of one folder. */
 struct line {

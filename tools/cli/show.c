@@ -12,6 +12,7 @@
 #include "tools/cli/inspect/picture.h"
 #include "tools/cli/options.h"
 #include "tools/cli/save.h"
+#include "tools/cli/source.h"
 #include "tools/cli/terminal/output.h"
 #include "tools/client/folder.h"
 
@@ -202,6 +203,7 @@ static feedfs_status run_show(struct invocation *call, feedfs_error *err)
     const char *path = call->arguments[0];
     struct slice bytes = {0};
     TRY(check_flags(call, err));
+    TRY(cli_refuse_address("BATCH", path, err));
     TRY(map_file(path, &bytes, err));
     struct shown_batch batch = {0};
     struct text out = {0};

@@ -53,5 +53,7 @@ feedfs_status cli_refuse_address(const char *name, const char *path, feedfs_erro
     if (!path_has_scheme(path))
         return FEEDFS_OK;
     return error_set(err, FEEDFS_ERR_USAGE,
-                     "%s must be a local path, not an address: feedfs only reads from stores", name);
+                     "%s must be a local path, not an address: feedfs reads only sources and specs from a "
+                     "store, and writes nothing there",
+                     name);
 }

@@ -133,6 +133,26 @@ static bool is_of_server(const json_t *stats)
     return json_object_get(stats, "server");
 }
 
+static void describe_fetching(const json_t *now, struct text *out)
+{
+    double bytes = stats_number(now, "fetched", "bytes"), requests = stats_number(now, "fetched", "requests");
+    double limit = stats_number(now, "local_copy", "limit");
+    if (bytes > 0 || requests > 0) {
+        start_line("fetched", out);
+        text_bytes(out, whole(bytes));
+        if (requests > 0)
+            text_printf(out, " in %.0f request%s, %.0f of them retries", requests, plural(whole(requests)),
+                        stats_number(now, "fetched", "retries"));
+        text_add(out, "\n");
+    }
+    if (limit > 0) {
+        start_line("local copy", out);
+        describe_use(stats_number(now, "local_copy", "bytes"), limit, out);
+        text_add(out, json_is_true(json_object_get(json_object_get(now, "local_copy"), "full")) ? ", full\n"
+                                                                                                : "\n");
+    }
+}
+
 static void describe_text(const struct activity *activity, const json_t *now, struct text *out)
 {
     if (is_of_server(now)) {
@@ -143,6 +163,7 @@ static void describe_text(const struct activity *activity, const json_t *now, st
     }
     describe_pace(activity, now, out);
     describe_cache(activity, now, out);
+    describe_fetching(now, out);
     start_line("memory", out);
     describe_use(stats_number(now, "memory", "used"), stats_number(now, "memory", "budget"), out);
     text_add(out, "\n");

@@ -5,6 +5,7 @@
 
 #include "codec/base/text_file.h"
 #include "fs/infer/infer.h"
+#include "fs/source/side_files.h"
 #include "tools/cli/source.h"
 #include "tools/cli/terminal/output.h"
 
@@ -14,17 +15,20 @@
 static feedfs_status find_spec(const struct invocation *call, const struct cli_source *source,
                                struct spec **spec, feedfs_error *err)
 {
-    static const struct spec_overrides overrides = {.without_vocabularies = true};
+    struct fetcher fetcher = source_fetcher(source->source);
+    struct spec_overrides overrides = {.without_vocabularies = true, .fetcher = &fetcher};
     if (call->engine.spec_path)
         return spec_load(spec, call->engine.spec_path, &overrides, err);
-    char path[PATH_MAX + sizeof "/feedfs.yaml"];
-    snprintf(path, sizeof path, "%s/feedfs.yaml", call->engine.source);
-    if (access(path, F_OK) == 0)
-        return spec_load(spec, path, &overrides, err);
-    if (!cli_given(call, "view"))
-        return FEEDFS_OK;
+    struct text path = {0};
+    bool exists = source_find_spec(source->source, call->engine.source, &path);
+    feedfs_status status = path.failed ? error_nomem(err) : FEEDFS_OK;
+    if (status == FEEDFS_OK && exists)
+        status = spec_load(spec, path.data, &overrides, err);
+    text_free(&path);
+    if (status != FEEDFS_OK || exists || !cli_given(call, "view"))
+        return status;
     struct text yaml = {0};
-    feedfs_status status = infer_spec(source->source, &source->options, &yaml, err);
+    status = infer_spec(source->source, &source->options, &yaml, err);
     if (status == FEEDFS_OK)
         status = spec_parse(spec, text_slice(&yaml), "the inferred spec", ".", &overrides, err);
     text_free(&yaml);

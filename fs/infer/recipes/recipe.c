@@ -11,6 +11,7 @@
 #include "codec/steps/tokenizer.h"
 #include "fs/dataset/dataset.h"
 #include "fs/infer/recipes/draft.h"
+#include "fs/source/side_files.h"
 
 #define LARGEST_SIZE 8192
 #define BIT(flag) (1u << (flag))
@@ -222,6 +223,8 @@ feedfs_status infer_recipe(struct source *source, const struct source_options *o
 {
     struct inference inference = {
         .source = source, .options = options, .overrides = command->overrides, .needs_ranges = true};
+    struct fetcher fetcher = source_fetcher(source);
+    inference.overrides.fetcher = &fetcher;
     struct draft draft = {.inference = &inference, .options = command, .request = request};
     feedfs_status status = write_spec(&draft, yaml, err);
     if (status == FEEDFS_OK)

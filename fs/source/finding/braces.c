@@ -193,13 +193,13 @@ static feedfs_status add_cost(void *context, const char *alternative, feedfs_err
 static feedfs_status expand(const struct listing *listing, struct braces *braces, alternative_visitor *visit,
                             void *context, feedfs_error *err)
 {
-    if (!find_groups(braces) || pattern_finds_files(listing, braces->pattern))
+    if (!find_groups(braces) || (listing && pattern_finds_files(listing, braces->pattern)))
         return visit(context, braces->pattern, err);
     if (braces->ways > MAX_ALTERNATIVES)
-        return error_set(err, FEEDFS_ERR_SPEC,
-                         "files: \"%s\" has more than %" PRIu64 " alternatives; use a wildcard, such as *",
-                         braces->pattern, MAX_ALTERNATIVES);
-    TRY(visit_all(braces, add_cost, &(struct estimate){listing, braces->pattern, 0}, err));
+        return error_set(err, FEEDFS_ERR_SPEC, "files: \"%s\" has more than %" PRIu64 " alternatives%s",
+                         braces->pattern, MAX_ALTERNATIVES, listing ? "; use a wildcard, such as *" : "");
+    if (listing)
+        TRY(visit_all(braces, add_cost, &(struct estimate){listing, braces->pattern, 0}, err));
     return visit_all(braces, visit, context, err);
 }
 

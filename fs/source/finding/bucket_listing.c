@@ -10,7 +10,7 @@ struct bucket_search {
 };
 
 /* Keys that end in a slash stand for folders. */
-static bool is_visible_file(const char *name)
+bool listing_would_show(const char *name)
 {
     const char *slash;
     for (; (slash = strchr(name, '/')); name = slash + 1)
@@ -30,7 +30,7 @@ static feedfs_status add_object(void *context, const struct remote_object *objec
     struct listing *listing = search->listing;
     const char *name = object->address + strlen(listing->folder) + 1;
     search->objects++;
-    if (!is_visible_file(name))
+    if (!listing_would_show(name))
         return FEEDFS_OK;
     struct listed file = {.name = keep(listing, name, strlen(name)),
                           .size = object->size,
@@ -49,6 +49,29 @@ static feedfs_status list_one(struct bucket_search *search, struct progress *pro
     return search->listing->folder ? add_object(search, &object, err) : error_nomem(err);
 }
 
+static feedfs_status list_download(struct bucket_search *search, struct progress *progress, feedfs_error *err)
+{
+    struct listing *listing = search->listing;
+    const char *source = search->source, *bare = keep(listing, source, address_bare_size(source));
+    if (!bare)
+        return error_nomem(err);
+    const char *slash = strrchr(bare + strlen("https://"), '/');
+    if (!slash || !slash[1] || strpbrk(slash, "*{"))
+        return error_set(
+            err, FEEDFS_ERR_USAGE,
+            "%s is not one file, and a web server cannot be listed; name its files under `files` "
+            "in a spec, and give the spec's folder as SOURCE",
+            bare);
+    char version[REMOTE_VERSION_BYTES];
+    struct listed file = {.name = slash + 1, .address = keep(listing, source, strlen(source))};
+    TRY(remote_look(search->remote, source, &file.size, version, progress, err));
+    file.version = keep(listing, version, strlen(version));
+    listing->single = true;
+    listing->folder = keep(listing, bare, (size_t)(slash - bare));
+    bool is_kept = listing->folder && file.address && file.version && vector_push(&listing->files, file);
+    return is_kept ? FEEDFS_OK : error_nomem(err);
+}
+
 static feedfs_status list_objects(void *context, size_t task, unsigned thread, struct progress *progress,
                                   feedfs_error *err)
 {
@@ -60,8 +83,8 @@ static feedfs_status list_objects(void *context, size_t task, unsigned thread, s
     while (source + size > bucket && source[size - 1] == '/')
         size--;
     bool may_be_object = !source[size] && strchr(bucket, '/');
-    if (may_be_object && strncmp(source, "https:", strlen("https:")) == 0)
-        return list_one(search, progress, err);
+    if (address_is_https(source))
+        return list_download(search, progress, err);
     char *prefix = arena_copy(&listing->strings, source, size + 1);
     if (!prefix || !(listing->folder = keep(listing, source, size)))
         return error_nomem(err);
@@ -85,6 +108,7 @@ static feedfs_status list_objects(void *context, size_t task, unsigned thread, s
 feedfs_status listing_read_bucket(struct listing *listing, struct remote *remote, const char *source,
                                   const struct reporter *reporter, feedfs_error *err)
 {
+    TRY(address_check(source, err));
     struct bucket_search search = {listing, remote, source, 0};
     return parallel_run(
         &(struct parallel_work){list_objects, &search, 1, 1, reporter, "listing the bucket", 1}, err);

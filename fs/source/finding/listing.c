@@ -120,9 +120,8 @@ static feedfs_status read_folder(struct listing *listing, const char *source, fe
     int failure = list_source(listing, source);
     if (failure == ENOMEM)
         return error_nomem(err);
-    if (failure == ENOENT && strstr(source, "://"))
-        return error_sys(err, failure, "cannot read %s (an address starts with s3://, gs:// or https://)",
-                         source);
+    if (failure)
+        TRY(address_check(source, err));
     if (failure == ENOENT && strpbrk(source, "*?"))
         return error_sys(err, failure,
                          "cannot read %s (SOURCE is a folder or a file; a glob goes in `files`)", source);

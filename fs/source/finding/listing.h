@@ -13,6 +13,7 @@ struct listed {
     int unlistable;       /* an errno, if this is a folder that could not be listed */
     const char *version;  /* of an object; NULL for a file */
     uint64_t size;        /* of an object */
+    const char *address;  /* of one at https://, with its query, which may be a secret; else NULL */
 };
 
 struct listing {
@@ -31,6 +32,9 @@ void listing_free(struct listing *listing);
 /* The part of listing_read for an address. It leaves the files unsorted. */
 feedfs_status listing_read_bucket(struct listing *listing, struct remote *remote, const char *source,
                                   const struct reporter *reporter, feedfs_error *err);
+
+/* Whether a bucket's listing has the object of this name, if there is one. */
+bool listing_would_show(const char *name);
 
 /* The place of the file called `name`, and of the first whose name is not below it. Past the last file if
  * there is none. */

@@ -12,8 +12,9 @@ feedfs_status pattern_tidy(const struct listing *listing, const char *pattern, c
     if (strlen(pattern) >= PATH_MAX - sizeof "/**")
         return error_set(err, FEEDFS_ERR_SPEC, "files: \"%s\" is longer than any path", pattern);
     const char *part = pattern;
-    bool outside = pattern[0] == '/' && !path_within(pattern, listing->folder);
-    if (pattern[0] == '/' && !outside)
+    bool is_absolute = pattern[0] == '/' || path_is_address(pattern);
+    bool outside = is_absolute && !path_within(pattern, listing->folder);
+    if (is_absolute && !outside)
         part += strlen(listing->folder);
     size_t used = 0;
     for (size_t size; *part; part += size + (part[size] == '/')) {
@@ -24,6 +25,11 @@ feedfs_status pattern_tidy(const struct listing *listing, const char *pattern, c
                 (size_t)snprintf(tidied + used, PATH_MAX - used, "%s%.*s", used ? "/" : "", (int)size, part);
     }
     tidied[used] = '\0';
+    if (outside && path_is_address(pattern))
+        return error_set(
+            err, FEEDFS_ERR_SPEC, "files: \"%.*s\" lies outside %s; %s", BARE(pattern), listing->folder,
+            address_is_https(pattern) ? "start the pattern with https://, before any braces"
+                                      : "a bucket is read as SOURCE, and `files` picks from that");
     if (outside)
         return error_set(err, FEEDFS_ERR_SPEC,
                          "files: \"%s\" leads outside %s; write a path relative to that "

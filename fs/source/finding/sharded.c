@@ -30,18 +30,25 @@ struct search {
     bool found_any;
 };
 
-static bool read_pattern(struct search *search)
+bool sharded_name_read(const char *pattern, struct sharded_name *out)
 {
-    char *at_sign = strrchr(search->unnumbered, '@');
+    const char *at_sign = strrchr(pattern, '@');
     if (!at_sign || strchr(at_sign, '/'))
         return false;
-    char *total = at_sign + 1, *ending = total + (*total == '*' ? 1 : strspn(total, "0123456789"));
-    search->total = *total == '*' ? 0 : strtoull(total, NULL, 10);
-    search->stem_size = (int)(at_sign - search->unnumbered);
-    if (ending == total || ending - total > NUMBERED_MOST_DIGITS || (*total != '*' && search->total == 0) ||
-        (*ending && *ending != '.'))
+    const char *total = at_sign + 1, *ending = total + (*total == '*' ? 1 : strspn(total, "0123456789"));
+    *out = (struct sharded_name){(int)(at_sign - pattern), strtoull(total, NULL, 10), ending};
+    return ending > total && ending - total <= NUMBERED_MOST_DIGITS && (*total == '*' || out->total > 0) &&
+           (!*ending || *ending == '.');
+}
+
+static bool read_pattern(struct search *search)
+{
+    struct sharded_name name;
+    if (!sharded_name_read(search->unnumbered, &name))
         return false;
-    memmove(total, ending, strlen(ending) + 1);
+    search->total = name.total;
+    search->stem_size = name.stem_size;
+    memmove(search->unnumbered + name.stem_size + 1, name.ending, strlen(name.ending) + 1);
     return true;
 }
 

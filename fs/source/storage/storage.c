@@ -67,26 +67,28 @@ static feedfs_status append_bytes(void *context, struct slice bytes, feedfs_erro
 
 static feedfs_status too_large(const char *path, uint64_t limit, feedfs_error *err)
 {
-    error_format(err, FEEDFS_ERR_IO, 0, "cannot read %s: it has more than %llu bytes", path,
+    error_format(err, FEEDFS_ERR_IO, 0, "cannot read %.*s: it has more than %llu bytes", BARE(path),
                  (unsigned long long)limit);
     if (err)
         err->sys_errno = EFBIG;
     return FEEDFS_ERR_IO;
 }
 
-static feedfs_status read_object(struct storage *storage, const char *address, uint64_t limit,
-                                 struct text *out, feedfs_error *err)
+feedfs_status storage_read_object(struct storage *storage, struct remote_object object, uint64_t limit,
+                                  struct text *out, struct progress *progress, feedfs_error *err)
 {
     char version[REMOTE_VERSION_BYTES];
-    struct remote_object object = {.address = address, .version = version};
-    TRY(remote_look(storage->remote, address, &object.size, version, NULL, err));
+    if (!object.version) {
+        TRY(remote_look(storage->remote, object.address, &object.size, version, progress, err));
+        object.version = version;
+    }
     if (object.size > limit)
-        return too_large(address, limit, err);
+        return too_large(object.address, limit, err);
     struct byte_sink sink = {append_bytes, out};
     feedfs_status status =
-        object.size ? remote_get(storage->remote, &object, 0, object.size, sink, NULL, err) : FEEDFS_OK;
+        object.size ? remote_get(storage->remote, &object, 0, object.size, sink, progress, err) : FEEDFS_OK;
     if (status != FEEDFS_OK)
-        error_prefix(err, "%.*s", (int)strcspn(address, "?"), address);
+        error_prefix(err, "cannot read %.*s", BARE(object.address));
     return status;
 }
 
@@ -94,7 +96,7 @@ feedfs_status storage_read_whole(struct storage *storage, const char *path, uint
                                  feedfs_error *err)
 {
     if (path_is_address(path))
-        return read_object(storage, path, limit, out, err);
+        return storage_read_object(storage, (struct remote_object){.address = path}, limit, out, NULL, err);
     int failure = text_file_read_fd(out, open_regular(path, &(struct stat){0}), limit);
     if (failure == EFBIG)
         return too_large(path, limit, err);

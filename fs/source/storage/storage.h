@@ -35,6 +35,10 @@ bool storage_is_fetching(const struct storage *storage);
 feedfs_status storage_read_whole(struct storage *storage, const char *path, uint64_t limit, struct text *out,
                                  feedfs_error *err);
 
+/* The same for an object. It is looked at first if it has no `version`. `progress` may be NULL. */
+feedfs_status storage_read_object(struct storage *storage, struct remote_object object, uint64_t limit,
+                                  struct text *out, struct progress *progress, feedfs_error *err);
+
 struct storage_usage {
     struct remote_usage remote;
     uint64_t fetched_bytes; /* of far files */

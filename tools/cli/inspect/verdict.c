@@ -67,12 +67,22 @@ static const char *advise_on_decoding(const json_t *now)
     return "raise --threads if cores are free; `feedfs warm` decodes ahead what the cache can keep";
 }
 
+static const char *advise_on_reading(const json_t *now)
+{
+    if (json_is_true(member(now, "local_copy", "full")))
+        return "the local copy is full: raise --local-copy, or set `shuffle: {window: RECORDS}` for longer "
+               "reads";
+    if (stats_number(now, "local_copy", "limit") > 0)
+        return "let the local copy fill: what has been fetched once is read from there";
+    return "set `shuffle: {window: RECORDS}` for longer reads, raise --threads for more of them at once, "
+           "or move SOURCE to faster storage";
+}
+
 static const char *advise(enum work work, const json_t *now)
 {
     switch (work) {
     case WORK_READ:
-        return "set `shuffle: {window: RECORDS}` for longer reads, raise --threads for more of them at once, "
-               "or move SOURCE to faster storage";
+        return advise_on_reading(now);
     case WORK_INFLATE:
         return "raise --threads if cores are free, or store the data uncompressed";
     case WORK_PARSE:
