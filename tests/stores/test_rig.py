@@ -60,4 +60,4 @@ def test_a_script_answers_on_a_connection_that_is_kept(store: Store) -> None:
 def test_a_tenth_of_the_requests_get_faults_of_every_kind() -> None:
     script = faulty(10, seed=3)
     dealt = Counter(script(Request("GET", "/", {})) for _ in range(10 * len(FAULTS)))
-    assert dealt == {None: 9 * len(FAULTS), **dict.fromkeys(FAULTS, 1)}
+    assert dealt == Counter([None] * 9 * len(FAULTS) + list(FAULTS))

@@ -1,7 +1,4 @@
-"""Stands between feedfs and an S3 server, on loopback: it delays, fails and counts requests.
-
-As a program, `proxy.py PORT DELAY` prints its URL, and then answers each line of input with its counts.
-"""
+"""Stands between feedfs and an S3 server, on loopback: it delays, fails and counts requests."""
 
 import contextlib
 import fcntl
@@ -13,6 +10,7 @@ import select
 import socket
 import ssl
 import struct
+import subprocess
 import sys
 import threading
 import time
@@ -270,9 +268,32 @@ class Proxy:
         return True
 
 
+class Process:
+    """A proxy in a process of its own, for benchmarks. It ends with this process at the latest."""
+
+    def __init__(self, port: int, delay: float) -> None:
+        command = [sys.executable, __file__, str(port), str(delay)]
+        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.url = self._ask().strip()
+
+    def _ask(self) -> str:
+        assert self._child.stdin and self._child.stdout
+        self._child.stdin.write(b"\n")
+        return self._child.stdout.readline().decode()
+
+    def counts(self) -> tuple[int, int]:
+        """Requests, and bytes of bodies."""
+        requests, sent = self._ask().split()
+        return int(requests), int(sent)
+
+    def close(self) -> None:
+        self._child.communicate()
+
+
 if __name__ == "__main__":
     proxy = Proxy(int(sys.argv[1]))
     proxy.delay = float(sys.argv[2])
+    input()
     print(proxy.url, flush=True)
     for _ in sys.stdin:
         print(len(proxy.log), proxy.sent, flush=True)

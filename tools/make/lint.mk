@@ -20,10 +20,13 @@ lint-layers:
 lint-shell:
 	shellcheck $(call lint_files,-name '*.sh' -o -name '*.bash' -o -name '*.bats' -o -name run)
 
+# One run of mypy cannot take two files named conftest.py.
+MYPY = $(VENV_BIN)/mypy --cache-dir $(BUILD)/mypy --no-error-summary
 lint-python:
 	$(VENV_BIN)/ruff check --quiet --no-cache $(LINT_PYTHON)
 	$(VENV_BIN)/ruff format --quiet --no-cache --diff $(LINT_PYTHON)
-	$(VENV_BIN)/mypy --cache-dir $(BUILD)/mypy --no-error-summary $(LINT_PYTHON)
+	$(MYPY) $(filter-out tests/stores/%,$(LINT_PYTHON))
+	$(MYPY) $(filter tests/stores/%,$(LINT_PYTHON))
 
 # A file that passed is checked again only after it, a header or the settings change.
 lint-headers: $(LINT_HEADERS:%=$(BUILD)/lint/%.alone)

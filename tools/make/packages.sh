@@ -42,6 +42,8 @@ test    curl                  have curl
 test    openssl               have openssl
 test    jq                    have jq
 test    groff-base            have groff
+nodes   iproute2              have ip
+rclone  rclone                have rclone
 lint    clang-format          have clang-format
 lint    clang-tidy            have clang-tidy
 lint    shellcheck            have shellcheck

@@ -10,7 +10,7 @@ $(OWN_SEAWEED):
 	echo 'Installing with micromamba into build/seaweedfs: seaweedfs'
 	micromamba create --quiet --yes --prefix build/seaweedfs -c conda-forge seaweedfs=4.09
 
-.PHONY: test test-stores test-late test-trainers test-frameworks test-programs demo bench bench-rows bench-vision bench-accuracy soak
+.PHONY: test test-stores test-late test-trainers test-frameworks test-programs demo bench bench-rows bench-vision bench-accuracy bench-stores soak
 # Whatever else a test runs is added to this target by the file that builds it.
 test-programs: all
 
@@ -28,8 +28,8 @@ test-late: $(call python_needs,test) ## run the tests while threads are held up 
 	LATE_THREADS=random LD_PRELOAD=$(abspath $(BUILD)/tests/support/late_threads.so) $(RUN_TESTS) $(TESTS)
 
 TRAINER_NEEDS = $(call python_needs,test) $(call python_needs,trainers)
-test-trainers: $(TRAINER_NEEDS) ## test under Lightning, Accelerate, Hugging Face, Keras and JAX (several GB)
-	$(PACKAGES_SH) install build run python test
+test-trainers: $(TRAINER_NEEDS) $(SEAWEED) ## test under Lightning, Accelerate, Hugging Face, Keras and JAX (several GB)
+	$(PACKAGES_SH) install build run python test nodes
 	$(MAKE) $(PARALLEL) test-programs
 	$(RUN_TESTS) trainers
 
@@ -65,6 +65,11 @@ bench-accuracy: $(call python_needs,bench) ## train on Fashion-MNIST with our au
 	$(PACKAGES_SH) install build run python fashion
 	$(MAKE) $(PARALLEL) all
 	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python:tests $(VENV_BIN)/python -B tests/bench/accuracy.py
+
+bench-stores: $(call python_needs,bench) $(SEAWEED) ## time reading from a bucket, directly and over rclone (10 minutes, 11 GB); see tests/bench/stores.py
+	$(PACKAGES_SH) install build run python test rclone
+	$(MAKE) $(PARALLEL) all
+	FEEDFS=$(abspath $(CLI)) PYTHONPATH=$(BUILD)/python:tests $(VENV_BIN)/python -B tests/bench/stores.py $(BENCH_FLAGS) $(CASES)
 
 SOAK_SECONDS ?= 600
 soak: $(call python_needs,test) ## read a mount for SOAK_SECONDS (600) while readers and the daemon are killed
