@@ -87,7 +87,12 @@ bool index_shard_path(struct store *store, struct digest key, char path[PATH_MAX
     ssize_t got = read_fully(fd, path, header.path_size, path_at(&header));
     close(fd);
     path[got > 0 ? got : 0] = '\0';
-    return digest_equal(index_key(path), key);
+    if (!digest_equal(index_key(path), key))
+        return false;
+    char *last = strrchr(path, '/');
+    if (last && strcmp(last, INDEX_DEFERRED_SUFFIX) == 0)
+        *last = '\0';
+    return true;
 }
 
 static bool range_matches(struct lazy_file *file, uint64_t from, uint64_t to, struct digest expected)

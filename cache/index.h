@@ -19,6 +19,9 @@
 #define INDEX_CHUNK_BYTES ((size_t)4096 * INDEX_ENTRY_BYTES)
 #define INDEX_COPY_BLOCK ((size_t)256 << 10)
 
+/* Ends the path in an index that was made on a portable one's word, and so gives it a key of its own. */
+#define INDEX_DEFERRED_SUFFIX "/."
+
 /* The numbers are stored. */
 enum compression {
     COMPRESSION_NONE,

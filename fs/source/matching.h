@@ -21,6 +21,11 @@ void matching_begin(struct source *source, struct candidate *const *chosen, size
 feedfs_status matching_end(struct source *source, struct candidate *const *chosen, size_t count,
                            feedfs_error *err);
 
+/* Planning reads the first shard's first records. If that takes inflating it, this does so where the user
+ * sees the progress and can stop it. */
+feedfs_status matching_inflate_first(struct source *source, struct candidate *const *chosen, size_t count,
+                                     feedfs_error *err);
+
 /* Sets `made` for an indexed shard, by reading all its payloads unless the store has what that found. */
 feedfs_status candidate_describe(struct candidate *candidate, struct source *source,
                                  struct progress *progress, feedfs_error *err);

@@ -114,12 +114,12 @@ feedfs_status candidate_describe(struct candidate *candidate, struct source *sou
 static feedfs_status print_entries(struct shard_state *state, struct text *out, feedfs_error *err)
 {
     const struct file_facts *facts = &state->described->facts;
-    TRY(shard_complete(state, NULL, err));
+    TRY(shard_complete(state, NULL, NULL, err));
     feedfs_status status = entries_print(facts, &state->index, out, err);
     if (status != FEEDFS_ERR_DATA)
         return status;
     text_clear(out);
-    TRY(shard_rebuild(state, false, NULL, err));
+    TRY(shard_rebuild(state, false, NULL, NULL, err));
     return entries_print(facts, &state->index, out, err);
 }
 

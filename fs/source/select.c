@@ -382,6 +382,8 @@ static feedfs_status select_shards(struct selection *selection, struct shard_lis
         reporter_notice(source->options.reporter, "%s", why.message);
     }
     name_other_formats(selection);
+    if (!selection->takes_all)
+        TRY(matching_inflate_first(source, selection->chosen.items, selection->chosen.count, err));
     if (!(out->shards = calloc(selection->chosen.count + 1, sizeof(struct shard *))))
         return error_nomem(err);
     for (; out->count < selection->chosen.count; out->count++)

@@ -40,8 +40,10 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
 
 void source_stop(struct source *source)
 {
-    if (source)
-        storage_stop(source->shared.storage);
+    if (!source)
+        return;
+    source->shared.closing.stop = true;
+    storage_stop(source->shared.storage);
 }
 
 void source_close(struct source *source)

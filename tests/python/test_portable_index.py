@@ -1,5 +1,6 @@
 """`feedfs index`, and opening a source by what it wrote."""
 
+import json
 import os
 import random
 import resource
@@ -12,6 +13,7 @@ from typing import Any
 import pytest
 
 import feedfs
+from support.batch import epoch_rows
 from support.cli import PROGRAM, Cli, Spec, stats
 from support.portable import (
     FACTS_BYTES,
@@ -92,6 +94,22 @@ def test_opening_reads_only_the_first_records(cli: Cli, source: Path, spec: Spec
     assert reads.size < 4 * (source / "part-0.tfrecord").stat().st_size
     assert counters["shards_indexed"] == 0
     assert len(list((cli.cache / "v1/index").iterdir())) <= 2
+
+
+def test_compressed_shards_are_inflated_when_they_are_needed(cli: Cli, source: Path) -> None:
+    write_index(cli, write_shards(source, compression="gzip"), source / "feedfs-index", PLAIN)
+    forget(cli)
+    root = cli.mount(source, PLAIN)
+    assert len(list((cli.cache / "v1/inflated").iterdir())) == 1
+    assert len(epoch_rows(root / "all/epoch-0", "id")) == 160
+    assert stats(root)["repairs"] == 0
+    listed = json.loads(cli.run("cache", "list", source, "--json").stdout)
+    assert {line["source"] for line in listed["entries"]} == {str(source)}
+    cli.unmount(root)
+    copies = {path.stat().st_ino for path in (cli.cache / "v1/inflated").iterdir()}
+    cli.export(source, PLAIN, "--no-cache")
+    assert {path.stat().st_ino for path in (cli.cache / "v1/inflated").iterdir()} == copies
+    assert len(copies) == 4
 
 
 def test_tables_of_another_spec_are_misses(cli: Cli, source: Path) -> None:
@@ -246,6 +264,7 @@ def test_refusals(cli: Cli, source: Path) -> None:
         assert "must be named feedfs-index" in cli.run("index", source, folder, status=2).stderr
     assert "local path" in cli.run("index", source, "s3://bucket/index", status=2).stderr
     assert "cannot use the portable index" in cli.refusal(source, PLAIN, "--index", cli.scratch / "none")
+    cli.run("index", source, source / "feedfs-index", *cli.spec_flags({"tensors": 3}), status=2)
     assert len(list(source.iterdir())) == 4
 
     index = source / "feedfs-index"

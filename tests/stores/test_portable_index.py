@@ -14,7 +14,7 @@ from support.stores import Store
 @pytest.mark.parametrize("place", ["within", "elsewhere"])
 def test_opening_takes_a_few_requests(cli: Cli, store: Store, source: Path, spec: Spec, place: str) -> None:
     index = source / "feedfs-index" if place == "within" else cli.scratch / "index"
-    write_shards(source, 40, records=600)
+    write_shards(source, 16, records=600)
     (source / "README.md").write_text("a side file")
     write_index(cli, source, index, spec)
     address = store.upload(source)

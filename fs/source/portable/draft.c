@@ -14,7 +14,7 @@ struct portable_draft {
     pthread_mutex_t lock;
     struct string_map names;  /* of the new index's files */
     struct string_map tables; /* a slice for each key */
-    bool lacks_table;
+    bool lacks_table, is_new;
     _Atomic uint64_t written, bytes;
     char path[];
 };
@@ -31,11 +31,13 @@ static int make_folders(char *path)
 
 static feedfs_status take_folder(struct portable_draft *draft, feedfs_error *err)
 {
+    bool is_new = access(draft->path, F_OK) != 0;
     int failure = make_folders(draft->path);
     if (failure || !(draft->folder = opendir(draft->path)))
         return error_sys(err, failure ? failure : errno, "cannot make the folder %s", draft->path);
     if (!file_lock(dirfd(draft->folder), LOCK_EX, 0))
         return error_set(err, FEEDFS_ERR_IO, "another `feedfs index` is writing to %s", draft->path);
+    draft->is_new = is_new;
     return FEEDFS_OK;
 }
 
@@ -60,6 +62,8 @@ void draft_close(struct portable_draft *draft)
         return;
     if (draft->folder)
         closedir(draft->folder);
+    if (draft->is_new)
+        rmdir(draft->path); /* only an empty one goes, as after a faulty spec */
     string_map_free(&draft->tables);
     string_map_free(&draft->names);
     pthread_mutex_destroy(&draft->lock);

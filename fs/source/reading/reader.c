@@ -237,7 +237,7 @@ uint64_t shard_record_offset(const struct shard *shard, uint64_t record)
         return shard->bytes;
     if (shard->state->is_pending) {
         pthread_mutex_lock(&shard->state->repair_lock);
-        feedfs_status status = shard_complete(shard->state, NULL, NULL);
+        feedfs_status status = shard_complete(shard->state, NULL, NULL, NULL);
         pthread_mutex_unlock(&shard->state->repair_lock);
         if (status != FEEDFS_OK)
             return 0;

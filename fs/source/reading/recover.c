@@ -88,7 +88,7 @@ static feedfs_status mend(struct shard_state *state, bool in_memory, struct mete
     feedfs_status status = FEEDFS_OK;
     if (*rebuilt)
         status = errno_is_shortage(errno) ? report_shortage(errno, err)
-                                          : shard_rebuild(state, in_memory, meter, err);
+                                          : shard_rebuild(state, in_memory, meter, NULL, err);
     store_unlock(lock);
     return status;
 }
@@ -142,7 +142,7 @@ feedfs_status reader_recover(struct reader *reader, struct shard_state *state, u
 {
     pthread_mutex_lock(&state->repair_lock);
     reader->run_shard = NULL;
-    feedfs_status status = shard_complete(state, reader->meter, err);
+    feedfs_status status = shard_complete(state, reader->meter, NULL, err);
     if (status == FEEDFS_OK)
         status = recover(reader, state, record, payload, err);
     pthread_mutex_unlock(&state->repair_lock);

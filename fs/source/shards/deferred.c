@@ -7,7 +7,7 @@
 
 bool shard_deferred_path(const char *path, char deferred[PATH_MAX])
 {
-    return snprintf(deferred, PATH_MAX, "%s/portable", path) < PATH_MAX;
+    return snprintf(deferred, PATH_MAX, "%s" INDEX_DEFERRED_SUFFIX, path) < PATH_MAX;
 }
 
 struct digest shard_stale_key(const char *path, struct digest stamp)
@@ -134,14 +134,15 @@ bool shard_complete_quickly(struct shard_state *state)
     return !state->is_pending;
 }
 
-feedfs_status shard_complete(struct shard_state *state, struct meter *meter, feedfs_error *err)
+feedfs_status shard_complete(struct shard_state *state, struct meter *meter, struct progress *progress,
+                             feedfs_error *err)
 {
     if (!state->is_pending)
         return FEEDFS_OK;
     if (digest_equal(state->foreign_stamp, state->header.stamp) && shard_unchanged(state, NULL) == FEEDFS_OK)
         return shard_changed(state, err);
     int lock = store_lock(state->shared->store, state->header.key);
-    feedfs_status status = is_stored(state) ? FEEDFS_OK : shard_rebuild(state, false, meter, err);
+    feedfs_status status = is_stored(state) ? FEEDFS_OK : shard_rebuild(state, false, meter, progress, err);
     store_unlock(lock);
     if (status == FEEDFS_OK)
         end_pending(state);

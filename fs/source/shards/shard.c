@@ -267,7 +267,8 @@ feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err
     return error_set(err, FEEDFS_ERR_IO, SHARD_CHANGED);
 }
 
-feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, struct meter *meter, feedfs_error *err)
+feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, struct meter *meter,
+                            struct progress *progress, feedfs_error *err)
 {
     struct stat file;
     if (stat(state->path, &file) != 0 || digest_equal(file_stamp(&file), state->foreign_stamp))
@@ -279,8 +280,11 @@ feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, struct me
                                 .meter = meter,
                                 .far = state->far,
                                 .is_deferred = state->is_deferred};
+    feedfs_status status = FEEDFS_OK;
     if (!shard_import(state, in_memory))
-        TRY(build(&shard, state->shared, &origin, in_memory, NULL, err));
+        status = build(&shard, state->shared, &origin, in_memory, progress ?: &state->shared->closing, err);
+    if (status != FEEDFS_OK)
+        return status == FEEDFS_ERR_STOPPED ? error_set(err, status, "interrupted") : status;
     state->shared->repairs += !state->is_pending || state->import_failed;
     return FEEDFS_OK;
 }

@@ -26,6 +26,7 @@ struct shard_context {
     _Atomic uint64_t index_bytes, mappable_bytes; /* of all shards opened, in whole pages */
     struct ahead *ahead;                          /* used only by fs/source/reading */
     _Atomic uint64_t shards_indexed, repairs, inflate_ns;
+    struct progress closing;   /* stopped by source_stop */
     _Atomic int store_failure; /* the errno that last sent an index to memory */
 };
 
@@ -74,9 +75,10 @@ feedfs_status shard_build(struct shard **out, struct shard_context *shared, cons
 void shard_discard_index(const struct shard_state *state);
 
 /* Builds the index and any copy again and switches to them, unless the shard no longer holds the same
- * records. Called with the repair lock held. Its messages leave out the shard's name. */
+ * records. Called with the repair lock held. Its messages leave out the shard's name. Without `progress`,
+ * only the source's end stops it. */
 feedfs_status shard_rebuild(struct shard_state *state, bool in_memory, struct meter *meter,
-                            feedfs_error *err);
+                            struct progress *progress, feedfs_error *err);
 
 /* Says how the file differs from the one that was indexed; FEEDFS_OK if its stamp and inode do not. */
 feedfs_status shard_unchanged(const struct shard_state *state, feedfs_error *err);
@@ -101,7 +103,8 @@ bool shard_complete_quickly(struct shard_state *state);
 
 /* These two need the repair lock. The first makes a pending shard's index by any means. The second makes a
  * deferred shard's from its entries in the portable index, if they can be had. */
-feedfs_status shard_complete(struct shard_state *state, struct meter *meter, feedfs_error *err);
+feedfs_status shard_complete(struct shard_state *state, struct meter *meter, struct progress *progress,
+                             feedfs_error *err);
 bool shard_import(struct shard_state *state, bool in_memory);
 
 /* Accepts NULL. */
