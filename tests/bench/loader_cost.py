@@ -46,10 +46,12 @@ def cost(loader: feedfs.Loader, touch: bool, epochs: Iterable[int]) -> tuple[flo
     return (user + system) / batches * 1e6, user / batches * 1e6
 
 
-def report(size: str, loader: feedfs.Loader, epochs: list[int]) -> None:
+def report(size: str, loader: feedfs.Loader, epochs: list[int], route: str = "") -> None:
     cost(loader, True, epochs)
     taken, read = (min(cost(loader, touch, epochs) for _ in range(3)) for touch in (False, True))
-    print(f"| {size} | {loader.route} | {taken[0]:.0f} | {taken[1]:.0f} | {read[0]:.0f} |", flush=True)
+    print(
+        f"| {size} | {route or loader.route} | {taken[0]:.0f} | {taken[1]:.0f} | {read[0]:.0f} |", flush=True
+    )
 
 
 def main(scratch: Path, framework: Any) -> None:
@@ -67,6 +69,10 @@ def main(scratch: Path, framework: Any) -> None:
             report(size, loader, list(range(rounds)))
             command = [program, "export", str(shard.parent), str(exported), f"--spec={root}/spec.yaml"]
             subprocess.run(command, check=True, capture_output=True)
+        with feedfs.Loader.from_source(
+            shard.parent, spec=SPEC, shared=True, batch_size=rows, framework=framework
+        ) as loader:
+            report(size, loader, list(range(rounds)), "handoff, from `feedfs serve`")
         report(size, feedfs.Loader(exported / "all", framework), [0] * rounds)
 
 

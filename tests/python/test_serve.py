@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import functools
 import json
 import logging
 import os
@@ -428,3 +429,18 @@ def test_engines_share_the_default_memory(data: Path, kinds: tuple[bool, bool]) 
         assert whole - budget(second) >= first.stats()["memory"]["used"]
         first.close()
         assert budget(second) == whole
+
+
+def test_two_caches_together_stay_within_one_default(source: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    spec = write_pictures(source, 320, 256)  # 60 MiB of samples
+    with feedfs.Loader.from_source(source, spec=spec) as probe:
+        ranks = probe.stats()["memory"]["budget"] // (128 << 20)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(min(ranks, 4096)))
+    make = functools.partial(feedfs.Loader.from_source, source, spec=spec, shared=False, cache_size=0)
+    with make() as train:
+        whole = train.stats()["memory"]["budget"]
+        with make() as validation:
+            assert len(ids(train)) == len(ids(validation)) == 80
+            first, second = (loader.stats()["memory"] for loader in (train, validation))
+    assert second["samples"] < first["samples"] or ranks > 4096
+    assert first["used"] + second["used"] <= whole

@@ -22,13 +22,12 @@ def write_pictures(source: Path, records: int, side: int = 48) -> dict[str, Any]
 
     def picture(seed: int) -> bytes:
         file = io.BytesIO()
-        Image.fromarray(np.random.default_rng(seed).integers(0, 256, (side, side, 3), np.uint8)).save(
-            file, "PNG"
-        )
+        row = np.random.default_rng(seed).integers(0, 256, (1, side, 3), np.uint8)
+        Image.fromarray(row.repeat(side, axis=0)).save(file, "PNG", compress_level=1)
         return file.getvalue()
 
     write_examples(source / "a.tfrecord", ({"id": i, "image": picture(i)} for i in range(records)))
-    tensors = {"id": {}, "image": {"steps": ["decode_image", {"resize": {"size": side}}]}}
+    tensors = {"id": {}, "image": {"steps": ["decode_image"]}}
     return {"batch_size": 4, "shuffle": True, "tensors": tensors}
 
 
@@ -48,7 +47,7 @@ def is_running(pid: int) -> bool:
 
 
 def servers_of(source: Path) -> list[int]:
-    return processes_naming(source)
+    return sorted({*processes_naming(source)} & {*processes_naming(Path("serve"))})
 
 
 class Rank:

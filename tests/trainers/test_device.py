@@ -9,6 +9,7 @@ import gc
 import os
 import pickle
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -113,6 +114,23 @@ def test_torch_gets_the_batches_that_the_cpu_gets(torch_gpu: Driver, view: str) 
 @pytest.mark.parametrize("view", VIEWS)
 def test_jax_gets_the_batches_that_the_cpu_gets(view: str) -> None:
     check_loader.compare("jax", SAMPLE, view, lambda batch: batch, check_loader.jax_content)
+
+
+def test_batches_come_from_a_server_and_from_its_successor(torch_gpu: Driver) -> None:
+    def first_ids(loader: feedfs.Loader) -> list[int]:
+        found = [batch["id"] for batch in loader]
+        torch_gpu.call("cuStreamSynchronize", torch_gpu.stream)
+        return [int(tensor[0]) for tensor in found]
+
+    with feedfs.Loader.from_source(
+        SAMPLE, "fixed@batch_size=40", framework="torch", device="cuda", shared=True
+    ) as loader:
+        assert first_ids(loader) == list(range(0, 4000, 40))
+        assert loader.device_stats()["route"] == "direct"
+        os.kill(loader.stats()["server"]["pid"], signal.SIGKILL)
+        with pytest.raises(feedfs.ReadError, match="has ended"):
+            first_ids(loader)
+        assert first_ids(loader) == list(range(0, 4000, 40))
 
 
 @pytest.fixture

@@ -108,7 +108,10 @@ def _is_socket(place: str) -> bool:
 
 def _sharing(shared: bool | None) -> dict[str, str]:
     """The library's settings for `from_source`'s `shared`."""
-    if not (_ranks.is_distributed() if shared is None else shared):
+    is_wanted = bool(shared)
+    with contextlib.suppress(UsageError):  # a launcher's wrong variable matters only where the rank is sought
+        is_wanted = _ranks.is_distributed() if shared is None else is_wanted
+    if not is_wanted:
         return {}
     settings = {"shared": "true" if shared else "if-possible"}
     with contextlib.suppress(UsageError):  # a running server needs none; else the library says what is wrong
