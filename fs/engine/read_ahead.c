@@ -24,10 +24,11 @@ static void announce_run(void *state, uint64_t number, uint64_t count)
 {
     const struct announcer *announcer = state;
     const struct dataset *dataset = announcer->span->order->dataset;
+    enum announcement kind = dataset->spec->shuffle_lanes > 1 ? ANNOUNCE_LANE_RUN : ANNOUNCE_RUN;
     for (uint64_t end = number + count, in_part; number < end; number += in_part) {
         struct kept_record first = dataset_kept_record(dataset, number);
         in_part = min_u64(end - number, first.part->kept - first.row);
-        announce(announcer, first, dataset_kept_record(dataset, number + in_part - 1), ANNOUNCE_RUN);
+        announce(announcer, first, dataset_kept_record(dataset, number + in_part - 1), kind);
     }
 }
 

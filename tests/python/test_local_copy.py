@@ -17,7 +17,7 @@ from support.tfrecord import write_examples
 SHARDS, PER_SHARD = 4, 512
 IDS = list(range(SHARDS * PER_SHARD))
 SPEC = {"batch_size": 64, "shuffle": True, "tensors": {"id": {}}}
-SPOTS = SHARDS * 8 * 4096  # each start compares these with the original
+SPOTS = SHARDS * 4096  # each start compares the end of each shard with the original
 
 
 def write_shard(folder: Path, shard: int, first_id: int) -> None:

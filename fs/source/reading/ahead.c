@@ -188,12 +188,16 @@ uintptr_t ahead_guess(const struct ahead *ahead, const struct shard *shard, uint
     return atomic_load_explicit(&ahead->guesses[guess_slot(shard, offset)], memory_order_relaxed) + offset;
 }
 
+static struct byte_range range_of(const struct span *span)
+{
+    return (struct byte_range){span->offset, span->size};
+}
+
 static bool read_span(struct span *span)
 {
     struct shard_state *state = span->run.shard->state;
     if (state->fetched)
-        return far_read(state->fetched, (struct byte_range){span->offset, span->size}, span->bytes, 0, NULL,
-                        NULL) == FEEDFS_OK;
+        return far_read(state->fetched, range_of(span), span->bytes, 0, NULL, NULL) == FEEDFS_OK;
     /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
     if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
         lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
@@ -229,22 +233,25 @@ static bool holds_no_bytes(const struct span *span)
     return span->state == SPAN_HINT || span->state == SPAN_FETCH;
 }
 
-static void bring_closer(struct span *span)
+static void bring_closer(struct ahead *ahead, struct span *span)
 {
     struct shard_state *state = span->run.shard->state;
     if (!span_locate(span))
         return;
-    if (span->state == SPAN_FETCH)
-        far_keep_ahead(state->fetched, (struct byte_range){span->offset, span->size}, span->outlook);
-    else if (!state->fetched)
+    if (span->state == SPAN_FETCH) {
+        far_keep_ahead(state->fetched, range_of(span), span->outlook);
+        if (!far_has_room(state->fetched)) /* so it goes to memory after all */
+            ahead_announce(ahead, span->run, ANNOUNCE_AGAIN);
+    } else if (!state->fetched) {
         lazy_file_hint(&state->data, span->offset, span->size);
+    }
 }
 
 /* After a failure the span is dropped. The reader then reads the record itself, and reports the error. */
 static void load(struct ahead *ahead, struct span *span, struct read_timer *timer)
 {
     if (holds_no_bytes(span)) {
-        bring_closer(span);
+        bring_closer(ahead, span);
         free(span);
         return;
     }
@@ -359,8 +366,10 @@ static uint64_t first_part(uint64_t count, uint64_t most)
 static void announce_fetches(struct ahead *ahead, struct record_run run, enum announcement kind)
 {
     struct span fetch = {.run = run, .state = SPAN_FETCH};
-    if (kind == ANNOUNCE_BATCH)
-        fetch.outlook = run.count >= FEWEST_IN_ORDER ? OUTLOOK_ONWARDS : OUTLOOK_SCATTERED;
+    if (kind == ANNOUNCE_BATCH && run.count >= FEWEST_IN_ORDER)
+        fetch.outlook = OUTLOOK_ONWARDS;
+    else if (kind == ANNOUNCE_BATCH || kind == ANNOUNCE_RUN)
+        fetch.outlook = OUTLOOK_SCATTERED;
     uint64_t most = records_in(run.shard, far_piece(run.shard->state->fetched)), end = run.first + run.count;
     for (; fetch.run.first < end; fetch.run.first += fetch.run.count) {
         fetch.run.count = first_part(end - fetch.run.first, most);
@@ -374,7 +383,7 @@ static void announce_spans(struct ahead *ahead, struct record_run run, enum anno
     uint64_t piece = min_u64(max_u64(room(ahead) / PIECES_IN_ROOM, SMALLEST_PIECE), LARGEST_PIECE);
     uint64_t most = records_in(run.shard, piece), end = run.first + run.count;
     bool is_in_order = kind == ANNOUNCE_BATCH && run.count >= FEWEST_IN_ORDER;
-    while ((run = first_gap(ahead, run, kind == ANNOUNCE_RUN || kind == ANNOUNCE_BATCH)).count > 0) {
+    while ((run = first_gap(ahead, run, kind != ANNOUNCE_AGAIN && kind != ANNOUNCE_PASS)).count > 0) {
         struct span span = {.run = run, .owed = first_part(run.count, most)};
         span.run.count = span.owed;
         if (is_in_order && run.first + span.owed == end) { /* the next batches share the read */
@@ -388,12 +397,22 @@ static void announce_spans(struct ahead *ahead, struct record_run run, enum anno
     }
 }
 
+/* False also if telling would take a read of the index. */
+static bool is_in_copy(struct record_run run)
+{
+    const struct far_file *far = run.shard->state->fetched;
+    struct span span = {.run = run};
+    return far->copy && lazy_file_peek(&run.shard->state->index) && span_locate(&span) &&
+           copy_holds(far->copy, range_of(&span));
+}
+
 void ahead_announce(struct ahead *ahead, struct record_run run, enum announcement kind)
 {
     const struct far_file *far = run.shard->state->fetched;
-    bool is_away = far && !(far->copy && copy_is_whole(far->copy)), is_kept = is_away && far_has_room(far);
+    bool is_away = shard_is_away(run.shard->state), is_kept = is_away && far_has_room(far);
     if (run.shard->state->data.in_memory ||
-        (kind == ANNOUNCE_AGAIN && (is_kept || first_gap(ahead, run, false).count == 0)))
+        (kind == ANNOUNCE_AGAIN && (is_kept || first_gap(ahead, run, false).count == 0)) ||
+        (is_away && is_in_copy(run)))
         return;
     bool is_quick = !is_away && !pace_is_slow(&ahead->pace);
     if (is_quick && (run.count <= 1 || kind == ANNOUNCE_PASS))

@@ -124,11 +124,6 @@ static uint64_t plan_run(struct reader *reader, struct shard *shard, uint64_t re
     return run_offset_of(reader, count) - reader->run_offset;
 }
 
-static bool is_away(const struct shard_state *state)
-{
-    return state->fetched && !(state->fetched->copy && copy_is_whole(state->fetched->copy));
-}
-
 /* Announces what follows a run, and returns the most bytes for the run itself. Both grow with what the reader
  * has passed, since many a caller stops after a few records. */
 static uint64_t pass_ahead(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following)
@@ -136,7 +131,7 @@ static uint64_t pass_ahead(struct reader *reader, struct shard *shard, uint64_t 
     uint64_t frame = shard_mean_frame(shard), limit = SLOW_RUN_BYTES, passed = reader->passed_bytes;
     if (following <= limit / frame && passed >= limit)
         return limit;
-    if (is_away(shard->state))
+    if (shard_is_away(shard->state))
         limit = min_u64(limit, max_u64(passed, FIRST_FAR_RUN_BYTES));
     reader->passed_bytes += limit;
     struct record_run *last = &reader->announced;
@@ -167,7 +162,7 @@ static ssize_t fetch_run(struct reader *reader, struct shard_state *state, struc
 static bool load_run(struct reader *reader, struct shard *shard, uint64_t record, uint64_t following)
 {
     struct shard_state *state = shard->state;
-    bool is_slow = following > 0 && (pace_is_slow(reader->pace) || is_away(state));
+    bool is_slow = following > 0 && (pace_is_slow(reader->pace) || shard_is_away(state));
     uint64_t size = plan_run(reader, shard, record, following,
                              is_slow ? pass_ahead(reader, shard, record, following) : QUICK_RUN_BYTES);
     if (size == 0 || size > state->data.size - reader->run_offset || !reader_reserve(reader, size))
@@ -206,7 +201,7 @@ static bool read_quickly(struct reader *reader, struct shard *shard, uint64_t re
     if (reader->run_shard == shard && record - reader->run_first < reader->run_count)
         return read_from_run(reader, record, payload);
     if (state->mappable && atomic_load_explicit(&state->spans.count, memory_order_relaxed) == 0 &&
-        !is_away(state)) {
+        !shard_is_away(state)) {
         const uint8_t *mapped =
             following < LONG_RUN - 1 ? lazy_file_map(&state->data) : lazy_file_peek(&state->data);
         if (mapped)

@@ -101,13 +101,14 @@ static struct slice spot_at(struct spot_reader *reader, uint64_t offset)
     return got < 0 ? (struct slice){0} : (struct slice){reader->spot, (size_t)got};
 }
 
-static bool spots_agree(const struct seen *seen, const struct seen_file *file, bool all)
+/* Compares every `step`th spot, from the last. */
+static bool spots_agree(const struct seen *seen, const struct seen_file *file, int step)
 {
     struct spot_reader reader;
     struct input original = {.fd = file->input.fd, .size = file->input.size}; /* not its local copy */
-    spots_begin(&reader, &original, all);
+    spots_begin(&reader, &original, step == 1);
     bool agree = true;
-    for (size_t i = 0; i < SEEN_SPOTS && agree; i += all ? 1 : SEEN_SPOTS - 1) {
+    for (int i = SEEN_SPOTS - 1; i >= 0 && agree; i -= step) {
         struct slice spot = spot_at(&reader, seen->spots[i].offset);
         agree = spot.data && XXH3_64bits(spot.data, spot.size) == seen->spots[i].checksum;
     }
@@ -126,7 +127,10 @@ enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *
     }
     bool is_known = same_inode || !file->id.numbering; /* or there is no inode to go by */
     bool all_spots = !hurry || !is_known || seen_covers(file);
-    if ((same_numbering && !is_known) || !spots_agree(seen, file, all_spots))
+    int step = all_spots ? 1 : SEEN_SPOTS - 1;
+    if (file->input.far && !seen_covers(file))
+        step = SEEN_SPOTS; /* a mount of a store fetches megabytes for any spot but the last */
+    if ((same_numbering && !is_known) || !spots_agree(seen, file, step))
         return SEEN_OTHER;
     return is_known ? SEEN_BEFORE : SEEN_ELSEWHERE;
 }

@@ -142,6 +142,12 @@ static inline bool shard_read_entries(struct shard_state *state, uint64_t record
     return true;
 }
 
+/* Whether some of its records may have to be fetched. */
+static inline bool shard_is_away(const struct shard_state *state)
+{
+    return state->fetched && !(state->fetched->copy && copy_is_whole(state->fetched->copy));
+}
+
 static inline uint64_t shard_mean_frame(const struct shard *shard)
 {
     return shard->records ? shard->bytes / shard->records : FRAME_BYTES;

@@ -4,10 +4,7 @@
 
 #include "fs/source/storage/state.h"
 
-/* A shuffled batch lies all over a large source, and would wait for much of it if the pieces were large. So
- * the first few batches fetch little more than their records. */
-#define SMALL_SOURCE_BYTES ((uint64_t)256 << 20)
-#define OPENING_FETCHES 2048
+#define MOST_SMALL_FETCHES 4096
 
 static feedfs_status fetch_object(const struct fetch *fetch, struct byte_range range, struct byte_sink sink,
                                   feedfs_error *err)
@@ -17,8 +14,11 @@ static feedfs_status fetch_object(const struct fetch *fetch, struct byte_range r
                       err);
 }
 
-const struct far_type object_type = {
-    .fetch = fetch_object, .piece = 4 << 20, .scattered_piece = 1 << 20, .has_parallel_pieces = true};
+const struct far_type object_type = {.fetch = fetch_object,
+                                     .piece = 4 << 20,
+                                     .scattered_piece = 1 << 20,
+                                     .bytes_for_small_fetch = 4 << 20,
+                                     .has_parallel_pieces = true};
 
 struct digest file_stamp(const struct stat *status)
 {
@@ -147,21 +147,23 @@ feedfs_status far_read(struct far_file *file, struct byte_range range, uint8_t *
 feedfs_status far_keep(struct far_file *file, struct byte_range range, struct progress *progress,
                        feedfs_error *err)
 {
-    struct fetch fetch = {file, progress, false};
+    struct fetch fetch = {file, progress, true};
     if (!file->copy || copy_holds(file->copy, range))
         return FEEDFS_OK;
     return copy_fill(file->copy, range, range, true, &(struct copy_fetcher){run_fetch, &fetch, progress},
                      err);
 }
 
+/* A shuffled batch lies all over a large source, and would wait for much of it if the pieces were large. So
+ * the first fetches take no more than their records. */
 static uint64_t piece_around(const struct far_file *file, enum far_outlook outlook)
 {
     const struct storage *storage = file->storage;
-    if (outlook == OUTLOOK_UNKNOWN)
-        return 1;
-    if (outlook == OUTLOOK_ONWARDS || storage->far_bytes <= SMALL_SOURCE_BYTES)
+    if (outlook == OUTLOOK_ONWARDS)
         return file->type->piece;
-    return storage->fetches < OPENING_FETCHES ? 1 : file->type->scattered_piece;
+    bool is_early = storage->fetches <
+                    min_u64(storage->far_bytes / file->type->bytes_for_small_fetch, MOST_SMALL_FETCHES);
+    return outlook == OUTLOOK_UNKNOWN || is_early ? 1 : file->type->scattered_piece;
 }
 
 void far_keep_ahead(struct far_file *file, struct byte_range range, enum far_outlook outlook)

@@ -71,4 +71,7 @@ static feedfs_status fetch_mounted(const struct fetch *fetch, struct byte_range 
     return status;
 }
 
-const struct far_type mounted_type = {.fetch = fetch_mounted, .piece = 64 << 20, .scattered_piece = 64 << 20};
+const struct far_type mounted_type = {.fetch = fetch_mounted,
+                                      .piece = 128 << 20,
+                                      .scattered_piece = 128 << 20,
+                                      .bytes_for_small_fetch = 256 << 20};

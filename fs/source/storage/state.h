@@ -30,9 +30,10 @@ struct fetch {
 struct far_type {
     feedfs_status (*fetch)(const struct fetch *fetch, struct byte_range range, struct byte_sink sink,
                            feedfs_error *err);
-    uint64_t piece;           /* the most that is worth one fetch */
-    uint64_t scattered_piece; /* what is fetched around a lone record */
-    bool has_parallel_pieces; /* of one file */
+    uint64_t piece;                 /* the most that is worth one fetch */
+    uint64_t scattered_piece;       /* what is fetched around a lone record */
+    uint64_t bytes_for_small_fetch; /* a source can afford one at its start for so many of its bytes */
+    bool has_parallel_pieces;       /* of one file */
 };
 
 extern const struct far_type object_type, mounted_type;
