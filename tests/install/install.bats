@@ -129,7 +129,7 @@ END
 @test "the wheel carries every library but the compiler's and C's own, with its licence" {
     local site=("$ROOT"/from-wheel/lib/*/site-packages) library name
     run -0 ldd "${site[0]}"/feedfs/{bin/feedfs,_native.abi3.so}
-    output_has feedfs.libs/libfuse3 feedfs.libs/libjpeg
+    output_has feedfs.libs/libfuse3 feedfs.libs/libjpeg feedfs.libs/libcurl
     run -1 grep -vE 'feedfs\.libs/|lib(c|m|z|dl|pthread|gcc_s|stdc\+\+)\.so' < <(grep '=>' <<<"$output")
     for library in "${site[0]}"/feedfs.libs/*; do
         name=${library##*/}

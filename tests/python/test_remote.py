@@ -106,8 +106,7 @@ def test_odd_keys_are_listed_over_pages_and_read(scene: Scene) -> None:
         "50%25",
         "é/雪",
         "tab\t\x01\n",
-        "../up",
-        "a/./b",
+        "..a/.b",
         "a//b",
         "?#&=",
         "<&>'\"",
@@ -124,6 +123,17 @@ def test_odd_keys_are_listed_over_pages_and_read(scene: Scene) -> None:
     assert listed == [client.look(each.address) for each in listed]
     assert {request.headers["x-amz-security-token"] for request in scene.store.log} == {TOKEN}
     assert scene.store.connections <= 2  # looking at the empty object may cost one
+
+
+@pytest.mark.parametrize("key", ["a/../x", "./x", "x/a/..", "x/."])
+def test_dots_in_a_key_never_lead_to_another_object(scene: Scene, key: str) -> None:
+    scene.store.objects |= {key: OTHER, "x/": DATA}
+    scene.store.is_public = True
+    assert scene.client("--anonymous").read(f"s3://b/{key}") == OTHER
+    try:
+        assert scene.client().read(f"s3://b/{key}") == OTHER
+    except RemoteError as refusal:  # recent releases of libcurl do not sign it
+        assert "the key has a part '.' or '..'" in refusal.message
 
 
 def test_empty_overlapping_and_cut_pages_give_each_object_once(scene: Scene) -> None:

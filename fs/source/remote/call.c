@@ -1,6 +1,5 @@
 #include "fs/source/remote/call.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "fs/source/remote/retries.h"

@@ -1,13 +1,12 @@
 #include "fs/source/remote/failure.h"
 
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "fs/source/remote/documents.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define CODE_LIMIT 40
+#define OLDEST_SIGNING_CURL CURL_VERSION_BITS(7, 88, 0)
 
 /* The request that failed, and the parts of its answer that may be shown. */
 struct facts {
@@ -91,6 +90,10 @@ static void explain_network(struct failure *failure, const struct facts *facts)
         failure_set(failure, strstr(detail, "wrong version") ? REMEDY_RECONNECT : REMEDY_RETRY, 0,
                     "cannot start TLS with %s (%s); check that it speaks https", host, detail);
         return;
+    case CURLE_BAD_FUNCTION_ARGUMENT:
+        failure_set(failure, REMEDY_NONE, 0, "this release of libcurl refuses the request%s",
+                    url_has_dot_part(facts->request->url) ? ", since the key has a part '.' or '..'" : "");
+        return;
     case CURLE_URL_MALFORMAT:
         failure_set(failure, REMEDY_NONE, 0, "the URL for %s is malformed", host);
         return;
@@ -125,6 +128,7 @@ static bool is_wrong_key(const struct facts *facts)
 static void explain_refusal(struct failure *failure, const struct facts *facts)
 {
     const char *host = facts->host, *said = facts->said, *origin = facts->request->keys->origin;
+    const curl_version_info_data *curl = curl_version_info(CURLVERSION_NOW);
     if (facts->address->scheme == SCHEME_WEB)
         failure_set(failure, REMEDY_NONE, EACCES,
                     "%s denies access (%s); an https:// address must be public, or presigned and not expired",
@@ -137,6 +141,11 @@ static void explain_refusal(struct failure *failure, const struct facts *facts)
                     said,
                     facts->request->settings->command ? "sign in again"
                                                       : "renew them, or let --credentials-command do so");
+    else if (facts->request->keys->id && curl->version_num < OLDEST_SIGNING_CURL)
+        failure_set(
+            failure, REMEDY_NONE, 0,
+            "%s refuses the request (%s), which libcurl %s may have signed wrongly; keys need 7.88 or later",
+            host, said, curl->version);
     else if (is_wrong_key(facts))
         failure_set(failure, REMEDY_NEW_KEYS, 0, "%s refuses the credentials from %s (%s); check %s", host,
                     origin, said,

@@ -105,7 +105,8 @@ static void set_route(CURL *easy, struct transfer *transfer)
     const struct request *request = transfer->request;
     SET(CURLOPT_URL, request->url);
     SET(CURLOPT_DISALLOW_USERNAME_IN_URL, 1L);
-    SET(CURLOPT_PATH_AS_IS, request->follows_redirects ? 0L : 1L); /* a key may hold "/../" */
+    /* Only where it is needed, since recent releases sign no such request. */
+    SET(CURLOPT_PATH_AS_IS, !request->follows_redirects && url_has_dot_part(request->url) ? 1L : 0L);
     SET(CURLOPT_FOLLOWLOCATION, request->follows_redirects ? 1L : 0L);
     SET(CURLOPT_MAXREDIRS, REDIRECT_LIMIT);
 #if CURL_AT_LEAST_VERSION(7, 85, 0)

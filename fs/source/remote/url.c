@@ -38,6 +38,16 @@ struct slice url_host(const char *url)
     return (struct slice){(const uint8_t *)start, end - start};
 }
 
+bool url_has_dot_part(const char *url)
+{
+    for (const char *at = url; (at = strstr(at, "/.")); at++) {
+        char next = at[at[2] == '.' ? 3 : 2];
+        if (next == '/' || next == '\0')
+            return true;
+    }
+    return false;
+}
+
 static bool has_user(const char *url)
 {
     return (const char *)url_host(url).data != after_scheme(url);

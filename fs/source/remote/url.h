@@ -35,6 +35,9 @@ void url_of_listing(struct text *out, const struct address *address, const char 
 /* The host and port, without a user or password. */
 struct slice url_host(const char *url);
 
+/* Whether the path, which has no query after it, has a part "." or "..". In a key those are plain names. */
+bool url_has_dot_part(const char *url);
+
 /* NULL, or what is wrong with it. */
 const char *endpoint_problem(const char *endpoint);
 
