@@ -3,28 +3,81 @@
 #include "fs/order/lanes.h"
 #include "fs/order/runs.h"
 
-/* Reading into the next epoch may add this part to an epoch's reads. */
-#define AHEAD_DIVISOR 16
-
 /* More runs in a window mix better, and cost little while each is still one large read. */
 #define MOST_RUNS_IN_WINDOW 256
 #define AMPLE_RUN_BYTES (4 << 20)
+
+/* Where two lanes meet in a shard, both fetch the page there, or under `unroll` the record. So short runs are
+ * dealt in *bundles* of neighbours, which a lane takes apart again. */
+#define AMPLE_BUNDLE_BYTES (256 << 10)
+#define AMPLE_BUNDLE_EPISODES 16
+#define FEWEST_BUNDLES_IN_LANE 32
+
+/* Reading into the next epoch may add this part to an epoch's reads. */
+#define AHEAD_DIVISOR 16
 
 static void init(struct order *order)
 {
     order->window_items = order->dataset->spec->shuffle_window;
 }
 
-/* A lane that is shorter than a window still has as many runs. Steps keep long runs, since two runs that cut
- * a record both read all of it. */
-static void find_runs(struct runs *runs, const struct order *order, uint64_t epoch)
+/* A lane's runs in one epoch. */
+struct lane_runs {
+    struct runs bundles;
+    uint64_t length;
+    uint64_t first;           /* the first run that is all in the lane */
+    struct permutation apart; /* of those that are; none if each bundle is one run */
+};
+
+/* A lane that is shorter than a window still has as many runs. Steps keep long runs, since each run reads all
+ * of the records that it cuts. */
+static uint64_t run_length(const struct order *order, uint64_t lane_items, uint64_t record_bytes)
 {
-    const struct dataset *dataset = order->dataset;
-    uint64_t window = min_u64(order->window_items, divide_up(order->items, order_lanes(order)));
+    uint64_t window = min_u64(order->window_items, lane_items);
     uint64_t longest = divide_up(window, RUNS_IN_WINDOW), shortest = divide_up(window, MOST_RUNS_IN_WINDOW);
-    uint64_t ample = divide_up(AMPLE_RUN_BYTES, dataset->bytes / dataset->all_records);
-    runs_init(runs, order, epoch,
-              dataset->plan->unrolled ? longest : min_u64(max_u64(ample, shortest), longest));
+    if (order->dataset->plan->unrolled)
+        return longest;
+    return min_u64(max_u64(divide_up(AMPLE_RUN_BYTES, record_bytes), shortest), longest);
+}
+
+static uint64_t ample_bundle_items(const struct order *order, uint64_t record_bytes)
+{
+    uint64_t records = divide_up(AMPLE_BUNDLE_BYTES, record_bytes);
+    if (!order->dataset->plan->unrolled)
+        return records;
+    return max_u64(records, AMPLE_BUNDLE_EPISODES) * divide_up(order->items, order->dataset->kept);
+}
+
+static void find_runs(struct lane_runs *runs, const struct order *order, uint64_t epoch, struct lane lane)
+{
+    uint64_t lane_items = divide_up(order->items, order_lanes(order));
+    uint64_t record_bytes = order->dataset->bytes / order->dataset->all_records;
+    uint64_t length = run_length(order, lane_items, record_bytes);
+    uint64_t bundled = min_u64(divide_up(ample_bundle_items(order, record_bytes), length),
+                               lane_items / FEWEST_BUNDLES_IN_LANE / length);
+    runs_init(&runs->bundles, order, epoch, max_u64(bundled, 1) * length);
+    runs->length = length;
+    runs->first = divide_up(lane.first, length);
+    runs->apart.size = bundled > 1 ? saturating_difference(lane.end / length, runs->first) : 0;
+    if (runs->apart.size > 0)
+        permutation_init(&runs->apart, runs->apart.size,
+                         random_derive(epoch_key(order, epoch, PURPOSE_LANE), lane.number));
+}
+
+/* Replaces places among a lane's shuffled runs by places among the bundles. */
+static void find_in_bundles(const struct lane_runs *runs, uint64_t *places, size_t count)
+{
+    uint64_t length = runs->length, size = runs->apart.size, moved[64];
+    for (size_t some; size > 0 && count > 0; places += some, count -= some) {
+        some = min_u64(count, COUNT_OF(moved));
+        for (size_t i = 0; i < some; i++)
+            moved[i] = min_u64(places[i] / length - runs->first, size - 1);
+        permutation_apply(&runs->apart, moved, some);
+        for (size_t i = 0; i < some; i++) {
+            bool is_whole = places[i] / length - runs->first < size; /* one before the first wraps around */
+            places[i] = is_whole ? (runs->first + moved[i]) * length + places[i] % length : places[i];
+        }
+    }
 }
 
 /* A lane's windows are about equal, since a short last one would hold too few runs to mix. */
@@ -60,12 +113,13 @@ static struct places within(struct lane lane, struct places places)
 void lane_permute(const struct order *order, struct lane lane, struct places places, uint64_t *numbers)
 {
     struct places inside = within(lane, places);
-    struct runs runs;
+    struct lane_runs runs;
     plain_order.permute(order, places, numbers);
     if (inside.count > 0)
         mix_windows(order, lane, inside, numbers + (inside.first - places.first));
-    find_runs(&runs, order, places.epoch);
-    runs_find_items(&runs, numbers, places.count);
+    find_runs(&runs, order, places.epoch, lane);
+    find_in_bundles(&runs, numbers, places.count);
+    runs_find_items(&runs.bundles, numbers, places.count);
 }
 
 /* For an order whose rows are its items. `pack` finds its lanes' items itself. */
@@ -79,6 +133,19 @@ static void permute(const struct order *order, struct places places, uint64_t *n
     }
 }
 
+static void visit_runs(const struct listed_span *span, uint64_t first, uint64_t end,
+                       const struct window_visitor *visitor)
+{
+    struct lane_runs runs;
+    find_runs(&runs, span->order, span->items.epoch, span->lane);
+    for (uint64_t count; first < end; first += count) {
+        uint64_t place = first;
+        count = min_u64(end - first, runs.length - first % runs.length);
+        find_in_bundles(&runs, &place, 1);
+        runs_visit(&runs.bundles, place, place + count, visitor);
+    }
+}
+
 /* A lane's last window has no next: the reader's lane in the next epoch is not known here. */
 static void visit_windows(const struct listed_span *span, const struct window_visitor *visitor)
 {
@@ -89,12 +156,9 @@ static void visit_windows(const struct listed_span *span, const struct window_vi
     uint64_t size = window_size(span->order, lane), first = items.first - lane.first;
     uint64_t end = min_u64((first + items.count - 1) / size + 2, divide_up(lane.end - lane.first, size));
     for (uint64_t window = first / size; window < end; window++) {
-        if (!visitor->enter(visitor->state, items.epoch, window))
-            continue;
-        struct runs runs;
         uint64_t start = lane.first + window * size;
-        find_runs(&runs, span->order, items.epoch);
-        runs_visit(&runs, start, min_u64(start + size, lane.end), visitor);
+        if (visitor->enter(visitor->state, items.epoch, window))
+            visit_runs(span, start, min_u64(start + size, lane.end), visitor);
     }
 }
 

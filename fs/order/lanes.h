@@ -24,7 +24,7 @@ struct places lanes_locate(const struct order *order, struct places rows);
 feedfs_status lane_list(const struct order *order, struct places rows, const uint32_t *slots,
                         struct lister *lister);
 
-/* `permute` for places of items in or beside a lane. Those outside it stay as the shuffled runs have them. */
+/* `permute` for places of items in or beside a lane. Those outside it are not moved by it. */
 void lane_permute(const struct order *order, struct lane lane, struct places places, uint64_t *numbers);
 
 #endif

@@ -99,6 +99,7 @@ enum purpose {
     PURPOSE_TIES,
     PURPOSE_TURNS,
     PURPOSE_BATCH,
+    PURPOSE_LANE,
 };
 
 static inline uint64_t epoch_key(const struct order *order, uint64_t epoch, enum purpose purpose)

@@ -91,6 +91,12 @@ views:
 
   lanes: {batch_size: 99, shuffle: &lanes {window: 64, lanes: 8}, tensors: *number}
   lanes-packed: {batch_size: 99, shuffle: *lanes, pack: 5, tensors: *tokens}
+  lanes-unrolled:
+    batch_size: 999
+    shuffle: *lanes
+    unroll: ahead
+    echo: 2
+    tensors: {<<: *number, ahead: {from: tokens, shape: [-1], steps: [take: {count: 2}]}}
   lanes-mixed: {batch_size: 99, mix: {lanes: 3, few: 1}, rows: 2000}
 """
 
@@ -222,21 +228,27 @@ def test_the_bytes(root: Path, view: str, fingerprint: str, digest: str) -> None
         ),
         (
             "lanes",
-            [1842, 4103, 524, 466, 3416, 3809],
+            [1410, 967, 4992, 3614, 2636, 2841],
             "d483cc46af444af9dbe2600900d806d5",
-            "ada4748a23d1bf5de262244ffc35b714",
+            "a850352112db6f61defcc7f71e003b31",
         ),
         (
             "lanes-packed",
-            [3808, 1843, 525, 467, 467, 3417],
+            [1388, 2683, 3200, 653, 4083, 4993],
             "d02713404e47eed58fe89be4bd14b374",
-            "edbd4b68827ce990ba05191df20de829",
+            "661ae73a883e69e065813df3091ddd81",
+        ),
+        (
+            "lanes-unrolled",
+            [1367, 1367, 2984, 2984, 3675, 3675],
+            "c0e090040b5e52cb4af92858da05f1c6",
+            "887538a927e631f1278fb7b1ed32a59a",
         ),
         (
             "lanes-mixed",
-            [1679, 18, 997, 2104, 1459, 0],
+            [4779, 18, 2853, 2736, 4603, 0],
             "f155b9fe3053448d5ae4cccefd7a0360",
-            "92300f41e64d688a890a04552430c7df",
+            "5c916c7b0a2752c4f595fb71b5f9baef",
         ),
     ],
 )

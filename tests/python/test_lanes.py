@@ -109,6 +109,13 @@ def test_lanes_are_dealt_anew_and_mixed_within_windows(data: Path) -> None:
         assert sum(abs(a - b) == 1 for a, b in itertools.pairwise(lane)) < 20
 
 
+def test_short_runs_are_dealt_in_bundles_and_taken_apart(data: Path) -> None:
+    spec = {"files": "many-*", "batch_size": 5, "shuffle": {"window": 30, "lanes": 2}, "tensors": ID}
+    for lane in by_lane(batches_of(data, spec, "id"), 2):
+        assert count_runs(lane) <= 36
+        assert all(count_runs(lane[at : at + 30]) >= 11 for at in range(0, 750, 30))
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     ("keys", "name"),

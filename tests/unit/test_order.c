@@ -27,6 +27,7 @@ static const struct example {
     {"pack: {length: 2}, shuffle: true", &packed_order, &shuffled_order},
     {"pack: {length: 50}, shuffle: {window: 64}", &packed_order, &windowed_order},
     {"shuffle: {window: 50, lanes: 4}", &dealt_order, &laned_order},
+    {"shuffle: {window: 35, lanes: 2}", &dealt_order, &laned_order},
     {"shuffle: {window: 5000, lanes: 99}", &dealt_order, &laned_order},
     {"bucket: {by: x, window: 4}, shuffle: {window: 64, lanes: 3}", &bucketed_order, &laned_order},
 };
