@@ -88,8 +88,8 @@ void matching_close(struct source *source)
 {
     if (source->shared.portable || source->options.draft)
         store_set_annex(source->options.store, (struct table_annex){0});
-    for (size_t i = 0; source->candidates && i < source->listing.files.count; i++)
-        free(source->candidates[i].made);
+    for (size_t i = 0; source->candidates && i < source_candidate_count(source); i++)
+        free(source_candidate(source, i)->made);
     portable_free(source->shared.portable);
 }
 
@@ -208,7 +208,7 @@ static void warn_of_missing(struct source *source)
     struct name_list missing = {0};
     for (size_t i = 0; i < catalog->files.count && !source->listing.single; i++) {
         const struct catalog_file *file = &catalog->files.items[i];
-        if (catalog_is_shard(file) &&
+        if (catalog_is_shard(file) && !address_is_https(file->name) &&
             listing_find(&source->listing, file->name) == source->listing.files.count)
             add_name(&missing, file->name);
     }

@@ -4,6 +4,18 @@
 
 #include "fs/source/state.h"
 
+/* The listed files, and then those that patterns have named by an address. */
+static inline size_t source_candidate_count(const struct source *source)
+{
+    return source->listing.files.count + source->addressed.count;
+}
+
+static inline struct candidate *source_candidate(const struct source *source, size_t place)
+{
+    size_t listed = source->listing.files.count;
+    return place < listed ? &source->candidates[place] : source->addressed.entries[place - listed].value;
+}
+
 /* Follows the listing, from which it takes the files of portable indexes. */
 feedfs_status matching_open(struct source *source, const char *index, feedfs_error *err);
 void matching_close(struct source *source);

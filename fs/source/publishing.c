@@ -128,7 +128,7 @@ static feedfs_status add_entries(void *context, size_t task, unsigned thread, st
 {
     (void)thread;
     struct source *source = context;
-    const struct candidate *candidate = &source->candidates[task];
+    const struct candidate *candidate = source_candidate(source, task);
     if (!progress_add(progress, 1))
         return FEEDFS_ERR_STOPPED;
     if (candidate->standing != STANDING_FITS ||
@@ -159,8 +159,8 @@ static bool is_surely_other(const struct candidate *candidate)
 
 static void list_files(const struct source *source, struct catalog *catalog, struct published *totals)
 {
-    for (size_t i = 0; i < source->listing.files.count; i++) {
-        const struct candidate *candidate = &source->candidates[i];
+    for (size_t i = 0; i < source_candidate_count(source); i++) {
+        const struct candidate *candidate = source_candidate(source, i);
         if (candidate->standing == STANDING_FITS) {
             vector_push(&catalog->files, *candidate->shard->state->described);
             totals->shards++;
@@ -193,14 +193,15 @@ feedfs_status source_publish(struct source *source, struct published *totals, fe
     TRY(add_other_shards(source, err));
     TRY(parallel_run(&(struct parallel_work){.task = add_entries,
                                              .context = source,
-                                             .tasks = source->listing.files.count,
+                                             .tasks = source_candidate_count(source),
                                              .threads = source->options.threads,
                                              .reporter = source->options.reporter,
                                              .activity = "writing the index",
-                                             .total = source->listing.files.count},
+                                             .total = source_candidate_count(source)},
                      err));
     struct catalog catalog = {0};
     list_files(source, &catalog, totals);
+    catalog_sort_files(&catalog);
     feedfs_status status = catalog.files.failed
                                ? error_nomem(err)
                                : draft_finish(source->options.draft, &catalog, &totals->files, err);

@@ -16,6 +16,7 @@ import pytest
 
 from support.batch import contents
 from support.cli import Cli
+from support.portable import forget, write_index
 from support.proxy import Proxy, error
 from support.stores import KEY_ID, SECRET, Server, Store
 from support.tfrecord import write_examples
@@ -206,3 +207,13 @@ def test_a_query_is_never_shown_or_stored(cli: Cli, web: Web, store: Store, empt
     assert any(one.encode() in data for data in stored)
     for data in [*stored, *(text.encode() for text in said)]:
         assert TOKEN.encode() not in data and SECRET.encode() not in data, data
+
+
+def test_a_portable_index_has_addresses_too(cli: Cli, web: Web, source: Path) -> None:
+    mixed = spec([SET[0], f"{web.url}/a-09.tfrecord{QUERY}"])
+    expected = contents(cli.export(source, mixed))
+    assert write_index(cli, source, source / "feedfs-index", mixed)["shards"] == 7
+    assert TOKEN.encode() not in (source / "feedfs-index/catalog.idx").read_bytes()
+    forget(cli)
+    done = cli.run("export", source, cli.scratch / "out", *cli.spec_flags(mixed))
+    assert (contents(cli.scratch / "out"), done.stderr) == (expected, "")

@@ -170,6 +170,17 @@ static int compare_name(const void *name, const void *file)
     return strcmp(name, ((const struct catalog_file *)file)->name);
 }
 
+static int by_name(const void *a, const void *b)
+{
+    return compare_name(((const struct catalog_file *)a)->name, b);
+}
+
+void catalog_sort_files(struct catalog *catalog)
+{
+    if (catalog->files.count)
+        qsort(catalog->files.items, catalog->files.count, sizeof(struct catalog_file), by_name);
+}
+
 const struct catalog_file *catalog_find_file(const struct catalog *catalog, const char *name)
 {
     size_t count = catalog->files.count;

@@ -41,6 +41,7 @@ struct catalog {
  * on failure. */
 feedfs_status catalog_parse(struct catalog *catalog, struct slice bytes, feedfs_error *err);
 
+void catalog_sort_files(struct catalog *catalog);
 void catalog_print(const struct catalog *catalog, struct text *out);
 void catalog_free(struct catalog *catalog);
 
