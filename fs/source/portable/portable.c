@@ -39,7 +39,7 @@ struct portable *portable_new(struct storage *storage, const char *folder)
         return NULL;
     portable->storage = storage;
     pthread_mutex_init(&portable->lock, NULL);
-    memcpy(portable->folder, folder, size);
+    snprintf(portable->folder, size + 1, "%s", folder);
     return portable;
 }
 

@@ -63,7 +63,8 @@ feedfs_status shard_defer(struct shard **out, struct shard_context *shared, cons
     header.checksum = index_header_checksum(&header);
     TRY(shard_new(out, shared, origin, &header, err));
     struct shard_state *state = (*out)->state;
-    state->is_deferred = state->is_pending = true;
+    state->is_deferred = true;
+    state->is_pending = true;
     lazy_file_hold_back(&state->index, true);
     lazy_file_hold_back(&state->data, state->shard.compressed);
     shard_describe(*out, file);
