@@ -16,7 +16,7 @@ struct mark {
         at, sizeof(bytes) - 1, bytes                                                                         \
     }
 
-static bool has_mark(struct slice file, struct mark mark)
+static inline __attribute__((always_inline)) bool has_mark(struct slice file, struct mark mark)
 {
     return !mark.size || (file.size >= mark.at + mark.size && file.data[mark.at] == (uint8_t)*mark.bytes &&
                           memcmp(file.data + mark.at, mark.bytes, mark.size) == 0);
@@ -110,6 +110,8 @@ static bool has_aac_frames(struct slice file)
 /* Whether the tag stands in the first lines of a text that starts with one. */
 static bool has_early_tag(struct slice file, const char *tag)
 {
+    if (file.size > 0 && file.data[0] > ' ' && file.data[0] != '<' && file.data[0] != 0xef)
+        return false;
     size_t at = slice_starts_with(file, "\xef\xbb\xbf") ? 3 : 0, size = strlen(tag);
     size_t end = min_u64(file.size, 512);
     while (at < end && is_one_of(file.data[at], " \t\r\n"))
@@ -250,8 +252,10 @@ struct slice content_past_tags(struct slice bytes)
     return bytes;
 }
 
+/* Inference asks this of every string. Unrolled, each mark is compared as a constant. */
 static struct content find_kind(struct slice bytes)
 {
+#pragma GCC unroll 128
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (has_mark(bytes, kinds[i].first) && has_mark(bytes, kinds[i].second) &&
             (!kinds[i].confirm || kinds[i].confirm(bytes)))
@@ -266,6 +270,14 @@ struct content content_of(struct slice bytes)
     struct content tagged = find_kind(content_past_tags(bytes));
     bool is_known = tagged.name && (tagged.format == CONTENT_OTHER || tagged.format >= CONTENT_WAV);
     return is_known ? tagged : (struct content)SOUND("MP3", CONTENT_MP3);
+}
+
+struct content content_named(struct slice name)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (slice_equal(name, slice_of(kinds[i].content.name)))
+            return kinds[i].content;
+    return (struct content){0};
 }
 
 static bool starts_as_text(struct slice bytes)

@@ -34,6 +34,9 @@ struct content {
 /* Looks at a few bytes, so the file may still be damaged. Raw numbers are very seldom taken for a file. */
 struct content content_of(struct slice bytes);
 
+/* The one of that name which content_of may give, or one without a name. */
+struct content content_named(struct slice name);
+
 static inline const char *content_name(struct slice bytes)
 {
     return content_of(bytes).name;

@@ -11,7 +11,7 @@
 #define PART_RECORDS (1 << 17)
 #define PART_BYTES (32 << 20)
 
-static uint64_t part_records(const struct shard *shard)
+uint64_t part_records(const struct shard *shard)
 {
     uint64_t parts = max_u64(divide_up(shard->records, PART_RECORDS), divide_up(shard->bytes, PART_BYTES));
     return max_u64(1, divide_up(shard->records, max_u64(parts, 1)));

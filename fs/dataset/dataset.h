@@ -21,6 +21,9 @@ struct part {
     size_t shard_place;           /* in each frame set */
 };
 
+/* How many records each of the shard's parts has, but for the last. */
+uint64_t part_records(const struct shard *shard);
+
 /* The cached frames of one tensor. */
 struct frame_set {
     struct digest recipe;

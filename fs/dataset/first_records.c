@@ -3,20 +3,16 @@
 #include <stdlib.h>
 
 #include "fs/dataset/pass.h"
+#include "fs/dataset/sightings.h"
 
 #define VOTES 9             /* records with values that are wanted of each feature, to settle its kind */
 #define OPENING_RECORDS 512 /* how far into the data set to read for them */
 #define OPENING_BYTES (8 << 20)
 #define MOST_HINTS 16 /* each compares a name with every name in the first records */
-#define NOT_FOUND UINT64_MAX
 
-/* For one feature, the number of the first record that gives each degree of evidence. */
-struct sightings {
-    _Atomic uint64_t first[EVIDENCE_VALUES + 1];
-};
-
-struct search {
+struct first_search {
     struct dataset *dataset;
+    struct store *store;
     struct arena *memory;
     struct slice *records; /* those that told something new */
     size_t count;
@@ -34,7 +30,7 @@ struct search {
 };
 
 /* Sets *found to NULL for a record that does not parse, and empties *bytes too if it is damaged. */
-static feedfs_status read_features(const struct search *search, struct pass_thread *thread,
+static feedfs_status read_features(const struct first_search *search, struct pass_thread *thread,
                                    const struct part *part, uint64_t record, struct slice *bytes,
                                    struct feature **found)
 {
@@ -55,7 +51,7 @@ static feedfs_status read_features(const struct search *search, struct pass_thre
 }
 
 /* Steps on "@bytes" learn from records that may have no feature to vote for. */
-static size_t least_records(const struct search *search)
+static size_t least_records(const struct first_search *search)
 {
     return search->dataset->wanted.reads_bytes ? VOTES : 1;
 }
@@ -66,8 +62,8 @@ uint64_t first_records_at_least(uint64_t record_bytes)
 }
 
 /* Counts the record's votes, and keeps a copy of it if it tells anything new. */
-static feedfs_status keep_if_useful(struct search *search, struct slice bytes, const struct feature *found,
-                                    feedfs_error *err)
+static feedfs_status keep_if_useful(struct first_search *search, struct slice bytes,
+                                    const struct feature *found, feedfs_error *err)
 {
     bool useful = search->count < least_records(search);
     for (size_t key = 0; key < search->dataset->wanted.count; key++) {
@@ -90,7 +86,7 @@ static feedfs_status keep_if_useful(struct search *search, struct slice bytes, c
     return bytes.data ? FEEDFS_OK : error_nomem(err);
 }
 
-static feedfs_status count_message(struct search *search, const struct part *part, uint64_t record,
+static feedfs_status count_message(struct first_search *search, const struct part *part, uint64_t record,
                                    struct slice bytes, struct run *run)
 {
     bool is_other;
@@ -103,7 +99,8 @@ static feedfs_status count_message(struct search *search, const struct part *par
     return FEEDFS_OK;
 }
 
-static feedfs_status read_opening(struct search *search, struct pass_thread *thread, uint64_t *records_read)
+static feedfs_status read_opening(struct first_search *search, struct pass_thread *thread,
+                                  uint64_t *records_read)
 {
     const struct dataset *dataset = search->dataset;
     uint64_t bytes_read = 0;
@@ -115,7 +112,9 @@ static feedfs_status read_opening(struct search *search, struct pass_thread *thr
                 return FEEDFS_OK;
             struct slice bytes;
             struct feature *found;
-            TRY(read_features(search, thread, part, record, &bytes, &found));
+            uint64_t likely_end = *records_read < VOTES ? VOTES : min_u64(2 * *records_read, OPENING_RECORDS);
+            struct part start = part_until(part, record, likely_end - *records_read);
+            TRY(read_features(search, thread, &start, record, &bytes, &found));
             if (found)
                 TRY(keep_if_useful(search, bytes, found, thread->run.err));
             if (bytes.data && search->count <= least_records(search) && search->settled == 0 &&
@@ -127,14 +126,7 @@ static feedfs_status read_opening(struct search *search, struct pass_thread *thr
     return FEEDFS_OK;
 }
 
-static void lower_to(_Atomic uint64_t *least, uint64_t number)
-{
-    uint64_t seen = atomic_load(least);
-    while (number < seen && !atomic_compare_exchange_weak(least, &seen, number)) {
-    }
-}
-
-static bool all_seen_before(const struct search *search, uint64_t number)
+static bool all_seen_before(const struct first_search *search, uint64_t number)
 {
     for (size_t i = 0; i < search->missing_count; i++) {
         if (atomic_load(&search->sightings[i].first[EVIDENCE_VALUES]) >= number)
@@ -143,25 +135,36 @@ static bool all_seen_before(const struct search *search, uint64_t number)
     return true;
 }
 
+/* False unless the shard's scan has left its sightings in the store. */
+static bool take_stored(struct first_search *search, const struct part *part)
+{
+    struct sightings *stored = sightings_load(search->store, &search->dataset->wanted, part->shard);
+    if (!stored)
+        return false;
+    for (size_t i = 0; i < search->missing_count; i++)
+        sightings_merge(&search->sightings[i], &stored[search->missing[i]], part->shard_start);
+    free(stored);
+    return true;
+}
+
 static feedfs_status search_part(void *state, struct part *part, struct pass_thread *thread)
 {
-    struct search *search = state;
+    struct first_search *search = state;
+    if (all_seen_before(search, part->shard_start + part->first) || take_stored(search, part))
+        return FEEDFS_OK;
     for (uint64_t record = part->first; record < part->first + part->count; record++) {
         if (all_seen_before(search, part->shard_start + record))
             break;
         struct slice bytes;
         struct feature *found;
         TRY(read_features(search, thread, part, record, &bytes, &found));
-        for (size_t i = 0; found && i < search->missing_count; i++) {
-            enum feature_kind kind;
-            enum evidence evidence = feature_evidence(found[search->missing[i]], &kind);
-            lower_to(&search->sightings[i].first[evidence], part->shard_start + record);
-        }
+        for (size_t i = 0; found && i < search->missing_count; i++)
+            sightings_note(&search->sightings[i], found[search->missing[i]], part->shard_start + record);
     }
     return FEEDFS_OK;
 }
 
-static struct digest search_key(const struct search *search)
+static struct digest search_key(const struct first_search *search)
 {
     const struct dataset *dataset = search->dataset;
     struct digest key = {0};
@@ -171,17 +174,12 @@ static struct digest search_key(const struct search *search)
         digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
     }
     /* Every key counts, not only the missing ones: a record in which any is broken is passed over. */
-    for (size_t i = 0; i < dataset->wanted.count; i++) {
-        struct feature_key wanted = dataset->wanted.keys[i];
-        digest_add(&key, wanted.name.data, wanted.name.size);
-        /* Under 1, version 0.1.0 may have stored a feature list as empty when memory ran out. */
-        digest_add_number(&key, wanted.in_lists ? 2 : 0);
-    }
+    sightings_add_wanted(&key, &dataset->wanted);
     digest_add(&key, search->missing, search->missing_count * sizeof *search->missing);
     return key;
 }
 
-static feedfs_status find_sightings(struct search *search, const struct dataset_resources *resources,
+static feedfs_status find_sightings(struct first_search *search, const struct dataset_resources *resources,
                                     feedfs_error *err)
 {
     size_t size = search->missing_count * sizeof *search->sightings, stored_size = 0;
@@ -193,12 +191,12 @@ static feedfs_status find_sightings(struct search *search, const struct dataset_
     free(stored);
     if (known)
         return FEEDFS_OK;
-    memset(search->sightings, 0xff, size); /* NOT_FOUND */
+    sightings_clear(search->sightings, search->missing_count);
     TRY(pass_over_parts(search->dataset, resources, "finding features", search_part, search, err));
     /* Where values were found, how far the other threads had got must not show in the table. */
     for (struct sightings *at = search->sightings; at < search->sightings + search->missing_count; at++) {
-        for (size_t less = 0; less < EVIDENCE_VALUES && at->first[EVIDENCE_VALUES] != NOT_FOUND; less++)
-            at->first[less] = NOT_FOUND;
+        for (size_t less = 0; less < EVIDENCE_VALUES && at->first[EVIDENCE_VALUES] != NOT_SIGHTED; less++)
+            at->first[less] = NOT_SIGHTED;
     }
     store_save_table(resources->store, key, search->sightings, size);
     return FEEDFS_OK;
@@ -207,12 +205,12 @@ static feedfs_status find_sightings(struct search *search, const struct dataset_
 static uint64_t best_sighting(const struct sightings *sightings)
 {
     enum evidence evidence = EVIDENCE_VALUES;
-    while (evidence > EVIDENCE_NONE && sightings->first[evidence] == NOT_FOUND)
+    while (evidence > EVIDENCE_NONE && sightings->first[evidence] == NOT_SIGHTED)
         evidence--;
     return sightings->first[evidence];
 }
 
-static feedfs_status keep_sighted(struct search *search, struct pass_thread *thread)
+static feedfs_status keep_sighted(struct first_search *search, struct pass_thread *thread)
 {
     const struct dataset *dataset = search->dataset;
     for (const struct part *part = dataset->parts; part < dataset->parts + dataset->part_count; part++) {
@@ -222,7 +220,8 @@ static feedfs_status keep_sighted(struct search *search, struct pass_thread *thr
             struct feature *found;
             if (record - part->first >= part->count)
                 continue;
-            TRY(read_features(search, thread, part, record, &bytes, &found));
+            struct part start = part_until(part, record, 1);
+            TRY(read_features(search, thread, &start, record, &bytes, &found));
             if (found && search->best[search->missing[i]] < EVIDENCE_VALUES)
                 TRY(keep_if_useful(search, bytes, found, thread->run.err));
         }
@@ -230,7 +229,7 @@ static feedfs_status keep_sighted(struct search *search, struct pass_thread *thr
     return FEEDFS_OK;
 }
 
-static feedfs_status gather(struct search *search, const struct dataset_resources *resources,
+static feedfs_status gather(struct first_search *search, const struct dataset_resources *resources,
                             struct pass_thread *thread)
 {
     uint64_t records_read = 0;
@@ -246,7 +245,7 @@ static feedfs_status gather(struct search *search, const struct dataset_resource
 }
 
 /* Messages of some other types parse as Examples that lack every feature. */
-static feedfs_status refuse_other_messages(const struct search *search, feedfs_error *err)
+static feedfs_status refuse_other_messages(const struct first_search *search, feedfs_error *err)
 {
     const struct dataset *dataset = search->dataset;
     if (search->messages.others <= search->messages.examples)
@@ -264,7 +263,8 @@ static feedfs_status refuse_other_messages(const struct search *search, feedfs_e
     return FEEDFS_ERR_DATA;
 }
 
-static feedfs_status note_absent(const struct search *search, struct first_records first, feedfs_error *err)
+static feedfs_status note_absent(const struct first_search *search, struct first_records first,
+                                 feedfs_error *err)
 {
     struct dataset *dataset = search->dataset;
     dataset->absent =
@@ -286,28 +286,71 @@ static feedfs_status note_absent(const struct search *search, struct first_recor
     return FEEDFS_OK;
 }
 
+struct first_search *first_search_new(struct dataset *dataset, struct arena *memory)
+{
+    size_t keys = dataset->wanted.count;
+    struct first_search *search = arena_alloc(memory, sizeof *search);
+    if (!search)
+        return NULL;
+    *search = (struct first_search){.dataset = dataset,
+                                    .memory = memory,
+                                    .records =
+                                        arena_zeroed(memory, OPENING_RECORDS + keys, sizeof *search->records),
+                                    .votes = arena_zeroed(memory, keys, sizeof *search->votes),
+                                    .best = arena_zeroed(memory, keys, sizeof *search->best),
+                                    .missing = arena_zeroed(memory, keys, sizeof *search->missing),
+                                    .sightings = arena_zeroed(memory, keys, sizeof *search->sightings)};
+    return search->records && search->votes && search->best && search->missing && search->sightings ? search
+                                                                                                    : NULL;
+}
+
+feedfs_status first_search_offer(struct first_search *search, struct slice bytes, struct run *run)
+{
+    const struct wanted_features *wanted = &search->dataset->wanted;
+    if (search->settled == wanted->count && search->count >= least_records(search))
+        return FEEDFS_OK;
+    struct feature *found;
+    arena_reset(&run->scratch);
+    TRY(op_allocate(run, wanted->count + 1, sizeof *found, &found));
+    feedfs_status status = wanted_find(wanted, bytes, found, &run->scratch, run->err);
+    if (status != FEEDFS_OK)
+        return status == FEEDFS_ERR_DATA ? FEEDFS_OK : status;
+    /* Past the opening, there is room for one record for each key. */
+    bool has_room = search->count < OPENING_RECORDS;
+    for (size_t key = 0; key < wanted->count && !has_room; key++) {
+        enum feature_kind kind;
+        has_room =
+            search->best[key] < EVIDENCE_VALUES && feature_evidence(found[key], &kind) == EVIDENCE_VALUES;
+    }
+    return has_room ? keep_if_useful(search, bytes, found, run->err) : FEEDFS_OK;
+}
+
+struct first_records first_search_records(const struct first_search *search)
+{
+    return (struct first_records){search->records, search->count};
+}
+
+bool first_search_has_values(const struct first_search *search, size_t key)
+{
+    return search->best[key] == EVIDENCE_VALUES;
+}
+
 feedfs_status first_records_gather(struct dataset *dataset, const struct dataset_resources *resources,
                                    struct arena *memory, struct first_records *out, feedfs_error *err)
 {
-    size_t keys = dataset->wanted.count;
-    struct search search = {.dataset = dataset,
-                            .memory = memory,
-                            .records = arena_zeroed(memory, OPENING_RECORDS + keys, sizeof *search.records),
-                            .votes = arena_zeroed(memory, keys, sizeof *search.votes),
-                            .best = arena_zeroed(memory, keys, sizeof *search.best),
-                            .missing = arena_zeroed(memory, keys, sizeof *search.missing),
-                            .sightings = arena_zeroed(memory, keys, sizeof *search.sightings)};
-    if (!search.records || !search.votes || !search.best || !search.missing || !search.sightings)
+    struct first_search *search = first_search_new(dataset, memory);
+    if (!search)
         return error_nomem(err);
+    search->store = resources->store;
     struct pass_thread thread = {.reader = source_new_reader(resources->source, memory->meter),
                                  .run = {.kernels = kernels_best(), .err = err}};
     if (!thread.reader)
         return error_nomem(err);
-    feedfs_status status = gather(&search, resources, &thread);
+    feedfs_status status = gather(search, resources, &thread);
     reader_free(thread.reader);
     run_release(&thread.run);
-    *out = (struct first_records){search.records, search.count};
+    *out = first_search_records(search);
     TRY(status);
-    TRY(refuse_other_messages(&search, err));
-    return note_absent(&search, *out, err);
+    TRY(refuse_other_messages(search, err));
+    return note_absent(search, *out, err);
 }

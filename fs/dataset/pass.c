@@ -22,11 +22,9 @@ static void shed(void *owner)
     run_release(&thread->run);
 }
 
-static feedfs_status run_task(void *state, size_t index, unsigned thread_index, struct progress *progress,
+static feedfs_status run_part(const struct pass *pass, struct part *part, struct pass_thread *thread,
                               feedfs_error *err)
 {
-    struct pass *pass = state;
-    struct pass_thread *thread = &pass->threads[thread_index];
     if (!thread->reader) {
         if (!(thread->reader = source_new_reader(pass->source, &thread->loan.meter)))
             return error_nomem(err);
@@ -34,11 +32,34 @@ static feedfs_status run_task(void *state, size_t index, unsigned thread_index, 
         thread->run.scratch.meter = &thread->loan.meter;
     }
     thread->run.err = err;
-    thread->progress = progress;
-    reader_watch(thread->reader, progress);
+    reader_watch(thread->reader, thread->progress);
     feedfs_status status;
-    LOAN_RUN(&thread->loan, status, pass->task(pass->task_state, &pass->dataset->parts[index], thread), err);
+    LOAN_RUN(&thread->loan, status, pass->task(pass->task_state, part, thread), err);
     loan_repay(&thread->loan);
+    return status;
+}
+
+static feedfs_status run_task(void *state, size_t index, unsigned thread, struct progress *progress,
+                              feedfs_error *err)
+{
+    struct pass *pass = state;
+    pass->threads[thread].progress = progress;
+    return run_part(pass, &pass->dataset->parts[index], &pass->threads[thread], err);
+}
+
+feedfs_status pass_over_shard(struct source *source, struct shard *shard, pass_task *task, void *task_state,
+                              feedfs_error *err)
+{
+    struct pass pass = {.source = source, .task = task, .task_state = task_state};
+    struct pass_thread thread = {.run.kernels = kernels_best()};
+    feedfs_status status = FEEDFS_OK;
+    for (uint64_t first = 0, most = part_records(shard); first < shard->records && status == FEEDFS_OK;
+         first += most) {
+        struct part part = {.shard = shard, .first = first, .count = min_u64(most, shard->records - first)};
+        status = run_part(&pass, &part, &thread, err);
+    }
+    reader_free(thread.reader);
+    run_release(&thread.run);
     return status;
 }
 

@@ -19,9 +19,21 @@ typedef feedfs_status pass_task(void *state, struct part *part, struct pass_thre
 feedfs_status pass_over_parts(struct dataset *dataset, const struct dataset_resources *resources,
                               const char *activity, pass_task *task, void *task_state, feedfs_error *err);
 
+/* The same on the calling thread, for a shard that is in no dataset yet. */
+feedfs_status pass_over_shard(struct source *source, struct shard *shard, pass_task *task, void *task_state,
+                              feedfs_error *err);
+
 /* Also resets the scratch memory and reports progress, so it may give FEEDFS_ERR_STOPPED. */
 feedfs_status pass_read(struct pass_thread *thread, const struct part *part, uint64_t record,
                         struct slice *bytes);
+
+/* The part, cut short `count` records from `record` on, so that pass_read takes no more. */
+static inline struct part part_until(const struct part *part, uint64_t record, uint64_t count)
+{
+    struct part start = *part;
+    start.count = min_u64(part->count, record - part->first + count);
+    return start;
+}
 
 /* Reports the progress of a task that has no need to read its part. */
 void pass_skip_part(struct pass_thread *thread, const struct part *part);

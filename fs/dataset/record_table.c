@@ -40,15 +40,18 @@ static feedfs_status keep_room(const struct table_job *job, const struct part *p
     return loan_keep(&thread->loan, bytes) ? FEEDFS_OK : refuse_tables(job, part, bytes, thread->run.err);
 }
 
+/* `judge` may be NULL. */
 static feedfs_status draft_part(struct record_table_draft *draft, const struct plan *plan,
-                                const struct part *part, struct pass_thread *thread)
+                                const struct part *part, record_judge *judge, void *context,
+                                struct pass_thread *thread)
 {
     const struct spec_view *view = plan->view;
     uint32_t *row = draft->row, *extents = row + RECORD_TABLE_EXTENTS;
     for (uint64_t i = 0; i < part->count; i++) {
         bool kept = true;
         feedfs_status status =
-            pass_inspect(thread, plan, part, part->first + i, view->skip_errors, &kept, extents);
+            judge ? judge(context, thread, part, part->first + i, &kept, extents)
+                  : pass_inspect(thread, plan, part, part->first + i, view->skip_errors, &kept, extents);
         bool is_bad = status == FEEDFS_ERR_DATA;
         if (is_bad) {
             if (draft->head.bad_marks == 0)
@@ -75,7 +78,7 @@ static feedfs_status draft_part(struct record_table_draft *draft, const struct p
 static feedfs_status finish_table(const struct table_job *job, struct part *part,
                                   struct record_table_draft *draft, struct pass_thread *thread)
 {
-    TRY(draft_part(draft, job->plan, part, thread));
+    TRY(draft_part(draft, job->plan, part, NULL, NULL, thread));
     uint64_t bytes = record_table_draft_end(draft);
     if (draft->too_large)
         return refuse_tables(job, part, bytes, thread->run.err);
@@ -110,6 +113,26 @@ static struct digest part_key(struct digest key, const struct plan *plan, const 
             digest_add_number(&key, part->shard_start);
     }
     return key;
+}
+
+feedfs_status record_table_save(struct store *store, const struct plan *plan, const struct part *part,
+                                record_judge *judge, void *context, struct pass_thread *thread)
+{
+    struct record_table_draft draft;
+    feedfs_status status = record_table_draft_open(&draft, RECORD_TABLE_EXTENTS + plan->extent_count,
+                                                   &thread->loan, thread->run.err);
+    if (status == FEEDFS_OK)
+        status = draft_part(&draft, plan, part, judge, context, thread);
+    uint64_t bytes = status == FEEDFS_OK ? record_table_draft_end(&draft) : 0;
+    if (bytes > 0 && !draft.too_large && loan_keep(&thread->loan, bytes)) {
+        struct record_table *table = record_table_draft_pack(&draft);
+        if (table)
+            store_save_table(store, part_key(plan->table_key, plan, part), table, table->size);
+        free(table);
+        workspace_unkeep(thread->loan.workspace, bytes);
+    }
+    record_table_draft_close(&draft);
+    return status;
 }
 
 /* NULL if the store has none that fits. Without `may_blame`, one that found a bad record does not. */

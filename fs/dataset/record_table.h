@@ -41,7 +41,10 @@ static inline const char *record_table_first_error(const struct record_table *ta
 
 struct dataset;
 struct dataset_resources;
+struct part;
+struct pass_thread;
 struct plan;
+struct store;
 
 /* Whether `size` bytes, followed by READ_SLACK, can be the plan's table of so many records. */
 bool record_table_is_sound(const struct record_table *table, size_t size, const struct plan *plan,
@@ -50,5 +53,14 @@ bool record_table_is_sound(const struct record_table *table, size_t size, const 
 /* Gives every part its table, from the store if it is there. */
 feedfs_status record_tables_provide(struct dataset *dataset, const struct dataset_resources *resources,
                                     feedfs_error *err);
+
+/* Stands in for pass_inspect. A bad record needs a message only if it is the part's first. */
+typedef feedfs_status record_judge(void *context, struct pass_thread *thread, const struct part *part,
+                                   uint64_t record, bool *kept, uint32_t *extents);
+
+/* Puts the part's table in the store, where record_tables_provide will find it. The plan's verdicts must not
+ * depend on `shard_start`. */
+feedfs_status record_table_save(struct store *store, const struct plan *plan, const struct part *part,
+                                record_judge *judge, void *context, struct pass_thread *thread);
 
 #endif

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "fs/dataset/surveyor.h"
 #include "fs/engine/state.h"
 
 static void report_bad(struct engine *engine, const struct dataset *dataset, const struct reporter *reporter)
@@ -92,6 +93,29 @@ static feedfs_status open_view(struct engine *engine, const struct spec_view *sp
     return FEEDFS_OK;
 }
 
+static bool is_asked_for(const struct spec_view *view, const char *only)
+{
+    return !only ||
+           slice_equal(slice_of(view->name), (struct slice){(const uint8_t *)only, strcspn(only, "@")});
+}
+
+static feedfs_status open_views(struct engine *engine, const char *only, feedfs_error *err)
+{
+    const struct spec *spec = engine->spec;
+    struct surveyor *surveyor = engine->use == USE_CHECKING ? NULL : surveyor_new(&engine->resources);
+    for (size_t i = 0; i < spec->view_count; i++) {
+        if (is_asked_for(&spec->views[i], only))
+            surveyor_add(surveyor, &spec->views[i]);
+    }
+    feedfs_status status = FEEDFS_OK;
+    for (size_t i = 0; i < spec->view_count && status == FEEDFS_OK; i++) {
+        if (is_asked_for(&spec->views[i], only))
+            status = open_view(engine, &spec->views[i], err);
+    }
+    surveyor_free(surveyor);
+    return status;
+}
+
 feedfs_status engine_open_views(struct engine *engine, const struct engine_options *options,
                                 feedfs_error *err)
 {
@@ -102,11 +126,7 @@ feedfs_status engine_open_views(struct engine *engine, const struct engine_optio
     engine->views = calloc(spec->view_count, sizeof(struct view *));
     if (!engine->datasets || !engine->leaves || !engine->views)
         return error_nomem(err);
-    for (size_t i = 0; i < spec->view_count; i++) {
-        if (!only || slice_equal(slice_of(spec->views[i].name),
-                                 (struct slice){(const uint8_t *)only, strcspn(only, "@")}))
-            TRY(open_view(engine, &spec->views[i], err));
-    }
+    TRY(open_views(engine, only, err));
     return engine->view_count > 0 ? FEEDFS_OK
                                   : spec_lacks_view(spec, only ? only : "", FEEDFS_ERR_USAGE, err);
 }

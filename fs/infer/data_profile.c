@@ -48,7 +48,7 @@ static bool tally_item(struct feature_profile *feature, struct profiler *profile
     } else if (item.kind == FEATURE_BYTES) {
         for (struct slice string; item.size && feature_next_string(&item, &string, NULL) == FEEDFS_OK;
              length++) {
-            if (!string_contents_add(&feature->strings, string))
+            if (!string_contents_add(&feature->strings, string, profiler->tries_all_texts))
                 return false;
             measure_item(entry, string.size);
         }
@@ -161,6 +161,8 @@ feedfs_status data_profile_add(struct data_profile *profile, struct profiler *pr
 
 static void merge_feature(struct feature_profile *feature, const struct feature_profile *other)
 {
+    if (feature->records == 0)
+        feature->size_name = other->size_name;
     feature->records += other->records;
     feature->kindless += other->kindless;
     for (int kind = 0; kind < KIND_COUNT; kind++) {
@@ -174,7 +176,8 @@ static void merge_feature(struct feature_profile *feature, const struct feature_
         widen_range(feature, other->lowest);
         widen_range(feature, other->highest);
     }
-    string_contents_merge(&feature->strings, &other->strings);
+    if (other->strings.sizes.count > 0)
+        string_contents_merge(&feature->strings, &other->strings);
 }
 
 feedfs_status data_profile_merge(struct data_profile *profile, const struct data_profile *other,
@@ -194,6 +197,25 @@ feedfs_status data_profile_merge(struct data_profile *profile, const struct data
     profile->intact += other->intact;
     profile->foreign += other->foreign;
     return sizings_merge(&profile->sizings, &other->sizings) ? FEEDFS_OK : error_nomem(err);
+}
+
+bool data_profile_ignores_cuts(const struct data_profile *profile)
+{
+    for (int in_lists = 0; in_lists < 2; in_lists++) {
+        for (size_t i = 0; i < profile->features[in_lists].count; i++) {
+            const struct feature_profile *feature = profile->features[in_lists].entries[i].value;
+            if (!string_contents_ignore_cuts(&feature->strings))
+                return false;
+        }
+    }
+    return profile->sizings.count < MOST_SIZINGS;
+}
+
+void profiler_free(struct profiler *profiler)
+{
+    vector_free(&profiler->entries);
+    text_free(&profiler->sizing_key);
+    arena_free(&profiler->scratch);
 }
 
 void data_profile_free(struct data_profile *profile)

@@ -44,23 +44,31 @@ struct data_profile {
     uint64_t foreign;              /* of those, not strictly an Example or SequenceExample */
 };
 
-/* One thread's state. The caller sets the first two fields, and zeroes and frees the others. */
+/* One thread's state. The caller sets the first three fields, and zeroes the others. */
 struct profiler {
     const struct kernels *kernels;
-    bool integer_ranges; /* worth their cost only for a narrower type in metadata, or for classes */
+    bool integer_ranges;  /* worth their cost only for a narrower type in metadata, or for classes */
+    bool tries_all_texts; /* see string_contents_add */
     VECTOR(struct measured_feature) entries; /* of the current record */
     uint64_t record_weight;                  /* its factor in each `length_mark` */
     struct text sizing_key;
     struct arena scratch;
 };
 
+void profiler_free(struct profiler *profiler);
+
 /* The record must be followed by READ_SLACK readable bytes. One that does not parse is counted, not an
  * error. */
 feedfs_status data_profile_add(struct data_profile *profile, struct profiler *profiler, struct slice record,
                                feedfs_error *err);
 
+/* `other` is of later records. More may be added afterwards. */
 feedfs_status data_profile_merge(struct data_profile *profile, const struct data_profile *other,
                                  feedfs_error *err);
+
+/* For a profile that was made with `tries_all_texts`: whether its records would give the same without,
+ * however they were cut into runs for merging. Only the `length_mark`s differ, and those compare alike. */
+bool data_profile_ignores_cuts(const struct data_profile *profile);
 
 /* Leaves it {0}. */
 void data_profile_free(struct data_profile *profile);

@@ -40,10 +40,9 @@ static bool note_link(struct grouping *grouping, const struct passed_over *file)
             string_map_put(&grouping->links, slice_of(file->original), &file->name, sizeof file->name));
 }
 
-/* NULL if the shard's folder has no such metadata. */
-static const struct tfds *tfds_of(const struct inference *inference, const struct shard *shard)
+const struct tfds *inference_tfds_of(const struct inference *inference, const char *shard_name)
 {
-    const struct tfds *tfds = string_map_find(&inference->folders, path_folder(shard->name));
+    const struct tfds *tfds = string_map_find(&inference->folders, path_folder(shard_name));
     return tfds->features.count > 0 || tfds->splits.count > 0 ? tfds : NULL;
 }
 
@@ -76,6 +75,23 @@ static bool note_writer(struct string_map *writers, const struct split *split, c
     return noted;
 }
 
+bool inference_names_seem_tidy(const struct inference *inference, const char *const *names, size_t count)
+{
+    struct string_map outlines = {0}, writers = {0};
+    struct split split = {0};
+    bool fine = true, is_tidy = true;
+    for (size_t i = 0; i < count && fine; i++)
+        fine = split_note_path(&outlines, names[i]);
+    for (size_t i = 0; i < count && fine && is_tidy; i++)
+        fine = split_of_path(&split, names[i], string_map_find(&inference->folders, path_folder(names[i])),
+                             &outlines) &&
+               note_writer(&writers, &split, names[i], &is_tidy);
+    split_free(&split);
+    string_map_free(&writers);
+    string_map_free(&outlines);
+    return fine && is_tidy;
+}
+
 /* A folder that TFDS describes gets its own views in any case. */
 static bool look_for_copies(struct grouping *grouping)
 {
@@ -86,7 +102,8 @@ static bool look_for_copies(struct grouping *grouping)
         const struct shard *shard = inference->shards.shards[i];
         fine = read_split(grouping, shard) &&
                note_writer(&writers, &grouping->split, shard->name, &is_tidy) &&
-               (tfds_of(inference, shard) || editions_note(&grouping->editions, shard, &grouping->split));
+               (inference_tfds_of(inference, shard->name) ||
+                editions_note(&grouping->editions, shard, &grouping->split));
     }
     string_map_free(&writers);
     editions_judge(&grouping->editions);
@@ -102,7 +119,7 @@ static feedfs_status note_paths(struct grouping *grouping, feedfs_error *err)
     for (size_t i = 0; i < inference->shards.count && fine; i++) {
         const struct shard *shard = inference->shards.shards[i];
         fine = split_note_path(&grouping->outlines, shard->name) &&
-               (tfds_of(inference, shard) || strays_note(&grouping->strays, shard));
+               (inference_tfds_of(inference, shard->name) || strays_note(&grouping->strays, shard));
     }
     if (fine)
         strays_judge(&grouping->strays, &inference->warnings);
@@ -117,7 +134,7 @@ static feedfs_status join_group(struct grouping *grouping, struct shard *shard,
 {
     struct split *split = &grouping->split;
     struct inference *inference = grouping->inference;
-    const struct tfds *tfds = tfds_of(inference, shard);
+    const struct tfds *tfds = inference_tfds_of(inference, shard->name);
     if (!read_split(grouping, shard) || (!tfds && !editions_apply(&grouping->editions, shard, split)))
         return error_nomem(err);
     struct group **link = &inference->groups;
@@ -289,13 +306,19 @@ static feedfs_status name_group(struct inference *inference, struct group *group
     return group->name ? FEEDFS_OK : error_nomem(err);
 }
 
-feedfs_status inference_group(struct inference *inference, feedfs_error *err)
+bool inference_needs_ranges(const struct inference *inference)
 {
     bool has_dtypes = false;
+    for (size_t i = 0; i < inference->folders.count; i++)
+        has_dtypes |= ((const struct tfds *)inference->folders.entries[i].value)->features.count > 0;
+    return has_dtypes || inference->needs_ranges;
+}
+
+feedfs_status inference_group(struct inference *inference, feedfs_error *err)
+{
     for (size_t i = 0; i < inference->folders.count; i++) {
         const struct string_entry *folder = &inference->folders.entries[i];
         const struct tfds *tfds = folder->value;
-        has_dtypes |= tfds->features.count > 0;
         if (tfds->unreadable) {
             text_printable(&inference->warnings, folder->key);
             text_printf(&inference->warnings, "%s is not used: it cannot be read as JSON\n",
@@ -305,7 +328,7 @@ feedfs_status inference_group(struct inference *inference, feedfs_error *err)
     struct grouping grouping = {.inference = inference};
     feedfs_status status = note_paths(&grouping, err);
     if (status == FEEDFS_OK)
-        status = profile_shards(inference, has_dtypes || inference->needs_ranges, take_shard, &grouping, err);
+        status = profile_shards(inference, inference_needs_ranges(inference), take_shard, &grouping, err);
     if (status == FEEDFS_OK)
         status = settle_leftovers(&grouping, err);
     string_map_free(&grouping.outlines);

@@ -9,18 +9,25 @@
 #define INFERENCE_VERSION 5
 #define SIDE_FILES_LISTED 20
 
-static feedfs_status read_folder(struct inference *inference, struct slice name, feedfs_error *err)
+feedfs_status inference_read_folder(struct inference *inference, struct slice name, feedfs_error *err)
 {
+    if (string_map_find(&inference->folders, name))
+        return FEEDFS_OK;
     struct tfds *tfds = string_map_add(&inference->folders, name, sizeof *tfds);
     struct fetcher fetcher = source_fetcher(inference->source);
     struct text path = {0};
     text_printf(&path, "%s/%.*s", source_folder(inference->source), (int)name.size, name.data);
     feedfs_status status =
         tfds && !path.failed ? tfds_read(tfds, path.data, &fetcher, err) : error_nomem(err);
-    if (status == FEEDFS_OK)
-        digest_add(&inference->inputs, &tfds->digest, sizeof tfds->digest);
     text_free(&path);
     return status;
+}
+
+void inference_forget_folders(struct inference *inference)
+{
+    for (size_t i = 0; i < inference->folders.count; i++)
+        tfds_free(inference->folders.entries[i].value);
+    string_map_free(&inference->folders);
 }
 
 /* Files that are no shards count as inputs too: a new one could match a pattern that was chosen without it.
@@ -44,20 +51,25 @@ static void list_side_files(struct inference *inference)
 
 feedfs_status inference_list_inputs(struct inference *inference, feedfs_error *err)
 {
-    TRY(source_select_all(inference->source, &inference->shards, err));
+    TRY(inference_select_shards(inference, err));
     digest_add_string(&inference->inputs, "inferred spec " FEEDFS_VERSION);
     digest_add_number(&inference->inputs, INFERENCE_VERSION);
     digest_add_number(&inference->inputs, inference->overrides.batch_size);
     digest_add_number(&inference->inputs, inference->overrides.seed);
     list_side_files(inference);
-    for (size_t i = 0; i < inference->shards.count; i++) {
+    for (size_t i = 0, folders = 0; i < inference->shards.count; i++) {
         const struct shard *shard = inference->shards.shards[i];
         struct slice folder = path_folder(shard->name);
         digest_add_string(&inference->inputs, shard->name);
         digest_add(&inference->inputs, &shard->stamp, sizeof shard->stamp);
         digest_add(&inference->inputs, &shard->contents, sizeof shard->contents);
-        if (!string_map_find(&inference->folders, folder))
-            TRY(read_folder(inference, folder, err));
+        TRY(inference_read_folder(inference, folder, err));
+        const struct string_entry *next = &inference->folders.entries[folders];
+        if (folders < inference->folders.count && slice_equal(next->key, folder)) { /* its first shard */
+            digest_add(&inference->inputs, &((const struct tfds *)next->value)->digest,
+                       sizeof(struct digest));
+            folders++;
+        }
     }
     return FEEDFS_OK;
 }
@@ -76,9 +88,7 @@ void inference_free(struct inference *inference)
         data_profile_free(&schema->profile);
         string_map_free(&schema->names);
     }
-    for (size_t i = 0; i < inference->folders.count; i++)
-        tfds_free(inference->folders.entries[i].value);
-    string_map_free(&inference->folders);
+    inference_forget_folders(inference);
     string_map_free(&inference->names);
     repeats_free(&inference->repeats);
     text_free(&inference->left_out);
@@ -127,22 +137,31 @@ static feedfs_status load_or_run(struct inference *inference, struct text *yaml,
     return status;
 }
 
+/* Frees the inference. `measure_with` may be NULL. */
+static feedfs_status infer(struct inference *inference, const struct engine_options *measure_with,
+                           struct text *yaml, feedfs_error *err)
+{
+    feedfs_status status = inference_list_inputs(inference, err);
+    if (status == FEEDFS_OK)
+        status =
+            measure_with ? run_stages(inference, measure_with, yaml, err) : load_or_run(inference, yaml, err);
+    if (status == FEEDFS_OK)
+        inference_report(text_slice(yaml), inference->options->reporter);
+    inference_free(inference);
+    return status;
+}
+
 feedfs_status infer_edited_spec(struct source *source, const struct source_options *options,
                                 const struct engine_options *flags, bool normalize, struct text *yaml,
                                 feedfs_error *err)
 {
     struct inference inference = {.source = source, .options = options, .overrides = flags->overrides};
-    feedfs_status status = inference_list_inputs(&inference, err);
-    if (status == FEEDFS_OK)
-        status = normalize ? run_stages(&inference, flags, yaml, err) : load_or_run(&inference, yaml, err);
-    if (status == FEEDFS_OK)
-        inference_report(text_slice(yaml), options->reporter);
-    inference_free(&inference);
-    return status;
+    return infer(&inference, normalize ? flags : NULL, yaml, err);
 }
 
 feedfs_status infer_spec(struct source *source, const struct source_options *options, struct text *yaml,
                          feedfs_error *err)
 {
-    return infer_edited_spec(source, options, &(struct engine_options){0}, false, yaml, err);
+    struct inference inference = {.source = source, .options = options, .will_open_views = true};
+    return infer(&inference, NULL, yaml, err);
 }

@@ -48,7 +48,9 @@ struct inference {
     struct source *source;
     const struct source_options *options;
     struct spec_overrides overrides;
-    bool needs_ranges; /* of every integer feature */
+    bool needs_ranges;              /* of every integer feature */
+    bool will_open_views;           /* of the spec, in this process */
+    const struct scan_piece *piece; /* if set, values are sampled from it, and there are no shards */
     struct shard_list shards;
     struct string_map folders; /* struct tfds, for each folder with shards */
     struct digest inputs;      /* of everything that the result depends on */
@@ -62,6 +64,19 @@ struct inference {
 
 /* Accepts one at any stage. */
 void inference_free(struct inference *inference);
+
+/* The part of inference_list_inputs that sets `shards`. It may read some of `folders`, in their order. */
+feedfs_status inference_select_shards(struct inference *inference, feedfs_error *err);
+
+/* Adds to `folders`, unless that one is there. */
+feedfs_status inference_read_folder(struct inference *inference, struct slice name, feedfs_error *err);
+void inference_forget_folders(struct inference *inference);
+
+/* These three need only `folders`. The first is NULL if the shard's has no such metadata. The last foresees
+ * whether inference_group will do without a search for repeats. */
+const struct tfds *inference_tfds_of(const struct inference *inference, const char *shard_name);
+bool inference_needs_ranges(const struct inference *inference);
+bool inference_names_seem_tidy(const struct inference *inference, const char *const *names, size_t count);
 
 /* The stages, in order. inference_study runs those up to inference_choose. */
 feedfs_status inference_list_inputs(struct inference *inference, feedfs_error *err);

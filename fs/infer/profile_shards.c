@@ -1,7 +1,9 @@
-/* Reads every record of the shards, in parallel, to give each shard a profile. */
+/* Gives each shard a profile: the one that its scan has left, or else by reading every record, in parallel.
+ */
 #include <stdlib.h>
 
 #include "fs/infer/inference.h"
+#include "fs/infer/stored_profile.h"
 
 #define PIECE_BYTES (UINT64_C(8) << 20)
 
@@ -9,7 +11,9 @@
 struct profile_piece {
     struct shard *shard;
     uint64_t first, count;
+    size_t head; /* the shard's first piece */
     struct data_profile profile;
+    bool is_looked_up, is_stored; /* in a shard's first piece, which then has the whole profile */
     bool done;
 };
 
@@ -23,6 +27,7 @@ struct profile_thread {
 /* Pieces are merged in order as they finish, so memory does not grow with the number of shards. */
 struct profile_job {
     struct source *source;
+    struct store *store;
     VECTOR(struct profile_piece) pieces;
     struct profile_thread *threads;
     shard_visitor *visit;
@@ -58,6 +63,28 @@ static feedfs_status read_piece(struct profile_thread *thread, struct profile_pi
     return FEEDFS_OK;
 }
 
+/* Called with the lock held. */
+static feedfs_status look_up(const struct profile_job *job, struct profile_piece *head,
+                             const struct profile_thread *thread, feedfs_error *err)
+{
+    if (head->is_looked_up || !job->store)
+        return FEEDFS_OK;
+    struct stored_profile stored = {0};
+    head->is_looked_up = true;
+    head->is_stored =
+        stored_profile_load(&stored, job->store, head->shard, thread->profiler.integer_ranges) &&
+        stored.threshold >= thread->repeats->threshold;
+    feedfs_status status = FEEDFS_OK;
+    for (size_t i = 0; head->is_stored && i < stored.signs.count && status == FEEDFS_OK; i++)
+        status = repeats_keep(thread->repeats, head->shard, stored.signs.items[i], err);
+    if (head->is_stored) {
+        head->profile = stored.profile;
+        stored.profile = (struct data_profile){0};
+    }
+    stored_profile_free(&stored);
+    return status;
+}
+
 static feedfs_status merge_finished(struct profile_job *job, feedfs_error *err)
 {
     for (; job->merged < job->pieces.count && job->pieces.items[job->merged].done; job->merged++) {
@@ -84,7 +111,12 @@ static feedfs_status run_piece(void *context, size_t index, unsigned thread_inde
             return error_nomem(err);
         loan_open(&thread->loan, source_workspace(job->source), reader_shed, thread->reader);
     }
-    feedfs_status status = read_piece(thread, piece, err);
+    struct profile_piece *head = &job->pieces.items[piece->head];
+    pthread_mutex_lock(&job->lock);
+    feedfs_status status = look_up(job, head, thread, err);
+    pthread_mutex_unlock(&job->lock);
+    if (status == FEEDFS_OK && !head->is_stored)
+        status = read_piece(thread, piece, err);
     loan_repay(&thread->loan);
     TRY(status);
     if (!progress_add(progress, piece->count))
@@ -99,11 +131,14 @@ static feedfs_status run_piece(void *context, size_t index, unsigned thread_inde
 feedfs_status profile_shards(struct inference *inference, bool integer_ranges, shard_visitor *visit,
                              void *context, feedfs_error *err)
 {
-    struct profile_job job = {
-        .source = inference->source, .visit = visit, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct profile_job job = {.source = inference->source,
+                              .store = inference->options->reindex ? NULL : inference->options->store,
+                              .visit = visit,
+                              .context = context,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
     uint64_t records = 0;
     for (size_t i = 0; i < inference->shards.count; i++) {
-        struct profile_piece piece = {.shard = inference->shards.shards[i]};
+        struct profile_piece piece = {.shard = inference->shards.shards[i], .head = job.pieces.count};
         uint64_t most = divide_up(piece.shard->records, piece.shard->bytes / PIECE_BYTES + 1);
         do { /* an empty shard gets a piece too, so that it is visited */
             piece.count = min_u64(most, piece.shard->records - piece.first);
@@ -127,9 +162,7 @@ feedfs_status profile_shards(struct inference *inference, bool integer_ranges, s
         data_profile_free(&job.pieces.items[i].profile);
     for (unsigned i = 0; job.threads && i < threads; i++) {
         reader_free(job.threads[i].reader);
-        vector_free(&job.threads[i].profiler.entries);
-        text_free(&job.threads[i].profiler.sizing_key);
-        arena_free(&job.threads[i].profiler.scratch);
+        profiler_free(&job.threads[i].profiler);
     }
     data_profile_free(&job.shard_so_far);
     free(job.threads);

@@ -19,13 +19,17 @@ struct sighting {
     const struct shard *shard;
 };
 
+uint64_t repeats_threshold(uint64_t records)
+{
+    return UINT64_MAX / divide_up(records + 1, SAMPLE_RECORDS);
+}
+
 void repeats_start(struct repeats *repeats, struct shard_list shards)
 {
     uint64_t records = 0;
     for (size_t i = 0; i < shards.count; i++)
         records += shards.shards[i]->records;
-    *repeats = (struct repeats){.threshold = UINT64_MAX / divide_up(records + 1, SAMPLE_RECORDS),
-                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    *repeats = (struct repeats){.threshold = repeats_threshold(records), .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 /* Takes one of the words off the end of `name`, with the separator before it. */
@@ -61,10 +65,12 @@ static bool is_label(struct slice name)
     return take_last(&name, labels);
 }
 
-static feedfs_status keep(struct repeats *repeats, struct sighting sighting, feedfs_error *err)
+feedfs_status repeats_keep(struct repeats *repeats, const struct shard *shard, struct repeat_sign sign,
+                           feedfs_error *err)
 {
-    if (sighting.hash > repeats->threshold)
+    if (!repeats->threshold || sign.hash > repeats->threshold)
         return FEEDFS_OK;
+    struct sighting sighting = {sign.hash, sign.kind, shard};
     pthread_mutex_lock(&repeats->lock);
     uint64_t *count =
         string_map_add(&repeats->sample, (struct slice){(const uint8_t *)&sighting, sizeof sighting}, 8);
@@ -76,11 +82,8 @@ static feedfs_status keep(struct repeats *repeats, struct sighting sighting, fee
 
 /* The hashes are sums, since two writers seldom give the features in one order. The label goes with the id,
  * since folders of classes often number their files each from the start. */
-feedfs_status repeats_note(struct repeats *repeats, const struct shard *shard,
-                           const struct profiler *profiler, feedfs_error *err)
+size_t repeats_signs(const struct profiler *profiler, struct repeat_sign signs[MOST_REPEAT_SIGNS])
 {
-    if (!repeats->threshold)
-        return FEEDFS_OK;
     uint64_t whole = 0, id = 0, label = 0;
     for (size_t i = 0; i < profiler->entries.count; i++) {
         const struct measured_feature *entry = &profiler->entries.items[i];
@@ -96,8 +99,18 @@ feedfs_status repeats_note(struct repeats *repeats, const struct shard *shard,
         else if (is_label(name))
             label += hash;
     }
-    TRY(keep(repeats, (struct sighting){whole, SAME_RECORD, shard}, err));
-    return id ? keep(repeats, (struct sighting){id + label, SAME_ID, shard}, err) : FEEDFS_OK;
+    signs[0] = (struct repeat_sign){whole, SAME_RECORD};
+    signs[1] = (struct repeat_sign){id + label, SAME_ID};
+    return id ? 2 : 1;
+}
+
+feedfs_status repeats_note(struct repeats *repeats, const struct shard *shard,
+                           const struct profiler *profiler, feedfs_error *err)
+{
+    struct repeat_sign signs[MOST_REPEAT_SIGNS];
+    for (size_t i = 0, count = repeats->threshold ? repeats_signs(profiler, signs) : 0; i < count; i++)
+        TRY(repeats_keep(repeats, shard, signs[i], err));
+    return FEEDFS_OK;
 }
 
 /* The shards within which nothing is compared: one shard for records; for ids, one writer's shards, or a

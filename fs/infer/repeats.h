@@ -15,11 +15,25 @@ struct repeats {
     struct string_map sample; /* how often each hash came in each shard */
 };
 
+/* What one record is known by: its contents, or its id. */
+#define MOST_REPEAT_SIGNS 2
+struct repeat_sign {
+    uint64_t hash, kind;
+};
+
+/* For so many records in all. It never rises with their number. */
+uint64_t repeats_threshold(uint64_t records);
+
 void repeats_start(struct repeats *repeats, struct shard_list shards);
 
 /* For the record that the profiler has just been given. Thread-safe. */
 feedfs_status repeats_note(struct repeats *repeats, const struct shard *shard,
                            const struct profiler *profiler, feedfs_error *err);
+
+/* The two halves of that. The first returns how many signs it gives. */
+size_t repeats_signs(const struct profiler *profiler, struct repeat_sign signs[MOST_REPEAT_SIGNS]);
+feedfs_status repeats_keep(struct repeats *repeats, const struct shard *shard, struct repeat_sign sign,
+                           feedfs_error *err);
 
 /* Appends at most one line about a view's shards. */
 feedfs_status repeats_describe(const struct repeats *repeats, const char *view, struct shard_list shards,

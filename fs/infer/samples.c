@@ -1,5 +1,6 @@
 #include "fs/infer/samples.h"
 
+#include "fs/source/shards/listener.h"
 #include "fs/source/source.h"
 
 #define MOST_RECORDS 256
@@ -77,6 +78,19 @@ static feedfs_status visit_shards(const struct sampling *sampling, shard_vector 
     return FEEDFS_OK;
 }
 
+static feedfs_status visit_piece(const struct sampling *sampling, const struct feature_finder *finder,
+                                 struct sampled *sample, feedfs_error *err)
+{
+    struct slice rest = sampling->inference->piece->frames, record;
+    for (int tried = 0; tried < MOST_RECORDS && rest.size > 0 && !sample->is_enough; tried++) {
+        feedfs_status status =
+            scan_piece_next(&rest, &record) ? visit_record(sampling, finder, record, sample, err) : FEEDFS_OK;
+        if (status != FEEDFS_OK && status != FEEDFS_ERR_DATA)
+            return status;
+    }
+    return FEEDFS_OK;
+}
+
 feedfs_status sampling_run(const struct sampling *sampling, feedfs_error *err)
 {
     struct feature_key keys[1 + MOST_NAMED_SIZES] = {sampling->choice->key};
@@ -95,9 +109,13 @@ feedfs_status sampling_run(const struct sampling *sampling, feedfs_error *err)
     struct sampled sample = {.scratch = &scratch};
     const struct feature_finder *finder = feature_finder_new(keys, 1 + sampling->other_count, &memory);
     struct reader *reader = source_new_reader(sampling->inference->source, NULL);
-    feedfs_status status = finder && reader && !shards.failed
-                               ? visit_shards(sampling, shards, records, reader, finder, &sample, err)
-                               : error_nomem(err);
+    feedfs_status status;
+    if (!finder || !reader || shards.failed)
+        status = error_nomem(err);
+    else if (sampling->inference->piece)
+        status = visit_piece(sampling, finder, &sample, err);
+    else
+        status = visit_shards(sampling, shards, records, reader, finder, &sample, err);
     reader_free(reader);
     arena_free(&scratch);
     arena_free(&memory);

@@ -2,9 +2,8 @@
 
 #include "codec/record/wire.h"
 
-/* Past these a record is not tallied, so that none of its sizings holds for every record. */
+/* Past this a record is not tallied, so that none of its sizings holds for every record. */
 #define MOST_SIZE_FEATURES 32
-#define MOST_SIZINGS 4096
 
 /* A sizing's key is `in_lists`, the rank and `is_list` in a byte each, and then names that end in NUL. */
 #define KEY_HEAD 3
@@ -50,6 +49,17 @@ static bool find_sizing(struct string_map *sizings, struct slice key, struct siz
     for (int i = 0; (name += strlen(name) + 1) < kept + key.size; i++)
         (*sizing)->sizes[i] = name;
     return true;
+}
+
+struct sizing *sizings_restore(struct string_map *sizings, struct slice key)
+{
+    size_t names = 0;
+    for (size_t i = KEY_HEAD; i < key.size; i++)
+        names += key.data[i] == '\0';
+    struct sizing *sizing;
+    bool is_key = names >= 2 && names <= 1 + MOST_NAMED_SIZES && key.data[key.size - 1] == '\0' &&
+                  key.data[1] <= MAX_RANK;
+    return is_key && find_sizing(sizings, key, &sizing) ? sizing : NULL;
 }
 
 static bool add_name(struct text *key, struct slice name)

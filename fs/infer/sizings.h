@@ -11,6 +11,7 @@
 #include "fs/infer/size_stats.h"
 
 #define MOST_NAMED_SIZES 4
+#define MOST_SIZINGS 4096 /* further ones are not tallied */
 
 /* A feature of one record. */
 struct measured_feature {
@@ -36,10 +37,17 @@ struct sizing {
     struct size_stats per_cell; /* the length over the product, where that is not 0 */
 };
 
+/* The fields that do not follow from a sizing's key in its map. */
+#define SIZING_TALLY_AT offsetof(struct sizing, records)
+#define SIZING_TALLY_BYTES (sizeof(struct sizing) - SIZING_TALLY_AT)
+
 /* `sizings` maps to struct sizing, and `key` is scratch space. Both return false when out of memory. */
 bool sizings_add(struct string_map *sizings, const struct measured_feature *features, size_t count,
                  struct text *key);
 bool sizings_merge(struct string_map *sizings, const struct string_map *other);
+
+/* Adds an empty one under a key that was stored. NULL if that is no such key, or when out of memory. */
+struct sizing *sizings_restore(struct string_map *sizings, struct slice key);
 
 /* The integers of a size feature. Returns how many, or 0 if they are too many or cannot be sizes. */
 int read_sizes(struct feature feature, uint64_t sizes[MAX_RANK]);

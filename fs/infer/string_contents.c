@@ -106,16 +106,17 @@ static void add_tensor(struct string_contents *contents, struct slice string)
     contents->tensors.convincing += tensor.content.size > 0 || (string.size > 6 && string.data[2] == 0x12);
 }
 
-bool string_contents_add(struct string_contents *contents, struct slice string)
+bool string_contents_add(struct string_contents *contents, struct slice string, bool tries_all_texts)
 {
     size_stats_add(&contents->sizes, string.size);
     bool binary = is_binary(string);
-    bool is_plain_text =
-        contents->sizes.count > TEXTS_TRIED && contents->binary + contents->unread.count == 0;
+    bool is_plain_text = !tries_all_texts && contents->sizes.count > TEXTS_TRIED &&
+                         contents->binary + contents->unread.count == 0;
     if (!binary && (string.size < SMALLEST_FILE || is_plain_text))
         return true;
     struct content content = content_of(string);
     contents->binary += binary || content.step;
+    contents->marked_texts += !binary && content.name;
     if (!content.name || (content.step && content.format == CONTENT_OTHER)) {
         contents->compressed += binary && (content.name || starts_as_zlib(string));
         if (string.data[0] == TENSOR_DTYPE_TAG)
@@ -167,6 +168,7 @@ void string_contents_merge(struct string_contents *contents, const struct string
     size_stats_merge(&contents->sizes, other->sizes);
     contents->binary += other->binary;
     contents->compressed += other->compressed;
+    contents->marked_texts += other->marked_texts;
     merge_pictures(&contents->pictures, &other->pictures);
     merge_sounds(&contents->sounds, &other->sounds);
     contents->unread.count += other->unread.count;
@@ -178,4 +180,12 @@ void string_contents_merge(struct string_contents *contents, const struct string
     for (int axis = 0; axis < MAX_RANK; axis++)
         size_stats_merge(&contents->tensors.dims[axis], other->tensors.dims[axis]);
     contents->tensors.convincing += other->tensors.convincing;
+}
+
+bool string_contents_ignore_cuts(const struct string_contents *contents)
+{
+    uint64_t most_plain = contents->sizes.count - max_u64(contents->binary, contents->unread.count);
+    bool lists_have_room = !contents->unread.kinds[MOST_UNREAD_KINDS - 1].count &&
+                           !contents->sounds.by_rate[MOST_RATES - 1].count;
+    return lists_have_room && (contents->marked_texts == 0 || most_plain < TEXTS_TRIED);
 }

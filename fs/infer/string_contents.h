@@ -13,8 +13,9 @@
 /* Starts as {0}. Each size_stats counts the strings that it describes. */
 struct string_contents {
     struct size_stats sizes;
-    uint64_t binary;     /* not text */
-    uint64_t compressed; /* by zlib or gzip */
+    uint64_t binary;       /* not text */
+    uint64_t compressed;   /* by zlib or gzip */
+    uint64_t marked_texts; /* that start as some kind of file does */
     struct picture_contents {
         struct size_stats heights, widths, channels, dtypes;
         uint32_t formats; /* a bit for each picture_format */
@@ -47,9 +48,13 @@ struct string_contents {
     } unread;
 };
 
-/* False when out of memory. */
-bool string_contents_add(struct string_contents *contents, struct slice string);
+/* Once the first strings were all plain text, later texts are not tried for the marks of files, except with
+ * `tries_all_texts`. False when out of memory. */
+bool string_contents_add(struct string_contents *contents, struct slice string, bool tries_all_texts);
 void string_contents_merge(struct string_contents *contents, const struct string_contents *other);
+
+/* As data_profile_ignores_cuts. */
+bool string_contents_ignore_cuts(const struct string_contents *contents);
 
 static inline bool strings_are_tensors(const struct string_contents *contents)
 {

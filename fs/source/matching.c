@@ -113,6 +113,11 @@ static const struct catalog_file *find_match(const struct source *source, const 
     return file && file->facts.size == candidate->size ? file : NULL;
 }
 
+bool matching_has(const struct source *source, const struct candidate *candidate)
+{
+    return find_match(source, candidate);
+}
+
 /* Sets *fits if the records that were bad still are: once mended, they would be skipped and never read. With
  * `ends`, the first and last records must be as described too. */
 static feedfs_status try_records(struct source *source, struct shard *shard, const struct catalog_file *file,

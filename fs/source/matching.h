@@ -26,6 +26,9 @@ feedfs_status matching_examine(struct candidate *candidate, struct source *sourc
                                const struct shard_file *origin, bool *is_other, struct progress *progress,
                                feedfs_error *err);
 
+/* Whether the portable index has a file of this name and size. */
+bool matching_has(const struct source *source, const struct candidate *candidate);
+
 /* Warns of the shards that the portable index lacks, or has with another size. */
 void matching_begin(struct source *source, struct candidate *const *chosen, size_t count);
 

@@ -267,6 +267,7 @@ feedfs_status shard_index(struct shard **out, struct source *source, const struc
     if (lock == STORE_LOCK_BUSY)
         return FEEDFS_OK;
     feedfs_status status = open_with_lock(out, source, origin, progress, err);
+    tap_end(origin->tap, status == FEEDFS_OK ? *out : NULL);
     store_unlock(lock);
     if (status != FEEDFS_OK) {
         shard_free(*out);

@@ -23,6 +23,7 @@ struct selection {
     bool takes_all;                    /* it is for no spec, so nothing is held back */
     bool holding_back;                 /* see choose */
     unsigned ways;                     /* for struct shard_file */
+    struct relay *relay;               /* while it indexes for a listener */
     VECTOR(struct candidate *) chosen; /* in bytewise order of name */
 };
 
@@ -255,11 +256,15 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
     if (candidate->shard)
         return FEEDFS_OK;
     full_path(selection->source, candidate->file->name, path);
+    /* A shard that turns out to fit a portable index gets another stamp, and that index's tables. */
+    bool is_heard = !matching_has(selection->source, candidate);
+    struct tap tap = {.relay = is_heard ? selection->relay : NULL, .name = candidate->file->name};
     struct shard_file origin = {.name = candidate->file->name,
                                 .path = path,
                                 .compression = candidate->sniffed.compression,
                                 .far = candidate->far,
-                                .ways = selection->ways};
+                                .ways = selection->ways,
+                                .tap = &tap};
     return shard_index(&candidate->shard, selection->source, &origin, progress, err);
 }
 
@@ -283,7 +288,26 @@ static feedfs_status index_missing(struct selection *selection, feedfs_error *er
         work.threads = max_u64(work.threads, FETCHES_AT_ONCE);
         selection->ways = divide_up(FETCHES_AT_ONCE, far_count);
     }
-    return parallel_run(&work, err);
+    return selection->relay ? relay_run(selection->relay, &work, err) : parallel_run(&work, err);
+}
+
+/* Whether there are shards to index, and a listener that wants their records. */
+static bool prepare_listener(const struct selection *selection)
+{
+    struct scan_listener *listener = selection->source->listener;
+    struct scan_list list = {.count = selection->chosen.count};
+    bool any_missing = false;
+    for (size_t i = 0; i < list.count; i++)
+        any_missing |= !selection->chosen.items[i]->shard;
+    if (!listener || !any_missing || !(list.names = calloc(list.count, sizeof *list.names)))
+        return false;
+    for (size_t i = 0; i < list.count; i++) {
+        list.names[i] = selection->chosen.items[i]->file->name;
+        list.bytes += selection->chosen.items[i]->size;
+    }
+    bool listens = listener->prepare(listener, list);
+    free((void *)list.names);
+    return listens;
 }
 
 /* Processes that start together share the work: each takes the shards that no other has, and waits for the
@@ -370,7 +394,12 @@ static feedfs_status select_shards(struct selection *selection, struct shard_lis
     TRY(choose(selection, err));
     int earlier_failure = source->shared.store_failure;
     matching_begin(source, selection->chosen.items, selection->chosen.count);
-    TRY(index_all(selection, err));
+    struct relay relay = {
+        .listener = source->listener, .memory = source->options.memory, .threads = source->options.threads};
+    selection->relay = prepare_listener(selection) ? &relay : NULL;
+    feedfs_status status = index_all(selection, err);
+    selection->relay = NULL;
+    TRY(status);
     TRY(matching_end(source, selection->chosen.items, selection->chosen.count, err));
     source->shared.mapped_shards.limit =
         saturating_difference(source->options.map_limit, source->shared.index_bytes);

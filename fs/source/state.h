@@ -37,8 +37,9 @@ struct source {
     struct listing listing;
     struct candidate *candidates; /* one for each listed file */
     unsigned stale_warnings;
-    bool has_sought_missing;     /* shards of the portable index */
-    struct string_map addressed; /* a candidate for each https:// address that a pattern has named */
+    bool has_sought_missing;        /* shards of the portable index */
+    struct string_map addressed;    /* a candidate for each https:// address that a pattern has named */
+    struct scan_listener *listener; /* may be NULL */
 };
 
 /* Whether the last selection picked the same file without a linked folder too. */

@@ -1,4 +1,4 @@
-/* One pass over a shard that finds its records. It checks each length, and no payload. */
+/* One pass over a shard that finds its records. It checks each length, and leaves the payloads to its tap. */
 #include <stdlib.h>
 
 #include "cache/system/file.h"
@@ -16,6 +16,8 @@
 struct record_scan {
     const struct kernels *kernels;
     struct index_writer *writer;
+    struct tap *tap;
+    uint64_t cut_at; /* the tap's */
     uint64_t length; /* of the last record whose header was seen */
     bool in_record;  /* its trailer is still to come */
 };
@@ -42,20 +44,31 @@ static enum damage take_header(struct record_scan *scan, const uint8_t *header)
     return scan->writer->header.records == MAX_SHARD_RECORDS ? DAMAGE_TOO_MANY : DAMAGE_NONE;
 }
 
+static void cut_piece(struct record_scan *scan, const uint8_t *window, uint64_t start)
+{
+    const struct index_header *header = &scan->writer->header;
+    tap_hold(scan->tap, (struct slice){window, header->bytes - start}, start);
+    tap_cut(scan->tap, header->records, header->bytes);
+    scan->cut_at = tap_cut_at(scan->tap);
+}
+
 /* Takes every header and trailer that lies whole in a window, which starts no later than next_offset. */
 static void take_window(struct record_scan *scan, const uint8_t *window, uint64_t start, size_t size)
 {
     while (scanning(scan)) {
         uint64_t at = next_offset(scan) - start;
         if (at + (scan->in_record ? FRAME_TRAILER_BYTES : FRAME_HEADER_BYTES) > size)
-            return;
+            break;
         if (scan->in_record) {
             index_writer_add(scan->writer, scan->length, load_u32(window + at));
             scan->in_record = false;
+            if (UNLIKELY(scan->writer->header.bytes >= scan->cut_at))
+                cut_piece(scan, window, start);
         } else {
             scan->writer->header.damage = (uint16_t)take_header(scan, window + at);
         }
     }
+    tap_hold(scan->tap, (struct slice){window, size}, start);
 }
 
 static void conclude(const struct record_scan *scan, enum damage stream_damage, uint64_t size)
@@ -101,18 +114,21 @@ static feedfs_status scan_plain(struct record_scan *scan, struct input *input, u
     uint64_t counted = 0, file_size = input->size;
     struct read_sizing sizing = {0};
     while (scanning(scan) && next_offset(scan) < file_size) {
-        uint64_t at = next_offset(scan), began = clock_ns();
-        ssize_t got = input_read(input, buffer, min_u64(next_read_size(scan, &sizing), file_size - at), at);
+        /* The tap reads for itself what is skipped, unless the file is far. A large read leaves it no gap. */
+        uint64_t needed = next_offset(scan), held = tap_held_until(scan->tap), began = clock_ns();
+        size_t size = input->far && held != UINT64_MAX ? USUAL_READ : next_read_size(scan, &sizing);
+        uint64_t at = size > FRAME_BYTES ? min_u64(needed, held) : needed;
+        ssize_t got = input_read(input, buffer, min_u64(size, file_size - at), at);
         if (got < 0)
             return input_fail(input, at, err);
         uint64_t took_ns = clock_ns() - began;
         take_window(scan, buffer, at, (size_t)got);
         adapt(&sizing, took_ns, next_offset(scan) - at);
-        if (next_offset(scan) == at)
+        if (next_offset(scan) == needed && (at == needed || got == 0))
             break;
-        if (!progress_add(progress, at - counted))
+        if (!progress_add(progress, needed - counted))
             return FEEDFS_ERR_STOPPED;
-        counted = at;
+        counted = needed;
     }
     progress_add(progress, file_size - counted);
     conclude(scan, DAMAGE_NONE, file_size);
@@ -147,10 +163,15 @@ static feedfs_status scan_inflated(struct record_scan *scan, struct inflater *in
     return FEEDFS_OK;
 }
 
-feedfs_status scan_shard(struct input *input, struct index_writer *writer, struct meter *meter,
-                         struct progress *progress, feedfs_error *err)
+feedfs_status scan_shard(struct input *input, struct index_writer *writer, struct tap *tap,
+                         struct meter *meter, struct progress *progress, feedfs_error *err)
 {
-    struct record_scan scan = {.kernels = kernels_best(), .writer = writer};
+    struct tap untapped = {0};
+    tap_end(tap, NULL);                           /* of an earlier try */
+    tap = tap && writer->store ? tap : &untapped; /* an index in memory needs all the room there is */
+    tap_start(tap, input->fd, progress);
+    struct record_scan scan = {
+        .kernels = kernels_best(), .writer = writer, .tap = tap, .cut_at = tap_cut_at(tap)};
     enum compression compression = writer->header.compression;
     uint8_t *buffer = malloc(LARGE_READ);
     struct inflater *inflater = NULL;
@@ -163,5 +184,8 @@ feedfs_status scan_shard(struct input *input, struct index_writer *writer, struc
         status = error_nomem(err);
     inflater_free(inflater);
     free(buffer);
+    if (status == FEEDFS_OK)
+        tap_cut(tap, writer->header.records, writer->header.bytes);
+    tap_drain(tap);
     return status;
 }

@@ -127,7 +127,7 @@ static feedfs_status scan_once(struct shard_context *shared, const struct shard_
         outwait_tick(&input.status);
     /* A compressed shard is not read again, so only its inflated copy is kept. */
     input_read_through(&input, origin->ways, shared->memory, origin->compression == COMPRESSION_NONE);
-    feedfs_status status = scan_shard(&input, writer, origin->meter, progress, err);
+    feedfs_status status = scan_shard(&input, writer, origin->tap, origin->meter, progress, err);
     writer->header.stamp = input.stamp;
     *steady = input_is_steady(&input);
     input_close(&input);

@@ -8,6 +8,7 @@
 #include "cache/system/parallel.h"
 #include "codec/record/frame.h"
 #include "fs/source/finding/listing.h"
+#include "fs/source/shards/relay.h"
 #include "fs/source/shards/shard.h"
 #include "fs/source/shards/span.h"
 #include "fs/source/storage/input.h"
@@ -56,13 +57,14 @@ struct shard_file {
     struct meter *meter;  /* of the thread that inflates it; may be NULL */
     struct far_file *far; /* NULL unless it is far */
     unsigned ways;        /* how many of its pieces may be fetched at once */
+    struct tap *tap;      /* for its records; may be NULL */
     bool is_deferred;
 };
 
 /* Gives `writer` the records, the damage and, for a compressed shard, the inflated bytes. It ends early, with
- * FEEDFS_OK, when the writer fails. Progress counts bytes of the file. */
-feedfs_status scan_shard(struct input *input, struct index_writer *writer, struct meter *meter,
-                         struct progress *progress, feedfs_error *err);
+ * FEEDFS_OK, when the writer fails. Progress counts bytes of the file. `tap` may be NULL. */
+feedfs_status scan_shard(struct input *input, struct index_writer *writer, struct tap *tap,
+                         struct meter *meter, struct progress *progress, feedfs_error *err);
 
 /* shard_new uses the store's index, and shard_build scans the file. *out starts as NULL, and the
  * caller frees it also on failure. */
