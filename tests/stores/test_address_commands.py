@@ -6,9 +6,9 @@ import pickle
 import subprocess
 from pathlib import Path
 
-import feedfs
 import pytest
 
+import feedfs
 from support.batch import contents
 from support.cli import Cli, stats
 from support.stores import KEY_ID, SECRET, Store
@@ -104,6 +104,16 @@ def test_python(store: Store, folder: Path, tmp_path: Path, monkeypatch: pytest.
         feedfs.Loader.from_source(Path(address))
     with pytest.raises(feedfs.UsageError, match="from_source"):
         feedfs.Loader(address)
+
+
+def test_a_mount_is_shared_only_for_one_store(
+    store: Store, folder: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    address = store.upload(folder)
+    with feedfs.mount(address, shared=True) as first, feedfs.mount(address, shared=True) as second:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+        with feedfs.mount(address, shared=True) as elsewhere:
+            assert first == second != elsewhere
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import feedfs
 import pytest
 
+import feedfs
 from support.batch import contents
 from support.cli import Cli
 from support.portable import forget, write_index
@@ -199,8 +199,9 @@ def test_a_query_is_never_shown_or_stored(cli: Cli, web: Web, store: Store, empt
     assert one in run("cache", "list", "--all", one + QUERY)
 
     web.proxy.script = None
-    with feedfs.Loader.from_source(one + QUERY) as loader:
-        said.append(repr((loader, loader.info, loader.stats(), loader.state_dict())))
+    for shared in (False, True):
+        with feedfs.Loader.from_source(one + QUERY, shared=shared) as loader:
+            said.append(repr((loader, loader.info, loader.stats(), loader.state_dict())))
     run("warm", web.address)
     cli.close()
     stored = [str(path).encode() + path.read_bytes() for path in cli.cache.rglob("*") if path.is_file()]

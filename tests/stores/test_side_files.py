@@ -46,7 +46,8 @@ def test_a_bucket_has_its_own_spec(cli: Cli, store: Store, folder: Path) -> None
 
 
 def test_files_may_spell_out_the_source(cli: Cli, store: Store, folder: Path) -> None:
-    address, tensors = store.upload(folder), {"color": {}}
+    address = store.upload(folder)
+    tensors: dict[str, object] = {"color": {}}
     spelled = cli.export(address, {"files": f"{address}/train-*", "tensors": tensors})
     assert contents(spelled) == contents(cli.export(folder, {"tensors": tensors}))
     said = cli.refusal(folder, {"files": f"{address}/train-*", "tensors": tensors}, status=2)

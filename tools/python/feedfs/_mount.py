@@ -55,7 +55,9 @@ def _sharing_key(program: str, source: str, mountpoint: str | None, settings: di
     with contextlib.suppress(OSError):
         spec = Path(settings.get("spec") or os.path.join(source, "feedfs.yaml")).read_bytes()
     place = os.uname().nodename, os.stat("/proc/self/ns/mnt").st_ino
-    parts = place, program, source, mountpoint, sorted(settings.items()), spec
+    # These decide which store an address leads to, and as whom.
+    store = sorted(item for item in os.environ.items() if item[0].startswith("AWS_") and "://" in source)
+    parts = place, program, source, mountpoint, sorted(settings.items()), spec, store
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
