@@ -163,7 +163,7 @@ def test_a_table_of_rows_that_cannot_fit_is_refused(cli: Cli, source: Path, keys
     for shard in range(1, 20):
         (source / f"{shard}.tfrecord").hardlink_to(source / "0.tfrecord")
     spec = {"shuffle": True, "tensors": {"x": {"shape": [-1]}, "y": {"output": False}}, **keys}
-    minimum = minimum_of(cli, source, spec, 40 * MIB, "the table of the rows' order")
+    minimum = minimum_of(cli, source, spec, 30 * MIB, "the table of the rows' order")
     with bounded_mount(cli, source, spec, minimum) as root:
         assert read_batch(root / "all" / FIRST_BATCH).rows("x")
 
