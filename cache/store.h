@@ -33,7 +33,7 @@ bool store_load_table(struct store *store, struct digest key, void **bytes, size
 void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size);
 
 /* A second place for tables. `load` is asked for those that the folder lacks, and gives NULL or what
- * store_load_table would. `note` sees each that is loaded or saved. Both are called on any thread. */
+ * store_load_table would. `note` gets those of store_note_table. Both are called on any thread. */
 struct table_annex {
     void *(*load)(void *context, struct digest key, size_t *size);
     void (*note)(void *context, struct digest key, struct slice bytes);
@@ -42,6 +42,10 @@ struct table_annex {
 
 /* {0} is none. No table may be in use meanwhile. */
 void store_set_annex(struct store *store, struct table_annex annex);
+
+/* Names a table that opening needs, for a portable index that is being made. Its bytes must follow from its
+ * key alone. A table that only helps to make others is not named. */
+void store_note_table(struct store *store, struct digest key, const void *bytes, size_t size);
 
 /* Keeps other threads and processes from `key`, so that its work is done once. That only saves work: the lock
  * may not reach other machines, and where none can be had this returns -1. store_unlock accepts any result.

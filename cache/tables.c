@@ -52,6 +52,12 @@ void store_set_annex(struct store *store, struct table_annex annex)
     store->annex = annex;
 }
 
+void store_note_table(struct store *store, struct digest key, const void *bytes, size_t size)
+{
+    if (store->annex.note)
+        store->annex.note(store->annex.context, key, (struct slice){bytes, size});
+}
+
 bool store_load_table(struct store *store, struct digest key, void **bytes, size_t *size)
 {
     *size = 0;
@@ -60,8 +66,6 @@ bool store_load_table(struct store *store, struct digest key, void **bytes, size
         store_mark_used(store, key);
     else if (store->annex.load)
         *bytes = store->annex.load(store->annex.context, key, size);
-    if (*bytes && store->annex.note)
-        store->annex.note(store->annex.context, key, (struct slice){*bytes, *size});
     return *bytes;
 }
 
@@ -97,8 +101,6 @@ int store_write_table(struct store *store, enum store_kind kind, struct digest k
 
 void store_save_table(struct store *store, struct digest key, const void *bytes, size_t size)
 {
-    if (store->annex.note)
-        store->annex.note(store->annex.context, key, (struct slice){bytes, size});
     int failure = store_write_table(store, STORE_TABLE, key, bytes, size);
     if (failure)
         store_note_failure(store, failure);

@@ -187,6 +187,19 @@ static feedfs_status warn_of_answer(struct audit *audit, const struct spec_view 
     return status;
 }
 
+static feedfs_status ask_and_warn(struct audit *audit, struct sample *sample, bool *all_well)
+{
+    struct dataset *dataset = sample->dataset;
+    TRY(pass_over_parts(dataset, audit->resources, "sampling records", sample_part, sample, audit->err));
+    *all_well = true;
+    for (size_t i = 0; i < sample->count; i++) {
+        *all_well &= !sample->questions[i].part;
+        if (sample->questions[i].part)
+            TRY(warn_of_answer(audit, dataset->spec, &sample->questions[i]));
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status take_sample(struct audit *audit, struct sample *sample)
 {
     struct dataset *dataset = sample->dataset;
@@ -206,17 +219,13 @@ static feedfs_status take_sample(struct audit *audit, struct sample *sample)
     void *stored = NULL;
     bool all_well = store_load_table(resources->store, key, &stored, &(size_t){0});
     free(stored);
-    if (all_well)
-        return FEEDFS_OK;
-    TRY(pass_over_parts(dataset, resources, "sampling records", sample_part, sample, audit->err));
-    all_well = true;
-    for (size_t i = 0; i < sample->count; i++) {
-        all_well &= !sample->questions[i].part;
-        if (sample->questions[i].part)
-            TRY(warn_of_answer(audit, dataset->spec, &sample->questions[i]));
+    if (!all_well) {
+        TRY(ask_and_warn(audit, sample, &all_well));
+        if (all_well)
+            store_save_table(resources->store, key, &all_well, sizeof all_well);
     }
     if (all_well)
-        store_save_table(resources->store, key, &all_well, sizeof all_well);
+        store_note_table(resources->store, key, &all_well, sizeof all_well);
     return FEEDFS_OK;
 }
 

@@ -179,6 +179,19 @@ static struct digest search_key(const struct first_search *search)
     return key;
 }
 
+static feedfs_status search_all(struct first_search *search, const struct dataset_resources *resources,
+                                feedfs_error *err)
+{
+    sightings_clear(search->sightings, search->missing_count);
+    TRY(pass_over_parts(search->dataset, resources, "finding features", search_part, search, err));
+    /* Where values were found, how far the other threads had got must not show in the table. */
+    for (struct sightings *at = search->sightings; at < search->sightings + search->missing_count; at++) {
+        for (size_t less = 0; less < EVIDENCE_VALUES && at->first[EVIDENCE_VALUES] != NOT_SIGHTED; less++)
+            at->first[less] = NOT_SIGHTED;
+    }
+    return FEEDFS_OK;
+}
+
 static feedfs_status find_sightings(struct first_search *search, const struct dataset_resources *resources,
                                     feedfs_error *err)
 {
@@ -189,16 +202,11 @@ static feedfs_status find_sightings(struct first_search *search, const struct da
     if (known)
         memcpy(search->sightings, stored, size);
     free(stored);
-    if (known)
-        return FEEDFS_OK;
-    sightings_clear(search->sightings, search->missing_count);
-    TRY(pass_over_parts(search->dataset, resources, "finding features", search_part, search, err));
-    /* Where values were found, how far the other threads had got must not show in the table. */
-    for (struct sightings *at = search->sightings; at < search->sightings + search->missing_count; at++) {
-        for (size_t less = 0; less < EVIDENCE_VALUES && at->first[EVIDENCE_VALUES] != NOT_SIGHTED; less++)
-            at->first[less] = NOT_SIGHTED;
+    if (!known) {
+        TRY(search_all(search, resources, err));
+        store_save_table(resources->store, key, search->sightings, size);
     }
-    store_save_table(resources->store, key, search->sightings, size);
+    store_note_table(resources->store, key, search->sightings, size);
     return FEEDFS_OK;
 }
 

@@ -213,6 +213,8 @@ static feedfs_status provide_table(void *state, struct part *part, struct pass_t
         return FEEDFS_OK;
     TRY(load_or_make(job, part, thread));
     if (part->table) {
+        store_note_table(job->store, part_key(job->plan->table_key, job->plan, part), part->table,
+                         part->table->size);
         job->records += part->count;
         job->bytes += part->table->size;
     }

@@ -133,6 +133,8 @@ static feedfs_status load_or_run(struct inference *inference, struct text *yaml,
         if (status == FEEDFS_OK)
             store_save_table(store, inference->inputs, yaml->data, yaml->size);
     }
+    if (status == FEEDFS_OK)
+        store_note_table(store, inference->inputs, yaml->data, yaml->size);
     store_unlock(lock);
     return status;
 }

@@ -13,7 +13,7 @@ struct picking {
 void source_listen(struct source *source, struct scan_listener *listener)
 {
     const struct source_options *options = &source->options;
-    source->listener = options->reindex || options->draft || store_problem(options->store) ? NULL : listener;
+    source->listener = options->reindex || store_problem(options->store) ? NULL : listener;
 }
 
 static void pick_file(void *context, size_t index, enum claim claim)

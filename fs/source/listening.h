@@ -7,8 +7,7 @@
 #include "fs/source/source.h"
 
 /* Later selections tell this listener of their scans, or with NULL nobody. None is told if the store cannot
- * be written, nor if the shards' stamps are going to change: under `reindex`, and for making a portable
- * index. */
+ * be written, nor under `reindex`, which is going to change the shards' stamps. */
 void source_listen(struct source *source, struct scan_listener *listener);
 
 /* The files that some patterns pick, shards or not. Starts as {0}, which has none. */

@@ -252,31 +252,31 @@ static bool same_records(const struct file_facts *facts, const struct index_head
            facts->compression == header->compression && facts->damage == header->damage;
 }
 
+static feedfs_status compare(struct candidate *candidate, struct source *source, struct progress *progress,
+                             feedfs_error *err)
+{
+    const struct catalog_file *file = find_match(source, candidate);
+    bool fits = false;
+    if (file && catalog_is_shard(file) && same_records(&file->facts, &candidate->shard->state->header))
+        TRY(try_records(source, candidate->shard, file, false, &fits, progress, err));
+    if (fits)
+        shard_describe(candidate->shard, file);
+    candidate->standing = fits ? STANDING_FITS : STANDING_STALE;
+    return FEEDFS_OK;
+}
+
 static feedfs_status compare_one(void *context, size_t task, unsigned thread, struct progress *progress,
                                  feedfs_error *err)
 {
     (void)thread;
     struct source *source = ((struct comparison *)context)->source;
     struct candidate *candidate = ((struct comparison *)context)->candidates.items[task];
-    const struct catalog_file *file = find_match(source, candidate);
-    bool fits = source->options.draft;
-    feedfs_status status = FEEDFS_OK;
-    if (source->options.draft) {
-        status = candidate_describe(candidate, source, progress, err);
-        file = candidate->made;
-    } else if (file && catalog_is_shard(file) &&
-               same_records(&file->facts, &candidate->shard->state->header)) {
-        status = try_records(source, candidate->shard, file, false, &fits, progress, err);
-    }
-    if (status != FEEDFS_OK) {
+    feedfs_status status =
+        (source->options.draft ? candidate_describe : compare)(candidate, source, progress, err);
+    if (status != FEEDFS_OK)
         error_prefix(err, "%s", candidate->file->name);
-        return status;
-    }
-    if (fits)
-        shard_describe(candidate->shard, file);
-    candidate->standing = fits ? STANDING_FITS : STANDING_STALE;
     progress_add(progress, candidate->size);
-    return FEEDFS_OK;
+    return status;
 }
 
 feedfs_status matching_end(struct source *source, struct candidate *const *chosen, size_t count,

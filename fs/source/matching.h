@@ -16,6 +16,12 @@ static inline struct candidate *source_candidate(const struct source *source, si
     return place < listed ? &source->candidates[place] : source->addressed.entries[place - listed].value;
 }
 
+static inline struct candidate *source_candidate_named(const struct source *source, const char *name)
+{
+    struct candidate *addressed = string_map_find(&source->addressed, slice_of(name));
+    return addressed ? addressed : &source->candidates[listing_find(&source->listing, name)];
+}
+
 /* Follows the listing, from which it takes the files of portable indexes. */
 feedfs_status matching_open(struct source *source, const char *index, feedfs_error *err);
 void matching_close(struct source *source);
@@ -41,7 +47,8 @@ feedfs_status matching_end(struct source *source, struct candidate *const *chose
 feedfs_status matching_inflate_first(struct source *source, struct candidate *const *chosen, size_t count,
                                      feedfs_error *err);
 
-/* Sets `made` for an indexed shard, by reading all its payloads unless the store has what that found. */
+/* Describes an indexed shard for the portable index that is being made, and gives it that index's stamp. It
+ * reads all payloads, unless the store has what that found. */
 feedfs_status candidate_describe(struct candidate *candidate, struct source *source,
                                  struct progress *progress, feedfs_error *err);
 

@@ -267,6 +267,9 @@ feedfs_status shard_index(struct shard **out, struct source *source, const struc
     if (lock == STORE_LOCK_BUSY)
         return FEEDFS_OK;
     feedfs_status status = open_with_lock(out, source, origin, progress, err);
+    /* The listener's tables need the stamp that they will be sought under. */
+    if (status == FEEDFS_OK && source->options.draft)
+        status = candidate_describe(source_candidate_named(source, origin->name), source, progress, err);
     tap_end(origin->tap, status == FEEDFS_OK ? *out : NULL);
     store_unlock(lock);
     if (status != FEEDFS_OK) {

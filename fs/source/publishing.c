@@ -107,7 +107,10 @@ feedfs_status candidate_describe(struct candidate *candidate, struct source *sou
     if (status == FEEDFS_OK && !(candidate->made = new_description(candidate, &bad)))
         status = error_nomem(err);
     vector_free(&bad);
-    return status;
+    TRY(status);
+    shard_describe(candidate->shard, candidate->made);
+    candidate->standing = STANDING_FITS;
+    return FEEDFS_OK;
 }
 
 /* Called with the repair lock held. */

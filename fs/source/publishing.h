@@ -11,8 +11,8 @@ struct published {
     struct draft_totals files;
 };
 
-/* Finishes the draft that the source was opened with. It gets every shard, and the tables that have been
- * loaded from the store or saved there since. `err` must not be NULL. */
+/* Finishes the draft that the source was opened with. It gets every shard, and the tables of
+ * store_note_table. `err` must not be NULL. */
 feedfs_status source_publish(struct source *source, struct published *totals, feedfs_error *err);
 
 #endif

@@ -257,7 +257,7 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
         return FEEDFS_OK;
     full_path(selection->source, candidate->file->name, path);
     /* A shard that turns out to fit a portable index gets another stamp, and that index's tables. */
-    bool is_heard = !matching_has(selection->source, candidate);
+    bool is_heard = selection->source->options.draft || !matching_has(selection->source, candidate);
     struct tap tap = {.relay = is_heard ? selection->relay : NULL, .name = candidate->file->name};
     struct shard_file origin = {.name = candidate->file->name,
                                 .path = path,

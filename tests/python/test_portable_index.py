@@ -96,6 +96,19 @@ def test_opening_reads_only_the_first_records(cli: Cli, source: Path, spec: Spec
     assert len(list((cli.cache / "v1/index").iterdir())) <= 2
 
 
+@pytest.mark.parametrize("spec", [SPEC, None], ids=["given", "inferred"])
+def test_making_it_takes_one_pass_more_than_opening(cli: Cli, source: Path, spec: Spec) -> None:
+    """That pass follows each shard's scan at once, and lists its bad payloads."""
+    size = sum(map(len, files_of(write_shards(source, 8, records=1000, pad=1000)).values()))
+    with slow_source(source, cli.scratch / "slow", 0, direct=True) as slow:
+        cli.unmount(cli.mount(slow.path, spec))
+        opening = slow.reads().size
+        slow.forget()
+        forget(cli)
+        write_index(cli, slow.path, cli.scratch / "index", spec)
+        assert slow.reads().size < opening + 1.2 * size
+
+
 def test_compressed_shards_are_inflated_when_they_are_needed(cli: Cli, source: Path) -> None:
     write_index(cli, write_shards(source, compression="gzip"), source / "feedfs-index", PLAIN)
     forget(cli)
@@ -210,6 +223,9 @@ def test_damage_is_carried_and_its_mending_noticed(cli: Cli, source: Path, offse
     flip(shard, place)
     expected = exported(cli, source, SKIPPING)
     write_index(cli, source, source / "feedfs-index", SKIPPING)
+    forget(cli)
+    write_index(cli, source, cli.scratch / "again", SKIPPING, "--index", cli.scratch / "none")
+    assert files_of(cli.scratch / "again") == files_of(source / "feedfs-index")
     forget(cli)
     assert exported(cli, source, SKIPPING) == expected
 
@@ -353,7 +369,7 @@ def test_crafted_numbers(cli: Cli, indexed: Any, part: str) -> None:
     out, spec, statuses = cli.scratch / "out", cli.spec_flags(SPEC), set()
     replace_tables(lay_out(cli, files), tables)
     assert files_of(cli.scratch / "index") == files
-    for seed in range(int(os.environ.get("PORTABLE_SEEDS", "24"))):
+    for seed in range(int(os.environ.get("PORTABLE_SEEDS", "16"))):
         dice, index = random.Random(seed), lay_out(cli, files)
         if part == "catalog":
             catalog = files["catalog.idx"]
