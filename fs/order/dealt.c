@@ -1,4 +1,6 @@
 /* Which places each lane has, and how its rows are dealt to the batches. */
+#include <assert.h>
+
 #include "fs/order/lanes.h"
 
 /* The rows that a lane gives at its turn. Its length follows from that, so a view's lanes hold whole batches.
@@ -43,6 +45,7 @@ struct places lanes_locate(const struct order *order, struct places rows)
     /* The rows from `from` on are dealt `size` at a time. */
     uint64_t from = rows.first < remnants ? 0 : remnants;
     uint64_t size = rows.first < remnants ? max_u64(order->batch_size, 1) : (order->all_rows - from) / lanes;
+    assert(size > 0);
     uint64_t turn = (rows.first - from) / size, within = (rows.first - from) % size;
     uint64_t first = lane_start(order, turn % lanes) + from / lanes + turn / lanes * size + within;
     return (struct places){rows.epoch, first, min_u64(rows.count, size - within)};

@@ -33,7 +33,7 @@ def slow(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SlowSource]:
 
 def rank_of(slow: SlowSource, cli: Cli, spec: dict[str, Any], rank: int, world_size: int) -> feedfs.Loader:
     view = "m" if "views" in spec else None
-    keywords = {"rank": rank, "world_size": world_size, "threads": 2, "no_cache": True}
+    keywords: dict[str, Any] = {"rank": rank, "world_size": world_size, "threads": 2, "no_cache": True}
     return feedfs.Loader.from_source(
         slow.path, view, spec, cache_dir=cli.scratch.parent / "lanes", **keywords
     )

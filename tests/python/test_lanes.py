@@ -16,7 +16,7 @@ from support.rows import goes_round, info, largest_lag, origins
 from support.tfrecord import int64_list, write_examples
 
 SIZES = {"one": 1, "few": 7, "some": 101, "many": 1500}
-ID = {"id": {}}
+ID: dict[str, Any] = {"id": {}}
 TOKENS = {"x": {"shape": [-1]}}
 STEPS = {"x": {"shape": [-1], "steps": [{"take": {"count": 1}}]}}
 Spec = dict[str, Any]
@@ -277,9 +277,9 @@ def test_ranks_resume_at_another_world_size(data: Path, last_batch: str) -> None
         with loader_of(data, spec, rank=rank, world_size=8, uneven=True) as loader:
             loader.load_state_dict(state)
             assert [real_rows(batch, "id") for batch in loader] == rest[rank::8]
-    with loader_of(data, spec, batch_size=14) as loader:
-        with pytest.raises(feedfs.UsageError, match=r"batch size differs \(7 then, 14 now\).*`lanes`"):
-            loader.load_state_dict(state)
+    refusal = r"batch size differs \(7 then, 14 now\).*`lanes`"
+    with loader_of(data, spec, batch_size=14) as loader, pytest.raises(feedfs.UsageError, match=refusal):
+        loader.load_state_dict(state)
 
 
 def test_ranks_that_do_not_divide_the_lanes_are_warned_once(
