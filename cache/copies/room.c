@@ -76,6 +76,8 @@ void copy_room_init(struct copy_room *room, struct store *store, uint64_t limit)
     *room = (struct copy_room){.store = store, .limit = limit, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (store_problem(store))
         room->full_until_ns = UINT64_MAX;
+    uint64_t used = limit > 0 && !store_problem(store) ? trim(store, limit) : 0;
+    room->used = used == UINT64_MAX ? 0 : used;
 }
 
 bool copy_room_is_open(const struct copy_room *room)

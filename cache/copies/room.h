@@ -20,6 +20,7 @@ struct copy_room {
 /* A quarter of the free space, counting copies as free. */
 uint64_t copy_room_default_limit(struct store *store);
 
+/* Removes unused copies that are past the limit. */
 void copy_room_init(struct copy_room *room, struct store *store, uint64_t limit);
 
 /* False if taking room has lately failed. */

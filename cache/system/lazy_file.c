@@ -85,8 +85,8 @@ const uint8_t *lazy_file_try_map(struct lazy_file *file)
 {
     if (atomic_exchange(&file->map_tried, true) || file->size == 0 || !charge(file))
         return lazy_file_peek(file);
-    struct stat status;
-    int fd = open_file(file, &status);
+    int kept = atomic_load_explicit(&file->fd, memory_order_acquire);
+    int fd = kept >= 0 ? kept : open_file(file, &(struct stat){0});
     if (fd >= 0 && mapping_open(&file->mapping, fd, file->size)) {
         const uint8_t *none = NULL;
         file->mapped = true;
@@ -94,8 +94,7 @@ const uint8_t *lazy_file_try_map(struct lazy_file *file)
     } else {
         refund(file);
     }
-    if (fd >= 0)
-        close(fd);
+    descriptor_give_back(&file->fd, fd);
     return lazy_file_peek(file);
 }
 

@@ -46,7 +46,7 @@ static feedfs_status shard_load(struct shard **out, struct source *source, const
     if (!load_header(source, origin->path, stamp, &header))
         return FEEDFS_OK;
     bool fits = seen_load(source->options.store, &header, &seen) && same_inflated_copy(&seen, &header);
-    if (seen_open(&file, origin->path, origin->far)) {
+    if (seen_open(&file, place_of_file(origin))) {
         enum seen_verdict verdict =
             fits ? seen_compare(&seen, &file, source->listing.files.count > FEW_FILES) : SEEN_ELSEWHERE;
         if (verdict == SEEN_OTHER)
@@ -83,7 +83,9 @@ static feedfs_status sniff_on_loan(struct candidate *candidate, struct source *s
     bool is_foreign = name_is_foreign(candidate->file->name), was_denied;
     bool thorough = candidate->claim == CLAIM_NAMED || !is_foreign;
     struct input input;
-    if (!input_open(&input, path, candidate->far, progress)) {
+    /* The mount has a buffer for each file that is held in mid-read. */
+    _Atomic int *held = source->listing.files.count <= FEW_FILES ? held_of(candidate) : NULL;
+    if (!input_open(&input, (struct input_place){path, candidate->far, held}, progress)) {
         candidate->unreadable = errno;
         return FEEDFS_OK;
     }
@@ -241,7 +243,7 @@ static feedfs_status open_with_lock(struct shard **out, struct source *source,
                                     feedfs_error *err)
 {
     struct seen_file file;
-    if (!seen_open(&file, origin->path, origin->far))
+    if (!seen_open(&file, place_of_file(origin)))
         return error_sys(err, errno, "cannot open the shard");
     feedfs_status status = use_stored_index(out, source, origin, &file, err);
     if (*out) {

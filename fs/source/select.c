@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cache/system/kept_descriptor.h"
 #include "codec/base/address.h"
 #include "codec/base/string_map.h"
 #include "fs/source/finding/braces.h"
@@ -123,6 +124,10 @@ static feedfs_status locate(struct candidate *candidate, struct source *source, 
     if (!candidate->far)
         TRY(file->version ? far_of_object(&candidate->far, storage, path, &object, err)
                           : far_of_file(&candidate->far, storage, path, &status, err));
+    if (!candidate->far && !candidate->has_held && source->shared.on_store_mount) {
+        candidate->has_held = true;
+        candidate->held = -1;
+    }
     candidate->size = candidate->far ? candidate->far->object.size : (uint64_t)status.st_size;
     candidate->stamp = candidate->far ? candidate->far->stamp : file_stamp(&status);
     return FEEDFS_OK;
@@ -263,9 +268,13 @@ static feedfs_status index_one(void *context, size_t task, unsigned thread, stru
                                 .path = path,
                                 .compression = candidate->sniffed.compression,
                                 .far = candidate->far,
+                                .held = held_of(candidate),
                                 .ways = selection->ways,
                                 .tap = &tap};
-    return shard_index(&candidate->shard, selection->source, &origin, progress, err);
+    feedfs_status status = shard_index(&candidate->shard, selection->source, &origin, progress, err);
+    if (origin.held && candidate->shard) /* a compressed one has no use for it */
+        descriptor_drop(origin.held);
+    return status;
 }
 
 static feedfs_status index_missing(struct selection *selection, feedfs_error *err)

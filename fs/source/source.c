@@ -3,7 +3,10 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "cache/system/kept_descriptor.h"
+#include "cache/system/path.h"
 #include "fs/source/matching.h"
+#include "fs/source/storage/store_mounts.h"
 
 feedfs_status source_open(struct source **out, const struct source_options *options, feedfs_error *err)
 {
@@ -21,6 +24,11 @@ feedfs_status source_open(struct source **out, const struct source_options *opti
     if (status == FEEDFS_OK)
         status =
             listing_read(&source->listing, source->shared.storage, options->path, options->reporter, err);
+    source->shared.on_store_mount =
+        status == FEEDFS_OK && !path_is_address(options->path) && is_on_store_mount(source->listing.folder);
+    if (source->shared.on_store_mount && !options->storage.has_local_copy)
+        reporter_notice(options->reporter, "SOURCE is on a mount of a bucket, where shuffling is slow; give "
+                                           "--local-copy SIZE, or the bucket's address as SOURCE");
     if (status == FEEDFS_OK)
         status = matching_open(source, options->index, err);
     if (status == FEEDFS_OK) {
@@ -52,8 +60,11 @@ void source_close(struct source *source)
         return;
     source_stop(source);
     ahead_free(source->shared.ahead);
-    for (size_t i = 0; source->candidates && i < source->listing.files.count; i++)
+    for (size_t i = 0; source->candidates && i < source->listing.files.count; i++) {
         shard_free(source->candidates[i].shard);
+        if (source->candidates[i].has_held)
+            descriptor_drop(&source->candidates[i].held);
+    }
     matching_close(source);
     for (size_t i = 0; i < source->addressed.count; i++)
         shard_free(((struct candidate *)source->addressed.entries[i].value)->shard);

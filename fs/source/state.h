@@ -18,6 +18,8 @@ struct candidate {
     struct shard *shard; /* once it has an index */
     struct sniffed sniffed;
     struct far_file *far; /* NULL unless it is far */
+    _Atomic int held;     /* see input_place; it is handed on to the shard */
+    bool has_held;        /* else `held` means nothing */
     uint64_t size;
     struct digest stamp;
     int unreadable;     /* an errno */
@@ -30,6 +32,11 @@ struct candidate {
     enum claim claim;
     const char *passed_over;
 };
+
+static inline _Atomic int *held_of(struct candidate *candidate)
+{
+    return candidate->has_held ? &candidate->held : NULL;
+}
 
 struct source {
     struct source_options options;

@@ -83,7 +83,7 @@ static void try_as_it_is(struct slice file)
 {
     struct sniffed sniffed;
     struct input input;
-    REQUIRE(input_open(&input, path, NULL, NULL));
+    REQUIRE(input_open(&input, (struct input_place){.path = path}, NULL));
     int failure = sniff_file(&input, path, false, NULL, &sniffed);
     input_close(&input);
     REQUIRE(failure == 0 || failure == ENOMEM);

@@ -35,7 +35,7 @@ struct ahead {
     struct shard_context *shared;
     struct stripe stripes[STRIPES];
     pthread_mutex_t lock;
-    pthread_cond_t queued;
+    pthread_cond_t queued, turn_over;
     _Atomic uint64_t held; /* bytes */
     struct link spans;     /* all that are in a set, oldest first */
     struct link queue;     /* those that no thread has begun to read */
@@ -65,6 +65,7 @@ struct ahead *ahead_new(struct shard_context *shared)
     }
     pthread_mutex_init(&ahead->lock, NULL);
     cond_init_monotonic(&ahead->queued);
+    pthread_cond_init(&ahead->turn_over, NULL);
     link_init(&ahead->spans);
     link_init(&ahead->queue);
     return ahead;
@@ -197,17 +198,12 @@ static bool read_span(struct span *span)
 {
     struct shard_state *state = span->run.shard->state;
     if (state->fetched)
-        return far_read(state->fetched, range_of(span), span->bytes, 0, NULL, NULL) == FEEDFS_OK;
+        return far_read(state->fetched, range_of(span), span->bytes,
+                        span->outlook == OUTLOOK_ONWARDS ? FAR_GOES_ON : 0, NULL, NULL) == FEEDFS_OK;
     /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
     if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
         lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
-    /* To a mount of a store, long reads that share a descriptor are one reader that jumps about. */
-    int fd = span->size > AROUND_BYTES ? open_regular(state->data.path, &(struct stat){0}) : -1;
-    ssize_t got = fd < 0 ? lazy_file_read(&state->data, span->bytes, span->size, span->offset)
-                         : read_fully(fd, span->bytes, span->size, span->offset);
-    if (fd >= 0)
-        close(fd);
-    return got == (ssize_t)span->size;
+    return lazy_file_read(&state->data, span->bytes, span->size, span->offset) == (ssize_t)span->size;
 }
 
 static bool fill(struct ahead *ahead, struct span *span, struct read_timer *timer)
@@ -268,6 +264,29 @@ static void load(struct ahead *ahead, struct span *span, struct read_timer *time
         retire(ahead, span);
 }
 
+/* To a mount of a store, reads of one file that overlap in time are a reader that jumps about. */
+static bool takes_turns(const struct ahead *ahead, const struct span *span)
+{
+    return ahead->shared->on_store_mount && span->state != SPAN_FETCH && !span->run.shard->compressed;
+}
+
+/* Called with the lock held, which it releases meanwhile. */
+static void load_in_turn(struct ahead *ahead, struct span *span, struct read_timer *timer)
+{
+    struct shard_state *state = span->run.shard->state;
+    bool has_turn = takes_turns(ahead, span);
+    for (uint64_t turn = has_turn ? state->turns_given++ : 0; has_turn && state->turns_over != turn;)
+        pthread_cond_wait(&ahead->turn_over, &ahead->lock);
+    bool is_wanted = !has_turn || !ahead->stopping;
+    pthread_mutex_unlock(&ahead->lock);
+    if (is_wanted || holds_no_bytes(span))
+        load(ahead, span, timer);
+    pthread_mutex_lock(&ahead->lock);
+    state->turns_over += has_turn;
+    if (has_turn)
+        pthread_cond_broadcast(&ahead->turn_over);
+}
+
 static void idle(struct ahead *ahead)
 {
     ahead->idle_threads++;
@@ -292,9 +311,7 @@ static void *serve_queue(void *argument)
         struct span *span = LINK_OWNER(ahead->queue.next, struct span, in_queue);
         link_remove(&span->in_queue);
         ahead->queue_length--;
-        pthread_mutex_unlock(&ahead->lock);
-        load(ahead, span, &timer);
-        pthread_mutex_lock(&ahead->lock);
+        load_in_turn(ahead, span, &timer);
     }
     pthread_mutex_unlock(&ahead->lock);
     return NULL;
@@ -386,6 +403,7 @@ static void announce_spans(struct ahead *ahead, struct record_run run, enum anno
     while ((run = first_gap(ahead, run, kind != ANNOUNCE_AGAIN && kind != ANNOUNCE_PASS)).count > 0) {
         struct span span = {.run = run, .owed = first_part(run.count, most)};
         span.run.count = span.owed;
+        span.outlook = is_in_order || kind == ANNOUNCE_PASS ? OUTLOOK_ONWARDS : OUTLOOK_UNKNOWN;
         if (is_in_order && run.first + span.owed == end) { /* the next batches share the read */
             span.run.count = min_u64(most, run.shard->records - run.first);
             span.run = first_gap(ahead, span.run, false);
@@ -452,7 +470,7 @@ size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, u
 
 void ahead_probe(struct ahead *ahead, struct shard *const *shards, size_t count)
 {
-    for (size_t i = 0; i < PROBES && count > 0; i++) {
+    for (size_t i = 0; i < PROBES && count > 0 && !ahead->shared->on_store_mount; i++) {
         const struct shard_state *state = shards[count * i / PROBES]->state;
         const struct lazy_file *data = &state->data;
         struct read_timer timer = {.suspicion = 1};

@@ -116,7 +116,9 @@ static feedfs_status scan_plain(struct record_scan *scan, struct input *input, u
     while (scanning(scan) && next_offset(scan) < file_size) {
         /* The tap reads for itself what is skipped, unless the file is far. A large read leaves it no gap. */
         uint64_t needed = next_offset(scan), held = tap_held_until(scan->tap), began = clock_ns();
-        size_t size = input->far && held != UINT64_MAX ? USUAL_READ : next_read_size(scan, &sizing);
+        size_t size = input->skips_nothing || (input->far && held != UINT64_MAX)
+                          ? USUAL_READ
+                          : next_read_size(scan, &sizing);
         uint64_t at = size > FRAME_BYTES ? min_u64(needed, held) : needed;
         ssize_t got = input_read(input, buffer, min_u64(size, file_size - at), at);
         if (got < 0)

@@ -39,16 +39,17 @@ static struct file_id identify(int fd, const struct stat *status)
     }
 }
 
-bool seen_open(struct seen_file *file, const char *path, struct far_file *far)
+bool seen_open(struct seen_file *file, struct input_place place)
 {
     file->id = (struct file_id){0};
-    if (!input_open(&file->input, path, far, NULL))
+    if (!input_open(&file->input, place, NULL))
         return false;
     file->input.flags = 0;
-    if (far_is_object(far))
+    if (far_is_object(place.far))
         return true;
     file->id = identify(file->input.fd, &file->input.status);
-    posix_fadvise(file->input.fd, 0, 0, POSIX_FADV_RANDOM);
+    if (!place.held)
+        posix_fadvise(file->input.fd, 0, 0, POSIX_FADV_RANDOM);
     return true;
 }
 
@@ -71,6 +72,12 @@ void seen_save(struct store *store, const struct index_header *header, const str
 bool seen_covers(const struct seen_file *file)
 {
     return file->input.size <= (uint64_t)SEEN_SPOTS * SPOT_BYTES;
+}
+
+/* A mount of a store fetches megabytes for any spot but the last. */
+static bool has_one_spot(const struct seen_file *file)
+{
+    return file->input.far && !seen_covers(file);
 }
 
 struct spot_reader {
@@ -128,8 +135,8 @@ enum seen_verdict seen_compare(const struct seen *seen, const struct seen_file *
     bool is_known = same_inode || !file->id.numbering; /* or there is no inode to go by */
     bool all_spots = !hurry || !is_known || seen_covers(file);
     int step = all_spots ? 1 : SEEN_SPOTS - 1;
-    if (file->input.far && !seen_covers(file))
-        step = SEEN_SPOTS; /* a mount of a store fetches megabytes for any spot but the last */
+    if (has_one_spot(file))
+        step = SEEN_SPOTS;
     if ((same_numbering && !is_known) || !spots_agree(seen, file, step))
         return SEEN_OTHER;
     return is_known ? SEEN_BEFORE : SEEN_ELSEWHERE;
@@ -150,11 +157,16 @@ bool seen_take(struct seen *out, struct seen_file *file, const struct index_head
     spots_begin(&reader, &file->input, true);
     size_t i = 0;
     for (; i < SEEN_SPOTS; i++) {
+        if (i > 0 && has_one_spot(file)) {
+            out->spots[i] = out->spots[0];
+            continue;
+        }
+        uint64_t nth = has_one_spot(file) ? SEEN_SPOTS - 1 : i;
         uint64_t end =
-            size - saturating_difference(size, SPOT_BYTES) * (SEEN_SPOTS - 1 - i) / (SEEN_SPOTS - 1);
+            size - saturating_difference(size, SPOT_BYTES) * (SEEN_SPOTS - 1 - nth) / (SEEN_SPOTS - 1);
         struct frame_place place = {0};
         if (by_record) {
-            uint64_t record = (header->records - 1) * i / (SEEN_SPOTS - 1);
+            uint64_t record = (header->records - 1) * nth / (SEEN_SPOTS - 1);
             uint8_t entry[INDEX_PLACE_BYTES];
             if (lazy_file_read(index, entry, sizeof entry, index_entry_at(record)) != sizeof entry)
                 break;

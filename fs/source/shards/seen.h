@@ -39,7 +39,7 @@ struct seen_file {
 };
 
 /* False with errno. The caller closes the input. */
-bool seen_open(struct seen_file *file, const char *path, struct far_file *far);
+bool seen_open(struct seen_file *file, struct input_place place);
 
 /* False unless the store has a record with the header's stamp and contents. */
 bool seen_load(struct store *store, const struct index_header *header, struct seen *out);

@@ -83,6 +83,8 @@ feedfs_status shard_new(struct shard **out, struct shard_context *shared, const 
         shard_free(&state->shard);
         return error_nomem(err);
     }
+    if (origin->held && !state->shard.compressed)
+        state->data.fd = atomic_exchange(origin->held, -1);
     if (damage)
         describe_damage(&state->shard, header, damage);
     shared->index_bytes += lazy_file_footprint(&state->index);
@@ -121,7 +123,7 @@ static feedfs_status scan_once(struct shard_context *shared, const struct shard_
                                feedfs_error *err)
 {
     struct input input;
-    if (!input_open(&input, origin->path, origin->far, progress))
+    if (!input_open(&input, place_of_file(origin), progress))
         return error_sys(err, errno, "cannot open the shard");
     if (!origin->far)
         outwait_tick(&input.status);

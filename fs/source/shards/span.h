@@ -23,7 +23,7 @@ enum span_state {
 struct span {
     struct record_run run;
     enum span_state state;
-    enum far_outlook outlook; /* of a fetch */
+    enum far_outlook outlook;
     uint8_t *bytes;
     uint64_t offset, size;
     uint64_t owed, taken; /* reads of its records: announced, and made */

@@ -21,6 +21,7 @@ struct shard_context {
     struct store *store; /* this and the next two are as in source_options */
     struct budget *memory;
     bool reindex;
+    bool on_store_mount;
     struct storage *storage;
     struct portable *portable;                    /* NULL without a portable index */
     struct budget mapped_indexes, mapped_shards;  /* shards get what the indexes leave of the map limit */
@@ -40,6 +41,7 @@ struct shard_state {
     struct entry_file entry_points;
     bool mappable; /* its records are small enough for a mapping to beat pread */
     struct span_set spans;
+    uint64_t turns_given, turns_over; /* of reading ahead on a mount of a store */
     struct index_header header;
     struct shard_context *shared;
     pthread_mutex_t repair_lock;
@@ -56,10 +58,16 @@ struct shard_file {
     enum compression compression;
     struct meter *meter;  /* of the thread that inflates it; may be NULL */
     struct far_file *far; /* NULL unless it is far */
+    _Atomic int *held;    /* see input_place */
     unsigned ways;        /* how many of its pieces may be fetched at once */
     struct tap *tap;      /* for its records; may be NULL */
     bool is_deferred;
 };
+
+static inline struct input_place place_of_file(const struct shard_file *file)
+{
+    return (struct input_place){file->path, file->far, file->held};
+}
 
 /* Gives `writer` the records, the damage and, for a compressed shard, the inflated bytes. It ends early, with
  * FEEDFS_OK, when the writer fails. Progress counts bytes of the file. `tap` may be NULL. */

@@ -76,11 +76,13 @@ static feedfs_status add_file(struct far_file **out, struct far_file given, feed
 feedfs_status far_of_object(struct far_file **out, struct storage *storage, const char *path,
                             const struct remote_object *object, feedfs_error *err)
 {
+    /* A query may choose the file, and only a strong ETag would show that. */
+    const char *name = object->version[0] == '"' ? path : object->address;
     struct far_file file = {.storage = storage,
                             .type = &object_type,
                             .path = path,
                             .object = *object,
-                            .stamp = remote_identity(storage->remote, path)};
+                            .stamp = remote_identity(storage->remote, name)};
     digest_add_string(&file.stamp, object->version);
     digest_add_number(&file.stamp, object->size);
     *out = NULL;
@@ -168,7 +170,7 @@ static uint64_t piece_around(const struct far_file *file, enum far_outlook outlo
 
 void far_keep_ahead(struct far_file *file, struct byte_range range, enum far_outlook outlook)
 {
-    struct fetch fetch = {file, NULL, false};
+    struct fetch fetch = {file, NULL, outlook == OUTLOOK_ONWARDS};
     uint64_t piece = piece_around(file, outlook), start = range.offset / piece * piece;
     struct byte_range around = {start, divide_up(range.offset + range.size, piece) * piece - start};
     if (!copy_holds(file->copy, range))

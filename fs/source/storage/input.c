@@ -1,15 +1,31 @@
 #include "fs/source/storage/input.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include "cache/system/kept_descriptor.h"
 
 #define LARGEST_PIECE ((uint64_t)4 << 20)
 #define FREE_WINDOW_BYTES ((uint64_t)1 << 20) /* like any thread's buffer, it is not charged */
 
-bool input_open(struct input *input, const char *path, struct far_file *far, struct progress *progress)
+/* A copy of a descriptor does not open the file again. */
+static int open_place(struct input_place place, struct stat *status)
 {
-    *input = (struct input){.fd = -1, .far = far, .progress = progress, .flags = FAR_GOES_ON};
-    if (!far_is_object(far) && (input->fd = open_regular(path, &input->status)) < 0)
+    if (place.held && *place.held >= 0)
+        return fstat(*place.held, status) == 0 ? fcntl(*place.held, F_DUPFD_CLOEXEC, 0) : -1;
+    int fd = open_regular(place.path, status);
+    if (place.held && fd >= 0)
+        descriptor_give_back(place.held, descriptor_keep(place.held, fcntl(fd, F_DUPFD_CLOEXEC, 0)));
+    return fd;
+}
+
+bool input_open(struct input *input, struct input_place place, struct progress *progress)
+{
+    struct far_file *far = place.far;
+    *input = (struct input){
+        .fd = -1, .skips_nothing = place.held, .far = far, .progress = progress, .flags = FAR_GOES_ON};
+    if (!far_is_object(far) && (input->fd = open_place(place, &input->status)) < 0)
         return false;
     input->size = far ? far->object.size : (uint64_t)input->status.st_size;
     input->stamp = far ? far->stamp : file_stamp(&input->status);

@@ -11,6 +11,7 @@ struct input {
     struct stat status; /* unless it is an object */
     uint64_t size;
     struct digest stamp;
+    bool skips_nothing; /* reading on is quicker than a jump */
 
     struct far_file *far;      /* if not NULL, reads go through it */
     struct progress *progress; /* asked whether to stop */
@@ -21,8 +22,14 @@ struct input {
     feedfs_error failure;                   /* of the last fetch */
 };
 
-/* `far` and `progress` may be NULL. False with errno, and then there is nothing to close. */
-bool input_open(struct input *input, const char *path, struct far_file *far, struct progress *progress);
+struct input_place {
+    const char *path;
+    struct far_file *far; /* NULL unless it is far */
+    _Atomic int *held;    /* on a mount of a store, a kept descriptor that all its inputs share; else NULL */
+};
+
+/* `progress` may be NULL. False with errno, and then there is nothing to close. */
+bool input_open(struct input *input, struct input_place place, struct progress *progress);
 void input_close(struct input *input);
 
 /* Says that all of it will be read in order. A far file is then fetched in large pieces, up to `ways` at

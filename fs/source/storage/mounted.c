@@ -1,5 +1,5 @@
-/* Fetching from a slow mount of a store. Such a mount makes a request for each descriptor and each jump, and
- * reads far ahead of it. So a fetch has a descriptor to itself, a *stream*, which the next goes on with. */
+/* Fetching from a slow mount of a store. For the reasons in store_mounts.h, a fetch has a descriptor to
+ * itself, a *stream*, which the next goes on with. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
