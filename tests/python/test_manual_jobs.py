@@ -74,6 +74,7 @@ JOBS: dict[str, tuple[Callable[[int], bytes], list[str]]] = {
 }
 TABLES = "Tables and clicks"
 WITHOUT_FUSE = "A pod without FUSE"
+BUCKET = "A bucket"  # tests/stores/test_manual_bucket.py runs it
 FINDING_OUT = ["What is in my data?", "Why is it slow?"]
 
 
@@ -96,7 +97,7 @@ def first_batch(folder: Path) -> Any:
 
 def test_no_recipe_is_left_out() -> None:
     with_code = {name for name, text in SECTIONS.items() if blocks(text, "sh", "python")}
-    assert with_code == {"Any job", *JOBS, TABLES, WITHOUT_FUSE, *FINDING_OUT}
+    assert with_code == {"Any job", *JOBS, TABLES, BUCKET, WITHOUT_FUSE, *FINDING_OUT}
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -22,7 +22,7 @@ struct payload_check {
     uint64_t bad_marks; /* 0 if all pass their checksums, else a digest of which fail */
 };
 
-/* Stored as it is; docs/cache.md has the fields. */
+/* Stored as it is; docs/formats.md has the fields. */
 struct seen {
     struct digest stamp, contents, copy_digest; /* as in the index */
     struct payload_check payloads;
