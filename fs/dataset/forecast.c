@@ -61,15 +61,22 @@ void forecast_learn(struct forecast *forecast, const struct scan_piece *piece)
     struct dataset *dataset = &forecast->dataset;
     const struct plan *plan = NULL;
     feedfs_error ignored;
-    bool goes_on = forecast->lessons++ < MOST_PLANS && offer_piece(forecast, piece, &ignored) == FEEDFS_OK;
+    bool goes_on = offer_piece(forecast, piece, &ignored) == FEEDFS_OK;
     bool is_made = goes_on && plan_compile(&plan, dataset->spec, &dataset->wanted,
                                            first_search_records(forecast->search), 0, &dataset->memory,
                                            &ignored) == FEEDFS_OK;
+    forecast->plan = is_made && plan->needs_record_table && !may_judge_by_number(plan) ? plan : NULL;
     bool lacks_values = false;
     for (size_t key = 0; key < dataset->wanted.count && goes_on; key++)
         lacks_values |= !first_search_has_values(forecast->search, key);
-    forecast->plan = is_made && plan->needs_record_table && !may_judge_by_number(plan) ? plan : NULL;
-    forecast->lacks_values = lacks_values;
-    if (!lacks_values)
-        arena_free(&forecast->records);
+    if (lacks_values && ++forecast->lessons < MOST_PLANS)
+        forecast->lacks_values = true;
+    else
+        forecast_settle(forecast);
+}
+
+void forecast_settle(struct forecast *forecast)
+{
+    forecast->lacks_values = false;
+    arena_free(&forecast->records);
 }

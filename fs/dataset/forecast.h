@@ -24,4 +24,7 @@ void forecast_close(struct forecast *forecast);
 /* Replaces the plan; earlier ones stay valid. Call it again only while it `lacks_values`. */
 void forecast_learn(struct forecast *forecast, const struct scan_piece *piece);
 
+/* Keeps the plan that it has, and frees the records. */
+void forecast_settle(struct forecast *forecast);
+
 #endif

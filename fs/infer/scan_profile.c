@@ -117,11 +117,17 @@ bool scan_profile_take(struct scan_profile *scan, const struct scan_piece *piece
     return !scan->has_failed;
 }
 
+const struct data_profile *scan_profile_whole(const struct scan_profile *scan, const struct shard *shard)
+{
+    const struct stretch *whole = scan->stretches;
+    return whole && !scan->has_failed && whole->first == 0 && whole->end == shard->records ? &whole->profile
+                                                                                           : NULL;
+}
+
 void scan_profile_end(struct scan_profile *scan, struct store *store, const struct shard *shard)
 {
     struct stretch *whole = scan->stretches;
-    if (shard && whole && !scan->has_failed && whole->first == 0 && whole->end == shard->records &&
-        data_profile_ignores_cuts(&whole->profile)) {
+    if (shard && scan_profile_whole(scan, shard) && data_profile_ignores_cuts(&whole->profile)) {
         scan->result.profile = whole->profile;
         whole->profile = (struct data_profile){0};
         stored_profile_save(&scan->result, store, shard, scan->integer_ranges);

@@ -19,6 +19,9 @@ struct scan_profile {
 /* Thread-safe. False once there will be no profile. */
 bool scan_profile_take(struct scan_profile *scan, const struct scan_piece *piece);
 
+/* Once all pieces are taken: the profile, or NULL if it lacks some of the shard. */
+const struct data_profile *scan_profile_whole(const struct scan_profile *scan, const struct shard *shard);
+
 /* Saves the profile if it is the one that profile_shards would make, and frees it. `shard` may be NULL. */
 void scan_profile_end(struct scan_profile *scan, struct store *store, const struct shard *shard);
 

@@ -20,6 +20,7 @@ struct hearer {
         struct likely_spec likely;
     } families[MOST_FAMILIES];
     size_t family_count;
+    struct likely_spec *latest;
 };
 
 struct hearing {
@@ -58,7 +59,10 @@ static struct likely_spec *likely_spec_of(struct hearer *hearer, const char *nam
         hearer->families[at].id = id;
         hearer->families[at].likely = (struct likely_spec){.inference = hearer->inference,
                                                            .tfds = inference_tfds_of(hearer->inference, name),
-                                                           .integer_ranges = hearer->integer_ranges};
+                                                           .integer_ranges = hearer->integer_ranges,
+                                                           .list = &hearer->latest,
+                                                           .next = hearer->latest};
+        hearer->latest = &hearer->families[at].likely;
     }
     pthread_mutex_unlock(&hearer->lock);
     return &hearer->families[at].likely;
@@ -99,6 +103,12 @@ static void end(void *state, struct shard *shard)
 {
     struct hearing *hearing = state;
     const struct plan *plan = hearing->likely ? hearing->likely->plan : NULL;
+    const struct data_profile *profile = shard ? scan_profile_whole(&hearing->profile, shard) : NULL;
+    if (profile && hearing->likely) {
+        pthread_mutex_lock(&hearing->hearer->lock);
+        likely_spec_add_shard(hearing->likely, profile);
+        pthread_mutex_unlock(&hearing->hearer->lock);
+    }
     scan_profile_end(&hearing->profile, hearing->hearer->inference->options->store, shard);
     if (shard && plan)
         survey_save(&hearing->survey, plan, shard);

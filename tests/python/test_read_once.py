@@ -172,6 +172,14 @@ def test_what_the_first_records_do_not_tell(cli: Cli, source: Path, slow: SlowSo
     passes(cli, slow, spec)
 
 
+def test_later_shards_profit_from_what_an_early_one_told(cli: Cli, source: Path, slow: SlowSource) -> None:
+    for shard in range(20):
+        all_rows = ({**row, "pair": [1] * (3 if row["id"] == 1190 else 2)} for row in rows(1200, 1200, shard))
+        write_examples(source / f"train-{shard:05}-of-00020", all_rows)
+    cli.mount(slow.path, None, "--threads", 1, "--no-cache")
+    assert slow.reads().size < 1.3 * size_of(source)
+
+
 def test_payloads_are_skipped_if_no_view_needs_them(cli: Cli, source: Path, slow: SlowSource) -> None:
     write_set(source, 1, 60, 600_000)
     cli.mount(slow.path, {"tensors": {"id": {}}}, "--no-cache")

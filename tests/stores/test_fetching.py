@@ -109,3 +109,12 @@ def test_a_prefix_is_listed_as_a_folder_is(cli: Cli, store: Store, source: Path)
     assert cli.run("records", address).stdout == cli.run("records", f"{address}/").stdout == expected
     assert cli.run("records", f"{address}/{names[1]}").stdout == cli.run("records", source / names[1]).stdout
     assert "no such object, and none under that prefix" in cli.run("records", f"{address}/x", status=1).stderr
+
+
+@pytest.mark.parametrize("given", [True, False], ids=["given", "inferred"])
+def test_without_a_copy_a_first_start_fetches_the_data_once(
+    cli: Cli, store: Store, folder: Path, address: str, given: bool
+) -> None:
+    store.proxy.log.clear()
+    cli.mount(address, {**spec(), "on_error": "skip"} if given else None, "--no-cache", "--local-copy", 0)
+    assert size_of(folder) <= store.proxy.sent < 1.15 * size_of(folder)
