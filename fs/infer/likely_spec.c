@@ -2,7 +2,8 @@
 
 #define FIRST_RECORDS 1024
 #define FIRST_BYTES (64 << 20)
-#define GROWTH 3 /* of the records seen, from one guess to the next */
+#define FIRST_ENTRIES (200 << 10) /* features of records, which is what profiling them costs */
+#define GROWTH 3                  /* of the records seen, from one guess to the next */
 
 struct guess {
     struct spec *spec;
@@ -89,7 +90,8 @@ static bool guess_again(struct likely_spec *likely, const struct scan_piece *pie
 
 static bool lacks_first_records(const struct likely_spec *likely)
 {
-    return likely->first_records < FIRST_RECORDS && likely->first_bytes < FIRST_BYTES;
+    return likely->first_records < FIRST_RECORDS && likely->first_bytes < FIRST_BYTES &&
+           likely->first_entries < FIRST_ENTRIES;
 }
 
 static void add_first_records(struct likely_spec *likely, const struct scan_piece *piece)
@@ -99,6 +101,7 @@ static void add_first_records(struct likely_spec *likely, const struct scan_piec
     for (struct slice rest = piece->frames, record; rest.size > 0 && !likely->has_failed;) {
         if (scan_piece_next(&rest, &record))
             likely->has_failed = data_profile_add(&likely->profile, &profiler, record, &ignored) != FEEDFS_OK;
+        likely->first_entries += profiler.entries.count;
     }
     profiler_free(&profiler);
     likely->first_records += piece->count;

@@ -16,12 +16,12 @@ struct likely_spec {
     struct likely_spec *next;
 
     struct data_profile profile;
-    bool has_failed;                     /* to add to that */
-    uint64_t first_records, first_bytes; /* that it has profiled itself */
-    uint64_t next_guess;                 /* at so many records in the profile */
-    struct guess *guesses;               /* the latest first */
-    const struct plan *_Atomic plan;     /* as in a forecast; earlier ones stay valid */
-    _Atomic bool is_settled;             /* it has no use for a piece */
+    bool has_failed;                                    /* to add to that */
+    uint64_t first_records, first_bytes, first_entries; /* that it has profiled itself */
+    uint64_t next_guess;                                /* at so many records in the profile */
+    struct guess *guesses;                              /* the latest first */
+    const struct plan *_Atomic plan;                    /* as in a forecast; earlier ones stay valid */
+    _Atomic bool is_settled;                            /* it has no use for a piece */
 };
 
 void likely_spec_learn(struct likely_spec *likely, const struct scan_piece *piece);

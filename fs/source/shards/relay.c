@@ -57,7 +57,7 @@ static void free_spares(struct relay *relay)
 /* False if there is no room for `size` bytes. */
 static bool reserve(struct relay *relay, struct carrier *carrier, uint64_t size)
 {
-    if (size <= carrier->capacity)
+    if (carrier->bytes && size <= carrier->capacity)
         return true;
     uint64_t more = round_up(size + size / 8, BUFFER_STEP) - carrier->capacity;
     if (!take_memory(relay, more)) {
