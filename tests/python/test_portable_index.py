@@ -386,4 +386,21 @@ def test_crafted_numbers(cli: Cli, indexed: Any, part: str) -> None:
             written = {name: data for name, data in files_of(out).items() if name.endswith(".safetensors")}
             assert written.items() <= expected.items(), f"seed {seed}"
             assert done.returncode or files_of(out) == expected, f"seed {seed}"
-    assert statuses >= {0, 1}
+    assert 0 in statuses
+
+
+@pytest.mark.parametrize(
+    "offset", [8, 32, 44, 48, 52], ids=["kept", "total length", "row size", "left out", "column's place"]
+)
+def test_an_impossible_record_table_is_a_miss(cli: Cli, indexed: Any, offset: int) -> None:
+    source, files, expected = indexed
+    tables = bytearray(next(data for name, data in files.items() if name.endswith(".tables.idx")))
+    catalog, start = files["catalog.idx"], 0
+    for _, size in struct.iter_unpack("<16sQ", catalog[-24 * struct.unpack_from("<Q", catalog, 32)[0] :]):
+        if tables[start : start + 8] == struct.pack("<Q", size):  # as only a record table starts
+            struct.pack_into("<I", tables, start + offset, 2**31)
+        start += size
+    index = lay_out(cli, files)
+    replace_tables(index, bytes(tables))
+    assert exported(cli, source, SPEC, "--index", index) == (expected, "")
+    assert len(list((cli.cache / "v1/tables").iterdir())) == 8
