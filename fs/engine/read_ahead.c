@@ -57,8 +57,8 @@ void read_ahead_for_batch(struct source *source, struct batch_name name, const s
         pthread_mutex_lock(&name.view->announcing);
         for (const struct listed_span *span = list->spans; span; span = span->next) {
             announcer.span = span;
-            order_visit_windows(span,
-                                &(struct window_visitor){is_first_to_announce, announce_run, &announcer});
+            order_visit_windows(span, &(struct window_visitor){is_first_to_announce, announce_run, &announcer,
+                                                               source_wants_long_runs(source)});
         }
         pthread_mutex_unlock(&name.view->announcing);
     }

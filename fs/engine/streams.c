@@ -114,12 +114,14 @@ static void watch_lanes(struct stream *stream, const struct request *request, ui
 }
 
 /* How many of the next epoch's first batches it may prefetch. */
-static uint64_t reach_into_next_epoch(const struct stream *stream)
+static uint64_t reach_into_next_epoch(const struct streams *streams, const struct stream *stream)
 {
     const struct view *view = stream->last.view;
     bool reads_every_lane = stream->stride == 1 || !view->dataset->spec->shuffle_lanes;
     if (reads_every_lane)
         return view->info.batches;
+    if (source_wants_long_runs(streams->source)) /* one batch would fetch much of the next lane */
+        return 0;
     bool was_resumed = stream->first_batch >= stream->stride; /* so it may start the next in other lanes */
     return was_resumed ? 0 : view->batches_ahead;
 }
@@ -134,7 +136,7 @@ static void extend(struct streams *streams, struct stream *stream, uint64_t now_
         struct batch_name name = step_from(from, stream->stride);
         if (name.epoch > min_u64(stream->last.epoch + 1, MAX_EPOCH) || name.batch >= name.view->info.batches)
             return;
-        if (name.epoch > stream->last.epoch && name.batch >= reach_into_next_epoch(stream))
+        if (name.epoch > stream->last.epoch && name.batch >= reach_into_next_epoch(streams, stream))
             return;
         struct batch *batch = batches_obtain(streams->batches, name);
         if (!batch)

@@ -7,9 +7,10 @@
 #define MOST_RUNS_IN_WINDOW 256
 #define AMPLE_RUN_BYTES (4 << 20)
 
-/* Where two lanes meet in a shard, both fetch the page there, or under `unroll` the record. So short runs are
- * dealt in *bundles* of neighbours, which a lane takes apart again. */
-#define AMPLE_BUNDLE_BYTES (256 << 10)
+/* Where two lanes meet in a shard, both fetch the page there, under `unroll` the record, and through a mount
+ * of a store several megabytes. So runs are dealt in *bundles* of neighbours, which a lane takes apart again.
+ */
+#define AMPLE_BUNDLE_BYTES (64 << 20)
 #define AMPLE_BUNDLE_EPISODES 16
 #define FEWEST_BUNDLES_IN_LANE 32
 
@@ -142,7 +143,12 @@ static void visit_runs(const struct listed_span *span, uint64_t first, uint64_t 
         uint64_t place = first;
         count = min_u64(end - first, runs.length - first % runs.length);
         find_in_bundles(&runs, &place, 1);
-        runs_visit(&runs.bundles, place, place + count, visitor);
+        uint64_t start = place - place % runs.bundles.length;
+        if (visitor->wants_bundles)
+            runs_visit(&runs.bundles, max_u64(start, span->lane.first),
+                       min_u64(start + runs.bundles.length, span->lane.end), visitor);
+        else
+            runs_visit(&runs.bundles, place, place + count, visitor);
     }
 }
 

@@ -67,6 +67,7 @@ struct window_visitor {
     bool (*enter)(void *state, uint64_t epoch, uint64_t window); /* false passes over the window */
     void (*visit_run)(void *state, uint64_t first, uint64_t count);
     void *state;
+    bool wants_bundles; /* under `lanes`, each run with all its neighbours in the lane; these may repeat */
 };
 
 /* Whether the view's orders need order_prepare. */

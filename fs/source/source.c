@@ -134,6 +134,11 @@ bool source_wants_announcements(const struct source *source)
     return source_is_slow(source) && ahead_wants_more(source->shared.ahead);
 }
 
+bool source_wants_long_runs(const struct source *source)
+{
+    return source->shared.on_store_mount && storage_has_room(source->shared.storage);
+}
+
 void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count,
                        enum announcement kind)
 {

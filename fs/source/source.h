@@ -98,6 +98,10 @@ bool source_is_slow(const struct source *source);
 /* Whether it is slow, and at most half of its room for reading ahead is in use. */
 bool source_wants_announcements(const struct source *source);
 
+/* Whether a jump costs so much that more should be announced than is needed soon: it is a mount, whose local
+ * copy has room. */
+bool source_wants_long_runs(const struct source *source);
+
 /* Announces that these neighbouring records will each be read soon, in any order. Never waits for the
  * storage: many announcements are in flight at once, each in reads as large as it allows. Thread-safe. */
 void source_read_ahead(struct source *source, struct shard *shard, uint64_t first, uint64_t count,

@@ -17,9 +17,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ from compare import PEER_TUNING
 
 from support import proxy
 from support.cli import PROGRAM, Cli
-from support.stores import KEY_ID, SECRET, Server, environment, seaweed
+from support.stores import Server, environment, rclone, seaweed
 from support.tfrecord import example, frame
 
 MB = 10**6
@@ -91,22 +90,6 @@ class Bucket:
             subprocess.check_output([PROGRAM, "index", self.address, index, *flags], env=env)
             self.server.upload(index, f"{self.address}/feedfs-index")
 
-    @contextmanager
-    def rclone(self, endpoint: str, point: Path) -> Iterator[Path]:
-        point.mkdir()
-        store = ["--s3-provider", "Other", "--s3-endpoint", endpoint]
-        keys = ["--s3-access-key-id", KEY_ID, "--s3-secret-access-key", SECRET]
-        command = ["rclone", "mount", self.address.replace("s3://", ":s3:"), str(point), *store, *keys]
-        with subprocess.Popen([*command, "--log-level", "ERROR"], env=self.env) as daemon:
-            try:
-                while not point.is_mount():
-                    assert daemon.poll() is None, "rclone did not mount"
-                    time.sleep(0.02)
-                yield point
-            finally:
-                subprocess.run(["fusermount3", "-uzq", point], check=False)
-                daemon.kill()
-
     def read(self, reader: str, route: str, rows: int, batches: int | None = None, **job: Any) -> Figures:
         """Checks that it gets at least `rows` rows."""
         with ExitStack() as stack:
@@ -115,7 +98,7 @@ class Bucket:
             if route == DIRECT:
                 job |= {"source": self.address, "endpoint": counter.url}
             else:
-                job |= {"source": str(stack.enter_context(self.rclone(counter.url, own / "mnt")))}
+                job |= {"source": str(stack.enter_context(rclone(self.address, counter.url, own / "mnt")))}
             if route == COPIED:
                 job |= {"local_copy": 2 * self.size}
             job |= {"reader": reader, "batches": batches, "limit": self.args.limit}

@@ -60,10 +60,10 @@ def test_the_data_is_fetched_once_in_large_reads(cli: Cli, slow: SlowSource, sou
 
 def test_a_small_copy_helps_and_stays_within_its_size(cli: Cli, slow: SlowSource, source: Path) -> None:
     limit = size_of(source) // 2
-    run(cli, slow, limit)
-    rows, fetched = run(cli, slow, limit)
-    assert rows == IDS
-    assert fetched < 0.6 * size_of(source)
+    assert run(cli, slow, limit)[0] == run(cli, slow, limit)[0] == IDS
+    slow.forget()
+    cli.run("records", slow.path, "--local-copy", limit)  # one pass; an export may run into the next epoch
+    assert slow.reads().size < 0.6 * size_of(source)
     assert 0.9 * limit < sum(path.stat().st_blocks * 512 for path in copies(cli)) <= limit
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from support.batch import epoch_rows, read_batch
 from support.cli import Cli
-from support.stores import Server, Store
+from support.stores import Server, Store, rclone
 from support.tfrecord import write_examples
 
 SHARDS, PER_SHARD = 3, 3000
@@ -67,6 +67,18 @@ def test_without_a_copy_neighbours_share_requests(
     run(cli, store, address, shuffle, "--local-copy", 0)
     assert len(store.proxy.log) < len(IDS) / 30
     assert not (cli.cache / "v1/copies").exists()
+
+
+@pytest.mark.parametrize("flags", [["--local-copy", "1G"], []], ids=["with a copy", "without"])
+def test_a_first_start_over_rclone_reads_each_shard_in_one_request(
+    cli: Cli, store: Store, address: str, tmp_path: Path, flags: list[str]
+) -> None:
+    # On a busy machine the kernel's own reads could otherwise reach rclone out of order.
+    with rclone(address, store.endpoint, tmp_path / "mount", "--async-read=false") as mounted:
+        run(cli, store, str(mounted), True, *flags)
+        assert sum(request.method == "GET" and not request.query for request in store.proxy.log) == SHARDS
+        notice = cli.run("records", mounted, "--limit", 1, *flags).stderr
+    assert ("give --local-copy" in notice) == (not flags)
 
 
 def test_of_a_compressed_shard_only_the_inflated_copy_is_kept(

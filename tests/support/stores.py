@@ -147,6 +147,23 @@ def environment(home: Path, base: Mapping[str, str] = os.environ) -> dict[str, s
     }
 
 
+@contextlib.contextmanager
+def rclone(address: str, endpoint: str, point: Path, *flags: str) -> Iterator[Path]:
+    """Mounts the address on `point`, which it makes."""
+    point.mkdir()
+    store = ["--s3-provider", "Other", "--s3-endpoint", endpoint, "--s3-env-auth", "--log-level", "ERROR"]
+    command = ["rclone", "mount", address.replace("s3://", ":s3:"), str(point), *store, *flags]
+    with subprocess.Popen(command, env=environment(point.parent)) as daemon:
+        try:
+            while not point.is_mount():
+                assert daemon.poll() is None, "rclone did not mount"
+                time.sleep(0.02)
+            yield point
+        finally:
+            subprocess.run(["fusermount3", "-uzq", point], check=False)
+            daemon.kill()
+
+
 class Store(Server):
     """The server, with a proxy of one test's own."""
 

@@ -198,8 +198,8 @@ static bool read_span(struct span *span)
 {
     struct shard_state *state = span->run.shard->state;
     if (state->fetched)
-        return far_read(state->fetched, range_of(span), span->bytes,
-                        span->outlook == OUTLOOK_ONWARDS ? FAR_GOES_ON : 0, NULL, NULL) == FEEDFS_OK;
+        return far_read(state->fetched, range_of(span), span->bytes, span->is_in_order ? FAR_GOES_ON : 0,
+                        NULL, NULL) == FEEDFS_OK;
     /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
     if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
         lazy_file_hint(&state->data, span->offset / AROUND_BYTES * AROUND_BYTES, AROUND_BYTES);
@@ -235,7 +235,7 @@ static void bring_closer(struct ahead *ahead, struct span *span)
     if (!span_locate(span))
         return;
     if (span->state == SPAN_FETCH) {
-        far_keep_ahead(state->fetched, range_of(span), span->outlook);
+        far_keep_ahead(state->fetched, range_of(span));
         if (!far_has_room(state->fetched)) /* so it goes to memory after all */
             ahead_announce(ahead, span->run, ANNOUNCE_AGAIN);
     } else if (!state->fetched) {
@@ -383,11 +383,12 @@ static uint64_t first_part(uint64_t count, uint64_t most)
 static void announce_fetches(struct ahead *ahead, struct record_run run, enum announcement kind)
 {
     struct span fetch = {.run = run, .state = SPAN_FETCH};
+    struct far_file *far = run.shard->state->fetched;
     if (kind == ANNOUNCE_BATCH && run.count >= FEWEST_IN_ORDER)
-        fetch.outlook = OUTLOOK_ONWARDS;
-    else if (kind == ANNOUNCE_BATCH || kind == ANNOUNCE_RUN)
-        fetch.outlook = OUTLOOK_SCATTERED;
-    uint64_t most = records_in(run.shard, far_piece(run.shard->state->fetched)), end = run.first + run.count;
+        far->outlook = OUTLOOK_ONWARDS;
+    else
+        far->outlook = kind == ANNOUNCE_BATCH || kind == ANNOUNCE_RUN ? OUTLOOK_SCATTERED : OUTLOOK_UNKNOWN;
+    uint64_t most = records_in(run.shard, far_piece(far)), end = run.first + run.count;
     for (; fetch.run.first < end; fetch.run.first += fetch.run.count) {
         fetch.run.count = first_part(end - fetch.run.first, most);
         if (!enqueue(ahead, fetch))
@@ -403,7 +404,7 @@ static void announce_spans(struct ahead *ahead, struct record_run run, enum anno
     while ((run = first_gap(ahead, run, kind != ANNOUNCE_AGAIN && kind != ANNOUNCE_PASS)).count > 0) {
         struct span span = {.run = run, .owed = first_part(run.count, most)};
         span.run.count = span.owed;
-        span.outlook = is_in_order || kind == ANNOUNCE_PASS ? OUTLOOK_ONWARDS : OUTLOOK_UNKNOWN;
+        span.is_in_order = is_in_order || kind == ANNOUNCE_PASS;
         if (is_in_order && run.first + span.owed == end) { /* the next batches share the read */
             span.run.count = min_u64(most, run.shard->records - run.first);
             span.run = first_gap(ahead, span.run, false);

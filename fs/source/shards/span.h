@@ -5,7 +5,6 @@
 #include "codec/base/list.h"
 #include "codec/base/vector.h"
 #include "fs/source/shards/shard.h"
-#include "fs/source/storage/far.h"
 
 struct record_run {
     struct shard *shard;
@@ -23,7 +22,7 @@ enum span_state {
 struct span {
     struct record_run run;
     enum span_state state;
-    enum far_outlook outlook;
+    bool is_in_order; /* the next read is likely to start where it ends */
     uint8_t *bytes;
     uint64_t offset, size;
     uint64_t owed, taken; /* reads of its records: announced, and made */

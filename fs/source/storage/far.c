@@ -56,17 +56,17 @@ static feedfs_status add_file(struct far_file **out, struct far_file given, feed
     storage->far_bytes += file->object.size;
 
     pthread_mutex_lock(&storage->lock);
-    if (storage->store && !storage->has_room) {
+    if (storage->store && !storage->knows_room) {
         copy_room_init(&storage->room, storage->store,
                        storage->has_local_copy ? storage->local_copy
                                                : copy_room_default_limit(storage->store));
-        storage->has_room = true;
+        storage->knows_room = true;
     }
     file->next = storage->files;
     storage->files = file;
     pthread_mutex_unlock(&storage->lock);
 
-    bool is_copied = storage->has_room && storage->room.limit > 0;
+    bool is_copied = storage->knows_room && storage->room.limit > 0;
     if (is_copied && !(file->copy = copy_new(&storage->room, file->path, file->stamp, file->object.size)))
         return error_nomem(err);
     *out = file;
@@ -146,21 +146,12 @@ feedfs_status far_read(struct far_file *file, struct byte_range range, uint8_t *
                      (struct byte_sink){put_bytes, (void *)&bytes}, err);
 }
 
-feedfs_status far_keep(struct far_file *file, struct byte_range range, struct progress *progress,
-                       feedfs_error *err)
-{
-    struct fetch fetch = {file, progress, true};
-    if (!file->copy || copy_holds(file->copy, range))
-        return FEEDFS_OK;
-    return copy_fill(file->copy, range, range, true, &(struct copy_fetcher){run_fetch, &fetch, progress},
-                     err);
-}
-
 /* A shuffled batch lies all over a large source, and would wait for much of it if the pieces were large. So
  * the first fetches take no more than their records. */
-static uint64_t piece_around(const struct far_file *file, enum far_outlook outlook)
+static uint64_t piece_around(const struct far_file *file)
 {
     const struct storage *storage = file->storage;
+    enum far_outlook outlook = file->outlook;
     if (outlook == OUTLOOK_ONWARDS)
         return file->type->piece;
     bool is_early = storage->fetches <
@@ -168,14 +159,26 @@ static uint64_t piece_around(const struct far_file *file, enum far_outlook outlo
     return outlook == OUTLOOK_UNKNOWN || is_early ? 1 : file->type->scattered_piece;
 }
 
-void far_keep_ahead(struct far_file *file, struct byte_range range, enum far_outlook outlook)
+static feedfs_status keep(struct fetch fetch, struct byte_range range, bool waits, feedfs_error *err)
 {
-    struct fetch fetch = {file, NULL, outlook == OUTLOOK_ONWARDS};
-    uint64_t piece = piece_around(file, outlook), start = range.offset / piece * piece;
+    struct copy *copy = fetch.file->copy;
+    if (!copy || copy_holds(copy, range))
+        return FEEDFS_OK;
+    uint64_t piece = piece_around(fetch.file), start = range.offset / piece * piece;
     struct byte_range around = {start, divide_up(range.offset + range.size, piece) * piece - start};
-    if (!copy_holds(file->copy, range))
-        (void)copy_fill(file->copy, range, around, false, &(struct copy_fetcher){run_fetch, &fetch, NULL},
-                        NULL);
+    return copy_fill(copy, range, around, waits, &(struct copy_fetcher){run_fetch, &fetch, fetch.progress},
+                     err);
+}
+
+feedfs_status far_keep(struct far_file *file, struct byte_range range, struct progress *progress,
+                       feedfs_error *err)
+{
+    return keep((struct fetch){file, progress, true}, range, true, err);
+}
+
+void far_keep_ahead(struct far_file *file, struct byte_range range)
+{
+    (void)keep((struct fetch){file, NULL, file->outlook == OUTLOOK_ONWARDS}, range, false, NULL);
 }
 
 uint64_t far_piece(const struct far_file *file)

@@ -6,14 +6,22 @@
 #include "cache/copies/copy.h"
 #include "fs/source/storage/storage.h"
 
+/* What will be read of the rest of the file. */
+enum far_outlook {
+    OUTLOOK_UNKNOWN,
+    OUTLOOK_SCATTERED, /* all of it, a record here and there */
+    OUTLOOK_ONWARDS,   /* all of it, in order */
+};
+
 struct far_file {
     struct storage *storage;
     const struct far_type *type;
     const char *path;            /* names it in the cache folder, and so has no secret */
     struct remote_object object; /* a mounted file has only a size */
     struct digest stamp;
-    struct copy *copy;  /* NULL if none is kept */
-    _Atomic int stream; /* of a mounted file, while it waits to be read further; or -1 */
+    struct copy *copy;                /* NULL if none is kept */
+    _Atomic enum far_outlook outlook; /* by the last announcement */
+    _Atomic int stream;               /* of a mounted file, while it waits to be read further; or -1 */
     struct far_file *next;
 };
 
@@ -49,20 +57,13 @@ enum far_flags {
 feedfs_status far_read(struct far_file *file, struct byte_range range, uint8_t *bytes, unsigned flags,
                        struct progress *progress, feedfs_error *err);
 
-/* Brings a range into the copy, as far as there is room. */
+/* Brings a range into the copy, as far as there is room, with its surroundings if they will be needed. */
 feedfs_status far_keep(struct far_file *file, struct byte_range range, struct progress *progress,
                        feedfs_error *err);
 
-/* What will be read of the rest of the file. */
-enum far_outlook {
-    OUTLOOK_UNKNOWN,
-    OUTLOOK_SCATTERED, /* all of it, a record here and there */
-    OUTLOOK_ONWARDS,   /* all of it, in order */
-};
-
-/* far_keep for reading ahead. It adds the range's surroundings if they will be needed, and waits for no other
+/* far_keep for reading ahead. It waits for no other
  * thread. Whoever reads the range meets any failure again. */
-void far_keep_ahead(struct far_file *file, struct byte_range range, enum far_outlook outlook);
+void far_keep_ahead(struct far_file *file, struct byte_range range);
 
 /* The most that is worth one fetch, and whether several fetches from one file should run at once. */
 uint64_t far_piece(const struct far_file *file);

@@ -11,7 +11,7 @@ struct storage {
     bool has_local_copy;
     pthread_mutex_t lock; /* for the next three */
     struct copy_room room;
-    _Atomic bool has_room;
+    _Atomic bool knows_room;
     struct far_file *files;
     _Atomic bool stopping;
     _Atomic unsigned idle_streams;

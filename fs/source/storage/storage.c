@@ -58,6 +58,11 @@ bool storage_is_fetching(const struct storage *storage)
     return last && clock_ns() < last + FETCHING_NS;
 }
 
+bool storage_has_room(const struct storage *storage)
+{
+    return storage->knows_room && storage->room.limit > 0 && copy_room_is_open(&storage->room);
+}
+
 static feedfs_status append_bytes(void *context, struct slice bytes, feedfs_error *err)
 {
     struct text *text = context;
@@ -109,7 +114,7 @@ struct storage_usage storage_usage(const struct storage *storage)
 {
     struct storage_usage usage = {.remote = remote_usage(storage->remote),
                                   .fetched_bytes = storage->fetched_bytes};
-    if (storage->has_room) {
+    if (storage->knows_room) {
         usage.copy_bytes = storage->room.used;
         usage.copy_limit = storage->room.limit;
         usage.copy_is_full = storage->room.was_full;

@@ -30,6 +30,9 @@ struct remote *storage_remote(const struct storage *storage);
 /* Whether anything was fetched in the last seconds. */
 bool storage_is_fetching(const struct storage *storage);
 
+/* Whether what is fetched now is likely to be kept. */
+bool storage_has_room(const struct storage *storage);
+
 /* Appends a file or an object, past the local copy. One that is missing fails with ENOENT, and one of more
  * than `limit` bytes with EFBIG. The message names it. */
 feedfs_status storage_read_whole(struct storage *storage, const char *path, uint64_t limit, struct text *out,
