@@ -251,7 +251,7 @@ static void check_lanes_windows(const struct order *order)
         struct record_list list;
         assert_int_equal(order_list(order, order_batch_rows(order, 2, batch), &memory, &list, NULL),
                          FEEDFS_OK);
-        order_visit_windows(list.spans, &(struct window_visitor){enter_epoch_2, mark_run, shown});
+        order_visit_windows(list.spans, &(struct window_visitor){enter_epoch_2, mark_run, shown, false});
         for (size_t i = 0; i < list.count; i++) {
             uint64_t kept = list.records[i].part->kept_start + list.records[i].row;
             assert_int_equal(lane_of[kept], batch % lanes);
@@ -280,7 +280,7 @@ static void check_windows(struct engine *engine)
         struct record_list list;
         struct places rows = order_batch_rows(order, 2, batch);
         assert_int_equal(order_list(order, rows, &memory, &list, NULL), FEEDFS_OK);
-        order_visit_windows(list.spans, &(struct window_visitor){enter_epoch_2, mark_run, shown});
+        order_visit_windows(list.spans, &(struct window_visitor){enter_epoch_2, mark_run, shown, false});
         if (row_length(order)) {
             rows.first = place_of[kept_record_number(list.records[0])];
             rows.count = list.count;
@@ -331,7 +331,8 @@ static void lanes_of_a_huge_set_have_runs_that_suit_its_records(void **state)
             qsort(numbers, places.count, sizeof *numbers, compare_u64);
             for (size_t row = 1; row < places.count; row++)
                 assert_in_range(numbers[row], numbers[row - 1] + 1, records - 1);
-            order_visit_windows(&span, &(struct window_visitor){enter_epoch_2, note_longest, &longest});
+            order_visit_windows(&span,
+                                &(struct window_visitor){enter_epoch_2, note_longest, &longest, false});
         }
         assert_int_equal(longest, cases[i].run);
     }

@@ -20,6 +20,7 @@ test: $(call python_needs,test) $(if $(filter stores tests/stores/%,$(TESTS)),$(
 	$(RUN_TESTS) $(TESTS)
 
 test-stores: ## test against a real S3 server, SeaweedFS, which is installed with micromamba
+	$(PACKAGES_SH) install rclone
 	$(MAKE) test TESTS=stores
 
 test-late: $(call python_needs,test) ## run the tests while threads are held up at random

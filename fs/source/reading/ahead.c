@@ -15,7 +15,7 @@
 #define MOST_THREADS 64
 #define MOST_SPANS 65536
 #define STRIPES 64
-#define DEFERRED_RUNS 48  /* a little over two shuffle windows */
+#define DEFERRED_RUNS 544 /* a little over two shuffle windows of the most runs */
 #define FEWEST_IN_ORDER 4 /* neighbours in a batch; fewer may be so by chance */
 #define PROBES 3
 
