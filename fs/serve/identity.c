@@ -1,6 +1,5 @@
 #include "fs/serve/identity.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,9 +8,8 @@
 #include "cache/system/path.h"
 #include "codec/base/address.h"
 #include "fs/serve/protocol.h"
-#include "fs/source/finding/listing.h"
-
-#define SPEC_NAME "feedfs.yaml"
+#include "fs/source/side_files.h"
+#include "fs/source/snapshot.h"
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -35,19 +33,6 @@ static void add_place(struct digest *digest, const char *path)
     snprintf(folder, sizeof folder, "%.*s", (int)(base - path), path);
     digest_add_string(digest, !path_is_address(path) && path_make_real(folder, real) ? real : folder);
     digest_add_string(digest, base);
-}
-
-/* A write, a swap or a change of mode moves the ctime or the inode. */
-static void add_file_state(struct digest *digest, const char *path)
-{
-    struct stat about;
-    if (stat(path, &about) != 0) {
-        digest_add_number(digest, (uint64_t)errno);
-        return;
-    }
-    DIGEST_ADD_NUMBERS(digest, about.st_dev, about.st_ino, (uint64_t)about.st_size,
-                       timespec_to_ns(about.st_mtim), timespec_to_ns(about.st_ctim),
-                       faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0);
 }
 
 /* An address in a spec may carry a signature. */
@@ -102,36 +87,16 @@ static void add_environment(struct identity *identity, const struct engine_optio
 struct survey {
     struct identity *identity;
     const struct engine_options *options;
-    struct storage *storage;
-    struct listing listing;
+    struct source *source;
+    struct spec *spec;
 };
-
-static feedfs_status add_files(struct survey *survey, feedfs_error *err)
-{
-    const struct listing *listing = &survey->listing;
-    struct digest *digest = &survey->identity->shown;
-    TRY(listing_read(&survey->listing, survey->storage, survey->options->source, &survey->options->reporter,
-                     err));
-    for (size_t i = 0; i < listing->files.count; i++) {
-        const struct listed *file = &listing->files.items[i];
-        char path[2 * PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", listing->folder, file->name);
-        digest_add_string(digest, file->name);
-        if (file->version) {
-            digest_add_number(digest, file->size);
-            digest_add_string(digest, file->version);
-        } else {
-            add_file_state(digest, path);
-        }
-    }
-    return FEEDFS_OK;
-}
 
 static feedfs_status fetch_object(void *context, const char *address, uint64_t limit, struct text *out,
                                   feedfs_error *err)
 {
     const struct survey *survey = context;
-    return storage_read_whole(survey->storage, address, limit, out, err);
+    struct fetcher fetcher = source_fetcher(survey->source);
+    return fetcher_read(&fetcher, address, limit, out, err);
 }
 
 static void watch_spec_file(void *context, struct slice bytes)
@@ -146,19 +111,53 @@ static feedfs_status add_spec(struct survey *survey, feedfs_error *err)
     const struct engine_options *options = survey->options;
     struct spec_overrides overrides = options->overrides;
     overrides.fetcher = &(struct fetcher){fetch_object, survey, watch_spec_file};
-    char usual[2 * PATH_MAX];
-    snprintf(usual, sizeof usual, "%s/" SPEC_NAME, survey->listing.folder);
-    bool has_usual =
-        !survey->listing.single && listing_find(&survey->listing, SPEC_NAME) < survey->listing.files.count;
-    struct spec *spec = NULL;
-    feedfs_status status = FEEDFS_OK;
+    if (options->spec_path)
+        return spec_load(&survey->spec, options->spec_path, &overrides, err);
     if (options->spec_text) {
         add_contents(survey->identity, slice_of(options->spec_text));
-        status = spec_parse(&spec, slice_of(options->spec_text), "spec", ".", &overrides, err);
-    } else if (options->spec_path || has_usual) {
-        status = spec_load(&spec, options->spec_path ?: usual, &overrides, err);
+        return spec_parse(&survey->spec, slice_of(options->spec_text), "spec", ".", &overrides, err);
     }
-    spec_free(spec);
+    struct text path = {0};
+    bool exists = source_find_spec(survey->source, options->source, &path);
+    feedfs_status status = path.failed ? error_nomem(err) : FEEDFS_OK;
+    if (status == FEEDFS_OK && exists)
+        status = spec_load(&survey->spec, path.data, &overrides, err);
+    text_free(&path);
+    return status;
+}
+
+/* A view that a loader does not read may name what is missing, so a failure only counts as a state. */
+static feedfs_status add_addresses(struct survey *survey, feedfs_error *err)
+{
+    for (size_t i = 0; survey->spec && i < survey->spec->view_count; i++) {
+        const struct spec_view *view = &survey->spec->views[i];
+        feedfs_status status = snapshot_add_addresses(&survey->identity->shown, survey->source, view->files,
+                                                      view->file_count, err);
+        if (status == FEEDFS_ERR_STOPPED || status == FEEDFS_ERR_NOMEM)
+            return status;
+        digest_add_number(&survey->identity->shown, status);
+    }
+    return FEEDFS_OK;
+}
+
+static feedfs_status add_data_and_spec(struct survey *survey, feedfs_error *err)
+{
+    const struct engine_options *options = survey->options;
+    /* The server gives the notices. With `reindex`, no portable index is loaded. */
+    struct reporter reporter = {.progress = options->reporter.progress, .context = options->reporter.context};
+    struct budget memory = {0};
+    struct source_options settings = {.path = options->source,
+                                      .storage = options->storage,
+                                      .memory = &memory,
+                                      .reporter = &reporter,
+                                      .reindex = true};
+    TRY(source_open(&survey->source, &settings, err));
+    snapshot_add_listing(&survey->identity->shown, survey->source);
+    feedfs_status status = add_spec(survey, err);
+    if (status == FEEDFS_OK)
+        status = add_addresses(survey, err);
+    spec_free(survey->spec);
+    source_close(survey->source);
     return status;
 }
 
@@ -180,14 +179,10 @@ feedfs_status identity_find(struct identity *out, const struct engine_options *o
         digest_add_string(&out->whole, options->source);
     engine_options_visit(options, add_option, out);
     add_environment(out, options);
-    struct survey survey = {.identity = out, .options = options};
-    feedfs_status status = storage_open(&survey.storage, &options->storage, NULL, err);
-    if (status == FEEDFS_OK)
-        status = add_files(&survey, err);
-    if (status == FEEDFS_OK)
-        status = add_spec(&survey, err);
-    listing_free(&survey.listing);
-    storage_close(survey.storage);
+    feedfs_error error;
+    feedfs_status status = add_data_and_spec(&(struct survey){.identity = out, .options = options}, &error);
+    if (status != FEEDFS_OK && err)
+        *err = error;
     DIGEST_ADD_NUMBERS(&out->whole, out->shown.low, out->shown.high);
     return status;
 }

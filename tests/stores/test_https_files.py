@@ -218,3 +218,15 @@ def test_a_portable_index_has_addresses_too(cli: Cli, web: Web, source: Path) ->
     forget(cli)
     done = cli.run("export", source, cli.scratch / "out", *cli.spec_flags(mixed))
     assert (contents(cli.scratch / "out"), done.stderr) == (expected, "")
+
+
+def test_a_replaced_file_gets_a_new_server(store: Store, web: Web, source: Path, empty: Path) -> None:
+    def shared() -> feedfs.Loader:
+        return feedfs.Loader.from_source(empty, spec=spec([f"{web.url}/a-08.tfrecord{QUERY}"]), shared=True)
+
+    with shared() as old, shared() as alike:
+        assert alike.stats()["server"]["loaders"] == 2
+        shard = write_examples(source / "a-08.tfrecord", [{"id": 1}])
+        store.put(f"{web.address}/a-08.tfrecord", shard.read_bytes())
+        with shared() as new:
+            assert (len(old), len(new)) == (2, 1)

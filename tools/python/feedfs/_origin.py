@@ -107,16 +107,20 @@ def _is_socket(place: str) -> bool:
 
 
 def _sharing(shared: bool | None) -> dict[str, str]:
-    """The library's settings for `from_source`'s `shared`."""
-    is_wanted = bool(shared)
+    """The library's setting for `from_source`'s `shared`."""
+    if shared is not None:
+        return {"shared": "true"} if shared else {}
     with contextlib.suppress(UsageError):  # a launcher's wrong variable matters only where the rank is sought
-        is_wanted = _ranks.is_distributed() if shared is None else is_wanted
-    if not is_wanted:
-        return {}
-    settings = {"shared": "true" if shared else "if-possible"}
-    with contextlib.suppress(UsageError):  # a running server needs none; else the library says what is wrong
-        settings["program"] = find_program()
-    return settings
+        if _ranks.is_distributed():
+            return {"shared": "if-possible"}
+    return {}
+
+
+def _program() -> dict[str, str]:
+    """A running server needs none. Otherwise the library says what is wrong."""
+    with contextlib.suppress(UsageError):
+        return {"program": find_program()}
+    return {}
 
 
 class SourceOrigin(Origin):
@@ -124,6 +128,10 @@ class SourceOrigin(Origin):
 
     A pickled copy uses the original's while it can reach it, and otherwise starts its own.
     """
+
+    _names_server = False  # the path is a server's socket
+    _socket = ""  # the server's, if there is one
+    _member = 0  # the process that `_source` belongs to
 
     def __init__(
         self, source: StrPath, view: str | None, settings: dict[str, str], shared: bool | None
@@ -135,8 +143,6 @@ class SourceOrigin(Origin):
         self._settings = settings | ({"view": view.partition("@")[0]} if view else {}) | _sharing(shared)
         self._source: _native.Source | None = None
         self._address = ""
-        self._socket = ""  # the server's, if there is one
-        self._member = 0  # the process that `_source` belongs to
         # The engine looks at the spec's batch size, and not at one in the view's name.
         self.warns_of_no_batch = "batch_size=" not in self._view
         super().__init__()
@@ -155,7 +161,8 @@ class SourceOrigin(Origin):
         if self._socket and not self._names_server:
             with contextlib.suppress(ReadError):  # the original has shown its notices
                 return _native.join_source(os.fsencode(self._socket), [], lambda _: None)
-        options = [(name, os.fsencode(value)) for name, value in self._settings.items()]
+        settings = self._settings | (_program() if "shared" in self._settings else {})
+        options = [(name, os.fsencode(value)) for name, value in settings.items()]
         begin = _native.join_source if self._names_server else _native.open_source
         return begin(os.fsencode(self._path), options, warn)
 
