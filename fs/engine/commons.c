@@ -1,6 +1,7 @@
 #include "fs/engine/commons.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -11,8 +12,9 @@
 #include "cache/system/clock.h"
 #include "cache/system/file.h"
 
-#define LEDGER_PATH                                                                                          \
-    "/dev/shm/feedfs-budget-1-%u-%016" PRIx64 /* with the layout's version, the user, the job */
+/* With the layout's version and the user. The job follows. */
+#define LEDGER_START "/dev/shm/feedfs-budget-1-%u-"
+#define OPEN_TRIES 8
 #define LEDGER_ROWS 511
 #define SWEEP_EVERY_NS NS_PER_SECOND
 
@@ -74,10 +76,10 @@ static void prepare_and_lock(void)
 
 /* From here on, the static functions need the lock. */
 
-static bool lock_rows(short type, size_t first, size_t count)
+static bool lock_rows(int fd, short type, size_t first, size_t count)
 {
     struct flock range = {.l_type = type, .l_start = (off_t)first, .l_len = (off_t)count};
-    return fcntl(job.fd, F_OFD_SETLK, &range) == 0;
+    return fcntl(fd, F_OFD_SETLK, &range) == 0;
 }
 
 static void write_row(struct row *row, struct usage usage)
@@ -97,14 +99,14 @@ static void sweep(void)
 {
     for (size_t i = 0; i < rows_used(); i++) {
         struct row *row = &job.ledger->rows[i];
-        if (row != job.own && (row->bytes || row->workers) && lock_rows(F_WRLCK, i, 1)) {
+        if (row != job.own && (row->bytes || row->workers) && lock_rows(job.fd, F_WRLCK, i, 1)) {
             write_row(row, (struct usage){0});
-            lock_rows(F_UNLCK, i, 1);
+            lock_rows(job.fd, F_UNLCK, i, 1);
         }
     }
 }
 
-/* The row's number, or LEDGER_ROWS. The last to leave may be removing the file, and then holds all rows. */
+/* The row's number, or LEDGER_ROWS. Another process may be removing the file, and then holds all rows. */
 static size_t open_and_take_row(void)
 {
     struct stat about;
@@ -112,7 +114,7 @@ static size_t open_and_take_row(void)
     job.fd = open(job.path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (job.fd < 0)
         return LEDGER_ROWS;
-    while (row < LEDGER_ROWS && !lock_rows(F_WRLCK, row, 1))
+    while (row < LEDGER_ROWS && !lock_rows(job.fd, F_WRLCK, row, 1))
         row++;
     /* The space is taken now, since a full /dev/shm would otherwise show as SIGBUS. */
     if (row < LEDGER_ROWS && fstat(job.fd, &about) == 0 && about.st_nlink == 1 && about.st_uid == geteuid() &&
@@ -125,9 +127,9 @@ static size_t open_and_take_row(void)
 
 static void open_ledger(struct digest name)
 {
-    snprintf(job.path, sizeof job.path, LEDGER_PATH, (unsigned)geteuid(), name.low);
-    size_t row = open_and_take_row();
-    if (row == LEDGER_ROWS)
+    snprintf(job.path, sizeof job.path, LEDGER_START "%016" PRIx64, (unsigned)geteuid(), name.low);
+    size_t row = LEDGER_ROWS;
+    for (unsigned i = 0; i < OPEN_TRIES && row == LEDGER_ROWS; i++)
         row = open_and_take_row();
     if (row == LEDGER_ROWS)
         return;
@@ -144,16 +146,33 @@ static void open_ledger(struct digest name)
         atomic_compare_exchange_weak(&ledger->rows_used, &used, row + 1);
 }
 
+/* Those of any job, since one that was killed as a whole has left its own. */
+static void remove_unused_ledgers(void)
+{
+    char pattern[sizeof job.path];
+    glob_t found = {0};
+    snprintf(pattern, sizeof pattern, LEDGER_START "*", (unsigned)geteuid());
+    size_t count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? found.gl_pathc : 0;
+    for (size_t i = 0; i < count; i++) {
+        struct stat about;
+        int fd = open(found.gl_pathv[i], O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        if (lock_rows(fd, F_WRLCK, 0, LEDGER_ROWS) && fstat(fd, &about) == 0 && about.st_nlink == 1 &&
+            about.st_uid == geteuid())
+            unlink(found.gl_pathv[i]);
+        close(fd);
+    }
+    globfree(&found);
+}
+
 static void close_ledger(void)
 {
     write_row(job.own, (struct usage){0});
-    /* Its own row goes first, so that of two that leave together, one finds all rows free. */
-    lock_rows(F_UNLCK, 0, LEDGER_ROWS);
-    struct stat about;
-    if (lock_rows(F_WRLCK, 0, LEDGER_ROWS) && fstat(job.fd, &about) == 0 && about.st_nlink == 1)
-        unlink(job.path);
+    lock_rows(job.fd, F_UNLCK, 0, LEDGER_ROWS);
     munmap(job.ledger, sizeof *job.ledger);
     close(job.fd);
+    remove_unused_ledgers();
 }
 
 static void add_usage(struct usage *sum, struct usage more)
