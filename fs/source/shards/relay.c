@@ -57,7 +57,7 @@ static void free_spares(struct relay *relay)
 /* False if there is no room for `size` bytes. */
 static bool reserve(struct relay *relay, struct carrier *carrier, uint64_t size)
 {
-    if (carrier->bytes && size <= carrier->capacity)
+    if (size <= carrier->capacity)
         return true;
     uint64_t more = round_up(size + size / 8, BUFFER_STEP) - carrier->capacity;
     if (!take_memory(relay, more)) {
@@ -207,7 +207,7 @@ static void begin_piece(struct tap *tap, uint64_t first, uint64_t offset)
     struct relay *relay = tap->relay;
     tap->first = first;
     tap->offset = offset;
-    if (!tap->is_wanted)
+    if (!relay || !tap->is_wanted)
         return;
     pthread_mutex_lock(&relay->lock);
     if ((tap->carrier = relay->spares))
@@ -253,9 +253,9 @@ uint64_t tap_held_until(const struct tap *tap)
 void tap_hold(struct tap *tap, struct slice window, uint64_t start)
 {
     uint64_t from = tap_held_until(tap), end = start + window.size;
-    if (from < start || from >= end)
-        return;
     struct carrier *carrier = tap->carrier;
+    if (!carrier || from < start || from >= end)
+        return;
     if (!tap->is_wanted || !reserve(tap->relay, carrier, end - tap->offset)) {
         drop_piece(tap);
         return;
