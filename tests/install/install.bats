@@ -130,7 +130,7 @@ END
     local site=("$ROOT"/from-wheel/lib/*/site-packages) library name
     run -0 ldd "${site[0]}"/feedfs/{bin/feedfs,_native.abi3.so}
     output_has feedfs.libs/libfuse3 feedfs.libs/libjpeg feedfs.libs/libcurl
-    run -1 grep -vE 'feedfs\.libs/|lib(c|m|z|dl|pthread|gcc_s|stdc\+\+)\.so' < <(grep '=>' <<<"$output")
+    run -1 grep -vE 'feedfs\.libs/|lib(c|m|z|dl|resolv|pthread|gcc_s|stdc\+\+)\.so' < <(grep '=>' <<<"$output")
     for library in "${site[0]}"/feedfs.libs/*; do
         name=${library##*/}
         grep -qi copyright "${site[0]}"/feedfs-*.dist-info/licenses/"${name%-*}"/copyright

@@ -1,4 +1,4 @@
-"""The client of object stores, against a stand-in on loopback: keys, listings, TLS and misbehaving servers."""
+"""The client of stores, against a stand-in on loopback: keys, listings, TLS and misbehaving servers."""
 
 import errno
 import gzip
@@ -8,6 +8,7 @@ import random
 import signal
 import socket
 import ssl
+import subprocess
 import threading
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
@@ -15,9 +16,12 @@ from pathlib import Path
 
 import pytest
 
+from support.batch import epoch_rows
+from support.cli import Cli
 from support.proxy import Answer, Fault, Request, error, faulty
 from support.stand_in import Client, RemoteError, StandIn, Twist, certificate, etag, page, part
 from support.stores import KEY_ID, SECRET, environment
+from support.tfrecord import write_examples
 
 DATA = random.Random(0).randbytes(40_000)
 OTHER = DATA[::-1]
@@ -49,6 +53,7 @@ class Scene:
 
     def client(self, *flags: str, **variables: str) -> Client:
         usual = {"AWS_ENDPOINT_URL": self.store.url, "AWS_CA_BUNDLE": str(self.tls[0])}
+        usual |= {"SSL_CERT_FILE": "", "SSL_CERT_DIR": ""}
         client = Client(*flags, env=environment(self.home) | usual | variables, cwd=self.home)
         self.opened.append(client)
         return client
@@ -321,7 +326,7 @@ def test_the_region_comes_from_variables_or_the_profile(scene: Scene) -> None:
     )
     scene.store.region = "c"
     scene.store.twist = lambda *_: page({})
-    variables = {}
+    variables: dict[str, str] = {}
     for name, value in ("", ""), ("AWS_PROFILE", "p"), ("AWS_DEFAULT_REGION", "c"), ("AWS_REGION", "d"):
         variables |= {name: value} if name else {}
         scene.client(**variables).under("s3://b/")
@@ -435,6 +440,12 @@ def test_certificates_are_verified(scene: Scene) -> None:
     assert scene.client(*flags, AWS_CA_BUNDLE="", SSL_CERT_FILE=str(scene.tls[0])).read(ADDRESS) == DATA
 
 
+def test_authorities_in_a_folder(scene: Scene) -> None:
+    scene.write("trusted/ours.pem", scene.tls[0].read_text())
+    subprocess.run(["openssl", "rehash", scene.home / "trusted"], check=True)
+    assert scene.client(AWS_CA_BUNDLE="", SSL_CERT_DIR="trusted").read(f"{scene.web().url}/b/x") == DATA
+
+
 def test_the_web_gets_no_keys_and_its_query_stays_secret(scene: Scene) -> None:
     web, front = scene.web(), scene.web()
     front.twist = lambda request, _: Answer(302, b"moved", {"location": web.url + request.target})
@@ -493,3 +504,25 @@ def test_an_object_that_google_would_unpack_is_read_as_stored(scene: Scene) -> N
 
     scene.store.twist = transcode
     assert scene.client().read("gs://b/x") == packed
+
+
+# The whole product
+
+
+def test_a_daemon_renews_its_keys_from_the_folder_it_left(
+    scene: Scene, cli: Cli, source: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    write_examples(source / "a.tfrecord", ({"id": number} for number in range(20)))
+    secure = scene.web()
+    secure.objects = {"set/a.tfrecord": (source / "a.tfrecord").read_bytes()}
+    scene.answer(KEY_ID)
+    monkeypatch.chdir(scene.home)
+    scene.write("authority.pem", scene.tls[0].read_text())
+    monkeypatch.setattr("os.environ", environment(scene.home) | {"AWS_CA_BUNDLE": "authority.pem"})
+    flags = ["--endpoint", secure.url, "--credentials-command", "cat answer", "--local-copy", 0, "--no-cache"]
+    root = cli.mount("s3://b/set", {"batch_size": 5, "shuffle": False, "tensors": {"id": {}}}, *flags)
+    scene.answer("second")
+    secure.secrets = {"second": SECRET}
+    assert list(epoch_rows(root / "all/epoch-0", "id")) == list(range(20))
+    assert "Credential=second/" in secure.log[-1].headers["authorization"]
+    cli.close()

@@ -107,7 +107,7 @@ static void reply(struct slice line)
 static void on_signal(int number)
 {
     (void)number;
-    remote_stop(remote);
+    remote_stop(remote); // NOLINT(bugprone-signal-handler): it only sets a flag
 }
 
 int main(int argc, char **argv)

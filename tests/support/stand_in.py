@@ -1,5 +1,6 @@
-"""A store in memory, for what SeaweedFS cannot do or do wrong, and a client that makes single calls to one."""
+"""A store in memory, for what SeaweedFS cannot be made to do, and a client that makes single calls."""
 
+import functools
 import hashlib
 import hmac
 import json
@@ -33,6 +34,7 @@ def signature(request: Request, secret: str, scope: str, names: str) -> str:
     return key.hex()
 
 
+@functools.cache
 def etag(data: bytes) -> str:
     return f'"{hashlib.md5(data).hexdigest()}"'
 

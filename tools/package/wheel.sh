@@ -1,13 +1,23 @@
 #!/usr/bin/env bash
 # wheel.sh FOLDER: builds a wheel there that carries its shared libraries and their licences.
-# python3, with pip, auditwheel and wheel, comes from the PATH.
+# patchelf, and python3 with pip, auditwheel and wheel, come from the PATH.
 set -euo pipefail
 out=$1
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 python3 -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$scratch/plain" .
-python3 -m auditwheel repair --wheel-dir "$scratch/repaired" "$scratch"/plain/*.whl 2>"$scratch/log" ||
+
+# auditwheel leaves libexpat.so.1 to the system, but slim images lack it, so it is bundled under another name.
+# It is linked anew without arc4random_buf, which alone would shut out every glibc before 2.36.
+objcopy --redefine-sym arc4random_buf=getentropy "$(pkg-config --variable=libdir expat)/libexpat.a" "$scratch/expat.a"
+${CC:-cc} -shared -s -Wl,-Bsymbolic,--whole-archive "$scratch/expat.a" -Wl,--no-whole-archive -o "$scratch/libexpat.so.1.0"
+python3 -m wheel unpack --dest "$scratch/plain" "$scratch"/plain/*.whl >/dev/null
+patchelf --replace-needed libexpat.so.1 libexpat.so.1.0 "$scratch"/plain/*/feedfs/{bin/*,*.so}
+python3 -m wheel pack --dest-dir "$scratch/plain" "$scratch"/plain/*/ >/dev/null
+
+LD_LIBRARY_PATH=$scratch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    python3 -m auditwheel repair --wheel-dir "$scratch/repaired" "$scratch"/plain/*.whl 2>"$scratch/log" ||
     { cat "$scratch/log" >&2; exit 1; }
 python3 -m wheel unpack --dest "$scratch/open" "$scratch"/repaired/*.whl >/dev/null
 

@@ -48,7 +48,7 @@ static struct site read_site(const struct tries *tries)
 static void note_answer(struct tries *tries, const struct outcome *outcome)
 {
     pthread_mutex_lock(&tries->call->remote->lock);
-    tries->site->has_worked = true;
+    tries->site->worked_ns = clock_ns();
     if (outcome->code != CURLE_OPERATION_TIMEDOUT)
         tries->site->usual_wait_ns = (3 * tries->site->usual_wait_ns + outcome->wait_ns) / 4;
     pthread_mutex_unlock(&tries->call->remote->lock);
@@ -66,7 +66,7 @@ static bool get_keys(struct tries *tries)
         credentials_get(&remote->credentials, &tries->keys, &tries->keys_edition, tries->stop, error);
     /* A program that has worked before may be waiting for a service of its own. */
     call->failure.remedy =
-        status == FEEDFS_ERR_IO && read_site(tries).has_worked ? REMEDY_RETRY : REMEDY_NONE;
+        status == FEEDFS_ERR_IO && read_site(tries).worked_ns > 0 ? REMEDY_RETRY : REMEDY_NONE;
     return status == FEEDFS_OK &&
            keys_check_vendor(&tries->keys, &call->address, tries->endpoint, error) == FEEDFS_OK;
 }
@@ -170,11 +170,13 @@ static bool back_off(struct tries *tries, uint64_t began_ns)
     struct call *call = tries->call;
     feedfs_error *error = &call->failure.error;
     uint64_t pause_ns;
-    struct setback setback = {call->failure.remedy, read_site(tries).has_worked, clock_ns() - began_ns,
+    struct setback setback = {call->failure.remedy, read_site(tries).worked_ns > 0, clock_ns() - began_ns,
                               tries->retry_after};
     if (!retries_go_on(&tries->retries, setback, clock_ns(), &pause_ns)) {
         pthread_mutex_lock(&call->remote->lock);
-        tries->site->has_worked = false;
+        if (tries->site->worked_ns + tries->retries.lost_ns <=
+            clock_ns() + NS_PER_SECOND) /* for nobody else either */
+            tries->site->worked_ns = 0;
         pthread_mutex_unlock(&call->remote->lock);
         size_t size = strlen(error->message);
         snprintf(error->message + size, sizeof error->message - size, " (tried %u times)",

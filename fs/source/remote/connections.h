@@ -17,6 +17,7 @@ struct connections {
     pthread_mutex_t lock;
     struct connection *idle;
     pid_t owner;
+    _Atomic bool need_bundle; /* the system's folder of authorities has lacked one */
 };
 
 void connections_init(struct connections *connections);

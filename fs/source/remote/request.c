@@ -14,7 +14,7 @@ struct transfer {
     struct outcome *outcome;
     struct curl_slist *headers;
     uint64_t received; /* since the last sign of life */
-    bool out_of_memory;
+    bool skips_bundle, out_of_memory;
 };
 
 static size_t on_header(char *line, size_t one, size_t size, void *context)
@@ -97,6 +97,8 @@ static void set_certificates(CURL *easy, struct transfer *transfer)
     if (settings->certificate_file || settings->certificate_folder) {
         SET(CURLOPT_CAINFO, settings->certificate_file);
         SET(CURLOPT_CAPATH, settings->certificate_folder);
+    } else if (transfer->skips_bundle) {
+        SET(CURLOPT_CAINFO, (char *)NULL);
     }
 }
 
@@ -175,12 +177,12 @@ static feedfs_status run(CURLM *multi, struct transfer *transfer, feedfs_error *
     }
 }
 
-feedfs_status request_send(const struct request *request, struct connections *connections,
-                           struct outcome *outcome, feedfs_error *err)
+static feedfs_status send_once(const struct request *request, struct connections *connections,
+                               bool skips_bundle, struct outcome *outcome, feedfs_error *err)
 {
     struct connection *connection;
     TRY(connections_take(connections, &connection, err));
-    struct transfer transfer = {.request = request, .outcome = outcome};
+    struct transfer transfer = {.request = request, .outcome = outcome, .skips_bundle = skips_bundle};
     set_options(connection->easy, &transfer);
     feedfs_status status;
     if (transfer.out_of_memory || curl_multi_add_handle(connection->multi, connection->easy) != CURLM_OK) {
@@ -198,4 +200,21 @@ feedfs_status request_send(const struct request *request, struct connections *co
     if (status == FEEDFS_OK && (outcome->code == CURLE_OUT_OF_MEMORY || outcome->complaint.failed))
         return error_nomem(err);
     return status;
+}
+
+/* Parsing the system's bundle of authorities costs each connection 1 MB and 20 ms, while its folder of them
+ * is read only as needed. Some images have nothing but the bundle. */
+feedfs_status request_send(const struct request *request, struct connections *connections,
+                           struct outcome *outcome, feedfs_error *err)
+{
+    if (!connections->need_bundle && !request->settings->certificate_file &&
+        !request->settings->certificate_folder) {
+        TRY(send_once(request, connections, true, outcome, err));
+        if (outcome->code != CURLE_PEER_FAILED_VERIFICATION && outcome->code != CURLE_SSL_CACERT_BADFILE)
+            return FEEDFS_OK;
+        connections->need_bundle = true;
+        text_free(&outcome->complaint);
+        *outcome = (struct outcome){0};
+    }
+    return send_once(request, connections, false, outcome, err);
 }

@@ -9,7 +9,7 @@
 /* What has been learned of a bucket or a web server. */
 struct site {
     char region[REGION_BYTES];
-    bool has_worked;        /* and no call has given up on it since */
+    uint64_t worked_ns;     /* when it last did; 0 if never, or if a call has since waited for it in vain */
     uint64_t usual_wait_ns; /* a running mean */
 };
 
