@@ -308,12 +308,12 @@ static void lanes_of_a_huge_set_have_runs_that_suit_its_records(void **state)
 {
     (void)state;
     static const struct {
-        uint64_t record_bytes, run;
-    } cases[] = {{100, 313}, {13000, 313}, {110000, 39}, {1 << 20, 20}};
+        uint64_t record_bytes, run, bundle;
+    } cases[] = {{100, 313, 671385}, {13000, 313, 5321}, {110000, 39, 624}, {1 << 20, 20, 80}};
     const struct spec_view spec = {.shuffle = true, .shuffle_window = 5000, .shuffle_lanes = 96};
     const struct plan plan = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        uint64_t records = (UINT64_C(1) << 40) + 12345, longest = 0, numbers[256];
+        uint64_t records = (UINT64_C(1) << 40) + 12345, longest = 0, bundle = 0, numbers[256];
         struct dataset dataset = {.spec = &spec,
                                   .plan = &plan,
                                   .kept = records,
@@ -333,8 +333,10 @@ static void lanes_of_a_huge_set_have_runs_that_suit_its_records(void **state)
                 assert_in_range(numbers[row], numbers[row - 1] + 1, records - 1);
             order_visit_windows(&span,
                                 &(struct window_visitor){enter_epoch_2, note_longest, &longest, false});
+            order_visit_windows(&span, &(struct window_visitor){enter_epoch_2, note_longest, &bundle, true});
         }
         assert_int_equal(longest, cases[i].run);
+        assert_int_equal(bundle, cases[i].bundle);
     }
 }
 
