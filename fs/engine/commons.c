@@ -186,6 +186,7 @@ static void add_usage(struct usage *sum, struct usage more)
 static struct usage usage_of_seats(const struct seat *except)
 {
     struct usage sum = {0};
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list is a ring */
     for (struct link *at = seats.next; at != &seats; at = at->next) {
         const struct seat *seat = LINK_OWNER(at, struct seat, link);
         if (seat != except)

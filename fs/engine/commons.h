@@ -28,7 +28,7 @@ struct usage seat_exchange(struct seat *seat, struct usage own, uint64_t sharers
 
 /* From the first of these calls until as many of the second, this process's engines and the job's servers see
  * each other, through a small file in /dev/shm. Where there can be none, they do not. */
-void commons_enter_job(struct digest job, bool is_server);
+void commons_enter_job(struct digest name, bool is_server);
 void commons_leave_job(void);
 
 #endif

@@ -83,7 +83,7 @@ feedfs_status launch_begin(struct launch *launch, const char *program, int liste
 {
     char shown[PATH_MAX]; /* for `ps` alone */
     snprintf(shown, sizeof shown, "%.*s", BARE(options->source));
-    char *words[] = {(char *)program, "serve", "--" LAUNCH_FLAG, "--", shown, NULL};
+    char *words[] = {(char *)program, "serve", ("--" LAUNCH_FLAG), "--", shown, NULL};
     snprintf(orders->version, sizeof orders->version, ORDERS_VERSION);
 
     int fds[] = {new_memory_file("feedfs-log"), new_memory_file("feedfs-orders"),

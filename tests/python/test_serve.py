@@ -109,6 +109,17 @@ def test_a_server_outlives_its_starters_process_group_and_ends_with_the_last(dat
             assert eventually(lambda: not is_running(pid))
 
 
+def test_a_bound_ranks_server_gets_the_launchers_cores(data: Path) -> None:
+    cores = sorted(os.sched_getaffinity(0))
+    program = (
+        f"import os, sys, feedfs; os.sched_setaffinity(0, {cores[:1]})\n"
+        "with feedfs.Loader.from_source(sys.argv[1]) as loader:\n"
+        "    print(sorted(os.sched_getaffinity(loader.stats()['server']['pid'])))"
+    )
+    env = os.environ | {"OMPI_COMM_WORLD_LOCAL_SIZE": "2"}
+    assert json.loads(subprocess.check_output([sys.executable, "-c", program, data], env=env)) == cores
+
+
 def test_newcomers_meet_servers_that_are_ending(data: Path) -> None:
     def come_and_go() -> bool:
         for _ in range(6):

@@ -171,6 +171,16 @@ static feedfs_status join_socket(feedfs_source *source, const feedfs_options *op
     return member_join(&source->member, socket, &options->engine.reporter, err);
 }
 
+static void free_source(feedfs_source *source)
+{
+    if (source->is_in_job)
+        commons_leave_job();
+    member_leave(&source->member);
+    handoff_stop(source->server);
+    IN_PLAIN_MODE(engine_close(source->engine));
+    free(source);
+}
+
 static feedfs_status make_source(feedfs_source **out, const char *place, const feedfs_options *options,
                                  feedfs_status (*begin)(feedfs_source *, const feedfs_options *,
                                                         feedfs_error *),
@@ -196,7 +206,7 @@ static feedfs_status make_source(feedfs_source **out, const char *place, const f
     if (status == FEEDFS_OK)
         *out = source;
     else
-        feedfs_source_close(source);
+        free_source(source);
     return status;
 }
 
@@ -215,14 +225,8 @@ feedfs_status feedfs_source_join(feedfs_source **out, const char *socket, const 
 void feedfs_source_close(feedfs_source *source)
 {
     /* A child has none of the threads, and the locks in whatever state they were, so it leaves all alone. */
-    if (!source || source->owner != getpid())
-        return;
-    if (source->is_in_job)
-        commons_leave_job();
-    member_leave(&source->member);
-    handoff_stop(source->server);
-    IN_PLAIN_MODE(engine_close(source->engine));
-    free(source);
+    if (source && source->owner == getpid())
+        free_source(source);
 }
 
 const char *feedfs_source_address(const feedfs_source *source)
