@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -455,3 +456,19 @@ def test_two_caches_together_stay_within_one_default(source: Path, monkeypatch: 
             first, second = (loader.stats()["memory"] for loader in (train, validation))
     assert second["samples"] < first["samples"] or ranks > 4096
     assert first["used"] + second["used"] <= whole
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_engines_that_yield_their_threads_to_each_other_all_finish(source: Path, is_shared: bool) -> None:
+    spec = write_pictures(source, 128)
+
+    def read(seed: int) -> list[int]:
+        with feedfs.Loader.from_source(
+            source, spec=spec, shared=is_shared, seed=seed, no_cache=True
+        ) as loader:
+            all_are_open.wait()
+            return sorted(number for batch in ids(loader) for number in batch)
+
+    all_are_open = threading.Barrier(3, timeout=60)
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(read, range(3))) == [list(range(128))] * 3
