@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.proxy import FAULTS, Fault, Request, error, faulty
-from support.stores import KEY_ID, SECRET, Store
+from support.stores import BARE, KEY_ID, SECRET, Store
 
 DATA = random.Random(0).randbytes(300_000)
 
@@ -18,7 +18,7 @@ def get(store: Store, address: str, *words: str, secret: str | None = SECRET) ->
     signing = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{KEY_ID}:{secret}"] if secret else []
     url = address.replace("s3:/", store.endpoint)
     command = ["curl", "-sf", *signing, "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", *words, url]
-    done = subprocess.run(command, capture_output=True, check=False)
+    done = subprocess.run(command, env=BARE, capture_output=True, check=False)
     return done.returncode, done.stdout
 
 

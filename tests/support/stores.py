@@ -27,6 +27,7 @@ BUCKET = "data"
 PUBLIC = "public"  # anyone may read and list below this prefix
 RUNNING = "FEEDFS_TEST_S3_PORT"  # set by tests/run.py, whose files share one server
 PR_SET_PDEATHSIG = 1
+BARE = {"PATH": os.environ["PATH"]}  # the environment of curl, which hangs if a sanitizer is preloaded
 
 
 def free_ports(count: int) -> list[int]:
@@ -55,7 +56,7 @@ class Server:
         headers = ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-H", "Content-Type: application/x-data"]
         manner = ["-q", "--no-progress-meter", "--fail-with-body", "--fail-early", "--noproxy", "*"]
         command = ["curl", *manner, "--globoff", "--path-as-is", *signing, *headers, *words]
-        done = subprocess.run(command, input=stdin, capture_output=True, check=False)
+        done = subprocess.run(command, input=stdin, env=BARE, capture_output=True, check=False)
         assert not (check and done.returncode), f"{words[-1]}: {done.stderr!r} {done.stdout!r}"
         return not done.returncode
 
