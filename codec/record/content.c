@@ -1,5 +1,6 @@
 #include "codec/record/content.h"
 
+#include <assert.h>
 #include <strings.h>
 
 #include "codec/record/tensor_proto.h"
@@ -16,7 +17,7 @@ struct mark {
         at, sizeof(bytes) - 1, bytes                                                                         \
     }
 
-static inline __attribute__((always_inline)) bool has_mark(struct slice file, struct mark mark)
+static bool has_mark(struct slice file, struct mark mark)
 {
     return !mark.size || (file.size >= mark.at + mark.size && file.data[mark.at] == (uint8_t)*mark.bytes &&
                           memcmp(file.data + mark.at, mark.bytes, mark.size) == 0);
@@ -110,8 +111,6 @@ static bool has_aac_frames(struct slice file)
 /* Whether the tag stands in the first lines of a text that starts with one. */
 static bool has_early_tag(struct slice file, const char *tag)
 {
-    if (file.size > 0 && file.data[0] > ' ' && file.data[0] != '<' && file.data[0] != 0xef)
-        return false;
     size_t at = slice_starts_with(file, "\xef\xbb\xbf") ? 3 : 0, size = strlen(tag);
     size_t end = min_u64(file.size, 512);
     while (at < end && is_one_of(file.data[at], " \t\r\n"))
@@ -252,10 +251,8 @@ struct slice content_past_tags(struct slice bytes)
     return bytes;
 }
 
-/* Inference asks this of every string. Unrolled, each mark is compared as a constant. */
 static struct content find_kind(struct slice bytes)
 {
-#pragma GCC unroll 128
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (has_mark(bytes, kinds[i].first) && has_mark(bytes, kinds[i].second) &&
             (!kinds[i].confirm || kinds[i].confirm(bytes)))
@@ -270,6 +267,33 @@ struct content content_of(struct slice bytes)
     struct content tagged = find_kind(content_past_tags(bytes));
     bool is_known = tagged.name && (tagged.format == CONTENT_OTHER || tagged.format >= CONTENT_WAV);
     return is_known ? tagged : (struct content)SOUND("MP3", CONTENT_MP3);
+}
+
+static void let_through(struct content_sieve *sieve, struct mark mark)
+{
+    size_t place = 0;
+    while (place < sieve->place_count && sieve->places[place] != mark.at)
+        place++;
+    assert(place < COUNT_OF(sieve->places));
+    sieve->places[place] = mark.at;
+    sieve->place_count += place == sieve->place_count;
+    uint64_t *seconds = sieve->pairs[(uint8_t)mark.bytes[0]];
+    if (mark.size == 1)
+        memset(seconds, 0xff, sizeof sieve->pairs[0]);
+    else
+        seconds[(uint8_t)mark.bytes[1] / 64] |= UINT64_C(1) << (uint8_t)mark.bytes[1] % 64;
+}
+
+void content_sieve_init(struct content_sieve *sieve)
+{
+    *sieve = (struct content_sieve){0};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i].first.size)
+            let_through(sieve, kinds[i].first);
+    let_through(sieve, (struct mark)MARK(0, "ID3"));
+    /* The kinds without a mark are those of has_early_tag. */
+    for (const char *start = "< \t\r\n\xef"; *start; start++)
+        let_through(sieve, (struct mark){0, 1, start});
 }
 
 struct content content_named(struct slice name)

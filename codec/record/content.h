@@ -34,6 +34,26 @@ struct content {
 /* Looks at a few bytes, so the file may still be damaged. Raw numbers are very seldom taken for a file. */
 struct content content_of(struct slice bytes);
 
+/* Rules out most texts much faster than content_of, by the first two bytes of each mark. */
+struct content_sieve {
+    uint64_t pairs[256][4]; /* for a first byte, a bit for each second one */
+    size_t places[8], place_count;
+};
+
+void content_sieve_init(struct content_sieve *sieve);
+
+/* False only if content_of would give no name. */
+static inline bool content_sieve_passes(const struct content_sieve *sieve, struct slice bytes)
+{
+    bool passes = false;
+    for (size_t i = 0; i < sieve->place_count; i++) {
+        size_t at = sieve->places[i];
+        if (at + 2 <= bytes.size)
+            passes |= sieve->pairs[bytes.data[at]][bytes.data[at + 1] / 64] >> bytes.data[at + 1] % 64 & 1;
+    }
+    return passes;
+}
+
 /* The one of that name which content_of may give, or one without a name. */
 struct content content_named(struct slice name);
 

@@ -48,7 +48,7 @@ static bool tally_item(struct feature_profile *feature, struct profiler *profile
     } else if (item.kind == FEATURE_BYTES) {
         for (struct slice string; item.size && feature_next_string(&item, &string, NULL) == FEEDFS_OK;
              length++) {
-            if (!string_contents_add(&feature->strings, string, profiler->tries_all_texts))
+            if (!string_contents_add(&feature->strings, string, profiler->sieve))
                 return false;
             measure_item(entry, string.size);
         }

@@ -47,8 +47,8 @@ struct data_profile {
 /* One thread's state. The caller sets the first three fields, and zeroes the others. */
 struct profiler {
     const struct kernels *kernels;
-    bool integer_ranges;  /* worth their cost only for a narrower type in metadata, or for classes */
-    bool tries_all_texts; /* see string_contents_add */
+    bool integer_ranges; /* worth their cost only for a narrower type in metadata, or for classes */
+    const struct content_sieve *sieve;       /* see string_contents_add */
     VECTOR(struct measured_feature) entries; /* of the current record */
     uint64_t record_weight;                  /* its factor in each `length_mark` */
     struct text sizing_key;
@@ -66,7 +66,7 @@ feedfs_status data_profile_add(struct data_profile *profile, struct profiler *pr
 feedfs_status data_profile_merge(struct data_profile *profile, const struct data_profile *other,
                                  feedfs_error *err);
 
-/* For a profile that was made with `tries_all_texts`: whether its records would give the same without,
+/* For a profile that was made with a `sieve`: whether its records would give the same without,
  * however they were cut into runs for merging. Only the `length_mark`s differ, and those compare alike. */
 bool data_profile_ignores_cuts(const struct data_profile *profile);
 

@@ -68,8 +68,10 @@ static void keep_signs(struct scan_profile *scan, const struct profiler *profile
 static bool add_piece(struct scan_profile *scan, struct data_profile *profile, const struct scan_piece *piece,
                       uint64_t threshold)
 {
+    struct content_sieve sieve;
+    content_sieve_init(&sieve);
     struct profiler profiler = {
-        .kernels = kernels_best(), .integer_ranges = scan->integer_ranges, .tries_all_texts = true};
+        .kernels = kernels_best(), .integer_ranges = scan->integer_ranges, .sieve = &sieve};
     feedfs_error ignored;
     bool fine = true;
     for (struct slice rest = piece->frames, record; rest.size > 0 && fine;) {

@@ -106,12 +106,14 @@ static void add_tensor(struct string_contents *contents, struct slice string)
     contents->tensors.convincing += tensor.content.size > 0 || (string.size > 6 && string.data[2] == 0x12);
 }
 
-bool string_contents_add(struct string_contents *contents, struct slice string, bool tries_all_texts)
+bool string_contents_add(struct string_contents *contents, struct slice string,
+                         const struct content_sieve *sieve)
 {
     size_stats_add(&contents->sizes, string.size);
     bool binary = is_binary(string);
-    bool is_plain_text = !tries_all_texts && contents->sizes.count > TEXTS_TRIED &&
-                         contents->binary + contents->unread.count == 0;
+    bool is_plain_text =
+        sieve ? !content_sieve_passes(sieve, string)
+              : contents->sizes.count > TEXTS_TRIED && contents->binary + contents->unread.count == 0;
     if (!binary && (string.size < SMALLEST_FILE || is_plain_text))
         return true;
     struct content content = content_of(string);

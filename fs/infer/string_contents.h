@@ -48,9 +48,10 @@ struct string_contents {
     } unread;
 };
 
-/* Once the first strings were all plain text, later texts are not tried for the marks of files, except with
- * `tries_all_texts`. False when out of memory. */
-bool string_contents_add(struct string_contents *contents, struct slice string, bool tries_all_texts);
+/* Once the first strings were all plain text, later texts are not tried for the marks of files, unless there
+ * is a `sieve`. False when out of memory. */
+bool string_contents_add(struct string_contents *contents, struct slice string,
+                         const struct content_sieve *sieve);
 void string_contents_merge(struct string_contents *contents, const struct string_contents *other);
 
 /* As data_profile_ignores_cuts. */

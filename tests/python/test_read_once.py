@@ -152,10 +152,6 @@ LATE: dict[str, tuple[Callable[[int], Row], Spec]] = {
         lambda i: {"rare": [1.5, 2.5]} if i >= 1900 else {},
         {"tensors": {"rare": {"shape": [-1]}}},
     ),
-    "a text that starts as a file does": (
-        lambda i: {"note": "<?xml or so" * 2 if i == 1900 else "a" * 20},
-        None,
-    ),
     "a record's number": (
         lambda _: {},
         {"tensors": {"at": {"from": "@record"}}, "filter": [{"tensor": "at", "min": 2100}]},
@@ -170,6 +166,15 @@ def test_what_the_first_records_do_not_tell(cli: Cli, source: Path, slow: SlowSo
         all_rows = ({**row, **more(i)} for i, row in enumerate(rows(2000, 1000, shard)))
         write_examples(source / f"train-{shard:05}-of-00002", all_rows)
     passes(cli, slow, spec)
+
+
+@pytest.mark.parametrize("start", ["<?xml", " <svg>", "P1 1 1\n1", "someftypavif", "x" * 257 + "ustar"])
+def test_a_text_that_starts_as_a_file_does(cli: Cli, source: Path, slow: SlowSource, start: str) -> None:
+    """Among the first texts it counts as one, and later it does not."""
+    for shard, place in enumerate([10, 100]):
+        notes = ({"note": (start if i == place else "").ljust(20, "a")} for i in range(120))
+        write_examples(source / f"train-{shard:05}-of-00002", notes)
+    passes(cli, slow, None)
 
 
 def test_later_shards_profit_from_what_an_early_one_told(cli: Cli, source: Path, slow: SlowSource) -> None:
