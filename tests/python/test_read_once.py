@@ -170,9 +170,9 @@ def test_what_the_first_records_do_not_tell(cli: Cli, source: Path, slow: SlowSo
 
 @pytest.mark.parametrize("start", ["<?xml", " <svg>", "P1 1 1\n1", "someftypavif", "x" * 257 + "ustar"])
 def test_a_text_that_starts_as_a_file_does(cli: Cli, source: Path, slow: SlowSource, start: str) -> None:
-    """Among the first texts it counts as one, and later it does not."""
-    for shard, place in enumerate([10, 100]):
-        notes = ({"note": (start if i == place else "").ljust(20, "a")} for i in range(120))
+    """Texts count as files if they come among a shard's first, and else they do not."""
+    for shard, plain in enumerate([10, 100]):
+        notes = ({"note": ("" if i < plain else start).ljust(20, "a")} for i in range(600))
         write_examples(source / f"train-{shard:05}-of-00002", notes)
     passes(cli, slow, None)
 
