@@ -2,8 +2,8 @@
 """Read from SeaweedFS with a delay on every request, directly and over a default `rclone mount`.
 
   epoch  a cold, shuffled first epoch, indexing included, beside tf.data's unshuffled one
-  first  the first batch of a large source that has a portable index
-  share  what one rank of 8 fetches in an epoch with 8 lanes and a portable index
+  large  of a large source that has a portable index: the first batch, and what one rank of 8 fetches in an
+         epoch with 8 lanes
 
 Every read starts with an empty cache folder and a new mount. The proxy counts requests and bytes.
 tf.data reads only over the mount, since tensorflow-io does not load into a current TensorFlow.
@@ -134,27 +134,30 @@ def epoch(bucket: Bucket) -> Rows:
 
 
 def first(bucket: Bucket) -> Rows:
-    bucket.fill(bucket.args.first_megabytes)
-    bucket.add_index()
     for name, shuffle in ("shuffle: true", True), ("window", {"window": bucket.window}):
         for route in DIRECT, COPIED, MOUNTED:
             got = bucket.read("feedfs", route, bucket.batch_size, 1, spec=bucket.spec(shuffle))
             is_met = got.seconds is not None and got.seconds <= FIRST_SECONDS
-            yield f"feedfs, {name}", route, got, None if route == MOUNTED else is_met
+            yield f"feedfs, first batch, {name}", route, got, None if route == MOUNTED else is_met
 
 
 def share(bucket: Bucket) -> Rows:
-    bucket.fill(bucket.args.share_megabytes)
-    bucket.add_index()
     rows = bucket.records // RANKS - bucket.batch_size
     spec = bucket.spec({"window": bucket.window, "lanes": RANKS})
     for route in DIRECT, COPIED, MOUNTED:
         got = bucket.read("feedfs", route, rows, spec=spec, rank=3, world_size=RANKS)
         is_met = got.seconds is not None and got.fetched <= MOST_SHARE
-        yield f"feedfs, rank 3 of {RANKS}", route, got, None if route == MOUNTED else is_met
+        yield f"feedfs, an epoch of rank 3 of {RANKS}", route, got, None if route == MOUNTED else is_met
 
 
-CASES = {"epoch": epoch, "first": first, "share": share}
+def large(bucket: Bucket) -> Rows:
+    bucket.fill(bucket.args.large_megabytes)
+    bucket.add_index()
+    yield from first(bucket)
+    yield from share(bucket)
+
+
+CASES = {"epoch": epoch, "large": large}
 
 
 def main() -> int:
@@ -163,9 +166,8 @@ def main() -> int:
     parser.add_argument("--delay-ms", type=float, default=20)
     parser.add_argument("--record-bytes", type=int, action="append", help="default: 1000 and 100000")
     parser.add_argument("--megabytes", type=int, default=500, help="of the data of `epoch`")
-    parser.add_argument("--first-megabytes", type=int, default=10_000)
-    parser.add_argument("--share-megabytes", type=int, default=1000)
-    parser.add_argument("--limit", type=int, default=15, help="seconds after which a read is stopped")
+    parser.add_argument("--large-megabytes", type=int, default=10_000)
+    parser.add_argument("--limit", type=int, default=30, help="seconds after which a read is stopped")
     parser.add_argument("--scratch", help="a folder with room for the largest data")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
