@@ -145,22 +145,15 @@ void address_hide_secrets(feedfs_error *err)
     }
 }
 
-static feedfs_status read_unwatched(const struct fetcher *fetcher, const char *path, uint64_t limit,
-                                    struct text *out, feedfs_error *err)
+feedfs_status fetcher_read(const struct fetcher *fetcher, const char *path, uint64_t limit, struct text *out,
+                           feedfs_error *err)
 {
+    if (!path_has_scheme(path) && fetcher && fetcher->takes_files)
+        return fetcher->fetch(fetcher->context, path, limit, out, err);
     if (!path_has_scheme(path))
         return text_file_read(out, path, limit, err);
     TRY(address_check(path, err));
     if (!fetcher || !fetcher->fetch)
         return error_set(err, FEEDFS_ERR_USAGE, "%.*s must be a local file here", BARE(path));
     return fetcher->fetch(fetcher->context, path, limit, out, err);
-}
-
-feedfs_status fetcher_read(const struct fetcher *fetcher, const char *path, uint64_t limit, struct text *out,
-                           feedfs_error *err)
-{
-    TRY(read_unwatched(fetcher, path, limit, out, err));
-    if (fetcher && fetcher->watch)
-        fetcher->watch(fetcher->context, text_slice(out));
-    return FEEDFS_OK;
 }

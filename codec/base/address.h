@@ -35,8 +35,7 @@ struct fetcher {
     feedfs_status (*fetch)(void *context, const char *address, uint64_t limit, struct text *out,
                            feedfs_error *err);
     void *context;
-    void (*watch)(void *context,
-                  struct slice bytes); /* sees each file or object that was read; may be NULL */
+    bool takes_files; /* `fetch` is given local paths too */
 };
 
 /* text_file_read for a path or an address. Without a fetcher an address is an error. */

@@ -22,6 +22,7 @@
 #define USEFUL_SLOTS 8
 #define AMPLE_SLOTS 512
 #define LEAST_AMPLE_SLOTS_BYTES (256 * MIB)
+#define OPENING_DIVISOR 2        /* the source and the slots take about this part at most */
 #define LATECOMER_DIVISOR 8      /* an engine plans with this part of the default, whatever others have */
 #define LEAST_SAMPLES_DIVISOR 64 /* and may keep samples in this part */
 
@@ -50,6 +51,8 @@ static void take_seat(struct shares *shares, const struct engine_options *option
     if (yielding->has_default_memory)
         yielding->unplanned = min_u64(taken, shares->total - shares->total / LATECOMER_DIVISOR);
     shares->total -= yielding->unplanned;
+    if (yielding->has_default_memory) /* or engines that open together would each plan with all of it */
+        seat_exchange(&yielding->seat, (struct usage){.bytes = shares->total / OPENING_DIVISOR}, 1);
 }
 
 void shares_begin(struct shares *shares, const struct engine_options *options)

@@ -7,6 +7,8 @@
 
 #include "cache/system/path.h"
 #include "codec/base/address.h"
+#include "fs/infer/split.h"
+#include "fs/infer/tfds.h"
 #include "fs/serve/protocol.h"
 #include "fs/source/side_files.h"
 #include "fs/source/snapshot.h"
@@ -36,9 +38,8 @@ static void add_place(struct digest *digest, const char *path)
 }
 
 /* An address in a spec may carry a signature. */
-static void add_contents(void *context, struct slice bytes)
+static void add_contents(struct identity *identity, struct slice bytes)
 {
-    struct identity *identity = context;
     bool has_address = memmem(bytes.data, bytes.size, "://", 3);
     digest_add(has_address ? &identity->whole : &identity->shown, bytes.data, bytes.size);
 }
@@ -91,18 +92,28 @@ struct survey {
     struct spec *spec;
 };
 
-static feedfs_status fetch_object(void *context, const char *address, uint64_t limit, struct text *out,
+static feedfs_status check_path(struct identity *identity, const char *path, feedfs_error *err)
+{
+    static const char *const own[] = {"/dev/fd/", "/dev/stdin", "/proc/self/", "/proc/thread-self/"};
+    struct stat about;
+    if (!path)
+        return FEEDFS_OK;
+    bool is_private = stat(path, &about) == 0 && S_ISFIFO(about.st_mode);
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        is_private |= starts_with(path, own[i]);
+    identity->is_private |= is_private;
+    return is_private ? error_set(err, FEEDFS_ERR_USAGE, "no other process can read %s", path) : FEEDFS_OK;
+}
+
+static feedfs_status read_and_add(void *context, const char *path, uint64_t limit, struct text *out,
                                   feedfs_error *err)
 {
     const struct survey *survey = context;
     struct fetcher fetcher = source_fetcher(survey->source);
-    return fetcher_read(&fetcher, address, limit, out, err);
-}
-
-static void watch_spec_file(void *context, struct slice bytes)
-{
-    const struct survey *survey = context;
-    add_contents(survey->identity, bytes);
+    TRY(check_path(survey->identity, path, err));
+    TRY(fetcher_read(&fetcher, path, limit, out, err));
+    add_contents(survey->identity, text_slice(out));
+    return FEEDFS_OK;
 }
 
 /* Its text, and the vocabularies and models that it names. */
@@ -110,7 +121,7 @@ static feedfs_status add_spec(struct survey *survey, feedfs_error *err)
 {
     const struct engine_options *options = survey->options;
     struct spec_overrides overrides = options->overrides;
-    overrides.fetcher = &(struct fetcher){fetch_object, survey, watch_spec_file};
+    overrides.fetcher = &(struct fetcher){read_and_add, survey, .takes_files = true};
     if (options->spec_path)
         return spec_load(&survey->spec, options->spec_path, &overrides, err);
     if (options->spec_text) {
@@ -126,17 +137,27 @@ static feedfs_status add_spec(struct survey *survey, feedfs_error *err)
     return status;
 }
 
-/* A view that a loader does not read may name what is missing, so a failure only counts as a state. */
-static feedfs_status add_addresses(struct survey *survey, feedfs_error *err)
+static bool is_read_by_inference(const char *name)
 {
+    return tfds_reads(name + path_folder(name).size);
+}
+
+/* A view that a loader does not read may name what is missing, so a failure only counts as a state. */
+static feedfs_status add_files(struct survey *survey, feedfs_error *err)
+{
+    struct digest *shown = &survey->identity->shown;
+    if (!survey->spec)
+        TRY(snapshot_add_view(shown, survey->source, NULL, 0, err));
     for (size_t i = 0; survey->spec && i < survey->spec->view_count; i++) {
         const struct spec_view *view = &survey->spec->views[i];
-        feedfs_status status = snapshot_add_addresses(&survey->identity->shown, survey->source, view->files,
-                                                      view->file_count, err);
+        if (view->mix.count)
+            continue;
+        feedfs_status status = snapshot_add_view(shown, survey->source, view->files, view->file_count, err);
         if (status == FEEDFS_ERR_STOPPED || status == FEEDFS_ERR_NOMEM)
             return status;
-        digest_add_number(&survey->identity->shown, status);
+        digest_add_number(shown, status);
     }
+    snapshot_add_listing(shown, survey->source, survey->spec ? NULL : is_read_by_inference);
     return FEEDFS_OK;
 }
 
@@ -151,11 +172,13 @@ static feedfs_status add_data_and_spec(struct survey *survey, feedfs_error *err)
                                       .memory = &memory,
                                       .reporter = &reporter,
                                       .reindex = true};
+    TRY(check_path(survey->identity, options->source, err));
+    TRY(check_path(survey->identity, options->cache_dir, err));
+    TRY(check_path(survey->identity, options->index, err));
     TRY(source_open(&survey->source, &settings, err));
-    snapshot_add_listing(&survey->identity->shown, survey->source);
     feedfs_status status = add_spec(survey, err);
     if (status == FEEDFS_OK)
-        status = add_addresses(survey, err);
+        status = add_files(survey, err);
     spec_free(survey->spec);
     source_close(survey->source);
     return status;
@@ -185,17 +208,6 @@ feedfs_status identity_find(struct identity *out, const struct engine_options *o
         *err = error;
     DIGEST_ADD_NUMBERS(&out->whole, out->shown.low, out->shown.high);
     return status;
-}
-
-bool identity_is_possible(const struct engine_options *options)
-{
-    const char *path = options->spec_path;
-    struct stat about;
-    if (!path)
-        return true;
-    if (starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/") || strcmp(path, "/dev/stdin") == 0)
-        return false;
-    return stat(path, &about) != 0 || !S_ISFIFO(about.st_mode);
 }
 
 struct digest identity_of_job(void)

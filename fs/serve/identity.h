@@ -13,14 +13,12 @@ struct identity {
     struct digest source; /* SOURCE's place alone */
     struct digest shown;  /* this build, the settings, and the state of each file. Any user can list names */
     struct digest whole;  /* with what may be secret: addresses, the spec's text, commands and keys */
+    bool is_private;      /* it names a pipe or a descriptor of this process, which no other can read again */
 };
 
-/* Looks at the spec, the files that it names and all that SOURCE holds, with the caller's own rights. It
- * reads no record. `view` and `sharers` do not count. */
+/* Looks at the spec, the files that it names and the shards that it may read, with the caller's own rights.
+ * `view` and `sharers` do not count. It fails if `is_private`, and then leaves what is private unread. */
 feedfs_status identity_find(struct identity *out, const struct engine_options *options, feedfs_error *err);
-
-/* False if the spec is a pipe, or a descriptor of this process, which no other process can read again. */
-bool identity_is_possible(const struct engine_options *options);
 
 /* Differs between containers, and between a scheduler's jobs and steps, which are killed as a whole. */
 struct digest identity_of_job(void);

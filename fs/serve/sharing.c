@@ -126,18 +126,12 @@ static feedfs_status search_until_over(struct search *search, feedfs_error *err)
 feedfs_status sharing_begin(struct member *member, const struct engine_options *options, const char *program,
                             bool *is_obstacle, feedfs_error *err)
 {
-    const char *named = getenv("FEEDFS");
-    struct search search = {member, options,
-                            program
-                                ?: named && *named ? named
-                                                   : "feedfs",
+    program = program ?: getenv("FEEDFS");
+    struct search search = {member, options, program && *program ? program : "feedfs",
                             .job = identity_of_job()};
-    *is_obstacle = !identity_is_possible(options);
-    if (*is_obstacle)
-        return error_set(err, FEEDFS_ERR_USAGE, "no other process can read the spec at %s",
-                         options->spec_path);
-    TRY(identity_find(&search.identity, options, err));
-    feedfs_status status = search_until_over(&search, err);
-    *is_obstacle = search.is_obstacle;
+    feedfs_status status = identity_find(&search.identity, options, err);
+    if (status == FEEDFS_OK)
+        status = search_until_over(&search, err);
+    *is_obstacle = search.is_obstacle || search.identity.is_private;
     return status;
 }

@@ -49,6 +49,17 @@ static feedfs_status claim_files(void *context, const char *alternative, feedfs_
     return sharded_match(&source->listing, alternative, raise_claim, source, err);
 }
 
+feedfs_status source_raise_claims(struct source *source, const char *const *patterns, size_t pattern_count,
+                                  feedfs_error *err)
+{
+    for (size_t i = 0; pattern_count == 0 && i < source->listing.files.count; i++)
+        raise_claim(source, i, CLAIM_IN_FOLDER);
+    for (size_t i = 0; i < pattern_count; i++)
+        if (!address_is_https(patterns[i]))
+            TRY(braces_expand(&source->listing, patterns[i], claim_files, source, err));
+    return FEEDFS_OK;
+}
+
 bool source_is_second_name(const struct source *source, const struct listed *file)
 {
     if (!file->original)
@@ -62,12 +73,10 @@ static feedfs_status choose_by_name(struct selection *selection, feedfs_error *e
     struct source *source = selection->source;
     const struct listing *listing = &source->listing;
     for (size_t i = 0; i < listing->files.count; i++) {
-        source->candidates[i].claim = selection->pattern_count ? CLAIM_NONE : CLAIM_IN_FOLDER;
+        source->candidates[i].claim = CLAIM_NONE;
         source->candidates[i].passed_over = NULL;
     }
-    for (size_t i = 0; i < selection->pattern_count; i++)
-        if (!address_is_https(selection->patterns[i]))
-            TRY(braces_expand(listing, selection->patterns[i], claim_files, source, err));
+    TRY(source_raise_claims(source, selection->patterns, selection->pattern_count, err));
     for (size_t i = 0; i < listing->files.count; i++) {
         struct candidate *candidate = &source->candidates[i];
         const struct listed *file = candidate->file;

@@ -52,6 +52,10 @@ struct source {
 /* Whether the last selection picked the same file without a linked folder too. */
 bool source_is_second_name(const struct source *source, const struct listed *file);
 
+/* Raises `claim` in the listed files that the patterns pick, or in all without any. */
+feedfs_status source_raise_claims(struct source *source, const char *const *patterns, size_t pattern_count,
+                                  feedfs_error *err);
+
 /* Sets `claim` in all of `addressed`, after adding the files that the patterns name by address. */
 feedfs_status source_claim_addresses(struct source *source, const char *const *patterns, size_t pattern_count,
                                      feedfs_error *err);

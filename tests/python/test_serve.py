@@ -167,6 +167,31 @@ def test_a_change_to_the_data_the_spec_or_its_files_gets_a_new_server(source: Pa
             assert next(iter(stack.enter_context(shared(source, spec=spec))))["word"].tolist() == expected
 
 
+@pytest.mark.parametrize("spec", [None, SPEC])
+def test_logs_and_checkpoints_beside_the_shards_do_not_part_the_ranks(source: Path, spec: Any) -> None:
+    write_blobs(source, 8)
+    with shared(source, spec=spec) as first:
+        (source / "run").mkdir()
+        for name in "train.log", "run/state.json", "run/step-100.pt", "run/a.ckpt.data-00000-of-00001":
+            (source / name).write_bytes(b"PK\3\4" + bytes(range(200)))
+        (source / "nohup.out").touch()
+        write_examples(source / "run/events.out.tfevents.1", [{"id": 1}])
+        with shared(source, spec=spec) as second:
+            assert server_of(second) == server_of(first)
+        (source / "features.json").write_text("{}")
+        with shared(source, spec=spec) as third:
+            assert (server_of(third) == server_of(first)) == bool(spec)
+
+
+@pytest.mark.parametrize(("name", "files"), [("rows", {}), ("rows.txt", {}), (".rows", {"files": ".rows"})])
+def test_a_shard_counts_whatever_its_name(source: Path, name: str, files: dict[str, str]) -> None:
+    with contextlib.ExitStack() as stack:
+        for count in 1, 2:
+            write_examples(source / name, [{"id": 7}] * count)
+            loader = stack.enter_context(shared(source, spec={"tensors": {"id": {}}, **files}))
+            assert ids(loader) == [[7] * count]
+
+
 def test_settings_that_may_be_secret_are_in_no_argument_and_no_name(data: Path) -> None:
     with (
         shared(data, credentials_command="echo one") as one,
@@ -341,6 +366,24 @@ def test_a_spec_in_a_pipe_is_left_for_the_engine_that_falls_back(
         assert list(next(iter(loader))) == ["id"]
 
 
+def test_other_paths_of_this_process_are_left_for_that_engine_too(
+    source: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    write_examples(source / "a.tfrecord", [{"word": b"b"}])
+    reader, writer = os.pipe()
+    os.write(writer, b"a\nb\n")
+    os.close(writer)
+    spec = {"tensors": {"word": {"steps": [{"lookup": f"/dev/fd/{reader}"}]}}}
+    with os.fdopen(reader), feedfs.Loader.from_source(source, spec=spec) as loader:
+        assert next(iter(loader))["word"].tolist() == [1]
+    with (
+        (source / "a.tfrecord").open() as file,
+        feedfs.Loader.from_source(f"/proc/self/fd/{file.fileno()}") as loader,
+    ):
+        assert (len(loader), "server" in loader.stats()) == (1, False)
+
+
 def test_a_server_started_by_hand_is_joined_by_its_arguments_and_ends_with_the_last(
     cli: Cli, data: Path
 ) -> None:
@@ -441,6 +484,22 @@ def test_engines_share_the_default_memory(data: Path, kinds: tuple[bool, bool]) 
         assert whole - budget(second) >= first.stats()["memory"]["used"]
         first.close()
         assert budget(second) == whole
+
+
+def test_an_engine_that_is_still_opening_has_its_part(
+    data: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    budgets = []
+
+    def open_another(_: str = "") -> None:
+        with feedfs.Loader.from_source(data) as other:
+            budgets.append(other.stats()["memory"]["budget"])
+
+    open_another()
+    monkeypatch.setattr("feedfs._origin.warn", open_another)
+    (tmp_path / "file").touch()  # as a cache folder, it gives a warning early in the opening
+    feedfs.Loader.from_source(data, cache_dir=tmp_path / "file/cache").close()
+    assert budgets[1] < 0.6 * budgets[0]
 
 
 def test_two_caches_together_stay_within_one_default(source: Path, monkeypatch: pytest.MonkeyPatch) -> None:

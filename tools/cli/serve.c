@@ -76,9 +76,12 @@ static feedfs_status prepare_for_loaders(struct server *server, struct text *set
 
 static feedfs_status listen_at_name(struct server *server, feedfs_error *err)
 {
-    struct identity identity = {0};
-    if (identity_is_possible(&server->engine))
-        TRY(identity_find(&identity, &server->engine, err));
+    struct identity identity;
+    feedfs_status status = identity_find(&identity, &server->engine, err);
+    if (identity.is_private) /* loaders can join only by the socket */
+        identity = (struct identity){.source = identity.source};
+    else if (status != FEEDFS_OK)
+        return status;
     server->door.identity = identity.whole;
     for (unsigned i = 0; i < IDENTITY_NAMES && server->door.named < 0; i++) {
         identity_name_by_hand(&identity, i, server->name);
