@@ -69,7 +69,7 @@ feedfs_status matching_open(struct source *source, const char *index, feedfs_err
     const struct source_options *options = &source->options;
     char folder[PATH_MAX];
     TRY(find_folder(&source->listing, index, folder, err));
-    if (!(source->shared.portable = portable_new(source->shared.storage, folder)))
+    if (!(source->shared.portable = portable_new(source->shared.storage, options->store, folder)))
         return error_nomem(err);
     TRY(portable_claim_files(source->shared.portable, &source->listing, err));
     bool loaded = false;

@@ -15,6 +15,7 @@ import pytest
 import feedfs
 from support.batch import epoch_rows
 from support.cli import PROGRAM, Cli, Spec, stats
+from support.peak import MIB, run_bounded
 from support.portable import (
     FACTS_BYTES,
     HEADER_BYTES,
@@ -130,6 +131,21 @@ def test_tables_of_another_spec_are_misses(cli: Cli, source: Path) -> None:
     write_index(cli, source, source / "feedfs-index", {**PLAIN, "files": "part-0*"})
     forget(cli)
     assert exported(cli, source, SPEC) == (expected, "")
+
+
+def test_tables_that_are_not_needed_take_no_memory(cli: Cli, source: Path) -> None:
+    """One is added, as if of a large view that is not opened."""
+    index = write_shards(source) / "feedfs-index"
+    write_index(cli, source, index, SPEC)
+    catalog, more = (index / "catalog.idx").read_bytes(), 64 * MIB
+    count = struct.pack("<Q", struct.unpack_from("<Q", catalog, 32)[0] + 1)
+    (index / "catalog.idx").write_bytes(
+        catalog[:32] + count + catalog[40:] + b"\xff" * 16 + struct.pack("<Q", more)
+    )
+    replace_tables(index, next(index.glob("*.tables.idx")).read_bytes() + bytes(more))
+    forget(cli)
+    assert run_bounded(24 * MIB, "export", source, cli.scratch / "out", *cli.spec_flags(SPEC)) == ""
+    assert not list(cli.cache.glob("v1/tables/*"))
 
 
 def test_stale_shards_are_named_and_alone_rebuilt(cli: Cli, source: Path) -> None:

@@ -87,8 +87,7 @@ def sealed(catalog: bytes) -> bytes:
 
 def replace_tables(folder: Path, tables: bytes) -> None:
     """Gives the index other tables of the same sizes, with the right digest."""
-    inner = _xxhash.XXH3_128bits(tables, len(tables))
-    digest = _xxhash.XXH3_128bits(bytes(16) + bytes(inner), 32)
+    digest = _xxhash.XXH3_128bits(tables, len(tables))
     (folder / f"{digest.high:016x}{digest.low:016x}.tables.idx").write_bytes(tables)
     catalog = (folder / "catalog.idx").read_bytes()
     (folder / "catalog.idx").write_bytes(sealed(catalog[:40] + bytes(digest) + catalog[HEADER_BYTES:]))

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "codec/base/string_map.h"
 
@@ -175,7 +176,8 @@ static feedfs_status add_tables(struct portable_draft *draft, struct catalog *ca
     if (bytes->failed)
         return error_nomem(err);
     char name[PORTABLE_NAME_BYTES];
-    digest_add(&catalog->tables_digest, text_string(bytes), bytes->size);
+    XXH128_hash_t hash = XXH3_128bits(bytes->data, bytes->size);
+    catalog->tables_digest = (struct digest){hash.low64, hash.high64};
     portable_name_file(name, catalog->tables_digest, TABLES_ENDING);
     return add_file(draft, name, text_slice(bytes), err);
 }

@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
+#include <xxhash.h>
 
+#include "cache/folder.h"
 #include "codec/base/address.h"
 #include "codec/base/bounds.h"
 #include "codec/base/string_map.h"
@@ -17,19 +20,20 @@ struct known_object {
 
 struct portable {
     struct storage *storage;
+    struct store *store;
     struct text catalog_bytes;
     struct catalog catalog;
     struct string_map objects; /* its files by name, as far as a listing has shown them */
 
     pthread_mutex_t lock; /* for the tables */
     bool tables_tried;
-    struct text tables;
+    struct store_draft tables; /* a checked copy of their file, which may be larger than the memory budget */
     feedfs_error tables_failure;
 
     char folder[];
 };
 
-struct portable *portable_new(struct storage *storage, const char *folder)
+struct portable *portable_new(struct storage *storage, struct store *store, const char *folder)
 {
     size_t size = strlen(folder);
     while (size > 1 && folder[size - 1] == '/')
@@ -38,6 +42,8 @@ struct portable *portable_new(struct storage *storage, const char *folder)
     if (!portable)
         return NULL;
     portable->storage = storage;
+    portable->store = store;
+    portable->tables.fd = -1;
     pthread_mutex_init(&portable->lock, NULL);
     snprintf(portable->folder, size + 1, "%s", folder);
     return portable;
@@ -47,7 +53,7 @@ void portable_free(struct portable *portable)
 {
     if (!portable)
         return;
-    text_free(&portable->tables);
+    store_draft_end(portable->store, &portable->tables);
     pthread_mutex_destroy(&portable->lock);
     string_map_free(&portable->objects);
     catalog_free(&portable->catalog);
@@ -228,18 +234,55 @@ feedfs_status portable_load(struct portable *portable, feedfs_error *err)
     return status;
 }
 
-static feedfs_status fetch_tables(struct portable *portable, feedfs_error *err)
+struct table_copier {
+    int fd, failure;
+    uint64_t size;
+    XXH3_state_t *hash;
+};
+
+static feedfs_status copy_tables(void *context, struct slice bytes, feedfs_error *err)
+{
+    struct table_copier *copier = context;
+    XXH3_128bits_update(copier->hash, bytes.data, bytes.size);
+    copier->failure = write_fully(copier->fd, bytes.data, bytes.size, copier->size);
+    copier->size += bytes.size;
+    return copier->failure ? error_sys(err, copier->failure, "cannot keep a copy of it") : FEEDFS_OK;
+}
+
+/* Sets *lacks_room if the copy could not be written. */
+static feedfs_status fetch_tables_once(struct portable *portable, bool *lacks_room, feedfs_error *err)
 {
     char name[PORTABLE_NAME_BYTES];
     uint64_t size = catalog_tables_size(&portable->catalog);
     portable_name_file(name, portable->catalog.tables_digest, TABLES_ENDING);
-    TRY(portable_fetch(portable, name, size, size, (struct byte_sink){append_to_text, &portable->tables},
-                       err));
-    struct digest digest = {0};
-    digest_add(&digest, text_string(&portable->tables), portable->tables.size);
-    if (!digest_equal(digest, portable->catalog.tables_digest))
+    struct table_copier copier = {.fd = portable->tables.fd, .hash = XXH3_createState()};
+    if (!copier.hash)
+        return error_nomem(err);
+    XXH3_128bits_reset(copier.hash);
+    feedfs_status status =
+        portable_fetch(portable, name, size, size, (struct byte_sink){copy_tables, &copier}, err);
+    XXH128_hash_t hash = XXH3_128bits_digest(copier.hash);
+    XXH3_freeState(copier.hash);
+    *lacks_room = copier.failure;
+    TRY(status);
+    if (!digest_equal((struct digest){hash.low64, hash.high64}, portable->catalog.tables_digest))
         return error_set(err, FEEDFS_ERR_DATA, "%s is damaged", name);
     return FEEDFS_OK;
+}
+
+/* Into the store, or else into a file in memory. */
+static feedfs_status fetch_tables(struct portable *portable, feedfs_error *err)
+{
+    bool lacks_room = true;
+    feedfs_status status = FEEDFS_OK;
+    if (store_draft_begin(portable->store, &portable->tables) == 0)
+        status = fetch_tables_once(portable, &lacks_room, err);
+    if (!lacks_room)
+        return status;
+    store_draft_end(portable->store, &portable->tables);
+    if ((portable->tables.fd = memfd_create("feedfs-tables", MFD_CLOEXEC)) < 0)
+        return error_sys(err, errno, "cannot keep a copy of them");
+    return fetch_tables_once(portable, &lacks_room, err);
 }
 
 void *portable_load_table(struct portable *portable, struct digest key, size_t *size)
@@ -248,16 +291,20 @@ void *portable_load_table(struct portable *portable, struct digest key, size_t *
     if (!table)
         return NULL;
     pthread_mutex_lock(&portable->lock);
-    if (!portable->tables_tried && fetch_tables(portable, &portable->tables_failure) != FEEDFS_OK)
-        text_free(&portable->tables);
-    portable->tables_tried = true;
-    uint8_t *bytes = portable->tables.size ? malloc(table->size + READ_SLACK) : NULL;
-    if (bytes) {
-        memcpy(bytes, portable->tables.data + table->offset, table->size);
-        memset(bytes + table->size, 0, READ_SLACK);
-        *size = table->size;
+    feedfs_error why;
+    if (!portable->tables_tried && fetch_tables(portable, &why) != FEEDFS_OK) {
+        portable->tables_failure = why;
+        store_draft_end(portable->store, &portable->tables);
     }
+    portable->tables_tried = true;
+    int fd = portable->tables.fd;
     pthread_mutex_unlock(&portable->lock);
+    uint8_t *bytes = fd >= 0 ? calloc(table->size + READ_SLACK, 1) : NULL;
+    if (!bytes || read_fully(fd, bytes, table->size, table->offset) != (ssize_t)table->size) {
+        free(bytes);
+        return NULL;
+    }
+    *size = table->size;
     return bytes;
 }
 
@@ -265,7 +312,7 @@ feedfs_status portable_drop_tables(struct portable *portable, feedfs_error *err)
 {
     feedfs_status status = portable->tables_failure.status;
     *err = portable->tables_failure;
-    text_free(&portable->tables);
+    store_draft_end(portable->store, &portable->tables);
     portable->tables_tried = false;
     portable->tables_failure.status = FEEDFS_OK;
     return status;

@@ -16,7 +16,7 @@
 struct portable;
 
 /* `folder` is absolute, or an address. Contacts nothing. NULL if out of memory. */
-struct portable *portable_new(struct storage *storage, const char *folder);
+struct portable *portable_new(struct storage *storage, struct store *store, const char *folder);
 
 /* Accepts NULL. */
 void portable_free(struct portable *portable);
