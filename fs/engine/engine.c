@@ -90,7 +90,9 @@ static feedfs_status read_inferred_spec(struct engine *engine, const struct engi
                                         feedfs_error *err)
 {
     struct text yaml = {0};
-    feedfs_status status = options->infer(engine->source, source_settings(engine->source), &yaml, err);
+    struct source_options settings = *source_settings(engine->source);
+    settings.path = options->source;
+    feedfs_status status = options->infer(engine->source, &settings, &yaml, err);
     if (status == FEEDFS_OK)
         status = spec_parse(&engine->spec, text_slice(&yaml), "inferred spec", source_folder(engine->source),
                             &options->overrides, err);

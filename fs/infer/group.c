@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "codec/base/address.h"
 #include "codec/spec/parts.h"
 #include "codec/yaml/scalar.h"
 #include "fs/infer/editions.h"
@@ -221,7 +222,7 @@ static feedfs_status settle_leftovers(struct grouping *grouping, feedfs_error *e
         TRY(join_group(grouping, shard, &(struct data_profile){.damaged = shard->records}, err));
     }
     if (!inference->groups)
-        return error_set(err, FEEDFS_ERR_DATA, "%s holds no records", inference->options->path);
+        return error_set(err, FEEDFS_ERR_DATA, "%.*s holds no records", BARE(inference->options->path));
     if (!has_values)
         return error_set(err, FEEDFS_ERR_DATA, "%s: no record has a feature with values; are they Examples?",
                          inference->groups->shards.items[0]->name);

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "codec/base/address.h"
 #include "codec/yaml/scalar.h"
 #include "fs/infer/batch_pass.h"
 #include "fs/infer/inference.h"
@@ -113,9 +114,9 @@ feedfs_status inference_measure(struct inference *inference, const struct engine
         any |= group != NULL;
     }
     if (!any)
-        return error_set(
-            err, FEEDFS_ERR_DATA,
-            "%s has no training split to measure means on; give the folder of the training shards as SOURCE",
-            inference->options->path);
+        return error_set(err, FEEDFS_ERR_DATA,
+                         "%.*s has no training split to measure means on; give the folder of the training "
+                         "shards as SOURCE",
+                         BARE(inference->options->path));
     return FEEDFS_OK;
 }

@@ -70,6 +70,7 @@ def web(
     for number, name in enumerate(["a-08.tfrecord", "a-09.tfrecord", "a-10.tfrecord", *SET]):
         write_examples(source / name, [{"id": 10 * number + at} for at in range(10)])
     (source / "ids.txt").write_text("\n".join(map(str, range(60))))
+    (source / "blank").touch()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
@@ -173,6 +174,7 @@ def test_a_query_is_never_shown_or_stored(cli: Cli, web: Web, store: Store, empt
     assert run("vocab", empty, *flags, "--feature", "id", "--view", "good").count("\n") >= 30
     for command in ("infer", "records", "check", "warm"):
         run(command, one + QUERY)
+    assert "holds no records" in run("infer", f"{web.url}/blank{QUERY}", status=1)
     roots = [cli.mount(one + QUERY), cli.mount(empty, good, "--local-copy", "0", "--no-cache")]
     said.append(Path("/proc/self/mounts").read_text())
     assert f"{one} {roots[0]} " in said[-1]
