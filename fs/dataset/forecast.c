@@ -1,6 +1,6 @@
 #include "fs/dataset/forecast.h"
 
-#define MEMORY_DIVISOR 8 /* of the workspace, the most that one forecast takes */
+#define MEMORY_DIVISOR 8 /* of the workspace, the most that forecasts take */
 #define MOST_PLANS 16
 
 static bool refuse(struct meter *meter, uint64_t total)
@@ -9,12 +9,15 @@ static bool refuse(struct meter *meter, uint64_t total)
     return false;
 }
 
-bool forecast_open(struct forecast *forecast, const struct spec_view *view, struct workspace *workspace)
+struct meter forecast_meter(struct workspace *workspace)
 {
     uint64_t room = workspace ? workspace_usage(workspace).capacity / MEMORY_DIVISOR : UINT64_MAX;
-    *forecast = (struct forecast){.dataset = {.spec = view, .memory.meter = &forecast->meter},
-                                  .records.meter = &forecast->meter,
-                                  .meter = {.granted = room, .extend = refuse}};
+    return (struct meter){.granted = room, .extend = refuse};
+}
+
+bool forecast_open(struct forecast *forecast, const struct spec_view *view, struct meter *meter)
+{
+    *forecast = (struct forecast){.dataset = {.spec = view, .memory.meter = meter}, .records.meter = meter};
     struct dataset *dataset = &forecast->dataset;
     feedfs_error ignored;
     if (wanted_from_view(&dataset->wanted, view, &dataset->memory, &ignored) == FEEDFS_OK)
@@ -46,7 +49,7 @@ static bool may_judge_by_number(const struct plan *plan)
 
 static feedfs_status offer_piece(struct forecast *forecast, const struct scan_piece *piece, feedfs_error *err)
 {
-    struct run run = {.kernels = kernels_best(), .scratch.meter = &forecast->meter, .err = err};
+    struct run run = {.kernels = kernels_best(), .scratch.meter = forecast->records.meter, .err = err};
     feedfs_status status = FEEDFS_OK;
     for (struct slice rest = piece->frames, record; rest.size > 0 && status == FEEDFS_OK;) {
         if (scan_piece_next(&rest, &record))

@@ -9,7 +9,6 @@
 /* Others may read `dataset.wanted` and the atomic fields while one thread makes it learn. */
 struct forecast {
     struct dataset dataset; /* without shards */
-    struct meter meter;     /* of its memory */
     struct arena records;
     struct first_search *search; /* in `records`; both go once no feature lacks values */
     unsigned lessons;
@@ -17,8 +16,11 @@ struct forecast {
     _Atomic bool lacks_values;       /* of some feature */
 };
 
-/* False when out of memory. Close it in any case. It must stay in place, and borrows `view`. */
-bool forecast_open(struct forecast *forecast, const struct spec_view *view, struct workspace *workspace);
+/* The memory that all of a listener's forecasts share, so they must learn under one lock. */
+struct meter forecast_meter(struct workspace *workspace);
+
+/* False when out of memory. Close it in any case. It must stay in place, and borrows `view` and `meter`. */
+bool forecast_open(struct forecast *forecast, const struct spec_view *view, struct meter *meter);
 void forecast_close(struct forecast *forecast);
 
 /* Replaces the plan; earlier ones stay valid. Call it again only while it `lacks_values`. */

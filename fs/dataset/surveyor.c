@@ -19,6 +19,7 @@ struct surveyor {
     VECTOR(struct client) clients;
     bool is_prepared;
     pthread_mutex_t lock; /* for learning */
+    struct meter meter;   /* of the forecasts */
 };
 
 /* What one view has heard of one shard. */
@@ -54,8 +55,7 @@ static bool prepare(struct scan_listener *listener, struct scan_list shards)
     for (size_t i = 0; i < surveyor->clients.count && !surveyor->is_prepared; i++) {
         struct client *client = &surveyor->clients.items[i];
         const struct spec_view *view = client->view;
-        if (view->mix.count == 0 &&
-            forecast_open(&client->forecast, view, source_workspace(surveyor->source)))
+        if (view->mix.count == 0 && forecast_open(&client->forecast, view, &surveyor->meter))
             picks_find(&client->picks, surveyor->source, view->files, view->file_count);
     }
     surveyor->is_prepared = true;
@@ -200,7 +200,8 @@ struct surveyor *surveyor_new(const struct dataset_resources *resources)
     *surveyor = (struct surveyor){.listener = {prepare, begin, take, end},
                                   .source = resources->source,
                                   .store = resources->store,
-                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .meter = forecast_meter(source_workspace(resources->source))};
     source_listen(surveyor->source, &surveyor->listener);
     return surveyor;
 }

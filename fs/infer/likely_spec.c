@@ -77,7 +77,7 @@ static bool guess_again(struct likely_spec *likely, const struct scan_piece *pie
     if ((guess->spec = infer_from(likely, piece)))
         guess->meaning = meaning_of(guess->spec);
     if (!guess->spec || (likely->guesses && digest_equal(guess->meaning, likely->guesses->meaning)) ||
-        !forecast_open(&guess->forecast, guess->spec->views, source_workspace(likely->inference->source))) {
+        !forecast_open(&guess->forecast, guess->spec->views, likely->meter)) {
         guess_free(guess);
         return false;
     }

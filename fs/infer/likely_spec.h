@@ -6,12 +6,13 @@
 #include "fs/dataset/forecast.h"
 #include "fs/infer/inference.h"
 
-/* The caller sets the first five fields, and zeroes the others. Those in one list share a lock, which only
+/* The caller sets the first six fields, and zeroes the others. Those in one list share a lock, which only
  * the atomic fields may be read without. */
 struct likely_spec {
     const struct inference *inference;
     const struct tfds *tfds; /* as in a group */
     bool integer_ranges;
+    struct meter *meter;             /* of the list's forecasts */
     struct likely_spec *const *list; /* of all, for other shards too, which may share a schema with these */
     struct likely_spec *next;
 

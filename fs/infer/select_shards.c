@@ -21,6 +21,7 @@ struct hearer {
     } families[MOST_FAMILIES];
     size_t family_count;
     struct likely_spec *latest;
+    struct meter meter; /* of their forecasts */
 };
 
 struct hearing {
@@ -41,6 +42,7 @@ static bool prepare(struct scan_listener *listener, struct scan_list shards)
             return false;
         }
     }
+    hearer->meter = forecast_meter(source_workspace(inference->source));
     hearer->integer_ranges = inference_needs_ranges(inference);
     hearer->repeat_bytes =
         inference_names_seem_tidy(inference, shards.names, shards.count) ? 0 : shards.bytes;
@@ -60,6 +62,7 @@ static struct likely_spec *likely_spec_of(struct hearer *hearer, const char *nam
         hearer->families[at].likely = (struct likely_spec){.inference = hearer->inference,
                                                            .tfds = inference_tfds_of(hearer->inference, name),
                                                            .integer_ranges = hearer->integer_ranges,
+                                                           .meter = &hearer->meter,
                                                            .list = &hearer->latest,
                                                            .next = hearer->latest};
         hearer->latest = &hearer->families[at].likely;

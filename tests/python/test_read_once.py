@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from support.cli import Cli, Spec
+from support.peak import MIB, run_bounded
 from support.slow import SlowSource, slow_source
 from support.tfrecord import example, frame, write_examples, write_records
 
@@ -105,6 +106,12 @@ def test_one_pass_in_little_memory(cli: Cli, source: Path, slow: SlowSource, spe
     assert passes(cli, slow, spec, "--memory", "32M", "--batch-size", 8) < ONCE
 
 
+def test_views_that_wait_for_a_feature_share_their_memory(cli: Cli, source: Path) -> None:
+    write_set(source, 1, 1, 3 * MIB)
+    spec = {**UNSEEN, "views": {f"v{number}": {} for number in range(40)}}
+    run_bounded(64 * MIB, "warm", source, *cli.spec_flags(spec), "--no-cache", "--threads", 2)
+
+
 def test_processes_that_start_together_share_the_pass(cli: Cli, source: Path, slow: SlowSource) -> None:
     write_set(source, 6, 1000, 4000)
     with ThreadPoolExecutor() as pool:
@@ -119,6 +126,11 @@ def test_bad_records(cli: Cli, source: Path, slow: SlowSource) -> None:
     data[len(frame(records[:30])) + 100] ^= 1
     (source / "a.tfrecord").write_bytes(data[:-5])
     assert passes(cli, slow, {"tensors": RAGGED, "on_error": "skip"}) < ONCE
+
+
+def test_a_source_without_records_is_named(cli: Cli, source: Path) -> None:
+    (source / "a.tfrecord").touch()
+    assert f"{source} holds no records" in cli.refusal(source, None)
 
 
 def test_compressed_shards(cli: Cli, source: Path, slow: SlowSource) -> None:
