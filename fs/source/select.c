@@ -13,7 +13,8 @@
 
 #define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
 #define LOOKS_IN_A_STORE 64
-#define FETCHES_AT_ONCE 16 /* while far shards are indexed */
+#define FETCHES_AT_ONCE 16   /* while far shards are indexed */
+#define DESCRIPTORS_A_SCAN 8 /* with those of its listener, and its part of all others */
 
 static const char held_back[] = "held back";
 
@@ -306,6 +307,7 @@ static feedfs_status index_missing(struct selection *selection, feedfs_error *er
         work.threads = max_u64(work.threads, FETCHES_AT_ONCE);
         selection->ways = divide_up(FETCHES_AT_ONCE, far_count);
     }
+    work.threads = min_u64(work.threads, max_u64(descriptor_limit() / DESCRIPTORS_A_SCAN, 1));
     return selection->relay ? relay_run(selection->relay, &work, err) : parallel_run(&work, err);
 }
 

@@ -1,7 +1,9 @@
 """A cold open reads its data once, and learns just what a pass for each stage would."""
 
 import random
+import resource
 import shutil
+import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from support.cli import Cli, Spec
+from support.cli import PROGRAM, Cli, Spec
 from support.peak import MIB, run_bounded
 from support.slow import SlowSource, slow_source
 from support.tfrecord import example, frame, write_examples, write_records
@@ -110,6 +112,17 @@ def test_views_that_wait_for_a_feature_share_their_memory(cli: Cli, source: Path
     write_set(source, 1, 1, 3 * MIB)
     spec = {**UNSEEN, "views": {f"v{number}": {} for number in range(40)}}
     run_bounded(64 * MIB, "warm", source, *cli.spec_flags(spec), "--no-cache", "--threads", 2)
+
+
+def test_scans_take_turns_for_descriptors(cli: Cli, source: Path) -> None:
+    data = frame(map(example, rows(100, 0))) * 200
+    for shard in range(16):
+        (source / f"{shard}.tfrecord").write_bytes(data)
+    subprocess.run(
+        [PROGRAM, "warm", source, *cli.spec_flags({"tensors": RAGGED}), "--no-cache", "--threads", "16"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)),
+        check=True,
+    )
 
 
 def test_processes_that_start_together_share_the_pass(cli: Cli, source: Path, slow: SlowSource) -> None:
