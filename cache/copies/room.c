@@ -65,10 +65,10 @@ static uint64_t trim(struct store *store, uint64_t goal)
 uint64_t copy_room_default_limit(struct store *store)
 {
     struct statvfs disk;
-    if (store_problem(store) || statvfs(store_folder(store), &disk) != 0)
-        return 0;
     uint64_t used = trim(store, UINT64_MAX);
-    return used == UINT64_MAX ? 0 : ((uint64_t)disk.f_bavail * disk.f_frsize + used) / 4;
+    if (used == UINT64_MAX || statvfs(store_folder(store), &disk) != 0)
+        return 0;
+    return store_problem(store) ? used : ((uint64_t)disk.f_bavail * disk.f_frsize + used) / 4;
 }
 
 void copy_room_init(struct copy_room *room, struct store *store, uint64_t limit)

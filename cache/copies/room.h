@@ -17,7 +17,8 @@ struct copy_room {
     _Atomic bool was_full;
 };
 
-/* A quarter of the free space, counting copies as free. */
+/* A quarter of the free space, counting copies as free. In a folder that cannot be written, what they have.
+ */
 uint64_t copy_room_default_limit(struct store *store);
 
 /* Removes unused copies that are past the limit. */

@@ -237,18 +237,40 @@ static feedfs_status keep_sighted(struct first_search *search, struct pass_threa
     return FEEDFS_OK;
 }
 
+struct opening {
+    struct first_search *search;
+    struct pass_thread *thread;
+    uint64_t records_read;
+};
+
+/* As a task, a wait for a store can be interrupted. */
+static feedfs_status run_opening(void *context, size_t task, unsigned thread, struct progress *progress,
+                                 feedfs_error *err)
+{
+    (void)task, (void)thread;
+    struct opening *opening = context;
+    opening->thread->run.err = err;
+    reader_watch(opening->thread->reader, progress);
+    return read_opening(opening->search, opening->thread, &opening->records_read);
+}
+
 static feedfs_status gather(struct first_search *search, const struct dataset_resources *resources,
                             struct pass_thread *thread)
 {
-    uint64_t records_read = 0;
-    TRY(read_opening(search, thread, &records_read));
+    struct opening opening = {search, thread, 0};
+    feedfs_error *err = thread->run.err;
+    TRY(parallel_run(&(struct parallel_work){run_opening, &opening, 1, 1, resources->reporter,
+                                             "reading the first records", 1},
+                     err));
+    thread->run.err = err;
+    reader_watch(thread->reader, NULL);
     for (size_t key = 0; key < search->dataset->wanted.count; key++) {
         if (search->best[key] < EVIDENCE_VALUES)
             search->missing[search->missing_count++] = key;
     }
-    if (records_read == search->dataset->all_records || search->missing_count == 0)
+    if (opening.records_read == search->dataset->all_records || search->missing_count == 0)
         return FEEDFS_OK;
-    TRY(find_sightings(search, resources, thread->run.err));
+    TRY(find_sightings(search, resources, err));
     return keep_sighted(search, thread);
 }
 

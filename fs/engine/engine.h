@@ -76,6 +76,8 @@ struct request {
      * may free the request. It gets either a batch, which it must see released, or an error. */
     void (*done)(struct request *request, struct batch *batch, const feedfs_error *err);
 
+    bool (*is_given_up)(void); /* may be NULL; engine_take asks it while it waits */
+
     struct request_state {
         struct request *next;
         struct batch *batch;

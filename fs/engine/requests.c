@@ -180,6 +180,8 @@ void engine_forget_reader(struct engine *engine, uint64_t reader)
     engine_unlock(engine);
 }
 
+#define GIVE_UP_CHECK_NS UINT64_C(100000000)
+
 struct blocking_request {
     struct request request;
     sem_t ended;
@@ -196,6 +198,20 @@ static void unblock(struct request *request, struct batch *batch, const feedfs_e
     sem_post(&blocking->ended);
 }
 
+static void await_end(struct engine *engine, struct blocking_request *blocking)
+{
+    bool (*is_given_up)(void) = blocking->request.is_given_up;
+    for (;;) {
+        struct timespec due = timespec_from_ns(clock_read_ns(CLOCK_REALTIME) + GIVE_UP_CHECK_NS);
+        if (sem_timedwait(&blocking->ended, &due) == 0)
+            return;
+        if (is_given_up && is_given_up() && engine_cancel(engine, &blocking->request)) {
+            error_format(&blocking->failure, FEEDFS_ERR_STOPPED, 0, "interrupted");
+            return;
+        }
+    }
+}
+
 feedfs_status engine_take(struct engine *engine, struct request *request, struct batch **out,
                           feedfs_error *err)
 {
@@ -203,7 +219,7 @@ feedfs_status engine_take(struct engine *engine, struct request *request, struct
     blocking.request.done = unblock;
     sem_init(&blocking.ended, 0, 0);
     engine_request(engine, &blocking.request);
-    TEMP_FAILURE_RETRY(sem_wait(&blocking.ended));
+    await_end(engine, &blocking);
     sem_destroy(&blocking.ended);
     *out = blocking.batch;
     if (!blocking.batch && err)

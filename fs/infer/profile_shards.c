@@ -111,6 +111,7 @@ static feedfs_status run_piece(void *context, size_t index, unsigned thread_inde
             return error_nomem(err);
         loan_open(&thread->loan, source_workspace(job->source), reader_shed, thread->reader);
     }
+    reader_watch(thread->reader, progress);
     struct profile_piece *head = &job->pieces.items[piece->head];
     pthread_mutex_lock(&job->lock);
     feedfs_status status = look_up(job, head, thread, err);

@@ -4,8 +4,6 @@
 #include "fs/source/finding/address_patterns.h"
 #include "fs/source/state.h"
 
-#define LOOKS_AT_ONCE 64
-
 struct addressed {
     struct candidate candidate; /* first, so that the map's values serve as candidates */
     struct listed file;         /* it has a version once the server has answered */
@@ -74,7 +72,7 @@ static feedfs_status claim_and_look(struct claiming *claiming, const char *const
     return parallel_run(&(struct parallel_work){.task = look,
                                                 .context = claiming,
                                                 .tasks = claiming->unknown.count,
-                                                .threads = LOOKS_AT_ONCE,
+                                                .threads = remote_most_requests(),
                                                 .reporter = claiming->source->options.reporter,
                                                 .activity = "asking for files",
                                                 .total = claiming->unknown.count},

@@ -12,7 +12,6 @@
 #include "fs/source/matching.h"
 
 #define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
-#define LOOKS_IN_A_STORE 64
 #define FETCHES_AT_ONCE 16   /* while far shards are indexed */
 #define DESCRIPTORS_A_SCAN 8 /* with those of its listener, and its part of all others */
 
@@ -224,15 +223,15 @@ static feedfs_status look_at_all(struct selection *selection, feedfs_error *err)
 {
     const struct source_options *options = &selection->source->options;
     bool in_store = selection->chosen.count && selection->chosen.items[0]->file->version;
-    return parallel_run(
-        &(struct parallel_work){.task = look_at,
-                                .context = selection,
-                                .tasks = selection->chosen.count,
-                                .threads = in_store ? LOOKS_IN_A_STORE : LOOKS_PER_THREAD * options->threads,
-                                .reporter = options->reporter,
-                                .activity = "finding shards",
-                                .total = selection->chosen.count},
-        err);
+    return parallel_run(&(struct parallel_work){.task = look_at,
+                                                .context = selection,
+                                                .tasks = selection->chosen.count,
+                                                .threads = in_store ? remote_most_requests()
+                                                                    : LOOKS_PER_THREAD * options->threads,
+                                                .reporter = options->reporter,
+                                                .activity = "finding shards",
+                                                .total = selection->chosen.count},
+                        err);
 }
 
 /* Sets `passed_over` anew in each chosen file. */
@@ -304,8 +303,9 @@ static feedfs_status index_missing(struct selection *selection, feedfs_error *er
         }
     }
     if (far_count) {
-        work.threads = max_u64(work.threads, FETCHES_AT_ONCE);
-        selection->ways = divide_up(FETCHES_AT_ONCE, far_count);
+        unsigned fetches = min_u64(FETCHES_AT_ONCE, remote_most_requests());
+        work.threads = max_u64(work.threads, fetches);
+        selection->ways = divide_up(fetches, far_count);
     }
     work.threads = min_u64(work.threads, max_u64(descriptor_limit() / DESCRIPTORS_A_SCAN, 1));
     return selection->relay ? relay_run(selection->relay, &work, err) : parallel_run(&work, err);

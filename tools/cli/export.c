@@ -98,7 +98,8 @@ static feedfs_status export_info(struct view *view, const char *folder, feedfs_e
 static feedfs_status export_batch(struct export_job *job, struct place place, const char *path,
                                   feedfs_error *err)
 {
-    struct request request = {.name = place_batch(place), .reader = 1, .stride = 1};
+    struct request request = {
+        .name = place_batch(place), .reader = 1, .stride = 1, .is_given_up = cli_interrupted};
     struct batch *batch;
     TRY(engine_take(job->engine, &request, &batch, err));
     feedfs_status status = cli_save(path, batch_bytes(batch), err);

@@ -18,6 +18,7 @@
 #define DEFERRED_RUNS 544 /* a little over two shuffle windows of the most runs */
 #define FEWEST_IN_ORDER 4 /* neighbours in a batch; fewer may be so by chance */
 #define PROBES 3
+#define STOP_CHECK_NS UINT64_C(100000000)
 
 /* A span that nobody touches is evicted after the first time if memory is full and some of it was read, after
  * the second if memory is half full, and after the third in any case. */
@@ -41,6 +42,7 @@ struct ahead {
     struct link queue;     /* those that no thread has begun to read */
     _Atomic size_t span_count;
     size_t queue_length;
+    size_t abandoned;                          /* at the head of the queue: they are dropped unread */
     struct record_run deferred[DEFERRED_RUNS]; /* the last that were announced while the storage was quick */
     size_t deferred_count;
     pthread_t threads[MOST_THREADS];
@@ -61,7 +63,7 @@ struct ahead *ahead_new(struct shard_context *shared)
     ahead->shared = shared;
     for (size_t i = 0; i < STRIPES; i++) {
         pthread_mutex_init(&ahead->stripes[i].lock, NULL);
-        pthread_cond_init(&ahead->stripes[i].loaded, NULL);
+        cond_init_monotonic(&ahead->stripes[i].loaded);
     }
     pthread_mutex_init(&ahead->lock, NULL);
     cond_init_monotonic(&ahead->queued);
@@ -194,6 +196,15 @@ static struct byte_range range_of(const struct span *span)
     return (struct byte_range){span->offset, span->size};
 }
 
+/* When the store is away, each queued span would take its own time to fail, and readers would wait for all.
+ */
+static void abandon_queue(struct ahead *ahead)
+{
+    pthread_mutex_lock(&ahead->lock);
+    ahead->abandoned = ahead->queue_length;
+    pthread_mutex_unlock(&ahead->lock);
+}
+
 static bool read_span(struct span *span)
 {
     struct shard_state *state = span->run.shard->state;
@@ -218,6 +229,8 @@ static bool fill(struct ahead *ahead, struct span *span, struct read_timer *time
         return false;
     read_timer_start(timer, &ahead->pace);
     bool is_read = read_span(span);
+    if (!is_read && span->run.shard->state->fetched)
+        abandon_queue(ahead);
     ahead_observe(ahead, timer, span->size);
     for (uint64_t at = span->offset; at < span->offset + span->size; at += GUESS_BYTES)
         ahead->guesses[guess_slot(span->run.shard, at)] = (uintptr_t)span->bytes - span->offset;
@@ -235,8 +248,9 @@ static void bring_closer(struct ahead *ahead, struct span *span)
     if (!span_locate(span))
         return;
     if (span->state == SPAN_FETCH) {
-        far_keep_ahead(state->fetched, range_of(span));
-        if (!far_has_room(state->fetched)) /* so it goes to memory after all */
+        if (!far_keep_ahead(state->fetched, range_of(span)))
+            abandon_queue(ahead);
+        else if (!far_has_room(state->fetched)) /* so it goes to memory after all */
             ahead_announce(ahead, span->run, ANNOUNCE_AGAIN);
     } else if (!state->fetched) {
         lazy_file_hint(&state->data, span->offset, span->size);
@@ -244,14 +258,15 @@ static void bring_closer(struct ahead *ahead, struct span *span)
 }
 
 /* After a failure the span is dropped. The reader then reads the record itself, and reports the error. */
-static void load(struct ahead *ahead, struct span *span, struct read_timer *timer)
+static void load(struct ahead *ahead, struct span *span, bool is_wanted, struct read_timer *timer)
 {
     if (holds_no_bytes(span)) {
-        bring_closer(ahead, span);
+        if (is_wanted)
+            bring_closer(ahead, span);
         free(span);
         return;
     }
-    bool filled = fill(ahead, span, timer);
+    bool filled = is_wanted && fill(ahead, span, timer);
     struct stripe *stripe = stripe_of(ahead, span->run.shard);
     pthread_mutex_lock(&stripe->lock);
     span->state = SPAN_READY;
@@ -274,13 +289,13 @@ static bool takes_turns(const struct ahead *ahead, const struct span *span)
 static void load_in_turn(struct ahead *ahead, struct span *span, struct read_timer *timer)
 {
     struct shard_state *state = span->run.shard->state;
-    bool has_turn = takes_turns(ahead, span);
+    bool has_turn = takes_turns(ahead, span), is_abandoned = ahead->abandoned > 0;
+    ahead->abandoned -= is_abandoned;
     for (uint64_t turn = has_turn ? state->turns_given++ : 0; has_turn && state->turns_over != turn;)
         pthread_cond_wait(&ahead->turn_over, &ahead->lock);
-    bool is_wanted = !has_turn || !ahead->stopping;
+    bool is_wanted = !is_abandoned && !ahead->stopping;
     pthread_mutex_unlock(&ahead->lock);
-    if (is_wanted || holds_no_bytes(span))
-        load(ahead, span, timer);
+    load(ahead, span, is_wanted, timer);
     pthread_mutex_lock(&ahead->lock);
     state->turns_over += has_turn;
     if (has_turn)
@@ -318,11 +333,12 @@ static void *serve_queue(void *argument)
 }
 
 /* Starts a thread if all are busy. False if there is none to serve the queue. */
-static bool ensure_thread(struct ahead *ahead)
+static bool ensure_thread(struct ahead *ahead, bool is_far)
 {
     if (ahead->stopping)
         return false;
     if (ahead->queue_length >= ahead->idle_threads && ahead->thread_count < MOST_THREADS &&
+        (!is_far || ahead->thread_count < remote_most_requests()) &&
         thread_start(&ahead->threads[ahead->thread_count], "feedfs-read", serve_queue, ahead) == 0)
         ahead->thread_count++;
     return ahead->thread_count > 0;
@@ -355,8 +371,9 @@ static bool admit(struct ahead *ahead, struct span *span)
 /* A run that finds no room is only read into the kernel's page cache. */
 static bool enqueue(struct ahead *ahead, struct span wanted)
 {
-    struct span *span =
-        ahead->queue_length < MOST_SPANS && ensure_thread(ahead) ? malloc(sizeof *span) : NULL;
+    bool is_served =
+        ahead->queue_length < MOST_SPANS && ensure_thread(ahead, wanted.run.shard->state->fetched);
+    struct span *span = is_served ? malloc(sizeof *span) : NULL;
     if (!span)
         return false;
     *span = wanted;
@@ -446,14 +463,16 @@ void ahead_announce(struct ahead *ahead, struct record_run run, enum announcemen
     pthread_mutex_unlock(&ahead->lock);
 }
 
-size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, uint8_t *bytes, size_t size)
+size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, uint8_t *bytes, size_t size,
+                  struct progress *progress)
 {
     struct stripe *stripe = stripe_of(ahead, run.shard);
     struct span *span;
     pthread_mutex_lock(&stripe->lock);
-    while ((span = span_set_find(&run.shard->state->spans, run.first)) && span->state == SPAN_AWAITED)
-        pthread_cond_wait(&stripe->loaded, &stripe->lock);
-    bool held = span && offset - span->offset < span->size, used_up = false;
+    while ((span = span_set_find(&run.shard->state->spans, run.first)) && span->state == SPAN_AWAITED &&
+           progress_add(progress, 0))
+        cond_wait_until(&stripe->loaded, &stripe->lock, clock_ns() + STOP_CHECK_NS);
+    bool held = span && span->state == SPAN_READY && offset - span->offset < span->size, used_up = false;
     size = held ? min_u64(size, span->size - (offset - span->offset)) : 0;
     if (held) {
         memcpy(bytes, span->bytes + (offset - span->offset), size);

@@ -34,8 +34,10 @@ void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes
 void ahead_announce(struct ahead *ahead, struct record_run run, enum announcement kind);
 
 /* Copies a run, which has `size` bytes from `offset` on, as far as the span of its first record holds it,
- * waiting if that is still being read. Returns how many bytes: 0 if there is no such span. */
-size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, uint8_t *bytes, size_t size);
+ * waiting if that is still being read. Returns how many bytes: 0 if there is no such span, or if `progress`,
+ * which may be NULL, says to stop. */
+size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, uint8_t *bytes, size_t size,
+                  struct progress *progress);
 
 /* An address at which a span probably holds that byte, good only for a CPU prefetch. Takes no lock. */
 uintptr_t ahead_guess(const struct ahead *ahead, const struct shard *shard, uint64_t offset);

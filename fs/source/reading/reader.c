@@ -170,7 +170,7 @@ static bool load_run(struct reader *reader, struct shard *shard, uint64_t record
     ssize_t got = 0;
     if (state->spans.count)
         got = (ssize_t)ahead_take(reader->ahead, (struct record_run){shard, record, reader->run_count},
-                                  reader->run_offset, reader->buffer, size);
+                                  reader->run_offset, reader->buffer, size, reader->progress);
     if (got == 0) {
         read_timer_start(&reader->timer, reader->pace);
         got = state->fetched ? fetch_run(reader, state, (struct byte_range){reader->run_offset, size})

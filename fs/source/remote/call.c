@@ -135,7 +135,7 @@ static void try_once(struct tries *tries)
     atomic_fetch_add(&remote->requests, 1);
     atomic_fetch_add(&remote->retries, tries->sent++ > 0);
     feedfs_error *error = &call->failure.error;
-    if ((url.failed ? error_nomem(error) : request_send(&request, &remote->connections, &outcome, error)) ==
+    if ((url.failed ? error_nomem(error) : request_send(&request, &remote->needs_bundle, &outcome, error)) ==
         FEEDFS_OK)
         judge(tries, &request, &outcome);
     else

@@ -1,9 +1,9 @@
-/* libcurl's handles, kept between requests for the connections that they hold open. */
+/* libcurl's handles, kept between requests for the connections that they hold open. They have no keys, and
+ * all remotes share them, as they share the process's limit on descriptors. */
 #ifndef FEEDFS_FS_SOURCE_REMOTE_CONNECTIONS_H
 #define FEEDFS_FS_SOURCE_REMOTE_CONNECTIONS_H
 
 #include <curl/curl.h>
-#include <pthread.h>
 
 #include "codec/base/error.h"
 
@@ -13,18 +13,12 @@ struct connection {
     CURL *easy;
 };
 
-struct connections {
-    pthread_mutex_t lock;
-    struct connection *idle;
-    pid_t owner;
-    _Atomic bool need_bundle; /* the system's folder of authorities has lacked one */
-};
-
-void connections_init(struct connections *connections);
-void connections_free(struct connections *connections);
+/* The last user to leave closes them. */
+void connections_join(void);
+void connections_leave(void);
 
 /* It is the caller's until connections_put. Its `easy` has no options set. */
-feedfs_status connections_take(struct connections *connections, struct connection **out, feedfs_error *err);
-void connections_put(struct connections *connections, struct connection *connection);
+feedfs_status connections_take(struct connection **out, feedfs_error *err);
+void connections_put(struct connection *connection);
 
 #endif

@@ -11,7 +11,7 @@ feedfs_status remote_open(struct remote **out, const struct remote_options *opti
         return error_nomem(err);
     pthread_mutex_init(&remote->lock, NULL);
     credentials_init(&remote->credentials, &remote->settings);
-    connections_init(&remote->connections);
+    connections_join();
     feedfs_status status = settings_read(&remote->settings, options, err);
     if (status == FEEDFS_OK)
         *out = remote;
@@ -30,7 +30,7 @@ void remote_close(struct remote *remote)
     if (!remote)
         return;
     string_map_free(&remote->sites);
-    connections_free(&remote->connections);
+    connections_leave();
     credentials_free(&remote->credentials);
     settings_free(&remote->settings);
     pthread_mutex_destroy(&remote->lock);

@@ -33,6 +33,9 @@ struct remote_object {
     const char *version; /* pins its bytes: an ETag or a generation. It has no secret */
 };
 
+/* How many calls should be in progress at once, by the limit on descriptors. */
+unsigned remote_most_requests(void);
+
 /* In the calls below, `progress` may be NULL. It is only asked whether to stop. */
 
 /* The strings last until it returns. */

@@ -177,11 +177,11 @@ static feedfs_status run(CURLM *multi, struct transfer *transfer, feedfs_error *
     }
 }
 
-static feedfs_status send_once(const struct request *request, struct connections *connections,
-                               bool skips_bundle, struct outcome *outcome, feedfs_error *err)
+static feedfs_status send_once(const struct request *request, bool skips_bundle, struct outcome *outcome,
+                               feedfs_error *err)
 {
     struct connection *connection;
-    TRY(connections_take(connections, &connection, err));
+    TRY(connections_take(&connection, err));
     struct transfer transfer = {.request = request, .outcome = outcome, .skips_bundle = skips_bundle};
     set_options(connection->easy, &transfer);
     feedfs_status status;
@@ -195,7 +195,7 @@ static feedfs_status send_once(const struct request *request, struct connections
             outcome->sys_errno = (int)number;
         curl_multi_remove_handle(connection->multi, connection->easy);
     }
-    connections_put(connections, connection);
+    connections_put(connection);
     curl_slist_free_all(transfer.headers);
     if (status == FEEDFS_OK && (outcome->code == CURLE_OUT_OF_MEMORY || outcome->complaint.failed))
         return error_nomem(err);
@@ -203,18 +203,17 @@ static feedfs_status send_once(const struct request *request, struct connections
 }
 
 /* Parsing the system's bundle of authorities costs each connection 1 MB and 20 ms, while its folder of them
- * is read only as needed. Some images have nothing but the bundle. */
-feedfs_status request_send(const struct request *request, struct connections *connections,
-                           struct outcome *outcome, feedfs_error *err)
+ * is read only as needed. Some images have nothing but the bundle, which *needs_bundle remembers. */
+feedfs_status request_send(const struct request *request, _Atomic bool *needs_bundle, struct outcome *outcome,
+                           feedfs_error *err)
 {
-    if (!connections->need_bundle && !request->settings->certificate_file &&
-        !request->settings->certificate_folder) {
-        TRY(send_once(request, connections, true, outcome, err));
+    if (!*needs_bundle && !request->settings->certificate_file && !request->settings->certificate_folder) {
+        TRY(send_once(request, true, outcome, err));
         if (outcome->code != CURLE_PEER_FAILED_VERIFICATION && outcome->code != CURLE_SSL_CACERT_BADFILE)
             return FEEDFS_OK;
-        connections->need_bundle = true;
+        *needs_bundle = true;
         text_free(&outcome->complaint);
         *outcome = (struct outcome){0};
     }
-    return send_once(request, connections, false, outcome, err);
+    return send_once(request, false, outcome, err);
 }

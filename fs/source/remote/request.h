@@ -42,7 +42,7 @@ struct outcome {
 };
 
 /* Fails only if it is stopped or lacks memory. What the network and the server did is in the outcome. */
-feedfs_status request_send(const struct request *request, struct connections *connections,
-                           struct outcome *outcome, feedfs_error *err);
+feedfs_status request_send(const struct request *request, _Atomic bool *needs_bundle, struct outcome *outcome,
+                           feedfs_error *err);
 
 #endif

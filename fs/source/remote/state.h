@@ -16,10 +16,10 @@ struct site {
 struct remote {
     struct settings settings;
     struct credentials credentials;
-    struct connections connections;
     pthread_mutex_t lock; /* for the sites */
     struct string_map sites;
     _Atomic bool stopped;
+    _Atomic bool needs_bundle; /* see request_send */
     _Atomic uint64_t requests, retries, bytes;
 };
 

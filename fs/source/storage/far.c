@@ -176,9 +176,10 @@ feedfs_status far_keep(struct far_file *file, struct byte_range range, struct pr
     return keep((struct fetch){file, progress, true}, range, true, err);
 }
 
-void far_keep_ahead(struct far_file *file, struct byte_range range)
+bool far_keep_ahead(struct far_file *file, struct byte_range range)
 {
-    (void)keep((struct fetch){file, NULL, file->outlook == OUTLOOK_ONWARDS}, range, false, NULL);
+    return keep((struct fetch){file, NULL, file->outlook == OUTLOOK_ONWARDS}, range, false, NULL) ==
+           FEEDFS_OK;
 }
 
 uint64_t far_piece(const struct far_file *file)

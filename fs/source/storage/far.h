@@ -61,9 +61,9 @@ feedfs_status far_read(struct far_file *file, struct byte_range range, uint8_t *
 feedfs_status far_keep(struct far_file *file, struct byte_range range, struct progress *progress,
                        feedfs_error *err);
 
-/* far_keep for reading ahead. It waits for no other
- * thread. Whoever reads the range meets any failure again. */
-void far_keep_ahead(struct far_file *file, struct byte_range range);
+/* far_keep for reading ahead. It waits for no other thread. False after a failure, which whoever reads the
+ * range meets again. */
+bool far_keep_ahead(struct far_file *file, struct byte_range range);
 
 /* The most that is worth one fetch, and whether several fetches from one file should run at once. */
 uint64_t far_piece(const struct far_file *file);
