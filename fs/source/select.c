@@ -11,7 +11,7 @@
 #include "fs/source/lock_wait.h"
 #include "fs/source/matching.h"
 
-#define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
+#define LOOKS_PER_THREAD 4   /* looking at a file is mostly waiting for it */
 #define FETCHES_AT_ONCE 16   /* while far shards are indexed */
 #define DESCRIPTORS_A_SCAN 8 /* with those of its listener, and its part of all others */
 

@@ -60,7 +60,7 @@ def test_one_ctrl_c_ends_a_wait(
     child = subprocess.Popen(
         others.get(work, export),
         env=os.environ | {"XDG_CACHE_HOME": str(cli.cache.parent)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # type: ignore[arg-type]
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         assert is_stalled.wait(60)

@@ -1,5 +1,6 @@
 /* Local copies, filled from a made-up original that counts what is fetched. */
 #include "cache/copies/copy.h"
+#include "cache/store_state.h"
 #include "codec/base/random.h"
 #include "tests/unit/source_rig.h"
 
@@ -176,6 +177,22 @@ static void a_full_room_keeps_what_is_in_use_and_gives_up_what_is_not(void **sta
     user_close(&second);
 }
 
+static void a_folder_that_cannot_be_written_serves_its_copies_by_default(void **state)
+{
+    struct user user;
+    user_open(&user, *state, "a", UINT64_MAX);
+    assert_int_equal(fill_and_read(user.copy, all, all), SIZE);
+    user_close(&user);
+
+    user_open(&user, *state, "a", UINT64_MAX);
+    user.store->problem.status = FEEDFS_ERR_IO;
+    assert_int_equal(copy_room_default_limit(user.store), bytes_on_disk(&user));
+    copy_room_init(&user.room, user.store, bytes_on_disk(&user));
+    assert_int_equal(fill_and_read(user.copy, all, all), SIZE);
+    assert_int_equal(fetched, 0);
+    user_close(&user);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -183,6 +200,7 @@ int main(void)
         RIG_TEST(a_damaged_or_deleted_page_is_never_given_and_is_fetched_again),
         RIG_TEST(a_fetch_that_fails_keeps_its_whole_blocks),
         RIG_TEST(a_full_room_keeps_what_is_in_use_and_gives_up_what_is_not),
+        RIG_TEST(a_folder_that_cannot_be_written_serves_its_copies_by_default),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
