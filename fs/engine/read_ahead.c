@@ -25,10 +25,13 @@ static void announce_run(void *state, uint64_t number, uint64_t count)
     const struct announcer *announcer = state;
     const struct dataset *dataset = announcer->span->order->dataset;
     enum announcement kind = dataset->spec->shuffle_lanes > 1 ? ANNOUNCE_LANE_RUN : ANNOUNCE_RUN;
-    for (uint64_t end = number + count, in_part; number < end; number += in_part) {
-        struct kept_record first = dataset_kept_record(dataset, number);
-        in_part = min_u64(end - number, first.part->kept - first.row);
-        announce(announcer, first, dataset_kept_record(dataset, number + in_part - 1), kind);
+    for (uint64_t end = number + count; number < end;) {
+        struct kept_record first = dataset_kept_record(dataset, number), next = first;
+        do
+            number += min_u64(end - number, next.part->kept - next.row);
+        while (number < end &&
+               (next = dataset_kept_record(dataset, number)).part->shard == first.part->shard);
+        announce(announcer, first, dataset_kept_record(dataset, number - 1), kind);
     }
 }
 

@@ -10,7 +10,7 @@
 /* Where two lanes meet in a shard, both fetch the page there, under `unroll` the record, and through a mount
  * of a store several megabytes. So runs are dealt in *bundles* of neighbours, which a lane takes apart again.
  */
-#define AMPLE_BUNDLE_BYTES (64 << 20)
+#define AMPLE_BUNDLE_BYTES (128 << 20)
 #define AMPLE_BUNDLE_EPISODES 16
 #define FEWEST_BUNDLES_IN_LANE 32
 

@@ -35,6 +35,8 @@ BATCH_BYTES, WINDOW_BYTES, SHARD_BYTES, LEAST_SHARDS = 2 * MB, 16 * MB, 128 * MB
 RANKS = 8
 MOST_FETCHED, MOST_SHARE, FIRST_SECONDS = 1.1, 0.15, 2
 DIRECT, COPIED, MOUNTED = "s3://", "rclone, --local-copy", "rclone"
+TUNED = "rclone with flags, --local-copy"
+RCLONE_FLAGS = ["--use-server-modtime", "--buffer-size", "0", "--vfs-read-chunk-size", "1M"]
 TF_SETTINGS = [{}, *({"num_parallel_reads": files, "buffer_size": 4 << 20} for files in (4, 16))]
 
 
@@ -98,8 +100,9 @@ class Bucket:
             if route == DIRECT:
                 job |= {"source": self.address, "endpoint": counter.url}
             else:
-                job |= {"source": str(stack.enter_context(rclone(self.address, counter.url, own / "mnt")))}
-            if route == COPIED:
+                mount = rclone(self.address, counter.url, own / "mnt", *RCLONE_FLAGS * (route == TUNED))
+                job |= {"source": str(stack.enter_context(mount))}
+            if route in (COPIED, TUNED):
                 job |= {"local_copy": 2 * self.size}
             job |= {"reader": reader, "batches": batches, "limit": self.args.limit}
             command = [
@@ -135,19 +138,19 @@ def epoch(bucket: Bucket) -> Rows:
 
 def first(bucket: Bucket) -> Rows:
     for name, shuffle in ("shuffle: true", True), ("window", {"window": bucket.window}):
-        for route in DIRECT, COPIED, MOUNTED:
+        for route in DIRECT, COPIED, TUNED:
             got = bucket.read("feedfs", route, bucket.batch_size, 1, spec=bucket.spec(shuffle))
             is_met = got.seconds is not None and got.seconds <= FIRST_SECONDS
-            yield f"feedfs, first batch, {name}", route, got, None if route == MOUNTED else is_met
+            yield f"feedfs, first batch, {name}", route, got, is_met
 
 
 def share(bucket: Bucket) -> Rows:
     rows = bucket.records // RANKS - bucket.batch_size
     spec = bucket.spec({"window": bucket.window, "lanes": RANKS})
-    for route in DIRECT, COPIED, MOUNTED:
+    for route in DIRECT, COPIED, TUNED:
         got = bucket.read("feedfs", route, rows, spec=spec, rank=3, world_size=RANKS)
         is_met = got.seconds is not None and got.fetched <= MOST_SHARE
-        yield f"feedfs, an epoch of rank 3 of {RANKS}", route, got, None if route == MOUNTED else is_met
+        yield f"feedfs, an epoch of rank 3 of {RANKS}", route, got, is_met
 
 
 def large(bucket: Bucket) -> Rows:

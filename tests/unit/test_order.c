@@ -309,7 +309,7 @@ static void lanes_of_a_huge_set_have_runs_that_suit_its_records(void **state)
     (void)state;
     static const struct {
         uint64_t record_bytes, run, bundle;
-    } cases[] = {{100, 313, 671385}, {13000, 313, 5321}, {110000, 39, 624}, {1 << 20, 20, 80}};
+    } cases[] = {{100, 313, 1342457}, {13000, 313, 10329}, {110000, 39, 1248}, {1 << 20, 20, 140}};
     const struct spec_view spec = {.shuffle = true, .shuffle_window = 5000, .shuffle_lanes = 96};
     const struct plan plan = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

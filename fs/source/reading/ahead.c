@@ -263,6 +263,8 @@ static void load(struct ahead *ahead, struct span *span, bool is_wanted, struct 
     if (holds_no_bytes(span)) {
         if (is_wanted)
             bring_closer(ahead, span);
+        if (span->state == SPAN_FETCH)
+            span->run.shard->state->fetched->announced--;
         free(span);
         return;
     }
@@ -410,6 +412,7 @@ static void announce_fetches(struct ahead *ahead, struct record_run run, enum an
         fetch.run.count = first_part(end - fetch.run.first, most);
         if (!enqueue(ahead, fetch))
             break;
+        far->announced++;
     }
 }
 

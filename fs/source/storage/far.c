@@ -1,9 +1,11 @@
 #include "fs/source/storage/far.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "fs/source/storage/state.h"
 
+#define POLL_US 2000
 #define MOST_SMALL_FETCHES 4096
 
 static feedfs_status fetch_object(const struct fetch *fetch, struct byte_range range, struct byte_sink sink,
@@ -173,6 +175,10 @@ static feedfs_status keep(struct fetch fetch, struct byte_range range, bool wait
 feedfs_status far_keep(struct far_file *file, struct byte_range range, struct progress *progress,
                        feedfs_error *err)
 {
+    /* On a mount, getting in before an announced fetch would add a jump and cut that fetch in two. */
+    while (file->announced && !far_has_parallel_pieces(file) && !copy_holds(file->copy, range) &&
+           !file->storage->stopping && progress_add(progress, 0))
+        usleep(POLL_US);
     return keep((struct fetch){file, progress, true}, range, true, err);
 }
 

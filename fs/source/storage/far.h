@@ -21,6 +21,7 @@ struct far_file {
     struct digest stamp;
     struct copy *copy;                /* NULL if none is kept */
     _Atomic enum far_outlook outlook; /* by the last announcement */
+    _Atomic unsigned announced;       /* fetches that reading ahead has still to finish */
     _Atomic int stream;               /* of a mounted file, while it waits to be read further; or -1 */
     struct far_file *next;
 };
