@@ -16,7 +16,8 @@
 #define FULL_NS (10 * NS_PER_SECOND)
 #define EXTRA_BYTES (16 << 10) /* the blocks of a footer, of a few checksums and of the file system's own */
 #define EXTRA_SHARE 1024       /* the rest of the checksums */
-#define CLEARED_SHARE 16       /* of the limit, so that the copies are seldom measured */
+#define LEAST_FREE_BYTES (256 << 10)
+#define CLEARED_SHARE 16 /* of the limit, so that the copies are seldom measured */
 
 struct unused_copy {
     struct digest key;
@@ -83,6 +84,11 @@ void copy_room_init(struct copy_room *room, struct store *store, uint64_t limit)
 bool copy_room_is_open(const struct copy_room *room)
 {
     return clock_ns() >= room->full_until_ns;
+}
+
+bool copy_room_seems_free(const struct copy_room *room)
+{
+    return copy_room_is_open(room) && saturating_difference(room->limit, room->used) >= LEAST_FREE_BYTES;
 }
 
 void copy_room_close(struct copy_room *room)

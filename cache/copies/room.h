@@ -27,6 +27,9 @@ void copy_room_init(struct copy_room *room, struct store *store, uint64_t limit)
 /* False if taking room has lately failed. */
 bool copy_room_is_open(const struct copy_room *room);
 
+/* Whether it is open and was not full at the last look, so that one may plan on it. */
+bool copy_room_seems_free(const struct copy_room *room);
+
 /* For a while, after a write has failed. */
 void copy_room_close(struct copy_room *room);
 

@@ -46,7 +46,7 @@ static inline bool far_is_object(const struct far_file *file)
 /* Whether what is fetched now is likely to be kept. */
 static inline bool far_has_room(const struct far_file *file)
 {
-    return file->copy && copy_room_is_open(file->copy->room);
+    return file->copy && copy_room_seems_free(file->copy->room);
 }
 
 enum far_flags {

@@ -60,7 +60,7 @@ bool storage_is_fetching(const struct storage *storage)
 
 bool storage_has_room(const struct storage *storage)
 {
-    return storage->knows_room && storage->room.limit > 0 && copy_room_is_open(&storage->room);
+    return storage->knows_room && copy_room_seems_free(&storage->room);
 }
 
 static feedfs_status append_bytes(void *context, struct slice bytes, feedfs_error *err)
