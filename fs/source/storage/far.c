@@ -6,6 +6,7 @@
 #include "fs/source/storage/state.h"
 
 #define POLL_US 2000
+#define FEWEST_SMALL_FETCHES 64 /* so many may be in flight before any has ended */
 #define MOST_SMALL_FETCHES 4096
 
 static feedfs_status fetch_object(const struct fetch *fetch, struct byte_range range, struct byte_sink sink,
@@ -115,9 +116,9 @@ static feedfs_status run_fetch(void *context, struct byte_range range, struct by
 {
     const struct fetch *fetch = context;
     struct storage *storage = fetch->file->storage;
-    storage->fetches++;
     storage->fetched_ns = clock_ns();
     TRY(fetch->file->type->fetch(fetch, range, sink, err));
+    storage->fetches++;
     storage->fetched_bytes += range.size;
     storage->fetched_ns = clock_ns();
     return FEEDFS_OK;
@@ -156,8 +157,8 @@ static uint64_t piece_around(const struct far_file *file)
     enum far_outlook outlook = file->outlook;
     if (outlook == OUTLOOK_ONWARDS)
         return file->type->piece;
-    bool is_early = storage->fetches <
-                    min_u64(storage->far_bytes / file->type->bytes_for_small_fetch, MOST_SMALL_FETCHES);
+    uint64_t small = min_u64(storage->far_bytes / file->type->bytes_for_small_fetch, MOST_SMALL_FETCHES);
+    bool is_early = small >= FEWEST_SMALL_FETCHES && storage->fetches < small;
     return outlook == OUTLOOK_UNKNOWN || is_early ? 1 : file->type->scattered_piece;
 }
 

@@ -74,4 +74,4 @@ static feedfs_status fetch_mounted(const struct fetch *fetch, struct byte_range 
 const struct far_type mounted_type = {.fetch = fetch_mounted,
                                       .piece = 128 << 20,
                                       .scattered_piece = 128 << 20,
-                                      .bytes_for_small_fetch = 256 << 20};
+                                      .bytes_for_small_fetch = 64 << 20};

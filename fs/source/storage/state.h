@@ -16,7 +16,7 @@ struct storage {
     _Atomic bool stopping;
     _Atomic unsigned idle_streams;
     _Atomic uint64_t far_bytes;                          /* of all far files */
-    _Atomic uint64_t fetches, fetched_bytes, fetched_ns; /* the last is when one last ended */
+    _Atomic uint64_t fetches, fetched_bytes, fetched_ns; /* of those that have ended; and when one last ran */
 };
 
 /* A fetch from one far file. */
