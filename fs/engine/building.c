@@ -48,9 +48,19 @@ static feedfs_status list_and_lay_out(struct engine *engine, struct batch *batch
 {
     uint64_t admitted = batch->charge;
     uint64_t slot_limit = shares_slot_limit(&engine->memory) + engine->batches.referenced_bytes;
+    /* On slow storage the very first batch announces its reads before any other. */
+    bool is_first = !engine->has_listed,
+         takes_turn = !was_listed && engine->stats.batches_built == 0 && source_is_slow(engine->source);
+    engine->has_listed = true;
+    if (takes_turn && is_first)
+        pthread_mutex_lock(&engine->early_listing);
     engine_unlock(engine);
+    if (takes_turn && !is_first)
+        pthread_mutex_lock(&engine->early_listing);
     uint64_t start = clock_ns(), read_ahead_ns = 0;
     feedfs_status status = was_listed ? FEEDFS_OK : list(engine, batch, &read_ahead_ns);
+    if (takes_turn)
+        pthread_mutex_unlock(&engine->early_listing);
     if (status == FEEDFS_OK && expected_bytes(batch) <= admitted)
         status = lay_out(batch, slot_limit);
     uint64_t elapsed = clock_ns() - start;

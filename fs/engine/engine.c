@@ -171,6 +171,7 @@ feedfs_status engine_open_for(struct engine **out, const struct engine_options *
     engine->use = use;
     link_init(&engine->workers.sleepers);
     pthread_mutex_init(&engine->lock, NULL);
+    pthread_mutex_init(&engine->early_listing, NULL);
     batches_init(&engine->batches, &engine->memory);
     engine->streams.batches = &engine->batches;
     engine->stats.opened_ns = clock_ns();
@@ -216,6 +217,7 @@ void engine_close(struct engine *engine)
     spec_free(engine->spec);
     shares_end(&engine->memory);
     text_free(&engine->errors);
+    pthread_mutex_destroy(&engine->early_listing);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
 }

@@ -37,6 +37,7 @@ void batch_release(struct batch *batch)
 
 void engine_finish_batch(struct engine *engine, struct batch *batch)
 {
+    storage_note_start(source_storage(engine->source));
     struct request *requests = batch->requests;
     bool failed = batch->failed_entry != SIZE_MAX, has_reader = batch_has_reader(batch);
     feedfs_error failure; /* a copy, since a failed batch is discarded */

@@ -30,7 +30,9 @@ struct engine {
     struct shares memory;
 
     pthread_mutex_t lock;
-    struct view *variants; /* views with another batch size, seed or plan */
+    bool has_listed;
+    pthread_mutex_t early_listing; /* held while a batch is listed before any is built */
+    struct view *variants;         /* views with another batch size, seed or plan */
     size_t variant_count;
     struct batches batches;
     struct streams streams;

@@ -7,7 +7,7 @@
 
 #define POLL_US 2000
 #define FEWEST_SMALL_FETCHES 64 /* so many may be in flight before any has ended */
-#define MOST_SMALL_FETCHES 4096
+#define MOST_SMALL_FETCHES 16384
 
 static feedfs_status fetch_object(const struct fetch *fetch, struct byte_range range, struct byte_sink sink,
                                   feedfs_error *err)
@@ -20,7 +20,7 @@ static feedfs_status fetch_object(const struct fetch *fetch, struct byte_range r
 const struct far_type object_type = {.fetch = fetch_object,
                                      .piece = 4 << 20,
                                      .scattered_piece = 1 << 20,
-                                     .bytes_for_small_fetch = 4 << 20,
+                                     .bytes_for_small_fetch = 1 << 20,
                                      .has_parallel_pieces = true};
 
 struct digest file_stamp(const struct stat *status)
@@ -150,7 +150,7 @@ feedfs_status far_read(struct far_file *file, struct byte_range range, uint8_t *
 }
 
 /* A shuffled batch lies all over a large source, and would wait for much of it if the pieces were large. So
- * the first fetches take no more than their records. */
+ * until a batch is ready, fetches take no more than their records. */
 static uint64_t piece_around(const struct far_file *file)
 {
     const struct storage *storage = file->storage;
@@ -158,7 +158,7 @@ static uint64_t piece_around(const struct far_file *file)
     if (outlook == OUTLOOK_ONWARDS)
         return file->type->piece;
     uint64_t small = min_u64(storage->far_bytes / file->type->bytes_for_small_fetch, MOST_SMALL_FETCHES);
-    bool is_early = small >= FEWEST_SMALL_FETCHES && storage->fetches < small;
+    bool is_early = !storage->has_started && small >= FEWEST_SMALL_FETCHES && storage->fetches < small;
     return outlook == OUTLOOK_UNKNOWN || is_early ? 1 : file->type->scattered_piece;
 }
 

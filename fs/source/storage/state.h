@@ -13,7 +13,7 @@ struct storage {
     struct copy_room room;
     _Atomic bool knows_room;
     struct far_file *files;
-    _Atomic bool stopping;
+    _Atomic bool stopping, has_started;
     _Atomic unsigned idle_streams;
     _Atomic uint64_t far_bytes;                          /* of all far files */
     _Atomic uint64_t fetches, fetched_bytes, fetched_ns; /* of those that have ended; and when one last ran */

@@ -52,6 +52,12 @@ struct remote *storage_remote(const struct storage *storage)
     return storage->remote;
 }
 
+void storage_note_start(struct storage *storage)
+{
+    if (!storage->has_started)
+        storage->has_started = true;
+}
+
 bool storage_is_fetching(const struct storage *storage)
 {
     uint64_t last = atomic_load_explicit(&storage->fetched_ns, memory_order_relaxed);

@@ -27,6 +27,9 @@ void storage_close(struct storage *storage);
 
 struct remote *storage_remote(const struct storage *storage);
 
+/* Says that a first batch is ready, so that from now on throughput counts for more than delay. */
+void storage_note_start(struct storage *storage);
+
 /* Whether anything was fetched in the last seconds. */
 bool storage_is_fetching(const struct storage *storage);
 
