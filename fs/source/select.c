@@ -2,18 +2,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cache/system/kept_descriptor.h"
 #include "codec/base/address.h"
 #include "codec/base/string_map.h"
 #include "fs/source/finding/braces.h"
 #include "fs/source/finding/names.h"
 #include "fs/source/finding/sharded.h"
-#include "fs/source/lock_wait.h"
 #include "fs/source/matching.h"
 
-#define LOOKS_PER_THREAD 4   /* looking at a file is mostly waiting for it */
-#define FETCHES_AT_ONCE 16   /* while far shards are indexed */
-#define DESCRIPTORS_A_SCAN 8 /* with those of its listener, and its part of all others */
+#define LOOKS_PER_THREAD 4 /* looking at a file is mostly waiting for it */
 
 static const char held_back[] = "held back";
 
@@ -23,12 +19,10 @@ struct selection {
     size_t pattern_count;
     bool takes_all;                    /* it is for no spec, so nothing is held back */
     bool holding_back;                 /* see choose */
-    unsigned ways;                     /* for struct shard_file */
-    struct relay *relay;               /* while it indexes for a listener */
     VECTOR(struct candidate *) chosen; /* in bytewise order of name */
 };
 
-static bool full_path(const struct source *source, const char *name, char path[PATH_MAX])
+bool source_full_path(const struct source *source, const char *name, char path[PATH_MAX])
 {
     const char *folder = source->listing.folder;
     if (string_map_find(&source->addressed, slice_of(name)))
@@ -158,7 +152,7 @@ static feedfs_status look_at(void *context, size_t task, unsigned thread, struct
         return FEEDFS_OK;
     candidate->unreadable = ENAMETOOLONG;
     candidate->sniffed = (struct sniffed){.what = "not a regular file"};
-    if (full_path(source, candidate->file->name, path))
+    if (source_full_path(source, candidate->file->name, path))
         TRY(locate(candidate, source, path, &is_regular, err));
     return is_regular ? candidate_examine(candidate, source, path, progress, err) : FEEDFS_OK;
 }
@@ -260,95 +254,6 @@ static feedfs_status judge_all(struct selection *selection, feedfs_error *err)
     return status;
 }
 
-static feedfs_status index_one(void *context, size_t task, unsigned thread, struct progress *progress,
-                               feedfs_error *err)
-{
-    (void)thread;
-    const struct selection *selection = context;
-    struct candidate *candidate = selection->chosen.items[task];
-    char path[PATH_MAX];
-    if (candidate->shard)
-        return FEEDFS_OK;
-    full_path(selection->source, candidate->file->name, path);
-    /* A shard that turns out to fit a portable index gets another stamp, and that index's tables. */
-    bool is_heard = selection->source->options.draft || !matching_has(selection->source, candidate);
-    struct tap tap = {.relay = is_heard ? selection->relay : NULL, .name = candidate->file->name};
-    struct shard_file origin = {.name = candidate->file->name,
-                                .path = path,
-                                .compression = candidate->sniffed.compression,
-                                .far = candidate->far,
-                                .held = held_of(candidate),
-                                .ways = selection->ways,
-                                .tap = &tap};
-    feedfs_status status = shard_index(&candidate->shard, selection->source, &origin, progress, err);
-    if (origin.held && candidate->shard) /* a compressed one has no use for it */
-        descriptor_drop(origin.held);
-    return status;
-}
-
-static feedfs_status index_missing(struct selection *selection, feedfs_error *err)
-{
-    struct source *source = selection->source;
-    struct parallel_work work = {.task = index_one,
-                                 .context = selection,
-                                 .threads = source->options.threads,
-                                 .reporter = source->options.reporter,
-                                 .activity = "indexing"};
-    size_t far_count = 0;
-    for (size_t i = 0; i < selection->chosen.count; i++) {
-        if (!selection->chosen.items[i]->shard) {
-            far_count += selection->chosen.items[i]->far != NULL;
-            work.tasks = i + 1;
-            work.total += selection->chosen.items[i]->size;
-        }
-    }
-    if (far_count) {
-        unsigned fetches = min_u64(FETCHES_AT_ONCE, remote_most_requests());
-        work.threads = max_u64(work.threads, fetches);
-        selection->ways = divide_up(fetches, far_count);
-    }
-    work.threads = min_u64(work.threads, max_u64(descriptor_limit() / DESCRIPTORS_A_SCAN, 1));
-    return selection->relay ? relay_run(selection->relay, &work, err) : parallel_run(&work, err);
-}
-
-/* Whether there are shards to index, and a listener that wants their records. */
-static bool prepare_listener(const struct selection *selection)
-{
-    struct scan_listener *listener = selection->source->listener;
-    struct scan_list list = {.count = selection->chosen.count};
-    bool any_missing = false;
-    for (size_t i = 0; i < list.count; i++)
-        any_missing |= !selection->chosen.items[i]->shard;
-    if (!listener || !any_missing || !(list.names = calloc(list.count, sizeof *list.names)))
-        return false;
-    for (size_t i = 0; i < list.count; i++) {
-        list.names[i] = selection->chosen.items[i]->file->name;
-        list.bytes += selection->chosen.items[i]->size;
-    }
-    bool listens = listener->prepare(listener, list);
-    free((void *)list.names);
-    return listens;
-}
-
-/* Processes that start together share the work: each takes the shards that no other has, and waits for the
- * rest. */
-static feedfs_status index_all(struct selection *selection, feedfs_error *err)
-{
-    const struct source *source = selection->source;
-    struct lock_wait wait = {source->options.store, source->options.reporter, "indexing the same shards",
-                             false};
-    TRY(index_missing(selection, err));
-    for (size_t i = 0; i < selection->chosen.count; i++) {
-        char path[PATH_MAX];
-        while (!selection->chosen.items[i]->shard) {
-            full_path(source, selection->chosen.items[i]->file->name, path);
-            TRY(lock_wait_for_key(&wait, index_key(path), err));
-            TRY(index_missing(selection, err));
-        }
-    }
-    return FEEDFS_OK;
-}
-
 static feedfs_status choose_by_content(struct selection *selection, feedfs_error *err)
 {
     TRY(judge_all(selection, err));
@@ -413,14 +318,7 @@ static feedfs_status select_shards(struct selection *selection, struct shard_lis
     struct source *source = selection->source;
     TRY(choose(selection, err));
     int earlier_failure = source->shared.store_failure;
-    matching_begin(source, selection->chosen.items, selection->chosen.count);
-    struct relay relay = {
-        .listener = source->listener, .memory = source->options.memory, .threads = source->options.threads};
-    selection->relay = prepare_listener(selection) ? &relay : NULL;
-    feedfs_status status = index_all(selection, err);
-    selection->relay = NULL;
-    TRY(status);
-    TRY(matching_end(source, selection->chosen.items, selection->chosen.count, err));
+    TRY(source_index(source, selection->chosen.items, selection->chosen.count, err));
     source->shared.mapped_shards.limit =
         saturating_difference(source->options.map_limit, source->shared.index_bytes);
     if (source->shared.store_failure && !earlier_failure && !store_problem(source->options.store)) {

@@ -49,6 +49,9 @@ struct source {
     struct scan_listener *listener; /* may be NULL */
 };
 
+/* False if it would be too long. */
+bool source_full_path(const struct source *source, const char *name, char path[PATH_MAX]);
+
 /* Whether the last selection picked the same file without a linked folder too. */
 bool source_is_second_name(const struct source *source, const struct listed *file);
 
@@ -68,6 +71,9 @@ feedfs_status source_require_shards(const struct source *source, const char *con
  * has an index that is known to fit it. */
 feedfs_status candidate_examine(struct candidate *candidate, struct source *source, const char *path,
                                 struct progress *progress, feedfs_error *err);
+
+/* Sets `shard` in each of them. */
+feedfs_status source_index(struct source *source, struct candidate **chosen, size_t count, feedfs_error *err);
 
 /* Indexes a shard, unless the store's index turns out to fit. *out is NULL while another process is at it. */
 feedfs_status shard_index(struct shard **out, struct source *source, const struct shard_file *origin,

@@ -1,22 +1,12 @@
-/* Locks: `lock` guards the lists and the threads. Each shard belongs to one *stripe*, whose lock is taken
- * second and guards the shard's span set and the state of its spans. Whoever removes a span from its set
- * frees it. */
-#include "fs/source/reading/ahead.h"
+/* The spans' memory, and the threads that fill them. */
+#include "fs/source/reading/ahead_state.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#define SMALLEST_PIECE ((uint64_t)1 << 20)
-#define LARGEST_PIECE ((uint64_t)8 << 20)
-#define PIECES_IN_ROOM 128
 #define GUESS_BYTES ((uint64_t)32 << 10)
-#define GUESSES 8192
 #define AROUND_BYTES ((uint64_t)128 << 10)
-#define MOST_THREADS 64
 #define MOST_SPANS 65536
-#define STRIPES 64
-#define DEFERRED_RUNS 544 /* a little over two shuffle windows of the most runs */
-#define FEWEST_IN_ORDER 4 /* neighbours in a batch; fewer may be so by chance */
 #define PROBES 3
 #define STOP_CHECK_NS UINT64_C(100000000)
 
@@ -25,34 +15,6 @@
 #define PARTLY_READ_IDLE_NS UINT64_C(50000000)
 #define CROWDED_IDLE_NS UINT64_C(5000000000)
 #define MOST_IDLE_NS UINT64_C(60000000000)
-
-struct stripe {
-    _Alignas(64) pthread_mutex_t lock;
-    pthread_cond_t loaded;
-};
-
-struct ahead {
-    struct pace pace;
-    struct shard_context *shared;
-    struct stripe stripes[STRIPES];
-    pthread_mutex_t lock;
-    pthread_cond_t queued, turn_over;
-    _Atomic uint64_t held; /* bytes */
-    struct link spans;     /* all that are in a set, oldest first */
-    struct link queue;     /* those that no thread has begun to read */
-    _Atomic size_t span_count;
-    size_t queue_length;
-    size_t abandoned;                          /* at the head of the queue: they are dropped unread */
-    struct record_run deferred[DEFERRED_RUNS]; /* the last that were announced while the storage was quick */
-    size_t deferred_count;
-    pthread_t threads[MOST_THREADS];
-    unsigned thread_count, idle_threads;
-    bool stopping;
-
-    /* For each stretch of a file, what to add to an offset to reach its bytes in a span. An entry may be
-     * stale or another's, which does a CPU prefetch no harm. */
-    _Atomic uintptr_t guesses[GUESSES];
-};
 
 struct ahead *ahead_new(struct shard_context *shared)
 {
@@ -88,7 +50,7 @@ static struct stripe *stripe_of(struct ahead *ahead, const struct shard *shard)
     return &ahead->stripes[shard->state->header.key.low % STRIPES];
 }
 
-static struct record_run first_gap(struct ahead *ahead, struct record_run run, bool owe)
+struct record_run ahead_first_gap(struct ahead *ahead, struct record_run run, bool owe)
 {
     struct stripe *stripe = stripe_of(ahead, run.shard);
     pthread_mutex_lock(&stripe->lock);
@@ -97,8 +59,7 @@ static struct record_run first_gap(struct ahead *ahead, struct record_run run, b
     return run;
 }
 
-/* Spans may have the source's budget, less what its indexes may need and its mapped shards have taken. */
-static uint64_t room(const struct ahead *ahead)
+uint64_t ahead_room(const struct ahead *ahead)
 {
     const struct shard_context *shared = ahead->shared;
     uint64_t for_indexes = min_u64(shared->index_bytes, shared->mapped_indexes.limit);
@@ -107,7 +68,7 @@ static uint64_t room(const struct ahead *ahead)
 
 bool ahead_wants_more(const struct ahead *ahead)
 {
-    return ahead->held < room(ahead) / 2 && ahead->span_count < MOST_SPANS / 2;
+    return ahead->held < ahead_room(ahead) / 2 && ahead->span_count < MOST_SPANS / 2;
 }
 
 static bool charge(struct ahead *ahead, uint64_t bytes, uint64_t most)
@@ -167,20 +128,6 @@ static bool evict_oldest(struct ahead *ahead, uint64_t idle_if_begun_ns, uint64_
     return stale;
 }
 
-void ahead_observe(struct ahead *ahead, struct read_timer *timer, uint64_t bytes)
-{
-    if (!read_timer_stop(timer, &ahead->pace, bytes))
-        return;
-    struct record_run runs[DEFERRED_RUNS];
-    pthread_mutex_lock(&ahead->lock);
-    size_t end = ahead->deferred_count;
-    memcpy(runs, ahead->deferred, sizeof runs);
-    ahead->deferred_count = 0;
-    pthread_mutex_unlock(&ahead->lock);
-    for (size_t i = saturating_difference(end, DEFERRED_RUNS); i < end; i++)
-        ahead_announce(ahead, runs[i % DEFERRED_RUNS], ANNOUNCE_RUN);
-}
-
 static size_t guess_slot(const struct shard *shard, uint64_t offset)
 {
     return (shard->state->header.key.high + offset / GUESS_BYTES) % GUESSES;
@@ -191,13 +138,7 @@ uintptr_t ahead_guess(const struct ahead *ahead, const struct shard *shard, uint
     return atomic_load_explicit(&ahead->guesses[guess_slot(shard, offset)], memory_order_relaxed) + offset;
 }
 
-static struct byte_range range_of(const struct span *span)
-{
-    return (struct byte_range){span->offset, span->size};
-}
-
-/* When the store is away, each queued span would take its own time to fail, and readers would wait for all.
- */
+/* When the store is away, each queued span would take its time to fail, and readers would wait for all. */
 static void abandon_queue(struct ahead *ahead)
 {
     pthread_mutex_lock(&ahead->lock);
@@ -209,7 +150,7 @@ static bool read_span(struct span *span)
 {
     struct shard_state *state = span->run.shard->state;
     if (state->fetched)
-        return far_read(state->fetched, range_of(span), span->bytes, span->is_in_order ? FAR_GOES_ON : 0,
+        return far_read(state->fetched, span_range(span), span->bytes, span->is_in_order ? FAR_GOES_ON : 0,
                         NULL, NULL) == FEEDFS_OK;
     /* A mapped shard stays in memory, so the neighbours that the same wait brings in are not wasted. */
     if (span->run.count == 1 && state->mappable && lazy_file_map(&state->data))
@@ -222,7 +163,7 @@ static bool fill(struct ahead *ahead, struct span *span, struct read_timer *time
     if (!span_locate(span))
         return false;
     uint64_t needed = span->size + sizeof *span;
-    if (needed > span->charged && !charge(ahead, needed - span->charged, room(ahead)))
+    if (needed > span->charged && !charge(ahead, needed - span->charged, ahead_room(ahead)))
         return false;
     span->charged = max_u64(span->charged, needed);
     if (!span_allocate(span))
@@ -248,7 +189,7 @@ static void bring_closer(struct ahead *ahead, struct span *span)
     if (!span_locate(span))
         return;
     if (span->state == SPAN_FETCH) {
-        if (!far_keep_ahead(state->fetched, range_of(span)))
+        if (!far_keep_ahead(state->fetched, span_range(span)))
             abandon_queue(ahead);
         else if (!far_has_room(state->fetched)) /* so it goes to memory after all */
             ahead_announce(ahead, span->run, ANNOUNCE_AGAIN);
@@ -350,7 +291,7 @@ static bool ensure_thread(struct ahead *ahead, bool is_far)
 static bool admit(struct ahead *ahead, struct span *span)
 {
     uint64_t bytes = span->run.count * shard_mean_frame(span->run.shard) + sizeof *span;
-    uint64_t most = room(ahead) / 8 * (span->run.count > 1 ? 7 : 8);
+    uint64_t most = ahead_room(ahead) / 8 * (span->run.count > 1 ? 7 : 8);
     while (!ahead_wants_more(ahead) && evict_oldest(ahead, CROWDED_IDLE_NS, CROWDED_IDLE_NS))
         continue;
     while (ahead->span_count >= MOST_SPANS || !charge(ahead, bytes, most))
@@ -370,8 +311,7 @@ static bool admit(struct ahead *ahead, struct span *span)
     return true;
 }
 
-/* A run that finds no room is only read into the kernel's page cache. */
-static bool enqueue(struct ahead *ahead, struct span wanted)
+bool ahead_enqueue(struct ahead *ahead, struct span wanted)
 {
     bool is_served =
         ahead->queue_length < MOST_SPANS && ensure_thread(ahead, wanted.run.shard->state->fetched);
@@ -385,85 +325,6 @@ static bool enqueue(struct ahead *ahead, struct span wanted)
     ahead->queue_length++;
     pthread_cond_signal(&ahead->queued);
     return true;
-}
-
-/* How many records make up about so many bytes. */
-static uint64_t records_in(const struct shard *shard, uint64_t bytes)
-{
-    return max_u64(bytes / shard_mean_frame(shard), 1);
-}
-
-/* The first of the equal parts of a run. */
-static uint64_t first_part(uint64_t count, uint64_t most)
-{
-    return divide_up(count, divide_up(count, most));
-}
-
-static void announce_fetches(struct ahead *ahead, struct record_run run, enum announcement kind)
-{
-    struct span fetch = {.run = run, .state = SPAN_FETCH};
-    struct far_file *far = run.shard->state->fetched;
-    if (kind == ANNOUNCE_BATCH && run.count >= FEWEST_IN_ORDER)
-        far->outlook = OUTLOOK_ONWARDS;
-    else
-        far->outlook = kind == ANNOUNCE_BATCH || kind == ANNOUNCE_RUN ? OUTLOOK_SCATTERED : OUTLOOK_UNKNOWN;
-    uint64_t most = records_in(run.shard, far_piece(far)), end = run.first + run.count;
-    for (; fetch.run.first < end; fetch.run.first += fetch.run.count) {
-        fetch.run.count = first_part(end - fetch.run.first, most);
-        if (!enqueue(ahead, fetch))
-            break;
-        far->announced++;
-    }
-}
-
-static void announce_spans(struct ahead *ahead, struct record_run run, enum announcement kind)
-{
-    uint64_t piece = min_u64(max_u64(room(ahead) / PIECES_IN_ROOM, SMALLEST_PIECE), LARGEST_PIECE);
-    uint64_t most = records_in(run.shard, piece), end = run.first + run.count;
-    bool is_in_order = kind == ANNOUNCE_BATCH && run.count >= FEWEST_IN_ORDER;
-    while ((run = first_gap(ahead, run, kind != ANNOUNCE_AGAIN && kind != ANNOUNCE_PASS)).count > 0) {
-        struct span span = {.run = run, .owed = first_part(run.count, most)};
-        span.run.count = span.owed;
-        span.is_in_order = is_in_order || kind == ANNOUNCE_PASS;
-        if (is_in_order && run.first + span.owed == end) { /* the next batches share the read */
-            span.run.count = min_u64(most, run.shard->records - run.first);
-            span.run = first_gap(ahead, span.run, false);
-        }
-        if (!enqueue(ahead, span))
-            break;
-        run.first += span.owed;
-        run.count = end - run.first;
-    }
-}
-
-/* False also if telling would take a read of the index. */
-static bool is_in_copy(struct record_run run)
-{
-    const struct far_file *far = run.shard->state->fetched;
-    struct span span = {.run = run};
-    return far->copy && lazy_file_peek(&run.shard->state->index) && span_locate(&span) &&
-           copy_holds(far->copy, range_of(&span));
-}
-
-void ahead_announce(struct ahead *ahead, struct record_run run, enum announcement kind)
-{
-    const struct far_file *far = run.shard->state->fetched;
-    bool is_away = shard_is_away(run.shard->state), is_kept = is_away && far_has_room(far);
-    if (run.shard->state->data.in_memory ||
-        (kind == ANNOUNCE_AGAIN && (is_kept || first_gap(ahead, run, false).count == 0)) ||
-        (is_away && is_in_copy(run)))
-        return;
-    bool is_quick = !is_away && !pace_is_slow(&ahead->pace);
-    if (is_quick && (run.count <= 1 || kind == ANNOUNCE_PASS))
-        return;
-    pthread_mutex_lock(&ahead->lock);
-    if (is_quick)
-        ahead->deferred[ahead->deferred_count++ % DEFERRED_RUNS] = run;
-    else if (is_kept)
-        announce_fetches(ahead, run, kind);
-    else
-        announce_spans(ahead, run, kind);
-    pthread_mutex_unlock(&ahead->lock);
 }
 
 size_t ahead_take(struct ahead *ahead, struct record_run run, uint64_t offset, uint8_t *bytes, size_t size,
