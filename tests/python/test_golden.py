@@ -381,7 +381,10 @@ def test_the_pixels_of_jpegs_in_order_and_from_entry_points(cli: Cli, simd: str)
         data = b"".join(path.read_bytes() for path in batch_files(root / "all/epoch-0"))
         assert hashlib.sha256(data).hexdigest()[:32] == "90c120bf07e2f5b7a73c0f20fa8f969e"
         jpegs = stats(root)["jpeg"]
-        assert jpegs["learned"] >= 16 if first else jpegs["from_entry_points"] >= 32 and not jpegs["learned"]
+        if first:
+            assert jpegs["learned"] >= 16, jpegs
+        else:
+            assert jpegs["from_entry_points"] >= 32 and not jpegs["learned"], jpegs
 
 
 FORMATS_SPEC = """
