@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cache/system/spawn.h"
 #include "codec/base/address.h"
 #include "codec/base/text_file.h"
 #include "fs/serve/protocol.h"
@@ -58,22 +58,12 @@ static int new_memory_file(const char *name)
 static int spawn(struct launch *launch, char *const *words, int listener, int orders)
 {
     posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
     posix_spawn_file_actions_init(&files);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     int failure = posix_spawn_file_actions_adddup2(&files, launch->log, STDOUT_FILENO)
                       ?: posix_spawn_file_actions_adddup2(&files, launch->log, STDERR_FILENO)
                       ?: posix_spawn_file_actions_adddup2(&files, listener, LAUNCH_LISTENER_FD)
                       ?: posix_spawn_file_actions_adddup2(&files, orders, LAUNCH_ORDERS_FD)
-                      ?: posix_spawnp(&launch->first, words[0], &files, &attributes, words, environ);
-    posix_spawnattr_destroy(&attributes);
+                      ?: spawn_apart(&launch->first, words[0], &files, words, environ);
     posix_spawn_file_actions_destroy(&files);
     return failure;
 }

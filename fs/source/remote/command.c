@@ -3,9 +3,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "cache/system/spawn.h"
 
 #define COMMAND "--credentials-command"
 #define SECONDS_LIMIT 60
@@ -16,16 +17,7 @@
 static int spawn(pid_t *child, const struct settings *settings, int output)
 {
     posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     int number = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     if (!number)
         number = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -35,8 +27,7 @@ static int spawn(pid_t *child, const struct settings *settings, int output)
         number = posix_spawn_file_actions_addchdir_np(&actions, settings->folder);
     char *words[] = {"sh", "-c", (char *)settings->command, NULL};
     if (!number)
-        number = posix_spawn(child, "/bin/sh", &actions, &attributes, words, settings->environment);
-    posix_spawnattr_destroy(&attributes);
+        number = spawn_apart(child, "/bin/sh", &actions, words, settings->environment);
     posix_spawn_file_actions_destroy(&actions);
     return number;
 }
