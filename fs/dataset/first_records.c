@@ -171,7 +171,7 @@ static struct digest search_key(const struct first_search *search)
     digest_add_string(&key, "witnesses-1");
     for (size_t i = 0; i < dataset->shards.count; i++) {
         const struct shard *shard = dataset->shards.shards[i];
-        digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
+        shard_add_to_key(&key, shard);
     }
     /* Every key counts, not only the missing ones: a record in which any is broken is passed over. */
     sightings_add_wanted(&key, &dataset->wanted);

@@ -102,7 +102,7 @@ static feedfs_status make_table(const struct table_job *job, struct part *part, 
 static struct digest part_key(struct digest key, const struct plan *plan, const struct part *part)
 {
     const struct shard *shard = part->shard;
-    digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
+    shard_add_to_key(&key, shard);
     DIGEST_ADD_NUMBERS(&key, part->first, part->count);
     digest_add_string(&key, shard->name);
     for (const struct plan_tensor *tensor = plan->tensors; tensor < plan->tensors + plan->tensor_count;

@@ -42,7 +42,7 @@ static struct digest shard_key(const struct wanted_features *wanted, const struc
 {
     struct digest key = {0};
     digest_add_string(&key, "sightings in a shard 1");
-    digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
+    shard_add_to_key(&key, shard);
     sightings_add_wanted(&key, wanted);
     return key;
 }

@@ -21,7 +21,7 @@ static struct digest key_of(const struct shard *shard, bool integer_ranges)
     digest_add_string(&key, "profile of a shard " FEEDFS_VERSION);
     DIGEST_ADD_NUMBERS(&key, STORED_PROFILE_VERSION, sizeof(struct feature_profile), sizeof(struct sizing),
                        integer_ranges);
-    digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
+    shard_add_to_key(&key, shard);
     digest_add_string(&key, shard->name);
     return key;
 }

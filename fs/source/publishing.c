@@ -42,7 +42,7 @@ static struct digest bad_records_key(const struct shard *shard)
 {
     struct digest key = shard->state->header.key;
     digest_add_string(&key, "bad payloads 1");
-    digest_add(&key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
+    shard_add_to_key(&key, shard);
     return key;
 }
 

@@ -22,4 +22,10 @@ struct shard {
     struct shard_state *state;
 };
 
+/* For the key of a table that follows from the shard's records. */
+static inline void shard_add_to_key(struct digest *key, const struct shard *shard)
+{
+    digest_add(key, (const struct digest[]){shard->contents, shard->stamp}, 2 * sizeof(struct digest));
+}
+
 #endif
