@@ -39,6 +39,11 @@ static inline bool slice_starts_with(struct slice bytes, const char *start)
     return size <= bytes.size && slice_equal((struct slice){bytes.data, size}, slice_of(start));
 }
 
+static inline bool string_starts_with(const char *string, const char *start)
+{
+    return strncmp(string, start, strlen(start)) == 0;
+}
+
 /* Moves `size` bytes from the front of `rest` to `taken`. False if there are not so many. */
 static inline bool slice_take(struct slice *rest, uint64_t size, struct slice *taken)
 {

@@ -7,16 +7,12 @@
 
 #include "cache/system/path.h"
 #include "codec/base/address.h"
+#include "fs/infer/names.h"
 #include "fs/infer/split.h"
 #include "fs/infer/tfds.h"
 #include "fs/serve/protocol.h"
 #include "fs/source/side_files.h"
 #include "fs/source/snapshot.h"
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 static void add_variable(struct digest *digest, const char *name)
 {
@@ -44,23 +40,16 @@ static void add_contents(struct identity *identity, struct slice bytes)
     digest_add(has_address ? &identity->whole : &identity->shown, bytes.data, bytes.size);
 }
 
-static bool is_among(const char *name, const char *const *names)
-{
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names;
-}
-
 /* The spec counts by its contents. An option that is not named here is taken for a secret. */
 static void add_option(void *context, const char *name, const char *value)
 {
     struct identity *identity = context;
-    if (is_among(name, (const char *const[]){"view", "sharers", "spec", "spec-text", NULL}))
+    if (is_named_exactly(slice_of(name), WORDS("view", "sharers", "spec", "spec-text")))
         return;
     digest_add_string(&identity->shown, name);
-    if (is_among(name, (const char *const[]){"cache-dir", "index", NULL}) && !path_is_address(value))
+    if (is_named_exactly(slice_of(name), WORDS("cache-dir", "index")) && !path_is_address(value))
         add_place(&identity->shown, value);
-    else if (is_among(name, (const char *const[]){"batch-size", "seed", "threads", "memory", NULL}))
+    else if (is_named_exactly(slice_of(name), WORDS("batch-size", "seed", "threads", "memory")))
         digest_add_string(&identity->shown, value);
     else
         digest_add_string(&identity->whole, value);
@@ -78,7 +67,7 @@ static void add_environment(struct identity *identity, const struct engine_optio
     uint64_t sum = 0; /* so that the variables' order does not count */
     for (char **entry = environ; *entry; entry++) {
         struct digest one = {0};
-        if (starts_with(*entry, "AWS_") || starts_with(*entry, "HOME="))
+        if (string_starts_with(*entry, "AWS_") || string_starts_with(*entry, "HOME="))
             digest_add_string(&one, *entry);
         sum += one.low;
     }
@@ -100,7 +89,7 @@ static feedfs_status check_path(struct identity *identity, const char *path, fee
         return FEEDFS_OK;
     bool is_private = stat(path, &about) == 0 && S_ISFIFO(about.st_mode);
     for (size_t i = 0; i < COUNT_OF(own); i++)
-        is_private |= starts_with(path, own[i]);
+        is_private |= string_starts_with(path, own[i]);
     identity->is_private |= is_private;
     return is_private ? error_set(err, FEEDFS_ERR_USAGE, "no other process can read %s", path) : FEEDFS_OK;
 }
@@ -258,7 +247,7 @@ size_t identity_list_servers(const char *source, struct text *names)
         line[strcspn(line, "\n")] = '\0';
         const char *name = strrchr(line, ' ');
         /* Each connection is listed under the name too. */
-        if (name && starts_with(name + 1, start) && !strstr(text_string(names), name + 1))
+        if (name && string_starts_with(name + 1, start) && !strstr(text_string(names), name + 1))
             text_add(names, count++ ? name : name + 1);
     }
     if (sockets)

@@ -49,8 +49,7 @@ static feedfs_status read_mount(const char *point, json_t **stats, feedfs_error 
 static feedfs_status find_server(const char *place, char socket[SOCKET_CAPACITY], feedfs_error *err)
 {
     struct stat about;
-    if (strncmp(place, SERVE_PREFIX, strlen(SERVE_PREFIX)) == 0 ||
-        (stat(place, &about) == 0 && S_ISSOCK(about.st_mode))) {
+    if (string_starts_with(place, SERVE_PREFIX) || (stat(place, &about) == 0 && S_ISSOCK(about.st_mode))) {
         bool fits = snprintf(socket, SOCKET_CAPACITY, "%s", place) < SOCKET_CAPACITY;
         return fits ? FEEDFS_OK : error_sys(err, ENAMETOOLONG, "%s", place);
     }

@@ -14,7 +14,7 @@ bool listing_would_show(const char *name)
 {
     const char *slash;
     for (; (slash = strchr(name, '/')); name = slash + 1)
-        if (name[0] == '.' || strncmp(name, "lost+found/", strlen("lost+found/")) == 0)
+        if (name[0] == '.' || string_starts_with(name, "lost+found/"))
             return false;
     return name[0];
 }

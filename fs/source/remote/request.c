@@ -116,7 +116,7 @@ static void set_route(CURL *easy, struct transfer *transfer)
 #else
     SET(CURLOPT_REDIR_PROTOCOLS, (long)CURLPROTO_HTTPS);
 #endif
-    if (strncmp(request->url, "https:", strlen("https:")) != 0) /* a proxy would see the keys */
+    if (!string_starts_with(request->url, "https:")) /* a proxy would see the keys */
         SET(CURLOPT_PROXY, "");
     SET(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     SET(CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1); /* what counts is many connections */

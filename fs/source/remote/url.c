@@ -10,11 +10,6 @@
 #define BUCKET_MAX 255
 #define HOST_LABEL_MAX 63
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool has_only(struct slice text, const char *allowed)
 {
     for (size_t i = 0; i < text.size; i++)
@@ -135,7 +130,7 @@ static bool add_bucket_url(struct text *out, const struct address *address, cons
 {
     int size = (int)address->site.size;
     const char *bucket = (const char *)address->site.data;
-    const char *domain = starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+    const char *domain = string_starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
     if (endpoint) {
         text_printf(out, "%s/%.*s", endpoint, size, bucket);
     } else if (address->scheme == SCHEME_GS) {
@@ -178,7 +173,7 @@ void url_of_listing(struct text *out, const struct address *address, const char 
 
 const char *endpoint_problem(const char *endpoint)
 {
-    if (!starts_with(endpoint, "https://") && !starts_with(endpoint, "http://"))
+    if (!string_starts_with(endpoint, "https://") && !string_starts_with(endpoint, "http://"))
         return "must start with https:// or http://";
     if (has_user(endpoint))
         return "may not hold a user or a password";
