@@ -193,13 +193,6 @@ feedfs_status portable_fetch(struct portable *portable, const char *name, uint64
     return status;
 }
 
-static feedfs_status append_to_text(void *context, struct slice bytes, feedfs_error *err)
-{
-    struct text *text = context;
-    text_append(text, bytes.data, bytes.size);
-    return text->failed ? error_nomem(err) : FEEDFS_OK;
-}
-
 static feedfs_status visit_object(void *context, const struct remote_object *object, feedfs_error *err)
 {
     struct portable *portable = context;
@@ -227,7 +220,7 @@ feedfs_status portable_load(struct portable *portable, feedfs_error *err)
     if (is_in_bucket && !portable_was_listed(portable))
         TRY(list_objects(portable, err));
     TRY(portable_fetch(portable, CATALOG_NAME, 0, MAX_CATALOG_BYTES,
-                       (struct byte_sink){append_to_text, &portable->catalog_bytes}, err));
+                       byte_sink_to_text(&portable->catalog_bytes), err));
     feedfs_status status = catalog_parse(&portable->catalog, text_slice(&portable->catalog_bytes), err);
     if (status != FEEDFS_OK)
         catalog_free(&portable->catalog);

@@ -69,13 +69,6 @@ bool storage_has_room(const struct storage *storage)
     return storage->knows_room && copy_room_seems_free(&storage->room);
 }
 
-static feedfs_status append_bytes(void *context, struct slice bytes, feedfs_error *err)
-{
-    struct text *text = context;
-    text_append(text, bytes.data, bytes.size);
-    return text->failed ? error_nomem(err) : FEEDFS_OK;
-}
-
 static feedfs_status too_large(const char *path, uint64_t limit, feedfs_error *err)
 {
     error_format(err, FEEDFS_ERR_IO, 0, "cannot read %.*s: it has more than %llu bytes", BARE(path),
@@ -95,7 +88,7 @@ feedfs_status storage_read_object(struct storage *storage, struct remote_object 
     }
     if (object.size > limit)
         return too_large(object.address, limit, err);
-    struct byte_sink sink = {append_bytes, out};
+    struct byte_sink sink = byte_sink_to_text(out);
     feedfs_status status =
         object.size ? remote_get(storage->remote, &object, 0, object.size, sink, progress, err) : FEEDFS_OK;
     if (status != FEEDFS_OK)
