@@ -128,11 +128,9 @@ static feedfs_status try_records(struct source *source, struct shard *shard, con
     if (count == 0)
         return FEEDFS_OK;
     struct loan loan;
-    struct reader *reader = source_new_reader(source, &loan.meter);
+    struct reader *reader = source_reader_on_loan(source, &loan, progress);
     if (!reader)
         return error_nomem(err);
-    loan_open(&loan, source->options.workspace, reader_shed, reader);
-    reader_watch(reader, progress);
     feedfs_status status = FEEDFS_OK;
     for (size_t i = 0; i < count && *fits; i++) {
         uint64_t record = i < bad ? catalog_bad_record(file, i) : (i - bad) * (shard->records - 1);

@@ -185,11 +185,9 @@ feedfs_status shard_check_payloads(struct source *source, struct shard *shard, s
                                    record_numbers *bad, struct progress *progress, feedfs_error *err)
 {
     struct loan loan;
-    struct reader *reader = source_new_reader(source, &loan.meter);
+    struct reader *reader = source_reader_on_loan(source, &loan, progress);
     if (!reader)
         return error_nomem(err);
-    loan_open(&loan, source->options.workspace, reader_shed, reader);
-    reader_watch(reader, progress);
     feedfs_status status = FEEDFS_OK;
     uint64_t stop_check_every = 1 + STOP_CHECK_BYTES / shard_mean_frame(shard);
     *out = (struct payload_check){.done = 1};

@@ -124,6 +124,16 @@ struct reader *source_new_reader(struct source *source, struct meter *meter)
     return reader_new(source->shared.ahead, meter);
 }
 
+struct reader *source_reader_on_loan(struct source *source, struct loan *loan, struct progress *progress)
+{
+    struct reader *reader = source_new_reader(source, &loan->meter);
+    if (reader) {
+        loan_open(loan, source->options.workspace, reader_shed, reader);
+        reader_watch(reader, progress);
+    }
+    return reader;
+}
+
 bool source_is_slow(const struct source *source)
 {
     return ahead_is_slow(source->shared.ahead);

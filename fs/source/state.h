@@ -49,6 +49,9 @@ struct source {
     struct scan_listener *listener; /* may be NULL */
 };
 
+/* source_new_reader, with `loan` opened on its buffer and `progress` watched. */
+struct reader *source_reader_on_loan(struct source *source, struct loan *loan, struct progress *progress);
+
 /* False if it would be too long. */
 bool source_full_path(const struct source *source, const char *name, char path[PATH_MAX]);
 

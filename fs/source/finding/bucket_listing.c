@@ -90,16 +90,19 @@ static feedfs_status list_objects(void *context, size_t task, unsigned thread, s
         return error_nomem(err);
     prefix[size] = '/';
     feedfs_status status = remote_list(search->remote, prefix, add_object, search, progress, err);
-    if (status == FEEDFS_OK &&
-        (search->objects > 0 || !memchr(bucket, '/', (size_t)(source + size - bucket))))
+    if (status != FEEDFS_OK) { /* one may be allowed to read an object, and not to list the bucket */
+        bool is_object =
+            may_be_object && err->sys_errno == EACCES && list_one(search, progress, NULL) == FEEDFS_OK;
+        return is_object ? FEEDFS_OK : status;
+    }
+    bool is_whole_bucket = !memchr(bucket, '/', (size_t)(source + size - bucket));
+    if (search->objects > 0 || is_whole_bucket)
         return FEEDFS_OK;
-    if (status != FEEDFS_OK) /* one may be allowed to read an object, and not to list the bucket */
-        return may_be_object && err->sys_errno == EACCES && list_one(search, progress, NULL) == FEEDFS_OK
-                   ? FEEDFS_OK
-                   : status;
-    status = may_be_object ? list_one(search, progress, err) : FEEDFS_OK;
-    if (may_be_object && (status == FEEDFS_OK || err->sys_errno != ENOENT))
-        return status;
+    if (may_be_object) {
+        status = list_one(search, progress, err);
+        if (status == FEEDFS_OK || err->sys_errno != ENOENT)
+            return status;
+    }
     return error_sys(err, ENOENT, "cannot read %s (%s)", source,
                      strpbrk(source, "*?") ? "SOURCE is a folder or an object; a glob goes in `files`"
                                            : "the bucket has no such object, and none under that prefix");
