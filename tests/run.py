@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,14 +53,15 @@ def expand(choice: str) -> list[str]:
     return [choice]
 
 
-def command_for(name: str, build: Path) -> list[str]:
+def command_for(name: str, build: Path, scratch: str) -> list[str]:
     if name == "conformance":
         return [sys.executable, str(CONFORMANCE), str(build / "feedfs")]
     if name.endswith(".c"):
         return [str(build / name.removesuffix(".c"))]
     if name.endswith(".bats"):
         return ["bats", "--tap", "--print-output-on-failure", name]
-    return [sys.executable, "-m", "pytest", "-q", "--tb=short", name]
+    # Pytests that share the default folder race to clean it up, and the loser fails.
+    return [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--basetemp={scratch}", name]
 
 
 def environment(name: str, args: argparse.Namespace, reports: Path) -> dict[str, str]:
@@ -95,8 +97,9 @@ def count(name: str, output: str) -> tuple[int, int, int]:
 
 def run_file(name: str, args: argparse.Namespace) -> Outcome:
     start = time.monotonic()
+    scratch = tempfile.mkdtemp(prefix="pytest-")
     with tempfile.TemporaryDirectory() as reports, tempfile.TemporaryFile("w+", errors="replace") as log:
-        env, command = environment(name, args, Path(reports)), command_for(name, args.build)
+        env, command = environment(name, args, Path(reports)), command_for(name, args.build, scratch)
         child = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=CHECKOUT, env=env
         )
@@ -114,6 +117,8 @@ def run_file(name: str, args: argparse.Namespace) -> Outcome:
     only_skips = name.endswith(".py") and child.returncode == 5 and skipped
     if not failed and not only_skips and (child.returncode or not passed + skipped):
         problems.append(f"exit status {child.returncode} after {passed} tests")
+    if not failed and not problems:
+        shutil.rmtree(scratch, ignore_errors=True)
     output = "\n".join([output, *problems])
     return Outcome(name, passed, failed + len(problems), skipped, time.monotonic() - start, output)
 
